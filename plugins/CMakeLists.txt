@@ -1,0 +1,3 @@
+add_subdirectory(aws)
+add_subdirectory(eks)
+add_subdirectory(local)

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <bivy/error.hpp>
+#include <bivy/json.hpp>
+#include <bivy/time.hpp>
+
+#include <string>
+
+namespace bivy {
+
+struct HttpRequest {
+  std::string method = "GET";
+  std::string url;
+  StringMap headers;
+  std::string body;
+  /// False only for a request that changes nothing. A mutating one is sent at most once, and only
+  /// while the intent that covers it is fresh.
+  bool mutating = true;
+  /// Its name in logs, such as `ec2:CreateVpc`.
+  std::string operation;
+  Duration timeout = 30s;
+};
+// Bodies may be any bytes, so they travel beside the JSON.
+BOOST_DESCRIBE_STRUCT(HttpRequest, (), (method, url, headers, mutating, operation, timeout))
+
+struct HttpResponse {
+  int status = 0;
+  /// Names are in lower case.
+  StringMap headers;
+  std::string body;
+};
+BOOST_DESCRIBE_STRUCT(HttpResponse, (), (status, headers))
+
+enum class LogLevel { Debug, Info, Warning };
+
+/// What bivy offers a provider during one call. Clients take it as their whole outside world.
+class Host {
+ public:
+  virtual ~Host() = default;
+
+  /// Any HTTP status is a response. An error is `refused` if the request was a read or never left.
+  /// Redirects are not followed.
+  virtual Result<HttpResponse> send(const HttpRequest& request) = 0;
+  virtual void log(LogLevel level, std::string_view text) = 0;
+  virtual Time now() = 0;
+  /// Returns early once the call is cancelled.
+  virtual void pause(Duration duration) = 0;
+  /// True once the call should start nothing new: bivy is turning round, or the intent is stale.
+  virtual bool cancelled() = 0;
+};
+
+}  // namespace bivy

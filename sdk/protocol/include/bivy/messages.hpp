@@ -1,0 +1,246 @@
+#pragma once
+
+// The requests and replies of the eight plugin verbs. Their JSON form is the ABI: members may be
+// added, never renamed or removed.
+
+#include <bivy/error.hpp>
+#include <bivy/json.hpp>
+#include <bivy/mark.hpp>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+struct KindInfo {
+  std::string name;
+  /// The cloud takes `PartRequest::token`, so an unanswered create may be repeated at once.
+  bool takesToken = false;
+  /// Its mark holds `Terms`, and `retag` can rewrite them.
+  bool retaggable = false;
+  /// How long it usually takes to come or go. Paces the polling.
+  Duration typicalTime{};
+};
+BOOST_DESCRIBE_STRUCT(KindInfo, (), (name, takesToken, retaggable, typicalTime))
+
+struct Description {
+  std::string name;
+  std::string version;
+  std::string summary;
+  /// In the subset of JSON Schema that docs/plugins.md lists.
+  Json configSchema;
+  Json outputsSchema;
+  /// The top-level config fields that say where a resource lives. They hold text, and no secret.
+  std::vector<std::string> scopeKeys;
+  /// How long a call may take to show.
+  Duration settle{};
+  int maxLabels = 10;
+  int maxLabelKeyLength = 112;
+  std::vector<KindInfo> kinds;
+};
+BOOST_DESCRIBE_STRUCT(Description, (),
+                      (name, version, summary, configSchema, outputsSchema, scopeKeys, settle,
+                       maxLabels, maxLabelKeyLength, kinds))
+
+struct DescribeRequest {
+  using Reply = Description;
+};
+BOOST_DESCRIBE_STRUCT(DescribeRequest, (), ())
+
+/// Where a resource lives.
+struct Scope {
+  /// Compared: other values mean another place, whose silence proves nothing.
+  StringMap identity;
+  /// Stored and passed to later `scope` calls, so defaults from the environment are filled in.
+  StringMap access;
+
+  bool operator==(const Scope&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Scope, (), (identity, access))
+
+/// Where do the operator's credentials lead?
+struct ScopeRequest {
+  using Reply = Scope;
+  StringMap access;
+};
+BOOST_DESCRIBE_STRUCT(ScopeRequest, (), (access))
+
+/// One object or link, which one mutating call makes.
+struct PlannedPart {
+  /// Unique in its plan, the same in every plan of that config, and short enough for a mark.
+  std::string key;
+  std::string kind;
+  /// Any difference replaces the part.
+  JsonObject spec;
+  /// Parts that are ready before this one is made, and are removed after it.
+  std::vector<std::string> needs;
+  /// Those of `needs` that it cannot outlive: its container, or a link's ends.
+  std::vector<std::string> goesWith;
+  /// It is deleted by a name that the user chose, which a stranger may take next.
+  bool userNamed = false;
+
+  bool operator==(const PlannedPart&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(PlannedPart, (), (key, kind, spec, needs, goesWith, userNamed))
+
+struct Plan {
+  std::vector<PlannedPart> parts;
+  /// The resource's outputs. At any depth, `partOutput(…)` stands for a value that comes later.
+  JsonObject outputs;
+};
+BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs))
+
+/// In `Plan::outputs`: an output of a part. `id` is always there.
+inline Json partOutput(const std::string& part, const std::string& output) {
+  return JsonObject{{"$part", part}, {"$output", output}};
+}
+
+/// Changes nothing. A config that the schema lets through is refused here, with `invalidField`.
+struct PlanRequest {
+  using Reply = Plan;
+  std::string uid;
+  std::string name;
+  /// Checked against the schema, with its defaults filled in.
+  JsonObject config;
+  /// Absent for `validate` and `plan`, which have no network.
+  std::optional<Scope> scope;
+};
+BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope))
+
+enum class Presence {
+  Absent,
+  Pending,
+  Ready,
+  Failed,
+  Deleting,
+  Foreign,  ///< Something without our mark has the name.
+};
+BOOST_DESCRIBE_ENUM(Presence, Absent, Pending, Ready, Failed, Deleting, Foreign)
+
+struct Observation {
+  Presence state = Presence::Pending;
+  /// The same text from `create`, `status` and `discover`, and enough for `destroy`.
+  std::string id;
+  JsonObject outputs;
+  /// Why it failed, or what it waits for.
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(Observation, (), (state, id, outputs, reason))
+
+/// A ready part that another one needs.
+struct Need {
+  std::string id;
+  JsonObject outputs;
+};
+BOOST_DESCRIBE_STRUCT(Need, (), (id, outputs))
+
+/// All of it stays the same for every call of one attempt.
+struct PartRequest {
+  Scope scope;
+  std::string kind;
+  Mark mark;
+  JsonObject spec;
+  std::map<std::string, Need> needs;
+  /// An idempotency token of at most 64 characters.
+  std::string token;
+  /// 32 secret random bytes in hex, for deriving a key that must survive a crash.
+  std::string seed;
+};
+BOOST_DESCRIBE_STRUCT(PartRequest, (), (scope, kind, mark, spec, needs, token, seed))
+
+/// Starts one part with one mutating call that carries the mark. The reply has its id.
+struct CreateRequest : PartRequest {
+  using Reply = Observation;
+};
+BOOST_DESCRIBE_STRUCT(CreateRequest, (PartRequest), ())
+
+/// Reads one part: by id, or without one by the uid, part and attempt of its mark.
+struct StatusRequest : PartRequest {
+  using Reply = Observation;
+  std::string id;
+};
+BOOST_DESCRIBE_STRUCT(StatusRequest, (PartRequest), (id))
+
+struct Removal {
+  /// `Absent`, or `Deleting` to be called again. A stranger's object under our name is `Absent`.
+  Presence state = Presence::Deleting;
+  /// The cloud accepted a delete or shows one under way, as opposed to not knowing the object.
+  bool acknowledged = false;
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(Removal, (), (state, acknowledged, reason))
+
+/// One step towards a part's absence. An `InUse` error names its holders.
+struct DestroyRequest {
+  using Reply = Removal;
+  Scope scope;
+  std::string uid;
+  std::string kind;
+  std::string id;
+  /// Absent when only the mark is known.
+  std::optional<JsonObject> spec;
+  /// When the teardown began.
+  Time since;
+  /// What the resource depends on is being destroyed too.
+  bool dependenciesGoing = false;
+};
+BOOST_DESCRIBE_STRUCT(DestroyRequest, (), (scope, uid, kind, id, spec, since, dependenciesGoing))
+
+struct Found {
+  std::string kind;
+  std::string id;
+  /// For a link or debris: the uid that owns it and, if known, the part that it belongs to.
+  Mark mark;
+  /// A part made it, not bivy; or it is a link, which has no mark of its own.
+  bool unmarked = false;
+  bool userNamed = false;
+  /// It is removed after these and before those. An empty id means all of that kind with its uid.
+  std::vector<ObjectRef> after;
+  std::vector<ObjectRef> before;
+};
+BOOST_DESCRIBE_STRUCT(Found, (), (kind, id, mark, unmarked, userNamed, after, before))
+
+struct Unlisted {
+  std::string kind;
+  Error error;
+};
+BOOST_DESCRIBE_STRUCT(Unlisted, (), (kind, error))
+
+struct Discovery {
+  std::vector<Found> found;
+  /// Kinds that could not be listed to the end. With any, the listing proves no absence.
+  std::vector<Unlisted> unlisted;
+  /// For the user: look-alikes that are not provably ours, and containers that were not entered.
+  std::vector<std::string> notices;
+};
+BOOST_DESCRIBE_STRUCT(Discovery, (), (found, unlisted, notices))
+
+/// Lists what bears this provider's mark, and its debris: for one uid, or for all.
+struct DiscoverRequest {
+  using Reply = Discovery;
+  Scope scope;
+  std::optional<std::string> uid;
+};
+BOOST_DESCRIBE_STRUCT(DiscoverRequest, (), (scope, uid))
+
+struct Retagged {
+  /// There was nothing of ours to write on.
+  bool absent = false;
+};
+BOOST_DESCRIBE_STRUCT(Retagged, (), (absent))
+
+/// Makes the terms on a part those of `mark`.
+struct RetagRequest {
+  using Reply = Retagged;
+  Scope scope;
+  std::string kind;
+  std::string id;
+  Mark mark;
+  /// The hold and labels that may be on it now. Those that `mark` lacks are to be removed.
+  Terms previous;
+};
+BOOST_DESCRIBE_STRUCT(RetagRequest, (), (scope, kind, id, mark, previous))
+
+}  // namespace bivy
