@@ -1,0 +1,74 @@
+"""Calls to moto itself, without the cost of building and signing for a boto3 client."""
+
+import contextlib
+import http.client
+import urllib.parse
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import botocore.serialize
+import botocore.utils
+
+from awslab.call import Json, Response
+from awslab.clients import ACCOUNT, ACCOUNT_HEADER, KEY, REGION, require_loopback
+from awslab.errors import unsupported
+from awslab.wire import models, replies
+
+
+def send(
+    endpoint: str, method: str, target: str, headers: Mapping[str, str], body: bytes
+) -> Response:
+    require_loopback(endpoint)
+    address = urllib.parse.urlsplit(endpoint).netloc
+    with contextlib.closing(http.client.HTTPConnection(address, timeout=120)) as connection:
+        connection.request(method, target, body, headers)
+        reply = connection.getresponse()
+        return Response(reply.status, dict(reply.getheaders()), reply.read())
+
+
+@dataclass(frozen=True)
+class Backend:
+    """One account and region of a moto server."""
+
+    endpoint: str
+    region: str = REGION
+    account: str = ACCOUNT
+    key: str = KEY
+
+    def call(self, service: str, action: str, /, **params: Any) -> Json:
+        """Returns the reply as boto3 would, with all its pages joined. Raises AwsError."""
+        if action == "DescribeLaunchTemplates":
+            params["MaxResults"] = 10_000  # moto stops at 15 and gives no token
+        reply = page = self._call_once(service, action, params)
+        if paging := models.paging(service, action):
+            items = reply.setdefault(paging.items, [])
+            while token := page.pop(paging.output_token, None):
+                page = self._call_once(service, action, params | {paging.input_token: token})
+                items += page.get(paging.items, [])
+            if paging.more:
+                reply[paging.more] = False
+        return reply
+
+    def _call_once(self, service: str, action: str, params: Json) -> Json:
+        model = models.service(service)
+        operation = models.operation(service, action)
+        serializer = botocore.serialize.create_serializer(model.protocol, include_validation=False)
+        request = serializer.serialize_to_request(params, operation)
+        target, body = request["url_path"], request["body"]
+        if request["query_string"]:
+            target += "?" + botocore.utils.percent_encode_sequence(request["query_string"])
+        if not isinstance(body, bytes):
+            body = botocore.utils.percent_encode_sequence(body).encode()
+        # moto routes by the credential scope and checks no signature.
+        scope = f"{self.key}/20000101/{self.region}/{model.signing_name}/aws4_request"
+        headers = request["headers"] | {
+            "Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, Signature=0",
+            ACCOUNT_HEADER: self.account,
+        }
+        response = send(self.endpoint, request["method"], target, headers, body)
+        if response.status < 300:
+            return replies.parse(operation, response)
+        raise replies.parse_error(service, response) or unsupported(
+            f"moto answered {service}:{action} with a bare HTTP {response.status}"
+        )

@@ -1,0 +1,170 @@
+"""What exists in an account, asked of moto directly. Leaks = after - before."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from awslab.backend import Backend
+from awslab.call import Json
+from awslab.clients import ACCOUNT, REGION
+
+
+@dataclass(frozen=True, order=True)
+class Item:
+    """An object, or a link whose id is "one end/other end". Tags take no part in comparisons."""
+
+    kind: str
+    id: str
+    tags: dict[str, str] = field(default_factory=dict, compare=False)
+
+    def __repr__(self) -> str:
+        return f"{self.kind}:{self.id}"
+
+
+def inventory(
+    endpoint: str, region: str = REGION, account: str = ACCOUNT, wide: bool = False
+) -> set[Item]:
+    """All of EC2, IAM and EKS that an empty account lacks. `wide` adds ELB, Logs and SQS."""
+    moto = Backend(endpoint, region, account)
+    sources = [_network, _compute, _iam, _eks, *([_wide] if wide else [])]
+    return {item for source in sources for item in source(moto)}
+
+
+def census(items: Iterable[Item]) -> Counter[str]:
+    """How many there are of each kind."""
+    return Counter(item.kind for item in items)
+
+
+def duplicates(
+    items: Iterable[Item], tags: Sequence[str] = ("bivy.dev/uid", "bivy.dev/part")
+) -> list[list[Item]]:
+    """Groups of objects of one kind that carry all of `tags` with the same values."""
+    groups = defaultdict(list)
+    for item in sorted(items):
+        if all(tag in item.tags for tag in tags):
+            groups[item.kind, *(item.tags[tag] for tag in tags)].append(item)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _item(kind: str, found: Json, id_key: str) -> Item:
+    tags = found.get("Tags") or found.get("TagSet") or []
+    return Item(kind, found[id_key], {tag["Key"]: tag.get("Value", "") for tag in tags})
+
+
+def _describe(moto: Backend, plural: str) -> list[Json]:
+    return list(moto.call("ec2", f"Describe{plural}").get(plural, []))
+
+
+def _network(moto: Backend) -> Iterator[Item]:
+    for vpc in _describe(moto, "Vpcs"):
+        if not vpc["IsDefault"]:
+            yield _item("vpc", vpc, "VpcId")
+    for subnet in _describe(moto, "Subnets"):
+        if not subnet["DefaultForAz"]:
+            yield _item("subnet", subnet, "SubnetId")
+    for gateway in _describe(moto, "InternetGateways"):
+        yield (item := _item("internet-gateway", gateway, "InternetGatewayId"))
+        for attachment in gateway.get("Attachments", []):
+            yield Item("gateway-attachment", f"{item.id}/{attachment['VpcId']}")
+    for address in _describe(moto, "Addresses"):
+        yield _item("address", address, "AllocationId" if "AllocationId" in address else "PublicIp")
+    yield from _routing(moto)
+    yield from _security_groups(moto)
+
+    # A NAT gateway's interface goes with it on AWS; bare moto keeps it for ever.
+    nat_interfaces: set[str] = set()
+    for nat in _describe(moto, "NatGateways"):
+        nat_interfaces.update(a["NetworkInterfaceId"] for a in nat["NatGatewayAddresses"])
+        if nat["State"] != "deleted":
+            yield _item("nat-gateway", nat, "NatGatewayId")
+    for interface in _describe(moto, "NetworkInterfaces"):
+        if interface["NetworkInterfaceId"] not in nat_interfaces:
+            yield _item("network-interface", interface, "NetworkInterfaceId")
+
+
+def _routing(moto: Backend) -> Iterator[Item]:
+    for table in _describe(moto, "RouteTables"):
+        item = _item("route-table", table, "RouteTableId")
+        associations = table.get("Associations", [])
+        if not any(association.get("Main") for association in associations):
+            yield item
+        for association in associations:
+            if subnet := association.get("SubnetId"):
+                yield Item("route-table-association", f"{item.id}/{subnet}")
+        for route in table.get("Routes", []):
+            if route.get("GatewayId") != "local":
+                destination = next(v for k, v in route.items() if k.startswith("Destination") and v)
+                yield Item("route", f"{item.id}/{destination}")
+
+
+def _security_groups(moto: Backend) -> Iterator[Item]:
+    for group in _describe(moto, "SecurityGroups"):
+        item = _item("security-group", group, "GroupId")
+        if group["GroupName"] != "default":
+            yield item
+        for side, key in (("ingress", "IpPermissions"), ("egress", "IpPermissionsEgress")):
+            for rule in group.get(key, []):
+                peers = [pair["GroupId"] for pair in rule.get("UserIdGroupPairs", [])]
+                peers += [block["CidrIp"] for block in rule.get("IpRanges", [])]
+                peers += [block["CidrIpv6"] for block in rule.get("Ipv6Ranges", [])]
+                ports = f"{rule['IpProtocol']}:{rule.get('FromPort', '')}-{rule.get('ToPort', '')}"
+                for peer in peers:
+                    born_with = rule["IpProtocol"] == "-1" and (side, peer) in (
+                        ("egress", "0.0.0.0/0"),
+                        ("ingress", item.id),
+                    )
+                    if not born_with:
+                        yield Item("security-group-rule", f"{item.id}/{side}/{ports}/{peer}")
+
+
+def _compute(moto: Backend) -> Iterator[Item]:
+    for reservation in moto.call("ec2", "DescribeInstances")["Reservations"]:
+        for instance in reservation["Instances"]:
+            if instance["State"]["Name"] != "terminated":
+                yield _item("instance", instance, "InstanceId")
+    for kind, plural, id_key in (
+        ("launch-template", "LaunchTemplates", "LaunchTemplateId"),
+        ("volume", "Volumes", "VolumeId"),
+        ("key-pair", "KeyPairs", "KeyName"),
+    ):
+        yield from (_item(kind, found, id_key) for found in _describe(moto, plural))
+
+
+def _iam(moto: Backend) -> Iterator[Item]:
+    for role in moto.call("iam", "ListRoles")["Roles"]:
+        name = role["RoleName"]
+        yield _item("role", moto.call("iam", "GetRole", RoleName=name)["Role"], "RoleName")
+        for link in moto.call("iam", "ListAttachedRolePolicies", RoleName=name)["AttachedPolicies"]:
+            yield Item("attached-policy", f"{name}/{link['PolicyName']}")
+        for inline in moto.call("iam", "ListRolePolicies", RoleName=name)["PolicyNames"]:
+            yield Item("inline-policy", f"{name}/{inline}")
+    for profile in moto.call("iam", "ListInstanceProfiles")["InstanceProfiles"]:
+        yield (item := _item("instance-profile", profile, "InstanceProfileName"))
+        for role in profile.get("Roles", []):
+            yield Item("profile-role", f"{item.id}/{role['RoleName']}")
+    for policy in moto.call("iam", "ListPolicies", Scope="Local")["Policies"]:
+        yield _item("policy", policy, "Arn")
+    for provider in moto.call("iam", "ListOpenIDConnectProviders")["OpenIDConnectProviderList"]:
+        yield _item("oidc-provider", provider, "Arn")
+
+
+def _eks(moto: Backend) -> Iterator[Item]:
+    for name in moto.call("eks", "ListClusters")["clusters"]:
+        cluster = moto.call("eks", "DescribeCluster", name=name)["cluster"]
+        yield Item("cluster", name, cluster.get("tags", {}))
+        for group in moto.call("eks", "ListNodegroups", clusterName=name)["nodegroups"]:
+            found = moto.call("eks", "DescribeNodegroup", clusterName=name, nodegroupName=group)
+            yield Item("nodegroup", f"{name}/{group}", found["nodegroup"].get("tags", {}))
+
+
+def _wide(moto: Backend) -> Iterator[Item]:
+    for found in moto.call("elb", "DescribeLoadBalancers")["LoadBalancerDescriptions"]:
+        yield Item("classic-load-balancer", found["LoadBalancerName"])
+    for found in moto.call("elbv2", "DescribeLoadBalancers")["LoadBalancers"]:
+        yield Item("load-balancer", found["LoadBalancerArn"])
+    for found in moto.call("elbv2", "DescribeTargetGroups")["TargetGroups"]:
+        yield Item("target-group", found["TargetGroupArn"])
+    for found in moto.call("logs", "DescribeLogGroups")["logGroups"]:
+        yield Item("log-group", found["logGroupName"])
+    for url in moto.call("sqs", "ListQueues")["QueueUrls"]:
+        yield Item("queue", url.rpartition("/")[2])

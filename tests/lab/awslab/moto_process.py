@@ -1,0 +1,51 @@
+"""A private moto server."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from awslab.backend import send
+from awslab.clients import HOST, client_env
+
+_SETTINGS = {"MOTO_IAM_LOAD_MANAGED_POLICIES": "true", "MOTO_EC2_LOAD_DEFAULT_AMIS": "false"}
+
+
+class Moto:
+    """Runs moto on a port that the kernel picks. `env` adds settings; `log` takes its errors."""
+
+    endpoint: str
+
+    def __init__(self, env: Mapping[str, str] | None = None, log: str | Path = os.devnull) -> None:
+        self._env = {**client_env(f"http://{HOST}"), **_SETTINGS, **(env or {})}
+        self._log = log
+
+    def __enter__(self) -> Self:
+        with open(self._log, "ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", Path(__file__).with_name("moto_main.py"), HOST],
+                env=self._env,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,  # Ctrl-C is for the parent, which then stops it
+            )
+        assert self._process.stdout
+        port = self._process.stdout.readline()
+        if not port:
+            self.__exit__()
+            raise RuntimeError(f"moto did not start; its errors went to {self._log}")
+        self.endpoint = f"http://{HOST}:{int(port)}"
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+    def reset(self) -> None:
+        """Empties every account and region. A proxy remembers what it saw, so start a new one."""
+        status = send(self.endpoint, "POST", "/moto-api/reset", {}, b"").status
+        if status != 200:
+            raise RuntimeError(f"moto answered a reset with HTTP {status}")

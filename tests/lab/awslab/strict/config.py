@@ -1,0 +1,54 @@
+"""The settings of the strict layer."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Issue:
+    """An entry in a node group's health.issues."""
+
+    code: str = "AsgInstanceLaunchFailures"
+    message: str = "Could not launch On-Demand Instances. VcpuLimitExceeded"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strict:
+    """Durations are in seconds. Faults are off until asked for."""
+
+    cluster_create: float = 0.2
+    cluster_delete: float = 0.15
+    nodegroup_create: float = 0.1
+    nodegroup_delete: float = 0.1
+    nat_create: float = 0.1
+    nat_delete: float = 0.1
+    role_propagation: float = 0.1  # for this long EKS refuses a new role
+    read_lag: float = 0.05  # for this long reads miss a new object
+    lag_writes: bool = False  # EC2 calls that change or refer to it miss it too
+
+    # By node group name, with wildcards. Read when the transition ends.
+    create_failures: Mapping[str, Issue] = field(default_factory=dict)
+    delete_failures: Mapping[str, Issue] = field(default_factory=dict)
+
+    page_size: int | None = None
+    empty_pages: bool = True  # with page_size, a listing starts with an empty page and a token
+
+    throttle: float = 0.0  # share of all calls
+    lost_replies: float = 0.0  # share of mutating calls; they take effect
+    seed: int = 0
+    denied: Collection[str] = ()  # patterns, as in Call.matches
+    expired_keys: Collection[str] = ()
+    global_iam: bool = True  # IAM calls must be signed for the partition's home region
+
+
+INSTANT = Strict(
+    cluster_create=0,
+    cluster_delete=0,
+    nodegroup_create=0,
+    nodegroup_delete=0,
+    nat_create=0,
+    nat_delete=0,
+    role_propagation=0,
+    read_lag=0,
+)
+"""Every rule, and no wait: a transition is over by the next call."""
