@@ -1,0 +1,33 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian 12 packages that each command needs.
+
+BUILD_PACKAGES=(
+  g++ cmake ninja-build ccache mold pkg-config python3
+  libboost1.81-dev libboost-json1.81-dev libspdlog-dev libfmt-dev libcurl4-openssl-dev libssl-dev
+  libsqlite3-dev libyaml-dev libcli11-dev libpugixml-dev libexpected-dev
+)
+TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest openssl)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git)
+
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "Not a Debian system. Assuming that it has the likes of: $*"
+    return
+  fi
+
+  local installed package missing=() as_root=()
+  installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+  for package; do
+    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing Debian packages${as_root[*]:+ with sudo}: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
