@@ -28,11 +28,6 @@ using Exchange = Client::Exchange;
 constexpr int kReadTries = 4;
 constexpr Duration kFirstBackoff = 200ms;
 
-std::string valueOf(const StringMap& map, const std::string& key) {
-  const auto entry = map.find(key);
-  return entry == map.end() ? "" : entry->second;
-}
-
 /// AWS quotes the request, token and all, when it disagrees about a signature.
 void redact(std::string& text, const std::string& secret) {
   constexpr std::string_view kMask = "[redacted]";

@@ -1,5 +1,7 @@
 #include <bivy/aws/reply.hpp>
 
+#include <bivy/aws/settings.hpp>
+
 #include <pugixml.hpp>
 
 #include <algorithm>
@@ -71,11 +73,6 @@ ErrorClass classOf(int status, std::string_view code) {
   return code.empty() ? Fatal : Invalid;
 }
 
-std::string header(const HttpResponse& response, const std::string& name) {
-  const auto entry = response.headers.find(name);
-  return entry == response.headers.end() ? "" : entry->second;
-}
-
 void readXmlError(const Xml& root, Error& error) {
   const auto& detail = root.at(root.at("Errors").name.empty() ? "Error" : "Errors/Error");
   if (error.code.empty()) error.code = detail.text("Code");
@@ -95,8 +92,8 @@ void readJsonError(const JsonObject& body, Error& error) {
 
 /// The code, message and request id, in whichever protocol they came.
 Error readError(const HttpResponse& response) {
-  Error error{.code = header(response, "x-amzn-errortype"),
-              .requestId = header(response, "x-amzn-requestid")};
+  Error error{.code = valueOf(response.headers, "x-amzn-errortype"),
+              .requestId = valueOf(response.headers, "x-amzn-requestid")};
   if (const auto json = parseJson(response.body); json && json->is_object()) {
     readJsonError(json->get_object(), error);
   } else if (const auto xml = parseXml(response.body)) {
@@ -109,7 +106,7 @@ Error readError(const HttpResponse& response) {
 }
 
 std::optional<Duration> retryAfter(const HttpResponse& response) {
-  const auto text = header(response, "retry-after");
+  const auto text = valueOf(response.headers, "retry-after");
   int seconds = 0;
   std::from_chars(text.data(), text.data() + text.size(), seconds);
   return seconds > 0 ? std::optional<Duration>(std::chrono::seconds(seconds)) : std::nullopt;

@@ -175,11 +175,6 @@ Result<Settings> Settings::load() {
   return settings;
 }
 
-std::string Settings::setting(const std::string& key) const {
-  const auto entry = profile_.find(key);
-  return entry == profile_.end() ? "" : entry->second;
-}
-
 Result<Credentials> Settings::credentials() const {
   Credentials keys{variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
                    variable("AWS_SESSION_TOKEN")};

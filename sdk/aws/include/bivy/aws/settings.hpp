@@ -8,6 +8,12 @@
 
 namespace bivy::aws {
 
+/// The value of a tag, header or setting; empty if there is none.
+inline std::string valueOf(const StringMap& map, const std::string& key) {
+  const auto entry = map.find(key);
+  return entry == map.end() ? "" : entry->second;
+}
+
 struct Service {
   /// As in host names, signatures and IAM actions.
   std::string_view name;
@@ -51,7 +57,7 @@ class Settings {
   Result<Endpoint> endpoint(const Service& service, const std::string& region) const;
 
  private:
-  std::string setting(const std::string& key) const;
+  std::string setting(const std::string& key) const { return valueOf(profile_, key); }
   std::string configuredUrl(const Service& service) const;
 
   std::string profileName_;

@@ -1,0 +1,122 @@
+#pragma once
+
+// Reading, marking and deleting EC2 objects, which all follow one pattern.
+
+#include "plugins/aws/session.hpp"
+
+namespace bivy::aws {
+
+/// How EC2 spells one type of object.
+struct Ec2Type {
+  /// Its name as a kind.
+  const char* kind;
+  /// Its name in a TagSpecification.
+  const char* resourceType;
+  const char* describeAction;
+  const char* setElement;
+  const char* idElement;
+  const char* idFilter;
+};
+
+// clang-format off
+inline constexpr Ec2Type
+    kVpc{"vpc", "vpc", "DescribeVpcs", "vpcSet", "vpcId", "vpc-id"},
+    kSubnet{"subnet", "subnet", "DescribeSubnets", "subnetSet", "subnetId", "subnet-id"},
+    kInternetGateway{"internet-gateway", "internet-gateway", "DescribeInternetGateways",
+                     "internetGatewaySet", "internetGatewayId", "internet-gateway-id"},
+    kAddress{"address", "elastic-ip", "DescribeAddresses",
+             "addressesSet", "allocationId", "allocation-id"},
+    kNatGateway{"nat-gateway", "natgateway", "DescribeNatGateways",
+                "natGatewaySet", "natGatewayId", "nat-gateway-id"},
+    kRouteTable{"route-table", "route-table", "DescribeRouteTables",
+                "routeTableSet", "routeTableId", "route-table-id"},
+    kNetworkInterface{"network-interface", "network-interface", "DescribeNetworkInterfaces",
+                      "networkInterfaceSet", "networkInterfaceId", "network-interface-id"},
+    kSecurityGroup{"security-group", "security-group", "DescribeSecurityGroups",
+                   "securityGroupInfo", "groupId", "group-id"};
+// clang-format on
+
+Tags ec2Tags(const Xml& object);
+
+/// An object's id and state. One of a type that has no states is ready.
+Observation observe(const Ec2Type& type, const Xml& object);
+
+/// The filter only saves traffic: callers check what comes back.
+Result<std::vector<Xml>> describe(Session& session, const Ec2Type& type, const std::string& filter,
+                                  const std::vector<std::string>& values);
+
+/// The objects whose id, or that of `container`, is one of `ids`.
+Result<std::vector<Xml>> describeIn(Session& session, const Ec2Type& type, const Ec2Type& container,
+                                    const std::vector<std::string>& ids);
+
+/// One object, or an element with no name if EC2 does not show it.
+Result<Xml> describeOne(Session& session, const Ec2Type& type, const std::string& id);
+
+struct MarkedObject {
+  Xml object;
+  Mark mark;
+};
+
+Result<std::vector<MarkedObject>> describeMarked(Session& session, const Ec2Type& type,
+                                                 const UidFilter& uid);
+
+struct Ec2Create {
+  std::string action;
+  Params params;
+  /// The element of the reply that describes the object. Empty: the reply itself does.
+  std::string element;
+  /// Beside the mark and a name.
+  Tags tags;
+};
+
+Result<Observation> createMarked(Session& session, const Ec2Type& type, const Mark& mark,
+                                 Ec2Create call);
+
+Result<Retagged> retagEc2(Session& session, const Ec2Type& type, const RetagRequest& request);
+
+/// What to call the user of an interface: its instance if it has one, else the interface.
+ObjectRef userOf(const Xml& interface);
+
+/// An EC2 object that carries a mark.
+template <const Ec2Type& kType, class Spec = sdk::NoSpec>
+class Ec2Kind : public sdk::Kind<Session, Spec> {
+ public:
+  KindInfo info() const override { return {.name = kType.kind, .retaggable = true}; }
+
+  Result<Observation> status(Session& session, const Spec& /*spec*/,
+                             const StatusRequest& request) const final {
+    if (!request.id.empty()) {
+      const auto object = BIVY_TRY(describeOne(session, kType, request.id));
+      return object.name.empty() ? Observation{Presence::Absent} : observe(kType, object);
+    }
+    for (const auto& [object, mark] : BIVY_TRY(describeMarked(session, kType, request.mark.uid))) {
+      auto observation = observe(kType, object);
+      if (sameAttempt(mark, request.mark) && observation.state != Presence::Absent) {
+        return observation;
+      }
+    }
+    return Observation{Presence::Absent};
+  }
+
+  Result<std::vector<Found>> list(Session& session, const UidFilter& uid) const final {
+    std::vector<Found> found;
+    for (const auto& [object, mark] : BIVY_TRY(describeMarked(session, kType, uid))) {
+      if (observe(kType, object).state == Presence::Absent) continue;
+      found.push_back({.kind = kType.kind,
+                       .id = object.text(kType.idElement),
+                       .mark = mark,
+                       .before = holds()});
+    }
+    return found;
+  }
+
+  Result<Retagged> retag(Session& session, const RetagRequest& request) const final {
+    return retagEc2(session, kType, request);
+  }
+
+ protected:
+  /// The kinds that it must be removed before.
+  virtual std::vector<ObjectRef> holds() const { return {}; }
+};
+
+}  // namespace bivy::aws

@@ -1,0 +1,74 @@
+#pragma once
+
+// The parts of a VPC. In a spec, a member that is named after a kind holds the key of a needed
+// part.
+
+#include "plugins/aws/ec2.hpp"
+
+namespace bivy::aws {
+
+inline constexpr const char* kDnsHostnames = "dns-hostnames";
+inline constexpr const char* kPublicIps = "public-ips";
+inline constexpr const char* kGatewayAttachment = "gateway-attachment";
+inline constexpr const char* kDefaultRoute = "default-route";
+inline constexpr const char* kRouteAssociation = "route-association";
+
+struct VpcSpec {
+  std::string cidr;
+  Tags tags;
+};
+BOOST_DESCRIBE_STRUCT(VpcSpec, (), (cidr, tags))
+
+/// For DNS host names and route tables.
+struct InVpcSpec {
+  std::string vpc;
+};
+BOOST_DESCRIBE_STRUCT(InVpcSpec, (), (vpc))
+
+struct SubnetSpec {
+  std::string vpc;
+  std::string cidr;
+  /// An index into the region's usable zones, in the order of their names.
+  int zone = 0;
+  Tags tags;
+};
+BOOST_DESCRIBE_STRUCT(SubnetSpec, (), (vpc, cidr, zone, tags))
+
+struct PublicIpsSpec {
+  std::string subnet;
+};
+BOOST_DESCRIBE_STRUCT(PublicIpsSpec, (), (subnet))
+
+struct GatewayAttachmentSpec {
+  std::string gateway;
+  std::string vpc;
+};
+BOOST_DESCRIBE_STRUCT(GatewayAttachmentSpec, (), (gateway, vpc))
+
+struct NatGatewaySpec {
+  std::string subnet;
+  std::string address;
+};
+BOOST_DESCRIBE_STRUCT(NatGatewaySpec, (), (subnet, address))
+
+struct DefaultRouteSpec {
+  std::string table;
+  std::string gateway;
+  /// Whether that is a NAT gateway, and not an internet gateway.
+  bool nat = false;
+};
+BOOST_DESCRIBE_STRUCT(DefaultRouteSpec, (), (table, gateway, nat))
+
+struct RouteAssociationSpec {
+  std::string table;
+  std::string subnet;
+};
+BOOST_DESCRIBE_STRUCT(RouteAssociationSpec, (), (table, subnet))
+
+/// The VPC, its subnets and their attributes.
+Kinds vpcKinds();
+
+/// Gateways, addresses, route tables and their links.
+Kinds routingKinds();
+
+}  // namespace bivy::aws

@@ -1,0 +1,221 @@
+#include "plugins/aws/network.hpp"
+
+#include <algorithm>
+
+namespace bivy::aws {
+namespace {
+
+constexpr const char* kEverywhere = "0.0.0.0/0";
+
+/// A gateway cannot be detached while anything in the VPC has a public address.
+Result<Holders> publicAddressUsers(Session& session, const std::string& vpc) {
+  Holders holders;
+  for (const auto& interface : BIVY_TRY(describeIn(session, kNetworkInterface, kVpc, {vpc}))) {
+    if (!interface.text("association/publicIp").empty()) holders.push_back(userOf(interface));
+  }
+  return holders;
+}
+
+Result<Removal> detach(Session& session, const std::string& gateway, const std::string& vpc) {
+  const auto reply = session.client.query(kEc2, "DetachInternetGateway",
+                                          {{"InternetGatewayId", gateway}, {"VpcId", vpc}});
+  if (!reply && reply.error().code == "Gateway.NotAttached") return sdk::notFound();
+  return namingHolders(removalOf(reply), [&] { return publicAddressUsers(session, vpc); });
+}
+
+Result<Removal> disassociate(Session& session, const std::string& association) {
+  return removalOf(
+      session.client.query(kEc2, "DisassociateRouteTable", {{"AssociationId", association}}));
+}
+
+class InternetGateway final : public Ec2Kind<kInternetGateway> {
+  std::vector<ObjectRef> holds() const override { return allOf({kVpc.kind}); }
+
+  Result<Observation> create(Session& session, const sdk::NoSpec& /*spec*/,
+                             const CreateRequest& request) const override {
+    return createMarked(session, kInternetGateway, request.mark,
+                        {"CreateInternetGateway", {}, "internetGateway"});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto gateway = BIVY_TRY(describeOne(session, kInternetGateway, request.id));
+    for (const auto& attachment : gateway.items("attachmentSet")) {
+      BIVY_TRY(detach(session, request.id, attachment.text("vpcId")));
+    }
+    return removalOf(
+        session.client.query(kEc2, "DeleteInternetGateway", {{"InternetGatewayId", request.id}}));
+  }
+};
+
+class GatewayAttachment final : public Link<GatewayAttachmentSpec> {
+  KindInfo info() const override { return {kGatewayAttachment}; }
+
+  Result<Observation> create(Session& session, const GatewayAttachmentSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& gateway = idOf(request, spec.gateway);
+    const auto& vpc = idOf(request, spec.vpc);
+    return link(session, kEc2, "AttachInternetGateway",
+                {{"InternetGatewayId", gateway}, {"VpcId", vpc}}, joinId(gateway, vpc));
+  }
+
+  Result<Observation> status(Session& session, const GatewayAttachmentSpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& id = idOf(request, spec.gateway);
+    const auto& vpc = idOf(request, spec.vpc);
+    const auto gateway = BIVY_TRY(describeOne(session, kInternetGateway, id));
+    return seen(gateway.text("attachmentSet/item/vpcId") == vpc, joinId(id, vpc));
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto [gateway, vpc] = splitId(request.id);
+    return detach(session, gateway, vpc);
+  }
+};
+
+class Address final : public Ec2Kind<kAddress> {
+  Result<Observation> create(Session& session, const sdk::NoSpec& /*spec*/,
+                             const CreateRequest& request) const override {
+    return createMarked(session, kAddress, request.mark, {"AllocateAddress", {{"Domain", "vpc"}}});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    // Releasing an address twice can be answered with AuthFailure.
+    const auto address = BIVY_TRY(describeOne(session, kAddress, request.id));
+    if (address.name.empty()) return sdk::notFound();
+    return namingHolders(
+        removalOf(session.client.query(kEc2, "ReleaseAddress", {{"AllocationId", request.id}})),
+        [&] {
+          const auto& interface = address.text("networkInterfaceId");
+          return interface.empty() ? Holders{} : Holders{{kNetworkInterface.kind, interface}};
+        });
+  }
+};
+
+class NatGateway final : public Ec2Kind<kNatGateway, NatGatewaySpec> {
+  KindInfo info() const override {
+    return {.name = kNatGateway.kind, .takesToken = true, .retaggable = true, .typicalTime = 90s};
+  }
+
+  std::vector<ObjectRef> holds() const override {
+    return allOf({kAddress.kind, kSubnet.kind, kInternetGateway.kind, kVpc.kind});
+  }
+
+  Result<Observation> create(Session& session, const NatGatewaySpec& spec,
+                             const CreateRequest& request) const override {
+    const Params params{{"SubnetId", idOf(request, spec.subnet)},
+                        {"AllocationId", idOf(request, spec.address)},
+                        {"ClientToken", request.token}};
+    return createMarked(session, kNatGateway, request.mark,
+                        {"CreateNatGateway", params, "natGateway"});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto gateway = BIVY_TRY(describeOne(session, kNatGateway, request.id));
+    if (gateway.name.empty()) return sdk::notFound();
+    const auto state = observe(kNatGateway, gateway).state;
+    if (state == Presence::Absent) return sdk::removed();
+    if (state == Presence::Deleting) return sdk::removing();
+    const auto accepted = BIVY_TRY(
+        ifFound(session.client.query(kEc2, "DeleteNatGateway", {{"NatGatewayId", request.id}})));
+    return accepted ? sdk::removing() : sdk::notFound();
+  }
+};
+
+class RouteTable final : public Ec2Kind<kRouteTable, InVpcSpec> {
+  KindInfo info() const override {
+    return {.name = kRouteTable.kind, .takesToken = true, .retaggable = true};
+  }
+
+  std::vector<ObjectRef> holds() const override { return allOf({kSubnet.kind, kVpc.kind}); }
+
+  Result<Observation> create(Session& session, const InVpcSpec& spec,
+                             const CreateRequest& request) const override {
+    const Params params{{"VpcId", idOf(request, spec.vpc)}, {"ClientToken", request.token}};
+    return createMarked(session, kRouteTable, request.mark,
+                        {"CreateRouteTable", params, "routeTable"});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto table = BIVY_TRY(describeOne(session, kRouteTable, request.id));
+    for (const auto& association : table.items("associationSet")) {
+      BIVY_TRY(disassociate(session, association.text("routeTableAssociationId")));
+    }
+    return removalOf(
+        session.client.query(kEc2, "DeleteRouteTable", {{"RouteTableId", request.id}}));
+  }
+};
+
+class DefaultRoute final : public Link<DefaultRouteSpec> {
+  KindInfo info() const override { return {kDefaultRoute}; }
+
+  Result<Observation> create(Session& session, const DefaultRouteSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& table = idOf(request, spec.table);
+    const Params params{{"RouteTableId", table},
+                        {"DestinationCidrBlock", kEverywhere},
+                        {spec.nat ? "NatGatewayId" : "GatewayId", idOf(request, spec.gateway)}};
+    auto route = link(session, kEc2, "CreateRoute", params, joinId(table, kEverywhere));
+    if (route || route.error().code != "RouteAlreadyExists") return route;
+    // A route stays until its table goes, so one to a gateway that was replaced is still there.
+    return link(session, kEc2, "ReplaceRoute", params, joinId(table, kEverywhere));
+  }
+
+  Result<Observation> status(Session& session, const DefaultRouteSpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& id = idOf(request, spec.table);
+    const auto table = BIVY_TRY(describeOne(session, kRouteTable, id));
+    const auto isOurs = [&](const Xml& route) {
+      return route.text("destinationCidrBlock") == kEverywhere &&
+             route.text(spec.nat ? "natGatewayId" : "gatewayId") == idOf(request, spec.gateway);
+    };
+    return seen(std::ranges::any_of(table.items("routeSet"), isOurs), joinId(id, kEverywhere));
+  }
+};
+
+class RouteAssociation final : public Link<RouteAssociationSpec> {
+  KindInfo info() const override { return {kRouteAssociation}; }
+
+  static Observation inState(const Xml& association, const std::string& id) {
+    const auto& state = association.text("associationState/state");
+    if (state == "associating") return {Presence::Pending, id};
+    if (state == "failed") {
+      return {Presence::Failed, id, {}, association.text("associationState/statusMessage")};
+    }
+    return seen(!state.starts_with("disassociat"), id);
+  }
+
+  Result<Observation> create(Session& session, const RouteAssociationSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto reply = BIVY_TRY(session.client.query(
+        kEc2, "AssociateRouteTable",
+        {{"RouteTableId", idOf(request, spec.table)}, {"SubnetId", idOf(request, spec.subnet)}}));
+    const auto& id = reply.text("associationId");
+    if (id.empty())
+      return fail(ErrorClass::Transient, "ec2:AssociateRouteTable: no id in the reply");
+    return inState(reply, id);
+  }
+
+  Result<Observation> status(Session& session, const RouteAssociationSpec& spec,
+                             const StatusRequest& request) const override {
+    const auto table = BIVY_TRY(describeOne(session, kRouteTable, idOf(request, spec.table)));
+    for (const auto& association : table.items("associationSet")) {
+      if (association.text("subnetId") != idOf(request, spec.subnet)) continue;
+      auto observation = inState(association, association.text("routeTableAssociationId"));
+      if (observation.state != Presence::Absent) return observation;
+    }
+    return Observation{Presence::Absent};
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return disassociate(session, request.id);
+  }
+};
+
+}  // namespace
+
+Kinds routingKinds() {
+  return makeKinds<InternetGateway, GatewayAttachment, Address, NatGateway, RouteTable,
+                   DefaultRoute, RouteAssociation>();
+}
+
+}  // namespace bivy::aws

@@ -1,0 +1,141 @@
+#include "plugins/aws/session.hpp"
+
+#include <charconv>
+#include <set>
+
+namespace bivy::aws {
+namespace {
+
+constexpr const char* kNameTag = "bivy.dev/name";
+constexpr const char* kPartTag = "bivy.dev/part";
+constexpr const char* kAttemptTag = "bivy.dev/attempt";
+constexpr const char* kExpiresTag = "bivy.dev/expires";
+constexpr const char* kHoldTag = "bivy.dev/hold";
+constexpr std::string_view kLabelPrefix = "bivy.dev/label/";
+
+Tags termTags(const Terms& terms) {
+  Tags tags{{kExpiresTag, terms.expires ? formatTime(*terms.expires) : "never"}};
+  if (terms.hold) tags[kHoldTag] = "true";
+  for (const auto& [key, value] : terms.labels) tags[std::string(kLabelPrefix) + key] = value;
+  return tags;
+}
+
+Terms termsIn(const Tags& tags) {
+  // An expiry that cannot be read is "never": doubt must not get anything deleted.
+  Terms terms{.expires = parseTime(valueOf(tags, kExpiresTag)), .hold = tags.contains(kHoldTag)};
+  for (const auto& [key, value] : tags) {
+    if (key.starts_with(kLabelPrefix)) terms.labels[key.substr(kLabelPrefix.size())] = value;
+  }
+  return terms;
+}
+
+}  // namespace
+
+std::optional<Mark> Session::markIn(const Tags& tags, const UidFilter& uid) const {
+  Mark mark{.uid = valueOf(tags, kUidTag),
+            .name = valueOf(tags, kNameTag),
+            .provider = valueOf(tags, kProviderTag),
+            .part = valueOf(tags, kPartTag),
+            .terms = termsIn(tags)};
+  if (mark.provider != provider || mark.uid.empty() || (uid && mark.uid != *uid)) {
+    return std::nullopt;
+  }
+  const auto attempt = valueOf(tags, kAttemptTag);
+  std::from_chars(attempt.data(), attempt.data() + attempt.size(), mark.attempt);
+  return mark;
+}
+
+Tags tagsOf(const Mark& mark) {
+  Tags tags{{kUidTag, mark.uid},
+            {kNameTag, mark.name},
+            {kProviderTag, mark.provider},
+            {kPartTag, mark.part},
+            {kAttemptTag, std::to_string(mark.attempt)}};
+  if (mark.terms) tags.merge(termTags(*mark.terms));
+  return tags;
+}
+
+std::string nameOf(const Mark& mark) {
+  return fmt::format("bivy-{}-{}", shortUid(mark.uid), mark.part);
+}
+
+bool sameAttempt(const Mark& left, const Mark& right) {
+  return left.uid == right.uid && left.part == right.part && left.attempt == right.attempt;
+}
+
+std::vector<ObjectRef> allOf(std::initializer_list<const char*> kinds) {
+  std::vector<ObjectRef> references;
+  for (const char* kind : kinds) references.push_back({.kind = kind});
+  return references;
+}
+
+std::pair<std::string, std::string> splitId(const std::string& id) {
+  const auto slash = id.find('/');
+  return {id.substr(0, slash), slash == std::string::npos ? "" : id.substr(slash + 1)};
+}
+
+Result<Removal> removalOf(const Result<Xml>& reply) {
+  if (reply) return sdk::removed();
+  if (isNotFound(reply.error())) return sdk::notFound();
+  return Failure(reply.error());
+}
+
+Result<Removal> namingHolders(Result<Removal> removal,
+                              const std::function<Result<Holders>()>& findHolders) {
+  if (removal || removal.error().class_ != ErrorClass::InUse) return removal;
+  const auto holders = findHolders().value_or(Holders{});
+  const std::set<ObjectRef> distinct(holders.begin(), holders.end());
+  removal.error().holders.assign(distinct.begin(), distinct.end());
+  return removal;
+}
+
+Observation judgeByMark(const Session& session, const Tags& tags, const StatusRequest& request,
+                        Observation ifOurs) {
+  const auto mark = session.markIn(tags, request.mark.uid);
+  if (!mark) {
+    return {.state = Presence::Foreign,
+            .reason = fmt::format("the {} {} is someone else's", request.kind, ifOurs.id)};
+  }
+  if (request.id.empty() && !sameAttempt(*mark, request.mark)) return {Presence::Absent};
+  return ifOurs;
+}
+
+Result<Observation> resolveNameClash(Error clash, Result<Observation> holder,
+                                     std::string_view advice) {
+  if (!holder) return holder;
+  if (holder->state == Presence::Absent) {
+    // The holder does not show yet, or is an earlier attempt on its way out.
+    clash.class_ = ErrorClass::Transient;
+  } else if (holder->state == Presence::Foreign) {
+    clash.class_ = ErrorClass::Conflict;
+    clash.message = fmt::format("{}; {}", holder->reason, advice);
+  } else {
+    return holder;
+  }
+  return Failure(std::move(clash));
+}
+
+Result<Retagged> rewriteTerms(const Session& session, const Tags& tags, const RetagRequest& request,
+                              const TagWriter& writer) {
+  const auto current = session.markIn(tags, request.mark.uid);
+  if (!current) return Retagged{.absent = true};
+
+  const auto wanted = termTags(request.mark.terms.value_or(Terms{}));
+  // The read may lag behind an earlier rewrite, which `previous` makes up for.
+  auto written = termTags(*current->terms);
+  written.merge(termTags(request.previous));
+  std::vector<std::string> unwanted;
+  for (const auto& [key, value] : written) {
+    if (!wanted.contains(key)) unwanted.push_back(key);
+  }
+
+  auto outcome = writer.put(wanted);
+  if (outcome && !unwanted.empty()) {
+    outcome = writer.remove(unwanted);
+    if (!outcome) outcome.error().refused = false;
+  }
+  if (outcome || isNotFound(outcome.error())) return Retagged{.absent = !outcome};
+  return Failure(outcome.error());
+}
+
+}  // namespace bivy::aws

@@ -1,0 +1,121 @@
+#pragma once
+
+// What all AWS kinds share: the session, and how a mark is written as tags.
+
+#include <bivy/aws/client.hpp>
+#include <bivy/sdk/kind.hpp>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy::aws {
+
+using Tags = StringMap;
+/// One resource, or with no value all of the provider's.
+using UidFilter = std::optional<std::string>;
+
+inline constexpr const char* kUidTag = "bivy.dev/uid";
+inline constexpr const char* kProviderTag = "bivy.dev/provider";
+
+struct Session {
+  Client client;
+  /// The marks of any other provider are a stranger's.
+  std::string provider;
+
+  /// The mark among `tags`, if it is this provider's and `uid` lets it through.
+  std::optional<Mark> markIn(const Tags& tags, const UidFilter& uid) const;
+};
+
+using Kinds = std::vector<std::unique_ptr<sdk::Removable<Session>>>;
+
+template <class... Each>
+Kinds makeKinds() {
+  Kinds kinds;
+  (kinds.push_back(std::make_unique<Each>()), ...);
+  return kinds;
+}
+
+/// A link between marked parts. It is never listed, so destroying an end must clear it too.
+template <class Spec>
+class Link : public sdk::Kind<Session, Spec> {
+ public:
+  Result<std::vector<Found>> list(Session& /*session*/, const UidFilter& /*uid*/) const final {
+    return {};
+  }
+
+  /// Enough for a link that is only ever removed along with its end.
+  Result<Removal> destroy(Session& /*session*/, const DestroyRequest& /*request*/) const override {
+    return sdk::notFound();
+  }
+
+ protected:
+  /// Makes a link that is ready once its call is answered.
+  static Result<Observation> link(Session& session, const Service& service,
+                                  const std::string& action, Params params, std::string id) {
+    BIVY_TRY(session.client.query(service, action, std::move(params)));
+    return seen(true, std::move(id));
+  }
+
+  static Observation seen(bool exists, std::string id) {
+    return exists ? Observation{Presence::Ready, std::move(id)} : Observation{Presence::Absent};
+  }
+};
+
+Tags tagsOf(const Mark& mark);
+
+/// `bivy-<short uid>-<part>`.
+std::string nameOf(const Mark& mark);
+
+/// Both come from one attempt at one part.
+bool sameAttempt(const Mark& left, const Mark& right);
+
+/// The id of the part `key`, which `request` needs.
+inline const std::string& idOf(const PartRequest& request, const std::string& key) {
+  return request.needs.at(key).id;
+}
+
+/// For `Found::before` and `after`: all of these kinds that have the same uid.
+std::vector<ObjectRef> allOf(std::initializer_list<const char*> kinds);
+
+/// An id of two halves, such as `cluster/group`. The first has no slash in it.
+inline std::string joinId(const std::string& first, const std::string& second) {
+  return first + '/' + second;
+}
+std::pair<std::string, std::string> splitId(const std::string& id);
+
+/// What the reply to a delete that takes effect at once comes to.
+Result<Removal> removalOf(const Result<Xml>& reply);
+
+using Holders = std::vector<ObjectRef>;
+
+/// Adds holders to an `InUse` error. If they cannot be listed, the error stands without them.
+Result<Removal> namingHolders(Result<Removal> removal,
+                              const std::function<Result<Holders>()>& findHolders);
+
+/// An object that is read by its name, as a request for one part should see it.
+Observation judgeByMark(const Session& session, const Tags& tags, const StatusRequest& request,
+                        Observation ifOurs);
+
+/// What a create that found its name taken comes to, given what now has the name.
+Result<Observation> resolveNameClash(Error clash, Result<Observation> holder,
+                                     std::string_view advice);
+
+template <class T>
+Result<> withoutValue(const Result<T>& result) {
+  return result ? Result<>() : Failure(result.error());
+}
+
+/// A service's two calls for changing the tags of one object.
+struct TagWriter {
+  std::function<Result<>(const Tags&)> put;
+  std::function<Result<>(const std::vector<std::string>& keys)> remove;
+};
+
+/// Rewrites the terms on an object that was just seen with `tags`, if those are our mark.
+Result<Retagged> rewriteTerms(const Session& session, const Tags& tags, const RetagRequest& request,
+                              const TagWriter& writer);
+
+}  // namespace bivy::aws

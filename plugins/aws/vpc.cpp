@@ -1,0 +1,133 @@
+#include "plugins/aws/network.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace bivy::aws {
+namespace {
+
+/// EKS refuses subnets in these zones.
+constexpr std::array<std::string_view, 4> kZonesWithoutEks{"use1-az3", "usw1-az2", "cac1-az3",
+                                                           "cnn1-az4"};
+
+/// A zone's state is left out of the choice, so that every call makes the same one.
+Result<std::string> zoneAt(Session& session, int index) {
+  std::vector<std::string> names;
+  for (const auto& zone : BIVY_TRY(session.client.queryAll(kEc2, "DescribeAvailabilityZones", {},
+                                                           "availabilityZoneInfo"))) {
+    if (zone.text("zoneType") == "availability-zone" &&
+        std::ranges::count(kZonesWithoutEks, zone.text("zoneId")) == 0) {
+      names.push_back(zone.text("zoneName"));
+    }
+  }
+  std::ranges::sort(names);
+  if (index < std::ssize(names)) return names[index];
+  return refuse(ErrorClass::Invalid, "{} has only {} usable zones; ask for fewer",
+                session.client.identity().region, names.size());
+}
+
+Result<Holders> interfaceUsers(Session& session, const Ec2Type& container, const std::string& id) {
+  Holders holders;
+  for (const auto& interface : BIVY_TRY(describeIn(session, kNetworkInterface, container, {id}))) {
+    holders.push_back(userOf(interface));
+  }
+  return holders;
+}
+
+/// The default group and the main route table go with their VPC.
+bool comesWithVpc(const Xml& object) {
+  return object.text("groupName") == "default" ||
+         std::ranges::any_of(object.items("associationSet"),
+                             [](const Xml& link) { return link.text("main") == "true"; });
+}
+
+Result<Holders> contentsOfVpc(Session& session, const std::string& id) {
+  auto holders = BIVY_TRY(interfaceUsers(session, kVpc, id));
+  for (const auto& type : {kSubnet, kSecurityGroup, kRouteTable}) {
+    for (const auto& object : BIVY_TRY(describeIn(session, type, kVpc, {id}))) {
+      if (!comesWithVpc(object)) holders.push_back({type.kind, object.text(type.idElement)});
+    }
+  }
+  for (const auto& gateway :
+       BIVY_TRY(describe(session, kInternetGateway, "attachment.vpc-id", {id}))) {
+    if (gateway.text("attachmentSet/item/vpcId") != id) continue;
+    holders.push_back({kInternetGateway.kind, gateway.text(kInternetGateway.idElement)});
+  }
+  return holders;
+}
+
+class Vpc final : public Ec2Kind<kVpc, VpcSpec> {
+  Result<Observation> create(Session& session, const VpcSpec& spec,
+                             const CreateRequest& request) const override {
+    return createMarked(session, kVpc, request.mark,
+                        {"CreateVpc", {{"CidrBlock", spec.cidr}}, "vpc", spec.tags});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return namingHolders(
+        removalOf(session.client.query(kEc2, "DeleteVpc", {{"VpcId", request.id}})),
+        [&] { return contentsOfVpc(session, request.id); });
+  }
+};
+
+class DnsHostnames final : public Link<InVpcSpec> {
+  KindInfo info() const override { return {kDnsHostnames}; }
+
+  Result<Observation> create(Session& session, const InVpcSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& vpc = idOf(request, spec.vpc);
+    return link(session, kEc2, "ModifyVpcAttribute",
+                {{"VpcId", vpc}, {"EnableDnsHostnames.Value", "true"}}, vpc);
+  }
+
+  Result<Observation> status(Session& session, const InVpcSpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& vpc = idOf(request, spec.vpc);
+    const auto reply = BIVY_TRY(ifFound(session.client.query(
+        kEc2, "DescribeVpcAttribute", {{"VpcId", vpc}, {"Attribute", "enableDnsHostnames"}})));
+    return seen(reply && reply->text("enableDnsHostnames/value") == "true", vpc);
+  }
+};
+
+class Subnet final : public Ec2Kind<kSubnet, SubnetSpec> {
+  std::vector<ObjectRef> holds() const override { return allOf({kVpc.kind}); }
+
+  Result<Observation> create(Session& session, const SubnetSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto zone = BIVY_TRY(zoneAt(session, spec.zone));
+    const Params params{
+        {"VpcId", idOf(request, spec.vpc)}, {"CidrBlock", spec.cidr}, {"AvailabilityZone", zone}};
+    return createMarked(session, kSubnet, request.mark,
+                        {"CreateSubnet", params, "subnet", spec.tags});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return namingHolders(
+        removalOf(session.client.query(kEc2, "DeleteSubnet", {{"SubnetId", request.id}})),
+        [&] { return interfaceUsers(session, kSubnet, request.id); });
+  }
+};
+
+class PublicIps final : public Link<PublicIpsSpec> {
+  KindInfo info() const override { return {kPublicIps}; }
+
+  Result<Observation> create(Session& session, const PublicIpsSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& subnet = idOf(request, spec.subnet);
+    return link(session, kEc2, "ModifySubnetAttribute",
+                {{"SubnetId", subnet}, {"MapPublicIpOnLaunch.Value", "true"}}, subnet);
+  }
+
+  Result<Observation> status(Session& session, const PublicIpsSpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& id = idOf(request, spec.subnet);
+    const auto subnet = BIVY_TRY(describeOne(session, kSubnet, id));
+    return seen(subnet.text("mapPublicIpOnLaunch") == "true", id);
+  }
+};
+
+}  // namespace
+
+Kinds vpcKinds() { return makeKinds<Vpc, DnsHostnames, Subnet, PublicIps>(); }
+
+}  // namespace bivy::aws
