@@ -266,10 +266,13 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
       const RestCall call{"TagResource", "POST", path, {}, {}, {{"tags", toJson(tags)}}};
       return aws::withoutValue(session.client.rest(aws::kEks, call));
     };
-    const auto remove = [&](const Names& keys) {
-      RestCall call{"UntagResource", "DELETE", path};
-      for (const auto& key : keys) call.query.emplace("tagKeys", key);
-      return aws::withoutValue(session.client.rest(aws::kEks, call));
+    // One key a call: emulators read only the first of a repeated parameter, and there are few.
+    const auto remove = [&](const Names& keys) -> Result<> {
+      for (const auto& key : keys) {
+        BIVY_TRY(session.client.rest(aws::kEks,
+                                     {"UntagResource", "DELETE", path, {}, {{"tagKeys", key}}}));
+      }
+      return {};
     };
     return aws::rewriteTerms(session, cluster->tags, request, {put, remove});
   }
