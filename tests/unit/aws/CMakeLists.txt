@@ -1,0 +1,2 @@
+bivy_add_test(aws client_test.cpp)
+target_link_libraries(test_aws PRIVATE bivy::aws OpenSSL::Crypto)
