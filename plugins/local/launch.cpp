@@ -149,7 +149,7 @@ Result<std::string> findSupervisor() {
   }
   std::error_code ignored;
   const auto folder = std::filesystem::weakly_canonical(plugin.dli_fname, ignored).parent_path();
-  const std::string path = (folder / kSupervisorPath).lexically_normal();
+  std::string path = (folder / kSupervisorPath).lexically_normal();
   if (::access(path.c_str(), X_OK) != 0) {
     return refuse(ErrorClass::Fatal,
                   "{} is missing or not executable; it is built and installed with {}", path,

@@ -75,7 +75,7 @@ Result<std::optional<std::string>> endOf(const Root& root, const Mark& mark) {
   const auto identity = BIVY_TRY(supervisorOf(root, mark));
   // A supervisor writes its note before it exits, so it is looked for first.
   const bool supervised = identity && BIVY_TRY(findProcess(*identity));
-  const auto end = BIVY_TRY(readLink(root.fd(), stemOf(mark) + supervisor::kEndSuffix));
+  auto end = BIVY_TRY(readLink(root.fd(), stemOf(mark) + supervisor::kEndSuffix));
   if (end || supervised) return end;
   return "lost its supervisor to a kill or a reboot";
 }

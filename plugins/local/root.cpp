@@ -60,7 +60,7 @@ PartKey PartKey::parse(std::string_view text) {
 std::string PartKey::text() const { return subject.empty() ? kind : kind + '/' + subject; }
 
 std::string stemOf(const std::string& uid, const PartKey& key) {
-  const auto owner = nameFor(shortUid(uid));
+  auto owner = nameFor(shortUid(uid));
   if (key.subject.empty()) return owner;
   return fmt::format("{}.{}-{}", owner, nameFor(key.kind), nameFor(key.subject));
 }

@@ -140,13 +140,13 @@ TEST_F(Processes, ReadyTextIsFoundWhereverItFalls) {
 }
 
 TEST_F(Processes, ResourcesCreatedAtOnceGetDifferentPortsWhichStayReserved) {
-  std::vector<std::future<Observation>> creations;
-  for (int i = 0; i < 16; ++i) {
-    creations.push_back(std::async(std::launch::async, [this, i] {
+  std::vector<std::future<Observation>> creations(16);
+  for (std::size_t i = 0; i < creations.size(); ++i) {
+    creations[i] = std::async(std::launch::async, [this, i] {
       const auto own = partsOf(running("exec sleep 60", {{"listen", true}}), fmt::format("u{}", i));
       must(create(own.front()));
       return must(create(own.back()));
-    }));
+    });
   }
   std::set<std::int64_t> ports;
   for (auto& creation : creations) ports.insert(creation.get().outputs.at("port").as_int64());
