@@ -80,7 +80,7 @@ std::string withoutComment(std::string line) {
 
 /// `[ profile  "a b" ]` is `profile a b`.
 std::string sectionName(std::string_view header) {
-  const auto name = trim(header, "[] \t");
+  auto name = trim(header, "[] \t");
   const auto gap = name.find_first_of(kBlanks);
   if (gap == std::string::npos) return name;
   return name.substr(0, gap) + ' ' + trim(name.substr(gap), " \t\"'");
