@@ -1,0 +1,52 @@
+"""What every Python suite shares. The suites that need the AWS lab are left out without it."""
+
+import os
+from importlib.util import find_spec
+
+import pytest
+
+from harness import Bivy
+
+IN_CI = bool(os.environ.get("CI"))
+HAS_LAB = all(find_spec(module) for module in ("boto3", "moto"))
+NO_LAB = "tests/lab and tests/e2e/aws need the AWS lab: run ./dev labs"
+
+collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="try every crash point, not a sample")
+
+
+def pytest_configure(config):
+    if HAS_LAB:
+        config.pluginmanager.import_plugin("awslab.fixtures")
+    elif IN_CI:
+        raise pytest.UsageError(NO_LAB)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not HAS_LAB:
+        terminalreporter.write_line(f"SKIPPED {NO_LAB}", yellow=True)
+
+
+def _forbid_skip(report):
+    if IN_CI and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI may skip nothing. {report.longrepr[-1]}"
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    _forbid_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    _forbid_skip((yield).get_result())
+
+
+@pytest.fixture
+def bivy(tmp_path):
+    with Bivy(tmp_path) as program:
+        yield program

@@ -1,0 +1,159 @@
+"""Runs the real bivy in a sandbox. BIVY_TEST_BUILD names another build folder."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import subprocess
+import textwrap
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+EXAMPLES = REPOSITORY / "examples"
+BUILD = Path(os.environ.get("BIVY_TEST_BUILD") or REPOSITORY / "build").resolve()
+PROGRAM = BUILD / "bin" / "bivy"
+
+PATIENCE = 120.0
+"""Seconds after which something counts as hung. Generous, since the machine may be loaded."""
+
+Argument = str | Path
+Overrides = Mapping[str, str | None]
+"""Changes to the environment; None unsets a variable."""
+
+_INHERITED = ("PATH", "TMPDIR", "ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS")
+_T = TypeVar("_T")
+
+
+def wait_until(predicate: Callable[[], _T | None], timeout: float = PATIENCE) -> _T:
+    """Returns the first true value of `predicate`."""
+    deadline = time.monotonic() + timeout
+    while not (value := predicate()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s: {predicate}"
+        time.sleep(0.02)
+    return value
+
+
+class Process(subprocess.Popen[bytes]):
+    """Writes to files, so it never blocks on a reader. Its input stays open until `finish`."""
+
+    def __init__(self, argv: list[str], folder: Path, **options: Any) -> None:
+        self.argv = argv
+        self.stdout_path, self.stderr_path = folder / "stdout", folder / "stderr"
+        folder.mkdir(parents=True)
+        with self.stdout_path.open("wb") as out, self.stderr_path.open("wb") as err:
+            super().__init__(argv, stdin=subprocess.PIPE, stdout=out, stderr=err, **options)
+
+    @property
+    def output(self) -> str:
+        """Its standard output so far."""
+        return self.stdout_path.read_text(errors="replace")
+
+    @property
+    def errors(self) -> str:
+        """Its standard error so far."""
+        return self.stderr_path.read_text(errors="replace")
+
+    def finish(
+        self, expect: int | None = 0, input: str | None = None, timeout: float = PATIENCE
+    ) -> subprocess.CompletedProcess[str]:
+        """Closes its input and waits. With `expect=None` any status will do."""
+        __tracebackhide__ = True
+        try:
+            if self.stdin and not self.stdin.closed:
+                self.communicate(input.encode() if input else None, timeout)
+        except subprocess.TimeoutExpired:
+            raise self._failure(f"still runs after {timeout} s") from None
+        if expect not in (None, self.returncode):
+            raise self._failure(f"exited {self.returncode}, not {expect}")
+        return subprocess.CompletedProcess(self.argv, self.returncode, self.output, self.errors)
+
+    def _failure(self, what: str) -> AssertionError:
+        command = shlex.join(self.argv)
+        return AssertionError(f"{command} {what}\nstdout:\n{self.output}\nstderr:\n{self.errors}")
+
+
+class Bivy:
+    """One user's bivy, confined to `folder`. Leaving the context kills what it started."""
+
+    def __init__(self, folder: Path) -> None:
+        assert PROGRAM.exists(), f"{PROGRAM} is missing: run ./dev build"
+        self.folder = folder.resolve()
+        self.state = self.folder / "state"
+        self.root = self.folder / "root"
+        self.home = self.folder / "home"
+        self.home.mkdir(parents=True)
+        self.env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+            "PATH": f"{PROGRAM.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            "HOME": str(self.home),
+            "BIVY_STATE": str(self.state),
+            "BIVY_LOCAL_ROOT": str(self.root),
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        self._processes: list[Process] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self._processes:
+            with process:
+                process.kill()
+        self.kill_guardians()
+
+    def argv(self, *args: Argument) -> list[str]:
+        return [str(PROGRAM), *map(str, args)]
+
+    def spawn(self, *args: Argument, env: Overrides | None = None, **options: Any) -> Process:
+        """Starts bivy in `folder`. `options` go to Popen."""
+        merged = {**self.env, **(env or {})}
+        process = Process(
+            self.argv(*args),
+            self.folder / "output" / str(len(self._processes)),
+            env={name: value for name, value in merged.items() if value is not None},
+            **{"cwd": self.folder, **options},
+        )
+        self._processes.append(process)
+        return process
+
+    def run(
+        self,
+        *args: Argument,
+        expect: int | None = 0,
+        input: str | None = None,
+        env: Overrides | None = None,
+        **options: Any,
+    ) -> subprocess.CompletedProcess[str]:
+        __tracebackhide__ = True
+        return self.spawn(*args, env=env, **options).finish(expect, input)
+
+    def json(self, *args: Argument, **options: Any) -> Any:
+        """Runs with `-o json`, and parses the result."""
+        __tracebackhide__ = True
+        return json.loads(self.run(*args, "-o", "json", **options).stdout)
+
+    def write(self, text: str, name: str = "manifest.yaml") -> Path:
+        """Writes `text`, less its common indent, to a file in `folder`."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def guardian_pids(self) -> list[int]:
+        """The living guardians of this state directory. They are detached, so no child of ours."""
+        pids = []
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with contextlib.suppress(OSError):  # it has just ended
+                words = os.fsdecode(Path("/proc", pid, "cmdline").read_bytes()).split("\0")
+                if words[1:2] == ["guard"] and str(self.state) in words:
+                    pids.append(int(pid))
+        return pids
+
+    def kill_guardians(self) -> None:
+        for pid in self.guardian_pids():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not self.guardian_pids())
