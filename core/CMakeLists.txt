@@ -1,0 +1,45 @@
+bivy_add_library(core
+  engine/admission.cpp
+  engine/amendments.cpp
+  engine/config.cpp
+  engine/deletion.cpp
+  engine/dispatcher.cpp
+  engine/drift.cpp
+  engine/engine.cpp
+  engine/environment.cpp
+  engine/job.cpp
+  engine/preview.cpp
+  engine/relations.cpp
+  engine/sweep.cpp
+  host/catalog.cpp
+  host/http.cpp
+  host/log.cpp
+  host/plugin.cpp
+  host/process.cpp
+  host/runtime.cpp
+  lifecycle/build.cpp
+  lifecycle/creation.cpp
+  lifecycle/doubt.cpp
+  lifecycle/garbage.cpp
+  lifecycle/lifecycle.cpp
+  lifecycle/marks.cpp
+  lifecycle/revision.cpp
+  lifecycle/scope_check.cpp
+  lifecycle/site.cpp
+  lifecycle/teardown.cpp
+  manifest/manifest.cpp
+  manifest/names.cpp
+  manifest/references.cpp
+  manifest/schema.cpp
+  manifest/yaml.cpp
+  model/graph.cpp
+  model/text.cpp
+  store/database.cpp
+  store/sqlite_store.cpp
+  store/worker_lock.cpp
+)
+target_link_libraries(bivy_core
+  PUBLIC bivy::protocol
+  PRIVATE CURL::libcurl PkgConfig::yaml spdlog::spdlog SQLite::SQLite3 Threads::Threads
+          ${CMAKE_DL_LIBS})
+bivy_embed(../schemas/resource.schema.json)

@@ -1,0 +1,19 @@
+add_executable(bivy
+  app.cpp
+  arguments.cpp
+  commands/amend.cpp
+  commands/create.cpp
+  commands/destroy.cpp
+  commands/plan.cpp
+  commands/plugins.cpp
+  commands/run.cpp
+  commands/status.cpp
+  commands/sweep.cpp
+  commands/token.cpp
+  console.cpp
+  guardian.cpp
+  main.cpp
+  report.cpp
+  signals.cpp)
+bivy_share_pch(bivy)
+target_link_libraries(bivy PRIVATE bivy::core bivy::aws CLI11::CLI11)

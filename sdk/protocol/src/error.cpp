@@ -7,15 +7,18 @@ bool Error::retryable() const {
          class_ == ErrorClass::InUse;
 }
 
-std::string Error::text() const {
+std::string Error::summary() const {
   std::string line = field.empty() ? message : fmt::format("{}: {}", field, message);
   if (!code.empty() && line.find(code) == std::string::npos) line += fmt::format(" ({})", code);
   const char* separator = "; held by ";
   for (const auto& holder : holders) {
     line += fmt::format("{}{} {}", std::exchange(separator, ", "), holder.kind, holder.id);
   }
-  if (!requestId.empty()) line += fmt::format(" [request {}]", requestId);
   return line;
+}
+
+std::string Error::text() const {
+  return requestId.empty() ? summary() : fmt::format("{} [request {}]", summary(), requestId);
 }
 
 Failure invalidField(std::string field, std::string message) {

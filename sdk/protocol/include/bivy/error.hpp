@@ -57,7 +57,9 @@ struct Error {
   bool operator==(const Error&) const = default;
 
   bool retryable() const;
-  /// One line for a person: message, code, holders and request id.
+  /// One line for a person: field, message, code and holders. The same each time it recurs.
+  std::string summary() const;
+  /// The summary and the request id.
   std::string text() const;
 };
 BOOST_DESCRIBE_STRUCT(Error, (),

@@ -1,0 +1,209 @@
+#include "agents/cli/app.hpp"
+
+#include "agents/cli/signals.hpp"
+
+#include <cstdio>
+#include <cstring>
+#include <ranges>
+
+namespace bivy::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMostProblemsShown = 50;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+LogSettings logSettings(const Arguments& args) {
+  const auto usual = args.logFormat == LogFormat::JsonLines ? LogLevel::Info : LogLevel::Warning;
+  return {args.logFormat, args.verbose ? LogLevel::Debug : usual};
+}
+
+std::vector<fs::path> pluginPath(const Arguments& args) {
+  std::vector<fs::path> directories(args.pluginDirectories.begin(), args.pluginDirectories.end());
+  const auto path = variable("BIVY_PLUGIN_PATH");
+  for (const auto entry : std::views::split(path, ':')) {
+    if (!entry.empty()) directories.emplace_back(entry.begin(), entry.end());
+  }
+  directories.push_back(ownExecutable().parent_path().parent_path() / "lib/bivy/plugins");
+  return directories;
+}
+
+SourceFile readFile(const std::string& path) {
+  const bool isInput = path == "-";
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(
+      isInput ? nullptr : std::fopen(path.c_str(), "rbe"), std::fclose);
+  auto* stream = isInput ? stdin : opened.get();
+  SourceFile file{isInput ? "<stdin>" : path};
+  std::array<char, 65536> block{};
+  while (stream != nullptr && std::feof(stream) == 0 && std::ferror(stream) == 0 &&
+         file.bytes.size() <= kMaxFileBytes) {
+    file.bytes.append(block.data(), std::fread(block.data(), 1, block.size(), stream));
+  }
+  if (stream == nullptr || std::ferror(stream) != 0) {
+    throw Refusal{{fmt::format("cannot read {}: {}", file.name, std::strerror(errno))}};
+  }
+  return file;
+}
+
+}  // namespace
+
+fs::path ownExecutable() { return fs::read_symlink("/proc/self/exe"); }
+
+void refuseOn(Problems problems) {
+  if (problems.empty()) return;
+  std::ranges::sort(problems);
+  problems.erase(std::unique(problems.begin(), problems.end()), problems.end());
+  Refusal refusal;
+  for (const auto& problem : std::views::take(problems, kMostProblemsShown)) {
+    refusal.messages.push_back(problem.text());
+  }
+  if (problems.size() > kMostProblemsShown) {
+    refusal.messages.push_back(fmt::format("and {} more", problems.size() - kMostProblemsShown));
+  }
+  throw std::move(refusal);
+}
+
+App::App(Arguments arguments)
+    : args(std::move(arguments)),
+      runtime(makeSystemRuntime()),
+      console(*runtime, logSettings(args)),
+      http(*runtime, {.caFile = variable("SSL_CERT_FILE")}),
+      catalog(pluginPath(args), http, *runtime) {
+  configureLog(logSettings(args));
+}
+
+fs::path App::stateDirectory() const {
+  if (!args.state.empty()) return fs::absolute(args.state);
+  if (const fs::path home = variable("XDG_STATE_HOME"); home.is_absolute()) return home / "bivy";
+  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".local/state/bivy";
+  throw Refusal{{"neither XDG_STATE_HOME nor HOME is set; pass --state DIR"}};
+}
+
+Services& App::open(StoreAccess access) {
+  auto& services = use(openStore(stateDirectory(), access));
+  services.scratch = stateDirectory();
+  // A kubeconfig calls `bivy token`, which must work even if bivy was started by its path.
+  const auto path = variable("PATH");
+  services.environment = {{"BIVY_STATE", stateDirectory()},
+                          {"PATH", (path.empty() ? "/usr/bin:/bin" : path) + ':' +
+                                       ownExecutable().parent_path().string()}};
+  return services;
+}
+
+Services& App::use(std::unique_ptr<Store> store) {
+  engine_.reset();
+  store_ = std::move(store);
+  services_.emplace(Services{.store = *store_,
+                             .providers = catalog,
+                             .runtime = *runtime,
+                             .onEvent = [this](const Event& event) { console.event(event); },
+                             .settle = args.settle,
+                             .limits = {.timeout = args.timeout}});
+  engine_.emplace(*services_);
+  return *services_;
+}
+
+std::optional<std::string> App::namespaceFilter() const {
+  return args.allNamespaces ? std::nullopt : std::optional(namespaceName());
+}
+
+std::vector<SourceFile> App::readFiles() const {
+  std::vector<SourceFile> files;
+  std::ranges::transform(args.files, std::back_inserter(files), readFile);
+  return files;
+}
+
+Overrides App::overrides() const {
+  return {.namespaceName = args.namespaceName,
+          .vars = args.vars,
+          .labels = args.labels,
+          .ttl = args.ttl};
+}
+
+std::optional<Record> App::lookUp(const std::string& name) {
+  if (!args.allNamespaces) return store().latest(namespaceName(), name);
+  auto records = store().listLive(std::nullopt);
+  std::erase_if(records, [&](const Record& record) { return record.name() != name; });
+  if (records.size() > 1) {
+    throw Refusal{
+        {fmt::format("\"{}\" is in {} namespaces; choose one with -n", name, records.size())}};
+  }
+  return records.empty() ? std::nullopt : std::optional(records.front());
+}
+
+Record App::require(const std::string& name) {
+  if (auto record = lookUp(name)) return std::move(*record);
+  std::vector<std::string> names;
+  for (const auto& record : store().listLive(namespaceFilter())) names.push_back(record.name());
+  throw Refusal{
+      {fmt::format("no resource \"{}\" in {}{}", name,
+                   args.allNamespaces ? "any namespace" : "the namespace " + namespaceName(),
+                   didYouMean(name, names))}};
+}
+
+Record App::requireLive(const std::string& name) {
+  auto record = require(name);
+  if (record.status.live()) return record;
+  throw Refusal{{fmt::format("\"{}\" is {}", name, enumName(record.phase()))}};
+}
+
+std::string App::commandLine(const std::vector<std::string>& words) const {
+  std::string line = "bivy";
+  for (const auto& word : words) line += ' ' + shellQuote(word);
+  if (!args.state.empty()) line += " --state " + shellQuote(stateDirectory().string());
+  for (const auto& directory : args.pluginDirectories) {
+    line += " --plugin-dir " + shellQuote(fs::absolute(directory).string());
+  }
+  return line;
+}
+
+std::string App::destroyCommandFor(const Uids& uids) {
+  std::map<std::string, std::vector<std::string>> byNamespace;
+  for (const auto& uid : uids) {
+    const auto record = store().get(uid).value();
+    byNamespace[record.namespaceName()].push_back(record.name());
+  }
+  std::vector<std::string> lines;
+  for (auto& [space, words] : byNamespace) {
+    words.insert(words.begin(), "destroy");
+    if (space != "default") words.insert(words.end(), {"-n", space});
+    lines.push_back(commandLine(words));
+  }
+  return join(lines, " && ");
+}
+
+void App::beginWork(const std::string& finishingCommand) {
+  workBegun_ = true;
+  const auto message =
+      "stopped, and something may still exist. To finish, run: " + finishingCommand;
+  signals::catchInterrupts(args.logFormat == LogFormat::JsonLines
+                               ? serialize({{"level", "error"}, {"message", message}}) + '\n'
+                               : fmt::format("\nerror: {}\n", printable(message)),
+                           args.mayRemainStatus);
+}
+
+void App::drive(OnInterrupt onInterrupt, const std::function<bool()>& alsoStep) {
+  bool acted = false;
+  while ((alsoStep && alsoStep()) || !engine().idle()) {
+    if (signals::interrupted() && !std::exchange(acted, true)) {
+      if (!std::exchange(interruptNoted_, true)) {
+        console.notice(onInterrupt == OnInterrupt::Halt
+                           ? "interrupted: waiting for the calls that are out"
+                           : "interrupted: cleaning up; interrupt again to leave at once");
+      }
+      const Error interrupted{ErrorClass::Fatal, "interrupted"};
+      onInterrupt == OnInterrupt::Halt ? engine().halt(interrupted)
+                                       : engine().failCreates(interrupted);
+    }
+    engine().step();
+    console.tick();
+  }
+  console.finish();
+}
+
+}  // namespace bivy::cli

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "agents/cli/arguments.hpp"
+#include "agents/cli/console.hpp"
+#include "core/engine/engine.hpp"
+#include "core/host/catalog.hpp"
+#include "core/host/http.hpp"
+#include "core/manifest/manifest.hpp"
+#include "core/store/sqlite_store.hpp"
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+
+namespace bivy::cli {
+
+/// Ends a command with these errors, before it has touched anything.
+struct Refusal {
+  std::vector<std::string> messages;
+};
+
+/// Throws a Refusal if there are any.
+void refuseOn(Problems problems);
+
+template <class T>
+T orRefuse(Result<T> result) {
+  if (!result) throw Refusal{{result.error().text()}};
+  return detail::unwrap(std::move(result));
+}
+
+/// What every command works with.
+class App {
+ public:
+  explicit App(Arguments arguments);
+
+  const Arguments args;
+  const std::unique_ptr<Runtime> runtime;
+  Console console;
+  Http http;
+  Catalog catalog;
+
+  /// Opens the store, in place of any that was open. Throws StoreError.
+  Services& open(StoreAccess access);
+  Services& use(std::unique_ptr<Store> store);
+  Store& store() { return *store_; }
+  Services& services() { return *services_; }
+  Engine& engine() { return *engine_; }
+  Time now() const { return runtime->now().wall; }
+
+  std::filesystem::path stateDirectory() const;
+  std::string namespaceName() const { return args.namespaceName.value_or("default"); }
+  /// The namespace, or with -A all of them.
+  std::optional<std::string> namespaceFilter() const;
+
+  /// The files of -f, and what the other flags add to them.
+  std::vector<SourceFile> readFiles() const;
+  Overrides overrides() const;
+
+  /// The live resource of that name, or else its latest tombstone.
+  std::optional<Record> lookUp(const std::string& name);
+  Record require(const std::string& name);
+  Record requireLive(const std::string& name);
+
+  /// A command line that finds this store and these plugins again.
+  std::string commandLine(const std::vector<std::string>& words) const;
+  /// One that destroys these resources.
+  std::string destroyCommandFor(const Uids& uids);
+
+  /// Catches signals from now on. A second one names `finishingCommand`, and exits.
+  void beginWork(const std::string& finishingCommand);
+  bool workBegun() const { return workBegun_; }
+
+  enum class OnInterrupt { Halt, FailCreates };
+  /// Steps the engine until it is idle and `alsoStep`, if given, returns false.
+  void drive(OnInterrupt onInterrupt, const std::function<bool()>& alsoStep = {});
+
+ private:
+  std::unique_ptr<Store> store_;
+  std::optional<Services> services_;
+  std::optional<Engine> engine_;
+  bool workBegun_ = false;
+  bool interruptNoted_ = false;
+};
+
+std::filesystem::path ownExecutable();
+
+}  // namespace bivy::cli

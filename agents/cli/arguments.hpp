@@ -1,0 +1,75 @@
+#pragma once
+
+#include "core/host/log.hpp"
+
+#include <bivy/json.hpp>
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace bivy::cli {
+
+class App;
+
+/// Exit statuses.
+inline constexpr int kDone = 0;
+inline constexpr int kFailedClean = 1;
+inline constexpr int kRefused = 2;
+inline constexpr int kMayRemain = 3;
+/// Those of `run`, out of the way of its command's.
+inline constexpr int kRunMayRemain = 123;
+inline constexpr int kRunFailed = 125;
+
+enum class Format { Text, JsonText, Env };
+
+/// A parsed command line. Each command reads the members that it has flags for.
+struct Arguments {
+  int (*command)(App&) = nullptr;
+  /// What `main` returns when the command throws, before and after it has changed anything.
+  int refusedStatus = kRefused;
+  int mayRemainStatus = kMayRemain;
+
+  std::string state;
+  std::optional<std::string> namespaceName;
+  bool allNamespaces = false;
+  std::vector<std::string> pluginDirectories;
+  std::optional<Duration> settle;
+  std::optional<Duration> timeout;
+  Format format = Format::Text;
+  bool verbose = false;
+  LogFormat logFormat = LogFormat::Text;
+
+  std::vector<std::string> files;
+  StringMap vars;
+  StringMap labels;
+  std::optional<Duration> ttl;
+  std::optional<Duration> heartbeat;
+  bool keepOnFailure = false;
+  bool replace = false;
+
+  std::string name;
+  std::vector<std::string> names;
+  /// An output, or a finalizer.
+  std::string key;
+  std::vector<std::string> commandLine;
+  bool all = false;
+  bool cascade = false;
+  bool refresh = false;
+  bool showSecrets = false;
+  bool force = false;
+
+  std::vector<std::string> providers;
+  StringMap scope;
+  std::optional<std::string> uid;
+  bool remove = false;
+
+  std::string cluster;
+  std::string region;
+};
+
+/// The arguments; or, once help or a usage error has been printed, the exit status.
+std::variant<Arguments, int> parseArguments(int argc, char** argv);
+
+}  // namespace bivy::cli

@@ -1,0 +1,29 @@
+#pragma once
+
+// Each command returns its exit status.
+
+namespace bivy::cli {
+
+class App;
+
+int validateCommand(App& app);
+int planCommand(App& app);
+int createCommand(App& app);
+int statusCommand(App& app);
+int outputsCommand(App& app);
+int eventsCommand(App& app);
+int destroyCommand(App& app);
+int resumeCommand(App& app);
+int runCommand(App& app);
+int guardCommand(App& app);
+int sweepCommand(App& app);
+int extendCommand(App& app);
+int protectCommand(App& app);
+int unprotectCommand(App& app);
+int releaseCommand(App& app);
+int addFinalizerCommand(App& app);
+int removeFinalizerCommand(App& app);
+int tokenCommand(App& app);
+int pluginsCommand(App& app);
+
+}  // namespace bivy::cli

@@ -1,0 +1,156 @@
+#include "agents/cli/commands/commands.hpp"
+#include "agents/cli/report.hpp"
+#include "core/engine/drift.hpp"
+
+namespace bivy::cli {
+namespace {
+
+using Observed = std::map<std::string, Observation>;
+
+/// One resource as the store has it and, after --refresh, as the cloud does.
+struct Sighting {
+  Record record;
+  Journal journal;
+  std::optional<Observed> observed;
+
+  Json document() const { return toDocument(record, journal, observed ? &*observed : nullptr); }
+
+  std::optional<std::string> driftOf(const std::string& key) const {
+    if (!observed || !observed->contains(key)) return std::nullopt;
+    const auto& seen = observed->at(key);
+    if (!journal.at(key).ready() || seen.state == Presence::Ready) return std::nullopt;
+    return enumName(seen.state) + (seen.reason.empty() ? "" : ": " + seen.reason);
+  }
+};
+
+std::string phaseOf(const Record& record) {
+  return enumName(record.phase()) + (record.status.blockers.empty() ? "" : " (Blocked)");
+}
+
+void printDetail(const Sighting& sighting) {
+  const auto& [record, journal, observed] = sighting;
+  const auto& status = record.status;
+  std::vector<Row> facts{{"name", record.qualifiedName()},
+                         {"uid", record.uid},
+                         {"provider", record.spec().provider},
+                         {"phase", phaseOf(record)}};
+  if (status.live() && status.startedAt) facts.push_back({"expires", describeExpiry(status.terms)});
+  for (const auto& [key, value] : status.scope.value_or(Scope{}).identity)
+    facts.push_back({key, value});
+  for (const auto& name : record.requests.finalizers) facts.push_back({"finalizer", name});
+  if (status.failure) facts.push_back({"failure", status.failure->text()});
+  for (const auto& blocker : status.blockers) facts.push_back({"blocked", describe(blocker)});
+  printTable(facts);
+  if (journal.parts().empty()) return;
+
+  std::vector<Row> parts{{"PART", "KIND", "STATE", "ID", observed ? "DRIFT" : ""}};
+  for (const auto& [key, part] : journal.parts()) {
+    parts.push_back({key, part.plan.kind, enumName(part.state), part.id,
+                     sighting.driftOf(key).value_or(observed ? "-" : "")});
+  }
+  printLine("");
+  printTable(parts);
+}
+
+void printList(App& app, const std::vector<Sighting>& sightings) {
+  if (sightings.empty()) return app.console.notice("no resources");
+  std::vector<Row> rows{
+      {"NAME", "PROVIDER", "PHASE", "PARTS", "EXPIRES", app.args.refresh ? "DRIFT" : ""}};
+  for (const auto& sighting : sightings) {
+    const auto& [record, journal, observed] = sighting;
+    std::vector<std::string> drifted;
+    int ready = 0;
+    for (const auto& [key, part] : journal.parts()) {
+      ready += part.state == PartState::Ready ? 1 : 0;
+      if (sighting.driftOf(key)) drifted.push_back(key);
+    }
+    rows.push_back({app.args.allNamespaces ? record.qualifiedName() : record.name(),
+                    record.spec().provider, phaseOf(record),
+                    fmt::format("{}/{}", ready, journal.parts().size()),
+                    record.status.startedAt ? describeExpiry(record.status.terms) : "-",
+                    observed && drifted.empty() ? "-" : join(drifted)});
+  }
+  printTable(rows);
+}
+
+}  // namespace
+
+int statusCommand(App& app) {
+  const auto& services = app.open(StoreAccess::Read);
+  const bool one = !app.args.name.empty();
+  int status = kDone;
+  std::vector<Sighting> sightings;
+  for (auto& record : one ? std::vector{app.require(app.args.name)}
+                          : app.store().listLive(app.namespaceFilter())) {
+    auto& sighting = sightings.emplace_back(record, app.store().journal(record.uid));
+    if (!app.args.refresh) continue;
+    if (auto observed = observeParts(services, record)) {
+      sighting.observed = std::move(*observed);
+    } else {
+      app.console.error(
+          fmt::format("cannot refresh {}: {}", record.name(), observed.error().text()));
+      status = kMayRemain;
+    }
+  }
+
+  if (app.args.format == Format::Text) {
+    one ? printDetail(sightings.front()) : printList(app, sightings);
+    return status;
+  }
+  JsonArray documents;
+  for (const auto& sighting : sightings) documents.push_back(sighting.document());
+  printJson(one ? documents.front() : documents);
+  return status;
+}
+
+int outputsCommand(App& app) {
+  app.open(StoreAccess::Read);
+  const auto record = app.requireLive(app.args.name);
+  if (record.phase() != Phase::Ready) {
+    app.console.notice(fmt::format("{} is {}, so outputs may be missing", record.name(),
+                                   enumName(record.phase())));
+  }
+  const auto& wanted = app.args.key;
+  JsonObject outputs;
+  for (const auto& [name, value] : record.status.outputs) {
+    if (!wanted.empty() && name != wanted) continue;
+    if (app.args.showSecrets || !contains(record.status.secretOutputs, name)) {
+      outputs[name] = value;
+      continue;
+    }
+    const auto message = fmt::format("{} is secret; pass --show-secrets", std::string_view(name));
+    if (!wanted.empty()) throw Refusal{{message}};
+    app.console.notice(message);
+  }
+  if (!wanted.empty() && outputs.empty()) {
+    throw Refusal{{fmt::format("\"{}\" has no output \"{}\"{}", record.name(), wanted,
+                               didYouMean(wanted, keysOf(record.status.outputs)))}};
+  }
+
+  std::vector<Row> rows;
+  for (const auto& [name, value] : outputs) {
+    if (app.args.format == Format::Env) {
+      printLine(variableName(record.name(), name) + '=' + shellQuote(plainText(value)));
+    }
+    rows.push_back({name, plainText(value)});
+  }
+  if (app.args.format == Format::JsonText) printJson(wanted.empty() ? outputs : outputs.at(wanted));
+  if (app.args.format == Format::Text) wanted.empty() ? printTable(rows) : printLine(rows[0][1]);
+  return kDone;
+}
+
+int eventsCommand(App& app) {
+  auto& store = app.open(StoreAccess::Read).store;
+  const auto events = store.events(app.require(app.args.name).uid);
+  if (app.args.format == Format::JsonText) {
+    printJson(toJson(events));
+    return kDone;
+  }
+  std::vector<Row> rows;
+  rows.reserve(events.size());
+  for (const auto& event : events) rows.push_back({formatTime(event.time), describe(event)});
+  printTable(rows);
+  return kDone;
+}
+
+}  // namespace bivy::cli

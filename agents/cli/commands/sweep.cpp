@@ -1,0 +1,114 @@
+#include "core/engine/sweep.hpp"
+
+#include "agents/cli/commands/commands.hpp"
+#include "agents/cli/report.hpp"
+#include "agents/cli/signals.hpp"
+
+#include <list>
+
+namespace bivy::cli {
+namespace {
+
+struct GroupView {
+  std::string uid;
+  std::string name;
+  std::string provider;
+  std::string expires;
+  bool hold = false;
+  StringMap labels;
+  bool garbage = false;
+  Verdict verdict{};
+  std::vector<ObjectRef> parts;
+};
+BOOST_DESCRIBE_STRUCT(GroupView, (),
+                      (uid, name, provider, expires, hold, labels, garbage, verdict, parts))
+
+std::vector<Provider*> chooseProviders(App& app) {
+  std::vector<Provider*> providers;
+  std::vector<std::string> scopeKeys;
+  for (const auto& name : std::set(app.args.providers.begin(), app.args.providers.end())) {
+    providers.push_back(orRefuse(app.catalog.find(name)));
+    std::ranges::copy(providers.back()->description().scopeKeys, std::back_inserter(scopeKeys));
+  }
+  for (const auto& [key, value] : app.args.scope) {
+    if (contains(scopeKeys, key)) continue;
+    const auto hint = didYouMean(key, scopeKeys);
+    throw Refusal{{fmt::format("--scope: unknown key \"{}\"{}", key,
+                               hint.empty() ? "; the keys are " + join(scopeKeys) : hint)}};
+  }
+  return providers;
+}
+
+void openStoreIfUsable(App& app) {
+  try {
+    app.open(StoreAccess::Update);
+    std::ignore = app.store().listLive(std::nullopt);
+  } catch (const StoreError&) {
+    app.console.notice("the store cannot be used, so this sweep goes by the marks alone");
+    app.use(openMemoryStore());
+  }
+}
+
+void printGroups(App& app, const std::vector<GroupView>& groups) {
+  if (app.args.format == Format::JsonText) return printJson(toJson(groups));
+  if (groups.empty()) return app.console.notice("nothing found");
+  std::vector<Row> rows{{"UID", "NAME", "PROVIDER", "EXPIRES", "PARTS", "GARBAGE"}};
+  for (const auto& group : groups) {
+    rows.push_back({group.uid, group.name, group.provider, group.expires,
+                    std::to_string(group.parts.size()),
+                    fmt::format("{} ({})", group.garbage ? "yes" : "no", enumName(group.verdict))});
+  }
+  printTable(rows);
+  if (!app.args.remove && std::ranges::any_of(groups, &GroupView::garbage)) {
+    app.console.notice("nothing was removed; pass --delete to remove the garbage");
+  }
+}
+
+}  // namespace
+
+int sweepCommand(App& app) {
+  const auto providers = chooseProviders(app);
+  openStoreIfUsable(app);
+
+  std::list<Sweep> sweeps;
+  for (auto* provider : providers) {
+    auto access = app.args.scope;
+    std::erase_if(access, [&](const auto& entry) {
+      return !contains(provider->description().scopeKeys, entry.first);
+    });
+    sweeps.emplace_back(
+        app.services(), app.engine(), *provider,
+        SweepOptions{access, {app.args.uid, app.args.force, app.args.labels}, app.args.remove});
+  }
+  app.beginWork("the same sweep again");
+  app.drive(App::OnInterrupt::Halt, [&] {
+    for (auto& sweep : sweeps) {
+      if (signals::interrupted()) sweep.halt();
+      sweep.step();
+    }
+    return !std::ranges::all_of(sweeps, &Sweep::finished);
+  });
+
+  std::vector<GroupView> groups;
+  bool remains = false;
+  for (const auto& sweep : sweeps) {
+    for (const auto& [group, verdict] : sweep.groups()) {
+      const auto terms = group.terms.value_or(Terms{});
+      groups.push_back({group.uid, group.name, sweep.providerName(),
+                        terms.expires ? formatTime(*terms.expires) : "never", terms.hold,
+                        terms.labels, isGarbage(verdict), verdict, group.parts});
+    }
+    for (const auto& blocker : sweep.blockers()) {
+      app.console.error(fmt::format("{}: {}", sweep.providerName(), describe(blocker)));
+    }
+    remains |= reportRemains(app, sweep.delegated()) || !sweep.blockers().empty();
+  }
+  printGroups(app, groups);
+  if (remains) return kMayRemain;
+  if (app.args.remove && app.args.uid && !groups.empty() && !groups.front().garbage) {
+    throw Refusal{{"it is protected or released; pass --force to remove it all the same"}};
+  }
+  return kDone;
+}
+
+}  // namespace bivy::cli

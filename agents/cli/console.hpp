@@ -1,0 +1,57 @@
+#pragma once
+
+#include "core/host/log.hpp"
+#include "core/model/clock.hpp"
+#include "core/model/event.hpp"
+
+#include <string>
+#include <vector>
+
+namespace bivy::cli {
+
+/// Progress and errors, on stderr. On a terminal the parts under way stay below the finished lines.
+class Console {
+ public:
+  Console(const Clock& clock, LogSettings settings);
+
+  void event(const Event& event);
+  void notice(std::string_view message);
+  void error(std::string_view message);
+
+  /// Redraws the parts under way, if it is time to.
+  void tick();
+  /// Takes them off the screen for good.
+  void finish();
+
+ private:
+  struct Activity {
+    std::string subject;
+    std::string verb;
+    std::string detail;
+    Instant since;
+  };
+
+  void print(const std::string& line);
+  void draw();
+  std::string paint(std::string_view text, int colour) const;
+
+  const Clock& clock_;
+  bool json_;
+  bool live_;
+  bool colour_;
+  std::vector<Activity> activities_;
+  std::size_t drawnLines_ = 0;
+  Instant drawnAt_;
+};
+
+/// An event as one line of plain text.
+std::string describe(const Event& event);
+
+// Results, on stdout.
+
+using Row = std::vector<std::string>;
+void printTable(const std::vector<Row>& rows, std::string_view indent = "");
+void printLine(std::string_view line);
+void printJson(const Json& value);
+
+}  // namespace bivy::cli

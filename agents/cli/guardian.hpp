@@ -1,0 +1,25 @@
+#pragma once
+
+#include "agents/cli/app.hpp"
+
+#include <string>
+
+namespace bivy::cli {
+
+/// A detached `bivy guard`, which destroys a run's namespace if this process ends without having
+/// dismissed it. It learns of that end by a pipe closing, so SIGKILL cannot hide it.
+class Guardian {
+ public:
+  /// Throws a Refusal if it cannot be started.
+  Guardian(const App& app, const std::string& namespaceName);
+  Guardian(const Guardian&) = delete;
+  Guardian& operator=(const Guardian&) = delete;
+  ~Guardian();
+
+  void dismiss() const;
+
+ private:
+  int lifeline_ = -1;
+};
+
+}  // namespace bivy::cli

@@ -1,0 +1,139 @@
+#include "agents/cli/report.hpp"
+
+namespace bivy::cli {
+namespace {
+
+struct PartView {
+  std::string key;
+  std::string kind;
+  std::string id;
+  PartState state{};
+  std::optional<Presence> observed;
+  std::optional<std::string> reason;
+};
+BOOST_DESCRIBE_STRUCT(PartView, (), (key, kind, id, state, observed, reason))
+
+struct Condition {
+  std::string type;
+  std::string status;
+  std::string message;
+};
+BOOST_DESCRIBE_STRUCT(Condition, (), (type, status, message))
+
+struct StatusView {
+  Phase phase{};
+  std::optional<Time> startedAt;
+  std::optional<Time> endedAt;
+  std::optional<Time> expires;
+  bool held = false;
+  std::optional<StringMap> scope;
+  std::optional<Error> failure;
+  std::vector<Condition> conditions;
+  std::vector<Blocker> blockers;
+  std::vector<PartView> parts;
+  /// Keys of ready parts that the cloud shows otherwise.
+  std::optional<std::vector<std::string>> drift;
+};
+BOOST_DESCRIBE_STRUCT(StatusView, (),
+                      (phase, startedAt, endedAt, expires, held, scope, failure, conditions,
+                       blockers, parts, drift))
+
+std::string whyItRemains(App& app, const Record& record) {
+  const auto outcome = app.engine().outcomes().find(record.uid);
+  if (outcome != app.engine().outcomes().end() && outcome->second.error) {
+    return outcome->second.error->text();
+  }
+  if (record.requests.protect) return "it is protected";
+  return record.status.failure ? record.status.failure->text() : "it was kept";
+}
+
+}  // namespace
+
+std::string describe(const Blocker& blocker) {
+  return fmt::format("{}{}{}: {}{}{}", blocker.kind, blocker.id.empty() ? "" : " ", blocker.id,
+                     blocker.reason, blocker.advice.empty() ? "" : " -> ", blocker.advice);
+}
+
+std::string describeExpiry(const Terms& terms) {
+  return (terms.expires ? formatTime(*terms.expires) : "never") + (terms.hold ? " (held)" : "");
+}
+
+std::vector<std::string> partsLeft(const Journal& journal) {
+  std::vector<std::string> parts;
+  for (const auto& [key, part] : journal.parts()) {
+    if (!part.mayExist()) continue;
+    parts.push_back(fmt::format("{} {}", part.plan.kind,
+                                part.id.empty() ? fmt::format("({}, no id yet)", key) : part.id));
+  }
+  return parts;
+}
+
+Json toDocument(const Record& record, const Journal& journal,
+                const std::map<std::string, Observation>* observed) {
+  const auto& status = record.status;
+  StatusView view{record.phase(), status.startedAt, status.endedAt, status.terms.expires,
+                  status.terms.hold};
+  if (status.scope) view.scope = status.scope->identity;
+  view.failure = status.failure;
+  view.blockers = status.blockers;
+  view.conditions.push_back({"Ready", view.phase == Phase::Ready ? "True" : "False",
+                             status.failure ? status.failure->text() : ""});
+  if (!status.blockers.empty()) {
+    view.conditions.push_back({"Blocked", "True", describe(status.blockers.front())});
+  }
+
+  if (observed != nullptr) view.drift.emplace();
+  for (const auto& [key, part] : journal.parts()) {
+    auto& shown = view.parts.emplace_back(key, part.plan.kind, part.id, part.state);
+    if (observed == nullptr || !observed->contains(key)) continue;
+    const auto& seen = observed->at(key);
+    shown.observed = seen.state;
+    if (!seen.reason.empty()) shown.reason = seen.reason;
+    if (part.ready() && seen.state != Presence::Ready) view.drift->push_back(key);
+  }
+
+  auto resource = record.requests.document;
+  resource.metadata.finalizers = record.requests.finalizers;
+  resource.spec.protected_ = record.requests.protect;
+  auto document = toJson(resource);
+  document.at("metadata").as_object()["uid"] = record.uid;
+  document.as_object()["status"] = toJson(view);
+  return document;
+}
+
+void printDocuments(App& app, const Uids& uids) {
+  if (app.args.format != Format::JsonText) return;
+  JsonArray documents;
+  for (const auto& uid : uids) {
+    documents.push_back(toDocument(app.store().get(uid).value(), app.store().journal(uid)));
+  }
+  printJson(documents);
+}
+
+bool reportRemains(App& app, const Uids& uids) {
+  Uids remaining;
+  for (const auto& uid : std::set(uids.begin(), uids.end())) {
+    const auto record = app.store().get(uid).value();
+    if (!record.status.live()) continue;
+    if (!record.status.startedAt) {
+      app.console.notice(
+          fmt::format("{} was not started: {}", record.name(), whyItRemains(app, record)));
+      continue;
+    }
+    remaining.push_back(uid);
+    app.console.error(fmt::format("{} ({}, uid {}) may still exist: {}", record.name(),
+                                  enumName(record.phase()), uid, whyItRemains(app, record)));
+    const auto& blockers = record.status.blockers;
+    for (const auto& blocker : blockers) app.console.notice("  " + describe(blocker));
+    const auto journal = app.store().journal(uid);
+    for (const auto& part : partsLeft(journal)) {
+      const auto isIt = [&](const Blocker& each) { return part == each.kind + ' ' + each.id; };
+      if (std::ranges::none_of(blockers, isIt)) app.console.notice("  " + part);
+    }
+  }
+  if (remaining.empty()) return false;
+  app.console.notice("To remove what is left, run: " + app.destroyCommandFor(remaining));
+  return true;
+}
+
+}  // namespace bivy::cli

@@ -1,0 +1,30 @@
+#pragma once
+
+// What commands say about resources.
+
+#include "agents/cli/app.hpp"
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace bivy::cli {
+
+std::string describe(const Blocker& blocker);
+
+std::string describeExpiry(const Terms& terms);
+
+/// The parts that may exist, as `kind id`.
+std::vector<std::string> partsLeft(const Journal& journal);
+
+/// The document with `metadata.uid` and `status`. `observed` is what a refresh saw.
+Json toDocument(const Record& record, const Journal& journal,
+                const std::map<std::string, Observation>* observed = nullptr);
+
+/// With -o json, prints the resources' documents as an array.
+void printDocuments(App& app, const Uids& uids);
+
+/// Names what remains of these resources, why, and what to do. True if anything does.
+bool reportRemains(App& app, const Uids& uids);
+
+}  // namespace bivy::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+// The first SIGINT, SIGTERM or SIGHUP asks a command to stop; the second ends the process.
+
+#include <sys/types.h>
+
+#include <string>
+
+namespace bivy::cli::signals {
+
+/// From now on they are caught. The second one prints `farewell` and exits with `status`.
+void catchInterrupts(std::string farewell, int status);
+
+bool interrupted();
+
+/// While `pid` is not 0 they are passed on to it instead, however many come.
+void forwardTo(pid_t pid);
+
+}  // namespace bivy::cli::signals

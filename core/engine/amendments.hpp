@@ -1,0 +1,40 @@
+#pragma once
+
+// Changes to the requests of a live resource. Each is one transaction that is either committed or
+// refused. The engine then has to attend to the resource.
+
+#include "core/engine/deletion.hpp"
+#include "core/store/store.hpp"
+
+#include <string>
+
+namespace bivy {
+
+/// Sets its own expiry to `ttl` from now.
+Result<> extend(Store& store, const std::string& uid, Duration ttl, Time now);
+
+Result<> setProtection(Store& store, const std::string& uid, bool protect, Time now);
+
+/// With `force` it is forgotten in any phase, and with no cloud call.
+Result<> release(Store& store, const std::string& uid, bool force, Time now);
+
+Result<> addFinalizer(Store& store, const std::string& uid, const std::string& finalizer);
+Result<> removeFinalizer(Store& store, const std::string& uid, const std::string& finalizer);
+
+/// Takes back an extend, a protection or a release that the cloud could not be told of.
+void withdraw(Store& store, const Record& before);
+
+/// Rolls the expiry of this process's run `ahead`. Returns the resources that follow it.
+Uids beat(Store& store, const std::string& namespaceName, Duration ahead, Time now);
+
+/// Work that nobody is doing.
+struct Unfinished {
+  Uids creates;
+  Uids others;
+};
+
+/// Requests the deletion of what has expired and of dead runs, and finds what dead processes left.
+Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& namespaceName,
+                            Time now);
+
+}  // namespace bivy

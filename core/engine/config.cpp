@@ -1,0 +1,51 @@
+#include "core/engine/config.hpp"
+
+#include "core/host/log.hpp"
+#include "core/manifest/manifest.hpp"
+#include "core/model/text.hpp"
+
+namespace bivy {
+
+ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Lookup outputs) {
+  ResolvedConfig config{record.spec().config};
+  auto& expansion = config.expansion;
+  expansion.lookup =
+      lookupFor(record.requests.document, record.requests.vars, record.uid, std::move(outputs));
+  expansion.expand(config.value, kConfigPath);
+  expansion.lookup = nullptr;
+
+  SchemaCheck check{expansion.symbolic, expansion.substituted, expansion.findings};
+  check.conform(config.value, provider.configSchema(), kConfigPath);
+  for (auto& secret : check.secrets) keepSecret(std::move(secret));
+  config.findings = std::move(check.findings);
+  return config;
+}
+
+Result<std::optional<Json>> outputOf(const Record& record, const std::string& name) {
+  const auto* value = record.status.outputs.if_contains(name);
+  if (value == nullptr) {
+    return refuse(ErrorClass::Invalid, "\"{}\" has no output \"{}\"{}", record.name(), name,
+                  didYouMean(name, keysOf(record.status.outputs)));
+  }
+  if (contains(record.status.secretOutputs, name)) keepSecret(plainText(*value));
+  return std::optional(*value);
+}
+
+Lookup storedOutputs(Store& store, const Record& record) {
+  return [&](const Reference& reference) -> Result<std::optional<Json>> {
+    if (reference.source == record.name()) return outputOf(record, reference.name);
+    const auto source = store.findLive(record.namespaceName(), reference.source);
+    if (!source) return refuse(ErrorClass::Invalid, "\"{}\" is gone", reference.source);
+    return outputOf(*source, reference.name);
+  };
+}
+
+StringMap accessOf(const JsonObject& config, const Description& description) {
+  StringMap access;
+  for (const auto& key : description.scopeKeys) {
+    if (const auto* value = config.if_contains(key)) access[key] = plainText(*value);
+  }
+  return access;
+}
+
+}  // namespace bivy

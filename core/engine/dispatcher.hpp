@@ -1,0 +1,59 @@
+#pragma once
+
+#include "core/host/provider.hpp"
+#include "core/host/runtime.hpp"
+#include "core/lifecycle/agenda.hpp"
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+namespace bivy {
+
+/// Carries out one agenda's actions, and feeds their outcomes back. It must outlive those calls.
+class Dispatcher {
+ public:
+  using HookCommand = std::function<Result<Command>(const Hook&)>;
+
+  Dispatcher(Runtime& runtime, Provider& provider, Agenda& agenda, HookCommand hookCommand = {})
+      : runtime_(runtime),
+        provider_(provider),
+        agenda_(agenda),
+        hookCommand_(std::move(hookCommand)) {}
+
+  /// Starts the agenda's actions. Their intents were committed no earlier than `committed`.
+  void dispatch(Instant committed);
+
+  /// The intents could not be committed: drops the actions, and cancels the calls that are out.
+  void abort();
+
+  /// Whether an outcome has come in since the last call. Looks after a running hook, too.
+  bool takeNews();
+
+  bool hookRunning() const { return hook_.has_value(); }
+
+ private:
+  struct RunningHook {
+    Ask<HookRequest> ask;
+    std::unique_ptr<Process> process;
+    Instant deadline;
+  };
+
+  template <class Request>
+  void start(Ask<Request> ask, Instant committed);
+  void start(Ask<HookRequest> ask, Instant committed);
+  void pollHook();
+
+  template <class Request>
+  void deliver(const Ask<Request>& ask, const Result<typename Request::Reply>& outcome);
+
+  Runtime& runtime_;
+  Provider& provider_;
+  Agenda& agenda_;
+  HookCommand hookCommand_;
+  std::shared_ptr<std::atomic<bool>> cancel_ = std::make_shared<std::atomic<bool>>();
+  std::optional<RunningHook> hook_;
+  bool news_ = false;
+};
+
+}  // namespace bivy

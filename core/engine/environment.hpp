@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/store/store.hpp"
+
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+/// What a hook or a test command is told about resources: a variable for each output, and
+/// `KUBECONFIG` for those named `kubeconfig`.
+///
+/// Each kubeconfig is a file in `directory`, named after the uid so that it can go with its
+/// resource whoever destroys that.
+class CommandEnvironment {
+ public:
+  CommandEnvironment(std::string directory, StringMap base)
+      : directory_(std::move(directory)), variables_(std::move(base)) {}
+
+  Result<> add(const Record& record);
+
+  /// Adds `record` and all that it depends on, directly or not.
+  Result<> addWithDependencies(Store& store, const Record& record);
+
+  const StringMap& variables() const { return variables_; }
+
+  static void removeFiles(const std::string& directory, const std::string& uid);
+
+ private:
+  std::string directory_;
+  StringMap variables_;
+  std::vector<std::string> kubeconfigs_;
+};
+
+}  // namespace bivy

@@ -1,0 +1,255 @@
+#include "core/engine/job.hpp"
+
+#include "core/engine/config.hpp"
+#include "core/engine/environment.hpp"
+#include "core/engine/relations.hpp"
+#include "core/host/log.hpp"
+#include "core/manifest/manifest.hpp"
+
+namespace bivy {
+namespace {
+
+constexpr Duration kHookPoll = 20ms;
+
+}  // namespace
+
+struct Job::Work {
+  Lease lease;
+  Status saved;
+  Site site;
+  /// Absent if the work needs no call.
+  Provider* provider = nullptr;
+  std::optional<Dispatcher> dispatcher;
+  std::optional<Lifecycle> lifecycle;
+};
+
+Job::Job(const Services& services, std::string uid, Goal goal, BeingCreated beingCreated)
+    : services_(services),
+      beingCreated_(std::move(beingCreated)),
+      goal_(goal),
+      since_(services.runtime.now().boot),
+      record_{std::move(uid)} {}
+
+Job::~Job() = default;
+
+bool Job::needsTurn(Instant now) {
+  const bool news = work_ && work_->dispatcher && work_->dispatcher->takeNews();
+  if (aborted_) {
+    if (!work_ || work_->site.agenda.idle()) outcome_ = {Ending::Halted, aborted_};
+    return false;
+  }
+  if (work_) return news || stale_ || work_->site.agenda.wakeAt.value_or(Instant::max()) <= now;
+  // A holder's death changes nothing in the store.
+  return stale_ || !services_.store.heldByOther(record_.uid) ||
+         now >= since_ + services_.limits.timeout.value_or(kDefaultTimeout);
+}
+
+Instant Job::wakeAt(Instant now) const {
+  if (!aborted_ && stale_) return now;
+  if (!work_) return aborted_ ? now : Instant::max();
+  if (work_->dispatcher && work_->dispatcher->hookRunning()) return now + kHookPoll;
+  return aborted_ ? Instant::max() : work_->site.agenda.wakeAt.value_or(Instant::max());
+}
+
+std::vector<Event> Job::advance() {
+  const bool stale = std::exchange(stale_, false) || !work_;
+  if (!work_) {
+    awaitLease();
+  } else if (stale) {
+    record_.requests = services_.store.get(record_.uid).value().requests;
+  }
+  if (work_) {
+    const auto now = services_.runtime.now();
+    auto& lifecycle = *work_->lifecycle;
+    work_->site.agenda.now = now;
+    work_->site.agenda.wakeAt.reset();
+    if (halt_) lifecycle.halt(*std::exchange(halt_, std::nullopt));
+    if (creating() && !createBegun_ && !record_.leaving() && !failure_) beginCreate();
+    if (failure_) lifecycle.failCreate(*std::exchange(failure_, std::nullopt));
+    if (stale) peers_ = peersOf(services_.store, record_, now.wall);
+    // Until its dependencies are ready, only a request or a stop gives the lifecycle work.
+    if (!creating() || createBegun_ || record_.leaving() || lifecycle.stopping()) {
+      lifecycle.advance(peers_);
+    }
+    save();
+  }
+  return std::exchange(events_, {});
+}
+
+void Job::awaitLease() {
+  auto& store = services_.store;
+  record_ = store.get(record_.uid).value();
+  const auto now = services_.runtime.now();
+  const auto wanted = wantedTerms(record_, peersOf(store, record_, now.wall));
+  const bool held = store.heldByOther(record_.uid);
+  const bool served = !record_.leaving() && record_.status.terms == wanted;
+  if (!record_.status.live() || (held && served && goal_ == Goal::Serve)) {
+    outcome_.emplace();
+  } else if (!held) {
+    takeOver(store.acquire(record_.uid).value());
+  } else if (halt_ || failure_) {
+    outcome_ = {Ending::Halted, halt_ ? halt_ : failure_};
+  } else if (now.boot >= since_ + services_.limits.timeout.value_or(kDefaultTimeout)) {
+    outcome_ = {Ending::Halted,
+                Error{ErrorClass::Transient, "timed out: another bivy process is still at work"}};
+  } else if (!std::exchange(waitNoted_, true)) {
+    note(EventType::Waiting, "another bivy process is at work on it");
+  }
+}
+
+void Job::takeOver(const Lease& lease) {
+  work_ = std::make_unique<Work>(lease, record_.status, Site{.agenda = {services_.runtime.now()}});
+  auto& status = record_.status;
+  auto& site = work_->site;
+  if (!record_.requests.abandon && (status.scope || creating())) {
+    if (const auto provider = services_.providers.find(record_.spec().provider)) {
+      work_->provider = *provider;
+      site = services_.siteFor(**provider);
+      work_->dispatcher.emplace(services_.runtime, **provider, site.agenda,
+                                [this](const Hook& hook) { return hookCommand(hook); });
+      // Only to learn its secrets, which a cloud's errors may quote.
+      resolveConfig(record_, **provider, storedOutputs(services_.store, record_));
+    } else {
+      halt_ = provider.error();
+      failure_ = provider.error();
+    }
+  }
+  site.journal = services_.store.journal(record_.uid);
+  const auto bootId = services_.runtime.bootId();
+  inherit(site.journal, {lease.fenced, bootId.empty() || bootId != status.bootId},
+          services_.runtime.now().boot);
+  status.bootId = bootId;
+  work_->lifecycle.emplace(site, record_, services_.limits);
+}
+
+Result<bool> Job::dependenciesReady() {
+  for (const auto& name : record_.spec().dependsOn) {
+    const auto dependency = services_.store.findLive(record_.namespaceName(), name);
+    if (!dependency || dependency->leaving()) {
+      return refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is gone or going", name);
+    }
+    // A job of this process may be about to change even a ready one.
+    const bool here = beingCreated_(dependency->uid);
+    if (dependency->phase() == Phase::Ready && !here) continue;
+    if (!here && !services_.store.heldByOther(dependency->uid)) {
+      return refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is {}", name,
+                    enumName(dependency->phase()));
+    }
+    if (!here && !std::exchange(waitNoted_, true))
+      note(EventType::Waiting, fmt::format("for \"{}\"", name));
+    // The other process may die, which changes nothing in the store.
+    if (!here) work_->site.agenda.reached(work_->site.agenda.now.boot + 1s);
+    return false;
+  }
+  return true;
+}
+
+Result<> Job::setMarker() {
+  for (const auto& other : liveConflicts(services_.store, record_)) {
+    if (!other.status.startedAt) continue;
+    return refuse(ErrorClass::Conflict, "it conflicts with \"{}\", which is alive", other.name());
+  }
+  const auto now = services_.runtime.now().wall;
+  if (const auto& ttl = record_.spec().ttl) record_.requests.expires = expiryAfter(now, *ttl);
+  services_.store.saveRequests(record_);
+  record_.status.startedAt = now;
+  record_.status.terms = wantedTerms(record_, peersOf(services_.store, record_, now));
+  return {};
+}
+
+void Job::beginCreate() {
+  const auto begin = [this]() -> Result<> {
+    if (!BIVY_TRY(dependenciesReady())) return {};
+    const auto& provider = *work_->provider;
+    auto config = resolveConfig(record_, provider, storedOutputs(services_.store, record_));
+    if (!config.findings.empty()) {
+      return invalidField(config.findings.front().field, config.findings.front().message);
+    }
+    if (!record_.status.startedAt) BIVY_TRY(setMarker());
+
+    auto access = accessOf(config.value.get_object(), provider.description());
+    work_->lifecycle->create(std::move(config.value.get_object()), std::move(access));
+    createBegun_ = true;
+    return {};
+  };
+  if (const auto begun = begin(); !begun) failure_ = begun.error();
+}
+
+Result<Command> Job::hookCommand(const Hook& hook) const {
+  auto argv = toJson(hook.command);
+  Expansion expansion{lookupFor(record_.requests.document, record_.requests.vars, record_.uid,
+                                storedOutputs(services_.store, record_))};
+  expansion.expand(argv, "command");
+  if (!expansion.findings.empty()) {
+    return invalidField(expansion.findings.front().field, expansion.findings.front().message);
+  }
+  CommandEnvironment environment(services_.scratch, services_.environment);
+  BIVY_TRY(environment.addWithDependencies(services_.store, record_));
+
+  Command command{{}, environment.variables(), record_.requests.directory, true};
+  std::ranges::transform(argv.get_array(), std::back_inserter(command.argv), plainText);
+  return command;
+}
+
+void Job::save() {
+  auto& [lease, saved, site, provider, dispatcher, lifecycle] = *work_;
+  auto& status = record_.status;
+  if (provider != nullptr && status.outputs != saved.outputs) {
+    const auto& schema = provider->outputsSchema();
+    status.secretOutputs = keysOf(status.outputs);
+    std::erase_if(status.secretOutputs, [&](const std::string& name) {
+      const auto known = schema.properties.find(name);
+      return known != schema.properties.end() ? !known->second.holdsSecret()
+                                              : !schema.elements || !schema.elements->holdsSecret();
+    });
+  }
+  if (status.failure) status.failure->message = redact(status.failure->message);
+
+  if (status != saved || !site.journal.edited().empty()) {
+    if (!services_.store.saveProgress(lease, status, site.journal)) {
+      abort({ErrorClass::Conflict, "another bivy process has taken it over"});
+      return;
+    }
+    termsChanged_ |= saved.startedAt && status.terms != saved.terms;
+    saved = status;
+    site.journal.markSaved();
+  }
+  for (auto& event : std::exchange(site.agenda.events, {})) {
+    event.resource = record_.name();
+    event.message = redact(std::move(event.message));
+    services_.store.append(record_.uid, event);
+    events_.push_back(std::move(event));
+  }
+  outcome_ = lifecycle->outcome();
+  if (!outcome_) return;
+  services_.store.release(lease);
+  if (!status.live()) CommandEnvironment::removeFiles(services_.scratch, record_.uid);
+}
+
+void Job::note(EventType type, std::string message) {
+  events_.push_back({services_.runtime.now().wall, type, record_.name(), "", std::move(message)});
+}
+
+void Job::dispatch(Instant began) {
+  if (!work_ || !work_->dispatcher || aborted_) return;
+  work_->dispatcher->dispatch(began);
+  stale_ |= work_->dispatcher->takeNews();
+}
+
+void Job::abort(const Error& error) {
+  if (work_ && work_->dispatcher) work_->dispatcher->abort();
+  outcome_.reset();
+  if (!aborted_) aborted_ = error;
+}
+
+void Job::failCreate(Error error) {
+  failure_ = std::move(error);
+  wake();
+}
+
+void Job::halt(Error error) {
+  halt_ = std::move(error);
+  wake();
+}
+
+}  // namespace bivy

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "core/engine/dispatcher.hpp"
+#include "core/engine/services.hpp"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+enum class Goal {
+  Create,  ///< Create or resume it, unless its requests say otherwise.
+  Serve,   ///< Only carry out its requests.
+};
+
+/// The work on one resource: it takes the lease, sets the marker, and connects the lifecycle to the
+/// store and the provider.
+class Job {
+ public:
+  /// Whether another job of this process is creating that uid.
+  using BeingCreated = std::function<bool(const std::string&)>;
+
+  Job(const Services& services, std::string uid, Goal goal, BeingCreated beingCreated);
+  ~Job();
+
+  /// Whether `advance` has anything to do.
+  bool needsTurn(Instant now);
+  /// It or a neighbour has changed in the store.
+  void wake() { stale_ = true; }
+  /// When it next needs a turn, if nothing else happens.
+  Instant wakeAt(Instant now) const;
+
+  /// Takes a turn inside the caller's transaction, and returns the events that it saved.
+  std::vector<Event> advance();
+  /// Once that transaction, begun at `began`, is committed: starts the calls.
+  void dispatch(Instant began);
+  /// If that transaction failed: lets the calls that are out return, and then ends.
+  void abort(const Error& error);
+
+  void failCreate(Error error);
+  void halt(Error error);
+
+  /// Set once it has ended. No call is out by then.
+  const std::optional<Outcome>& outcome() const { return outcome_; }
+  bool aborted() const { return aborted_.has_value(); }
+  const Record& record() const { return record_; }
+  bool creating() const { return goal_ == Goal::Create && !record_.requests.deletion; }
+  /// Whether the expiry or hold in force has changed since the last call.
+  bool takeTermsChanged() { return std::exchange(termsChanged_, false); }
+
+ private:
+  /// What exists only while the lease is held.
+  struct Work;
+
+  void awaitLease();
+  void takeOver(const Lease& lease);
+  void beginCreate();
+  Result<bool> dependenciesReady();
+  Result<> setMarker();
+  Result<Command> hookCommand(const Hook& hook) const;
+  void save();
+  void note(EventType type, std::string message);
+
+  const Services& services_;
+  BeingCreated beingCreated_;
+  Goal goal_;
+  Instant since_;
+  Record record_;
+  Peers peers_;
+  std::unique_ptr<Work> work_;
+  std::vector<Event> events_;
+
+  bool stale_ = true;
+  bool createBegun_ = false;
+  bool waitNoted_ = false;
+  bool termsChanged_ = false;
+  std::optional<Error> failure_;
+  std::optional<Error> halt_;
+  std::optional<Error> aborted_;
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace bivy

@@ -1,0 +1,216 @@
+#include "core/engine/preview.hpp"
+
+#include "core/engine/config.hpp"
+#include "core/model/graph.hpp"
+
+namespace bivy {
+namespace {
+
+/// Stands in for the uid of a resource that does not exist yet.
+constexpr const char* kFutureUid = "00000000000000000000000000000000";
+
+std::string qualified(const Resource& resource, const std::string& name) {
+  return resource.metadata.namespace_ + '/' + name;
+}
+
+class Previewer {
+ public:
+  Previewer(const Services& services, const std::vector<Manifest>& manifests, Problems& problems)
+      : services_(services), manifests_(manifests), problems_(problems) {
+    for (const auto& manifest : manifests) {
+      given_[qualified(manifest.resource, manifest.resource.metadata.name)] = &manifest;
+    }
+  }
+
+  std::vector<Preview> run() {
+    std::vector<Preview> previews;
+    for (const auto* manifest : inDependencyOrder()) previews.push_back(previewOne(*manifest));
+    return previews;
+  }
+
+ private:
+  void reject(const Manifest& manifest, std::string field, std::string message) {
+    problems_.push_back(manifest.problem({std::move(field), std::move(message)}));
+  }
+
+  /// Stored resources are followed too, since a changed document can close a cycle through them.
+  std::vector<const Manifest*> inDependencyOrder() {
+    std::vector<Resource> resources;
+    std::set<std::string> seen;
+    for (const auto& manifest : manifests_) resources.push_back(manifest.resource);
+    std::vector<GraphNode> nodes;
+    for (std::size_t i = 0; i < resources.size(); ++i) {
+      const auto resource = std::move(resources[i]);
+      auto& node = nodes.emplace_back(qualified(resource, resource.metadata.name));
+      for (const auto& name : resource.spec.dependsOn) {
+        const auto& need = node.needs.emplace_back(qualified(resource, name));
+        if (given_.contains(need) || !seen.insert(need).second) continue;
+        if (auto stored = services_.store.findLive(resource.metadata.namespace_, name)) {
+          resources.push_back(std::move(stored->requests.document));
+        }
+      }
+    }
+
+    auto order = dependencyOrder(nodes);
+    std::vector<const Manifest*> sorted;
+    if (!order) {
+      auto& cycle = order.error();
+      const auto given =
+          std::ranges::find_if(cycle, [&](auto& name) { return given_.contains(name); });
+      const auto& manifest = given == cycle.end() ? manifests_.front() : *given_[*given];
+      for (auto& name : cycle) name.erase(0, name.find('/') + 1);
+      reject(manifest, "spec.dependsOn",
+             fmt::format("dependency cycle: {}; remove one of these links", join(cycle, " -> ")));
+      return sorted;
+    }
+    for (const auto index : *order) {
+      if (index < manifests_.size()) sorted.push_back(&manifests_[index]);
+    }
+    return sorted;
+  }
+
+  bool exists(const Resource& from, const std::string& name) const {
+    return given_.contains(qualified(from, name)) ||
+           services_.store.findLive(from.metadata.namespace_, name);
+  }
+
+  std::string unknown(const std::string& name) const {
+    std::vector<std::string> names{"var", "self"};
+    for (const auto& manifest : manifests_) names.push_back(manifest.resource.metadata.name);
+    const auto hint = didYouMean(name, names);
+    return fmt::format("unknown resource \"{}\": it is neither in these files nor alive{}", name,
+                       hint.empty() ? "; add its file, or create it first" : hint);
+  }
+
+  /// Checks a reference, and answers it if `useStored` and its resource is ready.
+  Result<std::optional<Json>> lookUp(const Resource& from, const Reference& reference,
+                                     bool useStored) {
+    const auto& [source, name, further] = reference;
+    if (!exists(from, source)) {
+      reportedUnknown_.insert(source);
+      return refuse(ErrorClass::Invalid, "{}", unknown(source));
+    }
+    const auto planned = outputNames_.find(qualified(from, source));
+    if (planned != outputNames_.end() && !contains(planned->second, name)) {
+      const auto hint = didYouMean(name, planned->second);
+      return refuse(ErrorClass::Invalid, "\"{}\" has no output \"{}\"{}", source, name,
+                    hint.empty() ? "; it has " + join(planned->second) : hint);
+    }
+    const auto stored = services_.store.findLive(from.metadata.namespace_, source);
+    const bool settled =
+        stored && stored->phase() == Phase::Ready &&
+        (!given_.contains(qualified(from, source)) || stored->status.outputs.contains(name));
+    if (!settled) return std::optional<Json>();
+    auto value = BIVY_TRY(outputOf(*stored, name));
+    return useStored ? std::move(value) : std::nullopt;
+  }
+
+  Lookup lookupFrom(const Resource& resource, bool useStored) {
+    return [&, useStored](const Reference& each) { return lookUp(resource, each, useStored); };
+  }
+
+  void checkLabels(const Manifest& manifest, const Description& description) {
+    const auto& labels = manifest.resource.metadata.labels;
+    if (std::ssize(labels) > description.maxLabels) {
+      reject(manifest, "metadata.labels",
+             fmt::format("a mark of {} has room for {} labels, not {}", description.name,
+                         description.maxLabels, labels.size()));
+    }
+    for (const auto& [key, value] : labels) {
+      if (std::ssize(key) <= description.maxLabelKeyLength) continue;
+      reject(manifest, memberPath("metadata.labels", key),
+             fmt::format("a mark of {} has room for keys of {} characters", description.name,
+                         description.maxLabelKeyLength));
+    }
+  }
+
+  void checkHooksAndDependencies(const Manifest& manifest, const Record& record) {
+    const auto& resource = manifest.resource;
+    Expansion expansion{
+        lookupFor(resource, manifest.vars, record.uid, lookupFrom(resource, false))};
+    auto hooks = toJson(resource.spec.hooks);
+    expansion.expand(hooks, "spec.hooks");
+    for (const auto& [field, message] : expansion.findings) reject(manifest, field, message);
+    for (const auto& name : resource.spec.dependsOn) {
+      if (exists(resource, name) || reportedUnknown_.contains(name)) continue;
+      reject(manifest, "spec.dependsOn", unknown(name));
+    }
+  }
+
+  void plan(Preview& preview, const Record& record, Provider& provider) {
+    const auto& manifest = *preview.manifest;
+    const auto config = resolveConfig(record, provider, lookupFrom(manifest.resource, true));
+    for (const auto& [field, message] : config.findings) reject(manifest, field, message);
+    if (!config.findings.empty()) return;
+
+    const auto& symbolic = config.expansion.symbolic;
+    preview.access = accessOf(config.value.get_object(), provider.description());
+    std::erase_if(preview.access, [&](const auto& entry) {
+      return symbolic.contains(memberPath(kConfigPath, entry.first));
+    });
+
+    const PlanRequest request{record.uid.empty() ? kFutureUid : record.uid, record.name(),
+                              config.value.get_object(), record.status.scope};
+    auto plan = provider.call(request, {.offline = true});
+    if (plan) plan = checkPlan(std::move(*plan), provider.description().kinds);
+    if (plan) {
+      outputNames_[record.qualifiedName()] = keysOf(plan->outputs);
+      preview.changes = compare(services_.store.journal(record.uid), *plan);
+      return;
+    }
+    const auto& error = plan.error();
+    const auto field = error.field.empty() ? kConfigPath : memberPath(kConfigPath, error.field);
+    const bool dueToSymbol = std::ranges::any_of(symbolic, [&](const std::string& path) {
+      return path.starts_with(field) || field.starts_with(path);
+    });
+    if (dueToSymbol) return;
+    if (error.class_ == ErrorClass::Invalid) {
+      reject(manifest, field, error.message);
+    } else {
+      reject(manifest, "spec.provider",
+             fmt::format("the plugin {} cannot plan: {}", record.spec().provider, error.text()));
+    }
+  }
+
+  Preview previewOne(const Manifest& manifest) {
+    const auto& resource = manifest.resource;
+    Preview preview{&manifest,
+                    services_.store.findLive(resource.metadata.namespace_, resource.metadata.name),
+                    resource};
+    if (!manifest.readable) return preview;
+    const auto provider = services_.providers.find(resource.spec.provider);
+    if (!provider) {
+      reject(manifest, "spec.provider", provider.error().text());
+      return preview;
+    }
+    auto record = preview.existing && !preview.existing->leaving() ? *preview.existing : Record{};
+    record.requests = {.document = resource, .vars = manifest.vars};
+
+    reportedUnknown_.clear();
+    checkLabels(manifest, (*provider)->description());
+    plan(preview, record, **provider);
+    checkHooksAndDependencies(manifest, record);
+
+    record.uid.clear();
+    auto shown = resolveConfig(record, **provider, lookupFrom(resource, false));
+    shown.expansion.escapeLiterals(shown.value, kConfigPath);
+    preview.normalised.spec.config = shown.value.get_object();
+    return preview;
+  }
+
+  const Services& services_;
+  const std::vector<Manifest>& manifests_;
+  Problems& problems_;
+  std::map<std::string, const Manifest*> given_;
+  std::map<std::string, std::vector<std::string>> outputNames_;
+  std::set<std::string> reportedUnknown_;
+};
+
+}  // namespace
+
+std::vector<Preview> preview(const Services& services, const std::vector<Manifest>& manifests,
+                             Problems& problems) {
+  return Previewer(services, manifests, problems).run();
+}
+
+}  // namespace bivy

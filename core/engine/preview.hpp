@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/engine/services.hpp"
+#include "core/lifecycle/revision.hpp"
+#include "core/manifest/manifest.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace bivy {
+
+/// What creating one manifest would come to.
+struct Preview {
+  /// Points into the manifests that were previewed.
+  const Manifest* manifest = nullptr;
+  /// The live resource of that name, if there is one.
+  std::optional<Record> existing;
+  /// With its variables and defaults filled in, and outputs left symbolic.
+  Resource normalised;
+  /// Absent if the parts depend on outputs that are not known yet.
+  std::optional<std::vector<PartChange>> changes;
+  /// Where the config says that it lives, as far as that is known.
+  StringMap access;
+};
+
+/// Checks manifests against their providers, each other and the store, and returns them in
+/// dependency order. It uses no network and changes nothing. All that is wrong goes to `problems`.
+std::vector<Preview> preview(const Services& services, const std::vector<Manifest>& manifests,
+                             Problems& problems);
+
+}  // namespace bivy

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "core/host/provider.hpp"
+#include "core/host/runtime.hpp"
+#include "core/lifecycle/lifecycle.hpp"
+#include "core/store/store.hpp"
+
+#include <functional>
+#include <optional>
+
+namespace bivy {
+
+/// What an agent gives the core to work with. All of it outlives the work.
+struct Services {
+  Store& store;
+  Providers& providers;
+  Runtime& runtime;
+
+  /// Called with each event, once it is committed.
+  std::function<void(const Event&)> onEvent = [](const Event&) {};
+  /// In place of each provider's own window.
+  std::optional<Duration> settle;
+  Limits limits;
+  /// For hooks, beside the outputs.
+  StringMap environment;
+  /// A private directory for the files that hooks are given.
+  std::string scratch;
+
+  Dice dice() const {
+    return [&runtime = runtime] { return runtime.random(); };
+  }
+
+  Site siteFor(const Provider& provider) const {
+    return {.agenda = {.now = runtime.now()},
+            .kinds = provider.description().kinds,
+            .settle = settle.value_or(provider.description().settle),
+            .dice = dice()};
+  }
+};
+
+}  // namespace bivy

@@ -1,0 +1,159 @@
+#include "core/engine/sweep.hpp"
+
+namespace bivy {
+namespace {
+
+constexpr int kSurveyTries = 5;
+
+}  // namespace
+
+Sweep::Sweep(const Services& services, Engine& engine, Provider& provider, SweepOptions options)
+    : services_(services),
+      engine_(engine),
+      providerName_(provider.description().name),
+      options_(std::move(options)),
+      site_(services.siteFor(provider)),
+      dispatcher_(services.runtime, provider, site_.agenda),
+      since_(site_.agenda.now.boot),
+      scopeCheck_(site_) {}
+
+void Sweep::step() {
+  auto& agenda = site_.agenda;
+  agenda.now = services_.runtime.now();
+  agenda.wakeAt.reset();
+  if (!stopping_) advance();
+  if (stopping_) agenda.drained();
+  dispatcher_.dispatch(agenda.now.boot);
+  for (auto& event : std::exchange(agenda.events, {})) {
+    event.resource = providerName_;
+    services_.onEvent(event);
+  }
+}
+
+void Sweep::advance() {
+  if (site_.agenda.reached(since_ + services_.limits.timeout.value_or(kDefaultTimeout))) {
+    halt();
+  } else if (!scopeCheck_.advance(std::nullopt, options_.access)) {
+    if (const auto& error = scopeCheck_.failure()) {
+      stop({{"everything", "", "cannot be listed: " + error->text()}});
+    }
+  } else if (!teardown_) {
+    survey();
+  } else if (const auto state = teardown_->advance(); state != Teardown::State::Working) {
+    stop(state == Teardown::State::Stuck ? teardown_->leftovers() : std::vector<Blocker>());
+  }
+}
+
+void Sweep::halt() {
+  if (stopping_) return;
+  stop(teardown_ ? teardown_->leftovers()
+                 : std::vector<Blocker>{{"everything", "", "has not been listed"}});
+}
+
+void Sweep::stop(std::vector<Blocker> blockers) {
+  std::ranges::move(blockers, std::back_inserter(blockers_));
+  stopping_ = true;
+}
+
+void Sweep::survey() {
+  if (!surveyPace_.ready(site_)) return;
+  surveyPace_.begin(site_);
+  const Evidence evidence{.began = site_.agenda.now.wall, .settle = site_.settle};
+  site_.agenda.ask(
+      DiscoverRequest{site_.scope, options_.selection.uid},
+      [this, evidence](const Result<Discovery>& outcome) { onSurvey(evidence, outcome); });
+}
+
+void Sweep::onSurvey(Evidence evidence, const Result<Discovery>& outcome) {
+  if (stopping_) return;
+  const auto listing = outcome ? *outcome : Discovery{{}, {{"everything", outcome.error()}}};
+  const auto passing = std::ranges::find_if(listing.unlisted, &Error::retryable, &Unlisted::error);
+  if (passing != listing.unlisted.end() && surveyPace_.failures() + 1 < kSurveyTries) {
+    surveyPace_.backOff(site_, passing->error);
+    return;
+  }
+  evidence.complete = listing.unlisted.empty();
+  judgeAll(listing.found, evidence);
+
+  // What is named may have been made a moment ago, so even an empty listing is repeated.
+  const auto& selection = options_.selection;
+  const bool namesMore = !selection.empty() && !(selection.uid && groups_.contains(*selection.uid));
+  if (options_.remove && (!garbage_.empty() || namesMore)) {
+    teardown_.emplace(
+        site_, Teardown::Order{.uid = selection.uid,
+                               .select = [this](std::vector<Found>& found) { keepGarbage(found); },
+                               .since = evidence.began,
+                               .blindUntil = since_ + site_.settle});
+    return;
+  }
+  for (const auto& notice : listing.notices) site_.agenda.note(EventType::Notice, "", notice);
+  for (const auto& [kind, error] : listing.unlisted) {
+    blockers_.push_back({kind, "", "cannot be listed: " + error.text()});
+  }
+  stopping_ = true;
+}
+
+void Sweep::judgeAll(const std::vector<Found>& listing, const Evidence& evidence) {
+  Uids liveGarbage;
+  for (auto& group : groupByUid(listing)) {
+    const auto uid = group.uid;
+    const auto record = services_.store.get(uid);
+    const bool live = record && record->status.live();
+    if (live) {
+      // The store knows better than marks, which may lag behind it.
+      group.terms = record->status.terms;
+      group.terms->hold =
+          !record->requests.deletion && (group.terms->hold || record->requests.wantsHold());
+    }
+    const auto verdict = judge(group, options_.selection, evidence,
+                               record && record->status.phase == Phase::Destroyed);
+    if (verdict == Verdict::NotNamed) continue;
+    const bool isNew = groups_.try_emplace(uid, std::move(group), verdict).second;
+    if (verdict == Verdict::Held) {
+      // A hold that shows late still saves what is left.
+      groups_[uid].verdict = verdict;
+      spare(uid);
+    }
+    if (!isNew || !isGarbage(verdict)) continue;
+    if (live) liveGarbage.push_back(uid);
+    if (!live) garbage_.insert(uid);
+  }
+  if (options_.remove && !liveGarbage.empty()) delegate(liveGarbage);
+}
+
+void Sweep::spare(const std::string& uid) {
+  if (garbage_.erase(uid) == 0) return;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (part.mark.uid == uid) site_.journal.edit(key).doomed = false;
+  }
+}
+
+void Sweep::delegate(const Uids& live) {
+  // Dependents expire with what they depend on, but being named is not handed down.
+  const auto& selection = options_.selection;
+  const DeletionOptions options{
+      selection.empty() ? DeletionCause::Expiry : DeletionCause::Requested, selection.empty(),
+      selection.force};
+  auto going = requestDeletion(services_.store, live, options, site_.agenda.now.wall);
+  if (!going) {
+    blockers_.push_back({"resource", "", going.error().text()});
+    return;
+  }
+  engine_.attend(*going);
+  std::ranges::move(*going, std::back_inserter(delegated_));
+}
+
+void Sweep::keepGarbage(std::vector<Found>& listing) {
+  // Expiry was judged on the survey, so this evidence is not offered as complete.
+  judgeAll(listing, {.began = site_.agenda.now.wall, .settle = site_.settle});
+  std::erase_if(listing, [this](const Found& found) { return !garbage_.contains(found.mark.uid); });
+}
+
+std::vector<JudgedGroup> Sweep::groups() const {
+  std::vector<JudgedGroup> groups;
+  groups.reserve(groups_.size());
+  for (const auto& [uid, judged] : groups_) groups.push_back(judged);
+  return groups;
+}
+
+}  // namespace bivy

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "core/engine/dispatcher.hpp"
+#include "core/engine/engine.hpp"
+#include "core/lifecycle/garbage.hpp"
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+struct SweepOptions {
+  StringMap access;
+  Selection selection;
+  /// Otherwise it only lists.
+  bool remove = false;
+};
+
+struct JudgedGroup {
+  Group group;
+  Verdict verdict = Verdict::Live;
+};
+
+/// Finds what bears one provider's mark in one scope, and removes the garbage. It needs nothing
+/// from the store, and keeps its intents in memory. What is live in the store goes to `engine`.
+///
+/// Call `step`, with the engine's, until `finished`.
+class Sweep {
+ public:
+  Sweep(const Services& services, Engine& engine, Provider& provider, SweepOptions options);
+
+  void step();
+  void halt();
+  bool finished() const { return stopping_ && site_.agenda.idle(); }
+
+  const std::string& providerName() const { return providerName_; }
+  /// As each was first seen.
+  std::vector<JudgedGroup> groups() const;
+  /// What could not be listed or removed, once it has finished.
+  const std::vector<Blocker>& blockers() const { return blockers_; }
+  /// The uids that were left to the engine.
+  const Uids& delegated() const { return delegated_; }
+
+ private:
+  void advance();
+  void survey();
+  void onSurvey(Evidence evidence, const Result<Discovery>& outcome);
+  void judgeAll(const std::vector<Found>& listing, const Evidence& evidence);
+  void spare(const std::string& uid);
+  void delegate(const Uids& live);
+  void keepGarbage(std::vector<Found>& listing);
+  void stop(std::vector<Blocker> blockers);
+
+  const Services& services_;
+  Engine& engine_;
+  std::string providerName_;
+  SweepOptions options_;
+  Site site_;
+  Dispatcher dispatcher_;
+  Instant since_;
+  ScopeCheck scopeCheck_;
+  Pace surveyPace_;
+  std::optional<Teardown> teardown_;
+
+  std::map<std::string, JudgedGroup> groups_;
+  std::set<std::string> garbage_;
+  Uids delegated_;
+  std::vector<Blocker> blockers_;
+  bool stopping_ = false;
+};
+
+}  // namespace bivy

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/host/http.hpp"
+#include "core/host/log.hpp"
+
+#include <bivy/host.hpp>
+
+namespace bivy {
+
+/// The host's services, bound to the limits of one call.
+class CallHost final : public Host {
+ public:
+  CallHost(Http& http, const Clock& clock, CallLimits limits)
+      : http_(http), clock_(clock), limits_(std::move(limits)) {}
+
+  Result<HttpResponse> send(const HttpRequest& request) override {
+    return http_.send(request, limits_);
+  }
+
+  void log(LogLevel level, std::string_view text) override { bivy::log(level, text); }
+  Time now() override { return clock_.now().wall; }
+
+  void pause(Duration duration) override {
+    pauseUntil(clock_, clock_.now().boot + std::min<Duration>(duration, 1min), limits_);
+  }
+
+  bool cancelled() override {
+    return limits_.cancelled() || (limits_.sendBy && clock_.now().boot > *limits_.sendBy);
+  }
+
+ private:
+  Http& http_;
+  const Clock& clock_;
+  CallLimits limits_;
+};
+
+}  // namespace bivy

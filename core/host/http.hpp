@@ -1,0 +1,54 @@
+#pragma once
+
+#include "core/host/provider.hpp"
+#include "core/host/rate_limit.hpp"
+#include "core/model/clock.hpp"
+
+#include <bivy/host.hpp>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace bivy {
+
+struct HttpSettings {
+  /// In place of the system's trusted certificates.
+  std::string caFile;
+  std::size_t maxReplyBytes = 32 << 20;
+  /// For each endpoint: EC2's own allowance for reads, 20 a second after a burst of 100.
+  Duration requestInterval = 50ms;
+  int requestBurst = 100;
+};
+
+/// The HTTP client of all plugins, on libcurl. It keeps connections, verifies TLS and obeys the
+/// proxy variables. Safe to use from any thread.
+class Http {
+ public:
+  Http(const Clock& clock, HttpSettings settings);
+
+  /// A mutating request is sent at most once, and not after `limits.sendBy`. A read is given up
+  /// when the call is cancelled.
+  Result<HttpResponse> send(const HttpRequest& request, const CallLimits& limits);
+
+ private:
+  struct Close {
+    void operator()(void* handle) const;
+  };
+  /// A libcurl handle, which owns the connections that it has made.
+  using Handle = std::unique_ptr<void, Close>;
+
+  Handle borrow(const std::string& endpoint);
+
+  const Clock& clock_;
+  HttpSettings settings_;
+  RateLimit rateLimit_;
+  std::mutex mutex_;
+  std::multimap<std::string, Handle> idle_;
+};
+
+/// Sleeps until `instant`, or until the call is cancelled.
+void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits);
+
+}  // namespace bivy

@@ -1,0 +1,165 @@
+#include "core/host/plugin.hpp"
+
+#include "core/host/call_host.hpp"
+
+#include <bivy/wire.hpp>
+
+#define BOOST_DLL_USE_STD_FS
+#include <boost/dll/shared_library.hpp>
+
+#include <dlfcn.h>
+
+struct bivy_call {
+  bivy::CallHost host;
+};
+
+namespace bivy {
+namespace {
+
+constexpr const char* kEntry = "bivy_plugin_init";
+
+std::int32_t hostHttp(bivy_call* call, bivy_bytes text, bivy_bytes body, bivy_buffer* reply,
+                      bivy_buffer* replyBody) noexcept {
+  *replyBody = {};
+  return wire::answer(reply, [&]() -> Result<Json> {
+    auto request = BIVY_TRY(fromJsonText<HttpRequest>(wire::view(text)));
+    request.body = wire::view(body);
+    auto response = BIVY_TRY(call->host.send(request));
+    wire::give(std::move(response.body), replyBody);
+    return toJson(response);
+  });
+}
+
+constexpr bivy_host kHost{
+    .version = BIVY_ABI_VERSION,
+    .size = sizeof(bivy_host),
+    .http = hostHttp,
+    .log =
+        [](bivy_call* call, std::int32_t level, bivy_bytes text) noexcept {
+          call->host.log(static_cast<LogLevel>(std::clamp(level, BIVY_LOG_DEBUG, BIVY_LOG_WARNING)),
+                         wire::view(text));
+        },
+    .now = [](bivy_call* call) noexcept { return call->host.now().time_since_epoch().count(); },
+    .pause = [](bivy_call* call,
+                std::int64_t length) noexcept { call->host.pause(Duration(length)); },
+    .cancelled = [](bivy_call* call) noexcept { return call->host.cancelled() ? 1 : 0; },
+};
+
+/// The ABI forbids an exception, but one plugin's fault should not end the work of the others.
+template <class Call>
+auto contained(Call call) -> decltype(call()) {
+  try {
+    return call();
+  } catch (const std::exception& exception) {
+    return fail(ErrorClass::Fatal, "threw an exception: {}", exception.what());
+  } catch (...) {
+    return fail(ErrorClass::Fatal, "threw an exception of an unknown type");
+  }
+}
+
+class Plugin final : public Provider {
+ public:
+  Plugin(const bivy_plugin& table, Http& http, const Clock& clock)
+      : table_(table), http_(http), clock_(clock) {}
+
+  Result<> describe() {
+    description_ = BIVY_TRY(invoke(table_.describe, DescribeRequest{}, {.offline = true}));
+    configSchema_ = BIVY_TRY(Schema::parse(description_.configSchema));
+    outputsSchema_ = BIVY_TRY(Schema::parse(description_.outputsSchema));
+    return {};
+  }
+
+  const Description& description() const override { return description_; }
+  const Schema& configSchema() const override { return configSchema_; }
+  const Schema& outputsSchema() const override { return outputsSchema_; }
+
+  Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) override {
+    return invoke(table_.scope, request, limits);
+  }
+  Result<Plan> call(const PlanRequest& request, const CallLimits& limits) override {
+    return invoke(table_.plan, request, limits);
+  }
+  Result<Observation> call(const CreateRequest& request, const CallLimits& limits) override {
+    return invoke(table_.create, request, limits);
+  }
+  Result<Observation> call(const StatusRequest& request, const CallLimits& limits) override {
+    return invoke(table_.status, request, limits);
+  }
+  Result<Removal> call(const DestroyRequest& request, const CallLimits& limits) override {
+    return invoke(table_.destroy, request, limits);
+  }
+  Result<Discovery> call(const DiscoverRequest& request, const CallLimits& limits) override {
+    return invoke(table_.discover, request, limits);
+  }
+  Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override {
+    return invoke(table_.retag, request, limits);
+  }
+
+ private:
+  template <class Request>
+  Result<typename Request::Reply> invoke(bivy_verb verb, const Request& request,
+                                         const CallLimits& limits) {
+    auto reply = contained([&] {
+      bivy_call call{CallHost(http_, clock_, limits)};
+      wire::Received received;
+      const auto status = verb(&call, wire::borrow(serialize(toJson(request))), received.out());
+      return wire::read<typename Request::Reply>(status, received);
+    });
+    if (!reply) reply.error().message = redact(std::move(reply.error().message));
+    return reply;
+  }
+
+  const bivy_plugin& table_;
+  Http& http_;
+  const Clock& clock_;
+  Description description_;
+  Schema configSchema_;
+  Schema outputsSchema_;
+};
+
+Result<const bivy_plugin*> openTable(const std::filesystem::path& file) {
+  namespace dll = boost::dll;
+  // Never unloaded: a plugin's threads and thread-local destructors may outlive any handle.
+  const auto mode = dll::load_mode::rtld_now | dll::load_mode::rtld_local |
+                    static_cast<dll::load_mode::type>(RTLD_NODELETE);
+  std::error_code error;
+  const dll::shared_library library(file, error, mode);
+  if (error) {
+    const char* cause = ::dlerror();
+    return refuse(ErrorClass::Fatal, "it is not a shared library that can be loaded: {}",
+                  cause == nullptr ? error.message() : cause);
+  }
+  if (!library.has(kEntry)) {
+    return refuse(ErrorClass::Fatal, "it is not a bivy plugin: it does not export {}", kEntry);
+  }
+  const auto* table = library.get<decltype(bivy_plugin_init)>(kEntry)(&kHost);
+  if (table == nullptr) {
+    return refuse(ErrorClass::Fatal, "it declined ABI version {}; it needs a newer bivy",
+                  BIVY_ABI_VERSION);
+  }
+  if (table->version != BIVY_ABI_VERSION) {
+    return refuse(ErrorClass::Fatal,
+                  "it is built for ABI version {}, and this bivy has version {}; rebuild it",
+                  table->version, BIVY_ABI_VERSION);
+  }
+  if (table->size < offsetof(bivy_plugin, retag) + sizeof(bivy_verb) ||
+      std::ranges::count(std::array{table->describe, table->scope, table->plan, table->create,
+                                    table->status, table->destroy, table->discover, table->retag},
+                         nullptr) > 0) {
+    return refuse(ErrorClass::Fatal, "its table lacks a verb of ABI version {}", BIVY_ABI_VERSION);
+  }
+  return table;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Provider>> loadPlugin(const std::filesystem::path& file, Http& http,
+                                             const Clock& clock) {
+  const auto* table =
+      BIVY_TRY(contained([&] { return openTable(std::filesystem::absolute(file)); }));
+  auto plugin = std::make_unique<Plugin>(*table, http, clock);
+  BIVY_TRY(plugin->describe());
+  return plugin;
+}
+
+}  // namespace bivy

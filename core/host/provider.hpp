@@ -1,0 +1,52 @@
+#pragma once
+
+#include "core/manifest/schema.hpp"
+#include "core/model/clock.hpp"
+
+#include <bivy/messages.hpp>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace bivy {
+
+/// What one call into a provider may do.
+struct CallLimits {
+  /// Until when it may send a mutating request. Absent: no intent covers it, so it may only read.
+  std::optional<Instant> sendBy;
+  bool offline = false;
+  std::shared_ptr<const std::atomic<bool>> cancel;
+
+  bool cancelled() const { return cancel && cancel->load(); }
+};
+
+/// A provider as the engine sees it. Calls block, come from several threads, and never throw.
+class Provider {
+ public:
+  virtual ~Provider() = default;
+
+  virtual const Description& description() const = 0;
+  virtual const Schema& configSchema() const = 0;
+  virtual const Schema& outputsSchema() const = 0;
+
+  virtual Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) = 0;
+  virtual Result<Plan> call(const PlanRequest& request, const CallLimits& limits) = 0;
+  virtual Result<Observation> call(const CreateRequest& request, const CallLimits& limits) = 0;
+  virtual Result<Observation> call(const StatusRequest& request, const CallLimits& limits) = 0;
+  virtual Result<Removal> call(const DestroyRequest& request, const CallLimits& limits) = 0;
+  virtual Result<Discovery> call(const DiscoverRequest& request, const CallLimits& limits) = 0;
+  virtual Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) = 0;
+};
+
+/// Providers by name, for one thread.
+class Providers {
+ public:
+  virtual ~Providers() = default;
+
+  /// The provider lives as long as this object.
+  virtual Result<Provider*> find(const std::string& name) = 0;
+};
+
+}  // namespace bivy

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "core/model/clock.hpp"
+#include "core/model/event.hpp"
+#include "core/model/resource.hpp"
+
+#include <bivy/messages.hpp>
+
+#include <functional>
+#include <optional>
+#include <variant>
+#include <vector>
+
+namespace bivy {
+
+struct HookRequest {
+  struct Reply {};
+  Hook hook;
+};
+
+/// A call to make, and what to do with its outcome.
+template <class Request>
+struct Ask {
+  Request request;
+  std::function<void(const Result<typename Request::Reply>&)> then;
+};
+
+using Action =
+    std::variant<Ask<ScopeRequest>, Ask<PlanRequest>, Ask<CreateRequest>, Ask<StatusRequest>,
+                 Ask<DestroyRequest>, Ask<DiscoverRequest>, Ask<RetagRequest>, Ask<HookRequest>>;
+
+/// All that passes between the lifecycle, which does no I/O, and whoever runs it.
+///
+/// The runner sets `now` before each entry. Afterwards it commits the journal, and only then starts
+/// the `actions`: that order makes each edit of a part an intent.
+struct Agenda {
+  /// Bounds what a crash leaves in doubt, and keeps intents from going stale in a queue.
+  static constexpr int kMaxOutstanding = 16;
+
+  Moment now;
+  std::vector<Action> actions;
+  std::vector<Event> events;
+  std::optional<Instant> wakeAt;
+  /// Asked for and not answered yet.
+  int outstanding = 0;
+  /// The lifecycle is waiting for those to return, so they should start nothing new.
+  bool draining = false;
+
+  bool idle() const { return outstanding == 0; }
+  bool hasRoom() const { return outstanding < kMaxOutstanding; }
+
+  template <class Request, class Then>
+  void ask(Request request, Then then) {
+    ++outstanding;
+    actions.emplace_back(
+        Ask<Request>{std::move(request), [this, then = std::move(then)](const auto& outcome) {
+                       --outstanding;
+                       then(outcome);
+                     }});
+  }
+
+  /// Whether `instant` has come. If not, the lifecycle is woken then.
+  bool reached(Instant instant) {
+    if (instant <= now.boot) return true;
+    wakeAt = std::min(wakeAt.value_or(instant), instant);
+    return false;
+  }
+
+  /// Whether all calls have returned. If not, they are asked to.
+  bool drained() {
+    draining = !idle();
+    return idle();
+  }
+
+  void note(EventType type, std::string part = {}, std::string message = {}) {
+    events.push_back({now.wall, type, {}, std::move(part), std::move(message)});
+  }
+};
+
+}  // namespace bivy

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "core/lifecycle/site.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+
+namespace bivy {
+
+/// Makes the journal's parts ready: each after those it needs, and the rest at once.
+class Build {
+ public:
+  explicit Build(Site& site) : site_(site) {}
+
+  /// Asks for whatever can be done now. New parts get `terms`. True once all are ready.
+  bool advance(const Terms& terms);
+
+  /// Set once something has failed for good.
+  const std::optional<Error>& failure() const { return failure_; }
+
+  /// The parts under way and the last word on each, for when time runs out.
+  std::string waitingFor() const;
+
+ private:
+  struct Progress {
+    Pace pace;
+    /// Rule 4: the unanswered create was looked for, and may be sent again.
+    bool mayRepeat = false;
+    bool conflicted = false;
+    std::string lastWord;
+  };
+
+  void create(const std::string& key, const Terms& terms);
+  void onCreate(const std::string& key, const Result<Observation>& outcome);
+  void observe(const std::string& key);
+  void onAbsent(const std::string& key, Instant readBegan);
+  void onSeen(const std::string& key, const Observation& seen);
+  void onError(const std::string& key, const Error& error);
+  void report(const std::string& key, const std::string& word);
+  void failPart(const std::string& key, Error error);
+
+  Site& site_;
+  std::map<std::string, Progress> progress_;
+  std::optional<Error> failure_;
+};
+
+}  // namespace bivy

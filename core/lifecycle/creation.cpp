@@ -1,0 +1,112 @@
+#include "core/lifecycle/creation.hpp"
+
+#include "core/lifecycle/revision.hpp"
+
+namespace bivy {
+namespace {
+
+std::string describe(const std::vector<Blocker>& blockers) {
+  std::vector<std::string> lines;
+  lines.reserve(blockers.size());
+  for (const auto& each : blockers) {
+    lines.push_back(fmt::format("{} {} ({})", each.kind, each.id, each.reason));
+  }
+  return join(lines);
+}
+
+}  // namespace
+
+bool Creation::advance(const Terms& terms, bool marksSettled) {
+  if (stage_ == Stage::Plan) plan();
+  // A part is not replaced while its mark may be the only one that is up to date.
+  if (stage_ == Stage::Doom && marksSettled && site_.agenda.idle()) doomOutdatedParts();
+  if (stage_ == Stage::Retire && retire()) {
+    teardown_.reset();
+    adopt(site_, record_, plan_);
+    stage_ = Stage::Build;
+  }
+  if (stage_ == Stage::Build && build_.advance(terms)) stage_ = Stage::Tidy;
+  return stage_ == Stage::Tidy && tidy();
+}
+
+std::string Creation::waitingFor() const {
+  if (teardown_) return "the removal of " + describe(teardown_->leftovers());
+  return stage_ == Stage::Build ? build_.waitingFor() : "a plan";
+}
+
+void Creation::plan() {
+  if (!planPace_.ready(site_)) return;
+  planPace_.begin(site_);
+  site_.agenda.ask(PlanRequest{record_.uid, record_.name(), config_, site_.scope},
+                   [this](const Result<Plan>& planned) {
+                     auto checked = planned ? checkPlan(*planned, site_.kinds) : planned;
+                     if (checked) {
+                       plan_ = std::move(*checked);
+                       stage_ = Stage::Doom;
+                     } else if (checked.error().retryable()) {
+                       planPace_.backOff(site_, checked.error());
+                     } else {
+                       failure_ = checked.error();
+                     }
+                   });
+}
+
+void Creation::doomOutdatedParts() {
+  const auto changes = compare(site_.journal, plan_);
+  if (const auto allowed = refuseDestructive(changes); !allowed && !record_.requests.replace) {
+    failure_ = allowed.error();
+    return;
+  }
+  stage_ = Stage::Retire;
+  bool anyDoomed = false;
+  for (const auto& each : changes) {
+    if (each.change != Change::Keep) record_.status.phase = Phase::Creating;
+    if (each.change != Change::Replace && each.change != Change::Remove) continue;
+    site_.journal.edit(each.key).doomed = anyDoomed = true;
+  }
+  if (!anyDoomed) return;
+
+  removeAllBut([this](const Found& found) {
+    const auto* part = site_.journal.find(found.mark.part);
+    return part == nullptr || !part->doomed;
+  });
+}
+
+void Creation::removeAllBut(const std::function<bool(const Found&)>& stays) {
+  teardown_.emplace(
+      site_, Teardown::Order{
+                 .uid = record_.uid,
+                 .select = [stays](std::vector<Found>& listing) { std::erase_if(listing, stays); },
+                 .since = site_.agenda.now.wall});
+}
+
+bool Creation::retire() {
+  const auto state = teardown_ ? teardown_->advance() : Teardown::State::Done;
+  if (state == Teardown::State::Stuck) {
+    failure_ = Error{ErrorClass::Fatal, "cannot remove " + describe(teardown_->leftovers())};
+  }
+  return state == Teardown::State::Done;
+}
+
+/// Rule 5: of two objects with one part and attempt, the journalled one stays.
+bool Creation::tidy() {
+  const auto repeated = [](const auto& entry) { return entry.second.repeated; };
+  if (!teardown_ && std::ranges::none_of(site_.journal.parts(), repeated)) return true;
+  if (!teardown_) {
+    removeAllBut([this](const Found& found) {
+      const auto* part = site_.journal.find(found.mark.part);
+      return part == nullptr || !part->repeated || found.unmarked ||
+             found.kind != part->plan.kind || found.id == part->id;
+    });
+  }
+  // A twin that cannot go now does the resource no harm, and its destroy will find it.
+  if (teardown_->advance() == Teardown::State::Working) return false;
+  teardown_.reset();
+  site_.journal.eraseIf([](const Part& part) { return part.discovered; });
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (part.repeated) site_.journal.edit(key).repeated = false;
+  }
+  return true;
+}
+
+}  // namespace bivy

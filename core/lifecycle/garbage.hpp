@@ -1,0 +1,60 @@
+#pragma once
+
+// What a sweep may take, judged from the marks alone.
+
+#include <bivy/messages.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+/// A heartbeat or an extend may have been sent just in time, and not show yet.
+inline constexpr int kGraceInSettles = 10;
+
+/// All that a listing shows of one uid.
+struct Group {
+  std::string uid;
+  std::string name;
+  /// The latest expiry, any hold, and all labels. Absent if no part carries terms.
+  std::optional<Terms> terms;
+  std::vector<ObjectRef> parts;
+};
+
+/// The groups that the operator names as garbage.
+struct Selection {
+  std::optional<std::string> uid;
+  /// With `uid`: in spite of a hold.
+  bool force = false;
+  StringMap labels;
+
+  bool empty() const { return !uid && labels.empty(); }
+};
+
+/// How the listing was made.
+struct Evidence {
+  Time began;
+  bool complete = false;
+  Duration settle{};
+};
+
+enum class Verdict { Named, Tombstoned, Expired, Held, Live, NotNamed };
+BOOST_DESCRIBE_ENUM(Verdict, Named, Tombstoned, Expired, Held, Live, NotNamed)
+template <>
+inline constexpr bool kLowerCamelCase<Verdict> = true;
+
+inline bool isGarbage(Verdict verdict) {
+  return verdict == Verdict::Named || verdict == Verdict::Tombstoned || verdict == Verdict::Expired;
+}
+
+/// Every label of `wanted` is in `labels`.
+bool matches(const StringMap& labels, const StringMap& wanted);
+
+std::vector<Group> groupByUid(const std::vector<Found>& listing);
+
+/// A selection narrows the sweep to what it names.
+Verdict judge(const Group& group, const Selection& selection, const Evidence& evidence,
+              bool tombstoned);
+
+}  // namespace bivy

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "core/lifecycle/creation.hpp"
+#include "core/lifecycle/doubt.hpp"
+#include "core/lifecycle/marks.hpp"
+#include "core/lifecycle/scope_check.hpp"
+#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/teardown.hpp"
+#include "core/model/record.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+/// What one resource's lifecycle is told about the others.
+struct Peers {
+  /// Live resources that depend on it.
+  std::vector<std::string> dependents;
+  /// The earliest expiry among its dependencies.
+  std::optional<Time> expiryLimit;
+  bool dependenciesGoing = false;
+};
+
+struct Limits {
+  /// For a create, in place of the document's; and for anything else, in place of 30 minutes.
+  std::optional<Duration> timeout;
+  /// A teardown that nobody else holds up gets its 30 minutes, however short `timeout` is.
+  bool patient = false;
+};
+
+enum class Ending {
+  Done,     ///< All that was asked for holds.
+  Failed,   ///< The create failed; `onFailure` applies.
+  Expired,  ///< The create ran into the expiry.
+  Halted,   ///< It cannot go on now. A later command continues from the journal.
+};
+
+struct Outcome {
+  Ending ending = Ending::Done;
+  std::optional<Error> error;
+};
+
+/// The expiry, hold and labels that a resource's marks should have.
+Terms wantedTerms(const Record& record, const Peers& peers);
+
+/// Takes one resource to where its requests want it. It does no I/O and reads no clock: each
+/// `advance` looks at the record, the journal and `agenda.now`, edits the first two, and puts the
+/// next calls on the agenda.
+class Lifecycle {
+ public:
+  /// Both must outlive it. `record.requests` may be replaced between calls.
+  Lifecycle(Site& site, Record& record, Limits limits);
+
+  /// Creates or resumes, once the marker is set. Without this, only requests are served.
+  void create(JsonObject config, StringMap access);
+
+  /// Fails a create, begun or not. Any other work goes on.
+  void failCreate(Error error);
+
+  /// Stops whatever it is doing, once the calls that are out have returned.
+  void halt(Error error);
+
+  void advance(const Peers& peers);
+
+  bool stopping() const { return stopping_.has_value(); }
+
+  /// Set when there is nothing more to do. No call is out by then.
+  const std::optional<Outcome>& outcome() const { return outcome_; }
+
+ private:
+  void advanceCreation(const Terms& wanted);
+  void advanceMarks(const Terms& wanted);
+  void advanceDestruction(const Peers& peers);
+  bool rewriteMarks(const Terms& wanted);
+  bool confirmScope();
+  bool runHooks();
+  bool outOfTime(bool heldByOthers);
+
+  void stop(Ending ending, std::optional<Error> error);
+  void conclude();
+  void forget(Phase phase, std::string message);
+
+  Site& site_;
+  Record& record_;
+  Limits limits_;
+  Instant since_;
+  StringMap access_;
+  ScopeCheck scopeCheck_;
+  Marks marks_;
+  std::optional<Creation> creation_;
+  std::optional<Teardown> teardown_;
+  bool destroying_ = false;
+  /// How it will end once the agenda has drained.
+  std::optional<Outcome> stopping_;
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace bivy

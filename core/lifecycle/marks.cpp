@@ -1,0 +1,96 @@
+#include "core/lifecycle/marks.hpp"
+
+#include "core/lifecycle/doubt.hpp"
+
+namespace bivy {
+namespace {
+
+constexpr int kTries = 6;
+
+bool upToDate(const Part& part, const Terms& wanted) {
+  return !part.unconfirmedTerms && part.terms == wanted;
+}
+
+}  // namespace
+
+bool Marks::carriesTerms(const std::string& key, const Part& part) const {
+  if (!part.mayExist() || part.doomed || !site_.kindOf(part).retaggable) return false;
+  const auto progress = progress_.find(key);
+  return progress == progress_.end() || !progress->second.absent;
+}
+
+bool Marks::advance(const Terms& wanted) {
+  bool finished = true;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (upToDate(part, wanted) || part.id.empty() || !carriesTerms(key, part)) continue;
+    const auto& progress = progress_[key];
+    if (progress.gaveUpOn == wanted) continue;
+    finished = false;
+    if (!progress.pace.ready(site_)) continue;
+    // An unanswered rewrite could land after this one and undo it.
+    const bool sameAgain = part.unconfirmedTerms == wanted;
+    if (sameAgain || site_.agenda.reached(windowCloses(part.retags, site_.settle))) {
+      rewrite(key, wanted);
+    }
+  }
+  return finished;
+}
+
+bool Marks::anyStale(const Terms& wanted) const {
+  return std::ranges::any_of(site_.journal.parts(), [&](const auto& entry) {
+    return !upToDate(entry.second, wanted) && carriesTerms(entry.first, entry.second);
+  });
+}
+
+bool Marks::inForce(const Terms& wanted, const Terms& current) const {
+  if (!anyStale(wanted)) return true;
+  if (current.hold && !wanted.hold) return false;
+  return std::ranges::any_of(site_.journal.parts(), [&](const auto& entry) {
+    const auto& [key, part] = entry;
+    return part.ready() && upToDate(part, wanted) && carriesTerms(key, part);
+  });
+}
+
+void Marks::rewrite(const std::string& key, const Terms& wanted) {
+  auto& part = site_.journal.edit(key);
+  if (part.unconfirmedTerms) {
+    part.terms.hold |= part.unconfirmedTerms->hold;
+    part.terms.labels.merge(part.unconfirmedTerms->labels);
+  }
+  part.unconfirmedTerms = wanted;
+  part.retags.inFlight = true;
+
+  RetagRequest request{site_.scope, part.plan.kind, part.id, part.mark, part.terms};
+  request.mark.terms = wanted;
+  progress_[key].pace.begin(site_);
+  site_.agenda.ask(std::move(request), [this, key, wanted](const Result<Retagged>& outcome) {
+    onRewrite(key, wanted, outcome);
+  });
+}
+
+void Marks::onRewrite(const std::string& key, const Terms& sent, const Result<Retagged>& outcome) {
+  auto& part = site_.journal.edit(key);
+  auto& progress = progress_[key];
+  const auto now = site_.agenda.now.boot;
+  returned(part.retags, outcome, now);
+
+  if (outcome && !outcome->absent) {
+    part.terms = sent;
+    part.unconfirmedTerms.reset();
+    progress = {};
+    return;
+  }
+  if (outcome && now >= doubtEnds(part, site_.settle)) {
+    progress.absent = true;
+    return;
+  }
+  error_ = outcome ? Error{ErrorClass::Transient, "not visible yet"} : outcome.error();
+  error_->message = fmt::format("{}: {}", key, error_->message);
+  progress.pace.backOff(site_, *error_);
+  if (!error_->retryable() || progress.pace.failures() >= kTries) {
+    progress = {.gaveUpOn = sent};
+    site_.agenda.note(EventType::Notice, "", "cannot rewrite the mark of " + error_->text());
+  }
+}
+
+}  // namespace bivy

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/lifecycle/site.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+
+namespace bivy {
+
+/// Keeps the expiry, hold and labels on the parts' marks as they are wanted.
+class Marks {
+ public:
+  explicit Marks(Site& site) : site_(site) {}
+
+  /// Asks for the rewrites that can be done now. True once none is left to try.
+  bool advance(const Terms& wanted);
+
+  /// Some mark would have to be rewritten.
+  bool anyStale(const Terms& wanted) const;
+
+  /// Whether a sweep would now act on `wanted` rather than `current`. It goes by the latest expiry
+  /// and by any hold, so one lasting part is enough, except to take a hold away.
+  bool inForce(const Terms& wanted, const Terms& current) const;
+
+  /// Why the latest rewrite failed.
+  const std::optional<Error>& error() const { return error_; }
+
+ private:
+  struct Progress {
+    Pace pace;
+    bool absent = false;
+    /// Not tried again until something else is wanted.
+    std::optional<Terms> gaveUpOn;
+  };
+
+  bool carriesTerms(const std::string& key, const Part& part) const;
+  void rewrite(const std::string& key, const Terms& wanted);
+  void onRewrite(const std::string& key, const Terms& sent, const Result<Retagged>& outcome);
+
+  Site& site_;
+  std::map<std::string, Progress> progress_;
+  std::optional<Error> error_;
+};
+
+}  // namespace bivy

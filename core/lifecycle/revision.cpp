@@ -1,0 +1,151 @@
+#include "core/lifecycle/revision.hpp"
+
+#include "core/model/graph.hpp"
+
+#include <set>
+
+namespace bivy {
+namespace {
+
+/// A ready part may gain needs: that only orders a later teardown.
+bool stillFits(const Part& part, const PlannedPart& plan) {
+  if (part.ready()) return part.plan.kind == plan.kind && part.plan.spec == plan.spec;
+  return !part.doomed && part.state != PartState::Failed && part.plan == plan;
+}
+
+/// The parts that no longer fit the plan, and all that were made on top of them.
+std::set<std::string> outdatedParts(const Journal& journal, const Plan& plan) {
+  std::set<std::string> fitting;
+  for (const auto& planned : plan.parts) {
+    const auto* part = journal.find(planned.key);
+    if (part != nullptr && stillFits(*part, planned)) fitting.insert(planned.key);
+  }
+  std::map<std::string, std::vector<std::string>> neededBy;
+  std::vector<std::string> queue;
+  for (const auto& [key, part] : journal.parts()) {
+    if (!fitting.contains(key)) queue.push_back(key);
+    for (const auto& need : part.plan.needs) neededBy[need].push_back(key);
+  }
+  std::set<std::string> outdated;
+  while (!queue.empty()) {
+    const auto key = std::move(queue.back());
+    queue.pop_back();
+    if (outdated.insert(key).second) std::ranges::copy(neededBy[key], std::back_inserter(queue));
+  }
+  return outdated;
+}
+
+Json fill(const Json& form, const Journal& journal) {
+  if (const auto* items = form.if_array()) {
+    JsonArray filled;
+    for (const auto& item : *items) filled.push_back(fill(item, journal));
+    return filled;
+  }
+  const auto* members = form.if_object();
+  if (members == nullptr) return form;
+  if (!members->contains("$part") || !members->contains("$output")) {
+    return formOutputs(*members, journal);
+  }
+  const auto* part = journal.find(plainText(members->at("$part")));
+  const auto name = plainText(members->at("$output"));
+  if (part == nullptr || !part->ready()) return {};
+  if (const auto* value = part->outputs.if_contains(name)) return *value;
+  return Json(name == "id" ? part->id : "");
+}
+
+}  // namespace
+
+Result<Plan> checkPlan(Plan plan, const std::vector<KindInfo>& kinds) {
+  const auto broken = [](const std::string& key, std::string_view fault) {
+    return refuse(ErrorClass::Fatal, "the provider's plan is broken: part \"{}\" {}", key, fault);
+  };
+  std::set<std::string> keys;
+  std::vector<GraphNode> nodes;
+  for (const auto& part : plan.parts) {
+    if (part.key.empty() || !keys.insert(part.key).second) {
+      return broken(part.key, "has no key of its own");
+    }
+    if (std::ranges::count(kinds, part.kind, &KindInfo::name) == 0) {
+      return broken(part.key, "is of a kind that was not described");
+    }
+    nodes.push_back({part.key, part.needs});
+  }
+  for (const auto& part : plan.parts) {
+    for (const auto& need : part.needs) {
+      if (!keys.contains(need)) return broken(part.key, "needs the unknown part " + need);
+    }
+    for (const auto& container : part.goesWith) {
+      if (!contains(part.needs, container)) return broken(part.key, "does not need " + container);
+    }
+  }
+  const auto order = dependencyOrder(nodes);
+  if (!order) return broken(order.error().front(), "is in a cycle: " + join(order.error(), " -> "));
+
+  Plan sorted{.outputs = std::move(plan.outputs)};
+  for (const auto index : *order) sorted.parts.push_back(std::move(plan.parts[index]));
+  return sorted;
+}
+
+std::vector<PartChange> compare(const Journal& journal, const Plan& plan) {
+  auto outdated = outdatedParts(journal, plan);
+  std::vector<PartChange> changes;
+  for (const auto& planned : plan.parts) {
+    const auto* part = journal.find(planned.key);
+    const bool goes = outdated.erase(planned.key) > 0;
+    const auto change = part == nullptr || part->state == PartState::Planned ? Change::Create
+                        : goes                                               ? Change::Replace
+                                                                             : Change::Keep;
+    changes.push_back({planned.key, planned.kind, planned.needs, change, goes && part->ready()});
+  }
+  for (const auto& key : outdated) {
+    const auto& part = journal.at(key);
+    if (part.state == PartState::Planned) continue;
+    changes.push_back({key, part.plan.kind, part.plan.needs, Change::Remove, part.ready()});
+  }
+  return changes;
+}
+
+Result<> refuseDestructive(const std::vector<PartChange>& changes) {
+  std::vector<std::string> keys;
+  for (const auto& change : changes) {
+    if (change.destructive) keys.push_back(change.key);
+  }
+  if (keys.empty()) return {};
+  return refuse(ErrorClass::Invalid,
+                "the changed config would destroy parts that are ready ({}); pass --replace to "
+                "allow that",
+                join(keys));
+}
+
+void adopt(Site& site, Record& record, const Plan& plan) {
+  auto outdated = outdatedParts(site.journal, plan);
+  const int revision = record.status.revision + 1;
+  for (std::size_t index = 0; index < plan.parts.size(); ++index) {
+    const auto& planned = plan.parts[index];
+    const auto* old = site.journal.find(planned.key);
+    if (old != nullptr && outdated.erase(planned.key) == 0) {
+      if (old->plan != planned) site.journal.edit(planned.key).plan = planned;
+      continue;
+    }
+    // Rule 5. A mark has terms once it has been sent.
+    const int attempt = old == nullptr ? 1 : old->mark.attempt + (old->mark.terms ? 1 : 0);
+    record.status.revision = revision;
+    site.journal.edit(planned.key) = {
+        .plan = planned,
+        .mark = {record.uid, record.qualifiedName(), record.spec().provider, planned.key, attempt},
+        .token = fmt::format("{}-{}-{}-{}", record.uid, revision, index, attempt),
+        .seed = randomHex(site.dice, 64)};
+  }
+  site.journal.eraseIf([&](const Part& part) { return outdated.contains(part.plan.key); });
+  record.status.outputTemplate = plan.outputs;
+}
+
+JsonObject formOutputs(const JsonObject& outputTemplate, const Journal& journal) {
+  JsonObject outputs;
+  for (const auto& [name, form] : outputTemplate) {
+    if (auto value = fill(form, journal); !value.is_null()) outputs.emplace(name, std::move(value));
+  }
+  return outputs;
+}
+
+}  // namespace bivy

@@ -1,0 +1,43 @@
+#pragma once
+
+// From a provider's plan and the journal so far to the journal that the plan calls for.
+
+#include "core/lifecycle/site.hpp"
+#include "core/model/record.hpp"
+
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+enum class Change { Create, Keep, Replace, Remove };
+BOOST_DESCRIBE_ENUM(Change, Create, Keep, Replace, Remove)
+template <>
+inline constexpr bool kLowerCamelCase<Change> = true;
+
+struct PartChange {
+  std::string key;
+  std::string kind;
+  std::vector<std::string> needs;
+  Change change = Change::Create;
+  /// It takes a ready part away, which needs `--replace`.
+  bool destructive = false;
+};
+BOOST_DESCRIBE_STRUCT(PartChange, (), (key, kind, needs, change, destructive))
+
+/// Puts the parts in dependency order, or refuses a plan that cannot be walked.
+Result<Plan> checkPlan(Plan plan, const std::vector<KindInfo>& kinds);
+
+/// What becomes of each part: the plan's in its order, then those that it drops.
+std::vector<PartChange> compare(const Journal& journal, const Plan& plan);
+
+/// Refuses changes that are destructive, and names them.
+Result<> refuseDestructive(const std::vector<PartChange>& changes);
+
+/// Writes the plan into the journal. What it replaces or drops must be gone.
+void adopt(Site& site, Record& record, const Plan& plan);
+
+/// The resource's outputs, as far as its ready parts give them.
+JsonObject formOutputs(const JsonObject& outputTemplate, const Journal& journal);
+
+}  // namespace bivy

@@ -1,0 +1,46 @@
+#include "core/lifecycle/site.hpp"
+
+namespace bivy {
+
+KindInfo Site::kindOf(const Part& part) const {
+  const auto kind = std::ranges::find(kinds, part.plan.kind, &KindInfo::name);
+  return kind == kinds.end() ? KindInfo{part.plan.kind} : *kind;
+}
+
+PartRequest Site::requestFor(const Part& part) const {
+  PartRequest request{scope, part.plan.kind, part.mark, part.plan.spec, {}, part.token, part.seed};
+  for (const auto& key : part.plan.needs) {
+    if (const auto* need = journal.find(key)) request.needs[key] = {need->id, need->outputs};
+  }
+  return request;
+}
+
+bool Pace::ready(Site& site) const {
+  return !busy_ && site.agenda.hasRoom() && site.agenda.reached(notBefore_);
+}
+
+void Pace::begin(const Site& site) {
+  busy_ = true;
+  if (!since_) since_ = site.agenda.now.boot;
+}
+
+void Pace::poll(const Site& site, Duration typicalTime, Instant latest) {
+  const auto now = site.agenda.now.boot;
+  const auto waited = now - since_.value_or(now);
+  const auto early = std::clamp<Duration>(waited, 10ms, 250ms);
+  const auto longest = std::max<Duration>(typicalTime / 40, 2s);
+  busy_ = false;
+  failures_ = 0;
+  notBefore_ = now + std::clamp<Duration>(waited / 25, early, longest);
+  if (latest > now) notBefore_ = std::min(notBefore_, latest);
+}
+
+void Pace::backOff(const Site& site, const Error& error) {
+  const auto ceiling = std::min<Duration>(200ms * (1 << std::min(failures_, 10)), 15s);
+  const auto jitter = Duration(site.dice() % (ceiling.count() / 2));
+  busy_ = false;
+  ++failures_;
+  notBefore_ = site.agenda.now.boot + std::max(ceiling - jitter, error.retryAfter.value_or(0s));
+}
+
+}  // namespace bivy

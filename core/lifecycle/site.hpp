@@ -1,0 +1,52 @@
+#pragma once
+
+#include "core/lifecycle/agenda.hpp"
+#include "core/model/journal.hpp"
+#include "core/model/text.hpp"
+
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+/// What the stages of one resource's lifecycle, or of one sweep, work on.
+struct Site {
+  Agenda agenda;
+  Journal journal;
+  Scope scope;
+  std::vector<KindInfo> kinds;
+  Duration settle{};
+  Dice dice;
+
+  /// A kind that the provider did not describe gets the cautious defaults.
+  KindInfo kindOf(const Part& part) const;
+
+  /// The request that `create` and `status` share.
+  PartRequest requestFor(const Part& part) const;
+};
+
+/// When the next call about one thing may go out.
+class Pace {
+ public:
+  /// No call is out, the agenda has room, and the wait is over.
+  bool ready(Site& site) const;
+  bool started() const { return since_.has_value(); }
+  int failures() const { return failures_; }
+
+  void begin(const Site& site);
+  /// The next call may follow at once.
+  void resume() { busy_ = false; }
+  /// Looks again after a share of the time waited so far, so that little is lost when the wait
+  /// ends, however long it was; but no later than `latest`.
+  void poll(const Site& site, Duration typicalTime, Instant latest = Instant::max());
+  /// Waits twice as long after each failure in a row, with jitter.
+  void backOff(const Site& site, const Error& error);
+
+ private:
+  bool busy_ = false;
+  int failures_ = 0;
+  std::optional<Instant> since_;
+  Instant notBefore_;
+};
+
+}  // namespace bivy

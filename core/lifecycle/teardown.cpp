@@ -1,0 +1,325 @@
+#include "core/lifecycle/teardown.hpp"
+
+#include "core/lifecycle/doubt.hpp"
+
+namespace bivy {
+namespace {
+
+/// How often to try before going on without a listing, or taking "in use" as the last word.
+constexpr int kPatience = 3;
+/// The `Unlisted::kind` of a listing that failed as a whole.
+constexpr const char* kEverything = "everything";
+
+std::string adviceFor(const Error& error) {
+  if (error.code == kWrongScope || error.code == kBadCredentials) {
+    return "get valid credentials for where it lives";
+  }
+  if (error.class_ == ErrorClass::Denied) return "get that permission";
+  if (!error.holders.empty()) return "remove what holds it";
+  return error.retryable() ? "wait" : "remove it by hand";
+}
+
+}  // namespace
+
+Teardown::State Teardown::advance() {
+  const bool refused = refusedSomewhere();
+  const bool canList = std::ranges::all_of(unlisted_, &Error::retryable, &Unlisted::error);
+  bool anyRemains = false;
+  bool anyCanMove = false;
+  std::optional<Instant> nextLook;
+
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (!remains(part)) continue;
+    anyRemains = true;
+    if (!started_ || !canMove(key)) continue;
+    if (part.id.empty()) {
+      // Only a listing can tell whether an unanswered create has landed.
+      const auto end = doubtEnds(part, site_.settle);
+      nextLook = std::min(nextLook.value_or(end), end);
+      anyCanMove |= canList;
+      continue;
+    }
+    // After a refusal, what stays in use is most likely held by what we may not see or remove.
+    anyCanMove |= !refused || !staysInUse(key);
+    // Rule 6: an earlier delete by name may still land, and a second could hit a stranger.
+    if (part.plan.userNamed && !part.removals.inFlight &&
+        !site_.agenda.reached(windowCloses(part.removals, site_.settle))) {
+      continue;
+    }
+    if (targets_[key].pace.ready(site_)) remove(key);
+  }
+
+  if (started_ && !anyRemains && canList) {
+    const auto end = allDoubtEnds();
+    if (emptyListing_ && emptyListing_->changes == changes_ && emptyListing_->instant >= end) {
+      return site_.agenda.idle() ? State::Done : State::Working;
+    }
+    if (end > site_.agenda.now.boot && notices_.insert("doubt").second) {
+      site_.agenda.note(EventType::Waiting, "",
+                        fmt::format("looking again in {}, in case a call lands late",
+                                    formatDuration(std::chrono::ceil<std::chrono::seconds>(
+                                        end - site_.agenda.now.boot))));
+    }
+    nextLook = end;
+  } else if (started_ && !anyCanMove) {
+    return site_.agenda.idle() ? State::Stuck : State::Working;
+  }
+
+  const bool wanted = listingWanted_ || (nextLook && canList && site_.agenda.reached(*nextLook));
+  if (wanted && listingPace_.ready(site_)) list();
+  return State::Working;
+}
+
+const std::string* Teardown::firstWaitedFor(const std::string& key) const {
+  const auto target = targets_.find(key);
+  if (target == targets_.end()) return nullptr;
+  for (const auto& earlierKey : target->second.after) {
+    const auto& earlier = site_.journal.at(earlierKey);
+    if (!remains(earlier)) continue;
+    // Removing its container is what ends the doubt about it.
+    const auto other = targets_.find(earlierKey);
+    const bool seemsAbsent = other != targets_.end() && other->second.seemsAbsent;
+    if (!seemsAbsent || !contains(earlier.plan.goesWith, key)) return &earlierKey;
+  }
+  return nullptr;
+}
+
+bool Teardown::refusedSomewhere() const {
+  return !std::ranges::all_of(unlisted_, &Error::retryable, &Unlisted::error) ||
+         std::ranges::any_of(targets_, [](const auto& entry) {
+           return entry.second.error && !entry.second.error->retryable();
+         });
+}
+
+bool Teardown::canMove(const std::string& key) {
+  const auto& error = targets_[key].error;
+  return firstWaitedFor(key) == nullptr && (!error || error->retryable());
+}
+
+bool Teardown::staysInUse(const std::string& key) const {
+  const auto& target = targets_.at(key);
+  return target.error && target.error->class_ == ErrorClass::InUse &&
+         target.pace.failures() >= kPatience;
+}
+
+Instant Teardown::allDoubtEnds() const {
+  auto end = order_.blindUntil;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (part.doomed) end = std::max(end, doubtEnds(part, site_.settle));
+  }
+  return end;
+}
+
+void Teardown::remove(const std::string& key) {
+  auto& part = site_.journal.edit(key);
+  part.removals.inFlight = true;
+  auto& target = targets_[key];
+  if (!target.pace.started()) site_.agenda.note(EventType::Destroying, key, part.id);
+  target.pace.begin(site_);
+  site_.agenda.ask(DestroyRequest{site_.scope, part.mark.uid, part.plan.kind, part.id,
+                                  part.discovered ? std::nullopt : std::optional(part.plan.spec),
+                                  order_.since, order_.dependenciesGoing},
+                   [this, key, began = site_.agenda.now.boot](const Result<Removal>& outcome) {
+                     onRemoval(key, began, outcome);
+                   });
+}
+
+void Teardown::onRemoval(const std::string& key, Instant began, const Result<Removal>& outcome) {
+  auto& part = site_.journal.edit(key);
+  auto& target = targets_[key];
+  ++changes_;
+  returned(part.removals, outcome, site_.agenda.now.boot);
+  target.error.reset();
+  target.seemsAbsent = false;
+
+  if (!outcome) {
+    const auto& error = outcome.error();
+    target.pace.backOff(site_, error);
+    if (site_.agenda.draining) return;
+    target.error = error;
+    listingWanted_ |= error.class_ == ErrorClass::InUse;
+    const bool passing = error.retryable() && error.holders.empty();
+    report(key, passing ? EventType::Waiting : EventType::Blocked, error.summary());
+    return;
+  }
+
+  const auto provenFrom = doubtEnds(part, site_.settle);
+  if (outcome->acknowledged) acknowledgeRemoval(site_.journal, key);
+  if (outcome->state != Presence::Absent) {
+    report(key, EventType::Waiting, outcome->reason);
+    target.pace.poll(site_, site_.kindOf(part).typicalTime);
+  } else if (part.removalAcknowledged || began >= provenFrom) {
+    target.pace.poll(site_, {});
+    markGone(key);
+  } else {
+    target.seemsAbsent = true;
+    target.pace.poll(site_, {}, provenFrom);
+  }
+}
+
+void Teardown::report(const std::string& key, EventType type, const std::string& word) {
+  auto& lastWord = targets_[key].lastWord;
+  if (!word.empty() && word != lastWord) site_.agenda.note(type, key, word);
+  lastWord = word;
+}
+
+void Teardown::markGone(const std::string& key) {
+  auto& part = site_.journal.edit(key);
+  part.state = PartState::Gone;
+  targets_[key].goneAt = changes_;
+  site_.agenda.note(EventType::Destroyed, key, part.id);
+}
+
+void Teardown::list() {
+  listingWanted_ = false;
+  listingPace_.begin(site_);
+  site_.agenda.ask(DiscoverRequest{site_.scope, order_.uid},
+                   [this, began = Began{site_.agenda.now.boot, changes_}](
+                       const Result<Discovery>& outcome) { onListing(began, outcome); });
+}
+
+void Teardown::onListing(Began began, Result<Discovery> outcome) {
+  if (site_.agenda.draining) return;
+  auto listing = outcome ? std::move(*outcome) : Discovery{{}, {{kEverything, outcome.error()}}};
+  unlisted_ = std::move(listing.unlisted);
+  for (const auto& [kind, error] : unlisted_) {
+    listing.notices.push_back(fmt::format("cannot list {}: {}", kind, error.summary()));
+  }
+  for (const auto& notice : listing.notices) {
+    if (notices_.insert(notice).second) site_.agenda.note(EventType::Notice, "", notice);
+  }
+
+  // A provider's slip must not cost another resource its parts.
+  std::erase_if(listing.found, [this](const Found& found) {
+    return found.id.empty() || (order_.uid && found.mark.uid != *order_.uid);
+  });
+  order_.select(listing.found);
+  admit(listing.found, began);
+  emptyListing_ = listing.found.empty() && unlisted_.empty() ? std::optional(began) : std::nullopt;
+
+  const auto passing = std::ranges::find_if(unlisted_, &Error::retryable, &Unlisted::error);
+  if (passing == unlisted_.end()) {
+    listingPace_.poll(site_, 10min);
+  } else {
+    listingPace_.backOff(site_, passing->error);
+    listingWanted_ = true;
+  }
+  // Some debris can be told for ours only while its maker exists, so removal waits for a listing.
+  started_ |= passing == unlisted_.end() || listingPace_.failures() >= kPatience;
+}
+
+void Teardown::admit(const std::vector<Found>& listing, Began began) {
+  std::map<ObjectRef, std::string> keys;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (!part.id.empty()) keys[{part.plan.kind, part.id}] = key;
+  }
+  for (const auto& found : listing) {
+    const auto key = keys[{found.kind, found.id}] = keyFor(found, keys);
+    const auto& part = site_.journal.at(key);
+    if (part.state == PartState::Gone && targets_[key].goneAt <= began.changes) {
+      site_.journal.edit(key).state = PartState::Pending;
+    }
+    if (found.userNamed && !part.plan.userNamed) site_.journal.edit(key).plan.userNamed = true;
+  }
+  link(listing, keys);
+
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (!remains(part) || !part.id.empty()) continue;
+    const bool listed = std::ranges::none_of(unlisted_, [&kind = part.plan.kind](const auto& each) {
+      return each.kind == kind || each.kind == kEverything;
+    });
+    if (listed && began.instant >= doubtEnds(part, site_.settle)) {
+      markGone(key);
+    } else {
+      report(key, EventType::Waiting, "its create has no answer, and may still land");
+    }
+  }
+}
+
+/// The journal's entry for something listed, which is added if there is none.
+std::string Teardown::keyFor(const Found& found, const std::map<ObjectRef, std::string>& known) {
+  if (const auto entry = known.find({found.kind, found.id}); entry != known.end()) {
+    return entry->second;
+  }
+  const auto* planned = site_.journal.find(found.mark.part);
+  if (planned != nullptr && remains(*planned) && planned->id.empty() &&
+      planned->plan.kind == found.kind) {
+    site_.journal.edit(found.mark.part).id = found.id;
+    return found.mark.part;
+  }
+  auto key = fmt::format("{} {}", found.kind, found.id);
+  site_.journal.edit(key) = {.plan = {.key = key, .kind = found.kind},
+                             .mark = found.mark,
+                             .state = PartState::Pending,
+                             .id = found.id,
+                             .doomed = true,
+                             .discovered = true};
+  return key;
+}
+
+/// Orders the targets by what the plan and the listing say.
+void Teardown::link(const std::vector<Found>& listing,
+                    const std::map<ObjectRef, std::string>& keys) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> byOwnerAndKind;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (!remains(part)) continue;
+    byOwnerAndKind[{part.mark.uid, part.plan.kind}].push_back(key);
+    for (const auto& need : part.plan.needs) targets_[need].after.insert(key);
+  }
+  for (const auto& found : listing) {
+    const auto& self = keys.at({found.kind, found.id});
+    const auto named = [&](const std::vector<ObjectRef>& refs) {
+      std::set<std::string> all;
+      for (const auto& ref : refs) {
+        if (const auto key = keys.find(ref); key != keys.end()) all.insert(key->second);
+        if (!ref.id.empty()) continue;
+        const auto& ofKind = byOwnerAndKind[{found.mark.uid, ref.kind}];
+        all.insert(ofKind.begin(), ofKind.end());
+      }
+      all.erase(self);
+      return all;
+    };
+    targets_[self].after.merge(named(found.after));
+    for (const auto& later : named(found.before)) targets_[later].after.insert(self);
+  }
+}
+
+std::vector<Blocker> Teardown::blockers() const {
+  std::vector<Blocker> blockers;
+  for (const auto& [key, target] : targets_) {
+    if (!target.error) continue;
+    const auto& part = site_.journal.at(key);
+    blockers.push_back(
+        {part.plan.kind, part.id, target.error->summary(), adviceFor(*target.error)});
+  }
+  for (const auto& [kind, error] : unlisted_) {
+    blockers.push_back({kind, "", "cannot be listed: " + error.summary(),
+                        error.class_ == ErrorClass::Denied ? adviceFor(error) : "wait"});
+  }
+  return blockers;
+}
+
+std::vector<Blocker> Teardown::leftovers() const {
+  auto leftovers = blockers();
+  for (const auto& [key, part] : site_.journal.parts()) {
+    const auto target = targets_.find(key);
+    if (!remains(part) || (target != targets_.end() && target->second.error)) continue;
+    const auto* earlier = firstWaitedFor(key);
+    leftovers.push_back({part.plan.kind, part.id.empty() ? key : part.id,
+                         part.id.empty()      ? "its create has no answer, and may have landed"
+                         : earlier != nullptr ? "goes after " + *earlier
+                                              : "not gone yet"});
+  }
+  if (leftovers.empty()) {
+    leftovers.push_back({kEverything, "", "seems gone, but no listing has confirmed it yet"});
+  }
+  return leftovers;
+}
+
+bool Teardown::heldByOthers() const {
+  return std::ranges::any_of(targets_, [](const auto& entry) {
+    return entry.second.error && !entry.second.error->holders.empty();
+  });
+}
+
+}  // namespace bivy

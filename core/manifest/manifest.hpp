@@ -1,0 +1,61 @@
+#pragma once
+
+#include "core/manifest/problems.hpp"
+#include "core/manifest/references.hpp"
+#include "core/manifest/yaml.hpp"
+#include "core/model/resource.hpp"
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+struct SourceFile {
+  std::string name;
+  std::string bytes;
+};
+
+/// What the command line adds to every document.
+struct Overrides {
+  /// A document that names another namespace is refused, unless `replaceNamespace`.
+  std::optional<std::string> namespaceName;
+  bool replaceNamespace = false;
+  StringMap vars;
+  StringMap labels;
+  /// These two pass over resources whose policy is `never`.
+  std::optional<Duration> ttl;
+  std::optional<Duration> defaultTtl;
+};
+
+/// A resource and where it was written. Its config has not met its provider yet.
+struct Manifest {
+  Resource resource;
+  /// Those of `Overrides::vars` that it uses.
+  JsonObject vars;
+
+  std::string file;
+  std::shared_ptr<const Document> document;
+  /// Its path in the document, if that is a list.
+  std::string root;
+  /// False if a fault kept it from being read. Then only its name and namespace are set.
+  bool readable = false;
+
+  Problem problem(const Finding& finding) const;
+};
+
+/// Every document of every file, in order. All that is wrong goes to `problems`.
+std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
+                                    const Overrides& overrides, Problems& problems);
+
+/// Only the names and namespaces, so that a file that no longer validates can still be destroyed.
+std::vector<Metadata> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
+                                Problems& problems);
+
+/// Answers `var.*` and `self.*`, and passes references to resources on to `outputs`. An empty
+/// `uid` is not known yet. The arguments must outlive the result.
+Lookup lookupFor(const Resource& resource, const JsonObject& vars, const std::string& uid,
+                 Lookup outputs);
+
+}  // namespace bivy

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/manifest/problems.hpp"
+
+#include <bivy/json.hpp>
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+/// `${source.name.further[0]}`: the source is a resource, `var` or `self`.
+struct Reference {
+  std::string source;
+  std::string name;
+  std::vector<std::string> further;
+};
+
+/// The value of `source.name`; nothing if it is not known yet; an error if it never will be.
+using Lookup = std::function<Result<std::optional<Json>>(const Reference&)>;
+
+/// Replaces references with their values. What is put in is never read for references again.
+struct Expansion {
+  Lookup lookup;
+
+  Findings findings;
+  /// Paths of texts that still hold a reference. In those, a literal `${` stays escaped.
+  std::set<std::string> symbolic;
+  std::set<std::string> substituted;
+
+  void expand(Json& value, const std::string& path);
+
+  /// Escapes the other texts of an expanded value too, so that it could be read again.
+  void escapeLiterals(Json& value, const std::string& path) const;
+};
+
+}  // namespace bivy

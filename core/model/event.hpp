@@ -1,0 +1,33 @@
+#pragma once
+
+#include <bivy/json.hpp>
+
+#include <string>
+
+namespace bivy {
+
+/// What became of a resource or, if the event names one, of a part.
+enum class EventType {
+  Creating,
+  Ready,
+  Failed,
+  Destroying,
+  Blocked,
+  Destroyed,
+  Released,
+  Waiting,
+  Notice,
+};
+BOOST_DESCRIBE_ENUM(EventType, Creating, Ready, Failed, Destroying, Blocked, Destroyed, Released,
+                    Waiting, Notice)
+
+struct Event {
+  Time time;
+  EventType type = EventType::Notice;
+  std::string resource;
+  std::string part;
+  std::string message;
+};
+BOOST_DESCRIBE_STRUCT(Event, (), (time, type, resource, part, message))
+
+}  // namespace bivy

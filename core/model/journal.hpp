@@ -1,0 +1,110 @@
+#pragma once
+
+#include "core/model/clock.hpp"
+
+#include <bivy/messages.hpp>
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+
+namespace bivy {
+
+enum class PartState {
+  Planned,  ///< No create that could have taken effect was sent, so it cannot exist.
+  Sent,     ///< A create has no answer.
+  Pending,
+  Ready,
+  Failed,
+  Gone,
+};
+BOOST_DESCRIBE_ENUM(PartState, Planned, Sent, Pending, Ready, Failed, Gone)
+
+/// The mutating calls of one verb on one part.
+struct Calls {
+  /// An intent is committed, and its call has not returned.
+  bool inFlight = false;
+  /// From when the latest unanswered call can no longer be sent. Its window closes a settle later.
+  std::optional<Instant> lostAt;
+};
+BOOST_DESCRIBE_STRUCT(Calls, (), (inFlight, lostAt))
+
+/// What is known of one planned part, or of something that a teardown found.
+struct Part {
+  PlannedPart plan;
+  /// Fixed by the first create, since a repeat under the same token must be the same request.
+  Mark mark;
+  std::string token;
+  std::string seed;
+
+  PartState state = PartState::Planned;
+  std::string id;
+  JsonObject outputs;
+
+  Calls creates;
+  /// When its id came. Cleared when the cloud acknowledges its removal, or its container's.
+  std::optional<Instant> answeredAt;
+  /// A create was sent after an unanswered one, so it may have a twin.
+  bool repeated = false;
+
+  Calls retags;
+  /// On its mark, unless `unconfirmedTerms` has replaced them.
+  Terms terms;
+  std::optional<Terms> unconfirmedTerms;
+
+  Calls removals;
+  /// It is to be removed, whatever a later config says.
+  bool doomed = false;
+  bool removalAcknowledged = false;
+  /// It came from a listing, not from a plan.
+  bool discovered = false;
+
+  bool mayExist() const { return state != PartState::Planned && state != PartState::Gone; }
+  bool ready() const { return state == PartState::Ready && !doomed; }
+};
+BOOST_DESCRIBE_STRUCT(Part, (),
+                      (plan, mark, token, seed, state, id, outputs, creates, answeredAt, repeated,
+                       retags, terms, unconfirmedTerms, removals, doomed, removalAcknowledged,
+                       discovered))
+
+/// A resource's parts by key. It tracks what was edited, so that a commit writes only that.
+class Journal {
+ public:
+  Journal() = default;
+  explicit Journal(std::map<std::string, Part> parts) : parts_(std::move(parts)) {}
+
+  const std::map<std::string, Part>& parts() const { return parts_; }
+  const Part& at(const std::string& key) const { return parts_.at(key); }
+
+  const Part* find(const std::string& key) const {
+    const auto entry = parts_.find(key);
+    return entry == parts_.end() ? nullptr : &entry->second;
+  }
+
+  /// Adds the part if it is new.
+  Part& edit(const std::string& key) {
+    edited_.insert(key);
+    return parts_[key];
+  }
+
+  template <class Predicate>
+  void eraseIf(Predicate predicate) {
+    std::erase_if(parts_, [&](const auto& entry) {
+      if (!predicate(entry.second)) return false;
+      edited_.insert(entry.first);
+      return true;
+    });
+  }
+
+  /// Keys that were added, changed or erased since `markSaved`.
+  const std::set<std::string>& edited() const { return edited_; }
+  void markSaved() { edited_.clear(); }
+
+ private:
+  std::map<std::string, Part> parts_;
+  std::set<std::string> edited_;
+};
+
+}  // namespace bivy

@@ -1,0 +1,131 @@
+#pragma once
+
+// One life of a resource, as a store keeps it. The JSON form is the stored format.
+
+#include "core/model/resource.hpp"
+
+#include <bivy/messages.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+/// Names a process that has a store open.
+using WorkerId = std::int64_t;
+
+enum class Phase { Pending, Creating, Ready, Failed, Destroying, Destroyed, Released };
+BOOST_DESCRIBE_ENUM(Phase, Pending, Creating, Ready, Failed, Destroying, Destroyed, Released)
+
+enum class DeletionCause { Requested, Rollback, Expiry };
+BOOST_DESCRIBE_ENUM(DeletionCause, Requested, Rollback, Expiry)
+
+struct Deletion {
+  DeletionCause cause = DeletionCause::Requested;
+  Time time;
+};
+BOOST_DESCRIBE_STRUCT(Deletion, (), (cause, time))
+
+/// What is asked of a resource. Anyone may commit a change; the holder of the lease acts on it.
+struct Requests {
+  Resource document;
+  /// Values from the command line. They may be secret, so they stay out of the document.
+  JsonObject vars;
+  /// Where hooks run.
+  std::string directory;
+
+  /// Shared by the resources of the latest command that started or resumed this one.
+  std::string batch;
+  /// A failure in the batch destroys it.
+  bool rollsBack = false;
+  bool keepOnFailure = false;
+  /// Ready parts may be replaced.
+  bool replace = false;
+
+  /// The `bivy run` that it must not outlive.
+  std::optional<WorkerId> run;
+  /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
+  std::optional<Time> expires;
+  std::optional<Time> heartbeatExpires;
+
+  std::vector<std::string> finalizers;
+  bool protect = false;
+  /// Put a hold on its marks, then forget it.
+  bool release = false;
+  /// Forget it without a cloud call.
+  bool abandon = false;
+  /// Never withdrawn.
+  std::optional<Deletion> deletion;
+
+  bool wantsHold() const {
+    return protect || release || document.spec.destructionPolicy == DestructionPolicy::Never;
+  }
+};
+BOOST_DESCRIBE_STRUCT(Requests, (),
+                      (document, vars, directory, batch, rollsBack, keepOnFailure, replace, run,
+                       expires, heartbeatExpires, finalizers, protect, release, abandon, deletion))
+
+/// Something that may still exist, or that stands in the way.
+struct Blocker {
+  std::string kind;
+  std::string id;
+  std::string reason;
+  std::string advice;
+
+  bool operator==(const Blocker&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Blocker, (), (kind, id, reason, advice))
+
+/// How far the work has come. Only the holder of the lease writes it.
+struct Status {
+  Phase phase = Phase::Pending;
+  /// The marker: from here on a destroy is owed.
+  std::optional<Time> startedAt;
+  std::optional<Time> endedAt;
+  bool wasReady = false;
+  /// Committed before any intent. Without it, nothing was called.
+  std::optional<Scope> scope;
+  /// The boot that the journal's instants belong to.
+  std::string bootId;
+  /// How many plans have changed the journal.
+  int revision = 0;
+  JsonObject outputTemplate;
+  JsonObject outputs;
+  std::vector<std::string> secretOutputs;
+  /// In force, as opposed to asked for: the cloud knows them.
+  Terms terms;
+  std::optional<Error> failure;
+  std::vector<Blocker> blockers;
+  std::vector<std::string> hooksDone;
+
+  bool operator==(const Status&) const = default;
+
+  bool live() const { return phase != Phase::Destroyed && phase != Phase::Released; }
+  bool overdue(Time now) const { return !terms.hold && terms.expires && *terms.expires <= now; }
+};
+BOOST_DESCRIBE_STRUCT(Status, (),
+                      (phase, startedAt, endedAt, wasReady, scope, bootId, revision, outputTemplate,
+                       outputs, secretOutputs, terms, failure, blockers, hooksDone))
+
+struct Record {
+  std::string uid;
+  Requests requests;
+  Status status;
+
+  const std::string& name() const { return requests.document.metadata.name; }
+  const std::string& namespaceName() const { return requests.document.metadata.namespace_; }
+  std::string qualifiedName() const { return namespaceName() + '/' + name(); }
+  const Spec& spec() const { return requests.document.spec; }
+
+  /// `Destroying` from the moment that it is asked for, whether or not anyone is at work.
+  Phase phase() const {
+    return status.live() && requests.deletion ? Phase::Destroying : status.phase;
+  }
+
+  /// It will stop being live without a further request.
+  bool leaving() const { return requests.deletion || requests.release || requests.abandon; }
+};
+
+}  // namespace bivy

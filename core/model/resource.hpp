@@ -1,0 +1,80 @@
+#pragma once
+
+// What a user declares. schemas/resource.schema.json describes each field.
+
+#include <bivy/json.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy {
+
+inline constexpr const char* kApiVersion = "bivy.dev/v1alpha1";
+inline constexpr Duration kDefaultTimeout = 30min;
+
+enum class OnFailure { Destroy, Keep };
+BOOST_DESCRIBE_ENUM(OnFailure, Destroy, Keep)
+template <>
+inline constexpr bool kLowerCamelCase<OnFailure> = true;
+
+enum class DestructionPolicy { OnDeletion, OnTestSuccess, OnTestCompletion, Never };
+BOOST_DESCRIBE_ENUM(DestructionPolicy, OnDeletion, OnTestSuccess, OnTestCompletion, Never)
+template <>
+inline constexpr bool kLowerCamelCase<DestructionPolicy> = true;
+
+enum class OnError { Continue, Block };
+BOOST_DESCRIBE_ENUM(OnError, Continue, Block)
+template <>
+inline constexpr bool kLowerCamelCase<OnError> = true;
+
+struct Hook {
+  std::string name;
+  std::vector<std::string> command;
+  Duration timeout = 5min;
+  OnError onError = OnError::Continue;
+};
+BOOST_DESCRIBE_STRUCT(Hook, (), (name, command, timeout, onError))
+
+struct Hooks {
+  std::vector<Hook> preDestroy;
+};
+BOOST_DESCRIBE_STRUCT(Hooks, (), (preDestroy))
+
+struct Metadata {
+  std::string name;
+  std::string namespace_;
+  StringMap labels;
+  StringMap annotations;
+  std::vector<std::string> finalizers;
+};
+BOOST_DESCRIBE_STRUCT(Metadata, (), (name, namespace_, labels, annotations, finalizers))
+
+struct Spec {
+  std::string provider;
+  /// With those that references imply.
+  std::vector<std::string> dependsOn;
+  std::vector<std::string> conflictsWith;
+  std::optional<Duration> ttl;
+  Duration timeout = kDefaultTimeout;
+  OnFailure onFailure = OnFailure::Destroy;
+  DestructionPolicy destructionPolicy = DestructionPolicy::OnDeletion;
+  bool protected_ = false;
+  JsonObject vars;
+  Hooks hooks;
+  /// As written, with its references.
+  JsonObject config;
+};
+BOOST_DESCRIBE_STRUCT(Spec, (),
+                      (provider, dependsOn, conflictsWith, ttl, timeout, onFailure,
+                       destructionPolicy, protected_, vars, hooks, config))
+
+struct Resource {
+  std::string apiVersion = kApiVersion;
+  std::string kind = "Resource";
+  Metadata metadata;
+  Spec spec;
+};
+BOOST_DESCRIBE_STRUCT(Resource, (), (apiVersion, kind, metadata, spec))
+
+}  // namespace bivy

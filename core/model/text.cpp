@@ -1,0 +1,109 @@
+#include "core/model/text.hpp"
+
+namespace bivy {
+namespace {
+
+bool isUpper(char c) { return c >= 'A' && c <= 'Z'; }
+bool isLower(char c) { return c >= 'a' && c <= 'z'; }
+bool isAlphanumeric(char c) { return isUpper(c) || isLower(c) || (c >= '0' && c <= '9'); }
+char upper(char c) { return isLower(c) ? static_cast<char>(c - 'a' + 'A') : c; }
+
+/// Ignores case, and counts a swap of neighbours as one edit.
+std::size_t editDistance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<std::size_t>> cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
+  const auto same = [&](std::size_t i, std::size_t j) { return upper(a[i]) == upper(b[j]); };
+  for (std::size_t i = 0; i <= a.size(); ++i) {
+    for (std::size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1,
+                             cost[i - 1][j - 1] + (same(i - 1, j - 1) ? 0 : 1)});
+      if (i > 1 && j > 1 && same(i - 1, j - 2) && same(i - 2, j - 1)) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost.back().back();
+}
+
+std::string upperSnake(std::string_view word) {
+  std::string snake;
+  for (std::size_t i = 0; i < word.size(); ++i) {
+    if (i > 0 && isUpper(word[i]) && isAlphanumeric(word[i - 1])) {
+      const bool endsAcronym = i + 1 < word.size() && isLower(word[i + 1]);
+      if (!isUpper(word[i - 1]) || endsAcronym) snake += '_';
+    }
+    snake += isAlphanumeric(word[i]) ? upper(word[i]) : '_';
+  }
+  return snake;
+}
+
+}  // namespace
+
+std::string randomHex(const Dice& dice, std::size_t digits) {
+  std::string hex;
+  while (hex.size() < digits) hex += fmt::format("{:016x}", dice());
+  return hex;
+}
+
+std::string printable(std::string_view text) {
+  std::string line;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    const auto next = i + 1 < text.size() ? static_cast<unsigned char>(text[i + 1]) : 0;
+    if (byte == '\n') {
+      line += "\\n";
+    } else if (byte < 0x20 || byte == 0x7f) {
+      line += fmt::format("\\x{:02x}", byte);
+    } else if (byte == 0xc2 && next >= 0x80 && next < 0xa0) {  // C1 controls, which terminals obey
+      line += fmt::format("\\u{:04x}", next);
+      ++i;
+    } else {
+      line += text[i];
+    }
+  }
+  return line;
+}
+
+std::string didYouMean(std::string_view word, const std::vector<std::string>& candidates) {
+  constexpr std::size_t kLongestWord = 100;
+  if (word.size() > kLongestWord) return {};
+  const std::string* nearest = nullptr;
+  std::size_t limit = std::max<std::size_t>(1, word.size() / 3) + 1;
+  for (const auto& candidate : candidates) {
+    if (candidate.size() > kLongestWord) continue;
+    if (const auto distance = editDistance(word, candidate); distance < limit) {
+      limit = distance;
+      nearest = &candidate;
+    }
+  }
+  return nearest == nullptr ? std::string() : fmt::format("; did you mean \"{}\"?", *nearest);
+}
+
+std::string join(const std::vector<std::string>& words, std::string_view separator) {
+  return fmt::format("{}", fmt::join(words, separator));
+}
+
+std::string shellQuote(std::string_view text) {
+  const auto harmless = [](char c) {
+    return isAlphanumeric(c) || std::string_view("@%+=:,./_-").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, harmless)) return std::string(text);
+  std::string quoted = "'";
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + '\'';
+}
+
+std::string plainText(const Json& value) {
+  if (value.is_string()) return std::string(value.get_string());
+  if (value.is_double()) return fmt::to_string(value.get_double());
+  return value.is_null() ? std::string() : serialize(value);
+}
+
+std::string variableName(std::string_view resource, std::string_view output) {
+  return fmt::format("BIVY_{}_{}", upperSnake(resource), upperSnake(output));
+}
+
+}  // namespace bivy

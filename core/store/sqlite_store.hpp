@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/store/store.hpp"
+
+#include <filesystem>
+#include <memory>
+
+namespace bivy {
+
+enum class StoreAccess {
+  Read,    ///< Checks only the records for damage, which is quick however long the history is.
+  Update,  ///< Like `Read`, it takes a missing store for an empty one and makes no file.
+  Create,
+};
+
+/// The store in `directory`. Throws StoreError, leaving the files as they were, if it is damaged or
+/// from a newer bivy.
+std::unique_ptr<Store> openStore(const std::filesystem::path& directory, StoreAccess access);
+
+/// An empty store that lasts as long as the object.
+std::unique_ptr<Store> openMemoryStore();
+
+}  // namespace bivy
