@@ -52,6 +52,19 @@ def test_crash_kills_at_the_kth_mutation(account, proxy, k, phase, made):
 
 
 @plain
+def test_crash_counts_only_matching_calls(proxy):
+    proxy.on_call = Crash(1, "before", "CreateVpc")
+    assert proxy.on_call.run(COMMAND, client_env(proxy.endpoint)).returncode == 0
+
+
+@plain
+def test_reuse_of_a_connection_is_recorded(aws, proxy):
+    aws.sts.get_caller_identity()
+    aws.sts.get_caller_identity()
+    assert [call.request.reused for call in proxy.calls] == [False, True]
+
+
+@plain
 def test_held_call_lands_after_its_sender_died(account, proxy):
     proxy.on_call = hold = Hold("CreateInternetGateway")
     with subprocess.Popen(COMMAND, env=client_env(proxy.endpoint)) as process:

@@ -14,6 +14,7 @@ class Request:
     target: str  # path and query, as sent
     headers: Message
     body: bytes
+    reused: bool = False  # its connection has carried an earlier request
 
 
 @dataclass(frozen=True)

@@ -58,18 +58,18 @@ class Hold:
 
 
 class Crash:
-    """SIGKILLs the program that `run` starts, at its k-th mutating call (counted from 1)."""
+    """SIGKILLs the program that `run` starts, at the k-th mutating call that matches (from 1)."""
 
-    def __init__(self, k: int, phase: Phase) -> None:
+    def __init__(self, k: int, phase: Phase, pattern: str = "*") -> None:
         self.call: Call | None = None  # where it died; None if it made fewer than k
-        self._k, self._phase = k, phase
+        self._k, self._phase, self._pattern = k, phase, pattern
         self._seen = 0
         self._process: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
 
     def __call__(self, call: Call, phase: Phase) -> Verdict:
         with self._lock:
-            if self._process is None or not call.mutating:
+            if self._process is None or not call.mutating or not call.matches(self._pattern):
                 return None
             if phase == "before":
                 self._seen += 1

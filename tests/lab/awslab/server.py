@@ -24,6 +24,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     server: Server
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    _reused = False
 
     def handle(self) -> None:
         with contextlib.suppress(ConnectionError):  # clients are killed here on purpose
@@ -38,7 +39,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return
         length = int(self.headers.get("Content-Length", 0))
         body = self.rfile.read(length)
-        request = Request(self.command, self.path, self.headers, body)
+        request = Request(self.command, self.path, self.headers, body, self._reused)
+        self._reused = True
         response = self.server.answer(request) if len(body) == length else None
         if response is None:
             self.close_connection = True
