@@ -30,6 +30,7 @@ include(cmake/targets.cmake)
 add_subdirectory(sdk)
 add_subdirectory(plugins)
 add_subdirectory(core)
+add_subdirectory(agents/import)
 add_subdirectory(agents/cli)
 
 include(CTest)

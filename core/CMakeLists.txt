@@ -31,7 +31,6 @@ bivy_add_library(core
   manifest/names.cpp
   manifest/references.cpp
   manifest/schema.cpp
-  manifest/yaml.cpp
   model/graph.cpp
   model/text.cpp
   store/database.cpp
@@ -39,7 +38,7 @@ bivy_add_library(core
   store/worker_lock.cpp
 )
 target_link_libraries(bivy_core
-  PUBLIC bivy::protocol
-  PRIVATE CURL::libcurl PkgConfig::yaml spdlog::spdlog SQLite::SQLite3 Threads::Threads
+  PUBLIC bivy::protocol bivy::yaml
+  PRIVATE CURL::libcurl spdlog::spdlog SQLite::SQLite3 Threads::Threads
           ${CMAKE_DL_LIBS})
 bivy_embed(../schemas/resource.schema.json)

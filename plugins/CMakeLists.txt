@@ -1,3 +1,5 @@
 add_subdirectory(aws)
+add_subdirectory(ec2)
 add_subdirectory(eks)
 add_subdirectory(local)
+add_subdirectory(openstack)

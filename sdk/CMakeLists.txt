@@ -11,4 +11,10 @@ bivy_add_library(sdk api/src/export.cpp api/src/provider.cpp)
 target_include_directories(bivy_sdk PUBLIC api/include)
 target_link_libraries(bivy_sdk PUBLIC bivy::protocol)
 
+# Reads users' files, for the core and the clients alike.
+bivy_add_library(yaml yaml/src/yaml.cpp)
+target_include_directories(bivy_yaml PUBLIC yaml/include)
+target_link_libraries(bivy_yaml PUBLIC bivy::protocol PRIVATE PkgConfig::yaml)
+
 add_subdirectory(aws)
+add_subdirectory(openstack)

@@ -4,5 +4,8 @@ include(GoogleTest)
 
 add_subdirectory(unit/aws)
 add_subdirectory(unit/core)
+add_subdirectory(unit/ec2)
 add_subdirectory(unit/eks)
+add_subdirectory(unit/import)
 add_subdirectory(unit/local)
+add_subdirectory(unit/openstack)

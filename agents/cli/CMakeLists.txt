@@ -2,6 +2,7 @@ add_executable(bivy
   app.cpp
   arguments.cpp
   commands/amend.cpp
+  commands/convert.cpp
   commands/create.cpp
   commands/destroy.cpp
   commands/plan.cpp
@@ -16,4 +17,4 @@ add_executable(bivy
   report.cpp
   signals.cpp)
 bivy_share_pch(bivy)
-target_link_libraries(bivy PRIVATE bivy::core bivy::aws CLI11::CLI11)
+target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::aws CLI11::CLI11)

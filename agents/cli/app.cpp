@@ -1,6 +1,8 @@
 #include "agents/cli/app.hpp"
 
+#include "agents/cli/commands/commands.hpp"
 #include "agents/cli/signals.hpp"
+#include "agents/import/import.hpp"
 
 #include <cstdio>
 #include <cstring>
@@ -118,11 +120,21 @@ std::vector<SourceFile> App::readFiles() const {
   return files;
 }
 
-Overrides App::overrides() const {
+Overrides App::overrides() {
+  const import::Options options{.ignoreUnsupported = args.ignoreUnsupported,
+                                .uniqueNames = args.uniqueNames,
+                                .namesOnly = args.command == destroyCommand};
+  const auto translate = [this, options](const std::string& file, std::vector<Document>& documents,
+                                         Problems& problems) {
+    for (const auto& warning : import::translate(file, documents, options, problems)) {
+      console.warning(warning.text());
+    }
+  };
   return {.namespaceName = args.namespaceName,
           .vars = args.vars,
           .labels = args.labels,
-          .ttl = args.ttl};
+          .ttl = args.ttl,
+          .translate = translate};
 }
 
 std::optional<Record> App::lookUp(const std::string& name) {

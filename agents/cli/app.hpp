@@ -56,7 +56,7 @@ class App {
 
   /// The files of -f, and what the other flags add to them.
   std::vector<SourceFile> readFiles() const;
-  Overrides overrides() const;
+  Overrides overrides();
 
   /// The live resource of that name, or else its latest tombstone.
   std::optional<Record> lookUp(const std::string& name);

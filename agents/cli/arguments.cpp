@@ -177,7 +177,11 @@ class Parser {
 
   CLI::Option* addFiles(CLI::App& app) {
     addPairs(app, "--var", args_.vars, "The value of ${var.KEY}");
-    return addList(app, "-f,--file", args_.files, "A manifest in YAML or JSON; - is standard input")
+    app.add_flag("--ignore-unsupported", args_.ignoreUnsupported,
+                 "Only warn of eksctl and TestSys fields that bivy cannot honour");
+    app.add_flag("--unique-names", args_.uniqueNames, "Add the start of the uid to cluster names");
+    return addList(app, "-f,--file", args_.files,
+                   "A manifest, eksctl or TestSys file; - is standard input")
         ->type_name("FILE");
   }
 
@@ -217,7 +221,11 @@ class Parser {
                           "bivy validate -f eks.yaml -o json"));
     withManifests(command(app_, "plan", planCommand, "Show the parts and their order",
                           "bivy plan -f eks.yaml --var size=3"))
-        .add_flag("--replace", args_.replace, "As for create");
+        .add_flag("--check", args_.check, "Ask the cloud too, and warn of quotas with no room");
+    addFiles(command(app_, "convert", convertCommand,
+                     "Print an eksctl or TestSys file as a manifest",
+                     "bivy convert -f cluster.yaml > manifest.yaml"))
+        ->required();
 
     auto& create = withManifests(
         command(app_, "create", createCommand, "Make resources, or resume them",

@@ -48,6 +48,9 @@ struct Arguments {
   std::optional<Duration> heartbeat;
   bool keepOnFailure = false;
   bool replace = false;
+  bool check = false;
+  bool ignoreUnsupported = false;
+  bool uniqueNames = false;
 
   std::string name;
   std::vector<std::string> names;

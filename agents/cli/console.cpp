@@ -104,6 +104,11 @@ void Console::notice(std::string_view message) {
   print(printable(redact(std::string(message))));
 }
 
+void Console::warning(std::string_view message) {
+  if (json_) return log(LogLevel::Warning, message);
+  print(fmt::format("{} {}", paint("warning:", kYellow), printable(redact(std::string(message)))));
+}
+
 void Console::error(std::string_view message) {
   if (json_) return log(LogLevel::Warning, message, {{"level", "error"}});
   print(fmt::format("{} {}", paint("error:", kRed), printable(redact(std::string(message)))));

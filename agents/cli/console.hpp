@@ -16,6 +16,7 @@ class Console {
 
   void event(const Event& event);
   void notice(std::string_view message);
+  void warning(std::string_view message);
   void error(std::string_view message);
 
   /// Redraws the parts under way, if it is time to.

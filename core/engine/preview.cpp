@@ -13,10 +13,17 @@ std::string qualified(const Resource& resource, const std::string& name) {
   return resource.metadata.namespace_ + '/' + name;
 }
 
+Result<Plan> askTheCloud(Provider& provider, PlanRequest request, const StringMap& access) {
+  request.scope = BIVY_TRY(provider.call(ScopeRequest{access}, {}));
+  request.check = true;
+  return provider.call(request, {});
+}
+
 class Previewer {
  public:
-  Previewer(const Services& services, const std::vector<Manifest>& manifests, Problems& problems)
-      : services_(services), manifests_(manifests), problems_(problems) {
+  Previewer(const Services& services, const std::vector<Manifest>& manifests, Problems& problems,
+            Depth depth)
+      : services_(services), manifests_(manifests), problems_(problems), depth_(depth) {
     for (const auto& manifest : manifests) {
       given_[qualified(manifest.resource, manifest.resource.metadata.name)] = &manifest;
     }
@@ -149,13 +156,24 @@ class Previewer {
       return symbolic.contains(memberPath(kConfigPath, entry.first));
     });
 
-    const PlanRequest request{record.uid.empty() ? kFutureUid : record.uid, record.name(),
-                              config.value.get_object(), record.status.scope};
+    const auto journal = services_.store.journal(record.uid);
+    PlanRequest request{.uid = record.uid.empty() ? kFutureUid : record.uid,
+                        .name = record.name(),
+                        .config = config.value.get_object(),
+                        .knownParts = keysOf(journal.parts())};
     auto plan = provider.call(request, {.offline = true});
+    if (plan && depth_ == Depth::AskTheCloud) {
+      auto checked = askTheCloud(provider, std::move(request), preview.access);
+      if (checked)
+        plan = std::move(checked);
+      else
+        preview.warnings.push_back("could not be checked: " + checked.error().text());
+    }
     if (plan) plan = checkPlan(std::move(*plan), provider.description().kinds);
     if (plan) {
       outputNames_[record.qualifiedName()] = keysOf(plan->outputs);
-      preview.changes = compare(services_.store.journal(record.uid), *plan);
+      preview.changes = compare(journal, *plan);
+      std::ranges::move(plan->warnings, std::back_inserter(preview.warnings));
       return;
     }
     const auto& error = plan.error();
@@ -201,6 +219,7 @@ class Previewer {
   const Services& services_;
   const std::vector<Manifest>& manifests_;
   Problems& problems_;
+  Depth depth_;
   std::map<std::string, const Manifest*> given_;
   std::map<std::string, std::vector<std::string>> outputNames_;
   std::set<std::string> reportedUnknown_;
@@ -209,8 +228,8 @@ class Previewer {
 }  // namespace
 
 std::vector<Preview> preview(const Services& services, const std::vector<Manifest>& manifests,
-                             Problems& problems) {
-  return Previewer(services, manifests, problems).run();
+                             Problems& problems, Depth depth) {
+  return Previewer(services, manifests, problems, depth).run();
 }
 
 }  // namespace bivy

@@ -21,11 +21,17 @@ struct Preview {
   std::optional<std::vector<PartChange>> changes;
   /// Where the config says that it lives, as far as that is known.
   StringMap access;
+  std::vector<std::string> warnings;
+};
+
+enum class Depth {
+  Offline,
+  AskTheCloud,  ///< Providers may read, to warn of trouble ahead.
 };
 
 /// Checks manifests against their providers, each other and the store, and returns them in
-/// dependency order. It uses no network and changes nothing. All that is wrong goes to `problems`.
+/// dependency order. It changes nothing. All that is wrong goes to `problems`.
 std::vector<Preview> preview(const Services& services, const std::vector<Manifest>& manifests,
-                             Problems& problems);
+                             Problems& problems, Depth depth = Depth::Offline);
 
 }  // namespace bivy

@@ -125,7 +125,15 @@ void configure(CURL* handle, Transfer& transfer, const HttpSettings& settings) {
   curl_easy_setopt(handle, CURLOPT_TIMEOUT_MS, std::max<long>(1, request.timeout.count()));
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, long{kConnectTimeout.count()});
   curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, kMaxIdleSeconds);
-  if (!settings.caFile.empty()) curl_easy_setopt(handle, CURLOPT_CAINFO, settings.caFile.c_str());
+  if (request.direct) curl_easy_setopt(handle, CURLOPT_PROXY, "");
+  if (const auto& trusted = request.caFile.empty() ? settings.caFile : request.caFile;
+      !trusted.empty()) {
+    curl_easy_setopt(handle, CURLOPT_CAINFO, trusted.c_str());
+    curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
+  }
+  if (!request.certFile.empty())
+    curl_easy_setopt(handle, CURLOPT_SSLCERT, request.certFile.c_str());
+  if (!request.keyFile.empty()) curl_easy_setopt(handle, CURLOPT_SSLKEY, request.keyFile.c_str());
 
   if (!request.body.empty() || request.method == "POST" || request.method == "PUT") {
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.data());
@@ -160,7 +168,8 @@ Result<HttpResponse> perform(CURL* handle, Transfer& transfer, const curl_slist*
   if (code == CURLE_OK) return std::move(transfer.response);
 
   const bool lasting = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
-                       code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT;
+                       code == CURLE_SSL_CERTPROBLEM || code == CURLE_UNSUPPORTED_PROTOCOL ||
+                       code == CURLE_URL_MALFORMAT;
   auto error = transfer.objection.value_or(
       Error{lasting ? ErrorClass::Fatal : ErrorClass::Transient,
             detail[0] == '\0' ? curl_easy_strerror(code) : detail.data()});

@@ -37,18 +37,19 @@ std::string Creation::waitingFor() const {
 void Creation::plan() {
   if (!planPace_.ready(site_)) return;
   planPace_.begin(site_);
-  site_.agenda.ask(PlanRequest{record_.uid, record_.name(), config_, site_.scope},
-                   [this](const Result<Plan>& planned) {
-                     auto checked = planned ? checkPlan(*planned, site_.kinds) : planned;
-                     if (checked) {
-                       plan_ = std::move(*checked);
-                       stage_ = Stage::Doom;
-                     } else if (checked.error().retryable()) {
-                       planPace_.backOff(site_, checked.error());
-                     } else {
-                       failure_ = checked.error();
-                     }
-                   });
+  site_.agenda.ask(
+      PlanRequest{record_.uid, record_.name(), config_, site_.scope, keysOf(site_.journal.parts())},
+      [this](const Result<Plan>& planned) {
+        auto checked = planned ? checkPlan(*planned, site_.kinds) : planned;
+        if (checked) {
+          plan_ = std::move(*checked);
+          stage_ = Stage::Doom;
+        } else if (checked.error().retryable()) {
+          planPace_.backOff(site_, checked.error());
+        } else {
+          failure_ = checked.error();
+        }
+      });
 }
 
 void Creation::doomOutdatedParts() {
@@ -58,6 +59,7 @@ void Creation::doomOutdatedParts() {
     return;
   }
   stage_ = Stage::Retire;
+  for (const auto& warning : plan_.warnings) site_.agenda.note(EventType::Notice, "", warning);
   bool anyDoomed = false;
   for (const auto& each : changes) {
     if (each.change != Change::Keep) record_.status.phase = Phase::Creating;

@@ -81,7 +81,7 @@ Result<Plan> checkPlan(Plan plan, const std::vector<KindInfo>& kinds) {
   const auto order = dependencyOrder(nodes);
   if (!order) return broken(order.error().front(), "is in a cycle: " + join(order.error(), " -> "));
 
-  Plan sorted{.outputs = std::move(plan.outputs)};
+  Plan sorted{.outputs = std::move(plan.outputs), .warnings = std::move(plan.warnings)};
   for (const auto index : *order) sorted.parts.push_back(std::move(plan.parts[index]));
   return sorted;
 }

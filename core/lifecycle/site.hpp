@@ -34,8 +34,11 @@ class Pace {
   int failures() const { return failures_; }
 
   void begin(const Site& site);
-  /// The next call may follow at once.
-  void resume() { busy_ = false; }
+  /// The next call may follow at `at`.
+  void resume(Instant at = {}) {
+    busy_ = false;
+    notBefore_ = at;
+  }
   /// Looks again after a share of the time waited so far, so that little is lost when the wait
   /// ends, however long it was; but no later than `latest`.
   void poll(const Site& site, Duration typicalTime, Instant latest = Instant::max());

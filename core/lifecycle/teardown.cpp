@@ -148,6 +148,10 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
   if (outcome->state != Presence::Absent) {
     report(key, EventType::Waiting, outcome->reason);
     target.pace.poll(site_, site_.kindOf(part).typicalTime);
+  } else if (site_.kindOf(part).comesBack && began < target.lookAgainAt.value_or(Instant::max())) {
+    if (!target.lookAgainAt) target.lookAgainAt = site_.agenda.now.boot + site_.settle;
+    report(key, EventType::Waiting, "gone, but the cloud may make it again");
+    target.pace.resume(*target.lookAgainAt);
   } else if (part.removalAcknowledged || began >= provenFrom) {
     target.pace.poll(site_, {});
     markGone(key);

@@ -54,6 +54,8 @@ class Teardown {
     std::string lastWord;
     /// The cloud does not know it, but that does not count yet.
     bool seemsAbsent = false;
+    /// For a kind that comes back.
+    std::optional<Instant> lookAgainAt;
     /// The value of `changes_` when it went.
     int goneAt = 0;
   };

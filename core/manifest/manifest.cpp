@@ -4,6 +4,8 @@
 #include "core/manifest/schema.hpp"
 #include "core/model/text.hpp"
 
+#include <bivy/mark.hpp>
+
 #include <set>
 
 namespace bivy {
@@ -37,7 +39,8 @@ std::string textMember(const Json& json, std::string_view key) {
   return value == nullptr ? std::string() : plainText(*value);
 }
 
-std::vector<Entry> readEntries(const std::vector<SourceFile>& files, Problems& problems) {
+std::vector<Entry> readEntries(const std::vector<SourceFile>& files, const Overrides& overrides,
+                               Problems& problems) {
   std::vector<Entry> entries;
   for (const auto& file : files) {
     auto documents = readYaml(file.name, file.bytes);
@@ -45,6 +48,7 @@ std::vector<Entry> readEntries(const std::vector<SourceFile>& files, Problems& p
       problems.push_back(documents.error());
       continue;
     }
+    if (overrides.translate) overrides.translate(file.name, *documents, problems);
     for (auto& each : *documents) {
       const auto document = std::make_shared<const Document>(std::move(each));
       const auto add = [&](const Json& json, std::string root) {
@@ -243,7 +247,7 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
                                     const Overrides& overrides, Problems& problems) {
   std::vector<Manifest> manifests;
   std::map<std::pair<std::string, std::string>, Problem> firstSeen;
-  for (auto& entry : readEntries(files, problems)) {
+  for (auto& entry : readEntries(files, overrides, problems)) {
     if (identify(entry, overrides)) {
       complete(entry, overrides);
       const auto& metadata = entry.manifest.resource.metadata;
@@ -265,7 +269,7 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
 std::vector<Metadata> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems) {
   std::vector<Metadata> names;
-  for (auto& entry : readEntries(files, problems)) {
+  for (auto& entry : readEntries(files, overrides, problems)) {
     identify(entry, overrides);
     report(entry, problems);
     names.push_back(std::move(entry.manifest.resource.metadata));
@@ -288,8 +292,12 @@ Lookup lookupFor(const Resource& resource, const JsonObject& vars, const std::st
     if (reference.source != "self") return outputs(reference);
     if (name == "name") return std::optional(Json(resource.metadata.name));
     if (name == "namespace") return std::optional(Json(resource.metadata.namespace_));
-    if (name == "uid") return uid.empty() ? std::optional<Json>() : std::optional(Json(uid));
-    return refuse(ErrorClass::Invalid, "self has name, namespace and uid, but no \"{}\"", name);
+    if (name == "uid" || name == "shortUid") {
+      if (uid.empty()) return std::optional<Json>();
+      return std::optional(Json(name == "uid" ? uid : shortUid(uid)));
+    }
+    return refuse(ErrorClass::Invalid, "self has name, namespace, uid and shortUid, but no \"{}\"",
+                  name);
   };
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "core/manifest/problems.hpp"
 #include "core/manifest/references.hpp"
-#include "core/manifest/yaml.hpp"
 #include "core/model/resource.hpp"
+
+#include <bivy/problems.hpp>
+#include <bivy/yaml.hpp>
 
 #include <memory>
 #include <optional>
@@ -27,6 +28,8 @@ struct Overrides {
   /// These two pass over resources whose policy is `never`.
   std::optional<Duration> ttl;
   std::optional<Duration> defaultTtl;
+  /// Rewrites each file's documents before they are read, such as those of other tools.
+  std::function<void(const std::string& file, std::vector<Document>&, Problems&)> translate;
 };
 
 /// A resource and where it was written. Its config has not met its provider yet.

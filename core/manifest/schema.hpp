@@ -1,8 +1,7 @@
 #pragma once
 
-#include "core/manifest/problems.hpp"
-
 #include <bivy/json.hpp>
+#include <bivy/problems.hpp>
 
 #include <map>
 #include <memory>

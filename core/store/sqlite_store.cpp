@@ -27,7 +27,7 @@ constexpr const char* kTables = R"(
   CREATE UNIQUE INDEX one_live ON resources (namespace, name) WHERE ended = 0;
   CREATE TABLE mentions (
     uid TEXT NOT NULL REFERENCES resources (uid) ON DELETE CASCADE,
-    namespace TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (uid, name)) WITHOUT ROWID;
+    namespace TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (uid, name));
   CREATE INDEX by_mention ON mentions (namespace, name);
   CREATE TABLE parts (
     uid TEXT NOT NULL REFERENCES resources (uid) ON DELETE CASCADE,

@@ -8,6 +8,7 @@ class App;
 
 int validateCommand(App& app);
 int planCommand(App& app);
+int convertCommand(App& app);
 int createCommand(App& app);
 int statusCommand(App& app);
 int outputsCommand(App& app);

@@ -64,7 +64,9 @@ CheckedManifests::CheckedManifests(App& app, const Overrides& overrides) {
   const auto& services = app.open(StoreAccess::Read);
   // A document that could not be read would show up again as an unknown resource in the others.
   const auto lost = [](const Problem& problem) { return problem.field.empty(); };
-  if (std::ranges::none_of(problems, lost)) previews = preview(services, manifests, problems);
+  if (std::ranges::none_of(problems, lost))
+    previews = preview(services, manifests, problems,
+                       app.args.check ? Depth::AskTheCloud : Depth::Offline);
   refuseOn(std::move(problems));
 }
 

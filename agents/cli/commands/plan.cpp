@@ -11,8 +11,9 @@ struct PlanView {
   std::vector<std::string> dependsOn;
   /// Absent until the outputs that shape them are known.
   std::optional<std::vector<PartChange>> parts;
+  std::vector<std::string> warnings;
 };
-BOOST_DESCRIBE_STRUCT(PlanView, (), (name, namespace_, provider, dependsOn, parts))
+BOOST_DESCRIBE_STRUCT(PlanView, (), (name, namespace_, provider, dependsOn, parts, warnings))
 
 /// Parts with the same step number are made at once.
 void printSteps(const std::vector<PartChange>& changes) {
@@ -53,8 +54,9 @@ int planCommand(App& app) {
   std::vector<PlanView> plans;
   for (const auto& each : checked.previews) {
     const auto& [apiVersion, kind, metadata, spec] = each.normalised;
-    plans.push_back(
-        {metadata.name, metadata.namespace_, spec.provider, spec.dependsOn, each.changes});
+    plans.push_back({metadata.name, metadata.namespace_, spec.provider, spec.dependsOn,
+                     each.changes, each.warnings});
+    for (const auto& warning : each.warnings) app.console.warning(metadata.name + ": " + warning);
   }
   if (app.args.format == Format::JsonText) {
     printJson(toJson(plans));

@@ -19,9 +19,17 @@ struct HttpRequest {
   /// Its name in logs, such as `ec2:CreateVpc`.
   std::string operation;
   Duration timeout = 30s;
+  /// PEM files: the certificates to trust in place of the system's, and a client certificate.
+  std::string caFile;
+  std::string certFile;
+  std::string keyFile;
+  /// For link-local and loopback services, which the proxy variables must not divert.
+  bool direct = false;
 };
 // Bodies may be any bytes, so they travel beside the JSON.
-BOOST_DESCRIBE_STRUCT(HttpRequest, (), (method, url, headers, mutating, operation, timeout))
+BOOST_DESCRIBE_STRUCT(HttpRequest, (),
+                      (method, url, headers, mutating, operation, timeout, caFile, certFile,
+                       keyFile, direct))
 
 struct HttpResponse {
   int status = 0;

@@ -22,8 +22,10 @@ struct KindInfo {
   bool retaggable = false;
   /// How long it usually takes to come or go. Paces the polling.
   Duration typicalTime{};
+  /// The cloud may make it again after its removal, so `destroy` is repeated one settle later.
+  bool comesBack = false;
 };
-BOOST_DESCRIBE_STRUCT(KindInfo, (), (name, takesToken, retaggable, typicalTime))
+BOOST_DESCRIBE_STRUCT(KindInfo, (), (name, takesToken, retaggable, typicalTime, comesBack))
 
 struct Description {
   std::string name;
@@ -89,8 +91,10 @@ struct Plan {
   std::vector<PlannedPart> parts;
   /// The resource's outputs. At any depth, `partOutput(…)` stands for a value that comes later.
   JsonObject outputs;
+  /// For the user. They stop nothing.
+  std::vector<std::string> warnings;
 };
-BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs))
+BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs, warnings))
 
 /// In `Plan::outputs`: an output of a part. `id` is always there.
 inline Json partOutput(const std::string& part, const std::string& output) {
@@ -104,10 +108,15 @@ struct PlanRequest {
   std::string name;
   /// Checked against the schema, with its defaults filled in.
   JsonObject config;
-  /// Absent for `validate` and `plan`, which have no network.
+  /// Absent when there is no network, as for `validate`.
   std::optional<Scope> scope;
+  /// Keys of the parts that earlier plans have, so that a choice made by looking at the cloud
+  /// stays.
+  std::vector<std::string> knownParts;
+  /// Also look for trouble ahead, such as a quota with no room, and put it in `warnings`.
+  bool check = false;
 };
-BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope))
+BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope, knownParts, check))
 
 enum class Presence {
   Absent,

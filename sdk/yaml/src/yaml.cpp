@@ -1,4 +1,4 @@
-#include "core/manifest/yaml.hpp"
+#include <bivy/yaml.hpp>
 
 #include <yaml.h>
 

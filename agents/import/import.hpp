@@ -1,0 +1,25 @@
+#pragma once
+
+#include <bivy/problems.hpp>
+#include <bivy/yaml.hpp>
+
+#include <string>
+#include <vector>
+
+namespace bivy::import {
+
+struct Options {
+  /// A field that bivy cannot honour is a warning instead of a problem.
+  bool ignoreUnsupported = false;
+  /// Cluster names that the file chooses get `-${self.shortUid}` appended.
+  bool uniqueNames = false;
+  /// Only the resources' names and namespaces matter, so no other field is a problem or a warning.
+  bool namesOnly = false;
+};
+
+/// Replaces a file's eksctl and TestSys documents with manifests, whose positions still point to
+/// what the user wrote. Other documents stay. Returns the warnings.
+Problems translate(const std::string& file, std::vector<Document>& documents,
+                   const Options& options, Problems& problems);
+
+}  // namespace bivy::import
