@@ -12,10 +12,12 @@ HAS_LAB = all(find_spec(module) for module in ("boto3", "moto"))
 NO_LAB = "tests/lab and tests/e2e/aws need the AWS lab: run ./dev labs"
 
 collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws"]
+pytest.register_assert_rewrite("awslab.fixtures", "aws.scene")
 
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="try every crash point, not a sample")
+    parser.addoption("--seed", type=int, default=0, help="choose another sample of crash points")
 
 
 def pytest_configure(config):

@@ -53,7 +53,7 @@ class Process(subprocess.Popen[bytes]):
         return self.stdout_path.read_text(errors="replace")
 
     @property
-    def errors(self) -> str:
+    def log(self) -> str:
         """Its standard error so far."""
         return self.stderr_path.read_text(errors="replace")
 
@@ -69,11 +69,11 @@ class Process(subprocess.Popen[bytes]):
             raise self._failure(f"still runs after {timeout} s") from None
         if expect not in (None, self.returncode):
             raise self._failure(f"exited {self.returncode}, not {expect}")
-        return subprocess.CompletedProcess(self.argv, self.returncode, self.output, self.errors)
+        return subprocess.CompletedProcess(self.argv, self.returncode, self.output, self.log)
 
     def _failure(self, what: str) -> AssertionError:
         command = shlex.join(self.argv)
-        return AssertionError(f"{command} {what}\nstdout:\n{self.output}\nstderr:\n{self.errors}")
+        return AssertionError(f"{command} {what}\nstdout:\n{self.output}\nstderr:\n{self.log}")
 
 
 class Bivy:
