@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from harness import Bivy
+from harness import SHARED_DATA, Bivy
 
 IN_CI = bool(os.environ.get("CI"))
 HAS_LAB = all(find_spec(module) for module in ("boto3", "moto"))
@@ -21,10 +21,17 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "shared_data: reads other projects' files, if they are here")
     if HAS_LAB:
         config.pluginmanager.import_plugin("awslab.fixtures")
     elif IN_CI:
         raise pytest.UsageError(NO_LAB)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("shared_data") and not SHARED_DATA.is_dir():
+            item.add_marker(pytest.mark.skip(reason=f"{SHARED_DATA} is absent"))
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -44,8 +51,10 @@ def pytest_make_collect_report():
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_runtest_makereport():
-    _forbid_skip((yield).get_result())
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if not item.get_closest_marker("shared_data"):
+        _forbid_skip(report)
 
 
 @pytest.fixture

@@ -321,6 +321,7 @@ class Parser {
                 "bivy token --cluster demo --region us-west-2");
     token.add_option("--cluster,--cluster-name", args_.cluster, "The cluster's name")->required();
     token.add_option("--region", args_.region, "Its region (default: the environment's)");
+    token.add_option("--assume-role", args_.assumeRole, "Sign as this role")->type_name("ARN");
 
     command(app_, "plugins", pluginsCommand, "List the providers, or describe one",
             "bivy plugins eks")

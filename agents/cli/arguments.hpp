@@ -70,6 +70,7 @@ struct Arguments {
 
   std::string cluster;
   std::string region;
+  std::string assumeRole;
 };
 
 /// The arguments; or, once help or a usage error has been printed, the exit status.

@@ -14,6 +14,8 @@ from typing import Any, Self, TypeVar
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 EXAMPLES = REPOSITORY / "examples"
+SHARED_DATA = REPOSITORY.parent / "shared" / "data"
+"""Other projects' files, which are no part of this one. Tests that read them skip without it."""
 BUILD = Path(os.environ.get("BIVY_TEST_BUILD") or REPOSITORY / "build").resolve()
 PROGRAM = BUILD / "bin" / "bivy"
 
