@@ -92,6 +92,17 @@ Exchange queryExchange(const Service& service, const std::string& action, Params
           }};
 }
 
+/// Puts the reply, which must have `member` if one is named, in `document`.
+Exchange jsonExchange(const Service& service, const std::string& action, Request request,
+                      const std::string& member, JsonObject& document) {
+  return {service, action, std::move(request), [member, &document](const std::string& body) {
+            auto json = parseJson(body.empty() ? "{}" : body);
+            if (!json || !json->is_object()) return false;
+            document = std::move(json->get_object());
+            return member.empty() || document[member].is_structured();
+          }};
+}
+
 /// `readPage` takes a page's token, empty for the first, and returns that of the next.
 Result<> forEachPage(const Service& service, const std::string& action,
                      const std::function<Result<std::string>(const std::string&)>& readPage) {
@@ -105,6 +116,25 @@ Result<> forEachPage(const Service& service, const std::string& action,
     }
   } while (!token.empty());
   return {};
+}
+
+Result<JsonArray> collectPages(
+    const Service& service, const std::string& action, const std::string& member,
+    const std::function<Result<JsonObject>(const std::string& token)>& fetchPage) {
+  JsonArray items;
+  const auto readPage = [&](const std::string& token) -> Result<std::string> {
+    auto page = BIVY_TRY(fetchPage(token));
+    const auto next = page[service.nextToken];
+    const auto* listed = page[member].if_array();
+    if (listed == nullptr || !(next.is_null() || next.is_string())) {
+      return refuse(ErrorClass::Transient, "{}:{}: the reply is not a listing", service.name,
+                    action);
+    }
+    items.insert(items.end(), listed->begin(), listed->end());
+    return next.is_null() ? "" : std::string(next.get_string());
+  };
+  BIVY_TRY(forEachPage(service, action, readPage));
+  return items;
 }
 
 }  // namespace
@@ -188,15 +218,14 @@ Result<Xml> Client::query(const Service& service, const std::string& action, Par
 
 Result<std::vector<Xml>> Client::queryAll(const Service& service, const std::string& action,
                                           const Params& params, std::string_view set) {
-  const bool ec2 = service.name == kEc2.name;
   std::vector<Xml> items;
   const auto readPage = [&](const std::string& token) -> Result<std::string> {
     auto pageParams = params;
-    if (!token.empty()) pageParams.emplace(ec2 ? "NextToken" : "Marker", token);
+    if (!token.empty()) pageParams.emplace(service.pageToken, token);
     Xml page;
     BIVY_TRY(perform(queryExchange(service, action, std::move(pageParams), set, page)));
     std::ranges::copy(page.items(set), std::back_inserter(items));
-    if (ec2) return page.text("nextToken");
+    if (service.name != kIam.name) return page.text(service.nextToken);
     if (page.text("IsTruncated") != "true") return "";
     if (!page.text("Marker").empty()) return page.text("Marker");
     return refuse(ErrorClass::Transient, "{}:{}: the listing breaks off", service.name, action);
@@ -212,13 +241,7 @@ Result<JsonObject> Client::restDocument(const Service& service, const RestCall& 
     request.body = serialize(call.body);
   }
   JsonObject document;
-  const auto accept = [&](const std::string& body) {
-    auto json = parseJson(body.empty() ? "{}" : body);
-    if (!json || !json->is_object()) return false;
-    document = std::move(json->get_object());
-    return call.member.empty() || document[call.member].is_structured();
-  };
-  BIVY_TRY(perform({service, call.action, std::move(request), accept}));
+  BIVY_TRY(perform(jsonExchange(service, call.action, std::move(request), call.member, document)));
   return document;
 }
 
@@ -229,22 +252,31 @@ Result<Json> Client::rest(const Service& service, const RestCall& call) {
 }
 
 Result<JsonArray> Client::restAll(const Service& service, const RestCall& call) {
-  JsonArray items;
-  const auto readPage = [&](const std::string& token) -> Result<std::string> {
+  return collectPages(service, call.action, call.member, [&](const std::string& token) {
     auto pageCall = call;
-    if (!token.empty()) pageCall.query.emplace("nextToken", token);
-    auto page = BIVY_TRY(restDocument(service, pageCall));
-    const auto next = page["nextToken"];
-    const auto* listed = page[call.member].if_array();
-    if (listed == nullptr || !(next.is_null() || next.is_string())) {
-      return refuse(ErrorClass::Transient, "{}:{}: the reply is not a listing", service.name,
-                    call.action);
-    }
-    items.insert(items.end(), listed->begin(), listed->end());
-    return next.is_null() ? "" : std::string(next.get_string());
-  };
-  BIVY_TRY(forEachPage(service, call.action, readPage));
-  return items;
+    if (!token.empty()) pageCall.query.emplace(service.pageToken, token);
+    return restDocument(service, pageCall);
+  });
+}
+
+Result<JsonObject> Client::json(const Service& service, const std::string& action,
+                                const JsonObject& body, const std::string& member) {
+  Request request{.method = "POST",
+                  .headers = {{"content-type", "application/x-amz-json-1.1"},
+                              {"x-amz-target", fmt::format("{}.{}", service.target, action)}},
+                  .body = serialize(body)};
+  JsonObject document;
+  BIVY_TRY(perform(jsonExchange(service, action, std::move(request), member, document)));
+  return document;
+}
+
+Result<JsonArray> Client::jsonAll(const Service& service, const std::string& action,
+                                  const JsonObject& body, const std::string& member) {
+  return collectPages(service, action, member, [&](const std::string& token) {
+    auto pageBody = body;
+    if (!token.empty()) pageBody[service.pageToken] = token;
+    return json(service, action, pageBody, member);
+  });
 }
 
 }  // namespace bivy::aws

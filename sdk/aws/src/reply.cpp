@@ -32,7 +32,8 @@ bool endsInOneOf(std::string_view code, Codes endings) {
 }
 
 bool meansNotFound(std::string_view code) {
-  return endsInOneOf(code, {"NotFound", "NotFoundException", "NoSuchEntity"});
+  return endsInOneOf(code,
+                     {"NotFound", "NotFoundException", "NoSuchEntity", "NoSuchResourceException"});
 }
 
 bool meansBadCredentials(std::string_view code) {
@@ -42,10 +43,11 @@ bool meansBadCredentials(std::string_view code) {
 }
 
 bool meansThrottled(std::string_view code) {
-  return isOneOf(code, {"Throttling", "ThrottlingException", "ThrottledException",
-                        "RequestThrottled", "RequestThrottledException", "EC2ThrottledException",
-                        "TooManyRequestsException", "RequestLimitExceeded",
-                        "BandwidthLimitExceeded", "SlowDown", "PriorRequestNotComplete"});
+  return isOneOf(code,
+                 {"Throttling", "ThrottlingException", "ThrottledException", "RequestThrottled",
+                  "RequestThrottledException", "EC2ThrottledException", "TooManyRequestsException",
+                  "RequestLimitExceeded", "BandwidthLimitExceeded", "SlowDown",
+                  "PriorRequestNotComplete", "DependencyThrottle"});
 }
 
 ErrorClass classOf(int status, std::string_view code) {
@@ -54,7 +56,8 @@ ErrorClass classOf(int status, std::string_view code) {
   if (status >= 500 || status == 408 || meansNotFound(code) ||
       isOneOf(code, {"RequestTimeout", "RequestTimeoutException", "IDPCommunicationError",
                      "ConcurrentModification", "ConcurrentTagAccess", "IncorrectState",
-                     "EntityTemporarilyUnmodifiable", "ResourcePropagationDelayException"})) {
+                     "EntityTemporarilyUnmodifiable", "ResourcePropagationDelayException",
+                     "OperationAbortedException", "ServiceUnavailableException"})) {
     return Transient;
   }
   if (status == 401 || status == 403 || meansBadCredentials(code) ||
@@ -65,7 +68,8 @@ ErrorClass classOf(int status, std::string_view code) {
   if (endsInOneOf(code, {"DependencyViolation", "DeleteConflict", "InUse", "InUseException"})) {
     return InUse;
   }
-  if (endsInOneOf(code, {"LimitExceeded", "LimitExceededException"})) return Quota;
+  if (endsInOneOf(code, {"LimitExceeded", "LimitExceededException", "QuotaExceededException"}))
+    return Quota;
   if (endsInOneOf(code, {"AlreadyExists", "AlreadyExistsException", ".AlreadyAssociated",
                          ".Conflict", ".Duplicate"})) {
     return Conflict;

@@ -219,7 +219,7 @@ std::string Settings::configuredUrl(const Service& service) const {
   const auto ignore = firstOf({variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
                                setting("ignore_configured_endpoint_urls")});
   if (withCase(ignore, std::tolower) == "true") return {};
-  const std::string name(service.name);
+  const std::string name(service.id);
   return firstOf({variable("AWS_ENDPOINT_URL_" + withCase(name, std::toupper)),
                   variable("AWS_ENDPOINT_URL"), setting(name + ".endpoint_url"),
                   setting("endpoint_url")});

@@ -183,6 +183,29 @@ TEST_F(Calls, FollowEveryPageThroughEmptyOnes) {
   EXPECT_THAT(listClusters().value(), SizeIs(1));
 }
 
+TEST_F(Calls, FollowPagesByEachServicesOwnNames) {
+  host.on("logs:DescribeLogGroups", HttpResponse{200, {}, R"({"logGroups":[], "nextToken":"a"})"});
+  host.on("logs:DescribeLogGroups", HttpResponse{200, {}, R"({"logGroups":[{}]})"});
+  EXPECT_THAT(client.jsonAll(kLogs, "DescribeLogGroups", {{"limit", 1}}, "logGroups").value(),
+              SizeIs(1));
+  EXPECT_EQ(host.requests.back().headers["x-amz-target"], "Logs_20140328.DescribeLogGroups");
+  EXPECT_EQ(host.requests.back().body, R"({"limit":1,"nextToken":"a"})");
+
+  for (const char* more : {"<NextMarker>b</NextMarker>", ""}) {
+    host.on("elasticloadbalancing:DescribeTargetGroups",
+            xmlReply("DescribeTargetGroups", fmt::format("<Set><member/></Set>{}", more)));
+  }
+  EXPECT_THAT(client.queryAll(kElbV2, "DescribeTargetGroups", {}, "Set").value(), SizeIs(2));
+  EXPECT_THAT(host.requests.back().body, HasSubstr("&Marker=b&Version=2015-12-01"));
+}
+
+TEST_F(Calls, ReadAJsonErrorFromTheBody) {
+  host.on("logs:DeleteLogGroup",
+          HttpResponse{400, {}, R"({"__type": "com.amazonaws#ResourceNotFoundException"})"});
+  EXPECT_TRUE(isNotFound(errorIn(client.json(kLogs, "DeleteLogGroup", {}))));
+  EXPECT_THAT(host.mutations(), SizeIs(1));
+}
+
 TEST_F(Calls, FailOnAListingThatRepeatsOrBreaksOff) {
   host.on("ec2:DescribeVpcs", vpcPage("<item/>", "again"));
   EXPECT_THAT(errorIn(listVpcs()).message, HasSubstr("repeats"));

@@ -69,7 +69,7 @@ class Client {
   /// From now on a repeated read gets the answer of the first, so that kinds can share listings.
   void shareReads() { sharedReads_.emplace(); }
 
-  /// The Query protocol of EC2, IAM and STS. Returns the element that holds the results.
+  /// The Query protocol of EC2, ELB, IAM and STS. Returns the element that holds the results.
   Result<Xml> query(const Service& service, const std::string& action, Params params);
   /// The items in the element `set`.
   Result<std::vector<Xml>> queryAll(const Service& service, const std::string& action,
@@ -78,6 +78,14 @@ class Client {
   Result<Json> rest(const Service& service, const RestCall& call);
   /// The items in the call's `member`.
   Result<JsonArray> restAll(const Service& service, const RestCall& call);
+
+  /// The JSON 1.1 protocol of Logs, SSM and Service Quotas. Returns the whole reply, which must
+  /// have `member` if one is named.
+  Result<JsonObject> json(const Service& service, const std::string& action, const JsonObject& body,
+                          const std::string& member = {});
+  /// The items in `member`.
+  Result<JsonArray> jsonAll(const Service& service, const std::string& action,
+                            const JsonObject& body, const std::string& member);
 
   /// One request, and how to read its reply.
   struct Exchange;

@@ -18,12 +18,29 @@ struct Service {
   /// As in host names, signatures and IAM actions.
   std::string_view name;
   std::string_view version;
+  /// As in a profile's `services` section and, in upper case, in `AWS_ENDPOINT_URL_<id>`.
+  std::string_view id;
+  /// What a request calls the token of the page it wants, and what a reply calls the next one's.
+  std::string_view pageToken = "NextToken";
+  std::string_view nextToken = pageToken;
+  /// The prefix of `X-Amz-Target`, in the JSON protocol.
+  std::string_view target;
 };
 
-inline constexpr Service kEc2{"ec2", "2016-11-15"};
-inline constexpr Service kEks{"eks", "2017-11-01"};
-inline constexpr Service kIam{"iam", "2010-05-08"};
-inline constexpr Service kSts{"sts", "2011-06-15"};
+// clang-format off
+inline constexpr Service
+    kEc2{"ec2", "2016-11-15", "ec2", "NextToken", "nextToken"},
+    kEks{"eks", "2017-11-01", "eks", "nextToken"},
+    kIam{"iam", "2010-05-08", "iam", "Marker"},
+    kSts{"sts", "2011-06-15", "sts"},
+    kElb{"elasticloadbalancing", "2012-06-01", "elastic_load_balancing", "Marker", "NextMarker"},
+    kElbV2{"elasticloadbalancing", "2015-12-01", "elastic_load_balancing_v2", "Marker",
+           "NextMarker"},
+    kLogs{"logs", "2014-03-28", "cloudwatch_logs", "nextToken", "nextToken", "Logs_20140328"},
+    kSsm{"ssm", "2014-11-06", "ssm", "NextToken", "NextToken", "AmazonSSM"},
+    kServiceQuotas{"servicequotas", "2019-06-24", "service_quotas", "NextToken", "NextToken",
+                   "ServiceQuotasV20190624"};
+// clang-format on
 
 struct Credentials {
   std::string accessKeyId;
