@@ -107,7 +107,7 @@ class Steps:
         """Makes what a cluster needs, and returns the parameters that create it."""
         vpc = self.vpc()
         network = {"subnetIds": [self.subnet(vpc, 0), self.subnet(vpc, 1)]}
-        return {"name": "c", "roleArn": self.role("cluster"), "resourcesVpcConfig": network}
+        return {"name": "c", "roleArn": self.role("control"), "resourcesVpcConfig": network}
 
     def nodegroup_request(self) -> Json:
         """Makes a cluster and a node role, and returns the parameters that create a node group."""

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import threading
 import time
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from awslab.backend import send
@@ -71,6 +72,10 @@ class Proxy:
         """Moves the cloud's clock on, and finishes in moto whatever is then due."""
         with self._landing:
             self._strict_cloud().world.timeline.advance(seconds)
+
+    def paused(self) -> AbstractContextManager[object]:
+        """No call lands inside this context, so an inventory taken there is of one instant."""
+        return self._landing
 
     def wait_idle(self, timeout: float = 60) -> None:
         """Waits for the calls in flight, such as those of a client that was just killed."""
