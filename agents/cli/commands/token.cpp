@@ -9,11 +9,10 @@ namespace bivy::cli {
 int tokenCommand(App& app) {
   CallHost host(app.http, *app.runtime, {});
   const auto [token, expires] =
-      orRefuse(aws::mintEksToken(host, app.args.cluster, app.args.region));
-  const auto wholeSeconds = std::chrono::floor<std::chrono::seconds>(expires);
+      orRefuse(aws::mintEksToken(host, app.args.cluster, app.args.region, app.args.assumeRole));
   printJson({{"apiVersion", "client.authentication.k8s.io/v1"},
              {"kind", "ExecCredential"},
-             {"status", {{"token", token}, {"expirationTimestamp", formatTime(wholeSeconds)}}}});
+             {"status", {{"token", token}, {"expirationTimestamp", formatTime(expires)}}}});
   return kDone;
 }
 

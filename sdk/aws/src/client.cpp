@@ -1,107 +1,12 @@
 #include <bivy/aws/client.hpp>
 
+#include "sdk/aws/src/exchange.hpp"
+
 #include <algorithm>
-#include <functional>
-#include <random>
 #include <set>
 
 namespace bivy::aws {
-
-struct Client::Exchange {
-  Service service;
-  std::string action;
-  Request request;
-  /// Keeps what a successful reply holds. False if it is not the expected document.
-  std::function<bool(const std::string& body)> accept;
-
-  std::string operation() const { return fmt::format("{}:{}", service.name, action); }
-  bool isRead() const {
-    return action.starts_with("Describe") || action.starts_with("Get") ||
-           action.starts_with("List");
-  }
-};
-
 namespace {
-
-using Exchange = Client::Exchange;
-
-constexpr int kReadTries = 4;
-constexpr Duration kFirstBackoff = 200ms;
-
-/// AWS quotes the request, token and all, when it disagrees about a signature.
-void redact(std::string& text, const std::string& secret) {
-  constexpr std::string_view kMask = "[redacted]";
-  if (secret.empty()) return;
-  for (std::size_t at = 0; (at = text.find(secret, at)) != std::string::npos; at += kMask.size()) {
-    text.replace(at, secret.size(), kMask);
-  }
-}
-
-Result<HttpResponse> sendOnce(Host& host, const HttpRequest& request, const Exchange& exchange) {
-  auto response = BIVY_TRY(host.send(request));
-  if (response.status / 100 != 2) return Failure(errorOf(response, request.operation));
-  if (exchange.accept(response.body)) return response;
-  return fail(ErrorClass::Transient, "{}: the reply is cut short, or is not from AWS",
-              request.operation);
-}
-
-/// Waits before the next try of a read, or says that there should be none.
-bool backOff(Host& host, const Error& error, int tries) {
-  const bool mayPass = error.class_ == ErrorClass::Throttled ||
-                       (error.class_ == ErrorClass::Transient && !isNotFound(error));
-  if (!mayPass || error.retryAfter || tries == kReadTries || host.cancelled()) return false;
-  std::random_device random;
-  const auto longest = kFirstBackoff.count() << (tries - 1);
-  host.pause(Duration(std::uniform_int_distribution(longest / 4, longest)(random)));
-  return !host.cancelled();
-}
-
-Result<HttpResponse> send(Host& host, const Caller& caller, const std::string& region,
-                          const Exchange& exchange) {
-  const auto endpoint = BIVY_TRY(caller.settings.endpoint(exchange.service, region));
-  for (int tries = 1;; ++tries) {
-    auto request = sign(exchange.request, endpoint, caller.credentials, host.now());
-    request.operation = exchange.operation();
-    request.mutating = !exchange.isRead();
-    auto response = sendOnce(host, request, exchange);
-    if (response) return response;
-    auto& error = response.error();
-    redact(error.message, caller.credentials.sessionToken);
-    if (request.mutating) return response;
-    error.refused = true;
-    if (!backOff(host, error, tries)) return response;
-  }
-}
-
-/// Puts the element that holds the results, which must have `member` if one is named, in `results`.
-Exchange queryExchange(const Service& service, const std::string& action, Params params,
-                       std::string_view member, Xml& results) {
-  params.insert({{"Action", action}, {"Version", std::string(service.version)}});
-  return {service,
-          action,
-          {.method = "POST",
-           .headers = {{"content-type", "application/x-www-form-urlencoded; charset=utf-8"}},
-           .body = encodeParams(params)},
-          [action, member, &results](const std::string& body) {
-            auto root = parseXml(body);
-            if (!root || root->name != action + "Response") return false;
-            // EC2 alone does not wrap its results.
-            const auto wrapper = std::ranges::find(root->children, action + "Result", &Xml::name);
-            results = std::move(wrapper == root->children.end() ? *root : *wrapper);
-            return member.empty() || !results.at(member).name.empty();
-          }};
-}
-
-/// Puts the reply, which must have `member` if one is named, in `document`.
-Exchange jsonExchange(const Service& service, const std::string& action, Request request,
-                      const std::string& member, JsonObject& document) {
-  return {service, action, std::move(request), [member, &document](const std::string& body) {
-            auto json = parseJson(body.empty() ? "{}" : body);
-            if (!json || !json->is_object()) return false;
-            document = std::move(json->get_object());
-            return member.empty() || document[member].is_structured();
-          }};
-}
 
 /// `readPage` takes a page's token, empty for the first, and returns that of the next.
 Result<> forEachPage(const Service& service, const std::string& action,
@@ -139,52 +44,19 @@ Result<JsonArray> collectPages(
 
 }  // namespace
 
-Result<> Login::load(Host& host, Settings settings, const std::string& region) {
-  caller_.reset();
-  Caller caller{.credentials = BIVY_TRY(settings.credentials())};
-  caller.settings = std::move(settings);
-  Xml reply;
-  BIVY_TRY(
-      send(host, caller, region, queryExchange(kSts, "GetCallerIdentity", {}, "Account", reply)));
-  caller.account = reply.text("Account");
-  caller_ = std::make_shared<const Caller>(std::move(caller));
-  return {};
-}
-
-Result<Scope> Login::scope(Host& host, const StringMap& access) {
-  auto settings = BIVY_TRY(Settings::load());
-  const auto region = BIVY_TRY(settings.region(valueOf(access, "region")));
-  const std::scoped_lock lock(mutex_);
-  BIVY_TRY(load(host, std::move(settings), region));
-  return Scope{.identity = {{"partition", std::string(partitionOf(region))},
-                            {"account", caller_->account},
-                            {"region", region}},
-               .access = {{"region", region}}};
-}
-
-Result<std::shared_ptr<const Caller>> Login::callerFor(Host& host, const Identity& identity,
-                                                       const Caller* stale) {
-  const std::scoped_lock lock(mutex_);
-  if (!caller_ || caller_.get() == stale || caller_->account != identity.account) {
-    auto settings = BIVY_TRY(Settings::load());
-    BIVY_TRY(load(host, std::move(settings), identity.region));
-  }
-  if (caller_->account == identity.account) return caller_;
-  return Failure(Error{ErrorClass::Denied,
-                       fmt::format("the credentials lead to account {}; use some for account {}",
-                                   caller_->account, identity.account),
-                       true, kWrongScope});
-}
-
 Client::Client(Host& host, Login& login, const Scope& scope)
     : host_(host),
       login_(login),
       identity_{valueOf(scope.identity, "partition"), valueOf(scope.identity, "account"),
-                valueOf(scope.identity, "region")} {}
+                valueOf(scope.identity, "region"), valueOf(scope.access, "assumeRole")} {}
 
 Result<HttpResponse> Client::sendAsCaller(const Exchange& exchange) {
+  const auto send = [&](const Caller& as) {
+    return Channel{host_, login_.clock(), as.settings, identity_.region}.send(exchange,
+                                                                              &as.credentials);
+  };
   const auto caller = BIVY_TRY(login_.callerFor(host_, identity_));
-  auto response = send(host_, *caller, identity_.region, exchange);
+  auto response = send(*caller);
   if (response || response.error().code != kBadCredentials) return response;
 
   auto renewed = login_.callerFor(host_, identity_, caller.get());
@@ -192,7 +64,7 @@ Result<HttpResponse> Client::sendAsCaller(const Exchange& exchange) {
     renewed.error().refused = response.error().refused;
     return Failure(std::move(renewed).error());
   }
-  if (exchange.isRead()) return send(host_, **renewed, identity_.region, exchange);
+  if (exchange.isRead()) return send(**renewed);
   // A repeat needs an intent of its own, so it is left to the engine.
   response.error().class_ = ErrorClass::Transient;
   response.error().code.clear();

@@ -37,9 +37,10 @@ bool meansNotFound(std::string_view code) {
 }
 
 bool meansBadCredentials(std::string_view code) {
-  return isOneOf(code, {"ExpiredToken", "ExpiredTokenException", "RequestExpired", "AuthFailure",
-                        "InvalidClientTokenId", "UnrecognizedClientException",
-                        "SignatureDoesNotMatch", "InvalidSignatureException"});
+  return isOneOf(code,
+                 {"ExpiredToken", "ExpiredTokenException", "RequestExpired", "AuthFailure",
+                  "InvalidClientTokenId", "UnrecognizedClientException", "SignatureDoesNotMatch",
+                  "InvalidSignatureException", "RequestTimeTooSkewed", "RequestInTheFuture"});
 }
 
 bool meansThrottled(std::string_view code) {
@@ -92,6 +93,7 @@ void readJsonError(const JsonObject& body, Error& error) {
   fill(error.code, "__type");
   fill(error.message, "message");
   fill(error.message, "Message");
+  fill(error.message, "error_description");
 }
 
 /// The code, message and request id, in whichever protocol they came.

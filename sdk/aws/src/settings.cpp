@@ -1,8 +1,9 @@
 #include <bivy/aws/settings.hpp>
 
+#include "sdk/aws/src/environment.hpp"
+
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
@@ -33,40 +34,6 @@ const Partition& findPartition(std::string_view region) {
   return *std::ranges::find_if(kPartitions, [&](const Partition& partition) {
     return region.starts_with(partition.regionPrefix);
   });
-}
-
-constexpr std::string_view kBlanks = " \t\r\n";
-
-std::string trim(std::string_view text, std::string_view junk = kBlanks) {
-  const auto first = text.find_first_not_of(junk);
-  if (first == std::string_view::npos) return {};
-  return std::string(text.substr(first, text.find_last_not_of(junk) - first + 1));
-}
-
-std::string withCase(std::string text, int (*convert)(int)) {
-  for (char& letter : text) letter = static_cast<char>(convert(static_cast<unsigned char>(letter)));
-  return text;
-}
-
-std::string variable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value == nullptr ? "" : trim(value);
-}
-
-std::string firstOf(std::initializer_list<std::string> choices) {
-  const auto* chosen = std::ranges::find_if_not(choices, &std::string::empty);
-  return chosen == choices.end() ? "" : *chosen;
-}
-
-Failure badCredentials(std::string message) {
-  return Failure(Error{ErrorClass::Denied, std::move(message), true, kBadCredentials});
-}
-
-Failure unsupported(std::string_view source) {
-  return badCredentials(
-      fmt::format("{}, which bivy cannot use; get keys from it with "
-                  "`eval \"$(aws configure export-credentials --format env)\"`",
-                  source));
 }
 
 std::string withoutComment(std::string line) {
@@ -110,8 +77,7 @@ Result<Sections> parseSections(std::istream& file, const std::string& path) {
     const auto separator = line.find_first_of("=:");
     if (nested && separator == std::string::npos) continue;
     if (section == nullptr || separator == std::string::npos) {
-      return badCredentials(
-          fmt::format("{}:{}: expected [section] or key = value, in UTF-8", path, number));
+      return badCredentials("{}:{}: expected [section] or key = value, in UTF-8", path, number);
     }
     const auto key = withCase(trim(line.substr(0, separator)), std::tolower);
     (*section)[nested ? fmt::format("{}.{}", outerKey, key) : key] =
@@ -120,13 +86,12 @@ Result<Sections> parseSections(std::istream& file, const std::string& path) {
     outerKey = key;
     outerIndent = indent;
   }
-  if (!file.eof()) return badCredentials(fmt::format("cannot read {}", path));
+  if (!file.eof()) return badCredentials("cannot read {}", path);
   return sections;
 }
 
 Result<Sections> readSharedFile(const std::string& pathVariable, const std::string& usualPath) {
-  auto path = firstOf({variable(pathVariable), usualPath});
-  if (path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
+  const auto path = expandHome(firstOf({variable(pathVariable), usualPath}));
   std::error_code unreachable;
   if (!std::filesystem::exists(path, unreachable)) return Sections{};
   std::ifstream file(path);
@@ -155,56 +120,41 @@ Result<Endpoint> withUrl(Endpoint endpoint, const std::string& url) {
 std::string_view partitionOf(std::string_view region) { return findPartition(region).name; }
 
 Result<Settings> Settings::load() {
-  auto config = BIVY_TRY(readSharedFile("AWS_CONFIG_FILE", "~/.aws/config"));
-  auto keys = BIVY_TRY(readSharedFile("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));
-  const auto name = firstOf({variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"), "default"});
-  if (name != "default" && !keys.contains(name) && !config.contains("profile " + name)) {
-    return badCredentials(
-        fmt::format("the AWS profile {} is in neither the config nor the credentials file", name));
-  }
-
   Settings settings;
-  settings.profileName_ = name;
-  settings.profile_ = keys[name];
-  auto& configured = config["profile " + name];
-  if (name == "default") configured.merge(config[name]);
-  // A token belongs to the keys beside it.
-  if (settings.profile_.contains("aws_access_key_id")) configured.erase("aws_session_token");
-  settings.profile_.merge(configured);
-  settings.profile_.merge(config["services " + settings.setting("services")]);
+  settings.config_ = BIVY_TRY(readSharedFile("AWS_CONFIG_FILE", "~/.aws/config"));
+  settings.keys_ = BIVY_TRY(readSharedFile("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));
+  settings.profile_ = BIVY_TRY(settings.profile(
+      firstOf({variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"), "default"})));
   return settings;
 }
 
-Result<Credentials> Settings::credentials() const {
-  Credentials keys{variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"),
-                   variable("AWS_SESSION_TOKEN")};
-  if (keys.accessKeyId.empty() != keys.secretAccessKey.empty()) {
-    return badCredentials("set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
+Result<Profile> Settings::profile(const std::string& name) const {
+  if (name != "default" && !keys_.contains(name) && !config_.contains("profile " + name)) {
+    return badCredentials("the AWS profile {} is in neither the config nor the credentials file",
+                          name);
   }
-  if (!keys.accessKeyId.empty()) return keys;
+  const auto section = [](const Sections& file, const std::string& header) {
+    return file.contains(header) ? file.at(header) : StringMap{};
+  };
+  Profile profile{name, section(keys_, name)};
+  profile.keysInCredentialsFile = profile.has("aws_access_key_id");
+  auto configured = section(config_, "profile " + name);
+  if (name == "default") configured.merge(section(config_, name));
+  // A token belongs to the keys beside it.
+  if (profile.keysInCredentialsFile) configured.erase("aws_session_token");
+  profile.entries.merge(configured);
+  profile.entries.merge(section(config_, "services " + profile.get("services")));
+  profile.entries.merge(section(config_, "sso-session " + profile.get("sso_session")));
+  return profile;
+}
 
-  // Passing over a source that other tools would use could lead to another account.
-  if (!variable("AWS_WEB_IDENTITY_TOKEN_FILE").empty()) {
-    return unsupported("AWS_WEB_IDENTITY_TOKEN_FILE asks for a web identity");
-  }
-  for (const char* key :
-       {"role_arn", "sso_session", "sso_start_url", "login_session", "credential_process"}) {
-    if (setting(key).empty()) continue;
-    return unsupported(fmt::format("the AWS profile {} has {}", profileName_, key));
-  }
-
-  keys = {setting("aws_access_key_id"), setting("aws_secret_access_key"),
-          setting("aws_session_token")};
-  if (!keys.accessKeyId.empty() && !keys.secretAccessKey.empty()) return keys;
-  return badCredentials(
-      fmt::format("no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put "
-                  "both keys in the profile {}",
-                  profileName_));
+std::string Settings::caBundle() const {
+  return expandHome(firstOf({variable("AWS_CA_BUNDLE"), profile_.get("ca_bundle")}));
 }
 
 Result<std::string> Settings::region(const std::string& wanted) const {
-  auto name =
-      firstOf({wanted, variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), setting("region")});
+  auto name = firstOf(
+      {wanted, variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile_.get("region")});
   if (name.empty()) {
     return invalidField("region", "none given, and neither AWS_REGION nor the profile has one");
   }
@@ -217,12 +167,12 @@ Result<std::string> Settings::region(const std::string& wanted) const {
 
 std::string Settings::configuredUrl(const Service& service) const {
   const auto ignore = firstOf({variable("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"),
-                               setting("ignore_configured_endpoint_urls")});
+                               profile_.get("ignore_configured_endpoint_urls")});
   if (withCase(ignore, std::tolower) == "true") return {};
   const std::string name(service.id);
   return firstOf({variable("AWS_ENDPOINT_URL_" + withCase(name, std::toupper)),
-                  variable("AWS_ENDPOINT_URL"), setting(name + ".endpoint_url"),
-                  setting("endpoint_url")});
+                  variable("AWS_ENDPOINT_URL"), profile_.get(name + ".endpoint_url"),
+                  profile_.get("endpoint_url")});
 }
 
 Result<Endpoint> Settings::endpoint(const Service& service, const std::string& region) const {

@@ -1,6 +1,6 @@
 #include <bivy/aws/signer.hpp>
 
-#include <bivy/aws/eks_token.hpp>
+#include <bivy/aws/encoding.hpp>
 
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
@@ -24,14 +24,6 @@ const unsigned char* bytesOf(std::string_view text) {
 
 std::string hex(const Digest& digest) { return fmt::format("{:02x}", fmt::join(digest, "")); }
 
-std::string sha256(std::string_view text) {
-  Digest digest{};
-  if (SHA256(bytesOf(text), text.size(), digest.data()) == nullptr) {
-    throw std::runtime_error("OpenSSL offers no SHA-256");
-  }
-  return hex(digest);
-}
-
 Digest hmac(std::span<const unsigned char> key, std::string_view text) {
   Digest digest{};
   if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytesOf(text), text.size(),
@@ -39,16 +31,6 @@ Digest hmac(std::span<const unsigned char> key, std::string_view text) {
     throw std::runtime_error("OpenSSL offers no HMAC");
   }
   return digest;
-}
-
-std::string base64Url(std::string_view text) {
-  std::string encoded((text.size() + 2) / 3 * 4 + 1, '\0');
-  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()), bytesOf(text),
-                                 static_cast<int>(text.size())));
-  std::ranges::replace(encoded, '+', '-');
-  std::ranges::replace(encoded, '/', '_');
-  std::erase(encoded, '=');
-  return encoded;
 }
 
 std::string escape(std::string_view text, bool keepSlashes = false) {
@@ -90,7 +72,7 @@ std::string canonicalForm(const Request& request, const Endpoint& endpoint) {
   // Every service but S3 signs the path escaped a second time.
   return fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method,
                      escape(pathOf(request, endpoint), true), encodeParams(request.query), headers,
-                     headerNames(request), sha256(request.body));
+                     headerNames(request), sha256Hex(request.body));
 }
 
 /// `20260102T030405Z`.
@@ -118,10 +100,25 @@ std::string signature(const Request& request, const Endpoint& endpoint,
   for (const auto& step : std::span(scope).subspan(1)) key = hmac(key, step);
   return hex(
       hmac(key, fmt::format("{}\n{}\n{}\n{}", kAlgorithm, timestamp(now), fmt::join(scope, "/"),
-                            sha256(canonicalForm(request, endpoint)))));
+                            sha256Hex(canonicalForm(request, endpoint)))));
 }
 
 }  // namespace
+
+std::string sha256Hex(std::string_view bytes) {
+  Digest digest{};
+  if (SHA256(bytesOf(bytes), bytes.size(), digest.data()) == nullptr) {
+    throw std::runtime_error("OpenSSL offers no SHA-256");
+  }
+  return hex(digest);
+}
+
+std::string base64(std::string_view bytes) {
+  std::string encoded((bytes.size() + 2) / 3 * 4 + 1, '\0');
+  encoded.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()), bytesOf(bytes),
+                                 static_cast<int>(bytes.size())));
+  return encoded;
+}
 
 std::string encodeParams(const Params& params) {
   std::vector<std::pair<std::string, std::string>> escaped;
@@ -132,6 +129,13 @@ std::string encodeParams(const Params& params) {
     text += fmt::format("{}{}={}", text.empty() ? "" : "&", name, value);
   }
   return text;
+}
+
+HttpRequest address(Request request, const Endpoint& endpoint) {
+  return {.method = request.method,
+          .url = urlOf(request, endpoint),
+          .headers = std::move(request.headers),
+          .body = std::move(request.body)};
 }
 
 HttpRequest sign(Request request, const Endpoint& endpoint, const Credentials& credentials,
@@ -146,10 +150,7 @@ HttpRequest sign(Request request, const Endpoint& endpoint, const Credentials& c
       fmt::format("{} Credential={}, SignedHeaders={}, Signature={}", kAlgorithm,
                   credentialField(endpoint, credentials, now), headerNames(request),
                   signature(request, endpoint, credentials, now)));
-  return {.method = request.method,
-          .url = urlOf(request, endpoint),
-          .headers = std::move(request.headers),
-          .body = std::move(request.body)};
+  return address(std::move(request), endpoint);
 }
 
 std::string presign(Request request, const Endpoint& endpoint, const Credentials& credentials,
@@ -165,21 +166,6 @@ std::string presign(Request request, const Endpoint& endpoint, const Credentials
   }
   return fmt::format("{}&X-Amz-Signature={}", urlOf(request, endpoint),
                      signature(request, endpoint, credentials, now));
-}
-
-Result<EksToken> mintEksToken(Host& host, const std::string& clusterName,
-                              const std::string& region) {
-  const auto settings = BIVY_TRY(Settings::load());
-  const auto credentials = BIVY_TRY(settings.credentials());
-  const auto chosenRegion = BIVY_TRY(settings.region(region));
-  const auto endpoint = BIVY_TRY(settings.endpoint(kSts, chosenRegion));
-  const auto now = std::chrono::floor<std::chrono::seconds>(host.now());
-  const auto url =
-      presign({.query = {{"Action", "GetCallerIdentity"}, {"Version", std::string(kSts.version)}},
-               .headers = {{"x-k8s-aws-id", clusterName}}},
-              endpoint, credentials, now, 60s);
-  // EKS accepts a token for fifteen minutes, whatever the URL says.
-  return EksToken{"k8s-aws-v1." + base64Url(url), now + 14min};
 }
 
 }  // namespace bivy::aws

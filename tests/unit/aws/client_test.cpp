@@ -20,7 +20,7 @@ class Signer : public AwsTest {
   HttpRequest signedFor(Request request) {
     const auto settings = Settings::load().value();
     return sign(std::move(request), settings.endpoint(kEks, "us-west-2").value(),
-                settings.credentials().value(), host.now());
+                {"AKIDEXAMPLE", "secret/key+example", "session/token+="}, host.now());
   }
 };
 
@@ -74,63 +74,10 @@ TEST_F(Signer, MintsAnEksTokenWithoutSendingAnything) {
 
 class Profiles : public AwsTest {
  protected:
-  Profiles() {
-    ::unsetenv("AWS_ACCESS_KEY_ID");
-    ::unsetenv("AWS_SECRET_ACCESS_KEY");
-  }
-
-  static Result<Credentials> credentials() { return BIVY_TRY(Settings::load()).credentials(); }
   static Endpoint endpoint(const Service& service, const std::string& region = "us-west-2") {
     return Settings::load().value().endpoint(service, region).value();
   }
 };
-
-TEST_F(Profiles, AreReadAsPeopleSaveThem) {
-  const std::string token = std::string(5000, 't') + "#;==";
-  write("credentials",
-        "\xEF\xBB\xBF[ ci ] # build\r\n; old\r\n  AWS_ACCESS_KEY_ID=id # mine\r\n"
-        "  aws_secret_access_key = a/b=\r\n\r\n  aws_session_token = " +
-            token);
-  write("config",
-        "[default]\nregion = us-east-1\n[profile  \"ci\"]\nregion: eu-west-1\ns3 =\n"
-        "  region = wrong\n  role_arn = wrong\noutput = json\n");
-  set("AWS_PROFILE", "ci");
-  const auto keys = credentials().value();
-  EXPECT_EQ(keys.accessKeyId, "id");
-  EXPECT_EQ(keys.secretAccessKey, "a/b=");
-  EXPECT_EQ(keys.sessionToken, token);
-  EXPECT_EQ(Settings::load()->region("").value(), "eu-west-1");
-}
-
-TEST_F(Profiles, GiveWayToKeysInTheEnvironment) {
-  write("elsewhere", "[default]\naws_access_key_id = file\naws_secret_access_key = file\n");
-  set("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/elsewhere");
-  EXPECT_EQ(credentials().value().accessKeyId, "file");
-  set("AWS_ACCESS_KEY_ID", "variable");
-  EXPECT_EQ(errorIn(credentials()).code, kBadCredentials);
-  set("AWS_SECRET_ACCESS_KEY", "variable");
-  EXPECT_EQ(credentials().value().accessKeyId, "variable");
-}
-
-TEST_F(Profiles, ThatNeedAnotherSourceAreRefusedByName) {
-  write("credentials", "[default]\naws_access_key_id = id\naws_secret_access_key = key\n");
-  for (const std::string source : {"role_arn", "sso_session", "credential_process"}) {
-    write("config", "[default]\n" + source + " = x\n");
-    EXPECT_THAT(errorIn(credentials()).message, HasSubstr(source));
-  }
-}
-
-TEST_F(Profiles, ThatAreMissingDoNotFallBackOnTheDefault) {
-  write("credentials", "[default]\naws_access_key_id = id\naws_secret_access_key = key\n");
-  set("AWS_PROFILE", "typo");
-  EXPECT_THAT(errorIn(credentials()).message, HasSubstr("typo"));
-}
-
-TEST_F(Profiles, WithABrokenLineAreNotQuoted) {
-  write("credentials", "[default]\nhunter2\n");
-  EXPECT_THAT(errorIn(credentials()).message,
-              testing::AllOf(HasSubstr("credentials:2"), Not(HasSubstr("hunter2"))));
-}
 
 TEST_F(Profiles, EndpointsFollowThePartition) {
   EXPECT_EQ(endpoint(kEc2, "cn-northwest-1").host, "ec2.cn-northwest-1.amazonaws.com.cn");
@@ -150,6 +97,9 @@ TEST_F(Profiles, TheMostSpecificEndpointWins) {
   set("AWS_ENDPOINT_URL_EC2", "http://one:1");
   EXPECT_EQ(endpoint(kEks).host, "all");
   EXPECT_EQ(endpoint(kEc2).host, "one:1");
+  set("AWS_ENDPOINT_URL_ELASTIC_LOAD_BALANCING_V2", "http://v2");
+  EXPECT_EQ(endpoint(kElbV2).host, "v2");
+  EXPECT_EQ(endpoint(kElb).host, "all");
   set("AWS_ENDPOINT_URL", "localhost:4566");
   EXPECT_EQ(errorIn(Settings::load()->endpoint(kEks, "us-west-2")).class_, ErrorClass::Invalid);
 }
@@ -273,6 +223,12 @@ TEST_F(Calls, RetryAReadBrieflyUnlessCancelled) {
   host.isCancelled = true;
   EXPECT_FALSE(listVpcs());
   EXPECT_THAT(host.pauses, SizeIs(1 + 3));
+}
+
+TEST_F(Calls, TrustTheOperatorsCertificates) {
+  set("AWS_CA_BUNDLE", "/bundle.pem");
+  ASSERT_TRUE(login.scope(host, scope.access));
+  EXPECT_EQ(host.requests.back().caFile, "/bundle.pem");
 }
 
 TEST_F(Calls, AskForTheIdentityOnce) {

@@ -39,6 +39,8 @@ class FakeHost final : public Host {
 
   /// The last scripted reply to an operation is repeated.
   Result<HttpResponse> send(const HttpRequest& request) override {
+    if (beforeSend) beforeSend();
+    const std::scoped_lock lock(mutex_);
     requests.push_back(request);
     auto& replies = script_[request.operation];
     if (replies.empty()) {
@@ -52,7 +54,7 @@ class FakeHost final : public Host {
   }
 
   void log(LogLevel /*level*/, std::string_view /*text*/) override {}
-  Time now() override { return *parseTime("2026-01-02T03:04:05Z"); }
+  Time now() override { return time; }
   void pause(Duration duration) override { pauses.push_back(duration); }
   bool cancelled() override { return isCancelled; }
 
@@ -66,11 +68,14 @@ class FakeHost final : public Host {
   std::vector<std::string> mutations() const { return operations(true); }
 
   std::string account = "111111111111";
+  Time time = *parseTime("2026-01-02T03:04:05Z");
+  std::function<void()> beforeSend;
   bool isCancelled = false;
   std::vector<HttpRequest> requests;
   std::vector<Duration> pauses;
 
  private:
+  std::mutex mutex_;
   std::map<std::string, std::deque<Result<HttpResponse>>> script_;
 };
 
@@ -81,6 +86,8 @@ class AwsTest : public testing::Test {
     std::filesystem::create_directories(home / ".aws");
     ::clearenv();
     set("HOME", home);
+    set("PATH", "/usr/bin:/bin");
+    set("AWS_EC2_METADATA_DISABLED", "true");
     set("AWS_ACCESS_KEY_ID", "AKIDEXAMPLE");
     set("AWS_SECRET_ACCESS_KEY", "secret/key+example");
     set("AWS_SESSION_TOKEN", "session/token+=");

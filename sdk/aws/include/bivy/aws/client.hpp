@@ -6,6 +6,9 @@
 #include <bivy/host.hpp>
 #include <bivy/messages.hpp>
 
+#include <atomic>
+#include <condition_variable>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -19,6 +22,18 @@ struct Identity {
   std::string partition;
   std::string account;
   std::string region;
+  /// The role that leads there, if the operator's own credentials do not. It is not compared.
+  std::string assumeRole;
+};
+
+/// The time by AWS's clock, which signatures and expiries go by.
+class ServerClock {
+ public:
+  Time now(Host& host) const { return host.now() + skew_.load(); }
+  void set(Host& host, Time time) { skew_ = time - host.now(); }
+
+ private:
+  std::atomic<Duration> skew_{};
 };
 
 /// Credentials, and the account that STS says they belong to.
@@ -28,22 +43,40 @@ struct Caller {
   std::string account;
 };
 
-/// The credentials of a process. Several threads may use it at once.
+/// The credentials of a process. Several threads may use it at once, and one at a time renews them.
 class Login {
  public:
-  /// Loads the credentials and asks where they lead. `access` may name a `region`.
+  /// Loads the credentials and asks where they lead. `access` may name a `region` and `assumeRole`.
   Result<Scope> scope(Host& host, const StringMap& access);
 
-  /// Credentials that lead to `identity`: those it has, unless they are `stale`, else new ones.
+  /// Credentials that lead to `identity`: those it has, or new ones if they are `stale` or about to
+  /// expire.
   Result<std::shared_ptr<const Caller>> callerFor(Host& host, const Identity& identity,
                                                   const Caller* stale = nullptr);
 
- private:
-  Result<> load(Host& host, Settings settings, const std::string& region);
+  ServerClock& clock() { return clock_; }
 
+ private:
+  using Test = std::function<bool(const Caller&)>;
+
+  struct Seat {
+    std::shared_ptr<const Caller> caller;
+    Time renewAt;
+    bool loading = false;
+  };
+
+  /// The caller that it has, if that `fits` and is not due; else a new one, of whatever account.
+  Result<std::shared_ptr<const Caller>> current(Host& host, const Identity& identity,
+                                                const Test& fits);
+
+  ServerClock clock_;
   std::mutex mutex_;
-  std::shared_ptr<const Caller> caller_;
+  std::condition_variable loaded_;
+  /// By partition and role.
+  std::map<std::pair<std::string, std::string>, Seat> seats_;
 };
+
+struct Exchange;
 
 /// A call in the REST-JSON protocol.
 struct RestCall {
@@ -65,6 +98,7 @@ class Client {
   Client(Host& host, Login& login, const Scope& scope);
 
   const Identity& identity() const { return identity_; }
+  Host& host() const { return host_; }
 
   /// From now on a repeated read gets the answer of the first, so that kinds can share listings.
   void shareReads() { sharedReads_.emplace(); }
@@ -86,9 +120,6 @@ class Client {
   /// The items in `member`.
   Result<JsonArray> jsonAll(const Service& service, const std::string& action,
                             const JsonObject& body, const std::string& member);
-
-  /// One request, and how to read its reply.
-  struct Exchange;
 
  private:
   Result<> perform(const Exchange& exchange);

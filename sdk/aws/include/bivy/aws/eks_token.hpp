@@ -12,8 +12,9 @@ struct EksToken {
   Time expires;
 };
 
-/// Loads the operator's credentials and sends nothing. An empty region is the environment's.
-Result<EksToken> mintEksToken(Host& host, const std::string& clusterName,
-                              const std::string& region);
+/// Loads the operator's credentials, and signs as `assumeRole` if there is one. An empty region is
+/// the environment's.
+Result<EksToken> mintEksToken(Host& host, const std::string& clusterName, const std::string& region,
+                              const std::string& assumeRole = {});
 
 }  // namespace bivy::aws

@@ -46,6 +46,8 @@ struct Credentials {
   std::string accessKeyId;
   std::string secretAccessKey;
   std::string sessionToken;
+  /// Absent: not known.
+  std::optional<Time> expires;
 };
 
 /// Where a service answers, and what its requests are signed for.
@@ -62,24 +64,41 @@ struct Endpoint {
 /// `aws`, `aws-cn`, `aws-us-gov` and so on.
 std::string_view partitionOf(std::string_view region);
 
+/// A profile of the shared files.
+struct Profile {
+  std::string name;
+  /// With those of its `sso-session`, and of its `services` section as `ec2.endpoint_url`.
+  StringMap entries;
+  /// Keys there outrank a `credential_process`; those in the config file do not.
+  bool keysInCredentialsFile = false;
+
+  std::string get(const std::string& key) const { return valueOf(entries, key); }
+  bool has(const std::string& key) const { return !get(key).empty(); }
+};
+
 /// The operator's environment variables, over the profile that they select in the shared files.
 class Settings {
  public:
   /// Reads the files. No error quotes them, as they hold secrets.
   static Result<Settings> load();
 
-  Result<Credentials> credentials() const;
+  /// The selected one.
+  const Profile& profile() const { return profile_; }
+  Result<Profile> profile(const std::string& name) const;
+
   /// `wanted`, or if that is empty the operator's default.
   Result<std::string> region(const std::string& wanted) const;
   Result<Endpoint> endpoint(const Service& service, const std::string& region) const;
+  /// The certificates to trust; empty for the system's.
+  std::string caBundle() const;
 
  private:
-  std::string setting(const std::string& key) const { return valueOf(profile_, key); }
   std::string configuredUrl(const Service& service) const;
 
-  std::string profileName_;
-  /// With the entries of its `services` section, as `ec2.endpoint_url`.
-  StringMap profile_;
+  /// The sections of the two files.
+  std::map<std::string, StringMap> config_;
+  std::map<std::string, StringMap> keys_;
+  Profile profile_;
 };
 
 }  // namespace bivy::aws

@@ -28,6 +28,9 @@ struct Request {
 /// `a=1&b=2`, escaped and in the order that Signature Version 4 asks for.
 std::string encodeParams(const Params& params);
 
+/// For the few calls that take no signature.
+HttpRequest address(Request request, const Endpoint& endpoint);
+
 /// Signs with Signature Version 4, in the `authorization` header.
 HttpRequest sign(Request request, const Endpoint& endpoint, const Credentials& credentials,
                  Time now);
