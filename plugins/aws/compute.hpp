@@ -1,0 +1,23 @@
+#pragma once
+
+// Instances that carry a mark, and the volumes and interfaces that were marked along with them.
+
+#include "plugins/aws/session.hpp"
+
+namespace bivy::aws {
+
+inline constexpr const char* kInstanceKind = "instance";
+
+/// An instance's id, state and outputs. One that has stopped or ended has failed.
+Observation observeInstance(const Xml& instance);
+
+Result<Observation> instanceStatus(Session& session, const StatusRequest& request);
+Result<std::vector<Found>> listInstances(Session& session, const UidFilter& uid);
+Result<Removal> terminateInstance(Session& session, const std::string& id);
+/// Rewrites the marks of its volumes and interfaces too.
+Result<Retagged> retagInstance(Session& session, const RetagRequest& request);
+
+/// Marked volumes and interfaces. They go with their instance, unless someone has changed that.
+Kinds attachmentKinds();
+
+}  // namespace bivy::aws

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "plugins/aws/session.hpp"
+
+#include <bivy/sdk/provider.hpp>
+
+namespace bivy::aws {
+
+/// What every AWS provider does alike: its scope, its credentials and its sessions.
+template <class Config>
+class AwsProvider : public sdk::Provider<Config, Session> {
+ public:
+  explicit AwsProvider(std::string name) : name_(std::move(name)) {}
+
+  Result<Scope> scope(Host& host, const StringMap& access) final {
+    return login_.scope(host, access);
+  }
+
+  Result<Session> open(Host& host, const Scope& scope) final {
+    Session session{Client(host, login_, scope), name_};
+    // Bad credentials then fail a discovery once, and not once for each kind.
+    BIVY_TRY(login_.callerFor(host, session.client.identity()));
+    return session;
+  }
+
+ protected:
+  Result<Description> describeWith(std::string summary, std::string_view configSchema,
+                                   std::string_view outputsSchema) const {
+    auto config = BIVY_TRY(parseJson(configSchema));
+    auto outputs = BIVY_TRY(parseJson(outputsSchema));
+    return Description{.name = name_,
+                       .version = BIVY_VERSION,
+                       .summary = std::move(summary),
+                       .configSchema = std::move(config),
+                       .outputsSchema = std::move(outputs),
+                       .scopeKeys = {"region", "assumeRole"},
+                       .settle = 60s};
+  }
+
+ private:
+  std::string name_;
+  Login login_;
+};
+
+}  // namespace bivy::aws
