@@ -96,6 +96,12 @@ Json toDocument(const Record& record, const Journal& journal,
   resource.metadata.finalizers = record.requests.finalizers;
   resource.spec.protected_ = record.requests.protect;
   auto document = toJson(resource);
+  forEachText(document, "", [&](Json& text, const std::string& path) {
+    const auto covers = [&](const std::string& field) {
+      return path == field || path.starts_with(field + '.') || path.starts_with(field + '[');
+    };
+    if (std::ranges::any_of(record.requests.secretFields, covers)) text = "[secret]";
+  });
   document.at("metadata").as_object()["uid"] = record.uid;
   document.as_object()["status"] = toJson(view);
   return document;

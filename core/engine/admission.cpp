@@ -57,6 +57,7 @@ Record toRecord(const Services& services, const Preview& preview, const CreateOp
 
   requests.document = document;
   requests.vars = preview.manifest->vars;
+  requests.secretFields = preview.secretFields;
   requests.directory = options.directory;
   requests.replace = options.replace;
   requests.keepOnFailure = options.keepOnFailure || spec.onFailure == OnFailure::Keep;

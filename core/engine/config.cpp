@@ -16,7 +16,14 @@ ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Loo
 
   SchemaCheck check{expansion.symbolic, expansion.substituted, expansion.findings};
   check.conform(config.value, provider.configSchema(), kConfigPath);
-  for (auto& secret : check.secrets) keepSecret(std::move(secret));
+  for (const auto& [field, secret] : check.secrets) {
+    config.secretFields.push_back(field);
+    keepSecret(secret);
+    // A token that was passed in for a longer text may be quoted by itself.
+    for (const auto& [name, value] : record.requests.vars) {
+      if (secret.find(plainText(value)) != std::string::npos) keepSecret(plainText(value));
+    }
+  }
   config.findings = std::move(check.findings);
   return config;
 }

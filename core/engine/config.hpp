@@ -18,6 +18,7 @@ struct ResolvedConfig {
   Json value;
   Expansion expansion;
   Findings findings;
+  std::vector<std::string> secretFields;
 };
 
 /// `outputs` answers references to other resources.

@@ -150,6 +150,7 @@ class Previewer {
     for (const auto& [field, message] : config.findings) reject(manifest, field, message);
     if (!config.findings.empty()) return;
 
+    preview.secretFields = config.secretFields;
     const auto& symbolic = config.expansion.symbolic;
     preview.access = accessOf(config.value.get_object(), provider.description());
     std::erase_if(preview.access, [&](const auto& entry) {

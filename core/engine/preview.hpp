@@ -22,6 +22,7 @@ struct Preview {
   /// Where the config says that it lives, as far as that is known.
   StringMap access;
   std::vector<std::string> warnings;
+  std::vector<std::string> secretFields;
 };
 
 enum class Depth {

@@ -127,9 +127,11 @@ std::set<std::string> expandSpec(Entry& entry, JsonObject& spec, const Overrides
   }
 
   std::set<std::string> implied;
+  bool inHooks = false;
   const std::string noUid;
   const auto lookup = lookupFor(resource, offered, noUid, [&](const Reference& reference) {
-    implied.insert(reference.source);
+    // A hook may use the outputs of its own resource.
+    if (!inHooks || reference.source != resource.metadata.name) implied.insert(reference.source);
     return std::optional<Json>();
   });
   const Lookup noting = [&](const Reference& reference) {
@@ -141,12 +143,11 @@ std::set<std::string> expandSpec(Entry& entry, JsonObject& spec, const Overrides
   for (auto& field : spec) {
     const auto path = memberPath("spec", field.key());
     if (field.key() == "vars" || field.key() == "agent") continue;
-    const bool deferred = field.key() == "config" || field.key() == "hooks";
+    inHooks = field.key() == "hooks";
+    const bool deferred = inHooks || field.key() == "config";
     Json expanded = field.value();
     Expansion expansion{noting};
     expansion.expand(expanded, path);
-    // A hook may use the outputs of its own resource.
-    if (field.key() == "hooks") implied.erase(resource.metadata.name);
     std::ranges::move(expansion.findings, std::back_inserter(entry.findings));
     if (deferred) continue;
     field.value() = std::move(expanded);

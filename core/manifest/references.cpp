@@ -128,6 +128,8 @@ Result<ExpandedText> expandText(std::string_view text, const Lookup& lookup) {
   return result;
 }
 
+}  // namespace
+
 void forEachText(Json& value, const std::string& path,
                  const std::function<void(Json&, const std::string&)>& visit) {
   if (auto* members = value.if_object()) {
@@ -141,8 +143,6 @@ void forEachText(Json& value, const std::string& path,
     visit(value, path);
   }
 }
-
-}  // namespace
 
 void Expansion::expand(Json& value, const std::string& path) {
   forEachText(value, path, [this](Json& text, const std::string& field) {

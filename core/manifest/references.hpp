@@ -21,6 +21,10 @@ struct Reference {
 /// The value of `source.name`; nothing if it is not known yet; an error if it never will be.
 using Lookup = std::function<Result<std::optional<Json>>(const Reference&)>;
 
+/// Visits each text in `value`, with its path below `path`.
+void forEachText(Json& value, const std::string& path,
+                 const std::function<void(Json&, const std::string&)>& visit);
+
 /// Replaces references with their values. What is put in is never read for references again.
 struct Expansion {
   Lookup lookup;

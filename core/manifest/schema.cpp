@@ -207,6 +207,7 @@ bool Schema::holdsSecret() const {
 }
 
 void SchemaCheck::conform(Json& value, const Schema& schema, const std::string& path) {
+  if (schema.secret) secrets[path];
   if (symbolic.contains(path)) return;
 
   const auto expected =
@@ -219,7 +220,7 @@ void SchemaCheck::conform(Json& value, const Schema& schema, const std::string& 
                                           quotable ? ", but found " + shown(value) : "")});
     return;
   }
-  if (schema.secret) secrets.push_back(plainText(value));
+  if (schema.secret) secrets[path] = plainText(value);
 
   if (auto* members = value.if_object()) conformMembers(*this, *members, schema, path);
   if (auto* items = value.if_array(); items != nullptr && schema.elements) {

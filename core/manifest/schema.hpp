@@ -54,8 +54,8 @@ struct SchemaCheck {
   std::set<std::string> substituted;
 
   Findings findings;
-  /// The values of fields that are flagged secret.
-  std::vector<std::string> secrets;
+  /// By path: the values of fields that are flagged secret.
+  StringMap secrets;
 
   void conform(Json& value, const Schema& schema, const std::string& path);
 };

@@ -33,6 +33,8 @@ struct Requests {
   Resource document;
   /// Values from the command line. They may be secret, so they stay out of the document.
   JsonObject vars;
+  /// Paths in the document that are not to be shown.
+  std::vector<std::string> secretFields;
   /// Where hooks run.
   std::string directory;
 
@@ -64,8 +66,9 @@ struct Requests {
   }
 };
 BOOST_DESCRIBE_STRUCT(Requests, (),
-                      (document, vars, directory, batch, rollsBack, keepOnFailure, replace, run,
-                       expires, heartbeatExpires, finalizers, protect, release, abandon, deletion))
+                      (document, vars, secretFields, directory, batch, rollsBack, keepOnFailure,
+                       replace, run, expires, heartbeatExpires, finalizers, protect, release,
+                       abandon, deletion))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {

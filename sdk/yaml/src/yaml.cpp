@@ -125,7 +125,11 @@ class Reader {
     if (line.find('\t') != std::string_view::npos) {
       message += "; indent with spaces, not tabs";
     } else if (context.find("flow") != std::string::npos && line.find("${") != std::string::npos) {
-      message += "; inside [] or {}, put a ${reference} in quotes";
+      auto braced = line.substr(line.find("${"));
+      braced = braced.substr(0, braced.find('}'));
+      message += braced.find('.') == std::string_view::npos
+                     ? fmt::format("; {:.60}}} is a shell variable that was not filled in", braced)
+                     : "; inside [] or {}, put a ${reference} in quotes";
     }
     return {file_, position, "", message};
   }
