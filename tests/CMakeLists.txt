@@ -2,6 +2,8 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 include(GoogleTest)
 
+add_subdirectory(plugins)
+add_subdirectory(sim)
 add_subdirectory(unit/aws)
 add_subdirectory(unit/core)
 add_subdirectory(unit/ec2)

@@ -1,0 +1,2 @@
+bivy_add_test(core manifest_test.cpp store_test.cpp text_test.cpp)
+target_link_libraries(test_core PRIVATE bivy::core rapidcheck)

@@ -1,0 +1,316 @@
+#include "core/store/database.hpp"
+#include "tests/sim/world.hpp"
+#include "tests/unit/core/temporary_directory.hpp"
+
+namespace bivy::sim {
+namespace {
+
+using testing::ElementsAre;
+using testing::Field;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+
+constexpr const char* kOne = "{key: a, kind: plain}";
+constexpr const char* kChain = "{key: a, kind: plain}, {key: b, kind: plain, needs: [a]}";
+constexpr const char* kBroken = "{key: x, kind: plain, spec: {fails: true}}";
+
+TEST(Create, ThrottledPollsNeitherFailNorRepeatIt) {
+  World world;
+  world.inject(Fate::Throttled, "status", 12);
+  world.create(manifest("env", kOne));
+  EXPECT_EQ(world.phase("env"), Phase::Ready);
+  EXPECT_THAT(world.cloud.timesOf("create"), SizeIs(1));
+}
+
+TEST(Create, AFailureRollsBackTheBatchButNotWhatWasReadyBefore) {
+  World world;
+  world.create(manifest("old", kOne));
+  const auto before = world.cloud.ids();
+  world.create(manifest("old", kOne) + manifest("new", kChain) +
+               manifest("bad", kBroken, "dependsOn: [old, new]"));
+  EXPECT_EQ(world.phase("old"), Phase::Ready);
+  EXPECT_EQ(world.phase("new"), Phase::Destroyed);
+  EXPECT_EQ(world.phase("bad"), Phase::Destroyed);
+  EXPECT_EQ(world.cloud.ids(), before);
+}
+
+TEST(Create, AFailedReplacementDoesNotDestroyWhatWasOnceReady) {
+  World world;
+  world.create(manifest("env", kOne));
+  world.create(manifest("env", fmt::format("{}, {}", kOne, kBroken)));
+  EXPECT_EQ(world.phase("env"), Phase::Failed);
+  EXPECT_THAT(world.cloud.timesOf("destroy"), IsEmpty());
+}
+
+TEST(Create, AKeptFailureResumesByReplacingOnlyTheFailedPart) {
+  World world;
+  world.create(manifest(
+      "env", "{key: a, kind: plain}, {key: b, kind: plain, needs: [a], spec: {fails: true}}",
+      "onFailure: keep"));
+  EXPECT_EQ(world.phase("env"), Phase::Failed);
+  world.create(manifest("env", kChain));
+  EXPECT_EQ(world.phase("env"), Phase::Ready);
+  EXPECT_THAT(world.cloud.timesOf("create", "a"), SizeIs(1));
+  EXPECT_EQ(world.cloud.partOf("b").mark.attempt, 2);
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+}
+
+TEST(Create, ChangingAReadyPartNeedsLeaveAndTakesWhatStandsOnIt) {
+  World world;
+  world.create(manifest("env", kChain));
+  const auto changed =
+      manifest("env", "{key: a, kind: plain, spec: {size: 2}}, {key: b, kind: plain, needs: [a]}");
+  EXPECT_THAT(world.startCreate(changed).problems,
+              ElementsAre(Field(&Problem::message, HasSubstr("(a, b); pass --replace"))));
+  world.create(changed, {.replace = true});
+  EXPECT_EQ(world.cloud.partOf("a").mark.attempt, 2);
+  EXPECT_EQ(world.cloud.partOf("b").mark.attempt, 2);
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+}
+
+TEST(Create, TimesOutNamingWhatItWaitedFor) {
+  World world;
+  world.inject(Fate::Throttled, "create", 1000);
+  world.create(manifest("env", kOne, "timeout: 1m"));
+  EXPECT_EQ(world.phase("env"), Phase::Destroyed);
+  EXPECT_EQ(world.record("env").status.failure->message,
+            "timed out after 1m, waiting for a (slow down)");
+}
+
+TEST(Create, FailsAtTheExpiryEvenIfFailuresAreKept) {
+  World world;
+  world.inject(Fate::Throttled, "status", 1000);
+  world.create(manifest("env", kOne, "ttl: 1m, onFailure: keep"));
+  EXPECT_EQ(world.phase("env"), Phase::Destroyed);
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Create, AStrangerWithOurNameIsLeftAloneByTheRollback) {
+  World world;
+  world.cloud.objects.push_back({.kind = "named", .id = "demo"});
+  world.create(manifest("env", "{key: a, kind: plain}, {key: demo, kind: named, needs: [a]}"));
+  EXPECT_EQ(world.phase("env"), Phase::Destroyed);
+  EXPECT_THAT(world.cloud.ids(), ElementsAre("demo"));
+  EXPECT_THAT(world.cloud.timesOf("destroy", "demo"), IsEmpty());
+}
+
+class FailingStore : public testing::Test {
+ protected:
+  /// From now on the store refuses to save a part that matches the pattern.
+  void rejectParts(std::string_view pattern) {
+    Database database(directory.path() / "bivy.db");
+    for (const auto* verb : {"INSERT", "UPDATE"}) {
+      database.runScript(
+          fmt::format("CREATE TRIGGER no_{0} BEFORE {0} ON parts WHEN new.part LIKE '{1}' "
+                      "BEGIN SELECT RAISE(ABORT, 'disk full'); END",
+                      verb, pattern));
+    }
+  }
+
+  void tryTwentyTimes() {
+    for (int pass = 0; pass < 20; ++pass) {
+      world.create(manifest("env", kOne));
+      ASSERT_THAT(world.outcome("env").error->message, HasSubstr("disk full"));
+      world.crash();
+    }
+  }
+
+  TemporaryDirectory directory;
+  World world{1, openStore(directory.path(), StoreAccess::Create)};
+};
+
+TEST_F(FailingStore, NoCreateIsSentIfItsIntentCannotBeSaved) {
+  rejectParts(R"(%"inFlight":true%)");
+  tryTwentyTimes();
+  EXPECT_THAT(world.cloud.timesOf("create"), IsEmpty());
+}
+
+TEST_F(FailingStore, OneObjectIsMadeIfItsIdCanNeverBeSaved) {
+  rejectParts(R"(%"id":"a-%)");
+  tryTwentyTimes();
+  EXPECT_THAT(world.cloud.ids(), SizeIs(1));
+}
+
+TEST(Destroy, OfAPendingResourceMakesNoCall) {
+  World world;
+  world.startCreate(manifest("env", kOne));
+  world.crash();
+  world.destroy("env");
+  EXPECT_EQ(world.phase("env"), Phase::Destroyed);
+  EXPECT_THAT(world.cloud.calls, IsEmpty());
+}
+
+TEST(Destroy, InAnotherAccountStopsAtOnceAndKeepsTheRecord) {
+  World world;
+  world.create(manifest("env", kOne));
+  world.runtime.pass(kSettle);
+  world.cloud.account = "theirs";
+  world.destroy("env");
+  EXPECT_EQ(world.outcome("env").error.value_or(Error{}).code, kWrongScope);
+  EXPECT_EQ(world.phase("env"), Phase::Destroying);
+
+  world.cloud.account = "ours";
+  world.resume();
+  EXPECT_EQ(world.phase("env"), Phase::Destroyed);
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Destroy, WithoutAListingRemovesWhatItKnowsButDoesNotFinish) {
+  World world;
+  world.create(manifest("env", kChain));
+  world.inject(Fate::Denied, "discover", 1000);
+  world.destroy("env");
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+  EXPECT_EQ(world.phase("env"), Phase::Destroying);
+  EXPECT_THAT(world.record("env").status.blockers,
+              ElementsAre(Field(&Blocker::reason, HasSubstr("cannot be listed"))));
+}
+
+TEST(Destroy, ABlockedPartHoldsUpOnlyItsSuccessorsAndItsHolderIsNamed) {
+  World world;
+  world.create(manifest("env", fmt::format("{}, {{key: c, kind: plain}}", kChain)));
+  const auto a = world.cloud.partOf("a").id;
+  const auto b = world.cloud.partOf("b").id;
+  world.cloud.objects.push_back({.kind = "vm", .id = "i-1", .uses = {{"plain", b}}});
+  world.destroy("env");
+  EXPECT_THAT(world.cloud.ids(), ElementsAre(a, b, "i-1"));
+  EXPECT_THAT(world.record("env").status.blockers,
+              testing::Contains(Field(&Blocker::reason, HasSubstr("held by vm i-1"))));
+
+  world.cloud.objects.back().deleted = true;
+  world.destroy("env");
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Destroy, TakesWhatAppearsWhileItWorks) {
+  World world;
+  world.create(manifest("env", kOne));
+  auto late = world.cloud.partOf("a");
+  world.startDestroy("env");
+  world.runUntilCall("destroy");
+  late.id = "late";
+  world.cloud.objects.push_back(late);
+  world.run();
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Destroy, TakesDependentsFirstAndStopsWhenTheyCannotGo) {
+  World world;
+  world.create(manifest("base", kOne) +
+               manifest("top", "{key: t, kind: plain}", "dependsOn: [base]"));
+  world.inject(Fate::Denied, "destroy", 1, world.cloud.partOf("t").id);
+  const auto start = world.runtime.elapsed();
+  world.destroy("base");
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+  EXPECT_LT(world.runtime.elapsed() - start, 1min);
+  world.destroy("base");
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Expiry, ADependentFollowsWhatItDependsOnUpToItsOwn) {
+  World world;
+  world.create(manifest("base", kOne, "ttl: 1h") +
+               manifest("top", "{key: t, kind: plain}", "dependsOn: [base], ttl: 3h"));
+  const auto expiryOf = [&](const char* key) {
+    return world.cloud.partOf(key).mark.terms->expires;
+  };
+  const auto extendBase = [&](Duration ttl) {
+    ASSERT_TRUE(extend(*world.store, world.record("base").uid, ttl, world.now()));
+    world.serve("base");
+  };
+  EXPECT_EQ(expiryOf("t"), expiryOf("a"));
+  extendBase(2h);
+  EXPECT_GT(expiryOf("a"), world.now() + 119min);
+  EXPECT_EQ(expiryOf("t"), expiryOf("a"));
+  extendBase(9h);
+  EXPECT_EQ(expiryOf("t"), world.record("top").requests.expires);
+}
+
+TEST(Expiry, AnExtendThatReachesNoMarkIsNotInForce) {
+  World world;
+  world.create(manifest("env", kChain, "ttl: 1h"));
+  const auto before = world.record("env").status.terms;
+  world.inject(Fate::Denied, "retag", 2);
+  ASSERT_TRUE(extend(*world.store, world.record("env").uid, 5h, world.now()));
+  world.serve("env");
+  EXPECT_EQ(world.outcome("env").ending, Ending::Halted);
+  EXPECT_EQ(world.record("env").status.terms, before);
+}
+
+TEST(Expiry, OneMarkIsEnoughToProtectButAllAreNeededToUnprotect) {
+  World world;
+  world.create(manifest("env", kChain, "ttl: 1h"));
+  const auto change = [&](bool protect, const char* deniedPart) {
+    world.inject(Fate::Denied, "retag", 1, deniedPart);
+    ASSERT_TRUE(setProtection(*world.store, world.record("env").uid, protect, world.now()));
+    world.serve("env");
+  };
+  change(true, "a");
+  world.runtime.pass(2h);
+  world.resume();
+  EXPECT_EQ(world.phase("env"), Phase::Ready);
+
+  change(false, "b");
+  EXPECT_TRUE(world.record("env").status.terms.hold);
+  change(false, "neither");
+  EXPECT_FALSE(world.cloud.partOf("b").mark.terms->hold);
+  world.resume();
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Sweep, TakesAnExpiredGroupOnlyAfterTheGrace) {
+  World world;
+  world.create(manifest("env", kChain, "ttl: 1h") + manifest("kept", "{key: k, kind: plain}"));
+  const auto expires = *world.record("env").status.terms.expires;
+  world.use(openMemoryStore());
+  world.runtime.pass(expires - world.now() + 9 * kSettle);
+  EXPECT_THAT(world.sweep(), IsEmpty());
+  EXPECT_THAT(world.cloud.ids(), SizeIs(3));
+  world.runtime.pass(kSettle);
+  EXPECT_THAT(world.sweep(), IsEmpty());
+  EXPECT_THAT(world.cloud.ids(), ElementsAre(world.cloud.partOf("k").id));
+}
+
+TEST(Sweep, AHoldOnAnyPartYieldsOnlyToForce) {
+  World world;
+  world.create(manifest("env", kChain, "ttl: 1m"));
+  const auto uid = world.record("env").uid;
+  world.cloud.partOf("b").mark.terms->hold = true;
+  world.use(openMemoryStore());
+  world.runtime.pass(1h);
+  world.sweep();
+  world.sweep({.uid = uid});
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+  world.sweep({.uid = uid, .force = true});
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Sweep, WithNoJournalWaitsASettleForWhatIsNamed) {
+  World world;
+  world.cloud.lag = [] { return kSettle - 1s; };
+  world.startCreate(manifest("env", kOne));
+  world.runUntilCall("create");
+  const auto uid = world.record("env").uid;
+  world.use(openMemoryStore());
+  EXPECT_THAT(world.sweep({.uid = uid}), IsEmpty());
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Sweep, ALateArrivalIsGarbageByItsTombstone) {
+  World world;
+  world.create(manifest("env", kOne));
+  world.destroy("env");
+  world.cloud.objects.front().deleted = false;
+  world.sweep();
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Sweep, AnIncompleteListingExpiresNothing) {
+  const Group group{.uid = "u", .terms = Terms{.expires = Time(1h)}};
+  EXPECT_EQ(judge(group, {}, {.began = Time(9h), .complete = true}, false), Verdict::Expired);
+  EXPECT_EQ(judge(group, {}, {.began = Time(9h), .complete = false}, false), Verdict::Live);
+}
+
+}  // namespace
+}  // namespace bivy::sim
