@@ -13,6 +13,8 @@ from awslab.strict import (
     ec2,
     faults,
     iam,
+    images,
+    instances,
     interfaces,
     lag,
     nat,
@@ -25,10 +27,17 @@ from awslab.strict.world import Context, Handler, Layer, World
 from awslab.wire import models, replies
 
 # Outermost first. Pages are cut from what lag leaves, and a replayed token is not a new birth.
-_LAYERS: list[Layer] = [faults.layer, ec2.dry_run, paging.layer, tokens.layer, lag.layer]
+_LAYERS: list[Layer] = [
+    faults.layer,
+    ec2.dry_run,
+    paging.layer,
+    tokens.layer,
+    lag.layer,
+    instances.layer,
+]
 _RULES: dict[str, Handler] = {
     name: handler
-    for module in (auth, clusters, ec2, iam, interfaces, nat, nodegroups, tokens)
+    for module in (auth, clusters, ec2, iam, images, interfaces, nat, nodegroups, tokens)
     for name, handler in module.RULES.items()
 }
 

@@ -22,6 +22,8 @@ class Strict:
     nodegroup_delete: float = 0.1
     nat_create: float = 0.1
     nat_delete: float = 0.1
+    instance_create: float = 0
+    instance_delete: float = 0
     role_propagation: float = 0.1  # for this long EKS refuses a new role
     read_lag: float = 0.05  # for this long reads miss a new object
     lag_writes: bool = False  # EC2 calls that change or refer to it miss it too
@@ -29,6 +31,9 @@ class Strict:
     # By node group name, with wildcards. Read when the transition ends.
     create_failures: Mapping[str, Issue] = field(default_factory=dict)
     delete_failures: Mapping[str, Issue] = field(default_factory=dict)
+
+    no_capacity: Collection[str] = ()  # patterns for "<instance type> <subnet id>"
+    instance_failure: str = ""  # the reason with which launches end instead of running
 
     page_size: int | None = None
     empty_pages: bool = True  # with page_size, a listing starts with an empty page and a token

@@ -4,7 +4,7 @@ import copy
 
 from awslab.call import Json
 from awslab.errors import AwsError, Violation
-from awslab.strict import filters
+from awslab.strict import filters, instances
 from awslab.strict.world import Context, Handler, Rules
 
 RULES = Rules()
@@ -21,7 +21,9 @@ def layer(context: Context, inner: Handler) -> Json:
     if call.service == "ec2" and len(token) > longest:  # the model says so only in prose
         raise Violation("InvalidParameterValue", f"ClientToken is over {longest} characters")
 
-    key = (context.moto.account, call.region, call.name, token)
+    key: tuple[str, ...] = (context.moto.account, call.region, call.name, token)
+    if call.action == "RunInstances":  # its tokens hold in one zone, for which the subnet stands
+        key += (instances.subnet_of(call.params),)
     if key not in context.world.tokens:
         reply = inner(context)  # a refusal does not use the token up
         context.world.tokens[key] = (call.params, copy.deepcopy(reply))
