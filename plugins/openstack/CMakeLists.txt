@@ -1,0 +1,9 @@
+bivy_add_library(openstack_kinds
+  addresses.cpp compute.cpp config.cpp encoding.cpp kinds.cpp marks.cpp network.cpp plan.cpp
+  session.cpp storage.cpp)
+target_link_libraries(bivy_openstack_kinds PUBLIC bivy::openstack bivy::sdk PRIVATE OpenSSL::Crypto)
+
+bivy_embed(config.schema.json)
+bivy_embed(outputs.schema.json)
+bivy_add_plugin(openstack provider.cpp)
+target_link_libraries(plugin_openstack PRIVATE bivy::openstack_kinds)

@@ -1,0 +1,68 @@
+#include "plugins/openstack/config.hpp"
+#include "plugins/openstack/kinds.hpp"
+
+#include <bivy/sdk/export.hpp>
+
+namespace bivy::openstack {
+namespace {
+
+constexpr std::string_view kConfigSchema =
+#include "plugins/openstack/config.schema.json.inc"
+    ;
+constexpr std::string_view kOutputsSchema =
+#include "plugins/openstack/outputs.schema.json.inc"
+    ;
+
+class OpenStackProvider final : public sdk::Provider<Config, Session> {
+ public:
+  OpenStackProvider() {
+    for (auto& each : allKinds()) add(std::move(each));
+  }
+
+  Result<Description> describe() const override {
+    auto configSchema = BIVY_TRY(parseJson(kConfigSchema));
+    auto outputsSchema = BIVY_TRY(parseJson(kOutputsSchema));
+    return Description{.name = kProvider,
+                       .version = BIVY_VERSION,
+                       .summary = "OpenStack servers with their network, volumes and load balancer",
+                       .configSchema = std::move(configSchema),
+                       .outputsSchema = std::move(outputsSchema),
+                       .scopeKeys = {"cloud", "region"},
+                       .settle = 60s,
+                       .maxLabels = kMaxLabels,
+                       .maxLabelKeyLength = kMaxLabelKeyLength};
+  }
+
+  Result<Scope> scope(Host& host, const StringMap& access) override {
+    return login_.scope(host, access);
+  }
+
+  Result<Plan> plan(Host& host, const Config& config, const PlanRequest& request) override {
+    BIVY_TRY(checkConfig(config));
+    auto plan = makePlan(config, request.uid);
+    if (!request.scope) return plan;
+
+    auto session = BIVY_TRY(open(host, *request.scope));
+    BIVY_TRY(checkAgainstCloud(session, config));
+    if (const auto borrowed = config.network.borrowed()) {
+      plan.outputs["networkId"] = BIVY_TRY(session.resolve(kNetworks, borrowed->network)).id();
+      plan.outputs["subnetId"] = BIVY_TRY(session.subnetOf(*borrowed)).id();
+    }
+    return plan;
+  }
+
+  Result<Session> open(Host& host, const Scope& scope) override {
+    // Bad credentials then fail a discovery once, and not once for each kind.
+    BIVY_TRY(login_.tokenFor(host, scope));
+    return Session(host, login_, directory_, scope);
+  }
+
+ private:
+  Login login_;
+  Directory directory_;
+};
+
+}  // namespace
+}  // namespace bivy::openstack
+
+BIVY_EXPORT_PROVIDER(bivy::openstack::OpenStackProvider)

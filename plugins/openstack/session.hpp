@@ -1,0 +1,59 @@
+#pragma once
+
+#include "plugins/openstack/specs.hpp"
+
+#include <bivy/openstack/client.hpp>
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace bivy::openstack {
+
+/// What the names in configs stand for. Planning fills it, so that a create seldom has to read
+/// before it writes. Several threads may use it at once.
+class Directory {
+ public:
+  std::optional<Object> get(const std::string& key);
+  void put(const std::string& key, Object object);
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, Object> entries_;
+};
+
+/// What the kinds need during one call.
+class Session {
+ public:
+  Session(Host& host, Login& login, Directory& directory, const Scope& scope);
+
+  Client client;
+
+  /// The project's objects, read once. A service that the catalog lacks has none.
+  Result<std::vector<Object>> inventory(const Collection& collection);
+
+  /// From now on each name is looked up once more, whatever it stood for in earlier calls.
+  void distrustDirectory() { trustsDirectory_ = false; }
+
+  /// The one object with this id or name. A failure to find just one is a mistake at `field`.
+  Result<Object> resolve(const Collection& collection, const std::string& name,
+                         const std::string& field = {});
+
+  /// The subnet that is named, or else the only IPv4 one. Empty if there is no such choice.
+  Result<Object> subnetOf(const BorrowedNetwork& borrowed);
+
+ private:
+  Result<std::vector<Object>> candidates(const Collection& collection, const std::string& name);
+  Result<Object> remembered(const std::string& key, const std::function<Result<Object>()>& lookUp);
+
+  Directory& directory_;
+  std::string place_;
+  bool trustsDirectory_ = true;
+  std::set<std::string> lookedUp_;
+  std::map<std::string_view, Result<std::vector<Object>>> inventories_;
+};
+
+}  // namespace bivy::openstack

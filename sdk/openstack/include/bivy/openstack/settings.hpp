@@ -1,0 +1,47 @@
+#pragma once
+
+#include <bivy/error.hpp>
+#include <bivy/json.hpp>
+
+#include <string>
+
+namespace bivy::openstack {
+
+/// The value of a header or setting; empty if there is none.
+inline std::string valueOf(const StringMap& map, const std::string& key) {
+  const auto entry = map.find(key);
+  return entry == map.end() ? "" : entry->second;
+}
+
+/// How to reach one cloud: an entry of `clouds.yaml` and `secure.yaml`, or the `OS_*` variables.
+class Settings {
+ public:
+  /// With no `cloud`: the one that `OS_CLOUD` names, or else the variables. No error quotes the
+  /// files, as they hold secrets.
+  static Result<Settings> load(const std::string& cloud);
+
+  /// Empty for the variables.
+  const std::string& cloud() const { return cloud_; }
+
+  /// By its name in `clouds.yaml`, with or without `auth` around it; empty if it is not set.
+  std::string operator[](const std::string& key) const { return valueOf(values_, key); }
+
+  /// The body of a login. Empty for a token that has its project already, and is used as it is.
+  Result<JsonObject> loginRequest() const;
+
+  /// `text` without the secrets of these settings.
+  std::string redact(std::string text) const;
+
+ private:
+  Result<JsonObject> named(const std::string& what) const;
+  Result<std::string> required(const std::string& key) const;
+  Failure unusable(std::string_view fault) const;
+
+  std::string cloud_;
+  StringMap values_;
+};
+
+/// `text` with a mask in place of each `secret`.
+std::string without(std::string text, const std::string& secret);
+
+}  // namespace bivy::openstack
