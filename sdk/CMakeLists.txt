@@ -12,7 +12,7 @@ target_include_directories(bivy_sdk PUBLIC api/include)
 target_link_libraries(bivy_sdk PUBLIC bivy::protocol)
 
 # Reads users' files, for the core and the clients alike.
-bivy_add_library(yaml yaml/src/yaml.cpp)
+bivy_add_library(yaml yaml/src/yaml.cpp yaml/src/yaml_writer.cpp)
 target_include_directories(bivy_yaml PUBLIC yaml/include)
 target_link_libraries(bivy_yaml PUBLIC bivy::protocol PRIVATE PkgConfig::yaml)
 

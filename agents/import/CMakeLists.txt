@@ -1,2 +1,11 @@
-bivy_add_library(import import.cpp)
-target_link_libraries(bivy_import PUBLIC bivy::core)
+bivy_add_library(import
+  eksctl_boot.cpp
+  eksctl_cluster.cpp
+  eksctl_network.cpp
+  eksctl_nodes.cpp
+  eksctl_roles.cpp
+  field.cpp
+  import.cpp
+  slot.cpp
+  testsys.cpp)
+target_link_libraries(bivy_import PUBLIC bivy::core PRIVATE OpenSSL::Crypto)

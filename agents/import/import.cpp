@@ -1,9 +1,98 @@
 #include "agents/import/import.hpp"
 
-namespace bivy::import {
+#include "agents/import/eksctl.hpp"
+#include "agents/import/testsys.hpp"
+#include "core/model/text.hpp"
 
-Problems translate(const std::string&, std::vector<Document>&, const Options&, Problems&) {
-  return {};
+namespace bivy::import {
+namespace {
+
+constexpr std::string_view kUniqueSuffix = "-${self.shortUid}";
+/// EKS allows 100 characters, and the suffix comes to 13.
+constexpr std::size_t kLongestStem = 87;
+
+std::string textAt(const Json& json, std::string_view pointer) {
+  boost::json::error_code error;
+  const auto* value = json.find_pointer(pointer, error);
+  return value == nullptr ? "" : plainText(*value);
+}
+
+/// The manifests in a document, which may be a list of them.
+std::vector<Json*> manifestsIn(Json& root) {
+  auto* list = textAt(root, "/kind") == "List" ? root.get_object().if_contains("items") : &root;
+  if (list == nullptr || !list->is_array()) return {&root};
+  std::vector<Json*> manifests;
+  for (auto& item : list->get_array()) manifests.push_back(&item);
+  return manifests;
+}
+
+void makeNamesUnique(std::vector<Document>& documents) {
+  std::vector<Json*> manifests;
+  for (auto& document : documents) {
+    std::ranges::copy(manifestsIn(document.root), std::back_inserter(manifests));
+  }
+  StringMap resourceOfCluster;
+  for (auto* manifest : manifests) {
+    const auto name = textAt(*manifest, "/spec/config/clusterName");
+    const auto mentions = [&](const char* word) { return name.find(word) != std::string::npos; };
+    if (textAt(*manifest, "/spec/provider") != "eks" || name.empty() || mentions("self.uid") ||
+        mentions("self.shortUid") || textAt(*manifest, "/spec/config/creationPolicy") == "never") {
+      continue;
+    }
+    auto& written = manifest->at("spec").at("config").at("clusterName");
+    if (written.is_structured()) continue;
+    written = name.substr(0, mentions("${") ? name.size() : kLongestStem).append(kUniqueSuffix);
+    resourceOfCluster[name] = textAt(*manifest, "/metadata/name");
+  }
+  // Instances that spell the old name out would join another run's cluster.
+  for (auto* manifest : manifests) {
+    const auto cluster = resourceOfCluster.find(textAt(*manifest, "/spec/config/cluster/name"));
+    if (cluster == resourceOfCluster.end() || textAt(*manifest, "/spec/provider") != "ec2")
+      continue;
+    manifest->at("spec").at("config").at("cluster").at("name") =
+        fmt::format("${{{}.clusterName}}", cluster->second);
+  }
+}
+
+/// A field that is read twice is reported twice.
+Problems withoutRepeats(Problems problems) {
+  std::ranges::sort(problems);
+  problems.erase(std::unique(problems.begin(), problems.end()), problems.end());
+  return problems;
+}
+
+}  // namespace
+
+Problems translate(const std::string& file, std::vector<Document>& documents,
+                   const Options& options, Problems& problems) {
+  Report report{file, options};
+  // A resource that bivy cannot have made is no obstacle to destroying the others.
+  report.options.ignoreUnsupported |= options.namesOnly;
+  std::vector<Document> manifests;
+  bool lostOne = false;
+  for (auto& document : documents) {
+    const auto apiVersion = textAt(document.root, "/apiVersion");
+    const bool isEksctl = apiVersion.starts_with("eksctl.io/");
+    if (!isEksctl && !apiVersion.starts_with("testsys.system/")) {
+      manifests.push_back(std::move(document));
+      continue;
+    }
+    Source source(document, report);
+    Document manifest;
+    const auto problemsBefore = report.problems.size();
+    if ((isEksctl ? eksctl::translate : testsys::translate)(source.root(), manifest)) {
+      if (!options.namesOnly) source.reportRest();
+      manifests.push_back(std::move(manifest));
+    } else {
+      lostOne |= report.problems.size() > problemsBefore;
+    }
+  }
+  // Its dependents would only add that they cannot find it.
+  if (lostOne) manifests.clear();
+  if (options.uniqueNames) makeNamesUnique(manifests);
+  documents = std::move(manifests);
+  std::ranges::move(withoutRepeats(std::move(report.problems)), std::back_inserter(problems));
+  return options.namesOnly ? Problems{} : withoutRepeats(std::move(report.warnings));
 }
 
 }  // namespace bivy::import

@@ -1,0 +1,196 @@
+#include "agents/import/eksctl.hpp"
+#include "core/model/text.hpp"
+
+#include <boost/algorithm/string/case_conv.hpp>
+
+namespace bivy::import::eksctl {
+namespace {
+
+void translateMetadata(const Field& metadata, const Slot& config) {
+  for (const auto& field : {metadata["region"], metadata["version"]}) {
+    const auto text = field.text();
+    if (text.empty() || rejectUnfilled(field)) continue;
+    if (field.key() == "version" && text == "latest") {
+      field.unsupported("name the version, or leave it to EKS");
+    } else if (field.key() == "region" || (text != "default" && text != "auto")) {
+      config[field.key()].set(Json(text), field);
+    }
+  }
+  config["clusterName"].set(Json(metadata["name"].text()), metadata["name"]);
+  config["tags"].copy(metadata["tags"]);
+  metadata["forceUpdateVersion"].restates(false, "bivy never upgrades a cluster");
+  metadata.lacks({"rollbackConfig"});
+}
+
+void translateLogs(const Field& logging, const Slot& logs) {
+  const auto types = logging["enableTypes"];
+  const auto isWildcard = [](const Field& type) { return contains({"*", "all"}, type.text()); };
+  if (std::ranges::any_of(types.items(), isWildcard)) {
+    logs["types"].set(JsonArray{"api", "audit", "authenticator", "controllerManager", "scheduler"},
+                      types);
+    types.take();
+  } else if (types.isList()) {
+    logs["types"].copy(types);
+  }
+  if (const auto days = logging["logRetentionInDays"]; days.integer().value_or(0) != 0) {
+    logs["retentionDays"].copy(days);
+  }
+}
+
+void copyInLowerCase(const Field& from, const Slot& to) {
+  if (from) to.set(Json(boost::to_lower_copy(from.text())), from);
+}
+
+void translateAccessEntry(const Field& entry, const Slot& out) {
+  out["principalArn"].copy(entry["principalARN"]);
+  out["type"].copy(entry["type"]);
+  out["username"].copy(entry["kubernetesUsername"]);
+  out["groups"].copy(entry["kubernetesGroups"]);
+  for (const auto& policy : entry["accessPolicies"].items()) {
+    const auto slot = out["policies"].append(policy);
+    const auto scope = policy["accessScope"];
+    slot["policy"].copy(policy["policyARN"]);
+    slot["namespaces"].copy(scope["namespaces"]);
+    // To bivy no namespaces means all of them, which must never come about by mistake.
+    if (scope["type"].text() != (isBlank(scope["namespaces"].peek()) ? "cluster" : "namespace")) {
+      scope["type"].reject("expected cluster with no namespaces, or namespace with some");
+    }
+  }
+}
+
+void translateAccess(const Field& access, const Slot& out) {
+  out["mode"].copy(access["authenticationMode"]);
+  out["creatorAdmin"].copyFlag(access["bootstrapClusterCreatorAdminPermissions"]);
+  for (const auto& entry : access["accessEntries"].items()) {
+    translateAccessEntry(entry, out["entries"].append(entry));
+  }
+}
+
+void translatePodIdentities(const Field& associations, const Slot& config) {
+  for (const auto& each : associations.items()) {
+    const auto out = config["podIdentities"].append(each);
+    out["namespace"].copy(each["namespace"]);
+    out["serviceAccount"].copy(each["serviceAccountName"]);
+    translateRole({each["roleARN"], each["permissionPolicyARNs"], each["permissionPolicy"],
+                   each["permissionsBoundaryARN"], each["wellKnownPolicies"]},
+                  Holder::ServiceAccount, out["role"]);
+    out["targetRoleArn"].copy(each["targetRoleARN"]);
+    out["disableSessionTags"].copyFlag(each["disableSessionTags"]);
+    out["tags"].copy(each["tags"]);
+    each["createServiceAccount"].restates(false, "bivy makes no Kubernetes objects");
+    each.lacks("roleName", "bivy names the roles that it makes");
+    each.lacks({"permissionPolicyName", "policy"});
+  }
+}
+
+void translateIam(const Field& iam, const Slot& config) {
+  const auto role = config["clusterRole"];
+  role["arn"].copy(iam["serviceRoleARN"]);
+  role["permissionsBoundary"].copy(iam["serviceRolePermissionsBoundary"]);
+  const auto controller = iam["vpcResourceControllerPolicy"];
+  if (controller.flag() != false && !iam["serviceRoleARN"]) {
+    role["policies"].set(JsonArray{kClusterPolicy}, controller);
+  }
+  config["nodeRole"]["policies"].set(JsonArray{kNodePolicy}, iam);
+  config["fargateRole"]["arn"].copy(iam["fargatePodExecutionRoleARN"]);
+  config["fargateRole"]["permissionsBoundary"].copy(
+      iam["fargatePodExecutionRolePermissionsBoundary"]);
+  config["oidcProvider"].copyFlag(iam["withOIDC"]);
+  translatePodIdentities(iam["podIdentityAssociations"], config);
+  iam.lacks("serviceAccounts", "bivy makes no Kubernetes objects, but has podIdentityAssociations");
+}
+
+void translateAddon(const Field& addon, bool withOidc, const Slot& config) {
+  const auto out = config["addons"].append(addon);
+  copyInLowerCase(addon["name"], out["name"]);
+  const auto version = addon["version"];
+  if (!version || version.text() == "latest" || version.text().find('-') != std::string::npos) {
+    out["version"].copy(version);
+  } else {
+    version.unsupported("give the whole version, such as v1.19.2-eksbuild.1, or latest");
+  }
+  out["configuration"].copy(addon["configurationValues"]);
+  copyInLowerCase(addon["resolveConflicts"], out["resolveConflicts"]);
+  out["tags"].copy(addon["tags"]);
+
+  const auto associations = addon["podIdentityAssociations"];
+  translatePodIdentities(associations, config);
+  const bool hasRole = translateRole(
+      {addon["serviceAccountRoleARN"], addon["attachPolicyARNs"], addon["attachPolicy"],
+       addon["permissionsBoundary"], addon["wellKnownPolicies"]},
+      Holder::ServiceAccount, out["role"]);
+  const StringMap recommended{{"aws-ebs-csi-driver", kEbsPolicy},
+                              {"aws-efs-csi-driver", kEfsPolicy}};
+  const auto policy = recommended.find(boost::to_lower_copy(addon["name"].text()));
+  if (withOidc && !hasRole && isBlank(associations.peek()) && policy != recommended.end()) {
+    out["role"]["policies"].append(addon).set(Json(policy->second), addon);
+  }
+  addon["useDefaultPodIdentityAssociations"].restates(false, "list podIdentityAssociations");
+  addon.lacks({"namespaceConfig", "owners", "publishers", "types"});
+}
+
+void translateFargateProfile(const Field& profile, const Slot& out) {
+  out["name"].copy(profile["name"]);
+  for (const auto& selector : profile["selectors"].items()) {
+    const auto slot = out["selectors"].append(selector);
+    slot["namespace"].copy(selector["namespace"]);
+    slot["labels"].copy(selector["labels"]);
+  }
+  out["tags"].copy(profile["tags"]);
+  profile.lacks("podExecutionRoleARN", "set iam.fargatePodExecutionRoleARN for all profiles");
+  profile.lacks({"subnets"});
+}
+
+}  // namespace
+
+void translateCluster(const Field& cluster, const Slot& config) {
+  cluster["apiVersion"].restates(kApiVersion, "bivy reads eksctl.io/v1alpha5");
+  cluster["kind"].take();
+  translateMetadata(cluster["metadata"], config);
+  translateNetwork(cluster, config);
+  translateLogs(cluster["cloudWatch"]["clusterLogging"], config["logs"]);
+  config["secretsKeyArn"].copy(cluster["secretsEncryption"]["keyARN"]);
+  copyInLowerCase(cluster["upgradePolicy"]["supportType"], config["upgradePolicy"]);
+  config["zonalShift"].copyFlag(cluster["zonalShiftConfig"]["enabled"]);
+  config["controlPlaneTier"].copy(cluster["controlPlaneScalingConfig"]["tier"]);
+  translateIam(cluster["iam"], config);
+  translateAccess(cluster["accessConfig"], config["access"]);
+
+  const bool withOidc = cluster["iam"]["withOIDC"].flag() == true;
+  for (const auto& addon : cluster["addons"].items()) translateAddon(addon, withOidc, config);
+  const auto addonsConfig = cluster["addonsConfig"];
+  addonsConfig["autoApplyPodIdentityAssociations"].restates(false, "list podIdentityAssociations");
+  addonsConfig["disableDefaultAddons"].restates(false, "EKS installs its networking add-ons");
+
+  for (const auto& profile : cluster["fargateProfiles"].items()) {
+    translateFargateProfile(profile, config["fargateProfiles"].append(profile));
+  }
+  if (!cluster["nodeGroups"].items().empty()) {
+    cluster["nodeGroups"].warn("unmanaged node groups become managed ones");
+  }
+  for (const auto& groups : {cluster["nodeGroups"], cluster["managedNodeGroups"]}) {
+    for (const auto& group : groups.items()) {
+      translateNodeGroup(group, cluster, config["nodeGroups"].append(group));
+    }
+  }
+
+  cluster["autoModeConfig"]["enabled"].restates(false, "bivy has no Auto Mode");
+  cluster["autoModeConfig"].lacks({"nodePools", "nodeRoleARN", "permissionsBoundaryARN"});
+  cluster.lacks("iamIdentityMappings", "bivy leaves aws-auth alone, but has accessEntries");
+  cluster.lacks({"capabilities", "gitops", "identityProviders", "karpenter", "kubeAPIServerConfig",
+                 "kubeControllerManagerConfig", "kubeSchedulerConfig", "localZones", "outpost",
+                 "remoteNetworkConfig"});
+}
+
+bool translate(const Field& cluster, Document& manifest) {
+  if (cluster["kind"].text() != "ClusterConfig") {
+    cluster["kind"].reject("expected ClusterConfig");
+    return false;
+  }
+  const auto root = beginManifest(manifest, cluster["metadata"], "eks");
+  if (root && !cluster.report().options.namesOnly)
+    translateCluster(cluster, (*root)["spec"]["config"]);
+  return root.has_value();
+}
+
+}  // namespace bivy::import::eksctl

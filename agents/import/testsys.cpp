@@ -1,0 +1,251 @@
+#include "agents/import/testsys.hpp"
+
+#include "agents/import/eksctl.hpp"
+#include "core/model/text.hpp"
+
+#include <openssl/evp.h>
+#include <boost/locale/encoding_utf.hpp>
+
+#include <memory>
+
+namespace bivy::import::testsys {
+namespace {
+
+constexpr const char* kDefaultRegion = "us-west-2";
+constexpr int kDefaultInstanceCount = 2;
+
+enum class Shape { Scalar, List };
+
+/// bivy's spelling of `${name.field}`, which to TestSys is a reference only as a whole value.
+std::optional<std::string> referenceIn(const Json& value, Shape shape = Shape::Scalar) {
+  const auto text = value.is_string() ? plainText(value) : "";
+  const auto dot = text.rfind('.');
+  if (!text.starts_with("${") || dot == std::string::npos || text.find('}') != text.size() - 1) {
+    return std::nullopt;
+  }
+  auto output = text.substr(dot + 1, text.size() - dot - 2);
+  // EKS's own group is the one that bivy's nodes share.
+  if (output == "clustersharedSg" || output == "clusterSg") {
+    output = shape == Shape::List ? "securityGroups" : "clusterSg";
+  }
+  return fmt::format("${{{}.{}}}", resourceName(text.substr(2, dot - 2)), output);
+}
+
+/// Whether it is still as the samples are before a shell has filled them in.
+bool rejectTemplate(const Field& field) {
+  if (rejectUnfilled(field)) return true;
+  const bool escaped = field.peek().is_string() && plainText(field.peek()).starts_with("\\${");
+  if (escaped) field.reject("this \\ was meant for a shell; write ${name.field}");
+  return escaped;
+}
+
+void copyValue(const Field& from, const Slot& to, Shape shape = Shape::Scalar) {
+  if (rejectTemplate(from)) return;
+  if (const auto reference = referenceIn(from.peek(), shape)) {
+    to.setTemplate(Json(*reference), from);
+    from.take();
+  } else if (from.isList()) {
+    for (const auto& item : from.items()) copyValue(item, to.append(item));
+  } else {
+    to.copy(from);
+  }
+}
+
+std::optional<std::string> decodeText(const Field& field) {
+  if (rejectTemplate(field)) return std::nullopt;
+  const auto encoded = field.text();
+  const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> context(EVP_ENCODE_CTX_new(),
+                                                                           EVP_ENCODE_CTX_free);
+  std::vector<unsigned char> bytes(encoded.size() + 1);
+  int size = 0;
+  int rest = 0;
+  EVP_DecodeInit(context.get());
+  // OpenSSL takes a hyphen for the end of the data.
+  const bool decoded = encoded.find('-') == std::string::npos &&
+                       EVP_DecodeUpdate(context.get(), bytes.data(), &size,
+                                        reinterpret_cast<const unsigned char*>(encoded.data()),
+                                        static_cast<int>(encoded.size())) >= 0 &&
+                       EVP_DecodeFinal(context.get(), &bytes[size], &rest) > 0;
+  std::string text(bytes.begin(), bytes.begin() + size + rest);
+  // The conversion leaves out whatever is not UTF-8.
+  if (decoded && boost::locale::conv::utf_to_utf<char>(text) == text) return text;
+  field.reject("expected UTF-8 text in base64");
+  return std::nullopt;
+}
+
+void translateEncodedConfig(const Field& encoded, const Slot& config) {
+  const auto text = decodeText(encoded);
+  if (!text) return;
+  auto documents = readYaml("decoded", *text);
+  if (!documents || documents->size() != 1 || !documents->front().root.is_object()) {
+    encoded.reject(documents ? "expected one eksctl ClusterConfig" : documents.error().text());
+    return;
+  }
+  // All of it stands on one line of the user's file.
+  documents->front().positions = {{"", encoded.position()}};
+  Source source(documents->front(), encoded.report(), "spec.agent.configuration.encodedConfig");
+  eksctl::translateCluster(source.root(), config);
+  source.reportRest();
+}
+
+/// TestSys takes `v1.30` and `1.30.2` too.
+void translateVersion(const Field& version, const Slot& out) {
+  if (!version || plainText(version.peek()).find("${") != std::string::npos) {
+    copyValue(version, out);
+    return;
+  }
+  auto text = version.text();
+  if (text.starts_with('v')) text.erase(0, 1);
+  out.set(Json(text.substr(0, text.find('.', text.find('.') + 1))), version);
+}
+
+void translateEks(const Field& from, const Slot& config) {
+  copyValue(from["assumeRole"], config["assumeRole"]);
+  copyValue(from["creationPolicy"], config["creationPolicy"]);
+  from.lacks("eksServiceEndpoint", "set AWS_ENDPOINT_URL_EKS");
+  const auto name = from["clusterName"];
+  const auto region = from["region"];
+  const auto zones = from["zones"];
+  if (const auto encoded = from["encodedConfig"]) {
+    translateEncodedConfig(encoded, config);
+    for (const auto& field : {name, region, zones, from["version"]}) {
+      if (!isBlank(field.take())) field.warn("has no effect beside encodedConfig, as in TestSys");
+    }
+    return;
+  }
+
+  if (!name) name.reject("missing; give this or encodedConfig");
+  copyValue(name, config["clusterName"]);
+  config["region"].set(kDefaultRegion, region);
+  copyValue(region, config["region"]);
+  translateVersion(from["version"], config["version"]);
+  if (from["creationPolicy"].peek() == "never") {
+    if (!isBlank(zones.take())) zones.warn("has no effect on a cluster that exists");
+    return;
+  }
+  // The agent runs eksctl, with no nodes.
+  rejectTemplate(zones);
+  eksctl::writeNetworkDefaults(region ? plainText(region.peek()) : kDefaultRegion, zones,
+                               config["network"]);
+  config["clusterRole"]["policies"].set(JsonArray{eksctl::kClusterPolicy}, from);
+  config["nodeRole"]["policies"].set(JsonArray{eksctl::kNodePolicy}, from);
+}
+
+void translateUserData(const Field& custom, const Slot& out) {
+  custom.lacks("replace", "bivy writes the settings that join the cluster, so use merge");
+  const auto encoded = custom["merge"]["encoded_userdata"];
+  auto text = encoded ? decodeText(encoded).value_or("") : "";
+  if (text.find("updates") == std::string::npos) {
+    text += fmt::format("{}[settings.updates]\nignore-waves = true\n", text.empty() ? "" : "\n");
+  }
+  out.set(Json(text), encoded);
+}
+
+void translateEc2(const Field& from, const Slot& config) {
+  copyValue(from["region"], config["region"]);
+  copyValue(from["assumeRole"], config["assumeRole"]);
+  config["count"].set(kDefaultInstanceCount, from);
+  copyValue(from["instanceCount"], config["count"]);
+  copyValue(from["nodeAmi"], config["ami"]);
+  copyValue(from["instanceProfileArn"], config["instanceProfile"]);
+  for (const auto* key : {"instanceTypes", "subnetIds", "securityGroups"}) {
+    copyValue(from[key], config[key], Shape::List);
+  }
+
+  from["clusterType"].restates("eks", "bivy's instances join EKS clusters only");
+  const auto name = from["clusterName"];
+  const auto cluster = config["cluster"];
+  copyValue(name, cluster["name"]);
+  cluster["family"].set("bottlerocket", from);
+  copyValue(from["endpoint"], cluster["endpoint"]);
+  copyValue(from["certificate"], cluster["certificate"]);
+  copyValue(from["clusterDnsIp"], cluster["dnsIp"]);
+  translateUserData(from["customUserData"], config["userData"]);
+  if (const auto reference = referenceIn(name.peek())) {
+    config["tags"]["Name"].setTemplate(Json(*reference + "_node"), name);
+  } else {
+    config["tags"]["Name"].set(Json(plainText(name.peek()) + "_node"), name);
+  }
+}
+
+void translateAgent(const Field& agent, const Slot& spec) {
+  // These describe the agent's pod, and bivy needs none.
+  for (const auto* key :
+       {"name", "image", "pullSecret", "keepRunning", "capabilities", "privileged"}) {
+    agent[key].take();
+  }
+  agent.lacks("secrets", "credentials come from the environment");
+  if (const auto timeout = agent["timeout"]; timeout && !rejectTemplate(timeout)) {
+    const auto text = timeout.text();
+    const bool seconds = text.find_first_not_of("0123456789") == std::string::npos;
+    spec["timeout"].set(Json(seconds ? text + 's' : text), timeout);
+  }
+}
+
+/// The provider that does what a resource's agent does. Any other agent is reported.
+std::optional<std::string> providerFor(const Field& resource) {
+  const auto agent = resource["spec"]["agent"];
+  const auto name = agent["name"].text();
+  const auto image = agent["image"].text();
+  for (const std::string provider : {"eks", "ec2"}) {
+    const auto program = provider + "-resource-agent";
+    if (name == provider + "-provider" || name == program ||
+        image.find(program) != std::string::npos) {
+      return provider;
+    }
+  }
+  auto message = fmt::format(
+      "the agent \"{:.80}\"{} is not supported: bivy has eks-provider and "
+      "ec2-provider",
+      name, image.empty() ? "" : fmt::format(" ({:.200})", image));
+  if (resource.report().options.ignoreUnsupported) {
+    agent["name"].warn(message + "; this resource is skipped");
+  } else {
+    agent["name"].reject(message + "; remove this resource, or pass --ignore-unsupported");
+  }
+  return std::nullopt;
+}
+
+void translateResource(const Field& resource, std::string_view provider, const Slot& manifest) {
+  resource["apiVersion"].restates("testsys.system/v1", "bivy reads testsys.system/v1");
+  if (const auto labels = resource["metadata"]["labels"]; !isBlank(labels.peek())) {
+    manifest["metadata"]["labels"].setTemplate(labels.take(), labels);
+  }
+
+  const auto from = resource["spec"];
+  const auto spec = manifest["spec"];
+  for (const auto* key : {"dependsOn", "conflictsWith"}) {
+    for (const auto& name : from[key].items()) {
+      if (!rejectTemplate(name)) spec[key].append(name).set(Json(resourceName(name.text())), name);
+    }
+  }
+  if (const auto policy = from["destructionPolicy"]; !rejectTemplate(policy)) {
+    spec["destructionPolicy"].copy(policy);
+  }
+  translateAgent(from["agent"], spec);
+  (provider == "eks" ? translateEks : translateEc2)(from["agent"]["configuration"], spec["config"]);
+}
+
+}  // namespace
+
+bool translate(const Field& document, Document& manifest) {
+  const auto metadata = document["metadata"];
+  const auto kind = document["kind"];
+  if (kind.text() == "Test") {
+    kind.warn(fmt::format("the Test \"{:.80}\" is skipped; `bivy run` runs a command instead",
+                          metadata["name"].text()));
+    return false;
+  }
+  if (kind.text() != "Resource") {
+    kind.reject("expected Resource or Test");
+    return false;
+  }
+  const auto provider = providerFor(document);
+  const auto root = provider ? beginManifest(manifest, metadata, *provider) : std::nullopt;
+  if (!root || rejectUnfilled(metadata["namespace"])) return false;
+  (*root)["metadata"]["namespace"].copy(metadata["namespace"]);
+  if (!document.report().options.namesOnly) translateResource(document, *provider, *root);
+  return true;
+}
+
+}  // namespace bivy::import::testsys

@@ -1,0 +1,88 @@
+// The tables in docs/import.md list exactly the fields that the translators ask for.
+
+#include "agents/import/eksctl.hpp"
+#include "agents/import/testsys.hpp"
+
+#include <gmock/gmock.h>
+#include <boost/algorithm/string/replace.hpp>
+
+#include <fstream>
+
+namespace bivy::import {
+namespace {
+
+using Tables = std::map<std::string, std::set<std::string>>;
+
+/// What is in backquotes in the first column, under each "### X fields".
+Tables documented() {
+  std::ifstream page(BIVY_SOURCE_DIR "/docs/import.md");
+  Tables tables;
+  std::string heading;
+  for (std::string line; std::getline(page, line);) {
+    if (line.starts_with('#')) heading = line.ends_with(" fields") ? line.substr(4) : "";
+    if (heading.empty() || !line.starts_with("| `")) continue;
+    std::istringstream cell(line.substr(0, line.find('|', 1)));
+    for (std::string name; std::getline(cell, name, '`') && std::getline(cell, name, '`');) {
+      tables[heading].insert(name);
+    }
+  }
+  return tables;
+}
+
+/// Files each innermost path under the first table whose marker it holds, less all up to that.
+void collect(const char* yaml, bool (*translate)(const Field&, Document&),
+             const std::vector<std::pair<std::string, std::string>>& markers, Tables& tables) {
+  const auto document = readYaml("skeleton", yaml).value().front();
+  Report report;
+  Source source(document, report);
+  Document manifest;
+  ASSERT_TRUE(translate(source.root(), manifest));
+
+  std::set<std::string> paths;
+  for (const auto& path : source.asked()) paths.insert(boost::replace_all_copy(path, "[0]", "[]"));
+  for (const auto& path : paths) {
+    const auto isInside = [&](const std::string& other) {
+      return other.starts_with(path + '.') || other.starts_with(path + '[');
+    };
+    if (std::ranges::any_of(paths, isInside)) continue;
+    const auto& [marker, table] = *std::ranges::find_if(
+        markers, [&](const auto& each) { return path.find(each.first) != std::string::npos; });
+    tables[table + " fields"].insert(path.substr(path.find(marker) + marker.size()));
+  }
+}
+
+TEST(ImportDocs, ListEveryFieldThatIsReadAndNoOther) {
+  Tables read;
+  // One item in every list of mappings. A list that is missing here shows as a field of its own.
+  collect(R"(
+    kind: ClusterConfig
+    metadata: {name: a}
+    vpc: {subnets: {public: {NAME: {id: a}}, private: {NAME: {id: b}}}}
+    iam: {podIdentityAssociations: [{}]}
+    accessConfig: {accessEntries: [{accessPolicies: [{}]}]}
+    addons: [{}]
+    fargateProfiles: [{selectors: [{}]}]
+    nodeGroups: [{taints: [{}]}]
+    managedNodeGroups: [{taints: [{}]}])",
+          eksctl::translate,
+          {{"wellKnownPolicies.", "Well-known policy"},
+           {"podIdentityAssociations[].", "Pod Identity"},
+           {"addons[].", "Add-on"},
+           {"accessEntries[].", "Access entry"},
+           {"odeGroups[].", "Node group"},
+           {"", "Cluster"}},
+          read);
+  collect("{kind: Resource, metadata: {name: a}, spec: {agent: {name: eks-provider}}}",
+          testsys::translate, {{"configuration.", "eks agent"}, {"", "Resource"}}, read);
+  collect("{kind: Resource, metadata: {name: a}, spec: {agent: {name: ec2-provider}}}",
+          testsys::translate, {{"configuration.", "ec2 agent"}, {"", "Resource"}}, read);
+
+  auto tables = documented();
+  EXPECT_EQ(tables.size(), read.size());
+  for (const auto& [table, fields] : read) {
+    EXPECT_THAT(tables[table], testing::ContainerEq(fields)) << table;
+  }
+}
+
+}  // namespace
+}  // namespace bivy::import
