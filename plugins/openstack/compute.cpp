@@ -107,15 +107,10 @@ class Server final : public MarkedKind<ServerSpec> {
             .reason = "Nova reports ERROR" + (fault.empty() ? "" : ": " + fault)};
   }
 
-  Result<std::vector<Object>> listObjects(Session& session) const override {
-    auto servers = BIVY_TRY(Marked::listObjects(session));
-    for (const auto& server : servers) {
-      if (!server.has("description")) {
-        return refuse(ErrorClass::Transient, "Nova cannot reach the cell of server {}",
-                      server.id());
-      }
-    }
-    return servers;
+  /// Of a server in a cell that is down, Nova shows little more than the id.
+  Result<> checkWhole(const Object& server) const override {
+    if (server.has("description")) return {};
+    return refuse(ErrorClass::Transient, "Nova cannot reach the cell of server {}", server.id());
   }
 
   Result<Removal> remove(Session& session, const Object& server,

@@ -38,7 +38,15 @@ Observation Marked::observe(const Object& /*object*/, const PartRequest& /*reque
 }
 
 Result<std::vector<Object>> Marked::listObjects(Session& session) const {
-  return session.inventory(traits_.collection);
+  auto objects = BIVY_TRY(session.inventory(traits_.collection));
+  for (const auto& object : objects) BIVY_TRY(checkWhole(object));
+  return objects;
+}
+
+Result<std::optional<Object>> Marked::read(Session& session, const std::string& id) const {
+  auto object = BIVY_TRY(session.client.find(traits_.collection, id));
+  if (object) BIVY_TRY(checkWhole(*object));
+  return object;
 }
 
 Result<Removal> Marked::remove(Session& session, const Object& object,
@@ -86,7 +94,7 @@ Result<Observation> Marked::createMarked(Session& session, JsonObject fields, Js
 
 Result<Observation> Marked::findMarked(Session& session, const StatusRequest& request) const {
   if (!request.id.empty()) {
-    const auto object = BIVY_TRY(session.client.find(traits_.collection, request.id));
+    const auto object = BIVY_TRY(read(session, request.id));
     if (!object) return Observation{Presence::Absent};
     const auto mark = markOn(session, *object);
     if (mark && mark->uid == request.mark.uid) return seen(*object, request);
@@ -113,7 +121,7 @@ Result<std::vector<Found>> Marked::listMarked(Session& session, const UidFilter&
 }
 
 Result<Removal> Marked::destroyMarked(Session& session, const DestroyRequest& request) const {
-  const auto object = BIVY_TRY(session.client.find(traits_.collection, request.id));
+  const auto object = BIVY_TRY(read(session, request.id));
   if (!object) return sdk::notFound();
   const auto owner = ownerOf(session, *object);
   if (owner && owner->mark.uid == request.uid) return remove(session, *object, request.uid);
@@ -124,7 +132,7 @@ Result<Removal> Marked::destroyMarked(Session& session, const DestroyRequest& re
 }
 
 Result<Retagged> Marked::rewriteMark(Session& session, const RetagRequest& request) const {
-  const auto object = BIVY_TRY(session.client.find(traits_.collection, request.id));
+  const auto object = BIVY_TRY(read(session, request.id));
   if (!isMarked(object, request.mark.uid)) return Retagged{.absent = true};
   const auto updated =
       session.client.update(traits_.collection, request.id, wholeMark(request.mark));

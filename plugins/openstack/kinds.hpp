@@ -64,6 +64,8 @@ class Marked {
   virtual Observation observe(const Object& object, const PartRequest& request) const;
   /// Adds what the object itself says about the order of removal.
   virtual void order(const Object& /*object*/, Found& /*found*/) const {}
+  /// Fails if the cloud showed too little of it to tell whose it is.
+  virtual Result<> checkWhole(const Object& /*object*/) const { return {}; }
   virtual Result<std::vector<Object>> listObjects(Session& session) const;
   /// One step towards the absence of an object that was just seen to be `uid`'s.
   virtual Result<Removal> remove(Session& session, const Object& object,
@@ -80,6 +82,7 @@ class Marked {
   Result<Retagged> rewriteMark(Session& session, const RetagRequest& request) const;
 
  private:
+  Result<std::optional<Object>> read(Session& session, const std::string& id) const;
   std::optional<Found> ownerOf(const Session& session, const Object& object) const;
   Observation seen(const Object& object, const PartRequest& request) const;
 

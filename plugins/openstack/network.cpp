@@ -87,6 +87,12 @@ class Router final : public MarkedKind<RouterSpec> {
     return JsonObject{{"external_gateway_info", JsonObject{{"network_id", external.id()}}}};
   }
 
+  /// Neutron lists a router before it has set its gateway.
+  Observation observe(const Object& router, const PartRequest& /*request*/) const override {
+    if (router.child("external_gateway_info").has("network_id")) return {Presence::Ready};
+    return {.state = Presence::Pending, .reason = "it has no gateway"};
+  }
+
   Result<Removal> remove(Session& session, const Object& router,
                          const std::string& uid) const override {
     return namingHolders(Marked::remove(session, router, uid),
