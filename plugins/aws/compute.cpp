@@ -1,7 +1,5 @@
 #include "plugins/aws/compute.hpp"
 
-#include "plugins/aws/ec2.hpp"
-
 #include <algorithm>
 #include <array>
 
@@ -42,18 +40,6 @@ Result<Xml> describeInstance(Session& session, const std::string& id) {
     if (instance.text("instanceId") == id) return std::move(instance);
   }
   return Xml{};
-}
-
-/// EC2 goes on showing terminated ones for a while.
-Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid) {
-  const auto filter = fmt::format("tag:{}", uid ? kUidTag : kProviderTag);
-  std::vector<MarkedObject> marked;
-  for (auto& instance :
-       BIVY_TRY(describeInstances(session, filter, uid.value_or(session.provider)))) {
-    auto mark = session.markIn(ec2Tags(instance), uid);
-    if (mark) marked.push_back({std::move(instance), *std::move(mark)});
-  }
-  return marked;
 }
 
 class Attachment final : public sdk::Removable<Session> {
@@ -107,6 +93,17 @@ class Attachment final : public sdk::Removable<Session> {
 };
 
 }  // namespace
+
+Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid) {
+  const auto filter = fmt::format("tag:{}", uid ? kUidTag : kProviderTag);
+  std::vector<MarkedObject> marked;
+  for (auto& instance :
+       BIVY_TRY(describeInstances(session, filter, uid.value_or(session.provider)))) {
+    auto mark = session.markIn(ec2Tags(instance), uid);
+    if (mark) marked.push_back({std::move(instance), *std::move(mark)});
+  }
+  return marked;
+}
 
 Observation observeInstance(const Xml& instance) {
   Observation observation{.id = instance.text("instanceId")};

@@ -2,11 +2,14 @@
 
 // Instances that carry a mark, and the volumes and interfaces that were marked along with them.
 
-#include "plugins/aws/session.hpp"
+#include "plugins/aws/ec2.hpp"
 
 namespace bivy::aws {
 
 inline constexpr const char* kInstanceKind = "instance";
+
+/// With the terminated ones, which EC2 goes on showing for a while.
+Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid);
 
 /// An instance's id, state and outputs. One that has stopped or ended has failed.
 Observation observeInstance(const Xml& instance);

@@ -23,6 +23,11 @@ class AwsProvider : public sdk::Provider<Config, Session> {
     return session;
   }
 
+  Result<Discovery> discover(Session& session, const UidFilter& uid) override {
+    session.client.shareReads();
+    return sdk::Provider<Config, Session>::discover(session, uid);
+  }
+
  protected:
   Result<Description> describeWith(std::string summary, std::string_view configSchema,
                                    std::string_view outputsSchema) const {

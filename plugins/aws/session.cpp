@@ -115,6 +115,20 @@ Result<Observation> resolveNameClash(Error clash, Result<Observation> holder,
   return Failure(std::move(clash));
 }
 
+TagWriter eksTagWriter(Session& session, const std::string& arn) {
+  const auto put = [&session, arn](const Tags& tags) {
+    return withoutValue(session.client.rest(
+        kEks, {"TagResource", "POST", {"tags", arn}, {}, {}, {{"tags", toJson(tags)}}}));
+  };
+  const auto remove = [&session, arn](const std::vector<std::string>& keys) {
+    Params query;
+    for (const auto& key : keys) query.emplace("tagKeys", key);
+    return withoutValue(
+        session.client.rest(kEks, {"UntagResource", "DELETE", {"tags", arn}, {}, query}));
+  };
+  return {put, remove};
+}
+
 Result<Retagged> rewriteTerms(const Session& session, const Tags& tags, const RetagRequest& request,
                               const TagWriter& writer) {
   const auto current = session.markIn(tags, request.mark.uid);

@@ -114,6 +114,9 @@ struct TagWriter {
   std::function<Result<>(const std::vector<std::string>& keys)> remove;
 };
 
+/// For the EKS object with this ARN. It refers to `session`.
+TagWriter eksTagWriter(Session& session, const std::string& arn);
+
 /// Rewrites the terms on an object that was just seen with `tags`, if those are our mark.
 Result<Retagged> rewriteTerms(const Session& session, const Tags& tags, const RetagRequest& request,
                               const TagWriter& writer);

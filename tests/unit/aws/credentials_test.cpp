@@ -377,6 +377,16 @@ TEST_F(Roles, AreAssumedInTheirOwnPartition) {
   EXPECT_EQ(host.requests.back().url, "https://sts.us-gov-east-1.amazonaws.com/");
 }
 
+TEST_F(Roles, SignAFreshEksTokenEachTime) {
+  stsIssues("role");
+  const auto first = mintEksToken(host, "demo", "us-west-2", kRole).value();
+  host.time += 16min;
+  const auto second = mintEksToken(host, "demo", "us-west-2", kRole).value();
+  EXPECT_LT(first.expires, host.now());
+  EXPECT_GT(second.expires, host.now());
+  EXPECT_NE(first.token, second.token);
+}
+
 TEST_F(Roles, LimitTheLifeOfAnEksToken) {
   stsIssues("role", 10min);
   EXPECT_EQ(mintEksToken(host, "demo", "us-west-2", kRole).value().expires, host.now() + 10min);
