@@ -132,8 +132,7 @@ Overrides App::overrides() {
   };
   return {.namespaceName = args.namespaceName,
           .vars = args.vars,
-          .labels = args.labels,
-          .ttl = args.ttl,
+          .flags = {args.ttl, args.labels},
           .translate = translate};
 }
 

@@ -4,6 +4,8 @@
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
 
+#include <bivy/mark.hpp>
+
 #include <CLI/CLI.hpp>
 
 namespace bivy::cli {
@@ -144,7 +146,9 @@ class Parser {
     require(isRun || args_.commandLine.empty(), "only run takes words after --");
     require(args_.format != Format::Env || args_.command == outputsCommand,
             "only outputs takes -o env");
-    require(args_.uid != "", "--uid is empty");
+    require(
+        !args_.uid || shortUid(*args_.uid) != *args_.uid,
+        "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
     require(!args_.state.empty() || app_.count("--state") == 0, "--state is empty");
     if (const auto problem = checkName(args_.namespaceName.value_or("default"))) {
       throw CLI::ValidationError("--namespace", *problem);

@@ -10,7 +10,8 @@ using bivy::cli::App;
 int runToTheEnd(App& app) {
   try {
     const int status = app.args.command(app);
-    if (std::fflush(stdout) == 0 || status != bivy::cli::kDone) return status;
+    const bool written = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
+    if (written || status != bivy::cli::kDone) return status;
     app.console.error("cannot write to standard output");
   } catch (const bivy::cli::Refusal& refusal) {
     for (const auto& message : refusal.messages) app.console.error(message);

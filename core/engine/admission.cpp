@@ -9,7 +9,8 @@ namespace {
 constexpr Duration kTombstoneLife = 30 * 24h;
 
 /// What may not change in one life of a resource, or not without leave.
-void checkResume(const Preview& preview, const CreateOptions& options, Findings& findings) {
+void checkResume(const Preview& preview, const CreateOptions& options, Time now,
+                 Findings& findings) {
   const auto& existing = *preview.existing;
   const auto& name = existing.name();
   if (existing.leaving()) {
@@ -25,6 +26,14 @@ void checkResume(const Preview& preview, const CreateOptions& options, Findings&
                                                      name, existing.spec().provider)});
     return;
   }
+  const auto& ttl = preview.document.spec.ttl;
+  const auto& startedAt = existing.status.startedAt;
+  if (ttl && ttl != existing.spec().ttl && startedAt && *startedAt + *ttl <= now) {
+    findings.push_back(
+        {"spec.ttl", fmt::format("\"{}\" started at {}, so this ttl is over already; "
+                                 "use `bivy extend`, which counts from now",
+                                 name, formatTime(*startedAt))});
+  }
   const auto stored = existing.status.scope.value_or(Scope{}).identity;
   for (const auto& [key, value] : preview.access) {
     if (!stored.contains(key) || stored.at(key) == value) continue;
@@ -39,7 +48,7 @@ void checkResume(const Preview& preview, const CreateOptions& options, Findings&
 }
 
 Record toRecord(const Services& services, const Preview& preview, const CreateOptions& options) {
-  const auto& document = preview.manifest->resource;
+  const auto& document = preview.document;
   const auto& spec = document.spec;
   auto record = preview.existing ? *preview.existing : Record{randomHex(services.dice(), 32)};
   auto& requests = record.requests;
@@ -57,13 +66,15 @@ Record toRecord(const Services& services, const Preview& preview, const CreateOp
 
   requests.document = document;
   requests.vars = preview.manifest->vars;
+  requests.flags = preview.flags;
   requests.secretFields = preview.secretFields;
   requests.directory = options.directory;
   requests.replace = options.replace;
   requests.keepOnFailure = options.keepOnFailure || spec.onFailure == OnFailure::Keep;
   requests.rollsBack = !requests.keepOnFailure && !record.status.wasReady;
-  if (options.forRun) requests.run = services.store.self();
+  if (options.run) requests.run = options.run;
   if (options.heartbeat) {
+    requests.heartbeat = options.heartbeat;
     requests.heartbeatExpires = expiryAfter(services.runtime.now().wall, *options.heartbeat);
   }
   return record;
@@ -144,7 +155,9 @@ Admission admit(const Services& services, const std::vector<Manifest>& manifests
     BIVY_TRY(goOn());
     const auto previews = preview(services, manifests, admission.problems);
     for (const auto& each : previews) {
-      if (each.existing) check(each, [&](Findings& out) { checkResume(each, options, out); });
+      if (each.existing)
+        check(each,
+              [&](Findings& out) { checkResume(each, options, services.runtime.now().wall, out); });
     }
     BIVY_TRY(goOn());
 

@@ -14,8 +14,8 @@ struct CreateOptions {
   bool replace = false;
   /// Where hooks are to run.
   std::string directory;
-  /// The resources must not outlive this process.
-  bool forRun = false;
+  /// The `bivy run` that the resources must not outlive.
+  std::optional<WorkerId> run;
   /// They expire this soon unless `beat` is called.
   std::optional<Duration> heartbeat;
 };

@@ -110,11 +110,14 @@ Result<> removeFinalizer(Store& store, const std::string& uid, const std::string
   });
 }
 
-void withdraw(Store& store, const Record& before) {
-  std::ignore = amend(store, before.uid, [&](Record& record) -> Result<> {
-    record.requests.expires = before.requests.expires;
-    record.requests.protect = before.requests.protect;
-    record.requests.release = before.requests.release;
+void withdraw(Store& store, const std::string& uid, const Requests& before, const Requests& asked) {
+  std::ignore = amend(store, uid, [&](Record& record) -> Result<> {
+    const auto restore = [&](auto member) {
+      if (record.requests.*member == asked.*member) record.requests.*member = before.*member;
+    };
+    restore(&Requests::expires);
+    restore(&Requests::protect);
+    restore(&Requests::release);
     return {};
   });
 }
@@ -142,7 +145,7 @@ Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& name
       if (run && !store.alive(*run)) deadRuns.insert(record.namespaceName());
     }
     for (const auto& each : deadRuns) endRun(store, each, RunEnding::Died, now);
-    expireOverdue(store, store.listLive(namespaceName), now);
+    expireOverdue(store, uidsOf(store.listLive(namespaceName)), now);
 
     Unfinished work;
     auto records = store.listLive(namespaceName);

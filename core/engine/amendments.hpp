@@ -21,8 +21,9 @@ Result<> release(Store& store, const std::string& uid, bool force, Time now);
 Result<> addFinalizer(Store& store, const std::string& uid, const std::string& finalizer);
 Result<> removeFinalizer(Store& store, const std::string& uid, const std::string& finalizer);
 
-/// Takes back an extend, a protection or a release that the cloud could not be told of.
-void withdraw(Store& store, const Record& before);
+/// Takes back an extend, a protection or a release that the cloud could not be told of: what
+/// differs between `before` and `asked`, unless someone has changed it again.
+void withdraw(Store& store, const std::string& uid, const Requests& before, const Requests& asked);
 
 /// Rolls the expiry of this process's run `ahead`. Returns the resources that follow it.
 Uids beat(Store& store, const std::string& namespaceName, Duration ahead, Time now);

@@ -19,9 +19,13 @@ ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Loo
   for (const auto& [field, secret] : check.secrets) {
     config.secretFields.push_back(field);
     keepSecret(secret);
-    // A token that was passed in for a longer text may be quoted by itself.
-    for (const auto& [name, value] : record.requests.vars) {
-      if (secret.find(plainText(value)) != std::string::npos) keepSecret(plainText(value));
+    // What a variable put into it may be quoted by itself.
+    for (const auto* vars : {&record.requests.vars, &record.spec().vars}) {
+      for (const auto& [name, value] : *vars) {
+        if (secret.find(plainText(value)) == std::string::npos) continue;
+        keepSecret(plainText(value));
+        config.secretFields.push_back(memberPath("spec.vars", name));
+      }
     }
   }
   config.findings = std::move(check.findings);

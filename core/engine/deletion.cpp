@@ -28,6 +28,7 @@ void commitRequest(Store& store, Record& record, DeletionOptions options, Time n
 Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions options, Time now) {
   return store.transact([&]() -> Result<Uids> {
     Uids queue = uids;
+    std::vector<std::pair<Record, bool>> going;
     std::set<std::string> taken(uids.begin(), uids.end());
     for (std::size_t next = 0; next < queue.size(); ++next) {
       auto record = store.get(queue[next]);
@@ -49,7 +50,11 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
             "\"{}\" has live dependents: {}; destroy them first, or use `bivy destroy --cascade`",
             record->name(), join(inTheWay));
       }
-      commitRequest(store, *record, {options.cause, options.cascade, forced}, now);
+      going.emplace_back(std::move(*record), forced);
+    }
+    // Only now, so that a refusal writes nothing even inside a larger transaction.
+    for (auto& [record, forced] : going) {
+      commitRequest(store, record, {.cause = options.cause, .force = forced}, now);
     }
     return queue;
   });
@@ -91,20 +96,25 @@ Uids requestRollback(Store& store, const Record& failed, Time now) {
   return requestDeletionWherePossible(store, members, DeletionCause::Rollback, now);
 }
 
-Uids expireOverdue(Store& store, const std::vector<Record>& records, Time now) {
+Uids expireOverdue(Store& store, const Uids& uids, Time now) {
+  const auto expire = [&]() -> Result<Uids> {
+    std::set<std::string> going;
+    for (const auto& uid : uids) {
+      if (going.contains(uid) || !store.get(uid).value().status.overdue(now)) continue;
+      // Forced, since a protection that never reached the marks came too late.
+      const DeletionOptions options{.cause = DeletionCause::Expiry, .cascade = true, .force = true};
+      for (auto& each : requestDeletion(store, {uid}, options, now).value_or(Uids{})) {
+        going.insert(std::move(each));
+      }
+    }
+    return Uids(going.begin(), going.end());
+  };
+  return store.transact(expire).value();
+}
+
+Uids uidsOf(const std::vector<Record>& records) {
   Uids uids;
-  for (const auto& listed : records) {
-    if (!listed.status.overdue(now)) continue;
-    // Read again under the write lock: it may have been extended since it was listed.
-    const auto going = store.transact([&]() -> Result<Uids> {
-      const auto record = store.get(listed.uid).value();
-      if (!record.status.overdue(now)) return {};
-      // A protection that never reached the marks came too late.
-      return requestDeletion(store, {record.uid},
-                             {.cause = DeletionCause::Expiry, .cascade = true, .force = true}, now);
-    });
-    if (going) uids.insert(uids.end(), going->begin(), going->end());
-  }
+  std::ranges::transform(records, std::back_inserter(uids), &Record::uid);
   return uids;
 }
 
@@ -119,6 +129,7 @@ Uids endRun(Store& store, const std::string& namespaceName, RunEnding ending, Ti
       all.push_back(record.uid);
       if (!failedCreate && !failedTest) going.push_back(record.uid);
       record.requests.run.reset();
+      record.requests.heartbeat.reset();
       record.requests.heartbeatExpires.reset();
       store.saveRequests(record);
     }

@@ -12,6 +12,8 @@ namespace bivy {
 
 using Uids = std::vector<std::string>;
 
+Uids uidsOf(const std::vector<Record>& records);
+
 struct DeletionOptions {
   DeletionCause cause = DeletionCause::Requested;
   /// Takes live dependents too, where they would otherwise make it a refusal.
@@ -30,7 +32,7 @@ Uids requestDeletionWherePossible(Store& store, const Uids& uids, DeletionCause 
 Uids requestRollback(Store& store, const Record& failed, Time now);
 
 /// Requests the deletion of those that are overdue, with their dependents.
-Uids expireOverdue(Store& store, const std::vector<Record>& records, Time now);
+Uids expireOverdue(Store& store, const Uids& uids, Time now);
 
 enum class RunEnding { TestPassed, TestFailed, CreateFailed, Died };
 

@@ -86,7 +86,7 @@ void Engine::followUp(Job& job, Uids& next) {
   }
   if (!job.outcome()) return;
   const auto ending = job.outcome()->ending;
-  if (ending == Ending::Expired) attendLater(expireOverdue(store, {record}, now));
+  if (ending == Ending::Expired) attendLater(expireOverdue(store, {record.uid}, now));
   if (ending == Ending::Failed || ending == Ending::Expired) {
     anyCreateFailed_ = true;
     attendLater(requestRollback(store, record, now));

@@ -124,24 +124,35 @@ void Job::takeOver(const Lease& lease) {
 
 Result<bool> Job::dependenciesReady() {
   for (const auto& name : record_.spec().dependsOn) {
-    const auto dependency = services_.store.findLive(record_.namespaceName(), name);
-    if (!dependency || dependency->leaving()) {
-      return refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is gone or going", name);
-    }
+    const auto dependency = services_.store.latest(record_.namespaceName(), name);
+    if (!dependency)
+      return refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is gone", name);
+    const bool staying = dependency->status.live() && !dependency->leaving();
     // A job of this process may be about to change even a ready one.
-    const bool here = beingCreated_(dependency->uid);
-    if (dependency->phase() == Phase::Ready && !here) continue;
-    if (!here && !services_.store.heldByOther(dependency->uid)) {
-      return refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is {}", name,
-                    enumName(dependency->phase()));
-    }
-    if (!here && !std::exchange(waitNoted_, true))
-      note(EventType::Waiting, fmt::format("for \"{}\"", name));
-    // The other process may die, which changes nothing in the store.
-    if (!here) work_->site.agenda.reached(work_->site.agenda.now.boot + 1s);
+    if (staying && beingCreated_(dependency->uid)) return false;
+    if (staying && dependency->phase() == Phase::Ready) continue;
+    if (staying && services_.store.heldByOther(dependency->uid)) return awaitOtherProcess(name);
+
+    auto failure = refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is {}", name,
+                          enumName(dependency->phase()));
+    if (dependency->requests.batch != record_.requests.batch) return failure;
+    // Whether the batch is rolled back was decided when that one stopped.
+    work_->lifecycle->halt(failure.value());
     return false;
   }
   return true;
+}
+
+Result<bool> Job::awaitOtherProcess(const std::string& dependency) {
+  auto& agenda = work_->site.agenda;
+  if (agenda.reached(since_ + services_.limits.timeout.value_or(record_.spec().timeout))) {
+    return refuse(ErrorClass::Fatal, "timed out, waiting for \"{}\"", dependency);
+  }
+  if (!std::exchange(waitNoted_, true))
+    note(EventType::Waiting, fmt::format("for \"{}\"", dependency));
+  // That process may die, which changes nothing in the store.
+  agenda.reached(agenda.now.boot + 1s);
+  return false;
 }
 
 Result<> Job::setMarker() {

@@ -58,6 +58,7 @@ class Job {
   void takeOver(const Lease& lease);
   void beginCreate();
   Result<bool> dependenciesReady();
+  Result<bool> awaitOtherProcess(const std::string& dependency);
   Result<> setMarker();
   Result<Command> hookCommand(const Hook& hook) const;
   void save();

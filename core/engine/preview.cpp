@@ -116,8 +116,8 @@ class Previewer {
     return [&, useStored](const Reference& each) { return lookUp(resource, each, useStored); };
   }
 
-  void checkLabels(const Manifest& manifest, const Description& description) {
-    const auto& labels = manifest.resource.metadata.labels;
+  void checkLabels(const Manifest& manifest, const StringMap& labels,
+                   const Description& description) {
     if (std::ssize(labels) > description.maxLabels) {
       reject(manifest, "metadata.labels",
              fmt::format("a mark of {} has room for {} labels, not {}", description.name,
@@ -195,7 +195,16 @@ class Previewer {
     const auto& resource = manifest.resource;
     Preview preview{&manifest,
                     services_.store.findLive(resource.metadata.namespace_, resource.metadata.name),
-                    resource};
+                    resource, manifest.flags};
+    if (preview.existing) {
+      // A resume that leaves out --ttl or --label must not cost the resource its way of being
+      // found.
+      auto earlier = preview.existing->requests.flags;
+      if (!preview.flags.ttl) preview.flags.ttl = earlier.ttl;
+      preview.flags.labels.merge(earlier.labels);
+      applyFlags(preview.document, preview.flags);
+    }
+    preview.normalised = preview.document;
     if (!manifest.readable) return preview;
     const auto provider = services_.providers.find(resource.spec.provider);
     if (!provider) {
@@ -206,7 +215,7 @@ class Previewer {
     record.requests = {.document = resource, .vars = manifest.vars};
 
     reportedUnknown_.clear();
-    checkLabels(manifest, (*provider)->description());
+    checkLabels(manifest, preview.document.metadata.labels, (*provider)->description());
     plan(preview, record, **provider);
     checkHooksAndDependencies(manifest, record);
 

@@ -15,6 +15,9 @@ struct Preview {
   const Manifest* manifest = nullptr;
   /// The live resource of that name, if there is one.
   std::optional<Record> existing;
+  /// The manifest's, with the flags that earlier commands gave the existing resource.
+  Resource document;
+  Flags flags;
   /// With its variables and defaults filled in, and outputs left symbolic.
   Resource normalised;
   /// Absent if the parts depend on outputs that are not known yet.

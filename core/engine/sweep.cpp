@@ -1,5 +1,7 @@
 #include "core/engine/sweep.hpp"
 
+#include "core/engine/relations.hpp"
+
 namespace bivy {
 namespace {
 
@@ -99,11 +101,12 @@ void Sweep::judgeAll(const std::vector<Found>& listing, const Evidence& evidence
     const auto uid = group.uid;
     const auto record = services_.store.get(uid);
     const bool live = record && record->status.live();
+    // Either of the two may be behind the other, so the more cautious word of each counts.
     if (live) {
-      // The store knows better than marks, which may lag behind it.
-      group.terms = record->status.terms;
-      group.terms->hold =
-          !record->requests.deletion && (group.terms->hold || record->requests.wantsHold());
+      auto stored = record->status.terms;
+      stored.hold |= record->requests.wantsHold();
+      addTerms(group, stored);
+      if (record->requests.deletion) group.terms->hold = false;
     }
     const auto verdict = judge(group, options_.selection, evidence,
                                record && record->status.phase == Phase::Destroyed);
@@ -128,19 +131,42 @@ void Sweep::spare(const std::string& uid) {
   }
 }
 
-void Sweep::delegate(const Uids& live) {
-  // Dependents expire with what they depend on, but being named is not handed down.
-  const auto& selection = options_.selection;
-  const DeletionOptions options{
-      selection.empty() ? DeletionCause::Expiry : DeletionCause::Requested, selection.empty(),
-      selection.force};
-  auto going = requestDeletion(services_.store, live, options, site_.agenda.now.wall);
-  if (!going) {
-    blockers_.push_back({"resource", "", going.error().text()});
-    return;
+/// `live`, and their dependents that the labels name too, whatever provider or scope those have.
+Uids Sweep::withNamedDependents(Uids live) const {
+  const auto& labels = options_.selection.labels;
+  std::set<std::string> seen(live.begin(), live.end());
+  for (std::size_t next = 0; next < live.size() && !labels.empty(); ++next) {
+    for (const auto& dependent :
+         liveDependents(services_.store, *services_.store.get(live[next]))) {
+      const bool named = matches(dependent.requests.document.metadata.labels, labels) &&
+                         !dependent.requests.wantsHold();
+      if (named && seen.insert(dependent.uid).second) live.push_back(dependent.uid);
+    }
   }
-  engine_.attend(*going);
-  std::ranges::move(*going, std::back_inserter(delegated_));
+  return live;
+}
+
+void Sweep::delegate(const Uids& live) {
+  auto& store = services_.store;
+  const auto now = site_.agenda.now.wall;
+  const auto& selection = options_.selection;
+  Uids going;
+  if (selection.empty()) {
+    going = expireOverdue(store, live, now);
+  } else if (selection.uid) {
+    going = requestDeletion(store, live, {.force = selection.force}, now).value_or(Uids{});
+  } else {
+    going = requestDeletionWherePossible(store, withNamedDependents(live), DeletionCause::Requested,
+                                         now);
+  }
+  for (const auto& uid : live) {
+    if (contains(going, uid)) continue;
+    blockers_.push_back({"resource", store.get(uid)->qualifiedName(),
+                         "something that is not garbage depends on it",
+                         "use `bivy destroy --cascade` to take that too"});
+  }
+  engine_.attend(going);
+  std::ranges::move(going, std::back_inserter(delegated_));
 }
 
 void Sweep::keepGarbage(std::vector<Found>& listing) {

@@ -49,6 +49,7 @@ class Sweep {
   void onSurvey(Evidence evidence, const Result<Discovery>& outcome);
   void judgeAll(const std::vector<Found>& listing, const Evidence& evidence);
   void spare(const std::string& uid);
+  Uids withNamedDependents(Uids live) const;
   void delegate(const Uids& live);
   void keepGarbage(std::vector<Found>& listing);
   void stop(std::vector<Blocker> blockers);

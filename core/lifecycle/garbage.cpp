@@ -1,15 +1,13 @@
 #include "core/lifecycle/garbage.hpp"
 
 namespace bivy {
-namespace {
 
-void combine(Terms& all, const Terms& one) {
-  all.expires = all.expires && one.expires ? std::max(all.expires, one.expires) : std::nullopt;
-  all.hold |= one.hold;
-  all.labels.insert(one.labels.begin(), one.labels.end());
+void addTerms(Group& group, const Terms& terms) {
+  auto& all = group.terms ? *group.terms : group.terms.emplace(terms);
+  all.expires = all.expires && terms.expires ? std::max(all.expires, terms.expires) : std::nullopt;
+  all.hold |= terms.hold;
+  all.labels.insert(terms.labels.begin(), terms.labels.end());
 }
-
-}  // namespace
 
 bool matches(const StringMap& labels, const StringMap& wanted) {
   return std::ranges::includes(labels, wanted);
@@ -23,8 +21,7 @@ std::vector<Group> groupByUid(const std::vector<Found>& listing) {
     auto& group = byUid[mark.uid];
     group.uid = mark.uid;
     if (group.name.empty()) group.name = mark.name;
-    if (mark.terms && group.terms) combine(*group.terms, *mark.terms);
-    if (!group.terms) group.terms = mark.terms;
+    if (mark.terms) addTerms(group, *mark.terms);
     group.parts.push_back({found.kind, found.id});
   }
   std::vector<Group> groups;
@@ -38,7 +35,8 @@ Verdict judge(const Group& group, const Selection& selection, const Evidence& ev
   const auto terms = group.terms.value_or(Terms{});
   const bool named =
       selection.uid.value_or(group.uid) == group.uid && matches(terms.labels, selection.labels);
-  if (!named) return Verdict::NotNamed;
+  const auto& space = selection.namespaceName;
+  if (!named || (space && !group.name.starts_with(*space + '/'))) return Verdict::NotNamed;
   if (terms.hold && !(selection.uid && selection.force)) return Verdict::Held;
   if (!selection.empty()) return Verdict::Named;
   if (tombstoned) return Verdict::Tombstoned;

@@ -28,6 +28,8 @@ struct Selection {
   /// With `uid`: in spite of a hold.
   bool force = false;
   StringMap labels;
+  /// Confines the sweep, and names nothing by itself.
+  std::optional<std::string> namespaceName;
 
   bool empty() const { return !uid && labels.empty(); }
 };
@@ -50,6 +52,8 @@ inline bool isGarbage(Verdict verdict) {
 
 /// Every label of `wanted` is in `labels`.
 bool matches(const StringMap& labels, const StringMap& wanted);
+
+void addTerms(Group& group, const Terms& terms);
 
 std::vector<Group> groupByUid(const std::vector<Found>& listing);
 

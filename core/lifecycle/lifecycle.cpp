@@ -145,7 +145,7 @@ void Lifecycle::advanceMarks(const Terms& wanted) {
     }
   }
   if (record_.requests.release) {
-    forget(Phase::Released, "it stays in the cloud, with a hold on its marks");
+    forget(Phase::Released, "it stays in the cloud, held, with the uid " + record_.uid);
   } else {
     stop(Ending::Done, std::nullopt);
   }

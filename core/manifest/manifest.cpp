@@ -91,7 +91,8 @@ bool identify(Entry& entry, const Overrides& overrides) {
   metadata.namespace_ =
       overrides.namespaceName.value_or(ownNamespace.empty() ? "default" : ownNamespace);
 
-  entry.reject("metadata.name", checkName(metadata.name));
+  entry.reject("metadata.name", metadata.name.empty() ? "missing; this field is required"
+                                                      : checkName(metadata.name));
   if (metadata.name == "var" || metadata.name == "self") {
     entry.reject("metadata.name", "\"var\" and \"self\" are taken by references; choose another");
   }
@@ -209,11 +210,8 @@ void complete(Entry& entry, const Overrides& overrides) {
   resource = std::move(*decoded);
   dependencies.insert(resource.spec.dependsOn.begin(), resource.spec.dependsOn.end());
   resource.spec.dependsOn.assign(dependencies.begin(), dependencies.end());
-  for (const auto& [key, value] : overrides.labels) resource.metadata.labels[key] = value;
-  if (resource.spec.destructionPolicy != DestructionPolicy::Never) {
-    if (overrides.ttl) resource.spec.ttl = overrides.ttl;
-    if (!resource.spec.ttl) resource.spec.ttl = overrides.defaultTtl;
-  }
+  if (!resource.spec.ttl) applyFlags(resource, {overrides.defaultTtl});
+  applyFlags(resource, entry.manifest.flags = overrides.flags);
   if (entry.findings.empty()) checkMeaning(entry);
   entry.manifest.readable = !checkName(resource.spec.provider);
 }
@@ -242,6 +240,13 @@ void report(const Entry& entry, Problems& problems) {
 Problem Manifest::problem(const Finding& finding) const {
   return {file, document->positionOf(memberPath(root, finding.field)), finding.field,
           finding.message};
+}
+
+void applyFlags(Resource& resource, const Flags& flags) {
+  for (const auto& [key, value] : flags.labels) resource.metadata.labels[key] = value;
+  if (flags.ttl && resource.spec.destructionPolicy != DestructionPolicy::Never) {
+    resource.spec.ttl = flags.ttl;
+  }
 }
 
 std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,

@@ -24,9 +24,7 @@ struct Overrides {
   std::optional<std::string> namespaceName;
   bool replaceNamespace = false;
   StringMap vars;
-  StringMap labels;
-  /// These two pass over resources whose policy is `never`.
-  std::optional<Duration> ttl;
+  Flags flags;
   std::optional<Duration> defaultTtl;
   /// Rewrites each file's documents before they are read, such as those of other tools.
   std::function<void(const std::string& file, std::vector<Document>&, Problems&)> translate;
@@ -37,6 +35,8 @@ struct Manifest {
   Resource resource;
   /// Those of `Overrides::vars` that it uses.
   JsonObject vars;
+  /// Already applied to the resource.
+  Flags flags;
 
   std::string file;
   std::shared_ptr<const Document> document;
@@ -47,6 +47,9 @@ struct Manifest {
 
   Problem problem(const Finding& finding) const;
 };
+
+/// A ttl passes over a resource whose policy is `never`.
+void applyFlags(Resource& resource, const Flags& flags);
 
 /// Every document of every file, in order. All that is wrong goes to `problems`.
 std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,

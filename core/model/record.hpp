@@ -33,6 +33,8 @@ struct Requests {
   Resource document;
   /// Values from the command line. They may be secret, so they stay out of the document.
   JsonObject vars;
+  /// Already applied to the document.
+  Flags flags;
   /// Paths in the document that are not to be shown.
   std::vector<std::string> secretFields;
   /// Where hooks run.
@@ -48,6 +50,7 @@ struct Requests {
 
   /// The `bivy run` that it must not outlive.
   std::optional<WorkerId> run;
+  std::optional<Duration> heartbeat;
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
   std::optional<Time> heartbeatExpires;
@@ -66,9 +69,9 @@ struct Requests {
   }
 };
 BOOST_DESCRIBE_STRUCT(Requests, (),
-                      (document, vars, secretFields, directory, batch, rollsBack, keepOnFailure,
-                       replace, run, expires, heartbeatExpires, finalizers, protect, release,
-                       abandon, deletion))
+                      (document, vars, flags, secretFields, directory, batch, rollsBack,
+                       keepOnFailure, replace, run, heartbeat, expires, heartbeatExpires,
+                       finalizers, protect, release, abandon, deletion))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {

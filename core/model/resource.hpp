@@ -69,6 +69,13 @@ BOOST_DESCRIBE_STRUCT(Spec, (),
                       (provider, dependsOn, conflictsWith, ttl, timeout, onFailure,
                        destructionPolicy, protected_, vars, hooks, config))
 
+/// What the command line put on top of a document. It lasts until it is given again.
+struct Flags {
+  std::optional<Duration> ttl;
+  StringMap labels;
+};
+BOOST_DESCRIBE_STRUCT(Flags, (), (ttl, labels))
+
 struct Resource {
   std::string apiVersion = kApiVersion;
   std::string kind = "Resource";

@@ -35,6 +35,22 @@ TEST(Create, AFailureRollsBackTheBatchButNotWhatWasReadyBefore) {
   EXPECT_EQ(world.cloud.ids(), before);
 }
 
+TEST(Create, AWaitingDependentTurnsNeitherAKeptFailureNorAHaltIntoARollback) {
+  const auto others = manifest("top", "", "dependsOn: [base]") + manifest("apart", kOne);
+  World kept;
+  kept.create(manifest("base", kBroken, "onFailure: keep") + others);
+  EXPECT_EQ(kept.phase("apart"), Phase::Ready);
+  EXPECT_EQ(kept.phase("top"), Phase::Pending);
+
+  World halted;
+  halted.startCreate(manifest("base", kChain) + others);
+  halted.runUntilCall("create", "b");
+  halted.crash();
+  halted.cloud.account = "theirs";
+  halted.create(manifest("base", kChain) + others);
+  EXPECT_EQ(halted.phase("base"), Phase::Creating);
+}
+
 TEST(Create, AFailedReplacementDoesNotDestroyWhatWasOnceReady) {
   World world;
   world.create(manifest("env", kOne));
@@ -238,6 +254,18 @@ TEST(Expiry, AnExtendThatReachesNoMarkIsNotInForce) {
   EXPECT_EQ(world.record("env").status.terms, before);
 }
 
+TEST(Expiry, WithdrawingAnExtendLeavesAnotherCommandsProtection) {
+  World world;
+  world.create(manifest("env", kOne, "ttl: 1h"));
+  const auto before = world.record("env");
+  ASSERT_TRUE(extend(*world.store, before.uid, 5h, world.now()));
+  const auto asked = world.record("env").requests;
+  ASSERT_TRUE(setProtection(*world.store, before.uid, true, world.now()));
+  withdraw(*world.store, before.uid, before.requests, asked);
+  EXPECT_EQ(world.record("env").requests.expires, before.requests.expires);
+  EXPECT_TRUE(world.record("env").requests.protect);
+}
+
 TEST(Expiry, OneMarkIsEnoughToProtectButAllAreNeededToUnprotect) {
   World world;
   world.create(manifest("env", kChain, "ttl: 1h"));
@@ -284,6 +312,14 @@ TEST(Sweep, AHoldOnAnyPartYieldsOnlyToForce) {
   EXPECT_THAT(world.cloud.ids(), SizeIs(2));
   world.sweep({.uid = uid, .force = true});
   EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Sweep, AHoldInTheCloudCountsAlthoughTheStoreKnowsOfNone) {
+  World world;
+  world.create(manifest("env", kOne));
+  world.cloud.partOf("a").mark.terms->hold = true;
+  world.sweep({.uid = world.record("env").uid});
+  EXPECT_EQ(world.phase("env"), Phase::Ready);
 }
 
 TEST(Sweep, WithNoJournalWaitsASettleForWhatIsNamed) {

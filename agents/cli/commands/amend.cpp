@@ -7,26 +7,34 @@ namespace {
 
 enum class OnHalt { Withdraw, Keep };
 
-/// Commits a change to the named resource, and sees it through to the marks.
-/// Returns the resource as it then is, or nothing if the cloud could not be told.
-std::optional<Record> amendNamed(App& app, const char* verb, OnHalt onHalt,
+/// Commits a change to one member of the named resource's requests, and sees it through to the
+/// marks. Returns the resource as it then is, or nothing if the change is not in force.
+template <class Member>
+std::optional<Record> amendNamed(App& app, const char* verb, Member member, OnHalt onHalt,
                                  const std::function<Result<>(const std::string& uid)>& change) {
-  app.open(StoreAccess::Update);
-  const auto before = app.requireLive(app.args.name);
-  orRefuse(change(before.uid));
+  auto& store = app.open(StoreAccess::Update).store;
+  Record before;
+  const auto asked = orRefuse(store.transact([&]() -> Result<Requests> {
+    before = app.requireLive(app.args.name);
+    BIVY_TRY(change(before.uid));
+    return store.get(before.uid)->requests;
+  }));
   app.beginWork(app.commandLine({"resume"}));
   app.engine().attend({before.uid});
   app.drive(App::OnInterrupt::Halt);
 
   const auto& error = app.engine().outcomes().at(before.uid).error;
-  auto after = app.store().get(before.uid).value();
-  if (!error && (!after.requests.deletion || after.requests.abandon)) {
+  auto after = store.get(before.uid).value();
+  const bool destroyed = after.requests.deletion && !after.requests.abandon;
+  if (!error && !destroyed && after.requests.*member == asked.*member) {
     printDocuments(app, {before.uid});
     return after;
   }
-  if (onHalt == OnHalt::Withdraw) withdraw(app.store(), before);
+  if (onHalt == OnHalt::Withdraw) withdraw(store, before.uid, before.requests, asked);
   app.console.error(fmt::format("cannot {} \"{}\": {}", verb, before.name(),
-                                error ? error->text() : "it is being destroyed"));
+                                error       ? error->text()
+                                : destroyed ? "it is being destroyed"
+                                            : "another command changed it meanwhile"));
   return std::nullopt;
 }
 
@@ -38,9 +46,9 @@ int say(App& app, const std::string& result) {
 }  // namespace
 
 int extendCommand(App& app) {
-  const auto record = amendNamed(app, "extend", OnHalt::Withdraw, [&](const std::string& uid) {
-    return extend(app.store(), uid, *app.args.ttl, app.now());
-  });
+  const auto record = amendNamed(
+      app, "extend", &Requests::expires, OnHalt::Withdraw,
+      [&](const std::string& uid) { return extend(app.store(), uid, *app.args.ttl, app.now()); });
   if (!record) return kMayRemain;
   if (record->status.terms.expires != record->requests.expires) {
     app.console.notice("the expiry is cut to that of what it depends on, or of its heartbeat");
@@ -49,17 +57,17 @@ int extendCommand(App& app) {
 }
 
 int protectCommand(App& app) {
-  const auto record = amendNamed(app, "protect", OnHalt::Withdraw, [&](const std::string& uid) {
-    return setProtection(app.store(), uid, true, app.now());
-  });
+  const auto record = amendNamed(
+      app, "protect", &Requests::protect, OnHalt::Withdraw,
+      [&](const std::string& uid) { return setProtection(app.store(), uid, true, app.now()); });
   return record ? say(app, "protected") : kMayRemain;
 }
 
 int unprotectCommand(App& app) {
   // Some holds may be gone already, so a failure cannot be taken back; `resume` finishes it.
-  const auto record = amendNamed(app, "unprotect", OnHalt::Keep, [&](const std::string& uid) {
-    return setProtection(app.store(), uid, false, app.now());
-  });
+  const auto record = amendNamed(
+      app, "unprotect", &Requests::protect, OnHalt::Keep,
+      [&](const std::string& uid) { return setProtection(app.store(), uid, false, app.now()); });
   if (!record) return kMayRemain;
   if (record->status.overdue(app.now())) {
     app.console.notice("it is past its expiry, so the next resume or sweep destroys it");
@@ -68,9 +76,9 @@ int unprotectCommand(App& app) {
 }
 
 int releaseCommand(App& app) {
-  const auto record = amendNamed(app, "release", OnHalt::Withdraw, [&](const std::string& uid) {
-    return release(app.store(), uid, app.args.force, app.now());
-  });
+  const auto record = amendNamed(
+      app, "release", &Requests::release, OnHalt::Withdraw,
+      [&](const std::string& uid) { return release(app.store(), uid, app.args.force, app.now()); });
   if (!record) return kMayRemain;
   say(app,
       fmt::format("{}, with the uid {}", app.args.force ? "abandoned" : "released", record->uid));

@@ -12,8 +12,21 @@ bool endedWell(App& app, const Record& record) {
          (outcome == app.engine().outcomes().end() || !outcome->second.error);
 }
 
+/// What a run's command creates needs the run's safety nets too: its guardian, expiry and labels.
+void joinEnclosingRun(App& app, Overrides& overrides, CreateOptions& options) {
+  const char* uid = std::getenv(kRunVariable);
+  const auto member = uid == nullptr ? std::nullopt : app.open(StoreAccess::Read).store.get(uid);
+  if (!member || !member->requests.run || member->namespaceName() != app.args.namespaceName) return;
+  const auto& labels = member->requests.flags.labels;
+  overrides.flags.labels.insert(labels.begin(), labels.end());
+  overrides.defaultTtl = member->spec().ttl;
+  options.run = member->requests.run;
+  options.heartbeat = member->requests.heartbeat;
+}
+
 /// Waits for other processes and clears earlier lives away. Returns the batch or an exit status.
-std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manifests) {
+std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manifests,
+                                    const CreateOptions& options) {
   const auto deadline = app.runtime->now().boot + app.args.timeout.value_or(kDefaultTimeout);
   std::set<std::string> waitedFor;
   while (true) {
@@ -26,7 +39,7 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
       }
     }
 
-    auto admission = admit(app.services(), manifests, createOptions(app));
+    auto admission = admit(app.services(), manifests, options);
     refuseOn(std::move(admission.problems));
     if (!admission.uids.empty()) return std::move(admission.uids);
 
@@ -43,7 +56,7 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
       continue;
     }
 
-    auto going = expireOverdue(app.store(), admission.leftovers, app.now());
+    auto going = expireOverdue(app.store(), uidsOf(admission.leftovers), app.now());
     for (const auto& record : admission.leftovers) {
       app.console.notice(record.name() + ": finishing the destroy of its earlier life first");
       going.push_back(record.uid);
@@ -77,15 +90,21 @@ CreateOptions createOptions(const App& app) {
           .heartbeat = app.args.heartbeat};
 }
 
-bool createBatch(App& app, const Uids& uids, const std::function<bool()>& alsoStep) {
+BatchResult createBatch(App& app, const Uids& uids, const std::function<bool()>& alsoStep) {
+  std::set<std::string> readyBefore;
+  for (const auto& uid : uids) {
+    if (app.store().get(uid)->phase() == Phase::Ready) readyBefore.insert(uid);
+  }
   app.services().limits.patient = true;
   app.engine().attend(uids, Goal::Create);
   app.drive(App::OnInterrupt::FailCreates, alsoStep);
 
-  bool allReady = true;
+  BatchResult batch{.ready = true};
   for (const auto& uid : uids) {
     const auto record = app.store().get(uid).value();
-    allReady = allReady && endedWell(app, record);
+    const bool well = endedWell(app, record);
+    batch.ready &= well;
+    if (!well || !readyBefore.contains(uid)) batch.ours.push_back(uid);
     const auto& deletion = record.requests.deletion;
     if (!deletion || deletion->cause != DeletionCause::Requested) continue;
     app.console.error(
@@ -94,32 +113,28 @@ bool createBatch(App& app, const Uids& uids, const std::function<bool()>& alsoSt
     if (record.status.phase != Phase::Destroying) app.engine().attend({uid});
   }
   app.drive(App::OnInterrupt::FailCreates);
-  return allReady;
+  return batch;
 }
 
-int reportFailedBatch(App& app, const Uids& uids) {
-  Uids ours;
-  for (const auto& uid : uids) {
-    const auto record = app.store().get(uid).value();
-    // What was ready before this command, and still is, is no remnant of it.
-    if (!endedWell(app, record) || record.requests.rollsBack || record.requests.keepOnFailure) {
-      ours.push_back(uid);
-    }
-  }
-  if (reportRemains(app, ours)) return kMayRemain;
+int reportBatch(App& app, const BatchResult& batch) {
+  if (batch.ready) return kDone;
+  if (reportRemains(app, batch.ours)) return kMayRemain;
   app.console.error("the create failed, and nothing of it is left");
   return kFailedClean;
 }
 
 int createCommand(App& app) {
-  const CheckedManifests checked(app, app.overrides());
+  auto overrides = app.overrides();
+  auto options = createOptions(app);
+  joinEnclosingRun(app, overrides, options);
+  const CheckedManifests checked(app, overrides);
   app.open(StoreAccess::Create);
-  const auto admitted = admitInTurn(app, checked.manifests);
+  const auto admitted = admitInTurn(app, checked.manifests, options);
   if (const auto* status = std::get_if<int>(&admitted)) return *status;
 
   const auto& uids = std::get<Uids>(admitted);
   app.beginWork(app.destroyCommandFor(uids));
-  const int status = createBatch(app, uids) ? kDone : reportFailedBatch(app, uids);
+  const int status = reportBatch(app, createBatch(app, uids));
   printDocuments(app, uids);
   return status;
 }

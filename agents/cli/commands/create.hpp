@@ -19,10 +19,19 @@ struct CheckedManifests {
 
 CreateOptions createOptions(const App& app);
 
-/// Creates an admitted batch, rolling it back if it fails. True if all of it is ready.
-bool createBatch(App& app, const Uids& uids, const std::function<bool()>& alsoStep = {});
+/// Holds the uid of one of a run's resources, so that a create inside the run can join it.
+inline constexpr const char* kRunVariable = "BIVY_RUN";
+
+struct BatchResult {
+  bool ready = false;
+  /// All but those that were ready before, and still are.
+  Uids ours;
+};
+
+/// Creates an admitted batch, rolling it back if it fails.
+BatchResult createBatch(App& app, const Uids& uids, const std::function<bool()>& alsoStep = {});
 
 /// Names what a failed batch has left, and returns the exit status.
-int reportFailedBatch(App& app, const Uids& uids);
+int reportBatch(App& app, const BatchResult& batch);
 
 }  // namespace bivy::cli

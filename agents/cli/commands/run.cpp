@@ -22,11 +22,12 @@ class Run {
 
   /// The command's exit status, or nothing if bivy failed it.
   std::optional<int> createAndTest(const Uids& uids) {
-    const bool ready = createBatch(app_, uids, [this] {
+    uids_ = uids;
+    const auto batch = createBatch(app_, uids, [this] {
       beatIfDue();
       return false;
     });
-    if (!ready) return std::nullopt;
+    if (!batch.ready) return std::nullopt;
     auto process = startCommand(uids);
     if (!process) {
       app_.console.error(process.error().text());
@@ -63,7 +64,9 @@ class Run {
 
   Result<std::unique_ptr<Process>> startCommand(const Uids& uids) {
     if (signals::interrupted()) return refuse(ErrorClass::Fatal, "interrupted");
-    CommandEnvironment environment(app_.services().scratch, app_.services().environment);
+    auto base = app_.services().environment;
+    base[kRunVariable] = uids.front();
+    CommandEnvironment environment(app_.services().scratch, std::move(base));
     for (const auto& uid : uids) BIVY_TRY(environment.add(app_.store().get(uid).value()));
     return app_.runtime->start({app_.args.commandLine, environment.variables()});
   }
@@ -89,10 +92,19 @@ class Run {
     if (expiredAt_ || now.boot < nextExpiryCheck_) return;
     nextExpiryCheck_ = now.boot + kExpiryCheck;
 
-    auto records = app_.store().listLive(namespace_);
-    std::erase_if(records, [](const Record& record) { return !record.requests.run; });
-    const auto expired = expireOverdue(app_.store(), records, now.wall);
-    if (expired.empty()) return;
+    // Another process may have been the first to notice.
+    auto& store = app_.store();
+    Uids due;
+    for (const auto& uid : uids_) {
+      const auto record = store.get(uid).value();
+      const auto& deletion = record.requests.deletion;
+      if (deletion ? deletion->cause == DeletionCause::Expiry
+                   : record.status.live() && record.status.overdue(now.wall)) {
+        due.push_back(uid);
+      }
+    }
+    if (due.empty()) return;
+    const auto expired = expireOverdue(store, due, now.wall);
     app_.console.error("the environment has expired, so the command is being stopped");
     expiredAt_ = now.boot;
     ::kill(process.pid(), SIGTERM);
@@ -101,6 +113,7 @@ class Run {
 
   App& app_;
   std::string namespace_;
+  Uids uids_;
   RunEnding ending_ = RunEnding::CreateFailed;
   Instant nextBeat_;
   Instant nextExpiryCheck_;
@@ -121,7 +134,7 @@ int runCommand(App& app) {
   const auto& services = app.open(StoreAccess::Create);
   const Guardian guardian(app, namespaceName);
   auto options = createOptions(app);
-  options.forRun = true;
+  options.run = services.store.self();
   auto admission = admit(services, checked.manifests, options);
   refuseOn(std::move(admission.problems));
   app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));

@@ -70,15 +70,16 @@ int sweepCommand(App& app) {
   const auto providers = chooseProviders(app);
   openStoreIfUsable(app);
 
+  const Selection selection{app.args.uid, app.args.force, app.args.labels,
+                            app.args.allNamespaces ? std::nullopt : app.args.namespaceName};
   std::list<Sweep> sweeps;
   for (auto* provider : providers) {
     auto access = app.args.scope;
     std::erase_if(access, [&](const auto& entry) {
       return !contains(provider->description().scopeKeys, entry.first);
     });
-    sweeps.emplace_back(
-        app.services(), app.engine(), *provider,
-        SweepOptions{access, {app.args.uid, app.args.force, app.args.labels}, app.args.remove});
+    sweeps.emplace_back(app.services(), app.engine(), *provider,
+                        SweepOptions{access, selection, app.args.remove});
   }
   app.beginWork("the same sweep again");
   app.drive(App::OnInterrupt::Halt, [&] {

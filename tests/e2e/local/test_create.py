@@ -1,5 +1,6 @@
 import http.client
 import signal
+from datetime import UTC, datetime
 from pathlib import Path
 
 from harness import EXAMPLES, wait_until
@@ -132,8 +133,9 @@ def test_a_reference_reaches_a_resource_of_an_earlier_command(bivy):
 def test_an_expired_life_is_destroyed_before_the_name_is_used_again(bivy):
     manifest = write(bivy, resource("env", ttl="1h"))
     old = bivy.json("create", "-f", manifest)[0]["metadata"]["uid"]
-    bivy.run("extend", "env", "--ttl", "1ms")
-    wait_until(lambda: bivy.json("create", "-f", manifest)[0]["metadata"]["uid"] != old)
+    expires = bivy.json("extend", "env", "--ttl", "1ms")[0]["status"]["expires"]
+    wait_until(lambda: datetime.now(UTC) > datetime.fromisoformat(expires))
+    assert bivy.json("create", "-f", manifest)[0]["metadata"]["uid"] != old
     assert not [entry for entry in remains(bivy) if old[:12] in entry]
 
 
@@ -145,3 +147,30 @@ def test_one_name_in_two_namespaces_is_two_resources(bivy):
     bivy.run("destroy", "-A", "env", expect=2)
     bivy.run("destroy", "-n", "one", "--all")
     assert [str(path) for path in bivy.root.iterdir() if path.is_dir()] == [kept]
+
+
+def test_a_resume_keeps_the_ttl_and_labels_of_earlier_flags(bivy):
+    manifest = write(bivy, resource("env", ttl="1ms"))
+    [first] = bivy.json("create", "-f", manifest, "--ttl", "8h", "--label", "job=1")
+    [again] = bivy.json("create", "-f", manifest, "--label", "try=2")
+    assert again["status"]["expires"] == first["status"]["expires"]
+    assert bivy.json("sweep", "--provider", "local")[0]["labels"] == {"job": "1", "try": "2"}
+    assert "over already" in bivy.run("create", "-f", manifest, "--ttl", "1ms", expect=2).stderr
+
+
+def test_what_was_ready_before_is_no_remnant_of_a_failure(bivy):
+    old = resource("old", onFailure="keep")
+    bivy.run("create", "-f", write(bivy, old))
+    bivy.run("create", "-f", write(bivy, old, resource("bad", {"processes": [BROKEN]})), expect=1)
+    assert phases(bivy) == {"old": "Ready"}
+
+
+def test_it_waits_for_a_dependency_that_another_process_is_making(bivy, gate):
+    _, other = start_gated(bivy, gate)
+    manifest = write(bivy, resource("top", dependsOn=["env"]), name="top.yaml")
+    assert "timed out" in bivy.run("create", "-f", manifest, "--timeout", "200ms", expect=1).stderr
+    waiter = bivy.spawn("create", "-f", manifest)
+    wait_until(lambda: 'for "env"' in waiter.log)
+    gate.touch()
+    other.finish()
+    waiter.finish()

@@ -181,3 +181,17 @@ def test_sweep_takes_what_is_live_here_down_the_whole_destroy_path(bivy):
     assert (bivy.folder / "saved").exists()
     assert phases(bivy) == {}
     assert remains(bivy) == []
+
+
+def test_sweep_by_label_takes_all_it_may_and_names_the_rest(bivy):
+    bivy.run("create", "-f", write(bivy, resource("a"), resource("c")), "-l", "job=1")
+    bivy.run("create", "-f", write(bivy, resource("b", dependsOn=["a"])))
+    elsewhere = {"BIVY_LOCAL_ROOT": str(bivy.folder / "other")}
+    manifest = write(bivy, resource("d", dependsOn=["c"]))
+    bivy.run("create", "-f", manifest, "-l", "job=1", env=elsewhere)
+
+    sweep = ("sweep", "--provider", "local", "-l", "job=1", "--delete")
+    bivy.run(*sweep, "-n", "another")
+    assert len(phases(bivy)) == 4
+    assert "default/a" in bivy.run(*sweep, expect=3).stderr
+    assert phases(bivy) == {"a": "Ready", "b": "Ready"}

@@ -54,6 +54,7 @@ def test_help_has_examples(bivy, command):
         (["create", "-f", "."], "Is a directory"),
         (["sweep", "--provider", "local", "--force"], "--uid"),
         (["sweep", "--provider", "local", "--uid", ""], "--uid"),
+        (["sweep", "--provider", "local", "--uid", "0123456789ab"], "a whole uid"),
         (["sweep", "--provider", "local", "-l", "job"], "KEY=VALUE"),
         (["sweep", "--provider", "local", "--scope", "rot=x"], 'did you mean "root"'),
     ],
@@ -176,6 +177,13 @@ def test_a_closed_pipe_does_not_stop_the_work(bivy):
     assert subprocess.call(argv, stderr=writer, env=bivy.env) == 0
     os.close(writer)
     assert remains(bivy) == []
+
+
+def test_a_result_that_cannot_be_written_is_an_error(bivy):
+    manifest = write(bivy, resource("env", {"files": {"a": "x" * 100_000}}))
+    with open("/dev/full", "w") as full:
+        argv = bivy.argv("validate", "-f", manifest, "-o", "json")
+        assert subprocess.call(argv, stdout=full, env=bivy.env) == 2
 
 
 def test_a_disk_that_fills_at_any_point_loses_nothing(bivy):

@@ -71,6 +71,14 @@ def test_secrets_stay_out_of_logs_and_are_shown_only_on_request(bivy):
         assert "correct horse" in bivy.run("outputs", "env", "-o", form, "--show-secrets").stdout
 
 
+def test_a_variable_inside_a_secret_is_secret_too(bivy):
+    config = {"requests": [{"password": "token=${var.token}"}]}
+    document = resource("env", config, provider="probe", vars={"token": "correct horse"})
+    assert (
+        "correct horse" not in bivy.run("create", "-f", write(bivy, document), "-o", "json").stdout
+    )
+
+
 class Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 

@@ -109,3 +109,21 @@ def test_the_expiry_stops_the_command(bivy):
     script = "touch running; bivy extend env --ttl 1ms; exec sleep 600"
     assert "expired" in start_run(bivy, script=script).finish(expect=125).stderr
     assert remains(bivy) == []
+
+
+def test_an_expiry_that_another_process_enforces_stops_the_command_too(bivy):
+    wait = "until bivy resume; bivy status env | grep -q Destroyed; do :; done"
+    script = f"touch running; bivy extend env --ttl 1ms; {wait}; exec sleep 600"
+    start_run(bivy, script=script).finish(expect=125)
+
+
+def test_what_the_command_creates_shares_the_safety_nets(bivy):
+    write(bivy, resource("inner"), name="inner.yaml")
+    script = "bivy destroy env; bivy create -f inner.yaml; touch running; exec sleep 600"
+    process = start_run(bivy, "--heartbeat", "1m", "-l", "job=7", script=script)
+    [group] = bivy.json("sweep", "--provider", "local")
+    assert group["labels"] == {"job": "7"}
+    assert group["expires"] != "never"
+    process.kill()
+    wait_until(lambda: not bivy.guardian_pids())
+    assert remains(bivy) == []
