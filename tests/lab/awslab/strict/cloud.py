@@ -8,18 +8,23 @@ from awslab.clients import IAM_REGION
 from awslab.errors import Violation
 from awslab.strict import (
     auth,
+    balancers,
     clusters,
     constraints,
+    control_plane,
     ec2,
+    fargate,
     faults,
     iam,
     images,
     instances,
     interfaces,
     lag,
+    members,
     nat,
     nodegroups,
     paging,
+    quotas,
     tokens,
 )
 from awslab.strict.config import Strict
@@ -34,10 +39,16 @@ _LAYERS: list[Layer] = [
     tokens.layer,
     lag.layer,
     instances.layer,
+    control_plane.layer,
+    fargate.layer,
+    quotas.layer,
 ]
 _RULES: dict[str, Handler] = {
     name: handler
-    for module in (auth, clusters, ec2, iam, images, interfaces, nat, nodegroups, tokens)
+    for module in (
+        *(auth, balancers, clusters, ec2, fargate, iam, images, interfaces),
+        *(members, nat, nodegroups, quotas, tokens),
+    )
     for name, handler in module.RULES.items()
 }
 

@@ -35,6 +35,8 @@ class Strict:
     no_capacity: Collection[str] = ()  # patterns for "<instance type> <subnet id>"
     instance_failure: str = ""  # the reason with which launches end instead of running
 
+    quotas: Mapping[str, int] = field(default_factory=dict)  # of "Vpcs" and "Addresses"
+
     page_size: int | None = None
     empty_pages: bool = True  # with page_size, a listing starts with an empty page and a token
 

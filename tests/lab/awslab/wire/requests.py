@@ -60,6 +60,8 @@ def decode(request: Request) -> tuple[Call, Violation | None]:
 def _service(signing_name: str, query: dict[str, str]) -> str:
     if signing_name == "elasticloadbalancing":
         return "elb" if query.get("Version") == "2012-06-01" else "elbv2"
+    if signing_name == "servicequotas":
+        return "service-quotas"
     if signing_name == "tagging":
         return "resourcegroupstaggingapi"
     return signing_name or ("sts" if query.get("Action") in UNSIGNED_ACTIONS else "unsigned")

@@ -1,0 +1,202 @@
+"""What lives in a cluster and moto lacks: add-ons, access entries and Pod Identity associations.
+
+They exist only in the proxy, and go with their cluster.
+"""
+
+import re
+import uuid
+
+from awslab.call import Json
+from awslab.errors import AwsError
+from awslab.strict import clusters
+from awslab.strict.iam import require_role
+from awslab.strict.world import Context, Rules
+
+RULES = Rules()
+
+ADDON_VERSIONS = ("v1.9.0-eksbuild.2", "v1.19.2-eksbuild.10", "v1.19.2-eksbuild.9")
+"""Of every add-on, in no order. The first is the default."""
+
+_DAEMONS = ("vpc-cni", "kube-proxy", "eks-pod-identity-agent")  # healthy with no nodes
+_DEPLOYMENTS = re.compile(r"coredns|metrics-server|external-dns|(aws|amazon|eks)-.*")
+_ACCESS_POLICY = re.compile(r"arn:[\w-]+:eks::aws:cluster-access-policy/Amazon\w+Policy")
+
+
+def _held(context: Context, kind: str) -> dict[str, Json]:
+    cluster = clusters.get(context, context.params["clusterName"])
+    held: dict[str, Json] = context.overlay(cluster["arn"]).setdefault(f"lab:{kind}", {})
+    return held
+
+
+def _not_found(what: str) -> AwsError:
+    return AwsError("ResourceNotFoundException", f"The specified {what} could not be found", 404)
+
+
+def _add(context: Context, kind: str, name: str, **fields: object) -> Json:
+    if clusters.get(context, context.params["clusterName"])["status"] != "ACTIVE":
+        raise AwsError("InvalidRequestException", "The cluster is not in ACTIVE status")
+    if name in (held := _held(context, kind)):
+        raise clusters.in_use(f"The specified {kind} is already in use on this cluster")
+    held[name] = context.params | fields | {"lab:born": context.world.timeline.now()}
+    return held[name]
+
+
+def _shown(context: Context, kind: str) -> dict[str, Json]:
+    """Like other reads, these miss what was just made."""
+    newest = context.world.timeline.now() - (
+        0 if context.call.mutating else context.strict.read_lag
+    )
+    return {name: each for name, each in _held(context, kind).items() if each["lab:born"] <= newest}
+
+
+def _get(context: Context, kind: str, key: str) -> Json:
+    if found := _shown(context, kind).get(context.params[key]):
+        return found
+    raise _not_found(kind)
+
+
+def _offered(name: str) -> bool:
+    return name in _DAEMONS or bool(_DEPLOYMENTS.fullmatch(name))
+
+
+@RULES.on("eks:DescribeAddonVersions")
+def _describe_addon_versions(context: Context) -> Json:
+    name = context.params.get("addonName", "vpc-cni")
+    versions = [{"addonVersion": version} for version in ADDON_VERSIONS]
+    return {"addons": [{"addonName": name, "addonVersions": versions}] if _offered(name) else []}
+
+
+@RULES.on("eks:CreateAddon")
+def _create_addon(context: Context) -> Json:
+    name = context.params["addonName"]
+    version = context.params.get("addonVersion", ADDON_VERSIONS[0])
+    if not _offered(name) or not re.fullmatch(r"v\d+\.\d+\.\d+-eksbuild\.\d+", version):
+        raise clusters.invalid(f"Addon {name} {version} specified is not supported")
+    addon = _add(context, "addon", name, addonVersion=version, status="CREATING")
+
+    def finish() -> None:
+        if addon["status"] == "CREATING":
+            addon["status"] = "ACTIVE"
+
+    context.world.timeline.after(context.strict.nodegroup_create, finish)
+    return {"addon": addon}
+
+
+@RULES.on("eks:DescribeAddon")
+def _describe_addon(context: Context) -> Json:
+    addon, cluster = _get(context, "addon", "addonName"), context.params["clusterName"]
+    nodes = context.moto.call("eks", "ListNodegroups", clusterName=cluster)["nodegroups"]
+    if addon["status"] != "ACTIVE" or addon["addonName"] in _DAEMONS or nodes:
+        return {"addon": addon}
+    issue = {"code": "InsufficientNumberOfReplicas", "message": "no nodes available"}
+    return {"addon": addon | {"status": "DEGRADED", "health": {"issues": [issue]}}}
+
+
+@RULES.on("eks:ListAddons")
+def _list_addons(context: Context) -> Json:
+    return {"addons": list(_shown(context, "addon"))}
+
+
+@RULES.on("eks:DeleteAddon")
+def _delete_addon(context: Context) -> Json:
+    addon, held = _get(context, "addon", "addonName"), _held(context, "addon")
+
+    def finish() -> None:
+        del held[addon["addonName"]]
+
+    if addon["status"] != "DELETING":
+        addon["status"] = "DELETING"
+        context.world.timeline.after(context.strict.nodegroup_delete, finish)
+    return {"addon": addon}
+
+
+@RULES.on("eks:CreateAccessEntry")
+def _create_access_entry(context: Context) -> Json:
+    params = context.params
+    access = clusters.get(context, params["clusterName"]).get("accessConfig", {})
+    if access.get("authenticationMode") == "CONFIG_MAP":
+        message = (
+            "The cluster's authentication mode must be set to one of [API, API_AND_CONFIG_MAP]"
+        )
+        raise AwsError("InvalidRequestException", message)
+    if not re.fullmatch(r"arn:[\w-]+:iam::\d+:(root|(user|role)/.+)", params["principalArn"]):
+        raise clusters.invalid("The specified principalArn is invalid: invalid principal")
+    kind = params.get("type", "STANDARD")
+    if kind != "STANDARD" and (params.get("username") or params.get("kubernetesGroups")):
+        raise clusters.invalid(f"An entry of type {kind} takes no username and no groups")
+    entry = _add(context, "access entry", params["principalArn"], type=kind, policies={})
+    return {"accessEntry": entry}
+
+
+@RULES.on("eks:DescribeAccessEntry")
+def _describe_access_entry(context: Context) -> Json:
+    return {"accessEntry": _get(context, "access entry", "principalArn")}
+
+
+@RULES.on("eks:ListAccessEntries")
+def _list_access_entries(context: Context) -> Json:
+    return {"accessEntries": list(_shown(context, "access entry"))}
+
+
+@RULES.on("eks:DeleteAccessEntry")
+def _delete_access_entry(context: Context) -> Json:
+    entry = _get(context, "access entry", "principalArn")
+    del _held(context, "access entry")[entry["principalArn"]]
+    return {}
+
+
+@RULES.on("eks:AssociateAccessPolicy")
+def _associate_access_policy(context: Context) -> Json:
+    entry = _get(context, "access entry", "principalArn")
+    arn, scope = context.params["policyArn"], context.params["accessScope"]
+    if not _ACCESS_POLICY.fullmatch(arn):
+        raise _not_found("policyArn")
+    if entry["type"] != "STANDARD" or (scope.get("type") == "namespace") != ("namespaces" in scope):
+        raise clusters.invalid("The entry's type or the access scope does not allow this")
+    entry["policies"][arn] = {"policyArn": arn, "accessScope": scope}
+    return {"associatedAccessPolicy": entry["policies"][arn]}
+
+
+@RULES.on("eks:ListAssociatedAccessPolicies")
+def _list_associated_access_policies(context: Context) -> Json:
+    entry = _get(context, "access entry", "principalArn")
+    return {"associatedAccessPolicies": list(entry["policies"].values())}
+
+
+@RULES.on("eks:DisassociateAccessPolicy")
+def _disassociate_access_policy(context: Context) -> Json:
+    policies = _get(context, "access entry", "principalArn")["policies"]
+    if not policies.pop(context.params["policyArn"], None):
+        raise _not_found("policyArn")
+    return {}
+
+
+def _matching(associations: dict[str, Json], params: Json) -> list[Json]:
+    keys = [key for key in ("namespace", "serviceAccount") if key in params]
+    return [each for each in associations.values() if all(each[k] == params[k] for k in keys)]
+
+
+@RULES.on("eks:CreatePodIdentityAssociation")
+def _create_association(context: Context) -> Json:
+    require_role(context, context.params["roleArn"], "pods.eks.amazonaws.com")
+    require_role(context, context.params["roleArn"], "sts:TagSession")
+    if _matching(_held(context, "association"), context.params):
+        raise clusters.in_use("Association already exists")
+    name = f"a-{uuid.uuid4().hex[:17]}"
+    return {"association": _add(context, "association", name, associationId=name)}
+
+
+@RULES.on("eks:DescribePodIdentityAssociation")
+def _describe_association(context: Context) -> Json:
+    return {"association": _get(context, "association", "associationId")}
+
+
+@RULES.on("eks:ListPodIdentityAssociations")
+def _list_associations(context: Context) -> Json:
+    return {"associations": _matching(_shown(context, "association"), context.params)}
+
+
+@RULES.on("eks:DeletePodIdentityAssociation")
+def _delete_association(context: Context) -> Json:
+    association = _get(context, "association", "associationId")
+    return {"association": _held(context, "association").pop(association["associationId"])}
