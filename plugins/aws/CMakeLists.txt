@@ -1,3 +1,6 @@
 # The kinds that AWS plugins share.
-bivy_add_library(aws_kinds ec2.cpp iam.cpp routing.cpp session.cpp vpc.cpp)
+bivy_add_library(aws_kinds ec2.cpp iam.cpp routing.cpp session.cpp user_data.cpp vpc.cpp)
 target_link_libraries(bivy_aws_kinds PUBLIC bivy::aws bivy::sdk)
+
+bivy_add_library(aws_compute compute.cpp)
+target_link_libraries(bivy_aws_compute PUBLIC bivy::aws_kinds)

@@ -16,13 +16,6 @@ std::string withoutWildcards(std::string_view value) {
   return literal;
 }
 
-void addTags(Params& params, std::string_view list, const Tags& tags) {
-  for (int number = 1; const auto& [key, value] : tags) {
-    params.emplace(fmt::format("{}.{}.Key", list, number), key);
-    params.emplace(fmt::format("{}.{}.Value", list, number++), value);
-  }
-}
-
 Presence presenceOf(const std::string& state) {
   if (state.empty() || state == "available") return Presence::Ready;
   if (state.starts_with("failed")) return Presence::Failed;
@@ -36,6 +29,13 @@ Tags ec2Tags(const Xml& object) {
   Tags tags;
   for (const auto& tag : object.items("tagSet")) tags[tag.text("key")] = tag.text("value");
   return tags;
+}
+
+void addTags(Params& params, std::string_view list, const Tags& tags) {
+  for (int number = 1; const auto& [key, value] : tags) {
+    params.emplace(fmt::format("{}.{}.Key", list, number), key);
+    params.emplace(fmt::format("{}.{}.Value", list, number++), value);
+  }
 }
 
 Observation observe(const Ec2Type& type, const Xml& object) {

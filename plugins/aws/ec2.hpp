@@ -38,6 +38,9 @@ inline constexpr Ec2Type
 
 Tags ec2Tags(const Xml& object);
 
+/// Writes `tags` as `<list>.1.Key`, `<list>.1.Value` and so on.
+void addTags(Params& params, std::string_view list, const Tags& tags);
+
 /// An object's id and state. One of a type that has no states is ready.
 Observation observe(const Ec2Type& type, const Xml& object);
 

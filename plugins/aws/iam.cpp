@@ -1,5 +1,7 @@
 #include "plugins/aws/iam.hpp"
 
+#include "plugins/aws/ec2.hpp"
+
 #include <algorithm>
 
 namespace bivy::aws {
@@ -22,18 +24,9 @@ std::string pathOf(const Session& session, const UidFilter& uid) {
   return fmt::format("/bivy/{}/{}", session.client.identity().region, uid ? *uid + '/' : "");
 }
 
-Tags iamTags(const Xml& object) {
-  Tags tags;
-  for (const auto& tag : object.items("Tags")) tags[tag.text("Key")] = tag.text("Value");
-  return tags;
-}
-
 Params tagParams(const Tags& tags) {
   Params params;
-  for (int number = 1; const auto& [key, value] : tags) {
-    params.emplace(fmt::format("Tags.member.{}.Key", number), key);
-    params.emplace(fmt::format("Tags.member.{}.Value", number++), value);
-  }
+  addTags(params, "Tags.member", tags);
   return params;
 }
 
@@ -72,15 +65,48 @@ Result<Removal> leaveProfile(Session& session, const std::string& role, const Xm
                profile.text("InstanceProfileName"));
 }
 
+/// Takes the link whose id is `<role>/<value>` off its role, if that is still ours.
+Result<Removal> stripIfOurs(Session& session, const DestroyRequest& request,
+                            const std::string& action, const std::string& field) {
+  const auto [name, value] = splitId(request.id);
+  const auto role = BIVY_TRY(get(session, kRoles, name));
+  if (!session.markIn(iamTags(role), request.uid)) return sdk::notFound();
+  return strip(session, name, action, field, value);
+}
+
+std::vector<ObjectRef> rolesIn(const Xml& profile) {
+  std::vector<ObjectRef> roles;
+  for (const auto& role : profile.items("Roles")) roles.push_back({kRole, role.text("RoleName")});
+  return roles;
+}
+
+JsonObject trustOf(const RoleSpec& spec, const PartRequest& request) {
+  if (!spec.webIdentity) {
+    JsonObject statement{{"Principal", JsonObject{{"Service", spec.principal}}},
+                         {"Action", "sts:AssumeRole"}};
+    if (spec.principal == kPodIdentityPrincipal) {
+      statement["Action"] = JsonArray{"sts:AssumeRole", "sts:TagSession"};
+    }
+    return statement;
+  }
+  const auto& provider = idOf(request, spec.webIdentity->provider);
+  const auto issuer = splitId(provider).second;
+  const JsonObject claims{{issuer + ":aud", "sts.amazonaws.com"},
+                          {issuer + ":sub", spec.webIdentity->subject}};
+  return {{"Principal", JsonObject{{"Federated", provider}}},
+          {"Action", "sts:AssumeRoleWithWebIdentity"},
+          {"Condition", JsonObject{{"StringEquals", claims}}}};
+}
+
 template <const IamType& kType, class Spec>
 class IamKind : public sdk::Kind<Session, Spec> {
  protected:
   /// What the create call needs beside name, path and mark.
-  virtual Params createParams(const Spec& /*spec*/) const { return {}; }
+  virtual Params createParams(const Spec& /*spec*/, const PartRequest& /*request*/) const {
+    return {};
+  }
   /// Removes the links that would make the delete fail.
   virtual Result<> unlink(Session& session, const Xml& object) const = 0;
-  /// The kinds that it must be removed before.
-  virtual std::vector<ObjectRef> holds() const { return {}; }
 
  private:
   static Observation ready(const std::string& name, const Xml& object) {
@@ -92,9 +118,11 @@ class IamKind : public sdk::Kind<Session, Spec> {
   Result<Observation> create(Session& session, const Spec& spec,
                              const CreateRequest& request) const final {
     const auto name = nameOf(request.mark);
-    auto params = createParams(spec);
+    auto params = createParams(spec, request);
     params.emplace("Path", pathOf(session, request.mark.uid));
-    params.merge(tagParams(tagsOf(request.mark)));
+    auto tags = tagsOf(request.mark);
+    tags.insert(spec.tags.begin(), spec.tags.end());
+    params.merge(tagParams(tags));
     const auto reply = callOn(session, kType, "Create", name, std::move(params));
     if (reply) return ready(name, reply->at(kType.noun));
     if (reply.error().class_ != ErrorClass::Conflict) return Failure(reply.error());
@@ -122,7 +150,7 @@ class IamKind : public sdk::Kind<Session, Spec> {
       const auto& name = entry.text(kType.nameField());
       const auto object = BIVY_TRY(get(session, kType, name));
       if (const auto mark = session.markIn(iamTags(object), uid)) {
-        found.push_back({.kind = kType.kind, .id = name, .mark = *mark, .before = holds()});
+        found.push_back({.kind = kType.kind, .id = name, .mark = *mark, .before = rolesIn(object)});
       }
     }
     return found;
@@ -152,12 +180,13 @@ class IamKind : public sdk::Kind<Session, Spec> {
 };
 
 class Role final : public IamKind<kRoles, RoleSpec> {
-  Params createParams(const RoleSpec& spec) const override {
-    const JsonObject statement{{"Effect", "Allow"},
-                               {"Principal", JsonObject{{"Service", spec.principal}}},
-                               {"Action", "sts:AssumeRole"}};
+  Params createParams(const RoleSpec& spec, const PartRequest& request) const override {
+    auto statement = trustOf(spec, request);
+    statement["Effect"] = "Allow";
     const JsonObject trust{{"Version", "2012-10-17"}, {"Statement", JsonArray(1, statement)}};
-    return {{"AssumeRolePolicyDocument", bivy::serialize(trust)}};
+    Params params{{"AssumeRolePolicyDocument", bivy::serialize(trust)}};
+    if (spec.permissionsBoundary) params.emplace("PermissionsBoundary", *spec.permissionsBoundary);
+    return params;
   }
 
   Result<> unlink(Session& session, const Xml& role) const override {
@@ -177,9 +206,7 @@ class Role final : public IamKind<kRoles, RoleSpec> {
   }
 };
 
-class InstanceProfile final : public IamKind<kProfiles, sdk::NoSpec> {
-  std::vector<ObjectRef> holds() const override { return allOf({kRole}); }
-
+class InstanceProfile final : public IamKind<kProfiles, InstanceProfileSpec> {
   Result<> unlink(Session& session, const Xml& profile) const override {
     for (const auto& role : profile.items("Roles")) {
       BIVY_TRY(leaveProfile(session, role.text("RoleName"), profile));
@@ -192,6 +219,7 @@ class PolicyAttachment final : public Link<PolicyAttachmentSpec> {
   KindInfo info() const override { return {kPolicyAttachment}; }
 
   static std::string arnOf(const Session& session, const PolicyAttachmentSpec& spec) {
+    if (spec.policy.starts_with("arn:")) return spec.policy;
     return fmt::format("arn:{}:iam::aws:policy/{}", session.client.identity().partition,
                        spec.policy);
   }
@@ -201,7 +229,7 @@ class PolicyAttachment final : public Link<PolicyAttachmentSpec> {
     const auto& role = idOf(request, spec.role);
     const auto arn = arnOf(session, spec);
     auto attachment = link(session, kIam, "AttachRolePolicy",
-                           {{"RoleName", role}, {"PolicyArn", arn}}, joinId(role, spec.policy));
+                           {{"RoleName", role}, {"PolicyArn", arn}}, joinId(role, arn));
     // Waiting helps for a role that was just made, but not for a policy that AWS lacks.
     if (!attachment && isNotFound(attachment.error()) &&
         attachment.error().message.find(arn) != std::string::npos) {
@@ -214,10 +242,39 @@ class PolicyAttachment final : public Link<PolicyAttachmentSpec> {
                              const StatusRequest& request) const override {
     const auto& role = idOf(request, spec.role);
     const auto attached = BIVY_TRY(attachedPolicies(session, role));
-    const auto isOurs = [&](const Xml& policy) {
-      return policy.text("PolicyArn") == arnOf(session, spec);
-    };
-    return seen(std::ranges::any_of(attached, isOurs), joinId(role, spec.policy));
+    const auto arn = arnOf(session, spec);
+    const auto isOurs = [&](const Xml& policy) { return policy.text("PolicyArn") == arn; };
+    return seen(std::ranges::any_of(attached, isOurs), joinId(role, arn));
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return stripIfOurs(session, request, "DetachRolePolicy", "PolicyArn");
+  }
+};
+
+class InlinePolicy final : public Link<InlinePolicySpec> {
+  static constexpr const char* kName = "bivy";
+
+  KindInfo info() const override { return {kInlinePolicy}; }
+
+  Result<Observation> create(Session& session, const InlinePolicySpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& role = idOf(request, spec.role);
+    const Params params{{"RoleName", role},
+                        {"PolicyName", kName},
+                        {"PolicyDocument", bivy::serialize(spec.document)}};
+    return link(session, kIam, "PutRolePolicy", params, joinId(role, kName));
+  }
+
+  Result<Observation> status(Session& session, const InlinePolicySpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& role = idOf(request, spec.role);
+    const auto names = BIVY_TRY(listOfRole(session, "ListRolePolicies", role, "PolicyNames"));
+    return seen(std::ranges::count(names, kName, &Xml::value) > 0, joinId(role, kName));
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return stripIfOurs(session, request, "DeleteRolePolicy", "PolicyName");
   }
 };
 
@@ -227,7 +284,11 @@ class ProfileMembership final : public Link<ProfileMembershipSpec> {
   Result<Observation> create(Session& session, const ProfileMembershipSpec& spec,
                              const CreateRequest& request) const override {
     const auto& profile = idOf(request, spec.profile);
-    const auto& role = idOf(request, spec.role);
+    const auto role = nameInArn(spec.role.arn(request));
+    // A role that is not found may be on its way, unless it is one that should exist already.
+    if (spec.role.part.empty() && BIVY_TRY(get(session, kRoles, role)).name.empty()) {
+      return refuse(ErrorClass::Invalid, "there is no role {}", spec.role.borrowedArn);
+    }
     return link(session, kIam, "AddRoleToInstanceProfile",
                 {{"InstanceProfileName", profile}, {"RoleName", role}}, joinId(profile, role));
   }
@@ -235,14 +296,34 @@ class ProfileMembership final : public Link<ProfileMembershipSpec> {
   Result<Observation> status(Session& session, const ProfileMembershipSpec& spec,
                              const StatusRequest& request) const override {
     const auto& name = idOf(request, spec.profile);
-    const auto& role = idOf(request, spec.role);
+    const auto role = nameInArn(spec.role.arn(request));
     const auto profile = BIVY_TRY(get(session, kProfiles, name));
     return seen(profile.text("Roles/member/RoleName") == role, joinId(name, role));
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto [name, role] = splitId(request.id);
+    const auto profile = BIVY_TRY(get(session, kProfiles, name));
+    if (!session.markIn(iamTags(profile), request.uid)) return sdk::notFound();
+    return leaveProfile(session, role, profile);
   }
 };
 
 }  // namespace
 
-Kinds iamKinds() { return makeKinds<Role, PolicyAttachment, InstanceProfile, ProfileMembership>(); }
+std::string RoleRef::arn(const PartRequest& request) const {
+  if (part.empty()) return borrowedArn;
+  return std::string(request.needs.at(part).outputs.at("arn").as_string());
+}
+
+Tags iamTags(const Xml& object) {
+  Tags tags;
+  for (const auto& tag : object.items("Tags")) tags[tag.text("Key")] = tag.text("Value");
+  return tags;
+}
+
+Kinds iamKinds() {
+  return makeKinds<Role, PolicyAttachment, InlinePolicy, InstanceProfile, ProfileMembership>();
+}
 
 }  // namespace bivy::aws

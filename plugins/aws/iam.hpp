@@ -10,26 +10,67 @@ namespace bivy::aws {
 inline constexpr const char* kRole = "role";
 inline constexpr const char* kInstanceProfile = "instance-profile";
 inline constexpr const char* kPolicyAttachment = "policy-attachment";
+inline constexpr const char* kInlinePolicy = "inline-policy";
 inline constexpr const char* kProfileMembership = "profile-membership";
+
+/// Lets one Kubernetes service account assume a role.
+struct WebIdentity {
+  /// The key of a part whose id is the ARN of an OIDC provider.
+  std::string provider;
+  std::string subject;
+};
+BOOST_DESCRIBE_STRUCT(WebIdentity, (), (provider, subject))
 
 struct RoleSpec {
   /// The service that may assume it, such as `eks.amazonaws.com`.
   std::string principal;
+  /// Stands instead of `principal`.
+  std::optional<WebIdentity> webIdentity;
+  std::optional<std::string> permissionsBoundary;
+  Tags tags;
 };
-BOOST_DESCRIBE_STRUCT(RoleSpec, (), (principal))
+BOOST_DESCRIBE_STRUCT(RoleSpec, (), (principal, webIdentity, permissionsBoundary, tags))
+
+/// A role of the plan, by its key, or one that is only borrowed.
+struct RoleRef {
+  std::string part;
+  std::string borrowedArn;
+
+  std::string arn(const PartRequest& request) const;
+};
+BOOST_DESCRIBE_STRUCT(RoleRef, (), (part, borrowedArn))
+
+struct InstanceProfileSpec {
+  Tags tags;
+};
+BOOST_DESCRIBE_STRUCT(InstanceProfileSpec, (), (tags))
 
 struct PolicyAttachmentSpec {
   std::string role;
-  /// The name of a policy that AWS manages.
+  /// An ARN, or the name of a policy that AWS manages.
   std::string policy;
 };
 BOOST_DESCRIBE_STRUCT(PolicyAttachmentSpec, (), (role, policy))
 
+struct InlinePolicySpec {
+  std::string role;
+  JsonObject document;
+};
+BOOST_DESCRIBE_STRUCT(InlinePolicySpec, (), (role, document))
+
 struct ProfileMembershipSpec {
   std::string profile;
-  std::string role;
+  RoleRef role;
 };
 BOOST_DESCRIBE_STRUCT(ProfileMembershipSpec, (), (profile, role))
+
+inline constexpr const char* kPodIdentityPrincipal = "pods.eks.amazonaws.com";
+
+/// The name at the end of a role's or a policy's ARN.
+inline std::string nameInArn(const std::string& arn) { return arn.substr(arn.rfind('/') + 1); }
+
+/// The `Tags` of an object of IAM or ELB.
+Tags iamTags(const Xml& object);
 
 Kinds iamKinds();
 

@@ -19,11 +19,22 @@ struct VpcSpec {
 };
 BOOST_DESCRIBE_STRUCT(VpcSpec, (), (cidr, tags))
 
-/// For DNS host names and route tables.
-struct InVpcSpec {
+/// For internet gateways and addresses.
+struct TagsSpec {
+  Tags tags;
+};
+BOOST_DESCRIBE_STRUCT(TagsSpec, (), (tags))
+
+struct DnsHostnamesSpec {
   std::string vpc;
 };
-BOOST_DESCRIBE_STRUCT(InVpcSpec, (), (vpc))
+BOOST_DESCRIBE_STRUCT(DnsHostnamesSpec, (), (vpc))
+
+struct RouteTableSpec {
+  std::string vpc;
+  Tags tags;
+};
+BOOST_DESCRIBE_STRUCT(RouteTableSpec, (), (vpc, tags))
 
 struct SubnetSpec {
   std::string vpc;
@@ -31,8 +42,10 @@ struct SubnetSpec {
   /// An index into the region's usable zones, in the order of their names.
   int zone = 0;
   Tags tags;
+  /// Stands instead of `zone`.
+  std::optional<std::string> zoneName;
 };
-BOOST_DESCRIBE_STRUCT(SubnetSpec, (), (vpc, cidr, zone, tags))
+BOOST_DESCRIBE_STRUCT(SubnetSpec, (), (vpc, cidr, zone, tags, zoneName))
 
 struct PublicIpsSpec {
   std::string subnet;
@@ -48,8 +61,9 @@ BOOST_DESCRIBE_STRUCT(GatewayAttachmentSpec, (), (gateway, vpc))
 struct NatGatewaySpec {
   std::string subnet;
   std::string address;
+  Tags tags;
 };
-BOOST_DESCRIBE_STRUCT(NatGatewaySpec, (), (subnet, address))
+BOOST_DESCRIBE_STRUCT(NatGatewaySpec, (), (subnet, address, tags))
 
 struct DefaultRouteSpec {
   std::string table;
@@ -64,6 +78,9 @@ struct RouteAssociationSpec {
   std::string subnet;
 };
 BOOST_DESCRIBE_STRUCT(RouteAssociationSpec, (), (table, subnet))
+
+/// The names, in order, of the region's zones that EKS can use.
+Result<std::vector<std::string>> usableZones(Session& session);
 
 /// The VPC, its subnets and their attributes.
 Kinds vpcKinds();

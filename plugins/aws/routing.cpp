@@ -28,13 +28,13 @@ Result<Removal> disassociate(Session& session, const std::string& association) {
       session.client.query(kEc2, "DisassociateRouteTable", {{"AssociationId", association}}));
 }
 
-class InternetGateway final : public Ec2Kind<kInternetGateway> {
+class InternetGateway final : public Ec2Kind<kInternetGateway, TagsSpec> {
   std::vector<ObjectRef> holds() const override { return allOf({kVpc.kind}); }
 
-  Result<Observation> create(Session& session, const sdk::NoSpec& /*spec*/,
+  Result<Observation> create(Session& session, const TagsSpec& spec,
                              const CreateRequest& request) const override {
     return createMarked(session, kInternetGateway, request.mark,
-                        {"CreateInternetGateway", {}, "internetGateway"});
+                        {"CreateInternetGateway", {}, "internetGateway", spec.tags});
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
@@ -72,10 +72,11 @@ class GatewayAttachment final : public Link<GatewayAttachmentSpec> {
   }
 };
 
-class Address final : public Ec2Kind<kAddress> {
-  Result<Observation> create(Session& session, const sdk::NoSpec& /*spec*/,
+class Address final : public Ec2Kind<kAddress, TagsSpec> {
+  Result<Observation> create(Session& session, const TagsSpec& spec,
                              const CreateRequest& request) const override {
-    return createMarked(session, kAddress, request.mark, {"AllocateAddress", {{"Domain", "vpc"}}});
+    return createMarked(session, kAddress, request.mark,
+                        {"AllocateAddress", {{"Domain", "vpc"}}, "", spec.tags});
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
@@ -106,7 +107,7 @@ class NatGateway final : public Ec2Kind<kNatGateway, NatGatewaySpec> {
                         {"AllocationId", idOf(request, spec.address)},
                         {"ClientToken", request.token}};
     return createMarked(session, kNatGateway, request.mark,
-                        {"CreateNatGateway", params, "natGateway"});
+                        {"CreateNatGateway", params, "natGateway", spec.tags});
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
@@ -121,18 +122,18 @@ class NatGateway final : public Ec2Kind<kNatGateway, NatGatewaySpec> {
   }
 };
 
-class RouteTable final : public Ec2Kind<kRouteTable, InVpcSpec> {
+class RouteTable final : public Ec2Kind<kRouteTable, RouteTableSpec> {
   KindInfo info() const override {
     return {.name = kRouteTable.kind, .takesToken = true, .retaggable = true};
   }
 
   std::vector<ObjectRef> holds() const override { return allOf({kSubnet.kind, kVpc.kind}); }
 
-  Result<Observation> create(Session& session, const InVpcSpec& spec,
+  Result<Observation> create(Session& session, const RouteTableSpec& spec,
                              const CreateRequest& request) const override {
     const Params params{{"VpcId", idOf(request, spec.vpc)}, {"ClientToken", request.token}};
     return createMarked(session, kRouteTable, request.mark,
-                        {"CreateRouteTable", params, "routeTable"});
+                        {"CreateRouteTable", params, "routeTable", spec.tags});
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {

@@ -10,18 +10,10 @@ namespace {
 constexpr std::array<std::string_view, 4> kZonesWithoutEks{"use1-az3", "usw1-az2", "cac1-az3",
                                                            "cnn1-az4"};
 
-/// A zone's state is left out of the choice, so that every call makes the same one.
-Result<std::string> zoneAt(Session& session, int index) {
-  std::vector<std::string> names;
-  for (const auto& zone : BIVY_TRY(session.client.queryAll(kEc2, "DescribeAvailabilityZones", {},
-                                                           "availabilityZoneInfo"))) {
-    if (zone.text("zoneType") == "availability-zone" &&
-        std::ranges::count(kZonesWithoutEks, zone.text("zoneId")) == 0) {
-      names.push_back(zone.text("zoneName"));
-    }
-  }
-  std::ranges::sort(names);
-  if (index < std::ssize(names)) return names[index];
+Result<std::string> zoneOf(Session& session, const SubnetSpec& spec) {
+  if (spec.zoneName) return *spec.zoneName;
+  const auto names = BIVY_TRY(usableZones(session));
+  if (spec.zone < std::ssize(names)) return names[spec.zone];
   return refuse(ErrorClass::Invalid, "{} has only {} usable zones; ask for fewer",
                 session.client.identity().region, names.size());
 }
@@ -70,17 +62,17 @@ class Vpc final : public Ec2Kind<kVpc, VpcSpec> {
   }
 };
 
-class DnsHostnames final : public Link<InVpcSpec> {
+class DnsHostnames final : public Link<DnsHostnamesSpec> {
   KindInfo info() const override { return {kDnsHostnames}; }
 
-  Result<Observation> create(Session& session, const InVpcSpec& spec,
+  Result<Observation> create(Session& session, const DnsHostnamesSpec& spec,
                              const CreateRequest& request) const override {
     const auto& vpc = idOf(request, spec.vpc);
     return link(session, kEc2, "ModifyVpcAttribute",
                 {{"VpcId", vpc}, {"EnableDnsHostnames.Value", "true"}}, vpc);
   }
 
-  Result<Observation> status(Session& session, const InVpcSpec& spec,
+  Result<Observation> status(Session& session, const DnsHostnamesSpec& spec,
                              const StatusRequest& request) const override {
     const auto& vpc = idOf(request, spec.vpc);
     const auto reply = BIVY_TRY(ifFound(session.client.query(
@@ -94,7 +86,7 @@ class Subnet final : public Ec2Kind<kSubnet, SubnetSpec> {
 
   Result<Observation> create(Session& session, const SubnetSpec& spec,
                              const CreateRequest& request) const override {
-    const auto zone = BIVY_TRY(zoneAt(session, spec.zone));
+    const auto zone = BIVY_TRY(zoneOf(session, spec));
     const Params params{
         {"VpcId", idOf(request, spec.vpc)}, {"CidrBlock", spec.cidr}, {"AvailabilityZone", zone}};
     return createMarked(session, kSubnet, request.mark,
@@ -127,6 +119,20 @@ class PublicIps final : public Link<PublicIpsSpec> {
 };
 
 }  // namespace
+
+Result<std::vector<std::string>> usableZones(Session& session) {
+  std::vector<std::string> names;
+  // A zone's state is left out of the choice, so that every call makes the same one.
+  for (const auto& zone : BIVY_TRY(session.client.queryAll(kEc2, "DescribeAvailabilityZones", {},
+                                                           "availabilityZoneInfo"))) {
+    if (zone.text("zoneType") == "availability-zone" &&
+        std::ranges::count(kZonesWithoutEks, zone.text("zoneId")) == 0) {
+      names.push_back(zone.text("zoneName"));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
 
 Kinds vpcKinds() { return makeKinds<Vpc, DnsHostnames, Subnet, PublicIps>(); }
 

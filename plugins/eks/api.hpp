@@ -1,11 +1,8 @@
 #pragma once
 
-// What bivy reads of the EKS API's documents, under their own names.
+// The EKS API: what bivy reads of its documents, under their own names, and the common calls.
 
-#include <bivy/json.hpp>
-
-#include <string>
-#include <vector>
+#include "plugins/eks/kinds.hpp"
 
 namespace bivy::eks::api {
 
@@ -20,7 +17,7 @@ struct Health {
 };
 BOOST_DESCRIBE_STRUCT(Health, (), (issues))
 
-/// A node group, or what a cluster has in common with one.
+/// What a cluster and its members have in common.
 struct Object {
   std::string status;
   StringMap tags;
@@ -28,32 +25,117 @@ struct Object {
 };
 BOOST_DESCRIBE_STRUCT(Object, (), (status, tags, health))
 
+struct Member : Object {
+  std::string associationId;
+  std::string nodeRole;
+  std::string podExecutionRoleArn;
+};
+BOOST_DESCRIBE_STRUCT(Member, (Object), (associationId, nodeRole, podExecutionRoleArn))
+
 struct Certificate {
   std::string data;
 };
 BOOST_DESCRIBE_STRUCT(Certificate, (), (data))
 
 struct VpcConfig {
+  std::string vpcId;
+  Names subnetIds;
   std::string clusterSecurityGroupId;
 };
-BOOST_DESCRIBE_STRUCT(VpcConfig, (), (clusterSecurityGroupId))
+BOOST_DESCRIBE_STRUCT(VpcConfig, (), (vpcId, subnetIds, clusterSecurityGroupId))
 
 struct NetworkConfig {
   std::string serviceIpv4Cidr;
 };
 BOOST_DESCRIBE_STRUCT(NetworkConfig, (), (serviceIpv4Cidr))
 
+struct Oidc {
+  std::string issuer;
+};
+BOOST_DESCRIBE_STRUCT(Oidc, (), (issuer))
+
+struct Identity {
+  Oidc oidc;
+};
+BOOST_DESCRIBE_STRUCT(Identity, (), (oidc))
+
 struct Cluster : Object {
   std::string name;
   std::string arn;
   std::string version;
   std::string endpoint;
+  std::string roleArn;
+  Json createdAt;
   Certificate certificateAuthority;
   VpcConfig resourcesVpcConfig;
   NetworkConfig kubernetesNetworkConfig;
+  Identity identity;
+
+  std::optional<Time> created() const;
 };
 BOOST_DESCRIBE_STRUCT(Cluster, (Object),
-                      (name, arn, version, endpoint, certificateAuthority, resourcesVpcConfig,
-                       kubernetesNetworkConfig))
+                      (name, arn, version, endpoint, roleArn, createdAt, certificateAuthority,
+                       resourcesVpcConfig, kubernetesNetworkConfig, identity))
+
+/// Sets the member at a path such as `accessConfig.authenticationMode`, unless `value` is null.
+void setMember(JsonObject& object, std::string_view path, Json value);
+
+/// Reads the reply to `operation`. One that does not fit says nothing of what the call did.
+template <class T>
+Result<T> decode(std::string_view operation, const Json& reply) {
+  auto value = fromJson<T>(reply);
+  if (value) return value;
+  return fail(ErrorClass::Transient, "{}: in the reply, {}", operation, value.error().text());
+}
+
+template <class T>
+Result<T> send(aws::Session& session, const aws::RestCall& call) {
+  auto value = decode<T>("eks:" + call.action, BIVY_TRY(session.client.rest(aws::kEks, call)));
+  if (!value) value.error().refused = call.method == "GET";
+  return value;
+}
+
+/// Empty if the container of the listing does not exist.
+template <class T>
+Result<std::vector<T>> listIn(aws::Session& session, const aws::RestCall& call) {
+  const auto items = BIVY_TRY(aws::ifFound(session.client.restAll(aws::kEks, call)));
+  auto value = decode<std::vector<T>>("eks:" + call.action, items.value_or(JsonArray{}));
+  if (!value) value.error().refused = true;
+  return value;
+}
+
+Result<std::optional<Cluster>> describeCluster(aws::Session& session, const std::string& name);
+
+struct MarkedCluster {
+  Cluster cluster;
+  Mark mark;
+};
+
+/// Looks at every cluster: listings leave out tags, and the name may be the user's.
+Result<std::vector<MarkedCluster>> markedClusters(aws::Session& session, const aws::UidFilter& uid);
+
+/// The node groups and Fargate profiles, which keep a cluster from being deleted.
+Result<aws::Holders> holdersOfCluster(aws::Session& session, const std::string& name);
+
+/// AWS's own words for what is wrong, or else the status.
+std::string reasonOf(const Object& object);
+
+Observation observe(const Object& object, const std::string& id);
+
+/// What a create that failed comes to. `look` reads whatever has the name.
+Result<Observation> afterFailedCreate(Error error, const std::optional<aws::RoleRef>& role,
+                                      const std::function<Result<Observation>()>& look,
+                                      std::string_view advice);
+
+/// Descriptions of the chosen subnets, in a fixed order.
+Result<std::vector<aws::Xml>> describeSubnets(aws::Session& session, const Subnets& subnets,
+                                              const PartRequest& request);
+
+/// Their ids. Subnets of the plan cost no call, unless they are chosen by zone.
+Result<Json> subnetIds(aws::Session& session, const Subnets& subnets, const PartRequest& request);
+
+inline bool isPublic(const aws::Xml& subnet) {
+  return subnet.text("mapPublicIpOnLaunch") == "true";
+}
 
 }  // namespace bivy::eks::api

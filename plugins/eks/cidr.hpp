@@ -25,7 +25,8 @@ struct Cidr {
     }
     Cidr range{ntohl(address.s_addr)};
     std::from_chars(text.data() + slash + 1, text.data() + text.size(), range.prefix);
-    const bool valid = range.prefix > 0 && range.prefix < 32 && range.first << range.prefix == 0;
+    const bool valid = range.prefix >= 0 && range.prefix <= 32 &&
+                       static_cast<std::uint32_t>(std::uint64_t{range.first} << range.prefix) == 0;
     return valid && range.text() == text ? std::optional(range) : std::nullopt;
   }
 

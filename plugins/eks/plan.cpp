@@ -1,206 +1,12 @@
 #include "plugins/eks/plan.hpp"
 
-#include "plugins/aws/iam.hpp"
 #include "plugins/aws/network.hpp"
+#include "plugins/eks/api.hpp"
+#include "plugins/eks/builder.hpp"
 #include "plugins/eks/cidr.hpp"
-#include "plugins/eks/kinds.hpp"
-
-#include <algorithm>
 
 namespace bivy::eks {
 namespace {
-
-using Keys = std::vector<std::string>;
-
-Keys concat(Keys first, const Keys& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-/// Its parts are in an order in which they could be made.
-class PlanBuilder {
- public:
-  /// Adds a part that cannot outlive `goesWith`, and waits for those and `alsoNeeds`.
-  template <class Spec = sdk::NoSpec>
-  std::string add(std::string key, const char* kind, const Spec& spec = {},
-                  const Keys& goesWith = {}, const Keys& alsoNeeds = {}) {
-    plan.parts.push_back({key, kind, sdk::toObject(spec), concat(goesWith, alsoNeeds), goesWith});
-    return key;
-  }
-
-  Plan plan;
-};
-
-/// Where a cluster or its nodes go, and what must be there first.
-struct Placement {
-  Subnets subnets;
-  Keys needs;
-};
-
-struct Network {
-  Placement cluster;
-  Placement nodes;
-};
-
-/// A route table for `subnets` whose default route is to `gateway`. Returns its links.
-Keys addRouting(PlanBuilder& builder, const std::string& name, const std::string& vpc,
-                const Keys& subnets, const std::string& gateway,
-                const std::optional<std::string>& attachment) {
-  const auto table =
-      builder.add(name + "-routes", aws::kRouteTable.kind, aws::InVpcSpec{vpc}, {vpc});
-  Keys links{builder.add(name + "-default-route", aws::kDefaultRoute,
-                         aws::DefaultRouteSpec{table, gateway, !attachment}, {table},
-                         attachment ? Keys{gateway, *attachment} : Keys{gateway})};
-  for (const auto& subnet : subnets) {
-    links.push_back(builder.add(subnet + "-association", aws::kRouteAssociation,
-                                aws::RouteAssociationSpec{table, subnet}, {table, subnet}));
-  }
-  return links;
-}
-
-/// One subnet in each zone. Its range depends on nothing else, so that zones can be added later.
-Keys addSubnets(PlanBuilder& builder, const std::string& vpc, const Cidr& range, int zones,
-                bool isPublic) {
-  const aws::Tags tags{
-      {isPublic ? "kubernetes.io/role/elb" : "kubernetes.io/role/internal-elb", "1"}};
-  Keys subnets;
-  for (int zone = 0; zone < zones; ++zone) {
-    const auto cidr = range.sixteenth(isPublic ? zone : zone + 8).text();
-    subnets.push_back(builder.add(fmt::format("{}-{}", isPublic ? "public" : "private", zone + 1),
-                                  aws::kSubnet.kind, aws::SubnetSpec{vpc, cidr, zone, tags},
-                                  {vpc}));
-  }
-  return subnets;
-}
-
-JsonArray idsOf(const Keys& parts) {
-  JsonArray ids;
-  for (const auto& part : parts) ids.push_back(partOutput(part, "id"));
-  return ids;
-}
-
-Result<Network> addVpc(PlanBuilder& builder, const NetworkConfig& config,
-                       const std::string& clusterName) {
-  const auto range = Cidr::parse(config.cidr.value_or("10.0.0.0/16"));
-  if (!range || range->prefix < 16 || range->prefix > 24) {
-    return invalidField("network.cidr",
-                        "expected the first address of a /16 to /24 range, such as 10.0.0.0/16");
-  }
-  const int zones = config.zones.value_or(2);
-  const auto natMode = config.nat.value_or(NatMode::Single);
-
-  const auto vpc = builder.add("vpc", aws::kVpc.kind,
-                               aws::VpcSpec{range->text(), {{kClusterNameTag, clusterName}}});
-  const auto dns = builder.add("vpc-dns", aws::kDnsHostnames, aws::InVpcSpec{vpc}, {vpc});
-  const auto gateway = builder.add("gateway", aws::kInternetGateway.kind);
-  const auto attachment = builder.add("gateway-attachment", aws::kGatewayAttachment,
-                                      aws::GatewayAttachmentSpec{gateway, vpc}, {gateway, vpc});
-  const auto publics = addSubnets(builder, vpc, *range, zones, true);
-  const auto privates = addSubnets(builder, vpc, *range, zones, false);
-
-  auto wayOut = addRouting(builder, "public", vpc, publics, gateway, attachment);
-  for (const auto& subnet : publics) {
-    wayOut.push_back(
-        builder.add(subnet + "-ips", aws::kPublicIps, aws::PublicIpsSpec{subnet}, {subnet}));
-  }
-
-  const bool perZone = natMode == NatMode::PerZone;
-  const int natCount = perZone ? zones : (natMode == NatMode::Single ? 1 : 0);
-  for (int zone = 0; zone < natCount; ++zone) {
-    const auto name = fmt::format("nat-{}", zone + 1);
-    const auto address = builder.add(name + "-address", aws::kAddress.kind);
-    const auto nat =
-        builder.add(name, aws::kNatGateway.kind, aws::NatGatewaySpec{publics[zone], address},
-                    {publics[zone]}, {address, attachment});
-    const auto served = perZone ? Keys{privates[zone]} : privates;
-    wayOut = concat(std::move(wayOut), addRouting(builder, name, vpc, served, nat, std::nullopt));
-  }
-
-  auto& outputs = builder.plan.outputs;
-  outputs["vpcId"] = partOutput(vpc, "id");
-  outputs["publicSubnetIds"] = idsOf(publics);
-  outputs["privateSubnetIds"] = idsOf(privates);
-
-  const auto all = concat(publics, privates);
-  const auto& forNodes = natMode == NatMode::None ? publics : privates;
-  return Network{.cluster = {{all}, concat(all, {dns})},
-                 .nodes = {{forNodes}, concat(forNodes, wayOut)}};
-}
-
-Result<Network> borrowSubnets(PlanBuilder& builder, const NetworkConfig& config) {
-  if (config.cidr || config.zones || config.nat) {
-    return invalidField("network.subnetIds", "stands instead of cidr, zones and nat: remove those");
-  }
-  for (int index = 0; const auto& id : config.subnetIds) {
-    if (std::ranges::find(config.subnetIds, id) - config.subnetIds.begin() != index) {
-      return invalidField(fmt::format("network.subnetIds[{}]", index), id + " is listed twice");
-    }
-    ++index;
-  }
-  for (const char* output : {"vpcId", "publicSubnetIds", "privateSubnetIds"}) {
-    builder.plan.outputs[output] = partOutput(kCluster, output);
-  }
-  const Placement placement{{.borrowed = config.subnetIds}};
-  return Network{placement, placement};
-}
-
-/// Returns the role, followed by its attachments.
-Keys addRole(PlanBuilder& builder, const std::string& name, const char* principal,
-             const StringMap& policies) {
-  const auto role = builder.add(name + "-role", aws::kRole, aws::RoleSpec{principal});
-  Keys parts{role};
-  for (const auto& [key, policy] : policies) {
-    parts.push_back(
-        builder.add(key, aws::kPolicyAttachment, aws::PolicyAttachmentSpec{role, policy}, {role}));
-  }
-  return parts;
-}
-
-Result<Scaling> scalingOf(const NodeGroupConfig& group, const std::string& field) {
-  if (group.min && group.max && *group.min > *group.max) {
-    return invalidField(field + ".min", fmt::format("is more than max ({})", *group.max));
-  }
-  const int least = group.min.value_or(0);
-  const int desired = group.desired.value_or(std::max(least, std::min(2, group.max.value_or(2))));
-  const Scaling scaling{group.min.value_or(desired), desired,
-                        group.max.value_or(std::max(desired, 1))};
-  if (desired < scaling.minSize || desired > scaling.maxSize) {
-    return invalidField(field + ".desired", "must lie between min and max");
-  }
-  return scaling;
-}
-
-/// Graviton families have a `g` after their generation: m7g, c6gn, im4gn.
-bool isGraviton(const std::string& instanceType) {
-  const auto family = instanceType.substr(0, instanceType.find_first_of(".-"));
-  const auto suffix = family.find_first_not_of("0123456789", family.find_first_of("0123456789"));
-  return family == "a1" || (suffix != std::string::npos && family[suffix] == 'g');
-}
-
-Result<std::optional<std::string>> amiTypeOf(const NodeGroupConfig& group,
-                                             const std::string& field) {
-  if (std::ranges::none_of(group.instanceTypes, isGraviton)) return std::nullopt;
-  if (std::ranges::all_of(group.instanceTypes, isGraviton)) return "AL2023_ARM_64_STANDARD";
-  return invalidField(field + ".instanceTypes",
-                      "mixes x86 and Graviton, which need different images");
-}
-
-Result<> addNodeGroups(PlanBuilder& builder, const std::vector<NodeGroupConfig>& groups,
-                       const Placement& placement, const Keys& role) {
-  for (int index = 0; const auto& group : groups) {
-    const auto field = fmt::format("nodeGroups[{}]", index++);
-    if (&*std::ranges::find(groups, group.name, &NodeGroupConfig::name) != &group) {
-      return invalidField(field + ".name", "another group is also called " + group.name);
-    }
-    const auto amiType = BIVY_TRY(amiTypeOf(group, field));
-    const auto scaling = BIVY_TRY(scalingOf(group, field));
-    builder.add("nodes-" + group.name, kNodeGroup,
-                NodeGroupSpec{group.name, kCluster, role.front(), placement.subnets,
-                              group.instanceTypes, amiType, scaling},
-                {kCluster}, concat(role, placement.needs));
-  }
-  return {};
-}
 
 std::string defaultClusterName(std::string name, const std::string& uid) {
   constexpr std::size_t kLongestClusterName = 100;
@@ -210,44 +16,229 @@ std::string defaultClusterName(std::string name, const std::string& uid) {
   return name.substr(0, kLongestClusterName - suffix.size()) + suffix;
 }
 
+/// The members of a CreateCluster request that follow from the config alone.
+Result<JsonObject> clusterSettings(const Config& config) {
+  JsonObject body;
+  const auto set = [&](std::string_view path, const auto& value) {
+    api::setMember(body, path, toJson(value));
+  };
+  set("version", config.version);
+  set("accessConfig.authenticationMode", config.access.mode);
+  set("accessConfig.bootstrapClusterCreatorAdminPermissions", config.access.creatorAdmin);
+  set("resourcesVpcConfig.securityGroupIds", config.network.securityGroupIds);
+  set("zonalShiftConfig.enabled", config.zonalShift);
+  set("controlPlaneScalingConfig.tier", config.controlPlaneTier);
+  if (config.upgradePolicy) set("upgradePolicy.supportType", upperCase(*config.upgradePolicy));
+  if (config.secretsKeyArn) {
+    const JsonObject encryption{{"resources", toJson(Names{"secrets"})},
+                                {"provider", JsonObject{{"keyArn", *config.secretsKeyArn}}}};
+    set("encryptionConfig", JsonArray(1, encryption));
+  }
+  if (!config.logs.types.empty()) {
+    const JsonObject logging{{"types", toJson(config.logs.types)}, {"enabled", true}};
+    set("logging.clusterLogging", JsonArray(1, logging));
+  }
+  if (const auto& services = config.network.serviceCidr) {
+    const auto range = Cidr::parse(*services);
+    if (!range || range->prefix < 12 || range->prefix > 24) {
+      return invalidField(
+          "network.serviceCidr",
+          "expected the first address of a /12 to /24 range, such as 172.20.0.0/16");
+    }
+    set("kubernetesNetworkConfig.serviceIpv4Cidr", services);
+  }
+  if (const auto& endpoint = config.endpoint) {
+    BIVY_TRY(requireCidrs(endpoint->publicCidrs, "endpoint.publicCidrs"));
+    if (!endpoint->public_ && !endpoint->publicCidrs.empty()) {
+      return invalidField("endpoint.publicCidrs", "needs public: true");
+    }
+    if (!endpoint->public_ && endpoint->private_ == false) {
+      return invalidField("endpoint", "turn on public or private access, or nothing can reach it");
+    }
+    // Nodes could not reach an API whose public access is off, or limited to others.
+    set("resourcesVpcConfig.endpointPrivateAccess",
+        endpoint->private_.value_or(!endpoint->public_ || !endpoint->publicCidrs.empty()));
+    set("resourcesVpcConfig.endpointPublicAccess", endpoint->public_);
+    set("resourcesVpcConfig.publicAccessCidrs", endpoint->publicCidrs);
+  }
+  return withoutEmpty(body);
+}
+
+Result<Keys> addLogs(PlanBuilder& builder) {
+  const auto& logs = builder.config.logs;
+  if (logs.types.empty()) {
+    if (logs.retentionDays) return invalidField("logs.retentionDays", "needs logs.types");
+    return {};
+  }
+  BIVY_TRY(requireDistinct(logs.types, "logs.types"));
+  const auto group =
+      builder.add("logs", kLogGroup, LogGroupSpec{builder.clusterName, builder.tags()});
+  if (logs.retentionDays) {
+    builder.add("logs-retention", kLogRetention, LogRetentionSpec{group, *logs.retentionDays},
+                {group});
+  }
+  return Keys{group};
+}
+
+/// The role and the profile that the outputs name, for nodes that others start.
+Result<PlannedRole> addNodeRole(PlanBuilder& builder) {
+  const auto role =
+      BIVY_TRY(addRole(builder, nodePurpose("node"), builder.config.nodeRole, "nodeRole"));
+  const bool borrowed = role.ref.part.empty();
+  const auto profile =
+      builder.add("node-profile", aws::kInstanceProfile, aws::InstanceProfileSpec{builder.tags()});
+  builder.add("node-profile-role", aws::kProfileMembership,
+              aws::ProfileMembershipSpec{profile, role.ref},
+              borrowed ? Keys{profile} : Keys{profile, role.ref.part});
+  auto& outputs = builder.plan.outputs;
+  outputs["nodeRoleArn"] = borrowed ? Json(role.ref.borrowedArn) : partOutput(role.ref.part, "arn");
+  outputs["iamInstanceProfileArn"] = partOutput(profile, "arn");
+  return role;
+}
+
+void addOutputs(PlanBuilder& builder, const std::string& cluster) {
+  builder.plan.outputs["clusterName"] = builder.clusterName;
+  for (const char* output :
+       {"region", "version", "clusterArn", "endpoint", "certificate", "oidcIssuer", "serviceCidr",
+        "clusterDnsIp", "vpcId", "publicSubnetIds", "privateSubnetIds", "securityGroups",
+        "clusterSg", "kubeconfig", "encodedKubeconfig"}) {
+    builder.plan.outputs.emplace(output, partOutput(cluster, output));
+  }
+}
+
+Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
+  const auto& config = builder.config;
+  const auto tags = BIVY_TRY(builder.checkedTags(config.tags, "tags"));
+  const auto settings = BIVY_TRY(clusterSettings(config));
+  const auto network = BIVY_TRY(addNetwork(builder));
+  const RolePurpose purpose{
+      "cluster", {"eks.amazonaws.com"}, {{"cluster-policy", "AmazonEKSClusterPolicy"}}};
+  const auto role = BIVY_TRY(addRole(builder, purpose, config.clusterRole, "clusterRole"));
+  const auto nodeRole = BIVY_TRY(addNodeRole(builder));
+  const auto logs = BIVY_TRY(addLogs(builder));
+  builder.add(kCluster, kCluster,
+              ClusterSpec{builder.clusterName, role.ref, network.cluster.subnets, network.borrowed,
+                          tags, settings},
+              {}, concat(concat(role.parts, network.cluster.needs), logs));
+  BIVY_TRY(addMembers(builder, network, nodeRole));
+  addOutputs(builder, kCluster);
+
+  for (auto& part : builder.plan.parts) {
+    const bool underItsName = part.kind == kCluster || part.kind == kLogGroup ||
+                              part.kind == kLogRetention || part.kind == kAccessPolicy ||
+                              std::ranges::count(part.goesWith, kCluster) > 0;
+    part.userNamed = underItsName && isUserNamed(builder.clusterName, uid);
+  }
+  return std::move(builder.plan);
+}
+
+Result<Plan> planFoundCluster(PlanBuilder builder) {
+  builder.add(kFoundCluster, kFoundCluster, FoundClusterSpec{builder.clusterName});
+  BIVY_TRY(addNodeRole(builder));
+  addOutputs(builder, kFoundCluster);
+  builder.plan.warnings.push_back(
+      fmt::format("the cluster {} is used as it is: no node group or other setting is applied to "
+                  "it, and destroy leaves it",
+                  builder.clusterName));
+  return std::move(builder.plan);
+}
+
+/// Whether to use a cluster that exists. A clash is found here, before anything is made.
+Result<bool> usesFoundCluster(const Config& config, const PlanRequest& request,
+                              aws::Session* session) {
+  const auto policy = config.creationPolicy;
+  if (!config.clusterName) {
+    if (policy == CreationPolicy::Create) return false;
+    return invalidField("creationPolicy", "needs the clusterName to look for");
+  }
+  const auto knows = [&](const char* key) {
+    return std::ranges::count(request.knownParts, key) > 0;
+  };
+  if (policy == CreationPolicy::IfNotExists && knows(kCluster)) return false;
+  if (policy != CreationPolicy::Create && knows(kFoundCluster)) return true;
+  if (session == nullptr) return policy == CreationPolicy::Never;
+
+  const auto& name = *config.clusterName;
+  const auto cluster = BIVY_TRY(api::describeCluster(*session, name));
+  const bool isOthers = cluster && !session->markIn(cluster->tags, request.uid);
+  if (!isOthers && policy == CreationPolicy::Never) {
+    return invalidField("creationPolicy",
+                        cluster ? "is never, but this resource made the cluster " + name
+                                : fmt::format("is never, but there is no cluster {} in {}", name,
+                                              session->client.identity().region));
+  }
+  if (isOthers && cluster->status == "DELETING") {
+    return refuse(ErrorClass::Conflict,
+                  "another cluster called {} is still being deleted; wait, {}", name,
+                  kNameClashAdvice);
+  }
+  if (isOthers && policy == CreationPolicy::Create) {
+    return refuse(ErrorClass::Conflict, "the cluster {} is someone else's; {}", name,
+                  kNameClashAdvice);
+  }
+  return isOthers;
+}
+
+struct Quota {
+  const aws::Ec2Type& type;
+  const char* service;
+  const char* code;
+  const char* plural;
+  const char* advice;
+};
+
+constexpr std::array<Quota, 2> kQuotas{
+    {{aws::kVpc, "vpc", "L-F678F1CE", "VPCs", "use subnets that exist"},
+     {aws::kAddress, "ec2", "L-0263D0A3", "Elastic IP addresses", "use fewer NAT gateways"}}};
+
+Result<double> limitOf(aws::Session& session, const Quota& quota) {
+  const auto ask = [&](const char* action) {
+    return session.client.json(aws::kServiceQuotas, action,
+                               {{"ServiceCode", quota.service}, {"QuotaCode", quota.code}},
+                               "Quota");
+  };
+  // An account that has never changed a quota may have no value of its own.
+  auto reply = BIVY_TRY(aws::ifFound(ask("GetServiceQuota")));
+  if (!reply) reply = BIVY_TRY(ask("GetAWSDefaultServiceQuota"));
+  std::error_code missing;
+  const auto* value = reply->at("Quota").find_pointer("/Value", missing);
+  return api::decode<double>("servicequotas:GetServiceQuota", value != nullptr ? *value : Json());
+}
+
+Result<> checkRoom(aws::Session& session, const Quota& quota, const PlanRequest& request,
+                   Plan& plan) {
+  const auto& type = quota.type;
+  const auto wanted = std::ranges::count(plan.parts, type.kind, &PlannedPart::kind);
+  if (wanted == 0) return {};
+  const auto limit = BIVY_TRY(limitOf(session, quota));
+  const auto used = std::ranges::count_if(
+      BIVY_TRY(session.client.queryAll(aws::kEc2, type.describeAction, {}, type.setElement)),
+      [&](const aws::Xml& object) { return !session.markIn(aws::ec2Tags(object), request.uid); });
+  if (static_cast<double>(used + wanted) <= limit) return {};
+  plan.warnings.push_back(fmt::format(
+      "the quota of {} in {} has no room: {} of {} are in use, and this needs {}; release some, "
+      "have quota {} raised, or {}",
+      quota.plural, session.client.identity().region, used, limit, wanted, quota.code,
+      quota.advice));
+  return {};
+}
+
 }  // namespace
 
-Result<Plan> makePlan(const Config& config, const std::string& name, const std::string& uid) {
-  const auto clusterName = config.clusterName.value_or(defaultClusterName(name, uid));
-  PlanBuilder builder;
-  const auto network =
-      BIVY_TRY(config.network.subnetIds.empty() ? addVpc(builder, config.network, clusterName)
-                                                : borrowSubnets(builder, config.network));
-
-  const auto clusterRole = addRole(builder, "cluster", "eks.amazonaws.com",
-                                   {{"cluster-policy", "AmazonEKSClusterPolicy"}});
-  const auto nodeRole = addRole(builder, "node", "ec2.amazonaws.com",
-                                {{"node-worker-policy", "AmazonEKSWorkerNodePolicy"},
-                                 {"node-cni-policy", "AmazonEKS_CNI_Policy"},
-                                 {"node-registry-policy", "AmazonEC2ContainerRegistryReadOnly"}});
-  const auto profile = builder.add("node-profile", aws::kInstanceProfile);
-  builder.add("node-profile-role", aws::kProfileMembership,
-              aws::ProfileMembershipSpec{profile, nodeRole.front()}, {profile, nodeRole.front()});
-
-  builder.add(
-      kCluster, kCluster,
-      ClusterSpec{clusterName, config.version, clusterRole.front(), network.cluster.subnets}, {},
-      concat(clusterRole, network.cluster.needs));
-  BIVY_TRY(addNodeGroups(builder, config.nodeGroups, network.nodes, nodeRole));
-
-  auto& plan = builder.plan;
-  for (auto& part : plan.parts) {
-    part.userNamed =
-        (part.kind == kCluster || part.kind == kNodeGroup) && isUserNamed(clusterName, uid);
+Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Session* session) {
+  const PlanBuilder empty{
+      config, config.clusterName.value_or(defaultClusterName(request.name, request.uid))};
+  // This comes first even if the cluster is found, so that a config is good or bad in any account.
+  auto plan = BIVY_TRY(planNewCluster(empty, request.uid));
+  if (BIVY_TRY(usesFoundCluster(config, request, session))) return planFoundCluster(empty);
+  if (session == nullptr || !request.check) return plan;
+  for (const auto& quota : kQuotas) {
+    const auto checked = checkRoom(*session, quota, request, plan);
+    if (checked) continue;
+    plan.warnings.push_back(fmt::format("the quota of {} could not be checked: {}", quota.plural,
+                                        checked.error().summary()));
   }
-  plan.outputs["clusterName"] = clusterName;
-  plan.outputs["nodeRoleArn"] = partOutput(nodeRole.front(), "arn");
-  plan.outputs["iamInstanceProfileArn"] = partOutput(profile, "arn");
-  for (const char* output : {"region", "version", "endpoint", "certificate", "clusterDnsIp",
-                             "securityGroups", "clusterSg", "kubeconfig"}) {
-    plan.outputs[output] = partOutput(kCluster, output);
-  }
-  return std::move(plan);
+  return plan;
 }
 
 }  // namespace bivy::eks

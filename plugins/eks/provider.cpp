@@ -1,6 +1,6 @@
-#include "plugins/aws/iam.hpp"
-#include "plugins/aws/network.hpp"
-#include "plugins/eks/kinds.hpp"
+#include "plugins/aws/provider.hpp"
+
+#include "plugins/eks/debris.hpp"
 #include "plugins/eks/plan.hpp"
 
 #include <bivy/sdk/export.hpp>
@@ -15,49 +15,29 @@ constexpr std::string_view kOutputsSchema =
 #include "plugins/eks/outputs.schema.json.inc"
     ;
 
-class EksProvider final : public sdk::Provider<Config, aws::Session> {
+class EksProvider final : public aws::AwsProvider<Config> {
  public:
-  EksProvider() {
-    for (const auto family :
-         {aws::vpcKinds, aws::routingKinds, aws::iamKinds, clusterKinds, debrisKinds}) {
-      for (auto& kind : family()) add(std::move(kind));
-    }
+  EksProvider() : AwsProvider(kProvider) {
+    for (auto& kind : allKinds()) add(std::move(kind));
   }
 
   Result<Description> describe() const override {
-    auto configSchema = BIVY_TRY(parseJson(kConfigSchema));
-    auto outputsSchema = BIVY_TRY(parseJson(kOutputsSchema));
-    return Description{.name = kProvider,
-                       .version = BIVY_VERSION,
-                       .summary = "An Amazon EKS cluster with its VPC, roles and node groups",
-                       .configSchema = std::move(configSchema),
-                       .outputsSchema = std::move(outputsSchema),
-                       .scopeKeys = {"region"},
-                       .settle = 60s};
+    return describeWith("An Amazon EKS cluster with its VPC, roles and node groups", kConfigSchema,
+                        kOutputsSchema);
   }
 
-  Result<Scope> scope(Host& host, const StringMap& access) override {
-    return login_.scope(host, access);
-  }
-
-  Result<Plan> plan(Host& /*host*/, const Config& config, const PlanRequest& request) override {
-    return makePlan(config, request.name, request.uid);
-  }
-
-  Result<aws::Session> open(Host& host, const Scope& scope) override {
-    aws::Session session{aws::Client(host, login_, scope), kProvider};
-    // Bad credentials then fail a discovery once, and not once for each kind.
-    BIVY_TRY(login_.callerFor(host, session.client.identity()));
-    return session;
+  Result<Plan> plan(Host& host, const Config& config, const PlanRequest& request) override {
+    if (!request.scope) return makePlan(config, request);
+    auto session = BIVY_TRY(open(host, *request.scope));
+    return makePlan(config, request, &session);
   }
 
   Result<Discovery> discover(aws::Session& session, const aws::UidFilter& uid) override {
     session.client.shareReads();
-    return Provider::discover(session, uid);
+    auto discovery = BIVY_TRY(Provider::discover(session, uid));
+    addDebris(discovery, session, uid);
+    return discovery;
   }
-
- private:
-  aws::Login login_;
 };
 
 }  // namespace

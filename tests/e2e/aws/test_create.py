@@ -68,6 +68,7 @@ def test_outputs_are_what_the_cloud_reports(scene, proxy):
     assert way_out(scene, public) == [scene.only("internet-gateway").id] * 2
     assert way_out(scene, private) == [scene.only("nat-gateway").id] * 2
     assert sorted(public + private) == [subnet.id for subnet in scene.items("subnet")]
+    assert base64.b64decode(outputs.pop("encodedKubeconfig")).decode() == outputs["kubeconfig"]
     assert yaml.safe_load(outputs.pop("kubeconfig"))["clusters"][0]["cluster"] == {
         "server": cluster["endpoint"],
         "certificate-authority-data": cluster["certificateAuthority"]["data"],
@@ -78,6 +79,9 @@ def test_outputs_are_what_the_cloud_reports(scene, proxy):
         "version": "1.33",
         "endpoint": cluster["endpoint"],
         "certificate": cluster["certificateAuthority"]["data"],
+        "clusterArn": cluster["arn"],
+        "oidcIssuer": cluster["identity"]["oidc"]["issuer"],
+        "serviceCidr": "172.20.0.0/16",
         "clusterDnsIp": "172.20.0.10",
         "vpcId": scene.only("vpc").id,
         "securityGroups": [group],

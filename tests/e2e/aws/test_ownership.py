@@ -25,10 +25,7 @@ def test_a_strangers_cluster_of_the_same_name_fails_the_create_and_stays(scene, 
     manifest = scene.manifest(clusterName="c", nodeGroups=[{"name": "a"}])
     assert "clusterName" in scene.create(manifest, expect=1).stderr
     assert scene.snapshot() == theirs
-    to_eks = {call.action for call in scene.proxy.mutations if call.service == "eks"}
-    assert to_eks == {"CreateCluster"}
-    # The refused CreateCluster names it too.
-    scene.assert_untouched(scene.snapshot(without=scene.items("cluster")))
+    assert scene.proxy.mutations == []
 
 
 def test_a_cluster_that_took_over_our_name_stays(scene, proxy, stranger):

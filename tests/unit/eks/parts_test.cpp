@@ -1,103 +1,17 @@
 #include "plugins/aws/iam.hpp"
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/kinds.hpp"
-#include "plugins/eks/plan.hpp"
+#include "plugins/eks/debris.hpp"
 #include "tests/unit/aws/fake_aws.hpp"
-
-#include <set>
 
 namespace bivy::eks {
 namespace {
 
 using namespace bivy::test;
-using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using testing::IsSupersetOf;
-using testing::Not;
 
 constexpr const char* kUid = "0123abcd-4567-4000-8000-000000000000";
-
-Result<Plan> planOf(std::string_view config) {
-  return makePlan(BIVY_TRY(fromJsonText<Config>(config)), "my.env", kUid);
-}
-
-PlannedPart partOf(const Plan& plan, const std::string& key) {
-  const auto part = std::ranges::find(plan.parts, key, &PlannedPart::key);
-  EXPECT_NE(part, plan.parts.end()) << key;
-  return part == plan.parts.end() ? PlannedPart{} : *part;
-}
-
-std::set<std::string> awaitedBy(const Plan& plan, const std::string& key) {
-  std::set<std::string> keys;
-  for (const auto& need : partOf(plan, key).needs) {
-    keys.insert(need);
-    keys.merge(awaitedBy(plan, need));
-  }
-  return keys;
-}
-
-TEST(Planning, LetsNodesButNotTheClusterWaitForTheNatGateway) {
-  const auto plan = planOf(R"({"nodeGroups": [{"name": "a"}]})").value();
-  EXPECT_THAT(awaitedBy(plan, "cluster"), Not(Contains("nat-1")));
-  EXPECT_THAT(awaitedBy(plan, "nodes-a"),
-              IsSupersetOf({"nat-1-default-route", "private-2-association", "public-default-route",
-                            "node-cni-policy", "cluster-policy", "vpc-dns"}));
-}
-
-TEST(Planning, PutsNodesInPublicSubnetsWhenThereIsNoNat) {
-  const auto plan =
-      planOf(R"({"network": {"nat": "none"}, "nodeGroups": [{"name": "a"}]})").value();
-  EXPECT_THAT(fromJson<NodeGroupSpec>(partOf(plan, "nodes-a").spec)->subnets.parts,
-              ElementsAre("public-1", "public-2"));
-  EXPECT_THAT(awaitedBy(plan, "nodes-a"), Contains("public-2-ips"));
-  EXPECT_EQ(std::ranges::count(plan.parts, "nat-gateway", &PlannedPart::kind), 0);
-}
-
-TEST(Planning, GivesEachZoneItsOwnRangesAndNatGateway) {
-  const auto plan =
-      planOf(R"({"network": {"cidr": "10.9.8.0/24", "zones": 3, "nat": "perZone"}})").value();
-  EXPECT_EQ(partOf(plan, "public-3").spec["cidr"], "10.9.8.32/28");
-  EXPECT_EQ(partOf(plan, "private-1").spec["cidr"], "10.9.8.128/28");
-  EXPECT_THAT(partOf(plan, "private-3-association").needs, Contains("nat-3-routes"));
-}
-
-TEST(Planning, MakesNoNetworkInBorrowedSubnets) {
-  const auto plan = planOf(R"({"network": {"subnetIds": ["subnet-1", "subnet-2"]}})").value();
-  EXPECT_EQ(plan.parts.front().key, "cluster-role");
-  EXPECT_EQ(plan.outputs.size(), planOf("{}")->outputs.size());
-}
-
-TEST(Planning, FlagsOnlyANameWithoutTheUid) {
-  const auto plan = planOf("{}").value();
-  EXPECT_EQ(plan.outputs.at("clusterName"), "my-env-0123abcd4567");
-  EXPECT_FALSE(partOf(plan, "cluster").userNamed);
-  EXPECT_TRUE(partOf(planOf(R"({"clusterName": "demo"})").value(), "cluster").userNamed);
-}
-
-TEST(Planning, PicksAnArmImageForGraviton) {
-  const auto plan = planOf(R"({"nodeGroups": [{"name": "a", "instanceTypes": ["c6gn.large"]},
-                                              {"name": "b", "instanceTypes": ["g4dn.xlarge"]}]})")
-                        .value();
-  EXPECT_EQ(partOf(plan, "nodes-a").spec["amiType"], "AL2023_ARM_64_STANDARD");
-  EXPECT_FALSE(partOf(plan, "nodes-b").spec.contains("amiType"));
-}
-
-TEST(Planning, RefusesABadConfigByItsField) {
-  const StringMap fieldByConfig{
-      {R"({"network": {"cidr": "10.0.0.1/16"}})", "network.cidr"},
-      {R"({"network": {"cidr": "10.0.0.0/8"}})", "network.cidr"},
-      {R"({"network": {"cidr": "10.0.0.0/16x"}})", "network.cidr"},
-      {R"({"network": {"zones": 2, "subnetIds": ["a", "b"]}})", "network.subnetIds"},
-      {R"({"network": {"subnetIds": ["a", "a"]}})", "network.subnetIds[1]"},
-      {R"({"nodeGroups": [{"name": "a"}, {"name": "a"}]})", "nodeGroups[1].name"},
-      {R"({"nodeGroups": [{"name": "a", "min": 3, "max": 2}]})", "nodeGroups[0].min"},
-      {R"({"nodeGroups": [{"name": "a", "desired": 3, "max": 2}]})", "nodeGroups[0].desired"},
-      {R"({"nodeGroups": [{"name": "a", "instanceTypes": ["m5.large", "m7g.large"]}]})",
-       "nodeGroups[0].instanceTypes"}};
-  for (const auto& [config, field] : fieldByConfig) EXPECT_EQ(errorIn(planOf(config)).field, field);
-}
 
 std::string tagSet(const aws::Tags& tags) {
   std::string items;
@@ -110,17 +24,14 @@ std::string tagSet(const aws::Tags& tags) {
 class Parts : public AwsTest {
  protected:
   Parts() {
-    for (const auto family :
-         {aws::vpcKinds, aws::routingKinds, aws::iamKinds, clusterKinds, debrisKinds}) {
-      for (auto& each : family()) kinds[each->info().name] = std::move(each);
-    }
+    for (auto& each : allKinds()) kinds[each->info().name] = std::move(each);
   }
 
-  Result<Observation> createCluster() {
+  Result<Observation> createCluster(const aws::RoleRef& role = {"role"}) {
     const PartRequest request{.kind = kCluster,
                               .mark = mark,
-                              .spec = sdk::toObject(ClusterSpec{.name = "demo", .role = "role"}),
-                              .needs = {{"role", {"role", {{"arn", "arn"}}}}}};
+                              .spec = sdk::toObject(ClusterSpec{"demo", role, {{"subnet"}}}),
+                              .needs = {{"role", {"role", {{"arn", "arn"}}}}, {"subnet", {"s"}}}};
     return kinds[kCluster]->decodeAndCreate(session, {request});
   }
 
@@ -132,6 +43,24 @@ class Parts : public AwsTest {
     std::vector<std::string> ids;
     const auto listing = kinds[kind]->list(session, kUid).value();
     std::ranges::transform(listing, std::back_inserter(ids), &Found::id);
+    return ids;
+  }
+
+  /// Those of one kind, where no other can be listed.
+  std::vector<std::string> debrisIds(const std::string& kind) {
+    host.on("eks:ListClusters", HttpResponse{200, {}, R"({"clusters": []})"});
+    for (const char* other :
+         {"ec2:DescribeVolumes", "ec2:DescribeVpcEndpoints", "ec2:DescribeSecurityGroups",
+          "elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeTargetGroups",
+          "logs:DescribeLogGroups"}) {
+      host.on(other, xmlError(403, "AccessDenied"));
+    }
+    Discovery discovery;
+    addDebris(discovery, session, kUid);
+    std::vector<std::string> ids;
+    for (const auto& found : discovery.found) {
+      if (found.kind == kind) ids.push_back(found.id);
+    }
     return ids;
   }
 
@@ -231,6 +160,12 @@ TEST_F(Parts, WaitForARoleToReachEksButForNoOtherBadParameter) {
   EXPECT_EQ(errorIn(createCluster()).class_, ErrorClass::Invalid);
 }
 
+TEST_F(Parts, DoNotWaitForARoleThatShouldExistAlready) {
+  host.on("eks:CreateCluster",
+          jsonError(400, "InvalidParameterException", "Role with arn: x, could not be assumed"));
+  EXPECT_EQ(errorIn(createCluster({.borrowedArn = "x"})).class_, ErrorClass::Invalid);
+}
+
 TEST_F(Parts, TellTheirOwnClusterFromAStrangersOfTheSameName) {
   host.on("eks:CreateCluster", jsonError(409, "ResourceInUseException"));
   host.on("eks:DescribeCluster", eksReply("cluster", "CREATING", mark));
@@ -245,8 +180,15 @@ TEST_F(Parts, LeaveAStrangersObjectUnderTheirNameAlone) {
   host.on("eks:DescribeCluster", eksReply("cluster", "ACTIVE", stranger));
   host.on("eks:DescribeNodegroup", eksReply("nodegroup", "ACTIVE", stranger));
   host.on("iam:GetRole", xmlReply("GetRole", "<GetRoleResult><Role/></GetRoleResult>"));
-  for (const char* kind : {kCluster, kNodeGroup, aws::kRole}) {
-    const auto removal = destroy(kind, "demo").value();
+  host.on("eks:DescribeAddon", eksReply("addon", "ACTIVE", stranger));
+  host.on("eks:DescribeAccessEntry", eksReply("accessEntry", "", stranger));
+  host.on("eks:DescribePodIdentityAssociation", eksReply("association", "", stranger));
+  host.on("eks:DescribeFargateProfile", eksReply("fargateProfile", "ACTIVE", stranger));
+  host.on("iam:GetOpenIDConnectProvider", xmlReply("GetOpenIDConnectProvider"));
+  for (const char* kind :
+       {kCluster, kNodeGroup, kAddon, kAccessEntry, kAccessPolicy, kPodIdentity, kFargateProfile,
+        kOidcProvider, aws::kRole, aws::kPolicyAttachment, aws::kInlinePolicy}) {
+    const auto removal = destroy(kind, "demo/a b").value();
     EXPECT_TRUE(removal.state == Presence::Absent && !removal.acknowledged) << kind;
   }
   EXPECT_TRUE(kinds[kCluster]->retag(session, {.id = "demo", .mark = mark}).value().absent);
@@ -309,7 +251,7 @@ TEST_F(Parts, TakeOnlyTheirOwnClustersDetachedInterfacesForDebris) {
        interface("attached", "in-use", "aws-K8S-i-1"), interface("stranger", "available", "mine"),
        interface("neighbour", "available", "Amazon EKS demo-2"),
        interface("tagged", "available", "aws-K8S-i-2", {{"cluster.k8s.amazonaws.com/name", "x"}})});
-  EXPECT_THAT(listedIds("network-interface"), ElementsAre("cni", "eks"));
+  EXPECT_THAT(debrisIds("network-interface"), ElementsAre("cni", "eks"));
 }
 
 TEST_F(Parts, RevokeTheirOwnRulesButNotAStrangersToFreeAGroup) {
@@ -325,11 +267,11 @@ TEST_F(Parts, RevokeTheirOwnRulesButNotAStrangersToFreeAGroup) {
   shows(aws::kNetworkInterface, {});
   host.on("ec2:RevokeSecurityGroupIngress", xmlReply("RevokeSecurityGroupIngress"));
   host.on("ec2:DeleteSecurityGroup", xmlError(400, "DependencyViolation"));
-  EXPECT_THAT(listedIds("security-group"), ElementsAre("a", "b"));
   EXPECT_THAT(errorIn(destroy("security-group", "a")).holders,
               ElementsAre(ObjectRef{"security-group", "c"}, ObjectRef{"security-group", "d"}));
   EXPECT_THAT(host.mutations(),
               ElementsAre("ec2:RevokeSecurityGroupIngress", "ec2:DeleteSecurityGroup"));
+  EXPECT_THAT(debrisIds("security-group"), ElementsAre("a", "b"));
 }
 
 }  // namespace

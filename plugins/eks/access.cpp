@@ -1,0 +1,145 @@
+// What ties identities to a cluster, beside its members: access policies and the OIDC provider.
+
+#include "plugins/aws/network.hpp"
+#include "plugins/eks/api.hpp"
+
+#include <algorithm>
+
+namespace bivy::eks {
+namespace {
+
+using aws::Session;
+
+struct AssociatedPolicy {
+  std::string policyArn;
+};
+BOOST_DESCRIBE_STRUCT(AssociatedPolicy, (), (policyArn))
+
+/// Its id is that of its entry, a space, and the policy's ARN.
+class AccessPolicy final : public aws::Link<AccessPolicySpec> {
+  KindInfo info() const override { return {kAccessPolicy}; }
+
+  static std::string arnOf(const Session& session, const AccessPolicySpec& spec) {
+    if (spec.policy.starts_with("arn:")) return spec.policy;
+    return fmt::format("arn:{}:eks::aws:cluster-access-policy/{}",
+                       session.client.identity().partition, spec.policy);
+  }
+
+  static Names pathOf(const std::string& entry, const Names& below = {"access-policies"}) {
+    const auto [cluster, principal] = aws::splitId(entry);
+    Names path{"clusters", cluster, "access-entries", principal};
+    path.insert(path.end(), below.begin(), below.end());
+    return path;
+  }
+
+  Result<Observation> create(Session& session, const AccessPolicySpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& entry = aws::idOf(request, spec.accessEntry);
+    const auto arn = arnOf(session, spec);
+    JsonObject scope{{"type", spec.namespaces.empty() ? "cluster" : "namespace"}};
+    if (!spec.namespaces.empty()) scope["namespaces"] = toJson(spec.namespaces);
+    const JsonObject body{{"policyArn", arn}, {"accessScope", scope}};
+    auto reply = session.client.rest(
+        aws::kEks, {"AssociateAccessPolicy", "POST", pathOf(entry), {}, {}, body});
+    if (reply) return seen(true, entry + ' ' + arn);
+    // Waiting helps for an entry that was just made, but not for a policy that EKS lacks.
+    if (aws::isNotFound(reply.error()) &&
+        reply.error().message.find("policyArn") != std::string::npos) {
+      reply.error().class_ = ErrorClass::Invalid;
+    }
+    return Failure(reply.error());
+  }
+
+  Result<Observation> status(Session& session, const AccessPolicySpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& entry = aws::idOf(request, spec.accessEntry);
+    const auto arn = arnOf(session, spec);
+    const auto policies = BIVY_TRY(api::listIn<AssociatedPolicy>(
+        session,
+        {"ListAssociatedAccessPolicies", "GET", pathOf(entry), "associatedAccessPolicies"}));
+    return seen(std::ranges::count(policies, arn, &AssociatedPolicy::policyArn) > 0,
+                entry + ' ' + arn);
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto space = request.id.rfind(' ');
+    const auto id = request.id.substr(0, space);
+    const auto entry = BIVY_TRY(aws::ifFound(api::send<api::Object>(
+        session, {"DescribeAccessEntry", "GET", pathOf(id, {}), "accessEntry"})));
+    if (!entry || !session.markIn(entry->tags, request.uid)) return sdk::notFound();
+    const auto path = pathOf(id, {"access-policies", request.id.substr(space + 1)});
+    const auto accepted = BIVY_TRY(
+        aws::ifFound(session.client.rest(aws::kEks, {"DisassociateAccessPolicy", "DELETE", path})));
+    return accepted ? sdk::removed() : sdk::notFound();
+  }
+};
+
+/// Its id is its ARN, which follows from the cluster's issuer.
+class OidcProvider final : public sdk::Kind<Session, aws::TagsSpec> {
+  KindInfo info() const override { return {kOidcProvider}; }
+
+  static Result<std::optional<aws::Tags>> tagsOn(Session& session, const std::string& arn) {
+    const auto provider = BIVY_TRY(aws::ifFound(session.client.query(
+        aws::kIam, "GetOpenIDConnectProvider", {{"OpenIDConnectProviderArn", arn}})));
+    return provider ? std::optional(aws::iamTags(*provider)) : std::nullopt;
+  }
+
+  static std::string arnOf(const Session& session, const PartRequest& request) {
+    const auto issuer = clusterOutput(request, "oidcIssuer");
+    const auto& identity = session.client.identity();
+    return fmt::format("arn:{}:iam::{}:oidc-provider/{}", identity.partition, identity.account,
+                       issuer.substr(issuer.find("//") + 2));
+  }
+
+  Result<Observation> create(Session& session, const aws::TagsSpec& spec,
+                             const CreateRequest& request) const override {
+    aws::Params params{{"Url", clusterOutput(request, "oidcIssuer")},
+                       {"ClientIDList.member.1", "sts.amazonaws.com"}};
+    aws::addTags(params, "Tags.member", tagsOf(withoutTerms(request.mark), spec.tags));
+    const auto reply = session.client.query(aws::kIam, "CreateOpenIDConnectProvider", params);
+    if (reply) return Observation{Presence::Ready, reply->text("OpenIDConnectProviderArn")};
+    if (reply.error().class_ != ErrorClass::Conflict) return Failure(reply.error());
+    return aws::resolveNameClash(reply.error(), status(session, spec, {request}),
+                                 "delete it, or take oidcProvider out");
+  }
+
+  Result<Observation> status(Session& session, const aws::TagsSpec& /*spec*/,
+                             const StatusRequest& request) const override {
+    const auto arn = request.id.empty() ? arnOf(session, request) : request.id;
+    const auto tags = BIVY_TRY(tagsOn(session, arn));
+    if (!tags) return Observation{Presence::Absent};
+    return aws::judgeByMark(session, *tags, request, {Presence::Ready, arn});
+  }
+
+  Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
+    // IAM is global, so the issuer's host name is what places a provider in a region.
+    const auto region = '.' + session.client.identity().region + '.';
+    std::vector<Found> found;
+    for (const auto& entry : BIVY_TRY(session.client.queryAll(
+             aws::kIam, "ListOpenIDConnectProviders", {}, "OpenIDConnectProviderList"))) {
+      const auto& arn = entry.text("Arn");
+      if (arn.find(region) == std::string::npos) continue;
+      const auto tags = BIVY_TRY(tagsOn(session, arn));
+      if (const auto mark = tags ? session.markIn(*tags, uid) : std::nullopt) {
+        found.push_back({.kind = kOidcProvider,
+                         .id = arn,
+                         .mark = withoutTerms(*mark),
+                         .before = aws::allOf({kCluster})});
+      }
+    }
+    return found;
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto tags = BIVY_TRY(tagsOn(session, request.id));
+    if (!tags || !session.markIn(*tags, request.uid)) return sdk::notFound();
+    return aws::removalOf(session.client.query(aws::kIam, "DeleteOpenIDConnectProvider",
+                                               {{"OpenIDConnectProviderArn", request.id}}));
+  }
+};
+
+}  // namespace
+
+aws::Kinds accessKinds() { return aws::makeKinds<AccessPolicy, OidcProvider>(); }
+
+}  // namespace bivy::eks

@@ -1,0 +1,162 @@
+#include "plugins/eks/api.hpp"
+
+#include "plugins/aws/network.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace bivy::eks::api {
+namespace {
+
+using aws::Session;
+using aws::Xml;
+
+/// EKS reports a role or subnet that has not reached it yet as a bad parameter.
+bool isPropagationDelay(const Error& error, bool roleIsNew) {
+  if (error.class_ != ErrorClass::Invalid) return false;
+  const auto says = [&](std::string_view words) {
+    return error.message.find(words) != std::string::npos;
+  };
+  if (says("does not exist"))
+    return says("subnet") || (roleIsNew && (says("role") || says("Role")));
+  return roleIsNew &&
+         (says("Error in role params") || says("could not be assumed") ||
+          says("Amazon EKS Managed Policies") || says("IAM role's policy must include") ||
+          says("required service principals") ||
+          says("Misconfigured PodExecutionRole Trust Policy"));
+}
+
+Names listedIds(const Subnets& subnets, const PartRequest& request) {
+  auto ids = subnets.borrowed;
+  for (const auto& part : subnets.parts) ids.push_back(aws::idOf(request, part));
+  return ids;
+}
+
+const std::string& idOf(const Xml& subnet) { return subnet.text("subnetId"); }
+const std::string& zoneOf(const Xml& subnet) { return subnet.text("availabilityZone"); }
+
+Result<std::vector<Xml>> subnetsOfVpc(Session& session, const std::string& vpc) {
+  auto subnets = BIVY_TRY(aws::describeIn(session, aws::kSubnet, aws::kVpc, {vpc}));
+  const auto zones = BIVY_TRY(aws::usableZones(session));
+  std::erase_if(subnets,
+                [&](const Xml& subnet) { return std::ranges::count(zones, zoneOf(subnet)) == 0; });
+  if (subnets.empty()) {
+    return invalidField("network.vpcId", fmt::format("there is no {} with subnets in {}", vpc,
+                                                     session.client.identity().region));
+  }
+  std::ranges::sort(subnets, {}, idOf);
+  return subnets;
+}
+
+Result<std::vector<Xml>> listedSubnets(Session& session, const Subnets& subnets, const Names& ids) {
+  const auto shown = BIVY_TRY(aws::describeIn(session, aws::kSubnet, aws::kSubnet, ids));
+  std::vector<Xml> inOrder;
+  for (const auto& id : ids) {
+    const auto subnet = std::ranges::find(shown, id, idOf);
+    if (subnet == shown.end()) {
+      return refuse(subnets.parts.empty() ? ErrorClass::Invalid : ErrorClass::Transient,
+                    "there is no {} in {}", id, session.client.identity().region);
+    }
+    if (subnets.vpcId && subnet->text("vpcId") != *subnets.vpcId) {
+      return invalidField("network.vpcId", fmt::format("{} is in {}", id, subnet->text("vpcId")));
+    }
+    inOrder.push_back(*subnet);
+  }
+  return inOrder;
+}
+
+}  // namespace
+
+void setMember(JsonObject& object, std::string_view path, Json value) {
+  if (value.is_null()) return;
+  const auto dot = path.find('.');
+  if (dot == std::string_view::npos) {
+    object[path] = std::move(value);
+    return;
+  }
+  auto& inner = object.emplace(path.substr(0, dot), JsonObject{}).first->value();
+  setMember(inner.as_object(), path.substr(dot + 1), std::move(value));
+}
+
+std::optional<Time> Cluster::created() const {
+  // A timestamp in AWS's JSON protocols is seconds since the epoch, or RFC 3339.
+  if (createdAt.is_string()) return parseTime(createdAt.get_string());
+  if (!createdAt.is_number()) return std::nullopt;
+  return Time(Duration(std::llround(createdAt.to_number<double>() * 1000)));
+}
+
+Result<std::optional<Cluster>> describeCluster(Session& session, const std::string& name) {
+  return aws::ifFound(
+      send<Cluster>(session, {"DescribeCluster", "GET", {"clusters", name}, "cluster"}));
+}
+
+Result<std::vector<MarkedCluster>> markedClusters(Session& session, const aws::UidFilter& uid) {
+  const auto listed = BIVY_TRY(
+      session.client.restAll(aws::kEks, {"ListClusters", "GET", {"clusters"}, "clusters"}));
+  std::vector<MarkedCluster> marked;
+  for (const auto& name : BIVY_TRY(decode<Names>("eks:ListClusters", listed))) {
+    const auto cluster = BIVY_TRY(describeCluster(session, name));
+    const auto mark = cluster ? session.markIn(cluster->tags, uid) : std::nullopt;
+    if (mark) marked.push_back({*cluster, *mark});
+  }
+  return marked;
+}
+
+std::string reasonOf(const Object& object) {
+  Names issues;
+  for (const auto& [code, message] : object.health.issues) {
+    issues.push_back(fmt::format("{}: {}", code, message));
+  }
+  return issues.empty() ? object.status : fmt::to_string(fmt::join(issues, "; "));
+}
+
+Observation observe(const Object& object, const std::string& id) {
+  const auto& status = object.status;
+  if (status == "ACTIVE" || status == "UPDATING") return {Presence::Ready, id};
+  if (status == "DELETING") return {Presence::Deleting, id};
+  const bool failed = status.ends_with("FAILED") || status == "DEGRADED";
+  return {failed ? Presence::Failed : Presence::Pending, id, {}, reasonOf(object)};
+}
+
+Result<Observation> afterFailedCreate(Error error, const std::optional<aws::RoleRef>& role,
+                                      const std::function<Result<Observation>()>& look,
+                                      std::string_view advice) {
+  if (error.class_ == ErrorClass::InUse) {
+    return aws::resolveNameClash(std::move(error), look(), advice);
+  }
+  if (isPropagationDelay(error, role && !role->part.empty())) error.class_ = ErrorClass::Transient;
+  return Failure(std::move(error));
+}
+
+Result<std::vector<Xml>> describeSubnets(Session& session, const Subnets& subnets,
+                                         const PartRequest& request) {
+  const auto ids = listedIds(subnets, request);
+  auto chosen = BIVY_TRY(ids.empty() && subnets.vpcId ? subnetsOfVpc(session, *subnets.vpcId)
+                                                      : listedSubnets(session, subnets, ids));
+  std::erase_if(chosen, [&](const Xml& subnet) {
+    return (subnets.isPublic && *subnets.isPublic != isPublic(subnet)) ||
+           (!subnets.zones.empty() && std::ranges::count(subnets.zones, zoneOf(subnet)) == 0);
+  });
+  for (const auto& zone : subnets.zones) {
+    if (std::ranges::count(chosen, zone, zoneOf) > 0) continue;
+    return refuse(ErrorClass::Invalid, "the network has no subnet for it in {}; {}", zone,
+                  subnets.parts.empty() ? "choose another zone"
+                                        : "list that zone in network.availabilityZones");
+  }
+  if (chosen.empty() && subnets.isPublic) {
+    return refuse(ErrorClass::Invalid, "no subnet of the network is {}; name subnets by their ids",
+                  *subnets.isPublic ? "public" : "private");
+  }
+  return chosen;
+}
+
+Result<Json> subnetIds(Session& session, const Subnets& subnets, const PartRequest& request) {
+  if (!subnets.parts.empty() && subnets.zones.empty()) return toJson(listedIds(subnets, request));
+  JsonArray ids;
+  for (const auto& subnet : BIVY_TRY(describeSubnets(session, subnets, request))) {
+    ids.emplace_back(idOf(subnet));
+  }
+  return ids;
+}
+
+}  // namespace bivy::eks::api

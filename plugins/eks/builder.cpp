@@ -1,0 +1,149 @@
+#include "plugins/eks/builder.hpp"
+
+#include "plugins/eks/cidr.hpp"
+
+#include <bivy/aws/encoding.hpp>
+
+#include <cctype>
+
+namespace bivy::eks {
+namespace {
+
+/// Of AWS's 50, the rest are kept for the mark, its labels and a name.
+constexpr std::size_t kMostTags = 30;
+constexpr std::size_t kLongestTagKey = 127;
+
+/// IAM takes the fewest characters. Which letters beyond ASCII it takes is left to it.
+bool suitsEveryService(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter > 127 ||
+           std::string_view(" _.:/=+-@").find(static_cast<char>(letter)) != std::string_view::npos;
+  });
+}
+
+std::string lowerCase(std::string text) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+}  // namespace
+
+Result<aws::Tags> PlanBuilder::checkedTags(const aws::Tags& more, const std::string& field) const {
+  for (const auto& [key, value] : more) {
+    const auto problem = [&](std::string_view what) {
+      return invalidField(field, fmt::format("the tag \"{}\" {}", key, what));
+    };
+    const auto lower = lowerCase(key);
+    if (lower.starts_with("aws:") || lower.starts_with("bivy.dev/") || lower == kClusterNameTag) {
+      return problem("has a reserved prefix; choose another key");
+    }
+    if (key.empty() || key.size() > kLongestTagKey) return problem("needs a key of 1 to 127 bytes");
+    if (!suitsEveryService(key + value)) {
+      return problem("may have only letters, digits, spaces and _.:/=+-@");
+    }
+  }
+  auto all = tags(more);
+  if (all.size() <= kMostTags) return all;
+  return invalidField(field, fmt::format("an object can take {} tags beside bivy's own, not {}",
+                                         kMostTags, all.size()));
+}
+
+std::string keyWord(const std::string& text) {
+  constexpr std::size_t kLongest = 24;
+  constexpr std::size_t kHashLength = 8;
+  auto word = lowerCase(text);
+  std::ranges::replace_if(
+      word, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
+  if (word == text && word.size() <= kLongest) return word;
+  return word.substr(0, kLongest - kHashLength - 1) + '_' +
+         aws::sha256Hex(text).substr(0, kHashLength);
+}
+
+JsonObject withoutEmpty(const JsonObject& settings) {
+  JsonObject kept;
+  for (const auto& [name, value] : settings) {
+    const Json pruned = value.is_object() ? Json(withoutEmpty(value.get_object())) : value;
+    if (pruned != JsonObject{} && pruned != JsonArray{}) kept.emplace(name, pruned);
+  }
+  return kept;
+}
+
+std::string upperCase(std::string text) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+Result<> requireAlone(const std::string& field, Given first, std::initializer_list<Given> others) {
+  Names clashing;
+  for (const auto& [name, isGiven] : others) {
+    if (isGiven) clashing.emplace_back(name);
+  }
+  if (!first.isGiven || clashing.empty()) return {};
+  return invalidField(
+      fmt::format("{}.{}", field, first.name),
+      fmt::format("stands instead of {}: remove one or the other", fmt::join(clashing, " and ")));
+}
+
+Result<> requireCidrs(const Names& cidrs, const std::string& field) {
+  for (int index = 0; const auto& cidr : cidrs) {
+    if (!Cidr::parse(cidr)) {
+      return invalidField(fmt::format("{}[{}]", field, index),
+                          "expected the first address of a range, such as 192.0.2.0/24");
+    }
+    ++index;
+  }
+  return requireDistinct(cidrs, field);
+}
+
+Result<PlannedRole> addRole(PlanBuilder& builder, const RolePurpose& purpose,
+                            const RoleConfig& config, const std::string& field) {
+  BIVY_TRY(requireAlone(field, {"arn", config.arn.has_value()},
+                        {{"policies", !config.policies.empty()},
+                         {"inlinePolicy", config.inlinePolicy.has_value()},
+                         {"permissionsBoundary", config.permissionsBoundary.has_value()}}));
+  if (config.arn) return PlannedRole{{.borrowedArn = *config.arn}};
+
+  auto spec = purpose.trust;
+  spec.tags = builder.tags();
+  spec.permissionsBoundary =
+      config.permissionsBoundary ? config.permissionsBoundary : builder.config.permissionsBoundary;
+  const auto role = builder.add(purpose.name + "-role", aws::kRole, spec, {},
+                                spec.webIdentity ? Keys{spec.webIdentity->provider} : Keys{});
+
+  // One of AWS's policies may be listed by its ARN, by its name, or needlessly.
+  const auto identity = [](const std::string& policy) {
+    const bool isUsers =
+        policy.starts_with("arn:") && policy.find(":iam::aws:") == std::string::npos;
+    return isUsers ? policy : aws::nameInArn(policy);
+  };
+  auto policies = purpose.policies;
+  for (const auto& policy : config.policies) {
+    const auto isSame = [&](const auto& each) { return identity(each.second) == identity(policy); };
+    if (std::ranges::any_of(policies, isSame)) continue;
+    const auto word = keyWord(identity(policy));
+    policies.emplace(fmt::format("{}.policy-{}", role, word), policy);
+  }
+
+  Keys parts{role};
+  for (const auto& [key, policy] : policies) {
+    parts.push_back(
+        builder.add(key, aws::kPolicyAttachment, aws::PolicyAttachmentSpec{role, policy}, {role}));
+  }
+  if (config.inlinePolicy) {
+    parts.push_back(builder.add(role + ".inline-policy", aws::kInlinePolicy,
+                                aws::InlinePolicySpec{role, *config.inlinePolicy}, {role}));
+  }
+  return PlannedRole{{role}, parts};
+}
+
+RolePurpose nodePurpose(const std::string& name) {
+  return {name,
+          {"ec2.amazonaws.com"},
+          {{name + "-worker-policy", "AmazonEKSWorkerNodePolicy"},
+           {name + "-cni-policy", "AmazonEKS_CNI_Policy"},
+           {name + "-registry-policy", "AmazonEC2ContainerRegistryReadOnly"}}};
+}
+
+}  // namespace bivy::eks

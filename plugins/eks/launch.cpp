@@ -1,0 +1,198 @@
+// A node group's launch template, and the key pair and security group that it may name.
+
+#include "plugins/eks/debris.hpp"
+#include "plugins/eks/user_data.hpp"
+
+#include <bivy/aws/encoding.hpp>
+
+namespace bivy::eks {
+namespace {
+
+using aws::Session;
+using aws::Xml;
+
+// clang-format off
+constexpr aws::Ec2Type
+    // Templates have no filter by id, so they are only ever read by their mark.
+    kTemplates{kLaunchTemplate, "launch-template", "DescribeLaunchTemplates",
+               "launchTemplates", "launchTemplateId", ""},
+    kKeyPairs{kKeyPair, "key-pair", "DescribeKeyPairs", "keySet", "keyPairId", "key-pair-id"},
+    kSshGroups{kSshGroup, "security-group", "DescribeSecurityGroups",
+               "securityGroupInfo", "groupId", "group-id"};
+// clang-format on
+
+void addVolume(aws::Params& data, const VolumeConfig& volume, AmiFamily family) {
+  const auto set = [&](const char* name, const auto& value) {
+    data.emplace(fmt::format("BlockDeviceMapping.1.{}", name), fmt::to_string(value));
+  };
+  set("DeviceName", family == AmiFamily::Bottlerocket ? "/dev/xvdb" : "/dev/xvda");
+  set("Ebs.DeleteOnTermination", true);
+  set("Ebs.VolumeSize", volume.size);
+  set("Ebs.VolumeType", volume.type);
+  if (volume.iops) set("Ebs.Iops", *volume.iops);
+  if (volume.throughput) set("Ebs.Throughput", *volume.throughput);
+  if (volume.encrypted || volume.kmsKey) set("Ebs.Encrypted", volume.encrypted.value_or(true));
+  if (volume.kmsKey) set("Ebs.KmsKeyId", *volume.kmsKey);
+}
+
+/// The members of `LaunchTemplateData`.
+Result<aws::Params> templateData(const LaunchTemplateSpec& spec, const PartRequest& request) {
+  // Two hops let pods reach the metadata service, as add-ons that use the node's role must.
+  aws::Params data{{"MetadataOptions.HttpTokens", spec.allowImdsV1 ? "optional" : "required"},
+                   {"MetadataOptions.HttpPutResponseHopLimit", "2"}};
+  if (spec.bootstrap.ami) data.emplace("ImageId", *spec.bootstrap.ami);
+  if (spec.volume) addVolume(data, *spec.volume, spec.bootstrap.family);
+  if (spec.keyName) data.emplace("KeyName", *spec.keyName);
+  if (spec.keyPair) {
+    data.emplace("KeyName", aws::nameOf({.uid = request.mark.uid, .part = *spec.keyPair}));
+  }
+  const aws::Membership cluster{aws::idOf(request, kCluster), clusterOutput(request, "endpoint"),
+                                clusterOutput(request, "certificate"),
+                                clusterOutput(request, "serviceCidr"),
+                                clusterOutput(request, "clusterDnsIp")};
+  const auto userData = BIVY_TRY(userDataOf(spec.bootstrap, cluster));
+  if (!userData.empty()) data.emplace("UserData", aws::base64(userData));
+
+  auto groups = spec.securityGroupIds;
+  if (spec.sshGroup) groups.push_back(aws::idOf(request, *spec.sshGroup));
+  // EKS adds the cluster's group only to a template that names none.
+  const auto clusterGroup = clusterOutput(request, "clusterSg");
+  if (!groups.empty() && !clusterGroup.empty()) groups.push_back(clusterGroup);
+  for (int number = 1; const auto& group : groups) {
+    data.emplace(fmt::format("SecurityGroupId.{}", number++), group);
+  }
+
+  if (spec.tags.empty()) return data;
+  for (int number = 1; const char* type : {"instance", "volume", "network-interface"}) {
+    const auto prefix = fmt::format("TagSpecification.{}.", number++);
+    data.emplace(prefix + "ResourceType", type);
+    aws::addTags(data, prefix + "Tag", spec.tags);
+  }
+  return data;
+}
+
+class LaunchTemplate final : public sdk::Kind<Session, LaunchTemplateSpec> {
+  KindInfo info() const override { return {.name = kLaunchTemplate, .takesToken = true}; }
+
+  Result<Observation> create(Session& session, const LaunchTemplateSpec& spec,
+                             const CreateRequest& request) const override {
+    aws::Params params{{"LaunchTemplateName", aws::nameOf(request.mark)},
+                       {"ClientToken", request.token}};
+    for (const auto& [name, value] : BIVY_TRY(templateData(spec, request))) {
+      params.emplace("LaunchTemplateData." + name, value);
+    }
+    auto made =
+        BIVY_TRY(aws::createMarked(session, kTemplates, withoutTerms(request.mark),
+                                   {"CreateLaunchTemplate", params, "launchTemplate", spec.tags}));
+    // EKS refuses a template that reads do not show yet.
+    made.state = Presence::Pending;
+    return made;
+  }
+
+  Result<Observation> status(Session& session, const LaunchTemplateSpec& /*spec*/,
+                             const StatusRequest& request) const override {
+    for (const auto& found : BIVY_TRY(list(session, request.mark.uid))) {
+      if (request.id.empty() ? aws::sameAttempt(found.mark, request.mark)
+                             : found.id == request.id) {
+        return Observation{Presence::Ready, found.id};
+      }
+    }
+    return Observation{Presence::Absent};
+  }
+
+  Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
+    std::vector<Found> found;
+    for (const auto& [object, mark] : BIVY_TRY(aws::describeMarked(session, kTemplates, uid))) {
+      // The copy that EKS makes of a template is its own to delete, whatever tags it is given.
+      if (object.text("launchTemplateName") != aws::nameOf(mark)) continue;
+      found.push_back({.kind = kLaunchTemplate,
+                       .id = object.text(kTemplates.idElement),
+                       .mark = withoutTerms(mark),
+                       .before = aws::allOf({kCluster, kKeyPair, kSshGroup})});
+    }
+    return found;
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return aws::removalOf(session.client.query(aws::kEc2, "DeleteLaunchTemplate",
+                                               {{"LaunchTemplateId", request.id}}));
+  }
+};
+
+class KeyPair final : public aws::Ec2Kind<kKeyPairs, KeyPairSpec> {
+  Result<Observation> create(Session& session, const KeyPairSpec& spec,
+                             const CreateRequest& request) const override {
+    const aws::Params params{{"KeyName", aws::nameOf(request.mark)},
+                             {"PublicKeyMaterial", aws::base64(spec.publicKey)}};
+    return aws::createMarked(session, kKeyPairs, request.mark,
+                             {"ImportKeyPair", params, "", spec.tags});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    // EC2 answers a delete with success even if it does not know the key pair yet.
+    const auto pair = BIVY_TRY(aws::describeOne(session, kKeyPairs, request.id));
+    if (pair.name.empty()) return sdk::notFound();
+    return aws::removalOf(
+        session.client.query(aws::kEc2, "DeleteKeyPair", {{"KeyName", pair.text("keyName")}}));
+  }
+};
+
+class SshGroup final : public aws::Ec2Kind<kSshGroups, SshGroupSpec> {
+  std::vector<ObjectRef> holds() const override { return aws::allOf({aws::kVpc.kind}); }
+
+  Result<Observation> create(Session& session, const SshGroupSpec& spec,
+                             const CreateRequest& request) const override {
+    const aws::Params params{
+        {"GroupName", aws::nameOf(request.mark)},
+        {"GroupDescription", "SSH access to nodes"},
+        {"VpcId", spec.vpc ? aws::idOf(request, *spec.vpc) : clusterOutput(request, "vpcId")}};
+    return aws::createMarked(session, kSshGroups, request.mark,
+                             {"CreateSecurityGroup", params, "", spec.tags});
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return deleteSecurityGroup(session, request.id);
+  }
+};
+
+class SshRule final : public aws::Link<SshRuleSpec> {
+  KindInfo info() const override { return {kSshRule}; }
+
+  Result<Observation> create(Session& session, const SshRuleSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& group = aws::idOf(request, spec.sshGroup);
+    aws::Params params{{"GroupId", group},
+                       {"IpPermissions.1.IpProtocol", "tcp"},
+                       {"IpPermissions.1.FromPort", "22"},
+                       {"IpPermissions.1.ToPort", "22"}};
+    for (int number = 1; const auto& cidr : spec.sources.cidrs) {
+      params.emplace(fmt::format("IpPermissions.1.IpRanges.{}.CidrIp", number++), cidr);
+    }
+    for (int number = 1; const auto& source : spec.sources.groupIds) {
+      params.emplace(fmt::format("IpPermissions.1.Groups.{}.GroupId", number++), source);
+    }
+    auto rule = link(session, aws::kEc2, "AuthorizeSecurityGroupIngress", params, group);
+    // Waiting helps for a group that was just made, but not for a source that does not exist.
+    if (!rule && aws::isNotFound(rule.error()) &&
+        std::ranges::any_of(spec.sources.groupIds, [&](const std::string& source) {
+          return rule.error().message.find(source) != std::string::npos;
+        })) {
+      rule.error().class_ = ErrorClass::Invalid;
+    }
+    return rule;
+  }
+
+  Result<Observation> status(Session& session, const SshRuleSpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& id = aws::idOf(request, spec.sshGroup);
+    const auto group = BIVY_TRY(aws::describeOne(session, kSshGroups, id));
+    const auto isSsh = [](const Xml& rule) { return rule.text("fromPort") == "22"; };
+    return seen(std::ranges::any_of(group.items("ipPermissions"), isSsh), id);
+  }
+};
+
+}  // namespace
+
+aws::Kinds launchKinds() { return aws::makeKinds<LaunchTemplate, KeyPair, SshGroup, SshRule>(); }
+
+}  // namespace bivy::eks

@@ -1,0 +1,307 @@
+// What lives inside a cluster. The id of a member is `<cluster>/<name>`.
+
+#include "plugins/aws/network.hpp"
+#include "plugins/eks/api.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace bivy::eks {
+namespace {
+
+using aws::Session;
+
+/// How EKS spells one type of member.
+struct MemberType {
+  const char* kind;
+  /// In its actions, such as `CreateNodegroup`.
+  std::string_view noun;
+  const char* pathSegment;
+  const char* replyMember;
+  const char* nameField;
+  const char* roleField;
+  /// Zero for one that has no status, and comes and goes at once.
+  Duration typicalTime;
+  const char* clashAdvice;
+
+  std::string action(std::string_view verb) const { return fmt::format("{}{}", verb, noun); }
+  bool isInstant() const { return typicalTime == Duration::zero(); }
+
+  Names pathIn(const std::string& cluster) const { return {"clusters", cluster, pathSegment}; }
+  Names pathOf(const std::string& id) const {
+    const auto [cluster, name] = aws::splitId(id);
+    return {"clusters", cluster, pathSegment, name};
+  }
+};
+
+// clang-format off
+constexpr MemberType
+    kNodeGroups{kNodeGroup, "Nodegroup", "node-groups", "nodegroup", "nodegroupName", "nodeRole",
+                3min, "give this group another name"},
+    kFargateProfiles{kFargateProfile, "FargateProfile", "fargate-profiles", "fargateProfile",
+                     "fargateProfileName", "podExecutionRoleArn",
+                     2min, "give this profile another name"},
+    kAddons{kAddon, "Addon", "addons", "addon", "addonName", "serviceAccountRoleArn",
+            30s, "delete it, or take it out of addons"},
+    kAccessEntries{kAccessEntry, "AccessEntry", "access-entries", "accessEntry", "principalArn", "",
+                   0s, "EKS makes entries for the cluster's creator and for node roles: take this "
+                       "one out, or set access.creatorAdmin to false"},
+    kPodIdentities{kPodIdentity, "PodIdentityAssociation", "pod-identity-associations",
+                   "association", "", "roleArn", 0s, "delete it, or take it out of podIdentities"};
+// clang-format on
+
+Result<std::optional<api::Member>> describe(Session& session, const MemberType& type,
+                                            const std::string& id) {
+  return aws::ifFound(api::send<api::Member>(
+      session, {type.action("Describe"), "GET", type.pathOf(id), type.replyMember}));
+}
+
+/// Those of a type that EKS does not delete along with the cluster.
+Result<Names> holderIds(Session& session, const MemberType& type, const std::string& cluster) {
+  const auto* listing = &type == &kNodeGroups ? "nodegroups" : "fargateProfileNames";
+  auto ids = BIVY_TRY(api::listIn<std::string>(
+      session, {type.action("List") + 's', "GET", type.pathIn(cluster), listing}));
+  for (auto& id : ids) id = aws::joinId(cluster, id);
+  return ids;
+}
+
+class Member : public sdk::Kind<Session, MemberSpec> {
+ protected:
+  explicit Member(const MemberType& spelling) : type(spelling) {}
+
+  /// Adds to a create request what only this type has.
+  virtual Result<> complete(Session& /*session*/, const MemberSpec& /*spec*/,
+                            const PartRequest& /*request*/, JsonObject& /*body*/) const {
+    return {};
+  }
+
+  /// The name of whatever is in the place of `spec`. Empty if nothing is.
+  virtual Result<std::string> nameFor(Session& /*session*/, const std::string& /*cluster*/,
+                                      const MemberSpec& spec) const {
+    return spec.name;
+  }
+
+  virtual Observation observe(const api::Member& member, const std::string& id,
+                              const PartRequest& /*request*/) const {
+    return type.isInstant() ? Observation{Presence::Ready, id} : api::observe(member, id);
+  }
+
+  virtual Result<bool> isOurs(Session& session, const api::Member& member,
+                              const DestroyRequest& request) const {
+    return session.markIn(member.tags, request.uid).has_value();
+  }
+
+  const MemberType& type;
+
+ private:
+  KindInfo info() const final {
+    return {.name = type.kind, .takesToken = true, .typicalTime = type.typicalTime};
+  }
+
+  Result<Observation> create(Session& session, const MemberSpec& spec,
+                             const CreateRequest& request) const final {
+    const auto& cluster = aws::idOf(request, kCluster);
+    auto body = spec.settings;
+    body["clientRequestToken"] = request.token;
+    body["tags"] = toJson(tagsOf(withoutTerms(request.mark), spec.tags));
+    if (!spec.name.empty()) body[type.nameField] = spec.name;
+    if (spec.role) body[type.roleField] = spec.role->arn(request);
+    if (spec.subnets) body["subnets"] = BIVY_TRY(api::subnetIds(session, *spec.subnets, request));
+    BIVY_TRY(complete(session, spec, request, body));
+
+    const auto member = api::send<api::Member>(
+        session, {type.action("Create"), "POST", type.pathIn(cluster), type.replyMember, {}, body});
+    if (!member) {
+      return api::afterFailedCreate(
+          member.error(), spec.role, [&] { return status(session, spec, {request}); },
+          type.clashAdvice);
+    }
+    const auto& name = spec.name.empty() ? member->associationId : spec.name;
+    return observe(*member, aws::joinId(cluster, name), request);
+  }
+
+  Result<Observation> status(Session& session, const MemberSpec& spec,
+                             const StatusRequest& request) const final {
+    auto id = request.id;
+    if (id.empty()) {
+      const auto& cluster = aws::idOf(request, kCluster);
+      const auto name = BIVY_TRY(nameFor(session, cluster, spec));
+      if (name.empty()) return Observation{Presence::Absent};
+      id = aws::joinId(cluster, name);
+    }
+    const auto member = BIVY_TRY(describe(session, type, id));
+    if (!member) return Observation{Presence::Absent};
+    return aws::judgeByMark(session, member->tags, request, observe(*member, id, request));
+  }
+
+  /// Most types are deleted along with their cluster, and need no listing.
+  Result<std::vector<Found>> list(Session& /*session*/,
+                                  const aws::UidFilter& /*uid*/) const override {
+    return {};
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const final {
+    const auto member = BIVY_TRY(describe(session, type, request.id));
+    if (!member || !BIVY_TRY(isOurs(session, *member, request))) return sdk::notFound();
+    if (member->status == "DELETING") return sdk::removing();
+    const auto accepted = BIVY_TRY(aws::ifFound(session.client.rest(
+        aws::kEks, {type.action("Delete"), "DELETE", type.pathOf(request.id)})));
+    if (!accepted) return sdk::notFound();
+    if (type.isInstant()) return sdk::removed();
+    return sdk::removing(member->status == "DELETE_FAILED" ? api::reasonOf(*member) : "");
+  }
+};
+
+/// A member that runs pods. It holds its cluster, so one that was added by hand goes too.
+class Capacity : public Member {
+ protected:
+  using Member::Member;
+
+ private:
+  Result<bool> isOurs(Session& session, const api::Member& member,
+                      const DestroyRequest& request) const final {
+    if (member.tags.contains(aws::kUidTag)) return Member::isOurs(session, member, request);
+    const auto cluster = BIVY_TRY(api::describeCluster(session, aws::splitId(request.id).first));
+    return cluster && session.markIn(cluster->tags, request.uid);
+  }
+
+  Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const final {
+    std::vector<Found> found;
+    for (const auto& [cluster, owner] : BIVY_TRY(api::markedClusters(session, uid))) {
+      for (const auto& id : BIVY_TRY(holderIds(session, type, cluster.name))) {
+        const auto member = BIVY_TRY(describe(session, type, id));
+        const auto mark = member ? session.markIn(member->tags, owner.uid) : std::nullopt;
+        if (!member || (!mark && member->tags.contains(aws::kUidTag))) continue;
+        found.push_back({.kind = type.kind,
+                         .id = id,
+                         .mark = withoutTerms(mark.value_or(owner)),
+                         .unmarked = !mark,
+                         .userNamed = isUserNamed(cluster.name, owner.uid),
+                         .before = neededBy(*member)});
+      }
+    }
+    return found;
+  }
+
+  /// Nodes need their role and their way out of the VPC until they have drained.
+  static std::vector<ObjectRef> neededBy(const api::Member& member) {
+    auto needs = aws::allOf({kCluster, kLaunchTemplate, aws::kPolicyAttachment,
+                             aws::kInstanceProfile, aws::kDefaultRoute, aws::kRouteAssociation,
+                             aws::kRouteTable.kind, aws::kNatGateway.kind, aws::kGatewayAttachment,
+                             aws::kInternetGateway.kind, aws::kSubnet.kind});
+    const auto role = aws::nameInArn(member.nodeRole + member.podExecutionRoleArn);
+    if (!role.empty()) needs.push_back({aws::kRole, role});
+    return needs;
+  }
+};
+
+class NodeGroup final : public Capacity {
+ public:
+  NodeGroup() : Capacity(kNodeGroups) {}
+
+ private:
+  Result<> complete(Session& /*session*/, const MemberSpec& spec, const PartRequest& request,
+                    JsonObject& body) const override {
+    if (spec.launchTemplate) {
+      body["launchTemplate"] = toJson(TemplateRef{aws::idOf(request, *spec.launchTemplate), "1"});
+    }
+    return {};
+  }
+};
+
+/// EKS works on one at a time, and answers "in use" for the others, which the engine repeats.
+class FargateProfile final : public Capacity {
+ public:
+  FargateProfile() : Capacity(kFargateProfiles) {}
+};
+
+struct AddonVersion {
+  std::string addonVersion;
+
+  /// Compares the numbers in a version such as `v1.19.2-eksbuild.10` as numbers.
+  bool isOlderThan(const AddonVersion& other) const {
+    return ::strverscmp(addonVersion.c_str(), other.addonVersion.c_str()) < 0;
+  }
+};
+BOOST_DESCRIBE_STRUCT(AddonVersion, (), (addonVersion))
+
+struct AddonOffer {
+  std::vector<AddonVersion> addonVersions;
+};
+BOOST_DESCRIBE_STRUCT(AddonOffer, (), (addonVersions))
+
+class Addon final : public Member {
+ public:
+  Addon() : Member(kAddons) {}
+
+ private:
+  Result<> complete(Session& session, const MemberSpec& spec, const PartRequest& request,
+                    JsonObject& body) const override {
+    auto* version = body.if_contains("addonVersion");
+    if (version == nullptr || *version != "latest") return {};
+    const auto kubernetes = clusterOutput(request, "version");
+    const auto offers = BIVY_TRY(api::listIn<AddonOffer>(
+        session, {"DescribeAddonVersions",
+                  "GET",
+                  {"addons", "supported-versions"},
+                  "addons",
+                  {{"addonName", spec.name}, {"kubernetesVersion", kubernetes}}}));
+    if (offers.empty() || offers.front().addonVersions.empty()) {
+      return refuse(ErrorClass::Invalid, "EKS has no add-on {} for Kubernetes {}", spec.name,
+                    kubernetes);
+    }
+    *version =
+        std::ranges::max(offers.front().addonVersions, &AddonVersion::isOlderThan).addonVersion;
+    return {};
+  }
+
+  /// It is degraded until its pods run, which is for ever if it was given no nodes to wait for.
+  Observation observe(const api::Member& addon, const std::string& id,
+                      const PartRequest& request) const override {
+    if (addon.status != "DEGRADED") return api::observe(addon, id);
+    const bool hasNodes = std::ranges::any_of(
+        request.needs, [](const auto& need) { return need.first.starts_with(kNodesKeyPrefix); });
+    return {hasNodes ? Presence::Pending : Presence::Ready, id, {}, api::reasonOf(addon)};
+  }
+};
+
+class AccessEntry final : public Member {
+ public:
+  AccessEntry() : Member(kAccessEntries) {}
+};
+
+class PodIdentity final : public Member {
+ public:
+  PodIdentity() : Member(kPodIdentities) {}
+
+ private:
+  Result<std::string> nameFor(Session& session, const std::string& cluster,
+                              const MemberSpec& spec) const override {
+    aws::Params query;
+    for (const char* field : {"namespace", "serviceAccount"}) {
+      query.emplace(field, spec.settings.at(field).as_string());
+    }
+    const auto listed =
+        BIVY_TRY(api::listIn<api::Member>(session, {"ListPodIdentityAssociations", "GET",
+                                                    type.pathIn(cluster), "associations", query}));
+    return listed.empty() ? "" : listed.front().associationId;
+  }
+};
+
+}  // namespace
+
+Result<aws::Holders> api::holdersOfCluster(Session& session, const std::string& name) {
+  aws::Holders holders;
+  for (const auto* type : {&kNodeGroups, &kFargateProfiles}) {
+    for (const auto& id : BIVY_TRY(holderIds(session, *type, name))) {
+      holders.push_back({type->kind, id});
+    }
+  }
+  return holders;
+}
+
+aws::Kinds memberKinds() {
+  return aws::makeKinds<NodeGroup, FargateProfile, Addon, AccessEntry, PodIdentity>();
+}
+
+}  // namespace bivy::eks

@@ -1,0 +1,205 @@
+// Interfaces, security groups and endpoints that appear in a cluster's network.
+
+#include "plugins/eks/debris.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace bivy::eks {
+namespace {
+
+using aws::Session;
+using aws::Xml;
+
+constexpr std::string_view kControlPlaneDescription = "Amazon EKS ";
+constexpr std::string_view kClusterGroupPrefix = "eks-cluster-sg-";
+
+constexpr aws::Ec2Type kEndpoints{kVpcEndpoint,     "vpc-endpoint",  "DescribeVpcEndpoints",
+                                  "vpcEndpointSet", "vpcEndpointId", "vpc-endpoint-id"};
+
+bool isGuardDutys(const aws::Tags& tags) {
+  return aws::valueOf(tags, "GuardDutyManaged") == "true";
+}
+
+std::optional<Suspect> suspectInterface(const Xml& interface) {
+  const auto tags = aws::ec2Tags(interface);
+  Claims claims(tags);
+  const auto& description = interface.text("description");
+  if (description.starts_with(kControlPlaneDescription)) {
+    claims.clusters.insert(description.substr(kControlPlaneDescription.size()));
+    claims.made = true;
+  }
+  claims.made |= description.starts_with("aws-K8S-") || tags.contains("eks:eni:owner") ||
+                 tags.contains("node.k8s.amazonaws.com/instance_id");
+  // One that is attached goes with whatever uses it.
+  if (!claims.made || claims.untouchable || interface.text("status") != "available") return {};
+  return Suspect{.id = interface.text("networkInterfaceId"),
+                 .vpc = interface.text("vpcId"),
+                 .clusters = claims.clusters,
+                 .created = parseTime(aws::valueOf(tags, "node.k8s.amazonaws.com/createdAt"))};
+}
+
+std::optional<Suspect> suspectGroup(const Xml& group) {
+  const auto tags = aws::ec2Tags(group);
+  Claims claims(tags);
+  const auto& name = group.text("groupName");
+  const bool ofControlPlane = name.starts_with(kClusterGroupPrefix);
+  if (ofControlPlane) {
+    const auto clusterAndNumber = name.substr(kClusterGroupPrefix.size());
+    claims.clusters.insert(clusterAndNumber.substr(0, clusterAndNumber.rfind('-')));
+  }
+  const bool ofBalancer = name.starts_with("k8s-elb-") || tags.contains("elbv2.k8s.aws/cluster");
+  const bool ofGuardDuty = isGuardDutys(tags) || name.starts_with("GuardDutyManagedSecurityGroup-");
+  if (name == "default" || claims.untouchable ||
+      !(claims.made || ofControlPlane || ofBalancer || ofGuardDuty)) {
+    return {};
+  }
+  // Users tag the groups of their own nodes `owned`, so that the controllers can find them.
+  return Suspect{.id = group.text("groupId"),
+                 .vpc = group.text("vpcId"),
+                 .clusters = claims.clusters,
+                 .needsUid = !ofControlPlane && !ofBalancer,
+                 .outlivesCluster = !ofBalancer};
+}
+
+std::optional<Suspect> suspectEndpoint(const Xml& endpoint) {
+  const auto tags = aws::ec2Tags(endpoint);
+  const Claims claims(tags);
+  if (!isGuardDutys(tags) || claims.untouchable || endpoint.text("state") == "deleted") return {};
+  // GuardDuty would make it again for as long as there is a cluster to watch.
+  return Suspect{.id = endpoint.text("vpcEndpointId"),
+                 .vpc = endpoint.text("vpcId"),
+                 .clusters = claims.clusters,
+                 .outlivesCluster = true};
+}
+
+class Interface final : public Debris {
+  KindInfo info() const override { return {aws::kNetworkInterface.kind}; }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto interface = BIVY_TRY(aws::describeOne(session, aws::kNetworkInterface, request.id));
+    if (!suspectInterface(interface)) return sdk::notFound();
+    return aws::removalOf(session.client.query(aws::kEc2, "DeleteNetworkInterface",
+                                               {{"NetworkInterfaceId", request.id}}));
+  }
+};
+
+class Endpoint final : public Debris {
+  KindInfo info() const override { return {.name = kVpcEndpoint, .typicalTime = 2min}; }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto endpoint = BIVY_TRY(aws::describeOne(session, kEndpoints, request.id));
+    if (!suspectEndpoint(endpoint)) return sdk::notFound();
+    if (endpoint.text("state") == "deleting") return sdk::removing();
+    const auto reply = BIVY_TRY(
+        session.client.query(aws::kEc2, "DeleteVpcEndpoints", {{"VpcEndpointId.1", request.id}}));
+    // A failure comes inside a successful reply.
+    const auto& error = reply.at("unsuccessful/item/error");
+    if (error.name.empty()) return sdk::removing();
+    return refuse(ErrorClass::Transient, "ec2:DeleteVpcEndpoints: {} ({})", error.text("message"),
+                  error.text("code"));
+  }
+};
+
+struct Direction {
+  const char* rulesElement;
+  const char* revokeAction;
+};
+
+constexpr std::array<Direction, 2> kDirections{
+    {{"ipPermissions", "RevokeSecurityGroupIngress"},
+     {"ipPermissionsEgress", "RevokeSecurityGroupEgress"}}};
+
+/// The `IpPermissions` among `rules` that refer to the group `target`.
+aws::Params rulesNaming(const std::vector<Xml>& rules, const std::string& target) {
+  aws::Params params;
+  for (int number = 1; const auto& rule : rules) {
+    const auto isTarget = [&](const Xml& peer) { return peer.text("groupId") == target; };
+    if (std::ranges::none_of(rule.items("groups"), isTarget)) continue;
+    const auto prefix = fmt::format("IpPermissions.{}.", number++);
+    params.emplace(prefix + "Groups.1.GroupId", target);
+    params.emplace(prefix + "IpProtocol", rule.text("ipProtocol"));
+    if (rule.text("fromPort").empty()) continue;
+    params.emplace(prefix + "FromPort", rule.text("fromPort"));
+    params.emplace(prefix + "ToPort", rule.text("toPort"));
+  }
+  return params;
+}
+
+/// Revokes the rules that refer to `target` wherever the cluster's controllers write rules: in the
+/// groups that name the cluster and, in a VPC of ours, in debris and the default group. Returns
+/// the other groups that have any.
+Result<aws::Holders> revokeReferences(Session& session, const Suspect& target,
+                                      const std::string& uid) {
+  const auto vpcTags = aws::ec2Tags(BIVY_TRY(aws::describeOne(session, aws::kVpc, target.vpc)));
+  const bool ownVpc = session.markIn(vpcTags, uid).has_value();
+  const auto ours = ownVpc ? std::set{aws::valueOf(vpcTags, kClusterNameTag)} : target.clusters;
+  const auto mayChange = [&](const Xml& group) {
+    const auto suspect = suspectGroup(group);
+    const auto named = suspect ? suspect->clusters : Claims(aws::ec2Tags(group)).clusters;
+    if (named.empty()) return ownVpc && (suspect || group.text("groupName") == "default");
+    return !ours.empty() && std::ranges::includes(named, ours);
+  };
+
+  aws::Holders strangers;
+  for (const auto& group :
+       BIVY_TRY(aws::describeIn(session, aws::kSecurityGroup, aws::kVpc, {target.vpc}))) {
+    const auto& id = group.text("groupId");
+    for (const auto& [rulesElement, revokeAction] : kDirections) {
+      auto params = rulesNaming(group.items(rulesElement), target.id);
+      if (params.empty() || id == target.id) continue;
+      if (mayChange(group)) {
+        params.emplace("GroupId", id);
+        BIVY_TRY(aws::removalOf(session.client.query(aws::kEc2, revokeAction, std::move(params))));
+      } else {
+        strangers.push_back({aws::kSecurityGroup.kind, id});
+      }
+    }
+  }
+  return strangers;
+}
+
+class SecurityGroup final : public Debris {
+  KindInfo info() const override { return {aws::kSecurityGroup.kind}; }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto group = BIVY_TRY(aws::describeOne(session, aws::kSecurityGroup, request.id));
+    const auto suspect = suspectGroup(group);
+    if (!suspect) return sdk::notFound();
+    return deleteSecurityGroup(session, request.id,
+                               BIVY_TRY(revokeReferences(session, *suspect, request.uid)));
+  }
+};
+
+}  // namespace
+
+Result<Removal> deleteSecurityGroup(Session& session, const std::string& id, aws::Holders holders) {
+  return aws::namingHolders(
+      aws::removalOf(session.client.query(aws::kEc2, "DeleteSecurityGroup", {{"GroupId", id}})),
+      [&]() -> Result<aws::Holders> {
+        for (const auto& interface :
+             BIVY_TRY(aws::describe(session, aws::kNetworkInterface, "group-id", {id}))) {
+          holders.push_back(aws::userOf(interface));
+        }
+        return holders;
+      });
+}
+
+Result<Suspects> findInterfaces(Session& session, const Names& /*ownVpcs*/) {
+  return suspectsAmong(
+      BIVY_TRY(aws::describe(session, aws::kNetworkInterface, "status", {"available"})),
+      suspectInterface);
+}
+
+Result<Suspects> findSecurityGroups(Session& session, const Names& /*ownVpcs*/) {
+  return suspectsAmong(BIVY_TRY(describeAll(session, aws::kSecurityGroup)), suspectGroup);
+}
+
+Result<Suspects> findEndpoints(Session& session, const Names& ownVpcs) {
+  return suspectsAmong(BIVY_TRY(aws::describeIn(session, kEndpoints, aws::kVpc, ownVpcs)),
+                       suspectEndpoint);
+}
+
+aws::Kinds networkDebrisKinds() { return aws::makeKinds<Interface, Endpoint, SecurityGroup>(); }
+
+}  // namespace bivy::eks

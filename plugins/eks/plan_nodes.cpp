@@ -1,0 +1,334 @@
+#include "plugins/eks/builder.hpp"
+#include "plugins/eks/user_data.hpp"
+
+namespace bivy::eks {
+namespace {
+
+// These are named as in the EKS API.
+struct Scaling {
+  int minSize = 0;
+  int desiredSize = 0;
+  int maxSize = 0;
+};
+BOOST_DESCRIBE_STRUCT(Scaling, (), (minSize, desiredSize, maxSize))
+
+struct NodeGroupSettings {
+  Names instanceTypes;
+  /// Absent: EKS picks the x86 image that suits the version, or the template names one.
+  std::optional<std::string> amiType;
+  std::optional<std::string> releaseVersion;
+  std::optional<std::string> capacityType;
+  Scaling scalingConfig;
+  StringMap labels;
+  std::vector<Taint> taints;
+  std::optional<TemplateRef> launchTemplate;
+  UpdateConfig updateConfig;
+  NodeRepairConfig nodeRepairConfig;
+};
+BOOST_DESCRIBE_STRUCT(NodeGroupSettings, (),
+                      (instanceTypes, amiType, releaseVersion, capacityType, scalingConfig, labels,
+                       taints, launchTemplate, updateConfig, nodeRepairConfig))
+
+Result<Scaling> scalingOf(const NodeGroupConfig& group, const std::string& field) {
+  if (group.min && group.max && *group.min > *group.max) {
+    return invalidField(field + ".min", fmt::format("is more than max ({})", *group.max));
+  }
+  const int least = group.min.value_or(0);
+  const int desired = group.desired.value_or(std::max(least, std::min(2, group.max.value_or(2))));
+  const Scaling scaling{group.min.value_or(desired), desired,
+                        group.max.value_or(std::max(desired, 1))};
+  if (desired < scaling.minSize || desired > scaling.maxSize) {
+    return invalidField(field + ".desired", "must lie between min and max");
+  }
+  return scaling;
+}
+
+/// Graviton families have a `g` after their generation: m7g, c6gn, im4gn.
+bool isGraviton(const std::string& instanceType) {
+  const auto family = instanceType.substr(0, instanceType.find_first_of(".-"));
+  const auto suffix = family.find_first_not_of("0123456789", family.find_first_of("0123456789"));
+  return family == "a1" || (suffix != std::string::npos && family[suffix] == 'g');
+}
+
+/// The `g` and `p` families, but for g4ad, whose GPU is AMD's.
+bool hasNvidiaGpu(const std::string& instanceType) {
+  return (instanceType.starts_with('g') || instanceType.starts_with('p')) &&
+         !instanceType.starts_with("g4ad");
+}
+
+bool hasNeuronChip(const std::string& instanceType) {
+  return instanceType.starts_with("inf") || instanceType.starts_with("trn");
+}
+
+Result<std::optional<std::string>> amiTypeOf(const NodeGroupConfig& group,
+                                             const std::string& field) {
+  const auto& types = group.instanceTypes;
+  const bool arm = std::ranges::any_of(types, isGraviton);
+  if (arm && !std::ranges::all_of(types, isGraviton)) {
+    return invalidField(field + ".instanceTypes",
+                        "mixes x86 and Graviton, which need different images");
+  }
+  const bool nvidia = std::ranges::any_of(types, hasNvidiaGpu);
+  const bool neuron = std::ranges::any_of(types, hasNeuronChip);
+  // A borrowed template may name an image, beside which EKS takes no type.
+  const bool standard = group.launchTemplate || !(arm || nvidia || neuron);
+  if (group.ami || (!group.amiFamily && standard)) return std::nullopt;
+
+  const std::string architecture = arm ? "ARM_64" : "x86_64";
+  if (group.amiFamily == AmiFamily::Bottlerocket) {
+    return "BOTTLEROCKET_" + architecture + (nvidia ? "_NVIDIA" : "");
+  }
+  if (group.amiFamily == AmiFamily::AmazonLinux2) {
+    return "AL2_" + architecture + (!arm && (nvidia || neuron) ? "_GPU" : "");
+  }
+  return "AL2023_" + architecture + (nvidia ? "_NVIDIA" : (neuron ? "_NEURON" : "_STANDARD"));
+}
+
+/// `NoSchedule` becomes `NO_SCHEDULE`.
+std::string constantCase(const std::string& name) {
+  std::string words;
+  for (const char letter : name) {
+    if (letter < 'a' && !words.empty()) words += '_';
+    words += letter;
+  }
+  return upperCase(words);
+}
+
+Result<NodeGroupSettings> nodeSettings(const NodeGroupConfig& group, const std::string& field) {
+  const auto amiType = BIVY_TRY(amiTypeOf(group, field));
+  const auto scaling = BIVY_TRY(scalingOf(group, field));
+  NodeGroupSettings settings{.instanceTypes = group.instanceTypes,
+                             .amiType = amiType,
+                             .releaseVersion = group.releaseVersion,
+                             .scalingConfig = scaling,
+                             .labels = group.labels,
+                             .taints = group.taints,
+                             .launchTemplate = group.launchTemplate,
+                             .updateConfig = group.updateConfig,
+                             .nodeRepairConfig = group.nodeRepair};
+  if (group.instanceTypes.empty() && !group.launchTemplate) settings.instanceTypes = {"m5.large"};
+  if (group.spot) settings.capacityType = "SPOT";
+  for (auto& taint : settings.taints) taint.effect = constantCase(taint.effect);
+  return settings;
+}
+
+Result<> refuseContradictions(const NodeGroupConfig& group, const std::string& field) {
+  const Given ami{"ami", group.ami.has_value()};
+  const Given userData{"userData", group.userData.has_value()};
+  const Given commands{"preBootstrapCommands", !group.preBootstrapCommands.empty()};
+  const Given bottlerocket{"bottlerocket", group.bottlerocket.has_value()};
+  BIVY_TRY(requireAlone(field, {"launchTemplate", group.launchTemplate.has_value()},
+                        {ami,
+                         userData,
+                         commands,
+                         bottlerocket,
+                         {"volume", group.volume.has_value()},
+                         {"ssh", group.ssh.has_value()},
+                         {"securityGroupIds", !group.securityGroupIds.empty()},
+                         {"allowImdsV1", group.allowImdsV1}}));
+  BIVY_TRY(requireAlone(field, userData, {commands, bottlerocket}));
+  BIVY_TRY(requireAlone(field, ami, {{"releaseVersion", group.releaseVersion.has_value()}}));
+  BIVY_TRY(requireAlone(field, {"subnetIds", !group.subnetIds.empty()},
+                        {{"private", group.private_.has_value()},
+                         {"availabilityZones", !group.availabilityZones.empty()}}));
+
+  const auto& update = group.updateConfig;
+  BIVY_TRY(requireAlone(field + ".updateConfig",
+                        {"maxUnavailablePercentage", update.maxUnavailablePercentage.has_value()},
+                        {{"maxUnavailable", update.maxUnavailable.has_value()}}));
+  const auto& repair = group.nodeRepair;
+  BIVY_TRY(requireAlone(
+      field + ".nodeRepair",
+      {"maxUnhealthyNodeThresholdPercentage",
+       repair.maxUnhealthyNodeThresholdPercentage.has_value()},
+      {{"maxUnhealthyNodeThresholdCount", repair.maxUnhealthyNodeThresholdCount.has_value()}}));
+  BIVY_TRY(requireAlone(
+      field + ".nodeRepair",
+      {"maxParallelNodesRepairedPercentage", repair.maxParallelNodesRepairedPercentage.has_value()},
+      {{"maxParallelNodesRepairedCount", repair.maxParallelNodesRepairedCount.has_value()}}));
+
+  if (group.amiFamily == AmiFamily::Bottlerocket && commands.isGiven) {
+    return invalidField(field + ".preBootstrapCommands",
+                        "Bottlerocket has no shell; use its bootstrap-containers setting");
+  }
+  if (group.amiFamily != AmiFamily::Bottlerocket && bottlerocket.isGiven) {
+    return invalidField(field + ".bottlerocket", "needs amiFamily: Bottlerocket");
+  }
+  if (group.amiFamily != AmiFamily::Bottlerocket && group.userData && !group.ami &&
+      group.userData->find("multipart/mixed") == std::string::npos) {
+    return invalidField(
+        field + ".userData",
+        "EKS adds to it, so it must be MIME multi-part; or use preBootstrapCommands");
+  }
+  return {};
+}
+
+Result<Placement> placementOf(const NodeGroupConfig& group, const Network& network,
+                              const Names& networkZones, const std::string& field) {
+  if (network.vpc && !(group.subnetIds.empty() && group.securityGroupIds.empty())) {
+    return invalidField(field + (group.subnetIds.empty() ? ".securityGroupIds" : ".subnetIds"),
+                        "needs a VPC that exists: name it or its subnets in network");
+  }
+  if (!group.subnetIds.empty()) return Placement{{.borrowed = group.subnetIds}};
+  auto placement =
+      !group.private_ ? network.nodes : (*group.private_ ? network.privates : network.publics);
+  if (!placement) {
+    return invalidField(field + ".private", *group.private_
+                                                ? "the network has no private subnet with a way out"
+                                                : "the network has no public subnet");
+  }
+  for (const auto& zone : group.availabilityZones) {
+    if (networkZones.empty() || std::ranges::count(networkZones, zone) > 0) continue;
+    return invalidField(field + ".availabilityZones",
+                        zone + " is not in network.availabilityZones");
+  }
+  placement->subnets.zones = group.availabilityZones;
+  return *placement;
+}
+
+Result<> checkVolume(const VolumeConfig& volume, const std::string& field) {
+  if (volume.throughput && volume.type != "gp3") {
+    return invalidField(field + ".throughput", "is only for gp3");
+  }
+  const bool provisioned = volume.type.starts_with("io");
+  if (volume.iops ? !provisioned && volume.type != "gp3" : provisioned) {
+    return invalidField(field + ".iops", "is needed for io1 and io2, and otherwise only for gp3");
+  }
+  if (volume.kmsKey && volume.encrypted == false) {
+    return invalidField(field + ".kmsKey", "needs encrypted: true");
+  }
+  return {};
+}
+
+/// Adds the key and the security group that `launch` then names. Returns their parts.
+Result<Keys> addSsh(PlanBuilder& builder, const SshConfig& ssh, const Network& network,
+                    const std::string& key, const std::string& field, LaunchTemplateSpec& launch) {
+  BIVY_TRY(requireAlone(field, {"publicKey", ssh.publicKey.has_value()},
+                        {{"keyName", ssh.keyName.has_value()}}));
+  BIVY_TRY(requireCidrs(ssh.sourceCidrs, field + ".sourceCidrs"));
+  if (ssh.publicKey && ssh.publicKey->find("PRIVATE KEY") != std::string::npos) {
+    return invalidField(field + ".publicKey", "is a private key; give the text of the .pub file");
+  }
+  Keys parts;
+  launch.keyName = ssh.keyName;
+  if (ssh.publicKey) {
+    launch.keyPair = builder.add(key + ".key", kKeyPair, KeyPairSpec{*ssh.publicKey, launch.tags});
+    parts.push_back(*launch.keyPair);
+  }
+  if (ssh.sourceCidrs.empty() && ssh.sourceSecurityGroupIds.empty()) return parts;
+
+  const SshSources sources{ssh.sourceCidrs, ssh.sourceSecurityGroupIds};
+  const auto group =
+      builder.add(key + ".ssh", kSshGroup, SshGroupSpec{network.vpc, sources, launch.tags}, {},
+                  {network.vpc.value_or(kCluster)});
+  launch.sshGroup = group;
+  return concat(parts, {group, builder.add(key + ".ssh-rule", kSshRule, SshRuleSpec{group, sources},
+                                           {group})});
+}
+
+/// Adds a template if the group needs one, and returns its key.
+Result<std::optional<std::string>> addTemplate(PlanBuilder& builder, const NodeGroupConfig& group,
+                                               const Network& network, const aws::Tags& tags,
+                                               const std::string& field) {
+  LaunchTemplateSpec launch{
+      .bootstrap = {.ami = group.ami,
+                    .verbatim = group.userData,
+                    .commands = group.preBootstrapCommands,
+                    .bottlerocket = group.bottlerocket.value_or(JsonObject{})},
+      .volume = group.volume,
+      .securityGroupIds = group.securityGroupIds,
+      .allowImdsV1 = group.allowImdsV1,
+      .tags = tags};
+  const bool plain = !group.ssh && toJson(launch) == toJson(LaunchTemplateSpec{});
+  if (plain || group.launchTemplate) return std::nullopt;
+
+  launch.bootstrap.family = group.amiFamily.value_or(AmiFamily::AmazonLinux2023);
+  if (group.ami) {
+    launch.bootstrap.labels = group.labels;
+    launch.bootstrap.taints = group.taints;
+  }
+  if (const auto userData = userDataOf(launch.bootstrap, {}); !userData) {
+    return invalidField(field, userData.error().message);
+  }
+  if (group.volume) BIVY_TRY(checkVolume(*group.volume, field + ".volume"));
+  const auto key = kNodesKeyPrefix + group.name;
+  Keys needs{kCluster};
+  if (group.ssh) {
+    needs =
+        concat(needs, BIVY_TRY(addSsh(builder, *group.ssh, network, key, field + ".ssh", launch)));
+  }
+  return builder.add(key + ".template", kLaunchTemplate, launch, {}, needs);
+}
+
+/// A group's own role has what `nodeRole` has, too.
+Result<PlannedRole> addGroupRole(PlanBuilder& builder, const NodeGroupConfig& group,
+                                 const std::string& field) {
+  auto role = *group.role;
+  const auto& shared = builder.config.nodeRole;
+  if (!role.arn) {
+    role.policies = concat(shared.policies, role.policies);
+    if (!role.inlinePolicy) role.inlinePolicy = shared.inlinePolicy;
+    if (!role.permissionsBoundary) role.permissionsBoundary = shared.permissionsBoundary;
+  }
+  return addRole(builder, nodePurpose("group." + keyWord(group.name)), role, field);
+}
+
+Result<std::string> addNodeGroup(PlanBuilder& builder, const NodeGroupConfig& group,
+                                 const Network& network, const PlannedRole& nodeRole,
+                                 const Keys& nodeNeeds, const std::string& field) {
+  BIVY_TRY(refuseContradictions(group, field));
+  const auto settings = BIVY_TRY(nodeSettings(group, field));
+  const auto tags = BIVY_TRY(builder.checkedTags(group.tags, field + ".tags"));
+  const auto placement =
+      BIVY_TRY(placementOf(group, network, builder.config.network.availabilityZones, field));
+  const auto role = group.role ? BIVY_TRY(addGroupRole(builder, group, field + ".role")) : nodeRole;
+  const auto launch = BIVY_TRY(addTemplate(builder, group, network, tags, field));
+
+  auto needs = concat(concat(role.parts, placement.needs), nodeNeeds);
+  if (launch) needs.push_back(*launch);
+  return builder.add(
+      kNodesKeyPrefix + group.name, kNodeGroup,
+      MemberSpec{group.name, tags, settingsOf(settings), role.ref, placement.subnets, launch},
+      {kCluster}, needs);
+}
+
+Result<Keys> addFargateProfiles(PlanBuilder& builder, const Network& network) {
+  const auto& profiles = builder.config.fargateProfiles;
+  if (profiles.empty()) return {};
+  if (!network.privates) {
+    return invalidField("fargateProfiles", "need private subnets with a way out");
+  }
+  BIVY_TRY(requireDistinct(profiles, "fargateProfiles", ".name", &FargateProfileConfig::name));
+  const RolePurpose purpose{"fargate",
+                            {"eks-fargate-pods.amazonaws.com"},
+                            {{"fargate-policy", "AmazonEKSFargatePodExecutionRolePolicy"}}};
+  const auto role = BIVY_TRY(addRole(builder, purpose, builder.config.fargateRole, "fargateRole"));
+  Keys keys;
+  for (const auto& profile : profiles) {
+    const auto field = fmt::format("fargateProfiles[{}].tags", keys.size());
+    const MemberSpec spec{profile.name,
+                          BIVY_TRY(builder.checkedTags(profile.tags, field)),
+                          {{"selectors", toJson(profile.selectors)}},
+                          role.ref,
+                          network.privates->subnets};
+    keys.push_back(builder.add("fargate." + profile.name, kFargateProfile, spec, {kCluster},
+                               concat(role.parts, network.privates->needs)));
+  }
+  return keys;
+}
+
+}  // namespace
+
+Result<Keys> addCapacity(PlanBuilder& builder, const Network& network, const PlannedRole& nodeRole,
+                         const Keys& nodeNeeds) {
+  const auto& groups = builder.config.nodeGroups;
+  BIVY_TRY(requireDistinct(groups, "nodeGroups", ".name", &NodeGroupConfig::name));
+  Keys keys;
+  for (const auto& group : groups) {
+    const auto field = fmt::format("nodeGroups[{}]", keys.size());
+    keys.push_back(BIVY_TRY(addNodeGroup(builder, group, network, nodeRole, nodeNeeds, field)));
+  }
+  return concat(keys, BIVY_TRY(addFargateProfiles(builder, network)));
+}
+
+}  // namespace bivy::eks

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "plugins/aws/user_data.hpp"
+#include "plugins/eks/kinds.hpp"
+
+namespace bivy::eks {
+
+/// Empty if the nodes need none. Only nodes with an image of the user's are told of `cluster`, as
+/// EKS tells the others itself.
+Result<std::string> userDataOf(const Bootstrap& bootstrap, aws::Membership cluster);
+
+}  // namespace bivy::eks

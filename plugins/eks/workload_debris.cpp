@@ -1,0 +1,153 @@
+// What Services, Ingresses and persistent claims come to: load balancers, target groups, volumes.
+
+#include "plugins/eks/debris.hpp"
+
+#include <algorithm>
+
+namespace bivy::eks {
+namespace {
+
+using aws::Session;
+using aws::Xml;
+
+constexpr std::size_t kMostTagQueries = 20;
+
+/// How Elastic Load Balancing spells one type of object.
+struct ElbType {
+  const char* kind;
+  const aws::Service& service;
+  /// In its actions, such as `DeleteLoadBalancer`.
+  const char* noun;
+  const char* setElement;
+  /// Also the parameter of its delete and, in the plural, of its describe.
+  const char* keyElement;
+  const char* vpcElement;
+  /// The parameter of DescribeTags, and the element of its reply.
+  const char* taggedElement;
+
+  bool isClassic() const { return service.id == aws::kElb.id; }
+};
+
+// clang-format off
+constexpr ElbType
+    kClassicBalancers{kClassicBalancer, aws::kElb, "LoadBalancer", "LoadBalancerDescriptions",
+                      "LoadBalancerName", "VPCId", "LoadBalancerName"},
+    kBalancers{kBalancer, aws::kElbV2, "LoadBalancer", "LoadBalancers",
+               "LoadBalancerArn", "VpcId", "ResourceArn"},
+    kTargetGroups{kTargetGroup, aws::kElbV2, "TargetGroup", "TargetGroups",
+                  "TargetGroupArn", "VpcId", "ResourceArn"};
+// clang-format on
+
+Result<std::map<std::string, aws::Tags>> tagsByKey(Session& session, const ElbType& type,
+                                                   const std::vector<Xml>& objects) {
+  std::map<std::string, aws::Tags> tags;
+  aws::Params batch;
+  for (const auto& object : objects) {
+    batch.emplace(fmt::format("{}s.member.{}", type.taggedElement, batch.size() + 1),
+                  object.text(type.keyElement));
+    if (batch.size() < kMostTagQueries && &object != &objects.back()) continue;
+    for (const auto& each : BIVY_TRY(session.client.queryAll(
+             type.service, "DescribeTags", std::exchange(batch, {}), "TagDescriptions"))) {
+      tags[each.text(type.taggedElement)] = aws::iamTags(each);
+    }
+  }
+  return tags;
+}
+
+/// All in the region, as no listing can be narrowed by tag or VPC; or the one with `key`.
+Result<Suspects> findElb(Session& session, const ElbType& type, const std::string& key = {}) {
+  aws::Params params;
+  if (!key.empty()) params.emplace(fmt::format("{}s.member.1", type.keyElement), key);
+  const auto objects = BIVY_TRY(session.client.queryAll(
+      type.service, fmt::format("Describe{}s", type.noun), params, type.setElement));
+  auto tags = BIVY_TRY(tagsByKey(session, type, objects));
+
+  Suspects suspects;
+  for (const auto& object : objects) {
+    const auto& name = object.text(type.keyElement);
+    const Claims claims(tags[name]);
+    const bool made = claims.made || tags[name].contains("kubernetes.io/service-name");
+    if (!made || claims.untouchable) continue;
+    // A classic balancer has only a name, which the date tells from the next one's.
+    const auto& created = object.text("CreatedTime");
+    suspects.push_back({.id = type.isClassic() ? aws::joinId(name, created) : name,
+                        .vpc = object.text(type.vpcElement),
+                        .clusters = claims.clusters,
+                        .created = parseTime(created)});
+  }
+  return suspects;
+}
+
+template <const ElbType& kType>
+class ElbDebris final : public Debris {
+  KindInfo info() const override { return {kType.kind}; }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto key = kType.isClassic() ? aws::splitId(request.id).first : request.id;
+    const auto suspects = BIVY_TRY(aws::ifFound(findElb(session, kType, key)));
+    if (!suspects || std::ranges::count(*suspects, request.id, &Suspect::id) == 0) {
+      return sdk::notFound();
+    }
+    return aws::removalOf(session.client.query(kType.service, fmt::format("Delete{}", kType.noun),
+                                               {{kType.keyElement, key}}));
+  }
+};
+
+constexpr aws::Ec2Type kVolumes{kPersistentVolume, "volume",   "DescribeVolumes",
+                                "volumeSet",       "volumeId", "volume-id"};
+
+std::optional<Suspect> suspectVolume(const Xml& volume) {
+  const Claims claims(aws::ec2Tags(volume));
+  const bool goesWithInstance = volume.text("attachmentSet/item/deleteOnTermination") == "true";
+  if (!claims.made || claims.untouchable || goesWithInstance ||
+      volume.text("status") == "deleted") {
+    return {};
+  }
+  return Suspect{.id = volume.text("volumeId"),
+                 .clusters = claims.clusters,
+                 .created = parseTime(volume.text("createTime"))};
+}
+
+class Volume final : public Debris {
+  KindInfo info() const override { return {.name = kPersistentVolume, .typicalTime = 5s}; }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto volume = BIVY_TRY(aws::describeOne(session, kVolumes, request.id));
+    if (!suspectVolume(volume)) return sdk::notFound();
+    if (volume.text("status") == "deleting") return sdk::removing();
+    Error inUse{ErrorClass::InUse, "the volume is attached", true};
+    for (const auto& attachment : volume.items("attachmentSet")) {
+      if (attachment.text("status") == "detached") continue;
+      inUse.holders.push_back({"instance", attachment.text("instanceId")});
+    }
+    if (!inUse.holders.empty()) return Failure(std::move(inUse));
+    const auto accepted = BIVY_TRY(
+        aws::ifFound(session.client.query(aws::kEc2, "DeleteVolume", {{"VolumeId", request.id}})));
+    return accepted ? sdk::removing() : sdk::notFound();
+  }
+};
+
+}  // namespace
+
+Result<Suspects> findClassicBalancers(Session& session, const Names& /*ownVpcs*/) {
+  return findElb(session, kClassicBalancers);
+}
+
+Result<Suspects> findBalancers(Session& session, const Names& /*ownVpcs*/) {
+  return findElb(session, kBalancers);
+}
+
+Result<Suspects> findTargetGroups(Session& session, const Names& /*ownVpcs*/) {
+  return findElb(session, kTargetGroups);
+}
+
+Result<Suspects> findVolumes(Session& session, const Names& /*ownVpcs*/) {
+  return suspectsAmong(BIVY_TRY(describeAll(session, kVolumes)), suspectVolume);
+}
+
+aws::Kinds workloadDebrisKinds() {
+  return aws::makeKinds<ElbDebris<kClassicBalancers>, ElbDebris<kBalancers>,
+                        ElbDebris<kTargetGroups>, Volume>();
+}
+
+}  // namespace bivy::eks

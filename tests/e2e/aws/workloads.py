@@ -1,0 +1,137 @@
+"""What a cluster's controllers and its users leave behind, planted by a client of their own."""
+
+import itertools
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from aws.scene import NAME, Scene
+from awslab import REGION, Item, client
+from lab_steps import Steps, tagged
+
+_serial = itertools.count()
+
+
+def listed(tags: dict[str, str]) -> list[dict[str, str]]:
+    return [{"Key": key, "Value": value} for key, value in tags.items()]
+
+
+def everything(scene: Scene) -> set[Item]:
+    return scene.account.inventory(wide=True)
+
+
+def assert_destroys(scene: Scene, leaving: Iterable[Item] = (), **options: Any) -> str:
+    """Returns what bivy said."""
+    said = scene.bivy.run("destroy", NAME, **options).stderr
+    assert everything(scene) == set(leaving), said
+    return said
+
+
+def strangers_network(stranger: Steps) -> list[str]:
+    vpc = stranger.vpc()
+    return [stranger.subnet(vpc, 0), stranger.subnet(vpc, 1)]
+
+
+class Workloads(Steps):
+    """Acts for the cluster `name`. It calls through the proxy, which gives balancers interfaces."""
+
+    def __init__(self, scene: Scene, name: str, value: str = "owned") -> None:
+        super().__init__(scene.proxy.endpoint)
+        self.name, self.tags = name, {f"kubernetes.io/cluster/{name}": value}
+        self.cluster = self.eks.describe_cluster(name=name)["cluster"]
+        network = self.cluster["resourcesVpcConfig"]
+        self.vpc_id, self.subnets = network["vpcId"], network["subnetIds"][-2:]
+        self.cluster_group = network["clusterSecurityGroupId"]
+
+    def tagged_group(self, prefix: str, tags: dict[str, str]) -> str:
+        reply = self.ec2.create_security_group(
+            GroupName=f"{prefix}{next(_serial)}",
+            Description=prefix,
+            VpcId=self.vpc_id,
+            **tagged("security-group", tags),
+        )
+        return str(reply["GroupId"])
+
+    def allow(self, group: str, source: str) -> None:
+        rule = {"IpProtocol": "tcp", "FromPort": 80, "ToPort": 80}
+        self.ec2.authorize_security_group_ingress(
+            GroupId=group, IpPermissions=[rule | {"UserIdGroupPairs": [{"GroupId": source}]}]
+        )
+
+    def classic_balancer(self) -> str:
+        name, group = f"a{next(_serial)}", self.tagged_group("k8s-elb-a", self.tags)
+        self.allow(self.cluster_group, group)
+        client("elb", self.endpoint).create_load_balancer(
+            LoadBalancerName=name,
+            Listeners=[{"Protocol": "TCP", "LoadBalancerPort": 80, "InstancePort": 30080}],
+            Subnets=self.subnets,
+            SecurityGroups=[group],
+            Tags=listed(self.tags | {"kubernetes.io/service-name": "default/web"}),
+        )
+        return name
+
+    def balancer(self) -> str:
+        elb, name = client("elbv2", self.endpoint), f"k8s-web-{next(_serial)}"
+        tags = {"elbv2.k8s.aws/cluster": self.name, "ingress.k8s.aws/stack": "default/web"}
+        tags |= self.tags if "shared" in self.tags.values() else {}
+        group = self.tagged_group("k8s-traffic-", tags)
+        self.allow(self.cluster_group, group)
+        self.allow(group, self.cluster_group)
+        target = elb.create_target_group(
+            Name=name, Protocol="HTTP", Port=80, VpcId=self.vpc_id, Tags=listed(tags)
+        )["TargetGroups"][0]["TargetGroupArn"]
+        arn = elb.create_load_balancer(
+            Name=name, Subnets=self.subnets, SecurityGroups=[group], Tags=listed(tags)
+        )["LoadBalancers"][0]["LoadBalancerArn"]
+        forward = {"Type": "forward", "TargetGroupArn": target}
+        elb.create_listener(LoadBalancerArn=arn, Protocol="HTTP", Port=80, DefaultActions=[forward])
+        return str(arn)
+
+    def interface(self) -> str:
+        reply = self.ec2.create_network_interface(
+            SubnetId=self.subnets[0],
+            Groups=[self.cluster_group],
+            Description="aws-K8S-i-0123",
+            **tagged("network-interface", {"cluster.k8s.amazonaws.com/name": self.name}),
+        )
+        return str(reply["NetworkInterface"]["NetworkInterfaceId"])
+
+    def volume(self) -> str:
+        # moto dates a volume to the second, and this one is to be younger than its cluster.
+        time.sleep(max(0, self.cluster["createdAt"].timestamp() + 1 - time.time()))
+        tags = self.tags | {"CSIVolumeName": "pvc-1", "ebs.csi.aws.com/cluster": "true"}
+        reply = self.ec2.create_volume(
+            AvailabilityZone=f"{REGION}a", Size=1, **tagged("volume", tags)
+        )
+        return str(reply["VolumeId"])
+
+    def capacity(self, stranger: Steps) -> None:
+        """A node group and two Fargate profiles, added by hand."""
+        common = {"clusterName": self.name, "subnets": self.subnets}
+        role = self.cluster["roleArn"]
+        stranger.eks.create_nodegroup(**common, nodegroupName="by-hand", nodeRole=role)
+        for name in ("one", "two"):
+            stranger.eks.create_fargate_profile(
+                **common,
+                fargateProfileName=name,
+                podExecutionRoleArn=role,
+                selectors=[{"namespace": name}],
+            )
+
+    def guard_duty(self) -> None:
+        tags = {"GuardDutyManaged": "true"}
+        self.ec2.create_vpc_endpoint(
+            VpcId=self.vpc_id,
+            VpcEndpointType="Interface",
+            ServiceName=f"com.amazonaws.{REGION}.guardduty-data",
+            SubnetIds=self.subnets,
+            SecurityGroupIds=[self.tagged_group("GuardDutyManagedSecurityGroup-vpc-", tags)],
+            **tagged("vpc-endpoint", tags),
+        )
+
+    def one_of_each(self, stranger: Steps) -> None:
+        self.classic_balancer()
+        self.balancer()
+        self.interface()
+        self.capacity(stranger)
+        self.volume()

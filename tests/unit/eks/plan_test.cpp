@@ -1,0 +1,207 @@
+#include "plugins/eks/plan.hpp"
+#include "plugins/eks/builder.hpp"
+#include "plugins/eks/user_data.hpp"
+#include "tests/unit/aws/fake_aws.hpp"
+
+#include <set>
+
+namespace bivy::eks {
+namespace {
+
+using namespace bivy::test;
+using testing::AllOf;
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsSupersetOf;
+using testing::Not;
+
+constexpr const char* kUid = "0123abcd-4567-4000-8000-000000000000";
+
+Result<Plan> planOf(std::string_view config, const Keys& knownParts = {}) {
+  return makePlan(BIVY_TRY(fromJsonText<Config>(config)),
+                  {.uid = kUid, .name = "my.env", .knownParts = knownParts});
+}
+
+PlannedPart partOf(const Plan& plan, const std::string& key) {
+  const auto part = std::ranges::find(plan.parts, key, &PlannedPart::key);
+  EXPECT_NE(part, plan.parts.end()) << key;
+  return part == plan.parts.end() ? PlannedPart{} : *part;
+}
+
+MemberSpec memberOf(const Plan& plan, const std::string& key) {
+  return fromJson<MemberSpec>(partOf(plan, key).spec).value();
+}
+
+/// A config with one node group, which has these further members.
+std::string withGroup(std::string_view members) {
+  return fmt::format(R"({{"nodeGroups": [{{"name": "a", {}}}]}})", members);
+}
+
+std::set<std::string> awaitedBy(const Plan& plan, const std::string& key) {
+  std::set<std::string> keys;
+  for (const auto& need : partOf(plan, key).needs) {
+    keys.insert(need);
+    keys.merge(awaitedBy(plan, need));
+  }
+  return keys;
+}
+
+TEST(Planning, LetsNodesButNotTheClusterWaitForTheNatGateway) {
+  const auto plan = planOf(R"({"nodeGroups": [{"name": "a"}]})").value();
+  EXPECT_THAT(awaitedBy(plan, "cluster"), Not(Contains("nat-1")));
+  EXPECT_THAT(awaitedBy(plan, "nodes-a"),
+              IsSupersetOf({"nat-1-default-route", "private-2-association", "public-default-route",
+                            "node-cni-policy", "cluster-policy", "vpc-dns"}));
+}
+
+TEST(Planning, PutsNodesInPublicSubnetsWhenThereIsNoNat) {
+  const auto plan =
+      planOf(R"({"network": {"nat": "none"}, "nodeGroups": [{"name": "a"}]})").value();
+  EXPECT_THAT(memberOf(plan, "nodes-a").subnets->parts, ElementsAre("public-1", "public-2"));
+  EXPECT_THAT(awaitedBy(plan, "nodes-a"), Contains("public-2-ips"));
+  EXPECT_EQ(std::ranges::count(plan.parts, "nat-gateway", &PlannedPart::kind), 0);
+}
+
+TEST(Planning, GivesEachZoneItsOwnRangesAndNatGateway) {
+  const auto plan =
+      planOf(R"({"network": {"cidr": "10.9.8.0/24", "zones": 3, "nat": "perZone"}})").value();
+  EXPECT_EQ(partOf(plan, "public-3").spec["cidr"], "10.9.8.32/28");
+  EXPECT_EQ(partOf(plan, "private-1").spec["cidr"], "10.9.8.128/28");
+  EXPECT_THAT(partOf(plan, "private-3-association").needs, Contains("nat-3-routes"));
+}
+
+TEST(Planning, MakesNoNetworkInBorrowedSubnets) {
+  const auto plan = planOf(R"({"network": {"subnetIds": ["subnet-1", "subnet-2"]}})").value();
+  EXPECT_EQ(plan.parts.front().key, "cluster-role");
+  EXPECT_EQ(plan.outputs.size(), planOf("{}")->outputs.size());
+}
+
+TEST(Planning, FlagsOnlyANameWithoutTheUid) {
+  const auto plan = planOf("{}").value();
+  EXPECT_EQ(plan.outputs.at("clusterName"), "my-env-0123abcd4567");
+  EXPECT_FALSE(partOf(plan, "cluster").userNamed);
+  EXPECT_TRUE(partOf(planOf(R"({"clusterName": "demo"})").value(), "cluster").userNamed);
+}
+
+TEST(Planning, PicksTheImageThatSuitsTheInstances) {
+  const StringMap typeByGroup{
+      {R"("instanceTypes": ["m5.large"])", ""},
+      {R"("instanceTypes": ["g4ad.xlarge"])", ""},
+      {R"("instanceTypes": ["c6gn.large"])", "AL2023_ARM_64_STANDARD"},
+      {R"("instanceTypes": ["g4dn.xlarge"])", "AL2023_x86_64_NVIDIA"},
+      {R"("instanceTypes": ["inf2.xlarge"])", "AL2023_x86_64_NEURON"},
+      {R"("instanceTypes": ["p3.2xlarge"], "amiFamily": "AmazonLinux2")", "AL2_x86_64_GPU"},
+      {R"("instanceTypes": ["g5g.xlarge"], "amiFamily": "Bottlerocket")",
+       "BOTTLEROCKET_ARM_64_NVIDIA"},
+      {R"("ami": "ami-1", "amiFamily": "Bottlerocket")", ""}};
+  for (const auto& [group, type] : typeByGroup) {
+    auto settings = memberOf(planOf(withGroup(group)).value(), "nodes-a").settings;
+    EXPECT_EQ(settings["amiType"], type.empty() ? Json() : Json(type)) << group;
+  }
+}
+
+TEST(Planning, MakesATemplateOnlyForAGroupThatNeedsOne) {
+  EXPECT_FALSE(memberOf(planOf(withGroup(R"("spot": true)")).value(), "nodes-a").launchTemplate);
+  EXPECT_TRUE(
+      memberOf(planOf(withGroup(R"("tags": {"a": "b"})")).value(), "nodes-a").launchTemplate);
+}
+
+TEST(Planning, PutsTheCniBeforeTheNodesAndOtherAddonsAfter) {
+  const auto plan = planOf(R"({"addons": [{"name": "coredns"}, {"name": "vpc-cni"}],
+                               "nodeGroups": [{"name": "a"}]})")
+                        .value();
+  EXPECT_THAT(partOf(plan, "nodes-a").needs, Contains("addon-vpc-cni"));
+  EXPECT_THAT(partOf(plan, "addon-coredns").needs, Contains("nodes-a"));
+}
+
+TEST(Planning, GivesRolesNamesThatIamTakesAndTellsApart) {
+  const std::string longest(62, 'a');
+  const auto plan = planOf(fmt::format(R"({{"nodeGroups": [{{"name": "{0}a", "role": {{}}}},
+      {{"name": "{0}A", "role": {{}}}}, {{"name": "b", "role": {{}}}}, {{"name": "B", "role": {{}}}}],
+      "podIdentities": [{{"namespace": "{0}", "serviceAccount": "{0}", "role": {{}}}}]}})",
+                                       longest))
+                        .value();
+  std::set<std::string> names;
+  for (const auto& part : plan.parts) {
+    if (part.kind != std::string(aws::kRole)) continue;
+    const auto name = aws::nameOf({.uid = kUid, .part = part.key});
+    EXPECT_LE(name.size(), 64) << name;
+    names.insert(upperCase(name));
+  }
+  EXPECT_EQ(names.size(), 7);
+}
+
+TEST(Planning, AttachesAPolicyOnceHoweverItIsListed) {
+  const auto plan =
+      planOf(R"({"nodeRole": {"policies": ["arn:aws:iam::aws:policy/AmazonEKS_CNI_Policy",
+      "service-role/X", "arn:aws:iam::aws:policy/service-role/X", "arn:aws:iam::1:policy/X"]}})")
+          .value();
+  EXPECT_EQ(std::ranges::count(plan.parts, Keys{"node-role"}, &PlannedPart::needs), 5);
+}
+
+TEST(Planning, KeepsItsFirstAnswerToIfNotExists) {
+  constexpr std::string_view kConfig = R"({"clusterName": "a", "creationPolicy": "ifNotExists"})";
+  EXPECT_EQ(planOf(kConfig, {kFoundCluster})->parts.front().kind, kFoundCluster);
+  EXPECT_EQ(planOf(kConfig, {kCluster})->parts.front().kind, "vpc");
+  EXPECT_EQ(planOf(kConfig, {kFoundCluster})->outputs.size(), planOf("{}")->outputs.size());
+}
+
+TEST(Planning, RefusesABadConfigByItsField) {
+  const StringMap fieldByConfig{
+      {R"({"network": {"cidr": "10.0.0.1/16"}})", "network.cidr"},
+      {R"({"network": {"cidr": "10.0.0.0/8"}})", "network.cidr"},
+      {R"({"network": {"cidr": "10.0.0.0/16x"}})", "network.cidr"},
+      {R"({"network": {"zones": 2, "subnetIds": ["a", "b"]}})", "network.subnetIds"},
+      {R"({"network": {"subnetIds": ["a", "a"]}})", "network.subnetIds[1]"},
+      {R"({"network": {"nat": "none", "vpcId": "a"}})", "network.vpcId"},
+      {R"({"network": {"privateSubnetIds": ["a"]}})", "network"},
+      {R"({"network": {"securityGroupIds": ["a"]}})", "network.securityGroupIds"},
+      {R"({"network": {"serviceCidr": "10.0.0.0/8"}})", "network.serviceCidr"},
+      {R"({"creationPolicy": "never"})", "creationPolicy"},
+      {R"({"tags": {"bivy.dev/uid": "a"}})", "tags"},
+      {R"({"tags": {"a": "b,c"}})", "tags"},
+      {R"({"endpoint": {"public": false, "private": false}})", "endpoint"},
+      {R"({"endpoint": {"publicCidrs": ["0.0.0.0/0", "1.1.1.1/32", "a"]}})",
+       "endpoint.publicCidrs[2]"},
+      {R"({"logs": {"retentionDays": 1}})", "logs.retentionDays"},
+      {R"({"nodeRole": {"arn": "a", "policies": ["b"]}})", "nodeRole.arn"},
+      {R"({"addons": [{"name": "vpc-cni", "role": {}}]})", "addons[0].role"},
+      {R"({"access": {"mode": "CONFIG_MAP", "entries": [{}]}})", "access.mode"},
+      {R"({"access": {"entries": [{"type": "EC2", "groups": ["a"]}]}})", "access.entries[0].type"},
+      {R"({"network": {"nat": "none"}, "fargateProfiles": [{}]})", "fargateProfiles"},
+      {withGroup(R"("launchTemplate": {}, "volume": {})"), "nodeGroups[0].launchTemplate"},
+      {withGroup(R"("subnetIds": ["a"])"), "nodeGroups[0].subnetIds"},
+      {withGroup(R"("bottlerocket": {})"), "nodeGroups[0].bottlerocket"},
+      {withGroup(R"("userData": "#!/bin/sh")"), "nodeGroups[0].userData"},
+      {withGroup(R"("volume": {"type": "io2"})"), "nodeGroups[0].volume.iops"},
+      {withGroup(R"("ssh": {"publicKey": "BEGIN PRIVATE KEY"})"), "nodeGroups[0].ssh.publicKey"},
+      {withGroup(fmt::format(R"("preBootstrapCommands": ["{:16300}"])", "")), "nodeGroups[0]"},
+      {R"({"nodeGroups": [{"name": "a"}, {"name": "a"}]})", "nodeGroups[1].name"},
+      {R"({"nodeGroups": [{"name": "a", "min": 3, "max": 2}]})", "nodeGroups[0].min"},
+      {R"({"nodeGroups": [{"name": "a", "desired": 3, "max": 2}]})", "nodeGroups[0].desired"},
+      {R"({"nodeGroups": [{"name": "a", "instanceTypes": ["m5.large", "m7g.large"]}]})",
+       "nodeGroups[0].instanceTypes"}};
+  for (const auto& [config, field] : fieldByConfig) EXPECT_EQ(errorIn(planOf(config)).field, field);
+}
+
+TEST(UserData, QuotesWhatGoesToTheShell) {
+  const Bootstrap bootstrap{.family = AmiFamily::AmazonLinux2,
+                            .ami = "ami-1",
+                            .commands = {"first"},
+                            .labels = {{"a", "'; reboot"}},
+                            .taints = {{"k", {}, "NoExecute"}}};
+  const auto text = userDataOf(bootstrap, {"demo"}).value();
+  EXPECT_THAT(text,
+              HasSubstr(R"('--node-labels=a='\''; reboot --register-with-taints=k=:NoExecute')"));
+  EXPECT_LT(text.find("first"), text.find("bootstrap.sh 'demo'"));
+}
+
+TEST(UserData, LeavesJoiningToEksUnlessTheImageIsTheUsers) {
+  EXPECT_EQ(userDataOf({}, {"demo"}), "");
+  EXPECT_THAT(userDataOf({.commands = {"true"}}, {"demo"}).value(),
+              AllOf(HasSubstr("multipart/mixed"), Not(HasSubstr("demo"))));
+}
+
+}  // namespace
+}  // namespace bivy::eks
