@@ -8,6 +8,19 @@ BUILD_PACKAGES=(
 )
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest openssl)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git)
+OPENSTACK_LAB_PACKAGES=(python3 openssl)
+
+installed_packages() {
+  dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    sudo "$@"
+  fi
+}
 
 need_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -15,19 +28,19 @@ need_packages() {
     return
   fi
 
-  local installed package missing=() as_root=()
-  installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+  local installed package missing=() how=
+  installed=$(installed_packages)
   for package; do
-    grep -qxF "installed $package" <<<"$installed" || missing+=("$package")
+    grep -qxF "$package" <<<"$installed" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
 
   if ((EUID != 0)); then
     command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
-    as_root=(sudo)
+    how=" with sudo"
   fi
-  say "Installing Debian packages${as_root[*]:+ with sudo}: ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  say "Installing Debian packages$how: ${missing[*]}"
+  as_root apt-get update -qq
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }

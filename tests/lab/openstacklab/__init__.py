@@ -1,0 +1,1 @@
+"""Real, throw-away OpenStack services on loopback. See README.md."""
