@@ -187,7 +187,7 @@ std::optional<std::string> providerFor(const Field& resource) {
   const auto agent = resource["spec"]["agent"];
   const auto name = agent["name"].text();
   const auto image = agent["image"].text();
-  for (const std::string provider : {"eks", "ec2"}) {
+  for (std::string provider : {"eks", "ec2"}) {
     const auto program = provider + "-resource-agent";
     if (name == provider + "-provider" || name == program ||
         image.find(program) != std::string::npos) {

@@ -268,6 +268,17 @@ TEST(Eksctl, ADriverGetsItsRoleOnlyWithOidc) {
             yaml("policies: [service-role/AmazonEBSCSIDriverPolicy]"));
 }
 
+TEST(Eksctl, GathersPodIdentitiesFromBothPlaces) {
+  EXPECT_EQ(cluster(R"(
+iam: {podIdentityAssociations: [{namespace: a, serviceAccountName: b, roleARN: "arn:r"}]}
+addons:
+- name: x
+  podIdentityAssociations: [{namespace: c, serviceAccountName: d, permissionPolicyARNs: [p]}])")
+                .config("/podIdentities"),
+            yaml(R"([{namespace: a, serviceAccount: b, role: {arn: "arn:r"}},
+                     {namespace: c, serviceAccount: d, role: {policies: [p]}}])"));
+}
+
 TEST(Eksctl, AnAccessScopeIsNeverWidened) {
   const auto with = [](const std::string& scope) {
     return cluster(
@@ -313,7 +324,29 @@ TEST(TestSys, WritesTheAgentsDefaults) {
   EXPECT_EQ(imported.config("/version"), "1.30");
   EXPECT_EQ(imported.config("/network"), yaml("{cidr: 192.168.0.0/16, zones: 3}"));
   EXPECT_EQ(imported.config("/count", 1), 2);
-  EXPECT_EQ(imported.config("/cluster", 1), yaml("{name: c, family: bottlerocket}"));
+  EXPECT_EQ(imported.at("/spec/config/cluster", 1), yaml("{name: c, family: bottlerocket}"));
+}
+
+TEST(TestSys, KeepsAResourcesRelationsButNotItsSecrets) {
+  const Imported imported(R"(
+apiVersion: testsys.system/v1
+kind: Resource
+metadata: {name: c, labels: {testsys/arch: arm}}
+spec:
+  dependsOn: [a]
+  conflictsWith: [b]
+  destructionPolicy: onTestSuccess
+  agent:
+    name: eks-provider
+    timeout: 90
+    secrets: {awsCredentials: other-account}
+    configuration: {clusterName: c, creationPolicy: never, assumeRole: "arn:r"})");
+  EXPECT_EQ(imported.at("/metadata"), yaml("{name: c, labels: {testsys/arch: arm}}"));
+  EXPECT_EQ(imported.at("/spec"), yaml(R"(
+    {provider: eks, dependsOn: [a], conflictsWith: [b], destructionPolicy: onTestSuccess,
+     timeout: 90s,
+     config: {clusterName: c, creationPolicy: never, assumeRole: "arn:r", region: us-west-2}})"));
+  EXPECT_THAT(imported.problems, ElementsAre(HasSubstr("spec.agent.secrets: not supported")));
 }
 
 TEST(TestSys, OnlyWholeValuesAreReferences) {
