@@ -9,7 +9,6 @@
 namespace bivy::eks {
 namespace {
 
-using aws::RestCall;
 using aws::Session;
 
 std::string kubeconfigOf(const api::Cluster& cluster, const std::string& region,
@@ -183,20 +182,8 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
   Result<Retagged> retag(Session& session, const RetagRequest& request) const override {
     const auto cluster = BIVY_TRY(api::describeCluster(session, request.id));
     if (!cluster) return Retagged{.absent = true};
-    const Names path{"tags", cluster->arn};
-    const auto put = [&](const aws::Tags& tags) {
-      const RestCall call{"TagResource", "POST", path, {}, {}, {{"tags", toJson(tags)}}};
-      return aws::withoutValue(session.client.rest(aws::kEks, call));
-    };
-    // There are few keys and seldom any, so each gets a call and the query stays a plain map.
-    const auto remove = [&](const Names& keys) -> Result<> {
-      for (const auto& key : keys) {
-        BIVY_TRY(session.client.rest(aws::kEks,
-                                     {"UntagResource", "DELETE", path, {}, {{"tagKeys", key}}}));
-      }
-      return {};
-    };
-    return aws::rewriteTerms(session, cluster->tags, request, {put, remove});
+    return aws::rewriteTerms(session, cluster->tags, request,
+                             aws::eksTagWriter(session, cluster->arn));
   }
 };
 

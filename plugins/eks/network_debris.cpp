@@ -21,6 +21,13 @@ bool isGuardDutys(const aws::Tags& tags) {
   return aws::valueOf(tags, "GuardDutyManaged") == "true";
 }
 
+/// The cluster that EKS made a security group of this name for.
+std::optional<std::string> clusterOfGroup(const std::string& name) {
+  if (!name.starts_with(kClusterGroupPrefix)) return std::nullopt;
+  const auto clusterAndNumber = name.substr(kClusterGroupPrefix.size());
+  return clusterAndNumber.substr(0, clusterAndNumber.rfind('-'));
+}
+
 std::optional<Suspect> suspectInterface(const Xml& interface) {
   const auto tags = aws::ec2Tags(interface);
   Claims claims(tags);
@@ -28,6 +35,11 @@ std::optional<Suspect> suspectInterface(const Xml& interface) {
   if (description.starts_with(kControlPlaneDescription)) {
     claims.clusters.insert(description.substr(kControlPlaneDescription.size()));
     claims.made = true;
+  }
+  // The CNI does not always know its cluster's name, but gives an interface its node's groups.
+  for (const auto& group : interface.items("groupSet")) {
+    if (const auto cluster = clusterOfGroup(group.text("groupName")))
+      claims.clusters.insert(*cluster);
   }
   claims.made |= description.starts_with("aws-K8S-") || tags.contains("eks:eni:owner") ||
                  tags.contains("node.k8s.amazonaws.com/instance_id");
@@ -43,11 +55,8 @@ std::optional<Suspect> suspectGroup(const Xml& group) {
   const auto tags = aws::ec2Tags(group);
   Claims claims(tags);
   const auto& name = group.text("groupName");
-  const bool ofControlPlane = name.starts_with(kClusterGroupPrefix);
-  if (ofControlPlane) {
-    const auto clusterAndNumber = name.substr(kClusterGroupPrefix.size());
-    claims.clusters.insert(clusterAndNumber.substr(0, clusterAndNumber.rfind('-')));
-  }
+  const auto ofControlPlane = clusterOfGroup(name);
+  if (ofControlPlane) claims.clusters.insert(*ofControlPlane);
   const bool ofBalancer = name.starts_with("k8s-elb-") || tags.contains("elbv2.k8s.aws/cluster");
   const bool ofGuardDuty = isGuardDutys(tags) || name.starts_with("GuardDutyManagedSecurityGroup-");
   if (name == "default" || claims.untouchable ||

@@ -33,8 +33,7 @@ class EksProvider final : public aws::AwsProvider<Config> {
   }
 
   Result<Discovery> discover(aws::Session& session, const aws::UidFilter& uid) override {
-    session.client.shareReads();
-    auto discovery = BIVY_TRY(Provider::discover(session, uid));
+    auto discovery = BIVY_TRY(AwsProvider::discover(session, uid));
     addDebris(discovery, session, uid);
     return discovery;
   }

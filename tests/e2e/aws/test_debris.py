@@ -136,13 +136,20 @@ def test_what_is_shared_or_was_made_by_the_user_stays(scene, stranger):
     assert volume not in said
 
 
+def test_an_interface_that_names_no_cluster_is_told_by_its_group(scene, stranger):
+    subnets = strangers_network(stranger)
+    add_neighbour(scene, stranger, subnets).interface(named=False)
+    theirs = everything(scene)
+    create(scene, network={"subnetIds": subnets}, **FIXED).interface(named=False)
+    assert_destroys(scene, leaving=theirs)
+
+
 def test_a_shared_balancer_stays(scene, stranger):
     create(scene, network={"subnetIds": strangers_network(stranger)}, **FIXED)
     shared = Workloads(scene, "demo", "shared")
     shared.classic_balancer()
     shared.balancer()
-    scene.proxy.calls.clear()
-    scene.bivy.run("destroy", NAME, "--timeout=4s", expect=None)
+    scene.bivy.run("destroy", NAME)
     left = census(everything(scene))
     kinds = ("cluster", "classic-load-balancer", "load-balancer", "target-group")
     assert [left[kind] for kind in kinds] == [0, 1, 1, 1]

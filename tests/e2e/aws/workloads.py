@@ -87,12 +87,14 @@ class Workloads(Steps):
         elb.create_listener(LoadBalancerArn=arn, Protocol="HTTP", Port=80, DefaultActions=[forward])
         return str(arn)
 
-    def interface(self) -> str:
+    def interface(self, named: bool = True) -> str:
+        tags = {"node.k8s.amazonaws.com/instance_id": "i-0123"}
+        tags |= {"cluster.k8s.amazonaws.com/name": self.name} if named else {}
         reply = self.ec2.create_network_interface(
             SubnetId=self.subnets[0],
             Groups=[self.cluster_group],
             Description="aws-K8S-i-0123",
-            **tagged("network-interface", {"cluster.k8s.amazonaws.com/name": self.name}),
+            **tagged("network-interface", tags),
         )
         return str(reply["NetworkInterface"]["NetworkInterfaceId"])
 

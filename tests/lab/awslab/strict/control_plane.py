@@ -11,6 +11,8 @@ from awslab.strict.world import Context, Handler
 def layer(context: Context, inner: Handler) -> Json:
     if context.call.name == "eks:CreateNodegroup" and "launchTemplate" in context.params:
         _check_template(context)
+    elif context.call.name == "logs:DeleteLogGroup":
+        _forget_tags(context, context.params["logGroupName"])
     reply = inner(context)
     if context.call.name == "eks:CreateCluster":
         _start(context, reply["cluster"])
@@ -32,6 +34,13 @@ def _start(context: Context, cluster: Json) -> None:
         log_group = f"/aws/eks/{cluster['name']}/cluster"
         _writer(context, log_group)["cluster"] = cluster["name"]
         context.attempt("logs", "CreateLogGroup", logGroupName=log_group)
+
+
+def _forget_tags(context: Context, log_group: str) -> None:
+    """moto would give them to the next group of that name."""
+    reply = context.attempt("logs", "ListTagsLogGroup", logGroupName=log_group) or {}
+    if keys := list(reply.get("tags", {})):
+        context.moto.call("logs", "UntagLogGroup", logGroupName=log_group, tags=keys)
 
 
 def _write_logs_again(context: Context, log_group: str) -> None:
