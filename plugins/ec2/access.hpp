@@ -1,0 +1,31 @@
+#pragma once
+
+// The access entry that lets a role's instances join a cluster.
+
+#include "plugins/aws/session.hpp"
+
+namespace bivy::ec2 {
+
+/// Both its kind and its key.
+inline constexpr const char* kNodeAccess = "node-access";
+/// On the instance that the entry needs. It says which cluster to look in.
+inline constexpr const char* kNodeAccessTag = "bivy.dev/node-access";
+
+struct NodeAccessSpec {
+  std::string cluster;
+  std::string instanceProfile;
+};
+BOOST_DESCRIBE_STRUCT(NodeAccessSpec, (), (cluster, instanceProfile))
+
+enum class Access {
+  Missing,
+  Granted,
+  /// The cluster takes no access entries.
+  ByConfigMap,
+};
+
+Result<Access> lookUpAccess(aws::Session& session, const NodeAccessSpec& spec);
+
+std::unique_ptr<sdk::Removable<aws::Session>> nodeAccessKind();
+
+}  // namespace bivy::ec2

@@ -1,0 +1,155 @@
+// An instance, and the search for a type and a subnet that have room for it.
+//
+// A client token cannot keep that search from launching twice: it holds in one zone and for one
+// request, and which request went unanswered dies with the process. So this kind says that it takes
+// no token. The engine then repeats an unanswered create only once reads have proven that nothing
+// bears its mark, and the mark is the same for every choice. Each create sends one request, and
+// only EC2's refusal of it moves the search on.
+
+#include "plugins/aws/compute.hpp"
+#include "plugins/ec2/launch.hpp"
+
+#include <bivy/aws/encoding.hpp>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+
+namespace bivy::ec2 {
+namespace {
+
+using aws::Session;
+
+/// How long a profile, subnet, group or cluster may take to show before it counts as a mistake.
+constexpr Duration kPatience = 2min;
+
+/// Nothing was launched, though some of these come as a server error, and another choice may work.
+bool meansNoRoom(const Error& error) {
+  constexpr std::array<std::string_view, 11> kCodes{"InsufficientInstanceCapacity",
+                                                    "InsufficientCapacity",
+                                                    "InsufficientHostCapacity",
+                                                    "InsufficientVolumeCapacity",
+                                                    "InsufficientFreeAddressesInSubnet",
+                                                    "UnfulfillableCapacity",
+                                                    "Unsupported",
+                                                    "SpotMaxPriceTooLow",
+                                                    "MaxSpotInstanceCountExceeded",
+                                                    "VcpuLimitExceeded",
+                                                    "InstanceLimitExceeded"};
+  return std::ranges::find(kCodes, error.code) != kCodes.end();
+}
+
+bool mayBeTooNew(const Error& error) {
+  return aws::isNotFound(error) ||
+         (error.code == "InvalidParameterValue" &&
+          (error.message.find("IAM Instance Profile") != std::string::npos ||
+           error.message.find("no associated IAM Roles") != std::string::npos));
+}
+
+std::string nameOf(const Choice& choice) {
+  return choice.instanceType + (choice.subnetId.empty() ? "" : " in " + choice.subnetId);
+}
+
+/// How far a part has come. Losing it only starts the search again.
+struct Search {
+  std::size_t choice = 0;
+  int spentTokens = 0;
+  std::optional<Time> waitingSince;
+};
+
+class Instance final : public sdk::Kind<Session, InstanceSpec> {
+  KindInfo info() const override {
+    return {
+        .name = aws::kInstanceKind, .takesToken = false, .retaggable = true, .typicalTime = 40s};
+  }
+
+  Result<Observation> create(Session& session, const InstanceSpec& spec,
+                             const CreateRequest& request) const override {
+    auto search = takeSearch(request.token);
+    auto outcome = launch(session, spec, request, search);
+    if (outcome) return outcome;
+
+    auto& error = outcome.error();
+    if (mayBeTooNew(error)) {
+      const auto now = session.client.host().now();
+      search.waitingSince = search.waitingSince.value_or(now);
+      const bool patient = now - *search.waitingSince < kPatience;
+      error.class_ = patient ? ErrorClass::Transient : ErrorClass::Invalid;
+    }
+    if (error.retryable()) keepSearch(request.token, search);
+    return outcome;
+  }
+
+  static Result<Observation> launch(Session& session, const InstanceSpec& spec,
+                                    const CreateRequest& request, Search& search) {
+    const auto prepared = BIVY_TRY(Launch::prepare(session, spec, request.mark));
+    const auto choices = prepared.choices();
+    const auto& choice = choices.at(search.choice);
+    auto params = prepared.params(choice);
+    // The same request gets the same token, which catches a call that lands very late. Any other,
+    // as after the image's parameter has moved on, gets its own.
+    params.emplace("ClientToken",
+                   aws::sha256Hex(fmt::format("{} {} {}", request.token, search.spentTokens,
+                                              aws::encodeParams(params))));
+    const auto reply = session.client.query(aws::kEc2, "RunInstances", std::move(params));
+    if (reply) {
+      auto observation = aws::observeInstance(reply->at("instancesSet/item"));
+      if (!observation.id.empty()) return observation;
+      return fail(ErrorClass::Transient, "ec2:RunInstances: the reply has no id");
+    }
+
+    auto error = reply.error();
+    if (error.code == "IdempotentInstanceTerminated") {
+      // It was made, and has been gone for so long that reads no longer show it.
+      ++search.spentTokens;
+      error.class_ = ErrorClass::Transient;
+    } else if (meansNoRoom(error)) {
+      const bool more = ++search.choice < choices.size();
+      error.class_ = more ? ErrorClass::Transient : ErrorClass::Quota;
+      error.refused = true;
+      error.message = fmt::format("no room for {}, {}: {}", nameOf(choice),
+                                  more ? "so " + nameOf(choices[search.choice]) + " is next"
+                                       : "and no other type or subnet is left to try",
+                                  error.message);
+    }
+    return Failure(std::move(error));
+  }
+
+  Result<Observation> status(Session& session, const InstanceSpec& /*spec*/,
+                             const StatusRequest& request) const override {
+    return aws::instanceStatus(session, request);
+  }
+
+  Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
+    return aws::listInstances(session, uid);
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return aws::terminateInstance(session, request.id);
+  }
+
+  Result<Retagged> retag(Session& session, const RetagRequest& request) const override {
+    return aws::retagInstance(session, request);
+  }
+
+  Search takeSearch(const std::string& token) const {
+    const std::scoped_lock lock(mutex_);
+    const auto entry = searches_.extract(token);
+    return entry ? entry.mapped() : Search{};
+  }
+
+  void keepSearch(const std::string& token, const Search& search) const {
+    const std::scoped_lock lock(mutex_);
+    searches_[token] = search;
+  }
+
+  mutable std::mutex mutex_;
+  /// By the token of their part's attempt.
+  mutable std::map<std::string, Search> searches_;
+};
+
+}  // namespace
+
+std::unique_ptr<sdk::Removable<Session>> instanceKind() { return std::make_unique<Instance>(); }
+
+}  // namespace bivy::ec2

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "plugins/aws/session.hpp"
+#include "plugins/ec2/config.hpp"
+
+namespace bivy::ec2 {
+
+/// One of the ways to launch an instance.
+struct Choice {
+  std::string instanceType;
+  /// Empty: in the default VPC.
+  std::string subnetId;
+};
+
+/// A spec, and all that had to be looked up for it.
+class Launch {
+ public:
+  /// Only reads.
+  static Result<Launch> prepare(aws::Session& session, InstanceSpec spec, const Mark& mark);
+
+  /// Best first: each type in every subnet, then the next type. Never empty.
+  std::vector<Choice> choices() const;
+  /// Those of RunInstances, less the token.
+  aws::Params params(const Choice& choice) const;
+
+ private:
+  InstanceSpec spec_;
+  aws::Params common_;
+};
+
+std::unique_ptr<sdk::Removable<aws::Session>> instanceKind();
+
+}  // namespace bivy::ec2

@@ -1,0 +1,122 @@
+#include "plugins/aws/compute.hpp"
+#include "plugins/ec2/config.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace bivy::ec2 {
+namespace {
+
+/// EC2 allows fifty. The rest are for the mark, its labels, a name and the cluster's tag.
+constexpr std::size_t kMostTags = 30;
+constexpr std::size_t kLongestTagKey = 127;
+
+Result<> checkTags(const StringMap& tags) {
+  if (tags.size() > kMostTags) {
+    return invalidField("tags", fmt::format("give at most {}", kMostTags));
+  }
+  for (const auto& [key, value] : tags) {
+    if (key.empty() || key.size() > kLongestTagKey) {
+      return invalidField("tags", fmt::format("a key needs 1 to {} characters", kLongestTagKey));
+    }
+    if (key.starts_with("aws:") || key.starts_with("bivy.dev/")) {
+      return invalidField("tags", fmt::format("the prefix of {} is reserved; use another", key));
+    }
+  }
+  return {};
+}
+
+Result<> checkVolumes(const std::vector<Volume>& volumes) {
+  std::set<std::string> devices;
+  for (const auto& volume : volumes) {
+    const auto field = fmt::format("volumes[{}]", devices.size());
+    const bool provisioned = volume.type.starts_with("io");
+    if (!devices.insert(volume.device).second) {
+      return invalidField(field, "an earlier volume has the same device; give each its own");
+    }
+    if (provisioned && !volume.iops) return invalidField(field, volume.type + " needs iops");
+    if (volume.iops && !provisioned && volume.type != "gp3") {
+      return invalidField(field + ".iops", "only gp3, io1 and io2 take it");
+    }
+    if (volume.throughput && volume.type != "gp3") {
+      return invalidField(field + ".throughput", "only gp3 takes it");
+    }
+  }
+  return {};
+}
+
+Result<> checkCluster(const Config& config) {
+  if (config.instanceProfile.empty()) {
+    return invalidField(
+        "cluster", "a node needs instanceProfile, such as its cluster's iamInstanceProfileArn");
+  }
+  if (config.subnetIds.empty()) {
+    return invalidField("cluster", "a node needs subnetIds in its cluster's VPC");
+  }
+  constexpr std::string_view kLabelCharacters =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./";
+  for (const auto& [key, value] : config.cluster->labels) {
+    if (!key.empty() && key.find_first_not_of(kLabelCharacters) == std::string::npos) continue;
+    return invalidField("cluster.labels",
+                        fmt::format("\"{}\" is not a key such as example.com/role", key));
+  }
+  return {};
+}
+
+Result<> check(const Config& config) {
+  if (config.ami.empty() == config.amiParameter.empty()) {
+    return invalidField("ami", "give one of ami and amiParameter");
+  }
+  BIVY_TRY(checkTags(config.tags));
+  BIVY_TRY(checkVolumes(config.volumes));
+  if (config.cluster) BIVY_TRY(checkCluster(config));
+  return aws::withoutValue(userDataOf(config));
+}
+
+Result<> addNodeAccess(Plan& plan, const Config& config, const PlanRequest& request,
+                       aws::Session* session) {
+  const NodeAccessSpec spec{config.cluster->name, config.instanceProfile};
+  auto access = Access::Missing;
+  if (session != nullptr && std::ranges::count(request.knownParts, kNodeAccess) == 0) {
+    access = BIVY_TRY(lookUpAccess(*session, spec));
+  }
+  if (access == Access::ByConfigMap) {
+    plan.warnings.push_back(
+        fmt::format("{} takes no access entries, so nodes join only if aws-auth maps their role",
+                    spec.cluster));
+  }
+  if (access != Access::Missing) return {};
+  auto& first = plan.parts.front();
+  first.spec["tags"].as_object()[kNodeAccessTag] = spec.cluster;
+  plan.parts.push_back({.key = kNodeAccess,
+                        .kind = kNodeAccess,
+                        .spec = sdk::toObject(spec),
+                        .needs = {first.key},
+                        .userNamed = true});
+  return {};
+}
+
+}  // namespace
+
+Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Session* session) {
+  BIVY_TRY(check(config));
+  Plan plan;
+  InstanceSpec spec = config;
+  for (int number = 1; number <= config.count; ++number) {
+    plan.parts.push_back(
+        {fmt::format("instance-{}", number), aws::kInstanceKind, sdk::toObject(spec)});
+    if (!spec.subnetIds.empty()) std::ranges::rotate(spec.subnetIds, spec.subnetIds.begin() + 1);
+  }
+  plan.outputs["region"] = session == nullptr ? "" : session->client.identity().region;
+  for (const std::string output :
+       {"id", "privateIp", "publicIp", "privateDnsName", "instanceType", "subnetId"}) {
+    auto& list = plan.outputs[output + 's'].emplace_array();
+    for (const auto& part : plan.parts) list.push_back(partOutput(part.key, output));
+  }
+  if (config.cluster && config.cluster->accessEntry) {
+    BIVY_TRY(addNodeAccess(plan, config, request, session));
+  }
+  return plan;
+}
+
+}  // namespace bivy::ec2
