@@ -129,6 +129,40 @@ TEST_F(SqliteStore, AnOlderEpochCanWriteNothing) {
   EXPECT_THAT(second->journal("u1").parts(), IsEmpty());
 }
 
+/// Every member of `stored` is in `read`, which may have gained more.
+void expectWhole(const Json& stored, const Json& read) {
+  if (!stored.is_object()) {
+    EXPECT_EQ(serialize(read), serialize(stored));
+    return;
+  }
+  for (const auto& [name, member] : stored.get_object()) {
+    ASSERT_TRUE(read.as_object().contains(name)) << name;
+    expectWhole(member, read.at(name));
+  }
+}
+
+TEST_F(SqliteStore, FormatOneOpensWhole) {
+  fs::create_directory(state);
+  std::ofstream(file).close();
+  std::vector<Json> stored;
+  {
+    Database database(file);
+    database.runScript(
+#include "tests/unit/core/store_format_1.sql.inc"
+    );
+    database.run("SELECT requests, status, part, event FROM resources, parts, events", {},
+                 [&](const Database::Row& row) {
+                   for (int i = 0; i < 4; ++i) stored.push_back(*parseJson(row.text(i)));
+                 });
+  }
+  const auto store = open();
+  const auto record = store->findLive("default", "cluster").value();
+  expectWhole(stored.at(0), toJson(record.requests));
+  expectWhole(stored.at(1), toJson(record.status));
+  expectWhole(stored.at(2), toJson(store->journal(record.uid).at("vpc")));
+  expectWhole(stored.at(3), toJson(store->events(record.uid).at(0)));
+}
+
 TEST_F(SqliteStore, ANewerFormatIsRefusedUntouched) {
   open();
   Database(file).runScript("PRAGMA user_version = 2");
