@@ -1,0 +1,128 @@
+"""eksctl and TestSys files through create and destroy."""
+
+import base64
+import re
+
+import pytest
+
+from aws.samples import EKS_AND_EC2, SELF_CONTAINED, eksctl_sample, filled_sample
+from aws.scene import UID
+from awslab import INSTANT, Hold, census
+from harness import EXAMPLES
+
+EKSCTL = EXAMPLES / "eksctl.yaml"
+TESTSYS = EXAMPLES / "testsys.yaml"
+REGION = "us-west-2"
+"""That of both examples."""
+SECOND = "--state=second"
+
+
+@pytest.fixture
+def strict():
+    return INSTANT
+
+
+@pytest.fixture
+def tags(account):
+    """Everything in a region, with its tags."""
+    return lambda region=REGION: {i: i.tags for i in account.inventory(region, wide=True)}
+
+
+def user_data(parameters):
+    return base64.b64decode(parameters.get("UserData", "")).decode()
+
+
+def test_an_eksctl_file_makes_the_cluster_that_it_describes(scene, bivy, account, tags):
+    scene.create(EKSCTL)
+    (cluster,) = scene.accepted("CreateCluster")
+    assert (cluster.params["name"], cluster.params["version"]) == ("checkout-tests", "1.33")
+
+    subnets = account.client("ec2", REGION).describe_subnets()["Subnets"]
+    public = {subnet["SubnetId"] for subnet in subnets if subnet["MapPublicIpOnLaunch"]}
+    groups = {c.params["nodegroupName"]: c.params for c in scene.accepted("CreateNodegroup")}
+    assert set(groups["load"]["subnets"]) <= public
+    assert public.isdisjoint(groups["services"]["subnets"])
+    assert groups["load"]["scalingConfig"] == {"minSize": 1, "desiredSize": 1, "maxSize": 4}
+    assert groups["load"]["capacityType"] == "SPOT"
+
+    templates = [c.params["LaunchTemplateData"] for c in scene.accepted("CreateLaunchTemplate")]
+    assert [each["BlockDeviceMappings"][0]["Ebs"]["VolumeSize"] for each in templates] == [80, 80]
+    assert any('echo "${HOSTNAME} is a test node"' in user_data(each) for each in templates)
+
+    bivy.run("destroy", "-f", EKSCTL)
+    assert tags() == {}
+
+
+def test_testsys_references_resolve(scene, bivy, tags):
+    scene.create(TESTSYS)
+    cluster = bivy.json("outputs", "-n", "testsys", "nightly")
+    assert base64.b64decode(cluster["encodedKubeconfig"]).decode() == cluster["kubeconfig"]
+    instances = {item.id for item in tags() if item.kind == "instance"}
+    assert set(bivy.json("outputs", "-n", "testsys", "nightly-nodes")["ids"]) == instances
+    assert len(instances) == 2
+    for call in scene.accepted("RunInstances"):
+        for output in ("clusterName", "endpoint", "certificate", "clusterDnsIp"):
+            assert f'"{cluster[output]}"' in user_data(call.params)
+        assert cluster["clusterSg"] in str(call.params)
+        assert cluster["iamInstanceProfileArn"] in str(call.params)
+        assert any(subnet in str(call.params) for subnet in cluster["privateSubnetIds"])
+
+    bivy.run("destroy", "-f", TESTSYS)
+    assert tags() == {}
+
+
+def test_a_second_run_of_one_file_harms_nothing_and_says_what_to_do(scene, bivy, tags):
+    scene.create(EKSCTL)
+    first = tags()
+    assert "--unique-names" in scene.create(EKSCTL, SECOND, expect=1).stderr
+    bivy.run("destroy", "-f", EKSCTL, SECOND)
+    assert tags() == first
+
+    scene.create(EKSCTL, SECOND, "--unique-names")
+    uid = bivy.json("status", "checkout-tests", SECOND)["metadata"]["uid"]
+    clusters = {item.id for item in tags() if item.kind == "cluster"}
+    assert clusters == {"checkout-tests", f"checkout-tests-{uid[:12]}"}
+    bivy.run("destroy", "-f", EKSCTL, SECOND)
+    assert tags() == first
+
+
+def test_of_two_runs_at_once_the_loser_takes_only_its_own(scene, bivy, proxy, tags):
+    # Without logs, whose group would show the clash sooner, both runs get as far as the cluster.
+    path = bivy.write(re.sub(r"cloudWatch:\n( .*\n)+", "", EKSCTL.read_text()))
+    proxy.on_call = hold = Hold("CreateCluster")
+    loser = bivy.spawn("create", "-f", path, SECOND)
+    hold.wait()
+    scene.create(path)
+    uid = scene.uid("checkout-tests")
+    winners = {item: marks for item, marks in tags().items() if marks.get(UID) == uid}
+
+    hold.release()
+    assert "--unique-names" in loser.finish(expect=1).stderr
+    assert {item: marks for item, marks in tags().items() if UID in marks} == winners
+    bivy.run("destroy", "-f", path)
+    assert tags() == {}
+
+
+@pytest.mark.shared_data
+@pytest.mark.parametrize("number", SELF_CONTAINED)
+def test_an_eksctl_sample_leaves_nothing(scene, bivy, tags, number):
+    # One sample pins a version that EKS has withdrawn.
+    path = bivy.write(eksctl_sample(number).read_text().replace('"1.18"', '"1.33"'))
+    (document,) = bivy.json("convert", "-f", path)
+    config = document["spec"]["config"]
+    scene.create(path)
+    made = census(tags(config["region"]))
+    assert (made["cluster"], made["nodegroup"]) == (1, len(config.get("nodeGroups", [])))
+    bivy.run("destroy", "-f", path)
+    assert tags(config["region"]) == {}
+
+
+@pytest.mark.shared_data
+@pytest.mark.parametrize("name", EKS_AND_EC2)
+def test_a_testsys_sample_leaves_nothing(scene, bivy, tags, name):
+    path = filled_sample(bivy, name)
+    scene.create(path)
+    made = census(tags())
+    assert (made["cluster"], made["instance"]) == (1, 2)
+    bivy.run("destroy", "-f", path)
+    assert tags() == {}
