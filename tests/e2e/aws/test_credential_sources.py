@@ -173,7 +173,7 @@ def test_a_role_holds_for_every_call_outlasts_its_session_and_is_remembered(scen
     creating = scene.create_until("RunInstances", fleet.manifest(assumeRole=ROLE))
     proxy.advance(2 * HOUR)
     creating.finish()
-    assert len(proxy.find("AssumeRole")) == 2
+    assert len({call.key for call in proxy.find("ec2:*")}) == 2
     assert len(proxy.find("RunInstances")) == 1
     assert scene.account.inventory() == set()
     assert scene.account.inventory(key=OTHER_KEY) != set()

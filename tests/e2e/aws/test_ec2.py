@@ -155,6 +155,23 @@ def test_our_volume_on_a_strangers_instance_is_named_and_never_detached(scene, f
     assert scene.account.inventory() == fleet.borrowed
 
 
+def test_an_instance_with_termination_protection_is_named_and_left(scene, proxy, fleet, stranger):
+    def protect(value):
+        stranger.ec2.modify_instance_attribute(
+            InstanceId=kept, DisableApiTermination={"Value": value}
+        )
+
+    proxy.configure(instance_delete=0)
+    scene.create(fleet.manifest(count=2))
+    kept = scene.items("instance")[0].id
+    protect(True)
+    assert kept in scene.bivy.run("destroy", NODES, expect=3).stderr
+    assert scene.only("instance").id == kept
+    assert proxy.find("Modify*") == []
+    protect(False)
+    fleet.assert_destroys()
+
+
 def test_protection_is_written_on_volumes_and_interfaces_too(scene, bivy, fleet):
     scene.create(fleet.manifest(count=2))
     bivy.run("protect", NODES)
