@@ -44,7 +44,7 @@ class Previewer {
   std::vector<const Manifest*> inDependencyOrder() {
     std::vector<Resource> resources;
     std::set<std::string> seen;
-    for (const auto& manifest : manifests_) resources.push_back(manifest.resource);
+    std::ranges::transform(manifests_, std::back_inserter(resources), &Manifest::resource);
     std::vector<GraphNode> nodes;
     for (std::size_t i = 0; i < resources.size(); ++i) {
       const auto resource = std::move(resources[i]);

@@ -22,13 +22,13 @@ struct LongestFirst {
 std::mutex secretsMutex;
 std::set<std::string, LongestFirst> secrets;
 
-LogSettings settings;
+LogSettings current;
 
 spdlog::logger& logger() {
   static auto instance = [] {
     spdlog::logger made("bivy", std::make_shared<spdlog::sinks::stderr_sink_mt>());
     made.set_level(spdlog::level::debug);
-    made.set_pattern(settings.format == LogFormat::JsonLines ? "%v" : "%H:%M:%S.%e %l %v");
+    made.set_pattern(current.format == LogFormat::JsonLines ? "%v" : "%H:%M:%S.%e %l %v");
     return made;
   }();
   return instance;
@@ -36,15 +36,15 @@ spdlog::logger& logger() {
 
 }  // namespace
 
-void configureLog(LogSettings chosen) { settings = chosen; }
+void configureLog(LogSettings settings) { current = settings; }
 
 void log(LogLevel level, std::string_view message, JsonObject fields) {
-  if (level < settings.level) return;
+  if (level < current.level) return;
   const auto severity = level == LogLevel::Debug  ? spdlog::level::debug
                         : level == LogLevel::Info ? spdlog::level::info
                                                   : spdlog::level::warn;
   const auto text = redact(std::string(message));
-  if (settings.format == LogFormat::Text) {
+  if (current.format == LogFormat::Text) {
     logger().log(severity, printable(text));
     return;
   }

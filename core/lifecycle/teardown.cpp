@@ -46,7 +46,11 @@ Teardown::State Teardown::advance() {
         !site_.agenda.reached(windowCloses(part.removals, site_.settle))) {
       continue;
     }
-    if (targets_[key].pace.ready(site_)) remove(key);
+    if (part.plan.userNamed && awaitsListing(key)) {
+      listingWanted_ = true;
+    } else if (targets_[key].pace.ready(site_)) {
+      remove(key);
+    }
   }
 
   if (started_ && !anyRemains && canList) {
@@ -94,6 +98,16 @@ bool Teardown::refusedSomewhere() const {
 bool Teardown::canMove(const std::string& key) {
   const auto& error = targets_[key].error;
   return firstWaitedFor(key) == nullptr && (!error || error->retryable());
+}
+
+/// Debris that bears a name of the user's is provably ours only while its maker exists, and more of
+/// it may have come while the maker's predecessors were going.
+bool Teardown::awaitsListing(const std::string& key) const {
+  const auto& target = targets_.at(key);
+  return !target.pace.started() && std::ranges::any_of(target.after, [this](const auto& earlier) {
+    const auto entry = targets_.find(earlier);
+    return entry != targets_.end() && entry->second.goneAt > listedAt_;
+  });
 }
 
 bool Teardown::staysInUse(const std::string& key) const {
@@ -209,7 +223,10 @@ void Teardown::onListing(Began began, Result<Discovery> outcome) {
     listingWanted_ = true;
   }
   // Some debris can be told for ours only while its maker exists, so removal waits for a listing.
-  started_ |= passing == unlisted_.end() || listingPace_.failures() >= kPatience;
+  if (passing == unlisted_.end() || listingPace_.failures() >= kPatience) {
+    started_ = true;
+    listedAt_ = began.changes;
+  }
 }
 
 void Teardown::admit(const std::vector<Found>& listing, Began began) {

@@ -70,6 +70,7 @@ class Teardown {
   const std::string* firstWaitedFor(const std::string& key) const;
   bool refusedSomewhere() const;
   bool canMove(const std::string& key);
+  bool awaitsListing(const std::string& key) const;
   bool staysInUse(const std::string& key) const;
   Instant allDoubtEnds() const;
 
@@ -93,6 +94,8 @@ class Teardown {
   Pace listingPace_;
   bool listingWanted_ = true;
   bool started_ = false;
+  /// The value of `changes_` when the latest listing that counts began.
+  int listedAt_ = 0;
   std::vector<Unlisted> unlisted_;
   /// The latest listing, if it was complete and empty.
   std::optional<Began> emptyListing_;

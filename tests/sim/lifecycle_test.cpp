@@ -211,6 +211,18 @@ TEST(Destroy, TakesWhatAppearsWhileItWorks) {
   EXPECT_THAT(world.cloud.ids(), IsEmpty());
 }
 
+TEST(Destroy, LooksAgainJustBeforeAPartWithTheUsersNameGoes) {
+  World world;
+  world.create(manifest(
+      "env", "{key: demo, kind: named, userNamed: true}, {key: b, kind: plain, needs: [demo]}"));
+  world.destroy("env");
+  std::vector<std::string> verbs;
+  for (const auto& call : world.cloud.calls) {
+    if (call.verb == "discover" || call.verb == "destroy") verbs.push_back(call.verb);
+  }
+  EXPECT_THAT(verbs, ElementsAre("discover", "destroy", "discover", "destroy", "discover"));
+}
+
 TEST(Destroy, TakesDependentsFirstAndStopsWhenTheyCannotGo) {
   World world;
   world.create(manifest("base", kOne) +
