@@ -97,11 +97,12 @@ class Endpoint final : public Debris {
   KindInfo info() const override { return {.name = kVpcEndpoint, .typicalTime = 2min}; }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    const auto endpoint = BIVY_TRY(aws::describeOne(session, kEndpoints, request.id));
-    if (!suspectEndpoint(endpoint)) return sdk::notFound();
-    if (endpoint.text("state") == "deleting") return sdk::removing();
-    const auto reply = BIVY_TRY(
-        session.client.query(aws::kEc2, "DeleteVpcEndpoints", {{"VpcEndpointId.1", request.id}}));
+    const aws::Params byId{{"VpcEndpointId.1", request.id}};
+    const auto shown = BIVY_TRY(aws::ifFound(session.client.queryAll(
+        aws::kEc2, kEndpoints.describeAction, byId, kEndpoints.setElement)));
+    if (!shown || shown->empty() || !suspectEndpoint(shown->front())) return sdk::notFound();
+    if (shown->front().text("state") == "deleting") return sdk::removing();
+    const auto reply = BIVY_TRY(session.client.query(aws::kEc2, "DeleteVpcEndpoints", byId));
     // A failure comes inside a successful reply.
     const auto& error = reply.at("unsuccessful/item/error");
     if (error.name.empty()) return sdk::removing();
