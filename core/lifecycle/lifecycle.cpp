@@ -82,7 +82,7 @@ bool Lifecycle::confirmScope() {
     return true;
   }
   if (const auto& failure = scopeCheck_.failure()) {
-    stop(record_.status.scope ? Ending::Halted : Ending::Failed, *failure);
+    stop(record_.status.scope ? Ending::Halted : Ending::Failed, failure);
   }
   return false;
 }
@@ -181,11 +181,10 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
   };
 
   // The scope comes first, so that wrong credentials stop the command at once and reach no hook.
-  if (status.scope && !confirmScope()) {
-    outOfTime(false);
-  } else if (!peers.dependents.empty()) {
+  const bool inScope = !status.scope || confirmScope();
+  if (inScope && !peers.dependents.empty()) {
     waitFor(waitsOnOthers("resource", peers.dependents, "depends on it and goes first", ""), false);
-  } else if (status.scope && !runHooks()) {
+  } else if (!inScope || (status.scope && !runHooks())) {
     outOfTime(false);
   } else if (status.startedAt && !teardown_ && !record_.requests.finalizers.empty()) {
     waitFor(waitsOnOthers("finalizer", record_.requests.finalizers, "has not been removed",
