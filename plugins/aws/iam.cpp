@@ -304,7 +304,8 @@ class ProfileMembership final : public Link<ProfileMembershipSpec> {
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto [name, role] = splitId(request.id);
     const auto profile = BIVY_TRY(get(session, kProfiles, name));
-    if (!session.markIn(iamTags(profile), request.uid)) return sdk::notFound();
+    const bool isMember = profile.text("Roles/member/RoleName") == role;
+    if (!isMember || !session.markIn(iamTags(profile), request.uid)) return sdk::notFound();
     return leaveProfile(session, role, profile);
   }
 };

@@ -82,8 +82,7 @@ Result<Keys> addLogs(PlanBuilder& builder) {
 
 /// The role and the profile that the outputs name, for nodes that others start.
 Result<PlannedRole> addNodeRole(PlanBuilder& builder) {
-  const auto role =
-      BIVY_TRY(addRole(builder, nodePurpose("node"), builder.config.nodeRole, "nodeRole"));
+  auto role = BIVY_TRY(addRole(builder, nodePurpose("node"), builder.config.nodeRole, "nodeRole"));
   const bool borrowed = role.ref.part.empty();
   const auto profile =
       builder.add("node-profile", aws::kInstanceProfile, aws::InstanceProfileSpec{builder.tags()});

@@ -58,6 +58,13 @@ def test_access_entries_lag_take_only_real_policies_and_go_with_their_cluster(aw
     assert aws.eks.list_access_entries(**CLUSTER)["accessEntries"] == []
 
 
+def test_a_role_that_is_not_in_a_profile_cannot_be_taken_out(aws):
+    aws.role("r")
+    aws.iam.create_instance_profile(InstanceProfileName="p")
+    with refused("NoSuchEntity", 404):
+        aws.iam.remove_role_from_instance_profile(InstanceProfileName="p", RoleName="r")
+
+
 def test_a_pod_identitys_role_must_allow_session_tags(aws, nodes):
     with refused("InvalidParameterException"):
         aws.eks.create_pod_identity_association(

@@ -39,6 +39,15 @@ def _list_instance_profile_tags(context: Context) -> Json:
     return {"Tags": profile.get("Tags", []), "IsTruncated": False}
 
 
+@RULES.on("iam:RemoveRoleFromInstanceProfile")
+def _remove_role_from_instance_profile(context: Context) -> Json:
+    name, role = context.params["InstanceProfileName"], context.params["RoleName"]
+    reply = context.moto.call("iam", "GetInstanceProfile", InstanceProfileName=name)
+    if role not in [each["RoleName"] for each in reply["InstanceProfile"]["Roles"]]:
+        raise AwsError("NoSuchEntity", f"The role with name {role} cannot be found.", 404)
+    return context.forward()
+
+
 @RULES.on("iam:DeletePolicy")
 def _delete_policy(context: Context) -> Json:
     if context.moto.call("iam", "GetPolicy", **context.params)["Policy"].get("AttachmentCount"):
