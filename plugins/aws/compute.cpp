@@ -1,5 +1,7 @@
 #include "plugins/aws/compute.hpp"
 
+#include "plugins/aws/ec2_tag_writer.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -178,17 +180,7 @@ Result<Retagged> retagInstance(Session& session, const RetagRequest& request) {
     if (!outcome && isNotFound(outcome.error())) outcome.error().code.clear();
     return outcome;
   };
-  const auto put = [&](const Tags& tags) {
-    Params params;
-    addTags(params, "Tag", tags);
-    return send("CreateTags", std::move(params));
-  };
-  const auto remove = [&](const std::vector<std::string>& keys) {
-    Params params;
-    for (const auto& key : keys) params.emplace(fmt::format("Tag.{}.Key", params.size() + 1), key);
-    return send("DeleteTags", std::move(params));
-  };
-  return rewriteTerms(session, ec2Tags(instance), request, {put, remove});
+  return rewriteTerms(session, ec2Tags(instance), request, ec2TagWriter(send));
 }
 
 Kinds attachmentKinds() {

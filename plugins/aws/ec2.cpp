@@ -1,5 +1,7 @@
 #include "plugins/aws/ec2.hpp"
 
+#include "plugins/aws/ec2_tag_writer.hpp"
+
 #include <algorithm>
 
 namespace bivy::aws {
@@ -107,17 +109,7 @@ Result<Retagged> retagEc2(Session& session, const Ec2Type& type, const RetagRequ
     params.emplace("ResourceId.1", request.id);
     return withoutValue(session.client.query(kEc2, action, std::move(params)));
   };
-  const auto put = [&](const Tags& tags) {
-    Params params;
-    addTags(params, "Tag", tags);
-    return send("CreateTags", std::move(params));
-  };
-  const auto remove = [&](const std::vector<std::string>& keys) {
-    Params params;
-    for (const auto& key : keys) params.emplace(fmt::format("Tag.{}.Key", params.size() + 1), key);
-    return send("DeleteTags", std::move(params));
-  };
-  return rewriteTerms(session, ec2Tags(object), request, {put, remove});
+  return rewriteTerms(session, ec2Tags(object), request, ec2TagWriter(send));
 }
 
 ObjectRef userOf(const Xml& interface) {
