@@ -15,8 +15,8 @@ static int32_t garble(bivy_call* call, bivy_bytes request, bivy_buffer* reply) {
 }
 
 const bivy_plugin* bivy_plugin_init(const bivy_host* host) {
-  static bivy_plugin table = {
-      BIVY_ABI_VERSION, sizeof(table), garble, garble, garble, garble, garble, garble, garble, garble};
+  static bivy_plugin table = {BIVY_ABI_VERSION, sizeof(table), garble, garble, garble,
+                              garble,           garble,        garble, garble, garble};
   (void)host;
 #ifdef FUTURE
   table.version = BIVY_ABI_VERSION + 1;
