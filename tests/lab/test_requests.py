@@ -86,8 +86,8 @@ def test_well_formed_requests_pass(aws):
 
 def test_what_moto_lacks_is_not_a_404(aws, proxy):
     with refused("NotImplementedByLab", 501):
-        aws.eks.list_addons(clusterName="c")
-    assert_caught(proxy, "NotImplementedByLab", "ListAddons")
+        aws.eks.list_updates(name="c")
+    assert_caught(proxy, "NotImplementedByLab", "ListUpdates")
 
 
 @pytest.mark.parametrize(

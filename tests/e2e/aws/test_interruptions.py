@@ -15,12 +15,13 @@ def creating(scene, proxy):
     """A create whose cluster stays CREATING, and so cannot be deleted, until the clock moves."""
     proxy.configure(cluster_create=HOUR)
     process = scene.create_until("CreateCluster")
-    scene.wait_for(process, lambda: scene.accepted("CreateInstanceProfile"))
+    scene.wait_for(process, lambda: scene.accepted("AddRoleToInstanceProfile"))
     return process
 
 
 def wait_for_teardown(scene, process):
-    scene.wait_for(process, lambda: scene.accepted("DeleteInstanceProfile"))
+    """This link is among the few things that do not wait for the cluster to go."""
+    scene.wait_for(process, lambda: scene.accepted("RemoveRoleFromInstanceProfile"))
 
 
 @pytest.fixture
