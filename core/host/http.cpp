@@ -13,6 +13,7 @@ namespace {
 constexpr Duration kConnectTimeout = 10s;
 /// Shorter than servers keep idle connections, so that a request seldom meets one as it closes.
 constexpr long kMaxIdleSeconds = 4;
+constexpr long kKeepAliveSeconds = 10;
 
 /// One request on its way. libcurl's callbacks get its address.
 struct Transfer {
@@ -20,11 +21,20 @@ struct Transfer {
   const CallLimits& limits;
   const Clock& clock;
   std::size_t room;
+  CURL* handle;
 
   HttpResponse response;
   bool sent = false;
+  /// The taker of a stream has had enough.
+  bool hungUp = false;
   /// Why we broke it off.
   std::optional<Error> objection;
+
+  int status() const {
+    long code = 0;
+    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &code);
+    return static_cast<int>(code);
+  }
 
   bool take(std::size_t bytes) {
     if (bytes > room) objection = Error{ErrorClass::Fatal, "the reply is too large"};
@@ -60,6 +70,10 @@ int onProgress(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
 
 std::size_t onBody(char* data, std::size_t /*one*/, std::size_t size, void* context) {
   auto& transfer = *static_cast<Transfer*>(context);
+  if (transfer.request.stream && transfer.status() / 100 == 2) {
+    transfer.hungUp = transfer.hungUp || !transfer.request.stream({data, size});
+    return transfer.hungUp ? CURL_WRITEFUNC_ERROR : size;
+  }
   if (!transfer.take(size)) return CURL_WRITEFUNC_ERROR;
   transfer.response.body.append(data, size);
   return size;
@@ -115,6 +129,16 @@ Result<HeaderList> headerList(const HttpRequest& request) {
   return list;
 }
 
+void setPem(CURL* handle, CURLoption textOption, std::string text, CURLoption fileOption,
+            const std::string& file) {
+  if (!text.empty()) {
+    curl_blob blob{text.data(), text.size(), CURL_BLOB_COPY};
+    curl_easy_setopt(handle, textOption, &blob);
+  } else if (!file.empty()) {
+    curl_easy_setopt(handle, fileOption, file.c_str());
+  }
+}
+
 void configure(CURL* handle, Transfer& transfer, const HttpSettings& settings) {
   const auto& request = transfer.request;
   curl_easy_setopt(handle, CURLOPT_URL, request.url.c_str());
@@ -126,14 +150,17 @@ void configure(CURL* handle, Transfer& transfer, const HttpSettings& settings) {
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, long{kConnectTimeout.count()});
   curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, kMaxIdleSeconds);
   if (request.direct) curl_easy_setopt(handle, CURLOPT_PROXY, "");
-  if (const auto& trusted = request.caFile.empty() ? settings.caFile : request.caFile;
-      !trusted.empty()) {
-    curl_easy_setopt(handle, CURLOPT_CAINFO, trusted.c_str());
-    curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
+  if (request.stream) {
+    // A stream may be silent for minutes. Probes tell that from a peer that has vanished.
+    curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, kKeepAliveSeconds);
+    curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, kKeepAliveSeconds);
   }
-  if (!request.certFile.empty())
-    curl_easy_setopt(handle, CURLOPT_SSLCERT, request.certFile.c_str());
-  if (!request.keyFile.empty()) curl_easy_setopt(handle, CURLOPT_SSLKEY, request.keyFile.c_str());
+  const auto& caFile = request.caFile.empty() ? settings.caFile : request.caFile;
+  if (!caFile.empty() || !request.caPem.empty()) curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
+  setPem(handle, CURLOPT_CAINFO_BLOB, request.caPem, CURLOPT_CAINFO, caFile);
+  setPem(handle, CURLOPT_SSLCERT_BLOB, request.certPem, CURLOPT_SSLCERT, request.certFile);
+  setPem(handle, CURLOPT_SSLKEY_BLOB, request.keyPem, CURLOPT_SSLKEY, request.keyFile);
 
   if (!request.body.empty() || request.method == "POST" || request.method == "PUT") {
     curl_easy_setopt(handle, CURLOPT_POSTFIELDS, request.body.data());
@@ -158,14 +185,13 @@ Result<HttpResponse> perform(CURL* handle, Transfer& transfer, const curl_slist*
   curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers);
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, detail.data());
   const auto code = curl_easy_perform(handle);
-  if (code == CURLE_OK) {
-    long status = 0;
-    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
-    transfer.response.status = static_cast<int>(status);
+  const bool answered = code == CURLE_OK || transfer.hungUp;
+  if (answered) {
+    transfer.response.status = transfer.status();
     transfer.response.headers = responseHeaders(handle);
   }
   curl_easy_reset(handle);
-  if (code == CURLE_OK) return std::move(transfer.response);
+  if (answered) return std::move(transfer.response);
 
   const bool lasting = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE ||
                        code == CURLE_SSL_CERTPROBLEM || code == CURLE_UNSUPPORTED_PROTOCOL ||
@@ -212,7 +238,7 @@ Result<HttpResponse> Http::send(const HttpRequest& request, const CallLimits& li
 
   auto handle = borrow(endpoint);
   if (!handle) return refuse(ErrorClass::Fatal, "libcurl could not start");
-  Transfer transfer{request, limits, clock_, settings_.maxReplyBytes};
+  Transfer transfer{request, limits, clock_, settings_.maxReplyBytes, handle.get()};
   configure(handle.get(), transfer, settings_);
   auto response = perform(handle.get(), transfer, headers.get());
   {

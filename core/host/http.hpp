@@ -18,6 +18,7 @@ struct HttpSettings {
   std::string caFile;
   std::size_t maxReplyBytes = 32 << 20;
   /// For each endpoint: EC2's own allowance for reads, 20 a second after a burst of 100.
+  /// An interval of zero sets no limit.
   Duration requestInterval = 50ms;
   int requestBurst = 100;
 };

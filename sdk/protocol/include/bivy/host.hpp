@@ -4,6 +4,7 @@
 #include <bivy/json.hpp>
 #include <bivy/time.hpp>
 
+#include <functional>
 #include <string>
 
 namespace bivy {
@@ -25,11 +26,18 @@ struct HttpRequest {
   std::string keyFile;
   /// For link-local and loopback services, which the proxy variables must not divert.
   bool direct = false;
+  /// The same three as PEM text, each in place of its file.
+  std::string caPem;
+  std::string certPem;
+  std::string keyPem;
+  /// Takes the body of a 2xx response piece by piece as it arrives, and returns false to hang up.
+  /// It does not cross the plugin boundary: a plugin gets the whole body in the response.
+  std::function<bool(std::string_view)> stream;
 };
 // Bodies may be any bytes, so they travel beside the JSON.
 BOOST_DESCRIBE_STRUCT(HttpRequest, (),
                       (method, url, headers, mutating, operation, timeout, caFile, certFile,
-                       keyFile, direct))
+                       keyFile, direct, caPem, certPem, keyPem))
 
 struct HttpResponse {
   int status = 0;
