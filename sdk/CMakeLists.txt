@@ -17,4 +17,5 @@ target_include_directories(bivy_yaml PUBLIC yaml/include)
 target_link_libraries(bivy_yaml PUBLIC bivy::protocol PRIVATE PkgConfig::yaml)
 
 add_subdirectory(aws)
+add_subdirectory(kube)
 add_subdirectory(openstack)
