@@ -10,7 +10,7 @@
 #include <dlfcn.h>
 
 struct bivy_call {
-  bivy::CallHost host;
+  bivy::Host& host;
 };
 
 namespace bivy {
@@ -100,7 +100,8 @@ class Plugin final : public Provider {
   Result<typename Request::Reply> invoke(bivy_verb verb, const Request& request,
                                          const CallLimits& limits) {
     auto reply = contained([&] {
-      bivy_call call{CallHost(http_, clock_, limits)};
+      CallHost usual(http_, clock_, limits);
+      bivy_call call{limits.host == nullptr ? usual : *limits.host};
       wire::Received received;
       const auto status = verb(&call, wire::borrow(serialize(toJson(request))), received.out());
       return wire::read<typename Request::Reply>(status, received);

@@ -12,12 +12,16 @@
 
 namespace bivy {
 
+class Host;
+
 /// What one call into a provider may do.
 struct CallLimits {
   /// Until when it may send a mutating request. Absent: no intent covers it, so it may only read.
   std::optional<Instant> sendBy;
   bool offline = false;
   std::shared_ptr<const std::atomic<bool>> cancel;
+  /// Serves the plugin in place of the usual host, and so has to keep these limits itself.
+  Host* host = nullptr;
 
   bool cancelled() const { return cancel && cancel->load(); }
 };

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/host/provider.hpp"
+#include "core/host/virtual_runtime.hpp"
 #include "core/store/store.hpp"
-#include "tests/sim/virtual_runtime.hpp"
 
 #include <deque>
 #include <functional>

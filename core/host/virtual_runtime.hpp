@@ -5,7 +5,7 @@
 #include <map>
 #include <random>
 
-namespace bivy::sim {
+namespace bivy {
 
 /// One thread on virtual time. A call takes effect some way into its latency, and returns later.
 class VirtualRuntime final : public Runtime {
@@ -60,4 +60,4 @@ class VirtualRuntime final : public Runtime {
   std::multimap<Duration, std::function<void()>> queue_;
 };
 
-}  // namespace bivy::sim
+}  // namespace bivy
