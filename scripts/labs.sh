@@ -1,8 +1,10 @@
 # shellcheck shell=bash
 # The AWS lab is a conda environment with moto, pytest and the Python linters. The OpenStack lab is
-# Debian's packages, unpacked into the cache and not installed.
+# Debian's packages, unpacked into the cache and not installed. The Kubernetes lab is a second conda
+# environment, with Debian's container runtime for its node.
 
 LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist mypy ruff)
+KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
 
 lab_works() {
   [[ -x $LAB/bin/ruff && -x $LAB/bin/mypy ]] &&
@@ -10,10 +12,18 @@ lab_works() {
 }
 
 # micromamba records the command that made an environment, which ends in the packages.
-lab_is_current() {
+environment_is_current() { # FOLDER PACKAGE…
   local made_by
-  made_by=$(grep -s -m1 '^# cmd: ' "$LAB/conda-meta/history") &&
-    [[ ${made_by/ --override-channels/} == *" conda-forge ${LAB_PACKAGES[*]}" ]]
+  made_by=$(grep -s -m1 '^# cmd: ' "$1/conda-meta/history") &&
+    [[ ${made_by/ --override-channels/} == *" conda-forge ${*:2}" ]]
+}
+
+make_environment() { # FOLDER PACKAGE…
+  command -v micromamba >/dev/null ||
+    die "this is installed with micromamba, which is not on PATH; install it, then run ./dev again"
+  say "Installing in $1: ${*:2}"
+  rm -rf "$1"
+  micromamba create -y -p "$1" -c conda-forge --override-channels "${@:2}"
 }
 
 need_lab() {
@@ -21,15 +31,11 @@ need_lab() {
 }
 
 make_aws_lab() {
-  if lab_is_current && lab_works; then
+  if environment_is_current "$LAB" "${LAB_PACKAGES[@]}" && lab_works; then
     say "The AWS lab in $LAB is up to date"
     return
   fi
-  command -v micromamba >/dev/null ||
-    die "the AWS lab is installed with micromamba, which is not on PATH; install it, then run ./dev labs aws"
-  say "Installing the AWS lab in $LAB: ${LAB_PACKAGES[*]}"
-  rm -rf "$LAB"
-  micromamba create -y -p "$LAB" -c conda-forge --override-channels "${LAB_PACKAGES[@]}"
+  make_environment "$LAB" "${LAB_PACKAGES[@]}"
   lab_works || die "the lab in $LAB was installed, but does not start"
 }
 
@@ -51,4 +57,14 @@ make_openstack_lab() {
   as_root apt-get update -qq || say "Going on with the package lists as they are"
   PYTHONPATH=tests/lab /usr/bin/python3 -m openstacklab install
   openstack_lab_basis >"$lab/basis"
+}
+
+make_kube_lab() {
+  local lab=$CACHE/labs/kube
+  need_packages "${KUBE_LAB_PACKAGES[@]}"
+  if environment_is_current "$lab" "${KUBE_LAB_PROGRAMS[@]}" && [[ -x $lab/bin/kube-apiserver ]]; then
+    say "The Kubernetes lab in $lab is up to date"
+    return
+  fi
+  make_environment "$lab" "${KUBE_LAB_PROGRAMS[@]}"
 }

@@ -9,6 +9,8 @@ BUILD_PACKAGES=(
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest openssl)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git)
 OPENSTACK_LAB_PACKAGES=(python3 openssl)
+KUBE_LAB_PACKAGES=(openssl curl containerd runc umoci busybox-static socat iproute2 procps)
+IMAGE_PACKAGES=(umoci ca-certificates)
 
 installed_packages() {
   dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'

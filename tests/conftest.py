@@ -9,9 +9,9 @@ from harness import SHARED_DATA, Bivy
 
 IN_CI = bool(os.environ.get("CI"))
 HAS_LAB = all(find_spec(module) for module in ("boto3", "moto"))
-NO_LAB = "tests/lab and tests/e2e/aws need the AWS lab: run ./dev labs"
+NO_LAB = "tests/lab and tests/e2e/{aws,kube} need the AWS lab: run ./dev labs"
 
-collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws"]
+collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws", "e2e/kube"]
 pytest.register_assert_rewrite("awslab.fixtures", "aws.scene")
 
 
@@ -22,6 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "shared_data: reads other projects' files, if they are here")
+    config.pluginmanager.import_plugin("kubelab.fixtures")
     if HAS_LAB:
         config.pluginmanager.import_plugin("awslab.fixtures")
     elif IN_CI:
