@@ -1,5 +1,6 @@
 # The ABI header and its messages as C++ types: all that the core and the plugins share.
 bivy_add_library(protocol
+  protocol/src/credential_program.cpp
   protocol/src/error.cpp
   protocol/src/json.cpp
   protocol/src/time.cpp

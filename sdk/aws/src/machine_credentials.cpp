@@ -3,75 +3,16 @@
 #include "sdk/aws/src/credentials.hpp"
 #include "sdk/aws/src/environment.hpp"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <bivy/credential_program.hpp>
 
-#include <array>
-#include <csignal>
-#include <cstring>
+#include <arpa/inet.h>
 
 namespace bivy::aws {
 namespace {
 
-constexpr Duration kProcessTimeout = 1min;
-constexpr std::size_t kLongestOutput = 1 << 20;
 constexpr Duration kContainerTimeout = 5s;
 /// Everyone who has no credentials at all waits this long to hear so.
 constexpr Duration kMetadataTimeout = 2s;
-
-/// Its input is empty and its errors go to ours. Returns 0 or an errno.
-int spawnShell(std::string command, int output, pid_t& child) {
-  posix_spawn_file_actions_t files;
-  ::posix_spawn_file_actions_init(&files);
-  ::posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
-  ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  std::string shell = "/bin/sh";
-  std::string flag = "-c";
-  const std::array<char*, 4> argv{shell.data(), flag.data(), command.data()};
-  const int error = ::posix_spawn(&child, argv[0], &files, nullptr, argv.data(), environ);
-  ::posix_spawn_file_actions_destroy(&files);
-  return error;
-}
-
-/// No value if there is no end to it.
-std::optional<std::string> readToEnd(int input) {
-  const auto deadline = std::chrono::steady_clock::now() + kProcessTimeout;
-  std::string text;
-  std::array<char, 4096> buffer{};
-  while (std::chrono::steady_clock::now() < deadline && text.size() < kLongestOutput) {
-    pollfd watched{input, POLLIN};
-    if (::poll(&watched, 1, 1000) <= 0) continue;
-    const auto count = TEMP_FAILURE_RETRY(::read(input, buffer.data(), buffer.size()));
-    if (count <= 0) return text;
-    text.append(buffer.data(), count);
-  }
-  return std::nullopt;
-}
-
-Result<std::string> outputOf(const std::string& command, const std::string& source) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
-    return badCredentials("cannot run {}: {}", source, std::strerror(errno));
-  }
-  pid_t child = 0;
-  const int error = spawnShell(command, ends[1], child);
-  ::close(ends[1]);
-  auto output = readToEnd(ends[0]);
-  ::close(ends[0]);
-  if (error != 0) return badCredentials("cannot run {}: {}", source, std::strerror(error));
-
-  if (!output) ::kill(child, SIGKILL);
-  int status = 0;
-  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
-  if (!output) return badCredentials("{} ran for over a minute, or printed too much", source);
-  if (status == 0) return *std::move(output);
-  return badCredentials("{} failed with status {}", source,
-                        WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-}
 
 /// Whether `url` is on loopback, or at the address of the ECS or the EKS Pod Identity agent.
 bool isLocal(const std::string& url) {
@@ -111,7 +52,8 @@ std::string metadataUrl(const Profile& profile) {
 Result<Credentials> fromProcess(const Profile& profile) {
   // The command is not quoted, as its arguments may be secret.
   const auto source = fmt::format("the credential_process of the AWS profile {}", profile.name);
-  const auto output = BIVY_TRY(outputOf(profile.get("credential_process"), source));
+  const auto output =
+      BIVY_TRY(runCredentialProgram(source, {"/bin/sh", "-c", profile.get("credential_process")}));
   auto credentials = BIVY_TRY(parseCredentials(output, source));
   if (parseJson(output)->as_object()["Version"] == 1) return credentials;
   return badCredentials("{} must give \"Version\": 1", source);

@@ -15,6 +15,7 @@ namespace bivy::kube {
 /// The API server itself says that a named object (for a create, the namespace) does not exist.
 inline constexpr const char* kNotFound = "NotFound";
 /// Any other 404: the kind is not served, or something else answered. It proves no absence.
+/// Of class `Transient`.
 inline constexpr const char* kNotServed = "NotServed";
 /// Of class `Conflict`.
 inline constexpr const char* kAlreadyExists = "AlreadyExists";
@@ -63,7 +64,7 @@ struct Call {
   std::string contentType = "application/json";
   /// Its name in logs and errors, such as `create Job default/x`.
   std::string action;
-  bool metadataOnly = false;
+  std::string accept = "application/json";
 };
 
 /// Of the collection, if `key` has no name.
