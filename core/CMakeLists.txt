@@ -10,6 +10,7 @@ bivy_add_library(core
   engine/job.cpp
   engine/preview.cpp
   engine/relations.cpp
+  engine/schedule.cpp
   engine/sweep.cpp
   host/catalog.cpp
   host/http.cpp
@@ -34,6 +35,7 @@ bivy_add_library(core
   model/graph.cpp
   model/text.cpp
   store/database.cpp
+  store/ledger.cpp
   store/sqlite_store.cpp
   store/worker_lock.cpp
 )

@@ -1,5 +1,7 @@
 #include "agents/cli/report.hpp"
 
+#include "core/engine/config.hpp"
+
 namespace bivy::cli {
 namespace {
 
@@ -92,16 +94,7 @@ Json toDocument(const Record& record, const Journal& journal,
     if (part.ready() && seen.state != Presence::Ready) view.drift->push_back(key);
   }
 
-  auto resource = record.requests.document;
-  resource.metadata.finalizers = record.requests.finalizers;
-  resource.spec.protected_ = record.requests.protect;
-  auto document = toJson(resource);
-  forEachText(document, "", [&](Json& text, const std::string& path) {
-    const auto covers = [&](const std::string& field) {
-      return path == field || path.starts_with(field + '.') || path.starts_with(field + '[');
-    };
-    if (std::ranges::any_of(record.requests.secretFields, covers)) text = "[secret]";
-  });
+  auto document = toJson(shownDocument(record));
   document.at("metadata").as_object()["uid"] = record.uid;
   document.as_object()["status"] = toJson(view);
   return document;

@@ -81,7 +81,8 @@ Record toRecord(const Services& services, const Preview& preview, const CreateOp
 }
 
 /// Runs with the whole batch stored, so that its members see each other.
-void checkPeers(Store& store, const Record& record, Findings& findings) {
+void checkPeers(Store& store, const Record& record, const CreateOptions& options,
+                Findings& findings) {
   for (const auto& other : liveConflicts(store, record)) {
     findings.push_back(
         {"spec.conflictsWith",
@@ -91,9 +92,9 @@ void checkPeers(Store& store, const Record& record, Findings& findings) {
   }
   for (const auto& name : record.spec().dependsOn) {
     const auto dependency = store.findLive(record.namespaceName(), name).value();
-    const bool coming = dependency.phase() == Phase::Ready ||
-                        dependency.requests.batch == record.requests.batch ||
-                        store.heldByOther(dependency.uid);
+    const bool coming =
+        dependency.phase() == Phase::Ready || dependency.requests.batch == record.requests.batch ||
+        store.heldByOther(dependency.uid) || (options.underWay && options.underWay(dependency.uid));
     if (!coming || dependency.leaving()) {
       findings.push_back(
           {"spec.dependsOn", fmt::format("\"{}\" is {}; create it first, or add its file", name,
@@ -169,7 +170,7 @@ Admission admit(const Services& services, const std::vector<Manifest>& manifests
       store.saveRequests(records.back());
     }
     for (std::size_t i = 0; i < records.size(); ++i) {
-      check(previews[i], [&](Findings& out) { checkPeers(store, records[i], out); });
+      check(previews[i], [&](Findings& out) { checkPeers(store, records[i], options, out); });
     }
     BIVY_TRY(goOn());
 

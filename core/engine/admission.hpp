@@ -18,6 +18,8 @@ struct CreateOptions {
   std::optional<WorkerId> run;
   /// They expire this soon unless `beat` is called.
   std::optional<Duration> heartbeat;
+  /// Whether this process is creating that uid already, so that others may depend on it.
+  std::function<bool(const std::string&)> underWay;
 };
 
 /// At most one of these is filled.

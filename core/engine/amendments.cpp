@@ -136,8 +136,8 @@ Uids beat(Store& store, const std::string& namespaceName, Duration ahead, Time n
   return store.transact(roll).value();
 }
 
-Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& namespaceName,
-                            Time now) {
+Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& namespaceName, Time now,
+                            Continuity continuity) {
   const auto takeUp = [&]() -> Result<Unfinished> {
     std::set<std::string> deadRuns;
     for (const auto& record : store.listLive(namespaceName)) {
@@ -168,8 +168,8 @@ Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& name
                             record.status.terms != wantedTerms(record, peersOf(store, record, now));
       if (record.leaving() || marksDue) work.others.push_back(record.uid);
       // It was ready before this command, so no failure from here on may take it.
-      if (record.status.wasReady && record.requests.rollsBack &&
-          !busyBatches.contains(record.requests.batch)) {
+      if (continuity == Continuity::NewCommand && record.status.wasReady &&
+          record.requests.rollsBack && !busyBatches.contains(record.requests.batch)) {
         record.requests.rollsBack = false;
         store.saveRequests(record);
       }

@@ -34,8 +34,13 @@ struct Unfinished {
   Uids others;
 };
 
+enum class Continuity {
+  NewCommand,    ///< What is ready by now is safe from a rollback.
+  SameRequests,  ///< A server goes on with the batches that it accepted, as if it had not died.
+};
+
 /// Requests the deletion of what has expired and of dead runs, and finds what dead processes left.
-Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& namespaceName,
-                            Time now);
+Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& namespaceName, Time now,
+                            Continuity continuity = Continuity::NewCommand);
 
 }  // namespace bivy

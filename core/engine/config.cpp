@@ -51,6 +51,22 @@ Lookup storedOutputs(Store& store, const Record& record) {
   };
 }
 
+Resource shownDocument(const Record& record) {
+  auto resource = record.requests.document;
+  resource.metadata.finalizers = record.requests.finalizers;
+  resource.spec.protected_ = record.requests.protect;
+  if (record.requests.secretFields.empty()) return resource;
+
+  auto document = toJson(resource);
+  forEachText(document, "", [&](Json& text, const std::string& path) {
+    const auto covers = [&](const std::string& field) {
+      return path == field || path.starts_with(field + '.') || path.starts_with(field + '[');
+    };
+    if (std::ranges::any_of(record.requests.secretFields, covers)) text = "[secret]";
+  });
+  return fromJson<Resource>(document).value();
+}
+
 StringMap accessOf(const JsonObject& config, const Description& description) {
   StringMap access;
   for (const auto& key : description.scopeKeys) {

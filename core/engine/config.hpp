@@ -30,6 +30,9 @@ Result<std::optional<Json>> outputOf(const Record& record, const std::string& na
 /// Answers references from the live resources beside `record`. The arguments must outlive it.
 Lookup storedOutputs(Store& store, const Record& record);
 
+/// The document with its present finalizers and protection, and without its secrets.
+Resource shownDocument(const Record& record);
+
 /// The config's fields that say where the resource lives.
 StringMap accessOf(const JsonObject& config, const Description& description);
 

@@ -14,6 +14,10 @@ bool goesAnyway(const Record& dependent) {
   return dependent.leaving() || !dependent.status.startedAt;
 }
 
+Failure refusal(const char* code, std::string message) {
+  return Failure(Error{ErrorClass::Conflict, std::move(message), true, code});
+}
+
 void commitRequest(Store& store, Record& record, DeletionOptions options, Time now) {
   if (record.requests.deletion) return;
   const bool keptForEver =
@@ -35,8 +39,7 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
       if (!record || !record->status.live()) continue;
       const bool forced = options.force && next < uids.size();
       if (isProtected(*record) && record->status.startedAt && !forced) {
-        return refuse(ErrorClass::Conflict, "\"{0}\" is protected; run `bivy unprotect {0}` first",
-                      record->name());
+        return refusal(kProtected, fmt::format("\"{0}\" is protected; run `bivy unprotect {0}` first", record->name()));
       }
       std::vector<std::string> inTheWay;
       for (const auto& dependent : liveDependents(store, *record)) {
@@ -45,10 +48,8 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
         if (!options.cascade && !goesAnyway(dependent)) inTheWay.push_back(dependent.name());
       }
       if (!inTheWay.empty()) {
-        return refuse(
-            ErrorClass::Conflict,
-            "\"{}\" has live dependents: {}; destroy them first, or use `bivy destroy --cascade`",
-            record->name(), join(inTheWay));
+        return refusal(kHasDependents, fmt::format("\"{}\" has live dependents: {}; destroy them first, or use `bivy destroy --cascade`",
+            record->name(), join(inTheWay)));
       }
       going.emplace_back(std::move(*record), forced);
     }
@@ -88,10 +89,8 @@ Uids requestDeletionWherePossible(Store& store, const Uids& uids, DeletionCause 
 Uids requestRollback(Store& store, const Record& failed, Time now) {
   if (failed.requests.keepOnFailure) return {};
   Uids members;
-  for (const auto& record : store.listLive(std::nullopt)) {
-    if (record.requests.batch == failed.requests.batch && record.requests.rollsBack) {
-      members.push_back(record.uid);
-    }
+  for (const auto& record : store.listBatch(failed.requests.batch)) {
+    if (record.requests.rollsBack) members.push_back(record.uid);
   }
   return requestDeletionWherePossible(store, members, DeletionCause::Rollback, now);
 }

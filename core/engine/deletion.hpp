@@ -22,6 +22,10 @@ struct DeletionOptions {
   bool force = false;
 };
 
+/// The codes of the two refusals.
+inline constexpr const char* kProtected = "protected";
+inline constexpr const char* kHasDependents = "dependents";
+
 /// All or none. A resource whose policy is `never` is released instead, if it was ever ready.
 Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions options, Time now);
 

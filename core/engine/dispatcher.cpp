@@ -17,6 +17,7 @@ void Dispatcher::deliver(const Ask<Request>& ask, const Result<typename Request:
   agenda_.now = runtime_.now();
   news_ = true;
   ask.then(outcome);
+  if (owner_.onNews) owner_.onNews();
 }
 
 template <class Request>
@@ -26,7 +27,7 @@ void Dispatcher::start(Ask<Request> ask, Instant committed) {
     Result<typename Request::Reply> outcome;
   };
   const auto call = std::make_shared<Call>(std::move(ask));
-  CallLimits limits{.cancel = cancel_};
+  CallLimits limits{.cancel = cancel_, .uid = owner_.uid};
   if (kMutates<Request>) limits.sendBy = committed + kSendWindow;
 
   runtime_.submit(
@@ -42,7 +43,7 @@ void Dispatcher::start(Ask<Request> ask, Instant committed) {
 }
 
 void Dispatcher::start(Ask<HookRequest> ask, Instant /*committed*/) {
-  auto process = hookCommand_(ask.request.hook).and_then([this](const Command& command) {
+  auto process = owner_.hookCommand(ask.request.hook).and_then([this](const Command& command) {
     return runtime_.start(command);
   });
   if (!process) {

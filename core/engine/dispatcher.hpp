@@ -13,13 +13,16 @@ namespace bivy {
 /// Carries out one agenda's actions, and feeds their outcomes back. It must outlive those calls.
 class Dispatcher {
  public:
-  using HookCommand = std::function<Result<Command>(const Hook&)>;
+  /// The resource that the agenda belongs to, if it belongs to one.
+  struct Owner {
+    std::string uid;
+    std::function<Result<Command>(const Hook&)> hookCommand;
+    /// Called after each outcome.
+    std::function<void()> onNews;
+  };
 
-  Dispatcher(Runtime& runtime, Provider& provider, Agenda& agenda, HookCommand hookCommand = {})
-      : runtime_(runtime),
-        provider_(provider),
-        agenda_(agenda),
-        hookCommand_(std::move(hookCommand)) {}
+  Dispatcher(Runtime& runtime, Provider& provider, Agenda& agenda, Owner owner = {})
+      : runtime_(runtime), provider_(provider), agenda_(agenda), owner_(std::move(owner)) {}
 
   /// Starts the agenda's actions. Their intents were committed no earlier than `committed`.
   void dispatch(Instant committed);
@@ -50,7 +53,7 @@ class Dispatcher {
   Runtime& runtime_;
   Provider& provider_;
   Agenda& agenda_;
-  HookCommand hookCommand_;
+  Owner owner_;
   std::shared_ptr<std::atomic<bool>> cancel_ = std::make_shared<std::atomic<bool>>();
   std::optional<RunningHook> hook_;
   bool news_ = false;

@@ -15,7 +15,8 @@ Result<std::map<std::string, Observation>> observeParts(const Services& services
 
   auto site = services.siteFor(provider);
   site.journal = services.store.journal(record.uid);
-  site.scope = BIVY_TRY(provider.call(ScopeRequest{record.status.scope->access}, {}));
+  site.scope =
+      BIVY_TRY(provider.call(ScopeRequest{record.status.scope->access}, {.uid = record.uid}));
   BIVY_TRY(checkIdentity(*record.status.scope, site.scope));
 
   std::optional<Error> failure;
@@ -30,7 +31,7 @@ Result<std::map<std::string, Observation>> observeParts(const Services& services
                       seen[key] = {outcome->state, outcome->id, {}, redact(outcome->reason)};
                     });
   }
-  Dispatcher dispatcher(services.runtime, provider, site.agenda);
+  Dispatcher dispatcher(services.runtime, provider, site.agenda, {record.uid});
   dispatcher.dispatch(site.agenda.now.boot);
   while (!site.agenda.idle()) services.runtime.wait(services.runtime.now().boot + 1s);
   if (failure) return Failure(*failure);

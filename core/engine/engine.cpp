@@ -5,52 +5,67 @@
 namespace bivy {
 
 void Engine::attend(const Uids& uids, Goal goal) {
-  const auto beingCreated = [this](const std::string& uid) {
-    const auto job = jobs_.find(uid);
-    return job != jobs_.end() && job->second->creating() && !job->second->outcome();
-  };
   for (const auto& uid : uids) {
-    auto& job = jobs_[uid];
-    if (!job) job = std::make_unique<Job>(services_, uid, goal, beingCreated);
-    job->wake();
+    if (!jobs_.contains(uid)) {
+      if (closed_) continue;
+      schedule_.add(uid, options_.laneOf ? options_.laneOf(uid) : "");
+      jobs_[uid] = std::make_unique<Job>(services_, uid, goal, *this);
+    }
+    jobs_[uid]->wake();
   }
+}
+
+bool Engine::beingCreated(const std::string& uid) const {
+  const auto job = jobs_.find(uid);
+  return job != jobs_.end() && job->second->creating() && !job->second->outcome();
+}
+
+void Engine::onNews(Job& job) {
+  schedule_.setCallsOut(job.record().uid, job.callsOut());
+  schedule_.request(job.record().uid, services_.runtime.now().boot);
 }
 
 void Engine::step() {
-  const auto now = services_.runtime.now().boot;
-  auto until = now + kTick;
-  for (const auto& [uid, job] : jobs_) until = std::min(until, job->wakeAt(now));
-  services_.runtime.wait(until);
+  services_.runtime.wait(std::min(services_.runtime.now().boot + kTick, schedule_.next()));
 
-  try {
-    takeTurns();
-  } catch (const StoreError& error) {
-    // Without a commit there is no intent, so nothing more may be sent.
-    for (const auto& [uid, job] : jobs_) job->abort({ErrorClass::Fatal, error.what()});
-  }
+  const auto began = services_.runtime.now().boot;
+  const auto called = schedule_.takeDue(began);
+  const auto orAbort = [this](const auto& work) {
+    try {
+      work();
+    } catch (const StoreError& error) {
+      // Without a commit there is no intent, so nothing more may be sent.
+      for (const auto& [uid, job] : jobs_) job->abort({ErrorClass::Fatal, error.what()});
+    }
+  };
+  Aftermath aftermath;
+  orAbort([&] { aftermath = takeTurns(called, began); });
+  for (const auto& uid : called) putBack(uid);
+  orAbort([&] { attend(aftermath.next); });
+  for (const auto& event : aftermath.events) services_.onEvent(event);
 }
 
-void Engine::takeTurns() {
+Engine::Aftermath Engine::takeTurns(const Uids& called, Instant began) {
   auto& store = services_.store;
-  const auto began = services_.runtime.now().boot;
   std::vector<Job*> due;
-  for (const auto& [uid, job] : jobs_) {
-    if (job->needsTurn(began)) due.push_back(job.get());
+  for (const auto& uid : called) {
+    auto& job = *jobs_.at(uid);
+    if (job.needsTurn(began)) due.push_back(&job);
   }
 
-  std::vector<Event> events;
-  Uids next;
+  Aftermath aftermath;
   const auto noticeOthers = [&] {
     if (!store.changedElsewhere()) return;
     for (const auto& [uid, job] : jobs_) job->wake();
   };
   if (!due.empty()) {
     std::ignore = store.atomically([&]() -> Result<> {
-      noticeOthers();  // Under the write lock, so that no job acts on requests that are out of
-                       // date.
+      // Under the write lock, so that no job acts on requests that are out of date.
+      noticeOthers();
       for (auto* job : due) {
-        std::ranges::move(job->advance(), std::back_inserter(events));
-        followUp(*job, next);
+        std::ranges::move(job->advance(), std::back_inserter(aftermath.events));
+        followUp(*job, aftermath.next);
+        if (options_.onTurn) options_.onTurn(*job);
       }
       return {};
     });
@@ -59,13 +74,20 @@ void Engine::takeTurns() {
   }
 
   for (auto* job : due) job->dispatch(began);
-  std::erase_if(jobs_, [this](const auto& entry) {
-    const auto& outcome = entry.second->outcome();
-    if (outcome) outcomes_[entry.first] = *outcome;
-    return outcome.has_value();
-  });
-  attend(next);
-  for (const auto& event : events) services_.onEvent(event);
+  return aftermath;
+}
+
+/// After its turn a job either waits for the next or has ended.
+void Engine::putBack(const std::string& uid) {
+  const auto& job = *jobs_.at(uid);
+  if (job.outcome()) {
+    outcomes_[uid] = *job.outcome();
+    schedule_.remove(uid);
+    jobs_.erase(uid);
+    return;
+  }
+  schedule_.setCallsOut(uid, job.callsOut());
+  schedule_.request(uid, job.wakeAt(services_.runtime.now().boot));
 }
 
 /// Commits what a job's turn means for other resources, in the same transaction.
@@ -122,6 +144,11 @@ void Engine::failCreates(const Error& error) {
 
 void Engine::halt(const Error& error) {
   for (const auto& [uid, job] : jobs_) job->halt(error);
+}
+
+void Engine::close(const Error& error) {
+  closed_ = true;
+  halt(error);
 }
 
 }  // namespace bivy

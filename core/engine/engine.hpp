@@ -2,6 +2,7 @@
 
 #include "core/engine/deletion.hpp"
 #include "core/engine/job.hpp"
+#include "core/engine/schedule.hpp"
 #include "core/engine/services.hpp"
 
 #include <map>
@@ -10,16 +11,27 @@
 
 namespace bivy {
 
+/// What a server adds to an engine.
+struct EngineOptions {
+  /// Lanes share the calls fairly. Without this there is one.
+  std::function<std::string(const std::string& uid)> laneOf;
+  int callsPerLane = 1024;
+  /// Called after each turn, inside its transaction.
+  std::function<void(const Job&)> onTurn;
+};
+
 /// Works on any number of resources from one thread. Each step gives a turn to the jobs that need
-/// one, commits all their intents together, and only then starts their calls.
+/// one, commits all their intents together, and only then starts their calls. It costs nothing for
+/// the jobs that wait.
 ///
 /// Call `step` until `idle` before destroying it.
-class Engine {
+class Engine final : public Job::Runner {
  public:
   /// The longest that a step waits, and so how soon another process's request is seen.
-  static constexpr Duration kTick = 100ms;
+  static constexpr Duration kTick = Job::kPoll;
 
-  explicit Engine(const Services& services) : services_(services) {}
+  explicit Engine(const Services& services, EngineOptions options = {})
+      : services_(services), options_(std::move(options)), schedule_(options_.callsPerLane) {}
 
   /// Starts work on stored resources, or tells the work under way that their requests have changed.
   void attend(const Uids& uids, Goal goal = Goal::Serve);
@@ -27,26 +39,43 @@ class Engine {
   /// Never throws: when the store fails, all work halts with that error.
   void step();
   bool idle() const { return jobs_.empty(); }
+  bool atWorkOn(const std::string& uid) const { return jobs_.contains(uid); }
+  bool beingCreated(const std::string& uid) const override;
 
   /// Fails every create, so that `onFailure` applies. Other work goes on.
   void failCreates(const Error& error);
   /// Stops all work, once the calls that are out have returned.
   void halt(const Error& error);
+  /// Halts, and starts no other work from now on.
+  void close(const Error& error);
 
   /// By uid: how the latest work on it ended.
   const std::map<std::string, Outcome>& outcomes() const { return outcomes_; }
+  /// The same, and forgets them.
+  std::map<std::string, Outcome> takeOutcomes() { return std::exchange(outcomes_, {}); }
   /// Some create has failed or run into its expiry.
   bool anyCreateFailed() const { return anyCreateFailed_; }
 
  private:
-  void takeTurns();
+  /// What follows from a commit.
+  struct Aftermath {
+    Uids next;
+    std::vector<Event> events;
+  };
+
+  void onNews(Job& job) override;
+  Aftermath takeTurns(const Uids& called, Instant began);
+  void putBack(const std::string& uid);
   void followUp(Job& job, Uids& next);
   void wakeNeighbours(const Job& job);
 
   const Services& services_;
+  EngineOptions options_;
+  Schedule schedule_;
   std::map<std::string, std::unique_ptr<Job>> jobs_;
   std::map<std::string, Outcome> outcomes_;
   bool anyCreateFailed_ = false;
+  bool closed_ = false;
 };
 
 }  // namespace bivy

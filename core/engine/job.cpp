@@ -23,9 +23,9 @@ struct Job::Work {
   std::optional<Lifecycle> lifecycle;
 };
 
-Job::Job(const Services& services, std::string uid, Goal goal, BeingCreated beingCreated)
+Job::Job(const Services& services, std::string uid, Goal goal, Runner& runner)
     : services_(services),
-      beingCreated_(std::move(beingCreated)),
+      runner_(runner),
       goal_(goal),
       since_(services.runtime.now().boot),
       record_{std::move(uid)} {}
@@ -44,9 +44,19 @@ bool Job::needsTurn(Instant now) {
          now >= since_ + services_.limits.timeout.value_or(kDefaultTimeout);
 }
 
+void Job::wake() {
+  stale_ = true;
+  runner_.onNews(*this);
+}
+
+int Job::callsOut() const {
+  if (!work_ || !work_->dispatcher) return 0;
+  return work_->site.agenda.outstanding - (work_->dispatcher->hookRunning() ? 1 : 0);
+}
+
 Instant Job::wakeAt(Instant now) const {
   if (!aborted_ && stale_) return now;
-  if (!work_) return aborted_ ? now : Instant::max();
+  if (!work_) return aborted_ ? now : now + kPoll;
   if (work_->dispatcher && work_->dispatcher->hookRunning()) return now + kHookPoll;
   return aborted_ ? Instant::max() : work_->site.agenda.wakeAt.value_or(Instant::max());
 }
@@ -105,8 +115,10 @@ void Job::takeOver(const Lease& lease) {
     if (const auto provider = services_.providers.find(record_.spec().provider)) {
       work_->provider = *provider;
       site = services_.siteFor(**provider);
-      work_->dispatcher.emplace(services_.runtime, **provider, site.agenda,
-                                [this](const Hook& hook) { return hookCommand(hook); });
+      work_->dispatcher.emplace(
+          services_.runtime, **provider, site.agenda,
+          Dispatcher::Owner{record_.uid, [this](const Hook& hook) { return hookCommand(hook); },
+                            [this] { runner_.onNews(*this); }});
       // Only to learn its secrets, which a cloud's errors may quote.
       resolveConfig(record_, **provider, storedOutputs(services_.store, record_));
     } else {
@@ -129,7 +141,7 @@ Result<bool> Job::dependenciesReady() {
       return refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is gone", name);
     const bool staying = dependency->status.live() && !dependency->leaving();
     // A job of this process may be about to change even a ready one.
-    if (staying && beingCreated_(dependency->uid)) return false;
+    if (staying && runner_.beingCreated(dependency->uid)) return false;
     if (staying && dependency->phase() == Phase::Ready) continue;
     if (staying && services_.store.heldByOther(dependency->uid)) return awaitOtherProcess(name);
 
@@ -251,6 +263,7 @@ void Job::abort(const Error& error) {
   if (work_ && work_->dispatcher) work_->dispatcher->abort();
   outcome_.reset();
   if (!aborted_) aborted_ = error;
+  runner_.onNews(*this);
 }
 
 void Job::failCreate(Error error) {

@@ -19,16 +19,26 @@ enum class Goal {
 /// store and the provider.
 class Job {
  public:
-  /// Whether another job of this process is creating that uid.
-  using BeingCreated = std::function<bool(const std::string&)>;
+  /// Whoever gives it its turns.
+  class Runner {
+   public:
+    virtual ~Runner() = default;
+    /// Whether a job of this process is creating that uid.
+    virtual bool beingCreated(const std::string& uid) const = 0;
+    /// `job` wants a turn now.
+    virtual void onNews(Job& job) = 0;
+  };
 
-  Job(const Services& services, std::string uid, Goal goal, BeingCreated beingCreated);
+  /// How soon it notices what tells nobody, such as the death of a lease's holder.
+  static constexpr Duration kPoll = 100ms;
+
+  Job(const Services& services, std::string uid, Goal goal, Runner& runner);
   ~Job();
 
   /// Whether `advance` has anything to do.
   bool needsTurn(Instant now);
   /// It or a neighbour has changed in the store.
-  void wake() { stale_ = true; }
+  void wake();
   /// When it next needs a turn, if nothing else happens.
   Instant wakeAt(Instant now) const;
 
@@ -44,6 +54,8 @@ class Job {
 
   /// Set once it has ended. No call is out by then.
   const std::optional<Outcome>& outcome() const { return outcome_; }
+  /// How many of its provider calls are out.
+  int callsOut() const;
   bool aborted() const { return aborted_.has_value(); }
   const Record& record() const { return record_; }
   bool creating() const { return goal_ == Goal::Create && !record_.requests.deletion; }
@@ -65,7 +77,7 @@ class Job {
   void note(EventType type, std::string message);
 
   const Services& services_;
-  BeingCreated beingCreated_;
+  Runner& runner_;
   Goal goal_;
   Instant since_;
   Record record_;

@@ -13,14 +13,21 @@ namespace {
 
 constexpr std::size_t kShortestSecret = 6;
 
-struct LongestFirst {
-  bool operator()(const std::string& a, const std::string& b) const {
-    return a.size() != b.size() ? a.size() > b.size() : a < b;
-  }
-};
-
+/// By their first characters, then by length, longest first: the hashes of the secrets. A server
+/// meets them by the thousand, so neither their size nor their number may weigh on a line.
+using Lengths = std::map<std::size_t, std::set<std::size_t>, std::greater<>>;
+std::map<std::string, Lengths, std::less<>> secrets;
 std::mutex secretsMutex;
-std::set<std::string, LongestFirst> secrets;
+
+/// Of the secret that `text` starts with, or 0.
+std::size_t secretLength(std::string_view text) {
+  const auto alike = secrets.find(text.substr(0, kShortestSecret));
+  if (alike == secrets.end()) return 0;
+  for (const auto& [length, hashes] : alike->second) {
+    if (hashes.contains(std::hash<std::string_view>()(text.substr(0, length)))) return length;
+  }
+  return 0;
+}
 
 LogSettings current;
 
@@ -54,21 +61,25 @@ void log(LogLevel level, std::string_view message, JsonObject fields) {
   logger().log(severity, serialize(fields));
 }
 
-void keepSecret(std::string value) {
+void keepSecret(std::string_view value) {
+  if (value.size() < kShortestSecret) return;
   const std::lock_guard lock(secretsMutex);
-  if (value.size() >= kShortestSecret) secrets.insert(std::move(value));
+  secrets[std::string(value.substr(0, kShortestSecret))][value.size()].insert(
+      std::hash<std::string_view>()(value));
 }
 
 std::string redact(std::string text) {
-  constexpr std::string_view kMask = "[secret]";
   const std::lock_guard lock(secretsMutex);
-  for (const auto& secret : secrets) {
-    for (auto at = text.find(secret); at != std::string::npos;
-         at = text.find(secret, at + kMask.size())) {
-      text.replace(at, secret.size(), kMask);
-    }
+  if (secrets.empty()) return text;
+  std::string shown;
+  std::size_t hiddenUntil = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    // One secret may begin inside another.
+    const auto length = secretLength(std::string_view(text).substr(at));
+    if (at >= hiddenUntil) shown += length > 0 ? "[secret]" : std::string_view(&text[at], 1);
+    hiddenUntil = std::max(hiddenUntil, at + length);
   }
-  return text;
+  return shown;
 }
 
 }  // namespace bivy

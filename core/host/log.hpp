@@ -21,7 +21,7 @@ void configureLog(LogSettings settings);
 void log(LogLevel level, std::string_view message, JsonObject fields = {});
 
 /// From now on `redact` hides this value. One too short to be told from other text is ignored.
-void keepSecret(std::string value);
+void keepSecret(std::string_view value);
 
 std::string redact(std::string text);
 

@@ -20,6 +20,8 @@ struct CallLimits {
   std::optional<Instant> sendBy;
   bool offline = false;
   std::shared_ptr<const std::atomic<bool>> cancel;
+  /// The resource that the call is for, if it is for one.
+  std::string uid;
   /// Serves the plugin in place of the usual host, and so has to keep these limits itself.
   Host* host = nullptr;
 

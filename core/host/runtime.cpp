@@ -14,10 +14,10 @@ namespace {
 
 namespace asio = boost::asio;
 
-constexpr std::size_t kThreads = 8;
-
 class SystemRuntime final : public Runtime {
  public:
+  explicit SystemRuntime(std::size_t threads) : threads_(threads) {}
+
   Moment now() const override {
     timespec boot{};
     ::clock_gettime(CLOCK_BOOTTIME, &boot);
@@ -42,11 +42,17 @@ class SystemRuntime final : public Runtime {
   }
 
   void submit(std::function<void()> work, std::function<void()> then) override {
-    if (!pool_) pool_.emplace(kThreads);
-    asio::post(*pool_, [this, work = std::move(work), then = std::move(then)]() mutable {
+    auto both = [this, work = std::move(work), then = std::move(then)]() mutable {
       work();
       asio::post(loop_, std::move(then));
-    });
+    };
+    if (threads_ == 0) return both();
+    if (!pool_) pool_.emplace(threads_);
+    asio::post(*pool_, std::move(both));
+  }
+
+  void nudge() override {
+    asio::post(loop_, [] {});
   }
 
   void wait(Instant until) override {
@@ -59,6 +65,7 @@ class SystemRuntime final : public Runtime {
   }
 
  private:
+  std::size_t threads_;
   asio::io_context loop_;
   asio::executor_work_guard<asio::io_context::executor_type> keepWaiting_{loop_.get_executor()};
   std::optional<asio::thread_pool> pool_;
@@ -66,6 +73,8 @@ class SystemRuntime final : public Runtime {
 
 }  // namespace
 
-std::unique_ptr<Runtime> makeSystemRuntime() { return std::make_unique<SystemRuntime>(); }
+std::unique_ptr<Runtime> makeSystemRuntime(std::size_t threads) {
+  return std::make_unique<SystemRuntime>(threads);
+}
 
 }  // namespace bivy

@@ -21,10 +21,14 @@ class Runtime : public Clock {
   /// Returns once it has run at least one `then`, or at `until`.
   virtual void wait(Instant until) = 0;
 
+  /// Makes the current or next `wait` return. For any thread.
+  virtual void nudge() {}
+
   virtual Result<std::unique_ptr<Process>> start(const Command& command) = 0;
 };
 
-/// The real machine, with a bounded pool that is started on first use.
-std::unique_ptr<Runtime> makeSystemRuntime();
+/// The real machine, with a bounded pool that is started on first use. With no threads, `submit`
+/// does the work itself.
+std::unique_ptr<Runtime> makeSystemRuntime(std::size_t threads = 8);
 
 }  // namespace bivy

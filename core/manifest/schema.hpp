@@ -21,6 +21,8 @@ struct Schema {
   std::string description;
   std::optional<Json> fallback;
   bool secret = false;
+  /// It names a file or a program on the machine that runs the provider.
+  bool readsFile = false;
 
   std::map<std::string, Schema> properties;
   std::vector<std::string> required;

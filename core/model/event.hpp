@@ -17,9 +17,10 @@ enum class EventType {
   Released,
   Waiting,
   Notice,
+  Requested,  ///< Who asked a server for what.
 };
 BOOST_DESCRIBE_ENUM(EventType, Creating, Ready, Failed, Destroying, Blocked, Destroyed, Released,
-                    Waiting, Notice)
+                    Waiting, Notice, Requested)
 
 struct Event {
   Time time;

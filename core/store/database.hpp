@@ -47,6 +47,14 @@ class Database {
 
   StoreError damaged(std::string_view cause) const;
 
+  /// A struct from the JSON in a column.
+  template <class T>
+  T decode(std::string_view text) const {
+    auto value = fromJsonText<T>(text);
+    if (!value) throw damaged("a record cannot be read: " + value.error().text());
+    return std::move(*value);
+  }
+
  private:
   struct Close {
     void operator()(sqlite3* connection) const;

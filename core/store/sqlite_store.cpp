@@ -1,6 +1,5 @@
 #include "core/store/sqlite_store.hpp"
 
-#include "core/store/database.hpp"
 #include "core/store/worker_lock.hpp"
 
 #include <fcntl.h>
@@ -15,10 +14,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::int64_t kApplicationId = 0x62697679;  // "bivy"
-constexpr std::int64_t kFormatVersion = 1;
+constexpr std::int64_t kFormatVersion = 2;
 
 // `ended` is 0 while a resource is live, and `holder` is 0 while nobody has its lease.
-constexpr const char* kTables = R"(
+constexpr const char* kFormat1 = R"(
   CREATE TABLE resources (
     seq INTEGER PRIMARY KEY, uid TEXT NOT NULL UNIQUE, namespace TEXT NOT NULL, name TEXT NOT NULL,
     ended INTEGER NOT NULL DEFAULT 0, epoch INTEGER NOT NULL DEFAULT 0,
@@ -38,22 +37,56 @@ constexpr const char* kTables = R"(
   CREATE INDEX by_resource ON events (uid);
 )";
 
+// Format 2 adds what a server needs. See ledger.hpp.
+constexpr const char* kFormat2 = R"(
+  CREATE INDEX by_end ON resources (ended) WHERE ended <> 0;
+  CREATE INDEX by_batch ON resources (requests ->> 'batch') WHERE ended = 0;
+  CREATE INDEX by_expiry ON resources (unixepoch(status ->> '$.terms.expires'))
+    WHERE ended = 0 AND NOT status ->> '$.terms.hold' AND requests -> 'deletion' ISNULL;
+  CREATE TABLE owed (seq INTEGER PRIMARY KEY REFERENCES resources (seq) ON DELETE CASCADE);
+  CREATE TABLE receipts (
+    uid TEXT NOT NULL REFERENCES resources (uid) ON DELETE CASCADE,
+    namespace TEXT NOT NULL, request TEXT NOT NULL);
+  CREATE INDEX by_request ON receipts (namespace, request);
+  CREATE INDEX by_receiver ON receipts (uid);
+  CREATE TABLE horizon (seq INTEGER NOT NULL);
+  INSERT INTO horizon VALUES (0);
+  CREATE TRIGGER raise_horizon AFTER DELETE ON events BEGIN
+    UPDATE horizon SET seq = old.seq WHERE seq < old.seq;
+  END;
+  PRAGMA user_version = 2;
+)";
+
 void createTables(Database& database) {
-  database.runScript(
-      fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT;",
-                  kTables, kApplicationId, kFormatVersion));
+  database.runScript(fmt::format("BEGIN; {} {} PRAGMA application_id = {}; COMMIT;", kFormat1,
+                                 kFormat2, kApplicationId));
 }
 
-class SqliteStore final : public Store {
+void upgrade(Database& database) {
+  const auto isOlder = [&] { return database.integer("PRAGMA user_version") < kFormatVersion; };
+  if (!isOlder()) return;
+  database.run("BEGIN IMMEDIATE");
+  if (isOlder()) database.runScript(kFormat2);  // Another process may have been quicker.
+  database.run("COMMIT");
+}
+
+class SqliteStore final : public SqlStore {
  public:
   /// With no `lock`, nobody else can open the database.
   SqliteStore(Database database, std::unique_ptr<WorkerLock> lock)
       : database_(std::move(database)), lock_(std::move(lock)) {
-    database_.runScript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON;");
+    database_.runScript(
+        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;");
   }
 
   Result<> atomically(const std::function<Result<>()>& work) override {
-    if (database_.inTransaction()) return work();
+    if (database_.inTransaction()) {
+      database_.run("SAVEPOINT inner");
+      auto result = work();
+      if (!result) database_.run("ROLLBACK TO inner");
+      database_.run("RELEASE inner");
+      return result;
+    }
     database_.run("BEGIN IMMEDIATE");
     try {
       auto result = work();
@@ -90,22 +123,30 @@ class SqliteStore final : public Store {
         {record.namespaceName(), record.name()});
   }
 
+  std::vector<Record> listBatch(const std::string& batch) override {
+    return select(
+        "SELECT uid, requests, status FROM resources INDEXED BY by_batch"
+        " WHERE ended = 0 AND requests ->> 'batch' = ? ORDER BY seq",
+        {batch});
+  }
+
   Journal journal(const std::string& uid) override {
     std::map<std::string, Part> parts;
-    database_.run("SELECT key, part FROM parts WHERE uid = ?", {uid},
-                  [&](const Row& row) { parts.emplace(row.text(0), decode<Part>(row.text(1))); });
+    database_.run("SELECT key, part FROM parts WHERE uid = ?", {uid}, [&](const Row& row) {
+      parts.emplace(row.text(0), database_.decode<Part>(row.text(1)));
+    });
     return Journal(std::move(parts));
   }
 
   std::vector<Event> events(const std::string& uid) override {
     std::vector<Event> events;
     database_.run("SELECT event FROM events WHERE uid = ? ORDER BY seq", {uid},
-                  [&](const Row& row) { events.push_back(decode<Event>(row.text(0))); });
+                  [&](const Row& row) { events.push_back(database_.decode<Event>(row.text(0))); });
     return events;
   }
 
   void saveRequests(const Record& record) override {
-    std::ignore = atomically([&]() -> Result<> {
+    std::ignore = joinOrBegin([&]() -> Result<> {
       database_.run(
           "INSERT INTO resources (uid, namespace, name, requests, status) VALUES (?, ?, ?, ?, ?)"
           " ON CONFLICT (uid) DO UPDATE SET requests = excluded.requests",
@@ -141,7 +182,7 @@ class SqliteStore final : public Store {
       }
       return {};
     };
-    return atomically(save).has_value();
+    return joinOrBegin(save).has_value();
   }
 
   void append(const std::string& uid, const Event& event) override {
@@ -149,18 +190,23 @@ class SqliteStore final : public Store {
   }
 
   void dropTombstonesBefore(Time time) override {
-    database_.run("DELETE FROM resources WHERE ended <> 0 AND ended < ?",
-                  {std::int64_t{time.time_since_epoch().count()}});
+    // The latest event stays, so that no later one gets a number that has been used.
+    database_.run(
+        "DELETE FROM resources WHERE ended <> 0 AND ended < ?"
+        " AND uid IS NOT (SELECT uid FROM events ORDER BY seq DESC LIMIT 1)",
+        {std::int64_t{time.time_since_epoch().count()}});
   }
 
   std::optional<Lease> acquire(const std::string& uid) override {
-    const auto lease = transact([&]() -> Result<Lease> {
-      if (heldByOther(uid)) return refuse(ErrorClass::Conflict, "held");
-      return Lease{uid, database_.integer("UPDATE resources SET holder = ?, epoch = epoch + 1"
-                                          " WHERE uid = ? RETURNING epoch",
-                                          {self(), uid})};
+    std::optional<Lease> lease;
+    std::ignore = joinOrBegin([&]() -> Result<> {
+      if (heldByOther(uid)) return {};
+      lease = Lease{uid, database_.integer("UPDATE resources SET holder = ?, epoch = epoch + 1"
+                                           " WHERE uid = ? RETURNING epoch",
+                                           {self(), uid})};
+      return {};
     });
-    return lease ? std::optional(*lease) : std::nullopt;
+    return lease;
   }
 
   void release(const Lease& lease) override {
@@ -181,27 +227,29 @@ class SqliteStore final : public Store {
     return std::exchange(dataVersion_, version) != version;
   }
 
+  Database& database() override { return database_; }
+
+  Record recordIn(const Database::Row& row) const override {
+    return {std::string(row.text(0)), database_.decode<Requests>(row.text(1)),
+            database_.decode<Status>(row.text(2))};
+  }
+
  private:
   using Row = Database::Row;
+
+  /// For work that has written nothing when it fails, and so needs no savepoint.
+  Result<> joinOrBegin(const std::function<Result<>()>& work) {
+    return database_.inTransaction() ? work() : atomically(work);
+  }
 
   template <class T>
   static std::string encode(const T& value) {
     return serialize(toJson(value));
   }
 
-  template <class T>
-  T decode(std::string_view text) const {
-    auto value = fromJsonText<T>(text);
-    if (!value) throw database_.damaged("a record cannot be read: " + value.error().text());
-    return std::move(*value);
-  }
-
   std::vector<Record> select(const char* sql, std::initializer_list<Database::Value> values) {
     std::vector<Record> records;
-    database_.run(sql, values, [&](const Row& row) {
-      records.push_back(
-          {std::string(row.text(0)), decode<Requests>(row.text(1)), decode<Status>(row.text(2))});
-    });
+    database_.run(sql, values, [&](const Row& row) { records.push_back(recordIn(row)); });
     return records;
   }
 
@@ -247,7 +295,7 @@ void verify(Database& database, const fs::path& file, StoreAccess access) {
   if (database.integer("PRAGMA application_id") != kApplicationId) {
     throw database.damaged("it is not a bivy store");
   }
-  if (const auto version = database.integer("PRAGMA user_version"); version != kFormatVersion) {
+  if (const auto version = database.integer("PRAGMA user_version"); version > kFormatVersion) {
     throw StoreError(fmt::format(
         "the store {} has format {}, from a newer bivy; this one reads format {}, so upgrade. {}",
         file.string(), version, kFormatVersion, kSweepAdvice));
@@ -268,13 +316,13 @@ bool isThere(const fs::path& path) {
 
 }  // namespace
 
-std::unique_ptr<Store> openMemoryStore() {
+std::unique_ptr<SqlStore> openMemoryStore() {
   Database database(":memory:");
   createTables(database);
   return std::make_unique<SqliteStore>(std::move(database), nullptr);
 }
 
-std::unique_ptr<Store> openStore(const fs::path& directory, StoreAccess access) {
+std::unique_ptr<SqlStore> openStore(const fs::path& directory, StoreAccess access) {
   const auto file = fs::absolute(directory) / "bivy.db";
   const bool hasLog = isThere(file.string() + "-wal");
   if (!isThere(file)) {
@@ -291,6 +339,7 @@ std::unique_ptr<Store> openStore(const fs::path& directory, StoreAccess access) 
   database.checkpointOnClose(!hasLog);
   verify(database, file, access);
   database.checkpointOnClose(true);
+  upgrade(database);
   return std::make_unique<SqliteStore>(std::move(database),
                                        std::make_unique<WorkerLock>(directory / "workers.lock"));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/store/database.hpp"
 #include "core/store/store.hpp"
 
 #include <filesystem>
@@ -13,11 +14,19 @@ enum class StoreAccess {
   Create,
 };
 
-/// The store in `directory`. Throws StoreError, leaving the files as they were, if it is damaged or
-/// from a newer bivy.
-std::unique_ptr<Store> openStore(const std::filesystem::path& directory, StoreAccess access);
+/// A store in SQLite, of which a `Ledger` can ask more.
+class SqlStore : public Store {
+ public:
+  virtual Database& database() = 0;
+  /// From a row that starts with `uid, requests, status`.
+  virtual Record recordIn(const Database::Row& row) const = 0;
+};
+
+/// The store in `directory`, brought up to the current format. Throws StoreError, leaving the files
+/// as they were, if it is damaged or from a newer bivy.
+std::unique_ptr<SqlStore> openStore(const std::filesystem::path& directory, StoreAccess access);
 
 /// An empty store that lasts as long as the object.
-std::unique_ptr<Store> openMemoryStore();
+std::unique_ptr<SqlStore> openMemoryStore();
 
 }  // namespace bivy

@@ -45,6 +45,12 @@ class Store {
   virtual std::vector<Record> listLive(const std::optional<std::string>& namespaceName) = 0;
   /// Live resources that name this one in `dependsOn` or `conflictsWith`.
   virtual std::vector<Record> referrers(const Record& record) = 0;
+  /// The live resources of one batch, oldest first.
+  virtual std::vector<Record> listBatch(const std::string& batch) {
+    auto records = listLive(std::nullopt);
+    std::erase_if(records, [&](const Record& record) { return record.requests.batch != batch; });
+    return records;
+  }
   virtual Journal journal(const std::string& uid) = 0;
   virtual std::vector<Event> events(const std::string& uid) = 0;
 

@@ -165,7 +165,7 @@ TEST_F(SqliteStore, FormatOneOpensWhole) {
 
 TEST_F(SqliteStore, ANewerFormatIsRefusedUntouched) {
   open();
-  Database(file).runScript("PRAGMA user_version = 2");
+  Database(file).runScript("PRAGMA user_version = 3");
   expectRefusedUntouched("from a newer bivy");
 }
 
