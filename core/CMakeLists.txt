@@ -14,6 +14,7 @@ bivy_add_library(core
   engine/sweep.cpp
   host/catalog.cpp
   host/http.cpp
+  host/installation.cpp
   host/log.cpp
   host/plugin.cpp
   host/process.cpp

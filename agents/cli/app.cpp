@@ -25,16 +25,6 @@ LogSettings logSettings(const Arguments& args) {
   return {args.logFormat, args.verbose ? LogLevel::Debug : usual};
 }
 
-std::vector<fs::path> pluginPath(const Arguments& args) {
-  std::vector<fs::path> directories(args.pluginDirectories.begin(), args.pluginDirectories.end());
-  const auto path = variable("BIVY_PLUGIN_PATH");
-  for (const auto entry : std::views::split(path, ':')) {
-    if (!entry.empty()) directories.emplace_back(entry.begin(), entry.end());
-  }
-  directories.push_back(ownExecutable().parent_path().parent_path() / "lib/bivy/plugins");
-  return directories;
-}
-
 SourceFile readFile(const std::string& path) {
   const bool isInput = path == "-";
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(
@@ -53,8 +43,6 @@ SourceFile readFile(const std::string& path) {
 }
 
 }  // namespace
-
-fs::path ownExecutable() { return fs::read_symlink("/proc/self/exe"); }
 
 void refuseOn(Problems problems) {
   if (problems.empty()) return;
@@ -75,7 +63,7 @@ App::App(Arguments arguments)
       runtime(makeSystemRuntime()),
       console(*runtime, logSettings(args)),
       http(*runtime, {.caFile = variable("SSL_CERT_FILE")}),
-      catalog(pluginPath(args), http, *runtime) {
+      catalog(pluginPath(args.pluginDirectories), http, *runtime) {
   configureLog(logSettings(args));
 }
 
@@ -89,11 +77,7 @@ fs::path App::stateDirectory() const {
 Services& App::open(StoreAccess access) {
   auto& services = use(openStore(stateDirectory(), access));
   services.scratch = stateDirectory();
-  // A kubeconfig calls `bivy token`, which must work even if bivy was started by its path.
-  const auto path = variable("PATH");
-  services.environment = {{"BIVY_STATE", stateDirectory()},
-                          {"PATH", (path.empty() ? "/usr/bin:/bin" : path) + ':' +
-                                       ownExecutable().parent_path().string()}};
+  services.environment = {{"BIVY_STATE", stateDirectory()}, {"PATH", commandPath()}};
   return services;
 }
 

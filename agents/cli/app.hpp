@@ -5,6 +5,7 @@
 #include "core/engine/engine.hpp"
 #include "core/host/catalog.hpp"
 #include "core/host/http.hpp"
+#include "core/host/installation.hpp"
 #include "core/manifest/manifest.hpp"
 #include "core/store/sqlite_store.hpp"
 
@@ -83,7 +84,5 @@ class App {
   bool workBegun_ = false;
   bool interruptNoted_ = false;
 };
-
-std::filesystem::path ownExecutable();
 
 }  // namespace bivy::cli
