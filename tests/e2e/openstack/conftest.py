@@ -1,15 +1,14 @@
 """One lab for all workers, and a project of its own for each test."""
 
-import fcntl
-import os
 import secrets
 from pathlib import Path
 
 import pytest
 
-from openstacklab.lab import MEMBER, Lab
+from openstacklab.lab import MEMBER
 from openstacklab.processes import READY
 from openstacklab.proxy import Proxy
+from openstacklab.sharing import shared_lab
 
 pytest.register_assert_rewrite("openstack.scene")
 
@@ -25,27 +24,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
-    """The first worker to come starts it, and the last to leave stops it."""
-    if running := os.environ.get("BIVY_TEST_OPENSTACK"):
-        yield Lab(Path(running))
-        return
-    shared = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        shared = shared.parent
-    lab = Lab(shared / "openstack")
-    with (shared / "door").open("w") as door, (shared / "users").open("w") as users:
-        fcntl.flock(door, fcntl.LOCK_EX)
-        fcntl.flock(users, fcntl.LOCK_SH)
-        if not lab.processes.running():
-            lab.start()
-        fcntl.flock(door, fcntl.LOCK_UN)
-        yield lab
-        fcntl.flock(door, fcntl.LOCK_EX)
-        try:
-            fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return
-        lab.processes.stop_all()
+    yield from shared_lab(tmp_path_factory)
 
 
 @pytest.fixture
