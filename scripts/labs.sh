@@ -61,7 +61,7 @@ make_openstack_lab() {
 
 make_kube_lab() {
   local lab=$CACHE/labs/kube
-  need_packages "${KUBE_LAB_PACKAGES[@]}"
+  need_packages "${KUBE_LAB_PACKAGES[@]}" "${IMAGE_PACKAGES[@]}"
   if environment_is_current "$lab" "${KUBE_LAB_PROGRAMS[@]}" && [[ -x $lab/bin/kube-apiserver ]]; then
     say "The Kubernetes lab in $lab is up to date"
     return
