@@ -1,0 +1,63 @@
+{{- if .Values.sweep.enabled }}
+{{- $sweep := .Values.sweep }}
+{{- if not $sweep.providers }}
+{{- fail "sweep.providers must name at least one provider, such as {eks}" }}
+{{- end }}
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: bivy-sweep
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "bivy.labels" . | nindent 4 }}
+spec:
+  schedule: {{ quote $sweep.schedule }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0
+      # So that a pod that cannot start does not hold up every later sweep.
+      activeDeadlineSeconds: 3600
+      template:
+        metadata:
+          labels:
+            app.kubernetes.io/component: sweep
+            {{- include "bivy.labels" . | nindent 12 }}
+        spec:
+          restartPolicy: Never
+          serviceAccountName: bivy-sweep
+          {{- include "bivy.pod" . | nindent 10 }}
+          initContainers:
+            - name: tombstones
+              args: [tombstones, /tmp/state]
+              {{- include "bivy.container" . | nindent 14 }}
+              volumeMounts:
+                - {name: tmp, mountPath: /tmp}
+          containers:
+            - name: sweep
+              command: [bivy, sweep, --state=/tmp/state]
+              args:
+                {{- range $sweep.providers }}
+                - {{ printf "--provider=%s" . | quote }}
+                {{- end }}
+                {{- range $key, $value := $sweep.scope }}
+                - {{ printf "--scope=%s=%s" $key $value | quote }}
+                {{- end }}
+                {{- with .Values.settle }}
+                - --settle={{ . }}
+                {{- end }}
+                {{- if $sweep.delete }}
+                - --delete
+                {{- end }}
+              envFrom: {{ toJson $sweep.envFrom }}
+              {{- include "bivy.container" . | nindent 14 }}
+              volumeMounts:
+                - {name: tmp, mountPath: /tmp}
+                {{- range $index, $file := $sweep.files }}
+                - {name: files-{{ $index }}, mountPath: {{ quote $file.mountPath }}, readOnly: true}
+                {{- end }}
+          volumes:
+            - {name: tmp, emptyDir: {}}
+            {{- range $index, $file := $sweep.files }}
+            - {name: files-{{ $index }}, secret: {secretName: {{ quote $file.secretName }}}}
+            {{- end }}
+{{- end }}

@@ -1,0 +1,39 @@
+# The image of the controller, of the sweep, and of every agent that names no other.
+image: localhost/bivy:dev
+imagePullPolicy: IfNotPresent
+# Names of Secrets. Agents look for them in their own namespace.
+imagePullSecrets: []
+
+# How long a call may take to show in a cloud, such as 60s. Empty: each provider's own.
+settle: ""
+# How long a silent leader or agent keeps its work. Empty: 20s.
+lease: ""
+# Prefixes of variables that count as credentials, besides those of the built-in providers.
+credentialVariables: []
+
+# The controller's pods. One leads, and any others stand by.
+replicas: 1
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+nodeSelector: {}
+tolerations: []
+
+agent:
+  # Empty: bivy-agent, which the controller makes in each namespace.
+  serviceAccountName: ""
+  # Laid over each agent's pod spec and container, such as nodeSelector and resources.
+  pod: {}
+  container: {}
+
+# Runs `bivy sweep` on a schedule, for what has lost its Resource.
+sweep:
+  enabled: false
+  schedule: "17 * * * *"
+  # Such as [eks, ec2], and {region: us-west-2}.
+  providers: []
+  scope: {}
+  # With false it only lists.
+  delete: true
+  # Credentials, from the release's namespace. As in spec.agent of a Resource.
+  envFrom: []
+  files: []
