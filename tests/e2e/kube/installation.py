@@ -13,7 +13,7 @@ from kubelab import TOOLS, Api, ApiError, Lab, Object
 CHART = REPOSITORY / "packaging/helm/bivy"
 IMAGE = "localhost/bivy:dev"
 SYSTEM = "bivy-system"
-VALUES = {"image": IMAGE, "settle": "500ms"}
+VALUES = {"image": IMAGE, "settle": "500ms", "lease": "10s"}
 CONTROLLER = "app.kubernetes.io/component=controller"
 """Selects the controller's pods."""
 
