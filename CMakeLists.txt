@@ -31,6 +31,7 @@ add_subdirectory(sdk)
 add_subdirectory(plugins)
 add_subdirectory(core)
 add_subdirectory(agents/import)
+add_subdirectory(agents/verify)
 add_subdirectory(agents/cli)
 
 include(CTest)

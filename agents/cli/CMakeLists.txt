@@ -11,10 +11,11 @@ add_executable(bivy
   commands/status.cpp
   commands/sweep.cpp
   commands/token.cpp
+  commands/verify.cpp
   console.cpp
   guardian.cpp
   main.cpp
   report.cpp
   signals.cpp)
 bivy_share_pch(bivy)
-target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::aws CLI11::CLI11)
+target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)

@@ -94,6 +94,7 @@ class Parser {
     addReadingCommands();
     addRemovingCommands();
     addAmendingCommands();
+    addVerifyCommand();
     addToolCommands();
   }
 
@@ -317,6 +318,23 @@ class Parser {
                                 "bivy finalizer remove cluster example.com/backup")}) {
       named(*each).add_option("FINALIZER", args_.key, "Its name")->required();
     }
+  }
+
+  void addVerifyCommand() {
+    auto& verify = withManifests(command(
+        app_, "verify", verifyCommand, "Prove that a provider survives crashes, by making many",
+        "bivy verify -f eks.yaml --dry-run      say what it would make\n"
+        "  bivy verify -f eks.yaml --sample 3 --junit verify.xml"));
+    verify.add_flag("--dry-run", args_.dryRun,
+                    "Count the creates and list the checks; make nothing");
+    auto* sample =
+        verify.add_option("--sample", args_.sample, "Run only N of the checks that inject faults")
+            ->type_name("N")
+            ->check(CLI::Range(0, 1'000'000).description(""));
+    verify.add_option("--seed", args_.seed, "Choose another sample")->type_name("N")->needs(sample);
+    addList(verify, "--only", args_.only, "Of the checks that inject faults, run only this one")
+        ->type_name("CHECK");
+    verify.add_option("--junit", args_.junit, "Write the results as JUnit XML")->type_name("FILE");
   }
 
   void addToolCommands() {

@@ -68,6 +68,12 @@ struct Arguments {
   std::optional<std::string> uid;
   bool remove = false;
 
+  std::vector<std::string> only;
+  std::optional<int> sample;
+  std::uint64_t seed = 0;
+  std::string junit;
+  bool dryRun = false;
+
   std::string cluster;
   std::string region;
   std::string assumeRole;

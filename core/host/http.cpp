@@ -205,6 +205,14 @@ Result<HttpResponse> perform(CURL* handle, Transfer& transfer, const curl_slist*
 
 }  // namespace
 
+Result<> checkAllowed(const HttpRequest& request, const CallLimits& limits) {
+  if (limits.offline) return refuse(ErrorClass::Fatal, "this command does not use the network");
+  if (request.mutating && !limits.sendBy) {
+    return refuse(ErrorClass::Fatal, "only create, destroy and retag may send a mutating request");
+  }
+  return {};
+}
+
 void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits) {
   for (auto now = clock.now().boot; now < instant && !limits.cancelled(); now = clock.now().boot) {
     std::this_thread::sleep_for(std::min<Duration>(instant - now, 50ms));
@@ -227,10 +235,7 @@ Http::Handle Http::borrow(const std::string& endpoint) {
 }
 
 Result<HttpResponse> Http::send(const HttpRequest& request, const CallLimits& limits) {
-  if (limits.offline) return refuse(ErrorClass::Fatal, "this command does not use the network");
-  if (request.mutating && !limits.sendBy) {
-    return refuse(ErrorClass::Fatal, "only create, destroy and retag may send a mutating request");
-  }
+  BIVY_TRY(checkAllowed(request, limits));
   const auto endpoint = BIVY_TRY(endpointOf(request.url));
   const auto headers = BIVY_TRY(headerList(request));
   const auto began = clock_.now().boot;

@@ -49,6 +49,9 @@ class Http {
   std::multimap<std::string, Handle> idle_;
 };
 
+/// Refuses a request that a call with these limits may never send.
+Result<> checkAllowed(const HttpRequest& request, const CallLimits& limits);
+
 /// Sleeps until `instant`, or until the call is cancelled.
 void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits);
 

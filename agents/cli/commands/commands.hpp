@@ -24,6 +24,7 @@ int unprotectCommand(App& app);
 int releaseCommand(App& app);
 int addFinalizerCommand(App& app);
 int removeFinalizerCommand(App& app);
+int verifyCommand(App& app);
 int tokenCommand(App& app);
 int pluginsCommand(App& app);
 

@@ -1,0 +1,130 @@
+#include "agents/cli/app.hpp"
+#include "agents/cli/commands/commands.hpp"
+#include "agents/cli/signals.hpp"
+#include "agents/verify/suite.hpp"
+#include "core/host/call_host.hpp"
+
+#include <cstring>
+#include <fstream>
+
+namespace bivy::cli {
+namespace {
+
+using verify::Grade;
+
+verify::Bench benchOf(App& app, std::vector<std::string>& sweeps) {
+  return {.providers = app.catalog,
+          .runtime = *app.runtime,
+          .hostFor =
+              [&app](const CallLimits& limits) {
+                return std::make_unique<CallHost>(app.http, *app.runtime, limits);
+              },
+          .settle = app.args.settle,
+          .limits = {.timeout = app.args.timeout},
+          .interrupted =
+              [&app, noted = std::make_shared<bool>()] {
+                if (signals::interrupted() && !std::exchange(*noted, true)) {
+                  app.console.notice("interrupted: cleaning up; interrupt again to leave at once");
+                }
+                return *noted;
+              },
+          .onEvent =
+              [&app](const Event& event) {
+                const bool stuck = event.type == EventType::Blocked && !event.part.empty();
+                if (app.args.verbose || stuck) app.console.notice(describe(event));
+              },
+          .onDebt =
+              [&app, &sweeps](const verify::Words& words) {
+                const auto line = app.commandLine(words);
+                if (contains(sweeps, line)) return;
+                // Dependents come later, and must go first.
+                sweeps.insert(sweeps.begin(), line);
+                app.beginWork(join(sweeps, " && "));
+                app.console.notice("if this process is killed, run: " + line);
+              }};
+}
+
+void announce(App& app, const verify::Estimate& estimate) {
+  app.console.notice(estimate.text());
+  for (const auto& warning : estimate.warnings) {
+    app.console.warning(fmt::format("{}: {}", estimate.resource, warning));
+  }
+}
+
+void printResult(const verify::CheckResult& result) {
+  const auto detail = result.detail();
+  printLine(printable(fmt::format(
+      "{:<8}{}: {}{}{}", result.result == Grade::Failed ? "FAILED" : enumName(result.result),
+      result.resource, result.check, detail.empty() ? "" : ": ", detail)));
+  std::fflush(stdout);
+}
+
+int printEstimates(App& app, const std::vector<verify::Estimate>& estimates) {
+  if (app.args.format == Format::JsonText) {
+    printJson(toJson(verify::Report{estimates}));
+    return kDone;
+  }
+  for (const auto& estimate : estimates) {
+    for (const auto& check : estimate.checks) {
+      printLine(printable(fmt::format("{}: {}", estimate.resource, check)));
+    }
+  }
+  return kDone;
+}
+
+int conclude(App& app, const verify::Report& report) {
+  std::vector<std::string> sweeps;
+  for (const auto& left : report.leftovers) {
+    app.console.error(fmt::format("{} {} may still exist: {}", left.kind, left.id, left.reason));
+    if (auto line = app.commandLine(left.sweep); !contains(sweeps, line)) sweeps.push_back(line);
+  }
+  if (!sweeps.empty()) {
+    app.console.error("remove that by hand or, once the cause is put right, run: " +
+                      join(sweeps, " && "));
+  }
+  if (app.args.format == Format::JsonText) {
+    printJson(toJson(report));
+  } else {
+    printLine(fmt::format("{} passed, {} failed, {} skipped, {} not run; {}",
+                          report.count(Grade::Passed), report.count(Grade::Failed),
+                          report.count(Grade::Skipped), report.count(Grade::NotRun),
+                          sweeps.empty() ? "nothing is left" : "something may be left"));
+  }
+  if (!sweeps.empty()) return kMayRemain;
+  return report.interrupted || report.count(Grade::Failed) > 0 ? kFailedClean : kDone;
+}
+
+}  // namespace
+
+int verifyCommand(App& app) {
+  const auto& args = app.args;
+  std::vector<std::string> sweeps;
+  Problems problems;
+  verify::Suite suite(benchOf(app, sweeps), app.readFiles(), app.overrides(),
+                      {args.only, args.sample, args.seed}, problems);
+  refuseOn(std::move(problems));
+  std::ofstream junit;
+  if (!args.junit.empty() && !args.dryRun) {
+    junit.open(args.junit);
+    if (!junit)
+      throw Refusal{{fmt::format("cannot write {}: {}", args.junit, std::strerror(errno))}};
+  }
+  for (const auto& estimate : suite.estimates()) announce(app, estimate);
+  if (args.dryRun) return printEstimates(app, suite.estimates());
+
+  verify::Progress progress;
+  progress.onNewEstimate = [&](const verify::Estimate& estimate) { announce(app, estimate); };
+  progress.onStart = [&](const verify::CheckResult& result) {
+    if (args.verbose)
+      app.console.notice(fmt::format("{}: check {}", result.resource, result.check));
+  };
+  if (args.format != Format::JsonText) progress.onResult = printResult;
+  const auto report = suite.run(progress);
+
+  const int status = conclude(app, report);
+  if (!junit.is_open() || junit << report.junit() << std::flush) return status;
+  app.console.error("cannot write " + args.junit);
+  return std::max(status, kFailedClean);
+}
+
+}  // namespace bivy::cli

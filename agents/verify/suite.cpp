@@ -1,0 +1,338 @@
+#include "agents/verify/suite.hpp"
+
+#include "core/host/log.hpp"
+#include "core/store/sqlite_store.hpp"
+
+#include <pugixml.hpp>
+
+#include <random>
+#include <sstream>
+
+namespace bivy::verify {
+namespace {
+
+constexpr Duration kDefaultTtl = 6h;
+/// The name under which the create of a dependency is reported.
+constexpr const char* kKeep = "create";
+
+std::vector<PartChange> partsOf(const Preview& preview) {
+  return preview.changes.value_or(std::vector<PartChange>{});
+}
+
+/// One from each family in turn, so that a small sample is a varied one.
+std::vector<Trial> sampleOf(const std::vector<Trial>& trials, std::size_t size,
+                            std::uint64_t seed) {
+  std::mt19937_64 random(seed);
+  std::map<std::string, std::vector<std::size_t>> members;
+  for (std::size_t index = 0; index < trials.size(); ++index) {
+    members[trials[index].family].push_back(index);
+  }
+  auto families = keysOf(members);
+  std::ranges::shuffle(families, random);
+  for (auto& [family, indices] : members) std::ranges::shuffle(indices, random);
+
+  std::set<std::size_t> chosen;
+  for (std::size_t turn = 0; chosen.size() < std::min(size, trials.size()); ++turn) {
+    const auto& indices = members[families[turn % families.size()]];
+    if (const auto round = turn / families.size(); round < indices.size()) {
+      chosen.insert(indices[round]);
+    }
+  }
+  std::vector<Trial> sample;
+  sample.reserve(chosen.size());
+  for (const auto index : chosen) sample.push_back(trials[index]);
+  return sample;
+}
+
+}  // namespace
+
+std::string CheckResult::detail() const {
+  if (!violation) return remark;
+  const auto& [rule, part, message] = *violation;
+  return fmt::format("rule {}{}: {}", enumName(rule), part.empty() ? "" : ", part " + part,
+                     message);
+}
+
+std::string Estimate::text() const {
+  if (!creates) {
+    return fmt::format("{} ({}): its creates are counted once what it depends on exists", resource,
+                       provider);
+  }
+  const auto what = fmt::format(
+      "{} ({}): {}", resource, provider,
+      kept ? "made once, and kept for the checks" : fmt::format("{} checks", checks.size()));
+  std::vector<std::string> kinds;
+  kinds.reserve(createsByKind.size());
+  for (const auto& [kind, count] : createsByKind) {
+    kinds.push_back(fmt::format("{} {}", count, kind));
+  }
+  return fmt::format("{}; at most {} real creates: {}", what, *creates, join(kinds));
+}
+
+int Report::count(Grade grade) const {
+  return static_cast<int>(std::ranges::count(checks, grade, &CheckResult::result));
+}
+
+std::string Report::junit() const {
+  pugi::xml_document document;
+  auto root = document.append_child("testsuites");
+  root.append_attribute("name") = "bivy verify";
+  const auto add = [&](const std::string& suiteName, const CheckResult& result,
+                       const std::string& detail) {
+    auto suite = root.find_child_by_attribute("testsuite", "name", suiteName.c_str());
+    if (suite.empty()) {
+      suite = root.append_child("testsuite");
+      suite.append_attribute("name") = suiteName.c_str();
+    }
+    const bool failed = result.result == Grade::Failed;
+    const bool skipped = !failed && result.result != Grade::Passed;
+    for (auto total : {root, suite}) {
+      for (const auto& [name, counts] :
+           {std::pair{"tests", true}, {"failures", failed}, {"skipped", skipped}}) {
+        auto tally = total.attribute(name);
+        if (tally.empty()) tally = total.append_attribute(name);
+        tally = tally.as_int() + (counts ? 1 : 0);
+      }
+    }
+    auto test = suite.append_child("testcase");
+    test.append_attribute("classname") = suiteName.c_str();
+    test.append_attribute("name") = printable(result.check).c_str();
+    test.append_attribute("time") =
+        fmt::format("{:.3f}", std::chrono::duration<double>(result.time).count()).c_str();
+    if (!failed && !skipped) return;
+    auto outcome = test.append_child(failed ? "failure" : "skipped");
+    outcome.append_attribute("message") = printable(detail).c_str();
+    if (result.violation)
+      outcome.append_attribute("type") = enumName(result.violation->rule).c_str();
+  };
+
+  for (const auto& result : checks) {
+    add(result.provider + '.' + result.resource, result,
+        result.result == Grade::NotRun ? "not run" : result.detail());
+  }
+  for (const auto& left : leftovers) {
+    add("clean-up", {.check = fmt::format("{} {}", left.kind, left.id), .result = Grade::Failed},
+        "may still exist: " + left.reason);
+  }
+  if (interrupted) add("clean-up", {.check = "run", .result = Grade::Failed}, "interrupted");
+  std::ostringstream text;
+  document.save(text, "  ");
+  return std::move(text).str();
+}
+
+Suite::Suite(Bench bench, const std::vector<SourceFile>& files, Overrides overrides, Choice choice,
+             Problems& problems)
+    : bench_(std::move(bench)),
+      choice_(std::move(choice)),
+      namespace_(fmt::format("verify-{:08x}", bench_.runtime.random() >> 32)) {
+  overrides.namespaceName = namespace_;
+  overrides.replaceNamespace = true;
+  auto manifests = readManifests(files, overrides, problems);
+  if (!problems.empty()) return;
+  for (auto& manifest : manifests) makeDisposable(manifest, overrides.flags.ttl);
+
+  Probes probes(bench_);
+  const auto store = openMemoryStore();
+  const Services services{*store, probes, bench_.runtime};
+  // A mistake in the file is reported at once, with no wait for a cloud.
+  preview(services, manifests, problems);
+  if (!problems.empty()) return;
+  for (auto& each : preview(services, manifests, problems, Depth::AskTheCloud)) {
+    manifests_.push_back(*each.manifest);
+    // Until its dependencies exist, the cloud is asked about their names unresolved.
+    if (!each.document.spec.dependsOn.empty()) each.warnings.clear();
+    report_.estimates.push_back(estimate(each));
+  }
+  rejectUnknownChoices(problems);
+}
+
+/// Takes away all that could keep it alive, or that is not the provider's work.
+void Suite::makeDisposable(Manifest& manifest, std::optional<Duration> ttl) {
+  auto& [apiVersion, kind, metadata, spec] = manifest.resource;
+  spec.ttl = ttl.value_or(spec.ttl.value_or(kDefaultTtl));
+  spec.destructionPolicy = DestructionPolicy::OnDeletion;
+  spec.protected_ = false;
+  spec.hooks = {};
+  spec.conflictsWith.clear();
+  metadata.finalizers.clear();
+  dependedOn_.insert(spec.dependsOn.begin(), spec.dependsOn.end());
+
+  const auto provider = bench_.providers.find(spec.provider);
+  if (!provider) return;
+  const auto& description = (*provider)->description();
+  if (std::ssize(metadata.labels) < description.maxLabels &&
+      std::ssize(std::string_view(kRunLabel)) <= description.maxLabelKeyLength) {
+    metadata.labels[kRunLabel] = namespace_;
+  }
+}
+
+void Suite::rejectUnknownChoices(Problems& problems) const {
+  std::vector<std::string> known;
+  for (const auto& trial : trialsFor({"PART"})) known.push_back(trial.family);
+  const auto families = join(known);
+  for (const auto& each : report_.estimates) {
+    if (!each.kept && !each.creates) return;
+    std::ranges::copy(each.checks, std::back_inserter(known));
+  }
+  for (const auto& name : choice_.only) {
+    // With a sample, a name that is right may be missing from the checks.
+    const auto wanted = choice_.sample ? name.substr(0, name.find(':')) : name;
+    if (contains(known, wanted)) continue;
+    problems.push_back({.file = "--only",
+                        .message = fmt::format("there is no check \"{}\"; choose from {}, the last "
+                                               "three with :PART or without",
+                                               name, families)});
+  }
+}
+
+std::vector<Trial> Suite::choose(const Preview& preview) const {
+  std::vector<std::string> keys;
+  for (const auto& part : partsOf(preview)) keys.push_back(part.key);
+  auto trials = trialsFor(keys);
+  std::erase_if(trials, [&](const Trial& trial) {
+    const auto& only = choice_.only;
+    return !only.empty() && !contains(only, trial.name()) && !contains(only, trial.family);
+  });
+  return choice_.sample ? sampleOf(trials, *choice_.sample, choice_.seed) : trials;
+}
+
+Estimate Suite::estimate(const Preview& preview) const {
+  const auto& name = preview.document.metadata.name;
+  Estimate estimate{.resource = name,
+                    .provider = preview.document.spec.provider,
+                    .kept = dependedOn_.contains(name),
+                    .warnings = preview.warnings};
+  const auto parts = partsOf(preview);
+  if (preview.changes) estimate.creates = 0;
+  const auto addLife = [&](const std::string& upTo) {
+    const auto needed = withNeeds(upTo, parts);
+    for (const auto& part : parts) {
+      if (!upTo.empty() && !needed.contains(part.key)) continue;
+      ++*estimate.creates;
+      ++estimate.createsByKind[part.kind];
+    }
+  };
+
+  addLife("");
+  if (estimate.kept) return estimate;
+  addLife("");  // The neighbour.
+  for (const auto& check : basicChecks()) estimate.checks.emplace_back(check.name);
+  for (const auto& trial : choose(preview)) {
+    estimate.checks.push_back(trial.name());
+    addLife(trial.script.part);
+  }
+  return estimate;
+}
+
+Report Suite::run(const Progress& progress) {
+  progress_ = progress;
+  bool goOn = true;
+  for (std::size_t index = 0; goOn && index < manifests_.size(); ++index) {
+    if (report_.estimates[index].kept) goOn = keep(manifests_[index]);
+  }
+  for (std::size_t index = 0; goOn && index < manifests_.size(); ++index) {
+    auto& announced = report_.estimates[index];
+    if (!announced.kept) goOn = examine(manifests_[index], announced);
+  }
+  for (; !bases_.empty(); bases_.pop_back()) cleanUp(bases_.back());
+
+  for (const auto& each : report_.estimates) {
+    for (const auto& name : each.checks) {
+      const auto isIt = [&](const CheckResult& result) {
+        return result.resource == each.resource && result.check == name;
+      };
+      if (std::ranges::none_of(report_.checks, isIt)) {
+        report_.checks.push_back({each.resource, each.provider, name});
+      }
+    }
+  }
+  return report_;
+}
+
+bool Suite::keep(const Manifest& manifest) {
+  return attempt(manifest, kKeep, [&] {
+    renewBases();
+    auto& base = bases_.emplace_back(bench_, manifest, bases_);
+    base.begin();
+    base.create();
+    return Remark{"kept for the checks"};
+  });
+}
+
+bool Suite::examine(const Manifest& manifest, Estimate& announced) {
+  std::vector<Trial> trials;
+  const auto prepare = [&](Life& life) {
+    renewBases();
+    const auto preview = life.foresee();
+    trials = choose(preview);
+    auto now = estimate(preview);
+    const bool news = now.text() != announced.text() || now.warnings != announced.warnings;
+    announced = std::move(now);
+    if (news) progress_.onNewEstimate(announced);
+  };
+
+  Life first(bench_, manifest, bases_);
+  Life neighbour(bench_, manifest, bases_);
+  bool goOn = std::ranges::all_of(basicChecks(), [&](const BasicCheck& check) {
+    return attempt(manifest, check.name, [&] {
+      if (&check == &basicChecks().front()) prepare(first);
+      return check.run(first, neighbour);
+    });
+  });
+  for (auto* life : {&neighbour, &first}) cleanUp(*life);
+
+  for (auto trial = trials.begin(); goOn && trial != trials.end(); ++trial) {
+    Life life(bench_, manifest, bases_);
+    goOn = attempt(manifest, trial->name(), [&] {
+      renewBases();
+      trial->run(life);
+      return Remark{};
+    });
+    cleanUp(life);
+  }
+  return goOn;
+}
+
+bool Suite::attempt(const Manifest& manifest, const std::string& name,
+                    const std::function<Remark()>& check) {
+  CheckResult result{manifest.resource.metadata.name, manifest.resource.spec.provider, name};
+  const auto began = bench_.runtime.now().boot;
+  try {
+    if (bench_.interrupted()) throw Interrupted{};
+    progress_.onStart(result);
+    const auto remark = check();
+    result.result = remark.incomplete ? Grade::Skipped : Grade::Passed;
+    result.remark = redact(remark.text);
+  } catch (const Interrupted&) {
+    report_.interrupted = true;
+    return false;
+  } catch (const Violation& violation) {
+    result.violation = violation;
+  } catch (const std::exception& exception) {
+    result.violation = {Rule::Works, "", fmt::format("the check broke off: {}", exception.what())};
+  }
+  if (result.violation) {
+    result.result = Grade::Failed;
+    result.violation->message = redact(std::move(result.violation->message));
+  }
+  result.time = bench_.runtime.now().boot - began;
+  progress_.onResult(report_.checks.emplace_back(result));
+  return !result.violation;
+}
+
+void Suite::renewBases() {
+  for (auto& base : bases_) base.renew();
+}
+
+void Suite::cleanUp(Life& life) {
+  const auto claimsOthers = [&](const CheckResult& result) {
+    return result.violation && result.violation->rule == Rule::OnlyOurs &&
+           result.provider == life.probe().description().name;
+  };
+  for (auto& left : life.cleanUp(std::ranges::none_of(report_.checks, claimsOthers))) {
+    left.reason = redact(std::move(left.reason));
+    report_.leftovers.push_back(std::move(left));
+  }
+}
+
+}  // namespace bivy::verify

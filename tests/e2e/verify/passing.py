@@ -1,0 +1,29 @@
+"""Takes a shipped provider through `bivy verify`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness import Bivy
+
+HOURS = 4 * 3600
+
+
+def verify(
+    bivy: Bivy, manifest: Path, config: pytest.Config, sample: int, skipped: str = ""
+) -> dict[str, Any]:
+    """All checks with --full, else a sample. All must pass, but for the one named as `skipped`.
+
+    Returns their results by name.
+    """
+    flags = [] if config.getoption("--full") else ["--sample", sample]
+    if flags:
+        flags += ["--seed", config.getoption("--seed")]
+    process = bivy.spawn("verify", "-f", manifest, "-o", "json", *map(str, flags))
+    report = json.loads(process.finish(timeout=900 if flags else HOURS).stdout)
+    results = {each["check"]: each for each in report["checks"]}
+    others = {name: each["result"] for name, each in results.items() if each["result"] != "passed"}
+    assert others == ({skipped: "skipped"} if skipped else {}), results
+    return results
