@@ -26,15 +26,18 @@ function(bivy_add_library name)
   bivy_share_pch(bivy_${name})
 endfunction()
 
-# bivy_add_plugin(NAME SOURCES...): the target plugin_NAME, built as NAME.so with one symbol.
-function(bivy_add_plugin name)
-  add_library(plugin_${name} MODULE ${ARGN})
-  bivy_share_pch(plugin_${name})
-  target_link_libraries(plugin_${name} PRIVATE bivy::sdk)
-  target_link_options(plugin_${name} PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/plugin.map LINKER:-z,defs)
-  set_target_properties(plugin_${name} PROPERTIES
-    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/bivy/plugins)
+# The C header alone.
+add_library(bivy_abi INTERFACE)
+add_library(bivy::abi ALIAS bivy_abi)
+target_include_directories(bivy_abi INTERFACE ${PROJECT_SOURCE_DIR}/sdk/protocol/include)
+
+include(${CMAKE_CURRENT_LIST_DIR}/plugin.cmake)
+
+# What bivy_add_plugin does besides for a C++ plugin of this tree.
+function(bivy_adopt_plugin target)
+  bivy_share_pch(${target})
+  set_target_properties(${target} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/bivy/plugins)
 endfunction()
 
 # bivy_embed(FILE): makes FILE a string literal, for #include "<its path in the project>.inc".

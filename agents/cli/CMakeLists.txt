@@ -8,6 +8,8 @@ add_executable(bivy
   commands/plan.cpp
   commands/plugins.cpp
   commands/run.cpp
+  commands/sdk.cpp
+  commands/shell.cpp
   commands/status.cpp
   commands/sweep.cpp
   commands/token.cpp
@@ -15,7 +17,16 @@ add_executable(bivy
   console.cpp
   guardian.cpp
   main.cpp
+  reference.cpp
   report.cpp
   signals.cpp)
 bivy_share_pch(bivy)
 target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)
+
+# What `bivy sdk new` writes, as pairs of a name and a text.
+set(entries)
+foreach(file .gitignore CMakeLists.txt manifest.yaml provider.cpp provider_test.cpp README.md toy_cloud.py)
+  bivy_embed(../../sdk/template/${file})
+  string(APPEND entries "{\"${file}\",\n#include \"sdk/template/${file}.inc\"\n},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/agents/cli/template.inc CONTENT "@entries@" @ONLY)

@@ -1,6 +1,7 @@
 #include "agents/cli/arguments.hpp"
 
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/syntax.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
 
@@ -82,6 +83,27 @@ CLI::Option* addChoice(CLI::App& app, const std::string& flag, Enum& target,
       ->type_name(join(keysOf(choices), "|"));
 }
 
+CommandSyntax syntaxOf(const CLI::App& app) {
+  CommandSyntax command{app.get_name(), app.get_description(), app.get_footer()};
+  for (const auto* option : app.get_options()) {
+    OptionSyntax syntax{.help = option->get_description(),
+                        .variable = option->get_envname(),
+                        .required = option->get_required()};
+    for (const auto& name : option->get_snames()) syntax.flags.push_back('-' + name);
+    for (const auto& name : option->get_lnames()) syntax.flags.push_back("--" + name);
+    if (option->get_items_expected_max() > 0) {
+      syntax.value = syntax.flags.empty() ? option->get_name() : option->get_type_name();
+      syntax.repeats = option->get_expected_max() > 1 ||
+                       option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
+    }
+    command.options.push_back(std::move(syntax));
+  }
+  for (const auto* each : app.get_subcommands(nullptr)) {
+    if (!each->get_group().empty()) command.commands.push_back(syntaxOf(*each));
+  }
+  return command;
+}
+
 class Parser {
  public:
   explicit Parser(Arguments& arguments) : args_(arguments) {
@@ -97,6 +119,8 @@ class Parser {
     addVerifyCommand();
     addToolCommands();
   }
+
+  CommandSyntax syntax() const { return syntaxOf(app_); }
 
   /// The exit status, unless there is a command to run.
   std::optional<int> parse(int argc, char** argv) {
@@ -144,7 +168,9 @@ class Parser {
     require(args_.command != nullptr, "a command is required");
     const bool isRun = args_.command == runCommand;
     require(!isRun || !args_.commandLine.empty(), "run needs a command after --");
-    require(isRun || args_.commandLine.empty(), "only run takes words after --");
+    require(isRun || args_.command == completeCommand || args_.commandLine.empty(),
+            "only run takes words after --");
+    require(!args_.markdown || args_.format == Format::Text, "give --markdown or -o, not both");
     require(args_.format != Format::Env || args_.command == outputsCommand,
             "only outputs takes -o env");
     require(
@@ -203,7 +229,7 @@ class Parser {
         ->type_name("DIR");
     app_.add_option("-n,--namespace", args_.namespaceName, "The namespace (default: default)")
         ->envname("BIVY_NAMESPACE")
-        ->type_name("NAME");
+        ->type_name("NAMESPACE");
     app_.add_flag("-A,--all-namespaces", args_.allNamespaces, "Look in every namespace");
     addList(app_, "--plugin-dir", args_.pluginDirectories,
             "Look for plugins here, before $BIVY_PLUGIN_PATH")
@@ -285,7 +311,7 @@ class Parser {
                           "bivy sweep --provider eks --scope region=us-west-2\n"
                           "  bivy sweep --provider eks -l job=1234 --delete");
     addList(sweep, "--provider", args_.providers, "Whose marks to look for")
-        ->type_name("NAME")
+        ->type_name("PROVIDER")
         ->required();
     addPairs(sweep, "--scope", args_.scope, "Where to look, in the config's own keys");
     auto* uid =
@@ -345,10 +371,25 @@ class Parser {
     token.add_option("--region", args_.region, "Its region (default: the environment's)");
     token.add_option("--assume-role", args_.assumeRole, "Sign as this role")->type_name("ARN");
 
-    command(app_, "plugins", pluginsCommand, "List the providers, or describe one",
-            "bivy plugins eks")
-        .add_option("NAME", args_.name, "The provider");
+    auto& plugins =
+        command(app_, "plugins", pluginsCommand, "List the providers, or print one's reference",
+                "bivy plugins eks\n  bivy plugins --schema > manifest.schema.json");
+    auto* provider = plugins.add_option("PROVIDER", args_.name, "The provider");
+    auto* markdown =
+        plugins.add_flag("--markdown", args_.markdown, "Print it as Markdown")->needs(provider);
+    plugins.add_flag("--schema", args_.schema, "Print a JSON Schema of manifests, for editors")
+        ->excludes(markdown);
 
+    auto& sdk = *app_.add_subcommand("sdk", "Write a provider");
+    sdk.footer("Examples:\n  bivy sdk new acme");
+    sdk.require_subcommand(1);
+    command(sdk, "new", sdkNewCommand, "Make a project with a working provider and its tests",
+            "bivy sdk new acme")
+        .add_option("NEW-NAME", args_.name, "Of the provider, and of the directory to make")
+        ->required();
+
+    command(app_, "manual", manualCommand, "Print the manual page", "").group("");
+    command(app_, "complete", completeCommand, "Complete the words after --", "").group("");
     command(app_, "guard", guardCommand, "Clean up after a `bivy run` that is killed", "")
         .group("");
   }
@@ -358,6 +399,11 @@ class Parser {
 };
 
 }  // namespace
+
+CommandSyntax commandLineSyntax() {
+  Arguments unused;
+  return Parser(unused).syntax();
+}
 
 std::variant<Arguments, int> parseArguments(int argc, char** argv) {
   Arguments arguments;

@@ -74,6 +74,9 @@ struct Arguments {
   std::string junit;
   bool dryRun = false;
 
+  bool markdown = false;
+  bool schema = false;
+
   std::string cluster;
   std::string region;
   std::string assumeRole;

@@ -27,5 +27,8 @@ int removeFinalizerCommand(App& app);
 int verifyCommand(App& app);
 int tokenCommand(App& app);
 int pluginsCommand(App& app);
+int sdkNewCommand(App& app);
+int manualCommand(App& app);
+int completeCommand(App& app);
 
 }  // namespace bivy::cli

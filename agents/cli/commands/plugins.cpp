@@ -1,5 +1,6 @@
 #include "agents/cli/app.hpp"
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/reference.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -13,42 +14,19 @@ struct PluginView {
 };
 BOOST_DESCRIBE_STRUCT(PluginView, (), (name, path, version, summary, error))
 
-void addFields(std::vector<Row>& rows, const Schema& schema, const std::string& path) {
-  for (const auto& [name, field] : schema.properties) {
-    std::vector<std::string> notes{field.description};
-    if (contains(schema.required, name)) notes.emplace_back("Required.");
-    if (field.secret) notes.emplace_back("Secret.");
-    if (!field.allowed.empty())
-      notes.push_back(fmt::format("One of {}.", serialize(field.allowed)));
-    if (field.fallback && *field.fallback != JsonObject() && *field.fallback != JsonArray()) {
-      notes.push_back(fmt::format("Default: {}.", plainText(*field.fallback)));
-    }
-    rows.push_back({memberPath(path, name), join(notes, " ")});
-    addFields(rows, field, memberPath(path, name));
-  }
-  if (!schema.elements) return;
-  const auto inner = schema.type == Schema::Type::Array ? path + "[]" : memberPath(path, "*");
-  if (!schema.elements->description.empty()) rows.push_back({inner, schema.elements->description});
-  addFields(rows, *schema.elements, inner);
-}
-
-void printFields(std::string_view title, const Schema& schema) {
-  std::vector<Row> rows;
-  addFields(rows, schema, "");
-  printLine(fmt::format("\n{}:", title));
-  printTable(rows, "  ");
-}
-
 void describeOne(App& app) {
-  const auto& provider = *orRefuse(app.catalog.find(app.args.name));
-  const auto& description = provider.description();
+  const auto& description = orRefuse(app.catalog.find(app.args.name))->description();
   if (app.args.format == Format::JsonText) return printJson(toJson(description));
-  printLine(printable(
-      fmt::format("{} {}: {}", description.name, description.version, description.summary)));
-  printLine(printable(fmt::format("Scope keys: {}. Settle window: {}.", join(description.scopeKeys),
-                                  formatDuration(description.settle))));
-  printFields("Config", provider.configSchema());
-  printFields("Outputs", provider.outputsSchema());
+  printLine(app.args.markdown ? markdownReference(description) : textReference(description));
+}
+
+void printEditorSchema(App& app) {
+  std::vector<Description> providers;
+  for (const auto& name :
+       app.args.name.empty() ? keysOf(app.catalog.files()) : std::vector{app.args.name}) {
+    providers.push_back(orRefuse(app.catalog.find(name))->description());
+  }
+  printJson(editorSchema(providers));
 }
 
 void listAll(App& app) {
@@ -71,7 +49,11 @@ void listAll(App& app) {
 }  // namespace
 
 int pluginsCommand(App& app) {
-  app.args.name.empty() ? listAll(app) : describeOne(app);
+  if (app.args.schema) {
+    printEditorSchema(app);
+  } else {
+    app.args.name.empty() ? listAll(app) : describeOne(app);
+  }
   return kDone;
 }
 

@@ -1,0 +1,88 @@
+#include "agents/cli/app.hpp"
+#include "agents/cli/commands/commands.hpp"
+#include "core/manifest/names.hpp"
+
+#include <fstream>
+
+#include <unistd.h>
+
+namespace bivy::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct TemplateFile {
+  std::string_view name;
+  std::string_view text;
+};
+
+/// The files of sdk/template, a project for a provider called acme.
+constexpr TemplateFile kTemplate[] = {
+#include "agents/cli/template.inc"
+};
+
+std::string renamed(std::string_view text, const std::string& name) {
+  constexpr std::string_view kLower = "acme";
+  constexpr std::string_view kUpper = "ACME";
+  std::string upper = name;
+  for (char& c : upper) c = c == '-' ? '_' : static_cast<char>(std::toupper(c));
+
+  std::string result;
+  while (!text.empty()) {
+    const bool isName = text.starts_with(kLower) || text.starts_with(kUpper);
+    result += !isName ? text.substr(0, 1) : text.starts_with(kLower) ? name : upper;
+    text.remove_prefix(isName ? kLower.size() : 1);
+  }
+  return result;
+}
+
+void writeProject(const fs::path& directory, const std::string& name) {
+  for (const auto& [file, text] : kTemplate) {
+    std::ofstream stream(directory / file);
+    stream << renamed(text, name);
+    stream.close();
+    if (!stream) throw std::system_error(errno, std::generic_category());
+    if (text.starts_with("#!")) {
+      fs::permissions(directory / file, fs::status(directory).permissions() & fs::perms::all);
+    }
+  }
+}
+
+}  // namespace
+
+int sdkNewCommand(App& app) {
+  const auto& name = app.args.name;
+  if (const auto problem = checkName(name)) throw Refusal{{*problem}};
+  // It also starts the name of an environment variable.
+  if (std::isalpha(name.front()) == 0) {
+    throw Refusal{{fmt::format("\"{}\" must start with a letter", name)}};
+  }
+  if (fs::exists(fs::symlink_status(name))) {
+    throw Refusal{{fmt::format("./{} exists; choose another name, or move it away", name)}};
+  }
+
+  // The project appears whole or not at all.
+  const fs::path draft = fmt::format(".{}.{}", name, ::getpid());
+  try {
+    fs::create_directory(draft);
+    writeProject(draft, name);
+    fs::rename(draft, name);
+  } catch (const std::system_error& error) {
+    std::error_code ignored;
+    fs::remove_all(draft, ignored);
+    throw Refusal{{fmt::format("cannot write ./{}: {}", name, error.code().message())}};
+  }
+
+  if (const auto files = app.catalog.files(); files.contains(name)) {
+    app.console.warning(
+        fmt::format("{} is also called {}; the first one on the plugin path is used",
+                    files.at(name).string(), name));
+  }
+  printLine(fmt::format(
+      "Made the provider {0} in ./{0}. Its README.md says how to run and verify it. To start:\n\n"
+      "  cd {0} && cmake -B build && cmake --build build && ctest --test-dir build",
+      name));
+  return kDone;
+}
+
+}  // namespace bivy::cli
