@@ -13,3 +13,14 @@ foreach(fault future short nameless garbled)
   set_target_properties(plugin_${fault} PROPERTIES
     PREFIX "" OUTPUT_NAME ${fault} LIBRARY_OUTPUT_DIRECTORY ${directory})
 endforeach()
+
+# The example in C, against a copy of the header that stays as version 1 had it.
+add_library(plugin_frozen MODULE ${PROJECT_SOURCE_DIR}/examples/c-plugin/toy.c)
+target_include_directories(plugin_frozen PRIVATE abi_1)
+target_link_libraries(plugin_frozen PRIVATE jansson)
+set_target_properties(plugin_frozen PROPERTIES
+  PREFIX "" OUTPUT_NAME toy LIBRARY_OUTPUT_DIRECTORY ${directory})
+
+# Only for clang-tidy and editors. The tests build the template as users do, outside this tree.
+add_library(template_sources OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/sdk/template/provider.cpp)
+target_link_libraries(template_sources PRIVATE bivy::sdk)
