@@ -34,6 +34,8 @@ add_subdirectory(agents/import)
 add_subdirectory(agents/verify)
 add_subdirectory(agents/cli)
 
+include(cmake/install.cmake)
+
 include(CTest)
 if(BUILD_TESTING)
   add_subdirectory(tests)

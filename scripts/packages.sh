@@ -6,7 +6,11 @@ BUILD_PACKAGES=(
   libboost1.81-dev libboost-json1.81-dev libspdlog-dev libfmt-dev libcurl4-openssl-dev libssl-dev
   libsqlite3-dev libyaml-dev libcli11-dev libpugixml-dev libexpected-dev
 )
+PACKAGE_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest openssl)
+# What the tests of the SDK and of the packages use.
+TEST_PACKAGES+=("${PACKAGE_PACKAGES[@]}" clang-19 make libjansson-dev python3-jsonschema python3-yaml)
+TEST_PACKAGES+=(fakeroot fish mandoc systemd zsh)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git)
 OPENSTACK_LAB_PACKAGES=(python3 openssl)
 KUBE_LAB_PACKAGES=(openssl curl containerd runc umoci busybox-static socat iproute2 procps)
