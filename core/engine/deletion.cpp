@@ -39,7 +39,9 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
       if (!record || !record->status.live()) continue;
       const bool forced = options.force && next < uids.size();
       if (isProtected(*record) && record->status.startedAt && !forced) {
-        return refusal(kProtected, fmt::format("\"{0}\" is protected; run `bivy unprotect {0}` first", record->name()));
+        return refusal(
+            kProtected,
+            fmt::format("\"{0}\" is protected; run `bivy unprotect {0}` first", record->name()));
       }
       std::vector<std::string> inTheWay;
       for (const auto& dependent : liveDependents(store, *record)) {
@@ -48,8 +50,9 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
         if (!options.cascade && !goesAnyway(dependent)) inTheWay.push_back(dependent.name());
       }
       if (!inTheWay.empty()) {
-        return refusal(kHasDependents, fmt::format("\"{}\" has live dependents: {}; destroy them first, or use `bivy destroy --cascade`",
-            record->name(), join(inTheWay)));
+        return refusal(kHasDependents, fmt::format("\"{}\" has live dependents: {}; destroy them "
+                                                   "first, or use `bivy destroy --cascade`",
+                                                   record->name(), join(inTheWay)));
       }
       going.emplace_back(std::move(*record), forced);
     }

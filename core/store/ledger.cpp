@@ -15,8 +15,9 @@ void Ledger::snapshot(const std::function<void()>& read) {
   read();
 }
 
-std::optional<std::int64_t> Ledger::list(const RecordFilter& filter, std::int64_t from, std::int64_t size,
-                                   const std::function<bool(const Record&)>& take) {
+std::optional<std::int64_t> Ledger::list(const RecordFilter& filter, std::int64_t from,
+                                         std::int64_t size,
+                                         const std::function<bool(const Record&)>& take) {
   std::optional<std::int64_t> next;
   database_.run(
       "SELECT uid, requests, status, seq FROM resources"
