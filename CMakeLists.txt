@@ -33,6 +33,7 @@ add_subdirectory(core)
 add_subdirectory(agents/import)
 add_subdirectory(agents/verify)
 add_subdirectory(agents/cli)
+add_subdirectory(agents/kube)
 
 include(cmake/install.cmake)
 

@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config python3
   libboost1.81-dev libboost-json1.81-dev libspdlog-dev libfmt-dev libcurl4-openssl-dev libssl-dev
-  libsqlite3-dev libyaml-dev libcli11-dev libpugixml-dev libexpected-dev
+  libsqlite3-dev libyaml-dev libcli11-dev libpugixml-dev libexpected-dev zlib1g-dev
 )
 PACKAGE_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest openssl)

@@ -1,0 +1,20 @@
+find_package(ZLIB REQUIRED)
+
+bivy_add_library(kube_store dossier.cpp store.cpp)
+target_link_libraries(bivy_kube_store PUBLIC bivy::core bivy::kube PRIVATE ZLIB::ZLIB)
+
+add_executable(bivy-kube
+  agent.cpp
+  controller/controller.cpp
+  controller/credentials.cpp
+  controller/election.cpp
+  controller/index.cpp
+  controller/launcher.cpp
+  controller/neighbours.cpp
+  controller/reconciler.cpp
+  controller/status.cpp
+  controller/subject.cpp
+  controller/supervisor.cpp
+  main.cpp)
+bivy_share_pch(bivy-kube)
+target_link_libraries(bivy-kube PRIVATE bivy::kube_store CLI11::CLI11 Threads::Threads)

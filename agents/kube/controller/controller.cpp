@@ -1,0 +1,159 @@
+#include "agents/kube/controller/controller.hpp"
+
+#include "agents/kube/controller/election.hpp"
+#include "agents/kube/controller/reconciler.hpp"
+#include "core/host/call_host.hpp"
+
+#include <condition_variable>
+#include <latch>
+#include <thread>
+
+namespace bivy::pods {
+namespace {
+
+/// Lets the changes of one moment share a look.
+constexpr Duration kGathering = 20ms;
+constexpr Duration kTick = 200ms;
+constexpr Duration kLongestBackoff = 30s;
+
+/// The uids that are due for a look, earliest first. Safe to use from any thread.
+class Queue {
+ public:
+  explicit Queue(const Clock& clock) : clock_(clock) {}
+
+  void add(const std::string& uid, Duration delay) {
+    const std::lock_guard lock(mutex_);
+    const auto at = clock_.now().boot + delay;
+    auto& due = due_.try_emplace(uid, at).first->second;
+    order_.erase({due, uid});
+    order_.emplace(due = std::min(due, at), uid);
+    changed_.notify_one();
+  }
+
+  std::string take() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      const auto wait = order_.empty() ? Duration(1h) : order_.begin()->first - clock_.now().boot;
+      if (wait <= 0s) break;
+      changed_.wait_for(lock, std::min<Duration>(wait, 1min));
+    }
+    auto uid = order_.extract(order_.begin()).value().second;
+    due_.erase(uid);
+    return uid;
+  }
+
+ private:
+  const Clock& clock_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<std::string, Instant> due_;
+  std::set<std::pair<Instant, std::string>> order_;
+};
+
+/// Sends no write unless this process leads: not after it was frozen, or cut off for long.
+class LeaderHost final : public Host {
+ public:
+  LeaderHost(Host& inner, const Election& election) : inner_(inner), election_(election) {}
+
+  Result<HttpResponse> send(const HttpRequest& request) override {
+    if (!request.mutating || election_.leading()) return inner_.send(request);
+    return refuse(ErrorClass::Transient, "{}: not sent, as the lead is in doubt",
+                  request.operation);
+  }
+  void log(LogLevel level, std::string_view text) override { inner_.log(level, text); }
+  Time now() override { return inner_.now(); }
+  void pause(Duration duration) override { inner_.pause(duration); }
+  bool cancelled() override { return inner_.cancelled(); }
+
+ private:
+  Host& inner_;
+  const Election& election_;
+};
+
+struct Memory {
+  Pulse pulse;
+  int failures = 0;
+};
+
+/// One uid at a time, which is what makes admission safe.
+[[noreturn]] void serve(const Context& context, Queue& queue) {
+  std::map<std::string, Memory> memories;
+  for (;;) {
+    const auto uid = queue.take();
+    auto& memory = memories[uid];
+    Reminder reminder;
+    const auto outcome = [&]() -> Result<> {
+      try {
+        return reconcile(context, uid, memory.pulse, reminder);
+      } catch (const std::exception& exception) {
+        return fail(ErrorClass::Fatal, "{}", exception.what());
+      }
+    }();
+    if (outcome) {
+      memory.failures = 0;
+    } else if (lostRace(outcome.error())) {
+      reminder.within(kTick);
+    } else {
+      log(LogLevel::Warning, fmt::format("{}: {}", uid, outcome.error().text()));
+      // While the API server was away, no agent could show that it is alive.
+      memory = {.failures = std::min(memory.failures + 1, 10)};
+      reminder.within(std::min(kTick * (1 << memory.failures), kLongestBackoff));
+    }
+    if (reminder.after) queue.add(uid, *reminder.after);
+    if (!reminder.after) memories.erase(uid);
+  }
+}
+
+[[noreturn]] void lead(const kube::Client& client, Runtime& runtime, const Settings& settings) {
+  Queue queue(runtime);
+  Index index(settings, [&](const std::string& uid) { queue.add(uid, kGathering); });
+  std::latch listed(3);
+  const auto follow = [&](const kube::Type& type, kube::Query query, kube::Observer observer) {
+    observer.synced = [&listed, first = true]() mutable {
+      if (std::exchange(first, false)) listed.count_down();
+    };
+    observer.failed = [](const Error& error) { log(LogLevel::Warning, error.text()); };
+    return std::jthread([&client, &type, query = std::move(query), observer = std::move(observer)] {
+      kube::reflect(client, type, query, observer);
+    });
+  };
+  const std::array threads{
+      follow(kResources, {}, index.resourceObserver()),
+      follow(kube::kSecrets, {.metadataOnly = true}, index.secretObserver()),
+      follow(kube::kJobs, {.labels = kTaskLabel, .metadataOnly = true}, index.jobObserver()),
+      // GATES
+  };
+  listed.wait();
+  serve({client, runtime, settings, index}, queue);
+}
+
+}  // namespace
+
+void runController(const kube::Cluster& cluster, Http& http, Runtime& runtime,
+                   const Settings& settings, const std::string& identity,
+                   const std::atomic<bool>& interrupted) {
+  CallHost host(http, runtime, {.sendBy = Instant::max()});
+  const kube::Client candidate(host, cluster);
+  Election election(candidate, runtime, settings, identity);
+  LeaderHost leaderHost(host, election);
+  const kube::Client client(leaderHost, cluster);
+
+  std::thread leader;
+  log(LogLevel::Info, identity + " is waiting for the lead");
+  while (!interrupted && !election.deposed()) {
+    if (const auto stepped = election.step(); !stepped && !lostRace(stepped.error())) {
+      log(LogLevel::Warning, stepped.error().text());
+    }
+    if (election.leading() && !leader.joinable()) {
+      log(LogLevel::Info, "leading");
+      leader = std::thread([&] { lead(client, runtime, settings); });
+    }
+    const auto next = runtime.now().boot + election.interval();
+    while (!interrupted && runtime.now().boot < next) host.pause(kTick);
+  }
+  election.resign();
+  if (election.deposed()) log(LogLevel::Warning, "another controller has taken the lead");
+  std::_Exit(election.deposed() ? 1 : 0);
+}
+
+}  // namespace bivy::pods

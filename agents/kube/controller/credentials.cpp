@@ -1,0 +1,179 @@
+#include "agents/kube/controller/credentials.hpp"
+
+#include "core/model/text.hpp"
+
+#include <filesystem>
+
+namespace bivy::pods {
+namespace {
+
+// The copy's keys are `env.NAME` and `file.INDEX.NAME`. An annotation lists the mount paths.
+constexpr std::string_view kVariableKey = "env.";
+constexpr const char* kMountsAnnotation = "bivy.dev/mounts";
+
+std::string fileKey(std::size_t index) { return fmt::format("file.{}.", index); }
+
+/// Others, such as LD_PRELOAD, could make the operator's image run a tenant's code.
+bool isCredential(const Settings& settings, std::string_view variable) {
+  const auto begins = [&](std::string_view prefix) { return variable.starts_with(prefix); };
+  return std::ranges::any_of(std::array{"AWS_", "OS_", "KUBECONFIG", "SSL_CERT_FILE"}, begins) ||
+         std::ranges::any_of(settings.credentialVariables, begins);
+}
+
+/// Files there could be loaded as code, could name code to load, or would hide what the agent
+/// needs.
+bool isReserved(const std::string& mountPath) {
+  constexpr std::array kReserved{"/bin/",
+                                 "/dev/",
+                                 "/etc/",
+                                 "/lib",
+                                 "/proc/",
+                                 "/sbin/",
+                                 "/sys/",
+                                 "/tmp/.",
+                                 "/usr/",
+                                 "/run/secrets/kubernetes.io/",
+                                 "/var/run/secrets/kubernetes.io/"};
+  constexpr std::array kExcepted{"/etc/aws/", "/etc/openstack/", "/tmp/.aws/"};
+  const auto path = (std::filesystem::path(mountPath) / "").lexically_normal().string();
+  const auto within = [&](std::string_view place) { return path.starts_with(place); };
+  const auto overlaps = [&](std::string_view place) {
+    return within(place) || place.starts_with(path);
+  };
+  if (std::ranges::any_of(kExcepted, within)) return false;
+  return !within("/") || within("//") || std::ranges::any_of(kReserved, overlaps);
+}
+
+const JsonObject& dataOf(const Json& secret) {
+  static const JsonObject kNone;
+  const auto& data = kube::valueAt(secret, "/data");
+  return data.is_object() ? data.get_object() : kNone;
+}
+
+void mount(Supply& supply, JsonObject secret, const std::string& path) {
+  const auto name = fmt::format("credentials-{}", supply.volumes.size());
+  supply.volumes.push_back(JsonObject{{"name", name}, {"secret", std::move(secret)}});
+  supply.volumeMounts.push_back(
+      JsonObject{{"name", name}, {"mountPath", path}, {"readOnly", true}});
+}
+
+}  // namespace
+
+Result<> checkAgent(const Settings& settings, const Subject& subject) {
+  const auto& agent = subject.agent;
+  for (const auto& file : agent.files) {
+    if (!isReserved(file.mountPath)) continue;
+    return refuse(ErrorClass::Invalid,
+                  "spec.agent.files: \"{}\" is kept for the agent's own files; choose an absolute "
+                  "path such as /etc/openstack or /credentials",
+                  file.mountPath);
+  }
+  if (subject.metadata.namespace_ != settings.home) return {};
+
+  const auto isOurs = [](const std::string& name) {
+    return name.starts_with(kCopyPrefix) || name.starts_with(kDossierPrefix);
+  };
+  const auto chosen = [](const std::string& value, const std::string& usual) {
+    return !value.empty() && value != usual;
+  };
+  if (chosen(agent.image, settings.image) ||
+      chosen(agent.serviceAccountName, settings.serviceAccount) ||
+      std::ranges::any_of(agent.credentialSecrets(), isOurs)) {
+    return refuse(ErrorClass::Invalid,
+                  "spec.agent: in the controller's namespace an agent cannot choose its image or "
+                  "service account, or use the controller's Secrets; use another namespace");
+  }
+  return {};
+}
+
+Result<Credentials> keepCredentials(const kube::Client& client, const Settings& settings,
+                                    const Subject& subject) {
+  const auto& agent = subject.agent;
+  if (const auto allowed = checkAgent(settings, subject); !allowed) {
+    return Credentials{.unusable = allowed.error()};
+  }
+  std::map<std::string, Json> originals;
+  std::vector<std::string> versions;
+  for (const auto& name : agent.credentialSecrets()) {
+    auto secret = BIVY_TRY(client.find(kube::kSecrets, {subject.metadata.namespace_, name}));
+    if (!secret) {
+      return Credentials{.unusable = Error{ErrorClass::Transient,
+                                           fmt::format("the Secret \"{}\" does not exist", name)}};
+    }
+    versions.push_back(kube::textAt(*secret, "/metadata/resourceVersion"));
+    originals[name] = std::move(*secret);
+  }
+
+  JsonObject data;
+  const auto addVariable = [&](std::string_view name, const Json& value) {
+    if (isCredential(settings, name)) data[fmt::format("{}{}", kVariableKey, name)] = value;
+  };
+  for (const auto& source : agent.envFrom) {
+    for (const auto& [name, value] : dataOf(originals[source.secretRef.name])) {
+      addVariable(name, value);
+    }
+  }
+  for (const auto& [name, value] : agent.env) addVariable(name, Json(kube::encodeBase64(value)));
+  std::vector<std::string> mounts;
+  for (const auto& file : agent.files) {
+    for (const auto& [name, value] : dataOf(originals[file.secretName])) {
+      data[fileKey(mounts.size()).append(name)] = value;
+    }
+    mounts.push_back(file.mountPath);
+  }
+
+  auto metadata = subject.stamp(copyKeyOf(settings, subject.uid));
+  const auto& mountsText = metadata.annotations[kMountsAnnotation] = serialize(toJson(mounts));
+  const auto copy = BIVY_TRY(client.find(kube::kSecrets, metadata.key()));
+  const auto stored = copy ? kube::metadataOf(*copy) : kube::Metadata{};
+  if (!copy || dataOf(*copy) != data || stored.annotation(kMountsAnnotation) != mountsText) {
+    metadata.resourceVersion = stored.resourceVersion;
+    JsonObject secret{{"metadata", toJson(metadata)}, {"data", std::move(data)}};
+    BIVY_TRY(copy ? client.update(kube::kSecrets, std::move(secret))
+                  : client.create(kube::kSecrets, std::move(secret)));
+  }
+  return Credentials{digestOf(toJson(versions))};
+}
+
+Supply supplyFromOriginals(const AgentSpec& agent) {
+  Supply supply{toJson(agent.env).as_array(), toJson(agent.envFrom).as_array()};
+  for (const auto& file : agent.files) {
+    mount(supply, {{"secretName", file.secretName}}, file.mountPath);
+  }
+  return supply;
+}
+
+Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settings,
+                              const std::string& uid) {
+  const auto key = copyKeyOf(settings, uid);
+  const auto copy = BIVY_TRY(client.find(kube::kSecrets, key));
+  if (!copy) {
+    return refuse(ErrorClass::Fatal,
+                  "its credentials have gone, and so has their copy, the Secret {}", key.text());
+  }
+  const auto keys = keysOf(dataOf(*copy));
+  Supply supply;
+  for (const auto& each : keys) {
+    if (!each.starts_with(kVariableKey)) continue;
+    const JsonObject source{{"secretKeyRef", JsonObject{{"name", key.name}, {"key", each}}}};
+    supply.env.push_back(
+        JsonObject{{"name", each.substr(kVariableKey.size())}, {"valueFrom", source}});
+  }
+  // The identity of a node in this namespace is not the tenant's. The last value counts.
+  supply.env.push_back(toJson(Variable{"AWS_EC2_METADATA_DISABLED", "true"}));
+
+  const auto mounts = BIVY_TRY(fromJsonText<std::vector<std::string>>(
+      kube::metadataOf(*copy).annotation(kMountsAnnotation)));
+  for (std::size_t index = 0; index < mounts.size(); ++index) {
+    const auto prefix = fileKey(index);
+    JsonArray items;
+    for (const auto& each : keys) {
+      if (!each.starts_with(prefix)) continue;
+      items.push_back(JsonObject{{"key", each}, {"path", each.substr(prefix.size())}});
+    }
+    if (!items.empty()) mount(supply, {{"secretName", key.name}, {"items", items}}, mounts[index]);
+  }
+  return supply;
+}
+
+}  // namespace bivy::pods

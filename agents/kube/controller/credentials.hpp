@@ -1,0 +1,48 @@
+#pragma once
+
+// The copy of a resource's credentials in the controller's namespace, from which it can be
+// destroyed once its own namespace or Secrets have gone. It is made before the marker and removed
+// last, and no agent can write to it: so it also says whose uid this is, and that something may
+// need clearing up.
+
+#include "agents/kube/controller/subject.hpp"
+#include "agents/kube/settings.hpp"
+
+#include <bivy/kube/client.hpp>
+
+namespace bivy::pods {
+
+inline constexpr std::string_view kCopyPrefix = "bivy-credentials-";
+
+inline kube::Key copyKeyOf(const Settings& settings, const std::string& uid) {
+  return {settings.home, std::string(kCopyPrefix) + uid};
+}
+
+/// Refuses an agent that would reach beyond its namespace, or whose files would stand in for the
+/// program's own.
+Result<> checkAgent(const Settings& settings, const Subject& subject);
+
+struct Credentials {
+  /// Changes with each rotation.
+  std::string version;
+  /// Why no agent can start in its own namespace, if none can. The copy then stays as it is.
+  std::optional<Error> unusable;
+};
+
+/// Brings the copy up to date.
+Result<Credentials> keepCredentials(const kube::Client& client, const Settings& settings,
+                                    const Subject& subject);
+
+/// How credentials reach a pod: items for its spec.
+struct Supply {
+  JsonArray env;
+  JsonArray envFrom;
+  JsonArray volumes;
+  JsonArray volumeMounts;
+};
+
+Supply supplyFromOriginals(const AgentSpec& agent);
+Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settings,
+                              const std::string& uid);
+
+}  // namespace bivy::pods

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "agents/kube/controller/subject.hpp"
+#include "agents/kube/settings.hpp"
+
+#include <bivy/kube/reflector.hpp>
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy::pods {
+
+/// What the controller remembers of the cluster: enough to know which resources to look at, and
+/// where their neighbours are. It may lag, so whatever a decision rests on is read anew.
+/// Safe to use from any thread.
+class Index {
+ public:
+  struct Entry {
+    kube::Key key;
+    std::string uid;
+    std::int64_t generation = 0;
+    bool deleted = false;
+    bool failed = false;
+    /// Its status says that a destroy is owed.
+    bool owed = false;
+    /// Those of its spec, and those that its parts stand on.
+    std::vector<std::string> dependsOn;
+    std::vector<std::string> conflictsWith;
+    std::vector<std::string> secrets;
+  };
+
+  /// What has been made for one uid.
+  struct Traces {
+    /// The Resource that the copy of the credentials is for, while there is a copy.
+    std::optional<kube::Key> owner;
+    bool dossier = false;
+    std::optional<Time> endedAt;
+    std::vector<kube::Key> jobs;
+    std::vector<kube::Key> outputs;
+  };
+
+  /// `wake` gets the uid of each resource that a change bears on.
+  Index(const Settings& settings, std::function<void(const std::string&)> wake)
+      : settings_(settings), wake_(std::move(wake)) {}
+
+  kube::Observer resourceObserver();
+  /// These two need only metadata.
+  kube::Observer secretObserver();
+  kube::Observer jobObserver();
+
+  std::optional<Entry> byUid(const std::string& uid) const;
+  std::optional<Entry> byKey(const kube::Key& key) const;
+  /// Those that name it in `dependsOn` or `conflictsWith`.
+  std::vector<Entry> referrers(const kube::Key& key) const;
+  /// These and all that they depend on, as far as they exist.
+  std::vector<Entry> closure(const std::string& namespaceName,
+                             std::vector<std::string> names) const;
+  Traces tracesOf(const std::string& uid) const;
+
+ private:
+  /// Who each of some objects was made for.
+  using Owned = std::map<kube::Key, std::string>;
+
+  void setResource(const kube::Key& key, std::optional<Entry> entry);
+  void setSecret(const kube::Key& key, const kube::Metadata* metadata);
+  void setOwned(Owned& objects, const kube::Key& key, const std::string& uid);
+  template <class Visit>
+  void forEachIn(const std::string& namespaceName, Visit visit) const;
+
+  const Settings& settings_;
+  std::function<void(const std::string&)> wake_;
+  mutable std::mutex mutex_;
+  std::map<kube::Key, Entry> resources_;
+  std::map<std::string, kube::Key> keys_;
+  std::map<std::string, kube::Key> copies_;
+  std::map<std::string, std::optional<Time>> dossiers_;
+  Owned jobs_;
+  Owned outputs_;
+};
+
+}  // namespace bivy::pods

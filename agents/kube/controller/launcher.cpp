@@ -1,0 +1,194 @@
+#include "agents/kube/controller/launcher.hpp"
+
+#include "agents/kube/controller/credentials.hpp"
+
+#include <bivy/mark.hpp>
+
+namespace bivy::pods {
+namespace {
+
+constexpr const char* kRbac = "rbac.authorization.k8s.io";
+const kube::Type kRoles{"rbac.authorization.k8s.io/v1", "Role", "roles"};
+const kube::Type kRoleBindings{"rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"};
+const kube::Type kServiceAccounts{"v1", "ServiceAccount", "serviceaccounts"};
+
+/// For the logs of a create. A failed Job stays until the next one starts.
+constexpr std::chrono::seconds kJobKept = 1h;
+
+/// Of its Role, its RoleBinding, and the service account of a confined agent.
+std::string accessNameOf(const std::string& uid) { return "bivy-agent-" + uid; }
+
+std::string verbOf(const Assignment& assignment) {
+  return assignment.order.task == Task::Destroy ? "destroy" : "create";
+}
+
+/// `ours`, with those of the operator's members that it lacks, and the operator's items in its
+/// lists.
+JsonObject over(JsonObject ours, const JsonObject& operators) {
+  for (const auto& [name, value] : operators) {
+    const auto [member, added] = ours.emplace(name, value);
+    auto* list = member->value().if_array();
+    if (added || list == nullptr || !value.is_array()) continue;
+    list->insert(list->end(), value.get_array().begin(), value.get_array().end());
+  }
+  return ours;
+}
+
+}  // namespace
+
+kube::Key Launcher::keyOf(const Subject& subject, const Assignment& assignment) const {
+  return {assignment.order.confined ? settings_.home : subject.metadata.namespace_,
+          fmt::format("{:.30}-{}-{}-{}", subject.metadata.name, verbOf(assignment),
+                      shortUid(subject.uid), assignment.number)};
+}
+
+Result<> Launcher::ensureAccount(kube::Metadata metadata) const {
+  if (BIVY_TRY(client_.find(kServiceAccounts, metadata.key()))) return {};
+  BIVY_TRY(client_.create(kServiceAccounts, JsonObject{{"metadata", toJson(metadata)}}));
+  return {};
+}
+
+Result<> Launcher::grant(const Subject& subject, const kube::Key& account,
+                         const std::vector<std::string>& dependencies) const {
+  const auto ruleFor = [this](const std::string& uid, JsonArray verbs) {
+    return JsonObject{{"apiGroups", JsonArray{""}},
+                      {"resources", JsonArray{"secrets"}},
+                      {"resourceNames", JsonArray{Json(dossiers_.keyOf(uid).name)}},
+                      {"verbs", std::move(verbs)}};
+  };
+  JsonArray rules;
+  rules.push_back(ruleFor(subject.uid, {"get", "update"}));
+  for (const auto& uid : dependencies) rules.push_back(ruleFor(uid, {"get"}));
+  JsonArray subjects;
+  subjects.push_back(JsonObject{
+      {"kind", "ServiceAccount"}, {"namespace", account.namespace_}, {"name", account.name}});
+
+  const auto name = accessNameOf(subject.uid);
+  const auto metadata = toJson(subject.stamp({settings_.home, name}));
+  const JsonObject role{{"apiGroup", kRbac}, {"kind", "Role"}, {"name", name}};
+  BIVY_TRY(client_.apply(kRoles, JsonObject{{"metadata", metadata}, {"rules", rules}}, true));
+  BIVY_TRY(client_.apply(
+      kRoleBindings, JsonObject{{"metadata", metadata}, {"roleRef", role}, {"subjects", subjects}},
+      true));
+  return {};
+}
+
+Result<> Launcher::revoke(const std::string& uid) const {
+  for (const auto* type : {&kRoleBindings, &kRoles, &kServiceAccounts}) {
+    BIVY_TRY(client_.remove(*type, {settings_.home, accessNameOf(uid)}));
+  }
+  return {};
+}
+
+/// A confined agent takes nothing from the tenant but the copy of the credentials.
+Result<JsonObject> Launcher::podSpec(const Subject& subject, const Assignment& assignment,
+                                     const std::vector<std::string>& dependencies) const {
+  const bool confined = assignment.order.confined;
+  if (!confined) BIVY_TRY(checkAgent(settings_, subject));
+  auto agent =
+      confined ? AgentSpec{.serviceAccountName = accessNameOf(subject.uid)} : subject.agent;
+  auto supply = BIVY_TRY(confined ? supplyFromCopy(client_, settings_, subject.uid)
+                                  : supplyFromOriginals(agent));
+  supply.volumes.push_back(JsonObject{{"name", "scratch"}, {"emptyDir", JsonObject()}});
+  supply.volumeMounts.push_back(JsonObject{{"name", "scratch"}, {"mountPath", "/tmp"}});
+  if (agent.image.empty()) {
+    agent.image = settings_.image;
+    for (const auto& name : settings_.pullSecrets) agent.imagePullSecrets.push_back({name});
+  }
+  if (agent.serviceAccountName.empty()) agent.serviceAccountName = settings_.serviceAccount;
+
+  // As arguments, which no variable from a Secret can override.
+  std::vector<std::string> args{"agent",
+                                verbOf(assignment),
+                                "--namespace=" + settings_.home,
+                                "--uid=" + subject.uid,
+                                fmt::format("--assignment={}", assignment.number),
+                                "--lease=" + formatDuration(settings_.lease)};
+  if (settings_.settle) args.push_back("--settle=" + formatDuration(*settings_.settle));
+  if (confined) args.emplace_back("--confined");
+  for (const auto& uid : dependencies) args.push_back("--dependency=" + uid);
+
+  const JsonObject harmless{{"allowPrivilegeEscalation", false},
+                            {"readOnlyRootFilesystem", true},
+                            {"capabilities", JsonObject{{"drop", JsonArray{"ALL"}}}}};
+  JsonArray containers;
+  containers.push_back(over({{"name", "agent"},
+                             {"image", agent.image},
+                             {"command", JsonArray{"bivy-kube"}},
+                             {"args", toJson(args)},
+                             {"env", supply.env},
+                             {"envFrom", supply.envFrom},
+                             {"volumeMounts", supply.volumeMounts},
+                             {"securityContext", harmless}},
+                            settings_.container));
+  auto pod = over({{"restartPolicy", "Never"},
+                   {"serviceAccountName", agent.serviceAccountName},
+                   {"automountServiceAccountToken", true},
+                   {"enableServiceLinks", false},
+                   {"imagePullSecrets", toJson(agent.imagePullSecrets)},
+                   {"containers", containers},
+                   {"volumes", supply.volumes}},
+                  settings_.pod);
+  pod.emplace("securityContext",
+              JsonObject{{"runAsNonRoot", true},
+                         {"seccompProfile", JsonObject{{"type", "RuntimeDefault"}}}});
+  return pod;
+}
+
+Result<> Launcher::launch(const Subject& subject, const Assignment& assignment,
+                          const std::vector<std::string>& dependencies) const {
+  auto metadata = subject.stamp(keyOf(subject, assignment));
+  metadata.labels[kTaskLabel] = verbOf(assignment);
+  const auto pod = BIVY_TRY(podSpec(subject, assignment, dependencies));
+
+  const kube::Key account{metadata.namespace_, kube::textAt(pod, "/serviceAccountName")};
+  if (assignment.order.confined) {
+    BIVY_TRY(ensureAccount(subject.stamp(account)));
+  } else if (account.name == settings_.serviceAccount) {
+    BIVY_TRY(ensureAccount({account.namespace_, account.name}));
+  }
+  BIVY_TRY(grant(subject, account, dependencies));
+
+  const JsonObject podMetadata{{"labels", toJson(metadata.labels)}};
+  // A foreground deletion would take a Job with an owner away, and so never let a destroy finish.
+  if (assignment.order.task != Task::Destroy && !subject.deleted()) {
+    metadata.ownerReferences = {{kResources.apiVersion, kResources.kind, subject.metadata.name,
+                                 subject.metadata.uid, true}};
+  }
+  // Each retry is a new Job, so that its predecessor is fenced first.
+  const JsonObject spec{{"backoffLimit", 0},
+                        {"ttlSecondsAfterFinished", kJobKept.count()},
+                        {"template", JsonObject{{"metadata", podMetadata}, {"spec", pod}}}};
+  BIVY_TRY(client_.create(kube::kJobs, JsonObject{{"metadata", toJson(metadata)}, {"spec", spec}}));
+  return {};
+}
+
+Result<Launcher::JobState> Launcher::stateOf(const kube::Key& job) const {
+  const auto found = BIVY_TRY(client_.find(kube::kJobs, job));
+  if (!found) return JobState::Absent;
+  const auto conditions = kube::conditionsOf(*found);
+  const bool ended = kube::isTrue(conditions, "Failed") || kube::isTrue(conditions, "Complete");
+  return ended ? JobState::Ended : JobState::Active;
+}
+
+Result<std::string> Launcher::diagnose(const kube::Key& job) const {
+  const auto pods = BIVY_TRY(client_.list(kube::kPods, {job.namespace_, "job-name=" + job.name}));
+  if (pods.empty()) return "it has no pod";
+  const auto& status = kube::valueAt(pods.back(), "/status");
+  const auto& state = kube::valueAt(status, "/containerStatuses/0/state");
+  if (const auto& code = kube::valueAt(state, "/terminated/exitCode"); !code.is_null()) {
+    return fmt::format("its pod ended with status {} ({})", serialize(code),
+                       kube::textAt(state, "/terminated/reason"));
+  }
+  const auto* unscheduled = &status;
+  for (const auto& condition : kube::itemsAt(status, "/conditions")) {
+    if (kube::textAt(condition, "/reason") == "Unschedulable") unscheduled = &condition;
+  }
+  for (const auto* account : {&kube::valueAt(state, "/waiting"), unscheduled}) {
+    const auto message = kube::textAt(*account, "/message");
+    if (!message.empty()) return fmt::format("{}: {}", kube::textAt(*account, "/reason"), message);
+  }
+  return "";
+}
+
+}  // namespace bivy::pods

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "agents/kube/controller/subject.hpp"
+#include "agents/kube/settings.hpp"
+
+#include <bivy/kube/client.hpp>
+
+namespace bivy::pods {
+
+/// Makes agent Jobs, and gives each the right to its own dossier and no more.
+class Launcher {
+ public:
+  Launcher(const kube::Client& client, const Settings& settings, const Dossiers& dossiers)
+      : client_(client), settings_(settings), dossiers_(dossiers) {}
+
+  kube::Key keyOf(const Subject& subject, const Assignment& assignment) const;
+
+  /// May be repeated. The agent may read the dossiers of `dependencies`, which are uids.
+  Result<> launch(const Subject& subject, const Assignment& assignment,
+                  const std::vector<std::string>& dependencies) const;
+
+  enum class JobState { Absent, Active, Ended };
+  Result<JobState> stateOf(const kube::Key& job) const;
+
+  /// Why its pod is not running, if that is known.
+  Result<std::string> diagnose(const kube::Key& job) const;
+
+  /// Takes back what `launch` granted.
+  Result<> revoke(const std::string& uid) const;
+
+ private:
+  Result<> grant(const Subject& subject, const kube::Key& account,
+                 const std::vector<std::string>& dependencies) const;
+  Result<> ensureAccount(kube::Metadata metadata) const;
+  Result<JsonObject> podSpec(const Subject& subject, const Assignment& assignment,
+                             const std::vector<std::string>& dependencies) const;
+
+  const kube::Client& client_;
+  const Settings& settings_;
+  const Dossiers& dossiers_;
+};
+
+}  // namespace bivy::pods

@@ -1,0 +1,81 @@
+#include "agents/kube/controller/subject.hpp"
+
+#include "core/manifest/manifest.hpp"
+#include "core/model/text.hpp"
+
+namespace bivy::pods {
+namespace {
+
+/// By the reader that the command line uses, so that one document means the same everywhere.
+Result<Resource> readDocument(const kube::Metadata& metadata, const Json& spec) {
+  const JsonObject document{{"apiVersion", kApiVersion},
+                            {"kind", "Resource"},
+                            {"metadata", JsonObject{{"name", metadata.name},
+                                                    {"namespace", metadata.namespace_},
+                                                    {"labels", toJson(metadata.labels)}}},
+                            {"spec", spec}};
+  Problems problems;
+  auto manifests = readManifests({{"spec", serialize(document)}}, {}, problems);
+  if (problems.empty()) return std::move(manifests.at(0).resource);
+  std::vector<std::string> faults;
+  for (const auto& each : problems) faults.push_back(each.field + ": " + each.message);
+  return refuse(ErrorClass::Invalid, "{}", join(faults, "; "));
+}
+
+}  // namespace
+
+std::vector<std::string> AgentSpec::credentialSecrets() const {
+  std::vector<std::string> names;
+  names.reserve(envFrom.size() + files.size());
+  for (const auto& source : envFrom) names.push_back(source.secretRef.name);
+  for (const auto& source : files) names.push_back(source.secretName);
+  return names;
+}
+
+// The definition's schema has checked the types of the agent and the status.
+Subject::Subject(const Json& object)
+    : metadata(kube::metadataOf(object)),
+      uid(metadata.uid),
+      document(readDocument(metadata, kube::valueAt(object, "/spec"))),
+      agent(fromJson<AgentSpec>(kube::valueAt(object, "/spec/agent")).value_or(AgentSpec{})),
+      protected_(kube::valueAt(object, "/spec/protected") == Json(true)),
+      keptForEver(document ? document->spec.destructionPolicy == DestructionPolicy::Never
+                           : kube::textAt(object, "/spec/destructionPolicy") == "never"),
+      shown(fromJson<Shown>(kube::valueAt(object, "/status")).value_or(Shown{})) {
+  std::erase(uid, '-');
+  // The status may have been restored with the object, from an earlier life.
+  if (shown.record && !shown.record->ends_with(uid)) shown = {};
+}
+
+std::vector<std::string> Subject::users() const {
+  std::vector<std::string> names;
+  for (const auto& finalizer : metadata.finalizers) {
+    if (finalizer.starts_with(kInUsePrefix)) names.push_back(finalizer.substr(kInUsePrefix.size()));
+  }
+  return names;
+}
+
+std::vector<std::string> Subject::foreignFinalizers() const {
+  // Their owners let go only of an object that is deleted, so an expiry cannot wait for them.
+  auto names = deleted() ? metadata.finalizers : std::vector<std::string>();
+  std::erase_if(names, [](const std::string& name) {
+    return name == kFinalizer || name.starts_with(kInUsePrefix) || name == "foregroundDeletion" ||
+           name == "orphan";
+  });
+  return names;
+}
+
+kube::Metadata Subject::stamp(kube::Key key) const {
+  return {.namespace_ = std::move(key.namespace_),
+          .name = std::move(key.name),
+          .labels = {{"app.kubernetes.io/managed-by", "bivy"},
+                     {kUidLabel, uid},
+                     {kResourceKey, metadata.name}},
+          .annotations = {{kResourceKey, metadata.key().text()}}};
+}
+
+bool isUid(std::string_view text) {
+  return text.size() == 32 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+}  // namespace bivy::pods

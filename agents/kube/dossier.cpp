@@ -1,0 +1,144 @@
+#include "agents/kube/dossier.hpp"
+
+#include <zlib.h>
+
+namespace bivy::pods {
+namespace {
+
+constexpr std::string_view kFormat = "1";
+constexpr std::size_t kEventsKept = 200;
+constexpr std::size_t kLongestMessage = 4000;
+constexpr uLong kLargestJournal = 32 << 20;
+
+const Bytef* bytesOf(const std::string& text) {
+  return reinterpret_cast<const Bytef*>(text.data());
+}
+
+Bytef* bytesOf(std::string& text) { return reinterpret_cast<Bytef*>(text.data()); }
+
+Failure unreadable(const std::string& uid, std::string_view cause) {
+  return Failure(Error{.message = fmt::format("the Secret {}{} {}. `bivy sweep --uid {}` finds "
+                                              "what it recorded",
+                                              kDossierPrefix, uid, cause, uid),
+                       .refused = true,
+                       .code = kUnreadable});
+}
+
+Result<Dossier> decode(const std::string& uid, const Json& secret) {
+  const auto member = [&](const std::string& name) {
+    return kube::decodeBase64(kube::textAt(secret, "/data/" + name)).value_or("");
+  };
+  if (const auto format = member("format"); format != kFormat) {
+    return unreadable(uid, format.empty() ? "is damaged" : "is from a newer bivy, so upgrade");
+  }
+  auto dossier = fromJsonText<Dossier>(member("record"));
+  if (!dossier || dossier->requests.document.metadata.name.empty()) {
+    return unreadable(uid, "is damaged");
+  }
+  dossier->uid = uid;
+  dossier->packedJournal = member("journal");
+  dossier->resourceVersion = kube::textAt(secret, "/metadata/resourceVersion");
+  return dossier;
+}
+
+}  // namespace
+
+Revision Revision::of(const Resource& document) {
+  const auto& spec = document.spec;
+  return {document.metadata.labels, spec.dependsOn, spec.conflictsWith, spec.vars, spec.config};
+}
+
+void Revision::applyTo(Resource& document) const {
+  auto& spec = document.spec;
+  std::tie(document.metadata.labels, spec.dependsOn, spec.conflictsWith, spec.vars, spec.config) =
+      std::tie(labels, dependsOn, conflictsWith, vars, config);
+}
+
+void Dossier::note(Event event) {
+  if (auto end = kLongestMessage; event.message.size() > end) {
+    while (end > 0 && (event.message[end] & 0xc0) == 0x80) --end;  // Not within a character.
+    event.message.replace(end, std::string::npos, "…");
+  }
+  events.push_back(std::move(event));
+  ++eventCount;
+  if (events.size() > kEventsKept) events.erase(events.begin());
+}
+
+Result<Journal> Dossier::journal() const {
+  if (packedJournal.empty()) return Journal();
+  for (uLong room = 256 << 10; room <= kLargestJournal; room *= 2) {
+    std::string text(room, '\0');
+    uLong size = room;
+    const int result =
+        ::uncompress(bytesOf(text), &size, bytesOf(packedJournal), packedJournal.size());
+    if (result == Z_BUF_ERROR) continue;
+    text.resize(result == Z_OK ? size : 0);
+    auto parts = fromJsonText<std::map<std::string, Part>>(text);
+    if (!parts) break;
+    return Journal(std::move(*parts));
+  }
+  return unreadable(uid, "has a damaged journal");
+}
+
+void Dossier::setJournal(const Journal& journal) {
+  const auto text = serialize(toJson(journal.parts()));
+  uLong size = ::compressBound(text.size());
+  packedJournal.resize(size);
+  if (::compress(bytesOf(packedJournal), &size, bytesOf(text), text.size()) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  packedJournal.resize(size);
+}
+
+Result<std::optional<Dossier>> Dossiers::find(const std::string& uid) const {
+  const auto secret = BIVY_TRY(client_.find(kube::kSecrets, keyOf(uid)));
+  if (!secret) return std::nullopt;
+  return BIVY_TRY(decode(uid, *secret));
+}
+
+Result<> Dossiers::write(Dossier& dossier) const {
+  kube::Metadata metadata{.namespace_ = namespace_,
+                          .name = keyOf(dossier.uid).name,
+                          .resourceVersion = dossier.resourceVersion,
+                          .labels = {{"app.kubernetes.io/managed-by", "bivy"}},
+                          .annotations = {{"bivy.dev/resource", dossier.qualifiedName()}}};
+  if (const auto& ended = dossier.status.endedAt) {
+    metadata.labels[kEndedLabel] = std::to_string(ended->time_since_epoch() / 1s);
+  }
+  JsonObject secret{{"metadata", toJson(metadata)},
+                    {"type", "bivy.dev/record"},
+                    {"data", JsonObject{{"format", kube::encodeBase64(kFormat)},
+                                        {"record", kube::encodeBase64(serialize(toJson(dossier)))},
+                                        {"journal", kube::encodeBase64(dossier.packedJournal)}}}};
+  const auto stored =
+      BIVY_TRY(dossier.resourceVersion.empty() ? client_.create(kube::kSecrets, std::move(secret))
+                                               : client_.update(kube::kSecrets, std::move(secret)));
+  dossier.resourceVersion = kube::textAt(stored, "/metadata/resourceVersion");
+  return {};
+}
+
+Result<> Dossiers::remove(const Dossier& dossier) const {
+  BIVY_TRY(client_.remove(kube::kSecrets, keyOf(dossier.uid),
+                          {.resourceVersion = dossier.resourceVersion}));
+  return {};
+}
+
+Result<std::vector<Dossier>> Dossiers::tombstones() const {
+  std::vector<Dossier> dossiers;
+  BIVY_TRY(client_.forEach(kube::kSecrets, {namespace_, kEndedLabel}, [&](const Json& secret) {
+    const auto name = kube::textAt(secret, "/metadata/name");
+    if (!name.starts_with(kDossierPrefix)) return;
+    auto dossier = decode(name.substr(kDossierPrefix.size()), secret);
+    if (!dossier || dossier->status.live()) return;
+    dossier->events = {};
+    dossiers.push_back(std::move(*dossier));
+  }));
+  return dossiers;
+}
+
+std::string digestOf(const Json& value) {
+  const auto text = serialize(value);
+  return fmt::format("{:08x}{:x}", ::crc32_z(0, bytesOf(text), text.size()), text.size());
+}
+
+}  // namespace bivy::pods

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "agents/kube/store.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy::pods {
+
+/// What the operator has chosen.
+struct Settings {
+  /// The controller's namespace.
+  std::string home;
+  std::string image;
+  std::string serviceAccount = "bivy-agent";
+  std::vector<std::string> pullSecrets;
+  /// Members for the pod's and the container's spec, in every agent Job.
+  JsonObject pod;
+  JsonObject container;
+  /// Prefixes of the variables that are copied as credentials, beside those of bivy's own clouds.
+  std::vector<std::string> credentialVariables;
+  std::optional<Duration> settle;
+  Duration lease = kDefaultLease;
+};
+
+}  // namespace bivy::pods

@@ -1,0 +1,292 @@
+#include "agents/kube/store.hpp"
+
+#include "core/host/log.hpp"
+#include "core/model/text.hpp"
+
+#include <ranges>
+
+namespace bivy::pods {
+namespace {
+
+constexpr Duration kPoll = 1s;
+constexpr int kRenewalsPerLease = 4;
+
+Journal journalOf(const Dossier& dossier) {
+  auto journal = dossier.journal();
+  if (!journal) throw StoreError(journal.error().text());
+  return std::move(*journal);
+}
+
+}  // namespace
+
+KubeStore::KubeStore(const Dossiers& dossiers, Runtime& runtime, Options options)
+    : dossiers_(dossiers),
+      runtime_(runtime),
+      options_(std::move(options)),
+      self_(static_cast<WorkerId>(runtime.random() >> 12) + 1) {}
+
+KubeStore::~KubeStore() {
+  options_.patience = {};
+  for (const auto& [uid, known] : known_) {
+    try {
+      if (holds(known)) release({uid, known.dossier->holding.epoch});
+    } catch (const std::exception& exception) {
+      log(LogLevel::Debug, exception.what());  // The lease then runs out by itself.
+    }
+  }
+}
+
+void KubeStore::waitOrThrow(const Error& error, Instant since) const {
+  if (!error.retryable() || now() >= since + options_.patience) throw StoreError(error.text());
+  log(LogLevel::Warning, error.text());
+  dossiers_.host().pause(kPoll);
+}
+
+void KubeStore::reload(const std::string& uid) {
+  const auto since = now();
+  auto found = dossiers_.find(uid);
+  for (; !found; found = dossiers_.find(uid)) waitOrThrow(found.error(), since);
+
+  auto& known = known_[uid];
+  if (known.dossier && known.dossier->status.live() && !*found) {
+    throw StoreError(fmt::format("the Secret {} has gone", dossiers_.keyOf(uid).text()));
+  }
+  if (*found && (!known.dossier || known.dossier->resourceVersion != (*found)->resourceVersion)) {
+    changedElsewhere_ = true;
+    known.changedAt = now();
+  }
+  known = {std::move(*found), known.changedAt, now(), transactions_};
+}
+
+const Dossier* KubeStore::read(const std::string& uid) {
+  if (draft_ && draft_->uid == uid) return &*draft_;
+  if (!contains(options_.uids, uid)) return nullptr;
+  // What a holder reads is checked by its write.
+  const auto& known = known_[uid];
+  if (!inTransaction_ || (!holds(known) && known.readIn != transactions_)) reload(uid);
+  return known.dossier ? &*known.dossier : nullptr;
+}
+
+const Dossier& KubeStore::dossier(const std::string& uid) {
+  const auto& known = known_[uid].dossier;
+  const auto* found = known && !draft_ ? &*known : read(uid);
+  if (found == nullptr) {
+    throw StoreError(fmt::format("there is no Secret {}", dossiers_.keyOf(uid).text()));
+  }
+  return *found;
+}
+
+Result<> KubeStore::atomically(const std::function<Result<>()>& work) {
+  if (inTransaction_) {
+    auto before = std::pair(draft_, steps_);
+    auto result = work();
+    if (!result) std::tie(draft_, steps_) = std::move(before);
+    return result;
+  }
+  const auto end = [](KubeStore* store) {
+    store->inTransaction_ = false;
+    store->draft_.reset();
+    store->steps_.clear();
+  };
+  const std::unique_ptr<KubeStore, decltype(end)> ending(this, end);
+  inTransaction_ = true;
+  ++transactions_;
+  BIVY_TRY(work());
+  if (draft_) commit();
+  return {};
+}
+
+void KubeStore::checkAssignment(const Dossier& dossier) const {
+  const auto& assignment = dossier.assignment;
+  if (!options_.assignment || (assignment.open && assignment.number == options_.assignment)) return;
+  throw StoreError("this agent has been fenced: its work has passed on");
+}
+
+bool KubeStore::edit(const std::string& uid, const Edit& step) {
+  const auto apply = [&]() -> Result<> {
+    if (draft_ && draft_->uid != uid) {
+      throw StoreError("Kubernetes has no transaction over two records");
+    }
+    const auto* stored = read(uid);
+    Dossier draft = stored != nullptr ? *stored : Dossier{{uid}};
+    checkAssignment(draft);
+    if (!step(draft) || draft.name().empty()) return refuse(ErrorClass::Conflict, "refused");
+    draft_ = std::move(draft);
+    steps_.push_back(step);
+    return {};
+  };
+  return (inTransaction_ ? apply() : atomically(apply)).has_value();
+}
+
+void KubeStore::commit() {
+  const auto uid = draft_->uid;
+  const auto token = randomHex([this] { return runtime_.random(); }, 16);
+  const auto since = now();
+  for (;;) {
+    draft_->commit = token;
+    const auto written = dossiers_.write(*draft_);
+    if (written) break;
+    if (!lostRace(written.error())) waitOrThrow(written.error(), since);
+
+    reload(uid);
+    const auto& stored = known_[uid].dossier;
+    if (stored && stored->commit == token) return;
+    draft_ = stored.value_or(Dossier{{uid}});
+    checkAssignment(*draft_);
+    if (!std::ranges::all_of(steps_, [this](const Edit& step) { return step(*draft_); })) {
+      throw StoreError("another worker has taken the record over, or changed its requests");
+    }
+  }
+  known_[uid] = {std::move(draft_), now(), now()};
+}
+
+std::optional<Record> KubeStore::get(const std::string& uid) {
+  const auto* found = read(uid);
+  return found != nullptr ? std::optional<Record>(*found) : std::nullopt;
+}
+
+std::optional<Record> KubeStore::latest(const std::string& namespaceName, const std::string& name) {
+  for (const auto& uid : std::views::reverse(options_.uids)) {
+    const auto* found = read(uid);
+    if (found != nullptr && found->namespaceName() == namespaceName && found->name() == name) {
+      return *found;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Record> KubeStore::listLive(const std::optional<std::string>& namespaceName) {
+  std::vector<Record> records;
+  for (const auto& uid : options_.uids) {
+    const auto* found = read(uid);
+    if (found == nullptr || !found->status.live()) continue;
+    if (!namespaceName || found->namespaceName() == *namespaceName) records.push_back(*found);
+  }
+  return records;
+}
+
+std::vector<Record> KubeStore::referrers(const Record& record) {
+  auto records = listLive(record.namespaceName());
+  std::erase_if(records, [&](const Record& other) {
+    return !contains(other.spec().dependsOn, record.name()) &&
+           !contains(other.spec().conflictsWith, record.name());
+  });
+  return records;
+}
+
+Journal KubeStore::journal(const std::string& uid) {
+  const auto* found = read(uid);
+  return found != nullptr ? journalOf(*found) : Journal();
+}
+
+std::vector<Event> KubeStore::events(const std::string& uid) {
+  const auto* found = read(uid);
+  return found != nullptr ? found->events : std::vector<Event>();
+}
+
+void KubeStore::saveRequests(const Record& record) {
+  std::ignore = atomically([&]() -> Result<> {
+    if (!contains(options_.uids, record.uid)) options_.uids.push_back(record.uid);
+    const auto stored = get(record.uid);
+    if (!stored && findLive(record.namespaceName(), record.name())) {
+      throw StoreError(fmt::format("\"{}\" is alive already", record.name()));
+    }
+    const auto before = toJson(stored.value_or(Record{}).requests);
+    edit(record.uid, [before, requests = record.requests](Dossier& dossier) {
+      // Another's request, such as a deletion, must not be overwritten unseen.
+      if (toJson(dossier.requests) != before) return false;
+      dossier.requests = requests;
+      return true;
+    });
+    return {};
+  });
+}
+
+bool KubeStore::saveProgress(const Lease& lease, const Status& status, const Journal& journal) {
+  if (!inTransaction_) reload(lease.uid);
+  return edit(lease.uid, [epoch = lease.epoch, status, journal](Dossier& dossier) {
+    if (dossier.holding.epoch != epoch) return false;
+    dossier.holding.fenced = false;
+    dossier.status = status;
+    if (journal.edited().empty()) return true;
+    auto parts = journalOf(dossier).parts();
+    for (const auto& key : journal.edited()) {
+      parts.erase(key);
+      if (const auto* part = journal.find(key)) parts.emplace(key, *part);
+    }
+    dossier.setJournal(Journal(std::move(parts)));
+    return true;
+  });
+}
+
+void KubeStore::append(const std::string& uid, const Event& event) {
+  edit(uid, [event](Dossier& dossier) {
+    dossier.note(event);
+    return true;
+  });
+}
+
+void KubeStore::dropTombstonesBefore(Time time) {
+  for (const auto& uid : options_.uids) {
+    const auto* found = read(uid);
+    if (found == nullptr || found->status.endedAt.value_or(time) >= time) continue;
+    if (const auto removed = dossiers_.remove(*found); !removed) {
+      throw StoreError(removed.error().text());
+    }
+    known_.erase(uid);
+  }
+}
+
+std::optional<Lease> KubeStore::acquire(const std::string& uid) {
+  const auto take = [&]() -> Result<Lease> {
+    if (heldByOther(uid)) return refuse(ErrorClass::Conflict, "held");
+    edit(uid, [this, epoch = dossier(uid).holding.epoch](Dossier& dossier) {
+      if (dossier.holding.epoch != epoch) return false;
+      dossier.holding.fence();
+      dossier.holding.holder = self_;
+      return true;
+    });
+    return Lease{uid, draft_->holding.epoch, draft_->holding.fenced};
+  };
+  const auto lease = transact(take);
+  return lease ? std::optional(*lease) : std::nullopt;
+}
+
+void KubeStore::release(const Lease& lease) {
+  edit(lease.uid, [epoch = lease.epoch](Dossier& dossier) {
+    if (dossier.holding.epoch == epoch) dossier.holding.holder = 0;
+    return true;
+  });
+}
+
+bool KubeStore::heldByOther(const std::string& uid) {
+  const auto* found = read(uid);
+  if (found == nullptr || found->holding.holder == 0 || found->holding.holder == self_)
+    return false;
+  return known_[uid].readAt < known_[uid].changedAt + options_.lease;
+}
+
+bool KubeStore::alive(WorkerId worker) {
+  return worker == self_ || std::ranges::any_of(options_.uids, [&](const std::string& uid) {
+           return heldByOther(uid) && dossier(uid).holding.holder == worker;
+         });
+}
+
+bool KubeStore::changedElsewhere() {
+  for (const auto& uid : options_.uids) {
+    const auto& known = known_[uid];
+    // Nothing that its dependencies do is news to an agent: the controller sends another.
+    const bool followed = !options_.assignment || holds(known);
+    if (draft_ || !followed) continue;
+    if (now() >= known.readAt + kPoll) {
+      reload(uid);
+      if (known.dossier) checkAssignment(*known.dossier);
+    }
+    if (holds(known) && now() >= known.changedAt + options_.lease / kRenewalsPerLease) {
+      edit(uid, [this](const Dossier& dossier) { return dossier.holding.holder == self_; });
+    }
+  }
+  return std::exchange(changedElsewhere_, false);
+}
+
+}  // namespace bivy::pods

@@ -1,0 +1,104 @@
+# Agents have no standing rights. For each Job, the controller lets its service account read and
+# write that resource's record, and read those of its dependencies.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: bivy-controller
+  namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: bivy-controller
+rules:
+  - apiGroups: [bivy.dev]
+    resources: [resources]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [bivy.dev]
+    resources: [resources/status]
+    verbs: [update]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  # It reads credentials, follows their rotation, and writes outputs.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create]
+  # To say why an agent does not start.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: bivy-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bivy-controller}
+subjects:
+  - {kind: ServiceAccount, name: bivy-controller, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: bivy-controller
+  namespace: {{ .Release.Namespace }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [bivy-controller]
+    verbs: [get, update]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: bivy-controller
+  namespace: {{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bivy-controller}
+subjects:
+  - {kind: ServiceAccount, name: bivy-controller, namespace: {{ .Release.Namespace | quote }}}
+{{- if .Values.sweep.enabled }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: bivy-sweep
+  namespace: {{ .Release.Namespace }}
+---
+# For the tombstones.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: bivy-sweep
+  namespace: {{ .Release.Namespace }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: bivy-sweep
+  namespace: {{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bivy-sweep}
+subjects:
+  - {kind: ServiceAccount, name: bivy-sweep, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
