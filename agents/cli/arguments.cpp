@@ -173,6 +173,8 @@ class Parser {
     require(!args_.markdown || args_.format == Format::Text, "give --markdown or -o, not both");
     require(args_.format != Format::Env || args_.command == outputsCommand,
             "only outputs takes -o env");
+    // Kubernetes shows it with dashes, and a mark has none.
+    if (args_.uid) std::erase(*args_.uid, '-');
     require(
         !args_.uid || shortUid(*args_.uid) != *args_.uid,
         "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
