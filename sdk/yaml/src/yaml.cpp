@@ -252,7 +252,8 @@ Position Document::positionOf(std::string path) const {
     const auto step = path.find_last_of(".[");
     path.resize(step == std::string::npos ? 0 : step);
   }
-  return positions.at(path);
+  const auto found = positions.find(path);
+  return found == positions.end() ? Position() : found->second;
 }
 
 tl::expected<std::vector<Document>, Problem> readYaml(const std::string& file, std::string bytes) {
