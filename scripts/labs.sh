@@ -3,7 +3,7 @@
 # Debian's packages, unpacked into the cache and not installed. The Kubernetes lab is a second conda
 # environment, with Debian's container runtime for its node.
 
-LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist mypy ruff)
+LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist mypy ruff grpcio protobuf grpcurl buf)
 KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
 
 lab_works() {

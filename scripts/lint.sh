@@ -27,6 +27,7 @@ tidy() {
   mkdir -p build/lint &&
     flock build/lint cmake --preset default -B build/lint --log-level=WARNING \
       -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF >/dev/null &&
+    flock build/lint cmake --build build/lint --target stubs >/dev/null &&
     "$LAB/bin/python" scripts/tidy.py --build build/lint --cache "$CACHE/tidy" "$@"
 }
 
@@ -35,6 +36,7 @@ check_files shellcheck 'dev .ci/run *.sh' shellcheck --external-sources
 check_files 'ruff check' '*.py' "$LAB/bin/ruff" check --quiet
 check_files 'ruff format' '*.py' "$LAB/bin/ruff" format --check
 check_files mypy '*.py :(exclude,glob)**/test_*.py :(exclude,glob)**/conftest.py' "$LAB/bin/mypy"
+check buf "$LAB/bin/buf" lint schemas/proto
 check clang-tidy tidy "$@"
 
 ((${#failed[@]} == 0)) || die "lint failed:$(printf ' [%s]' "${failed[@]}")"

@@ -2,6 +2,11 @@ find_package(GTest CONFIG REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 include(GoogleTest)
 
+if(BIVY_SERVER)
+  add_subdirectory(bench)
+  add_subdirectory(unit/server)
+endif()
+
 add_subdirectory(plugins)
 add_subdirectory(sim)
 add_subdirectory(unit/aws)

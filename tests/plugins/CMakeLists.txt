@@ -2,7 +2,8 @@
 set(directory ${PROJECT_BINARY_DIR}/tests/plugins)
 
 bivy_add_plugin(probe probe.cpp)
-set_target_properties(plugin_probe PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${directory})
+bivy_add_plugin(slow slow.cpp)
+set_target_properties(plugin_probe plugin_slow PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${directory})
 
 # In C, which also proves that the ABI header is.
 foreach(fault future short nameless garbled)

@@ -1,0 +1,62 @@
+find_package(Protobuf REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+
+set(proto_root ${PROJECT_SOURCE_DIR}/schemas/proto)
+set(stubs ${PROJECT_BINARY_DIR}/stubs)
+set(protos ${proto_root}/bivy/v1alpha1/resource.proto ${proto_root}/bivy/v1alpha1/provisioner.proto)
+set(generated resource.pb.cc provisioner.pb.cc provisioner.grpc.pb.cc)
+list(TRANSFORM generated PREPEND ${stubs}/bivy/v1alpha1/)
+file(MAKE_DIRECTORY ${stubs}/python)
+add_custom_command(OUTPUT ${generated} DEPENDS ${protos}
+  COMMAND protobuf::protoc -I ${proto_root} --cpp_out=${stubs} --grpc_out=${stubs}
+          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${protos}
+  COMMAND protobuf::protoc -I ${proto_root} --python_out=${stubs}/python --grpc_out=${stubs}/python
+          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_python_plugin> ${protos})
+# For the linter, which needs the headers and no object.
+add_custom_target(stubs DEPENDS ${generated})
+
+add_library(bivy_stubs STATIC ${generated})
+add_dependencies(bivy_stubs stubs)
+target_compile_options(bivy_stubs PRIVATE -w)
+target_include_directories(bivy_stubs SYSTEM PUBLIC ${stubs})
+target_link_libraries(bivy_stubs PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+
+add_library(bivy_server STATIC
+  amending.cpp
+  crash_log.cpp
+  creating.cpp
+  desk.cpp
+  destroying.cpp
+  documents.cpp
+  feed.cpp
+  gate.cpp
+  metrics.cpp
+  plugins.cpp
+  policy.cpp
+  queries.cpp
+  readers.cpp
+  refusal.cpp
+  service.cpp
+  settings.cpp
+  steward.cpp
+  views.cpp
+  watches.cpp)
+target_link_libraries(bivy_server
+  PUBLIC bivy::core bivy_stubs
+  PRIVATE CLI11::CLI11 OpenSSL::Crypto prometheus-cpp::pull)
+target_include_directories(bivy_server PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+# gRPC's flags do not fit the shared precompiled header, and its headers are the slow ones here.
+target_precompile_headers(bivy_server PRIVATE
+  <bivy/v1alpha1/provisioner.grpc.pb.h> <boost/describe.hpp> <boost/json/value.hpp> <filesystem>
+  <fmt/format.h> <tl/expected.hpp>)
+bivy_embed(../../schemas/server.schema.json)
+
+# gRPC serves health by itself, but reflection lists only what is linked in.
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
+add_custom_command(OUTPUT ${stubs}/grpc/health/v1/health.pb.cc
+  COMMAND protobuf::protoc -I ${GRPC_PROTO_DIR} --cpp_out=${stubs} grpc/health/v1/health.proto)
+set_source_files_properties(${stubs}/grpc/health/v1/health.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+
+add_executable(bivyd main.cpp ${stubs}/grpc/health/v1/health.pb.cc)
+target_link_libraries(bivyd PRIVATE bivy_server gRPC::grpc++_reflection)

@@ -1,0 +1,138 @@
+#include "agents/server/changes.hpp"
+#include "agents/server/documents.hpp"
+#include "agents/server/policy.hpp"
+#include "agents/server/views.hpp"
+#include "core/engine/admission.hpp"
+
+namespace bivy::server {
+namespace {
+
+constexpr std::size_t kLongestRequestId = 128;
+
+Sequel accept(Change& change, const std::vector<Manifest>& manifests, CreateOptions options,
+              TypedDocuments& out) {
+  auto& desk = change.desk();
+  options.directory = desk.commons.settings.state;
+  options.underWay = [&](const std::string& uid) { return desk.ledger.isOwed(uid); };
+  auto admission = admit(desk.services, manifests, options);
+  refuseOn(std::move(admission.problems));
+  if (!admission.busy.empty()) {
+    throw Refusal{Code::ABORTED, fmt::format("another bivy process is at work on \"{}\"; try again",
+                                             admission.busy.front().name())};
+  }
+  if (!admission.leftovers.empty()) {
+    throw Refusal{Code::FAILED_PRECONDITION,
+                  fmt::format("\"{}\" has expired", admission.leftovers.front().name())};
+  }
+  for (const auto& uid : admission.uids) {
+    desk.ledger.setOwed(uid, true);
+    const auto record = desk.store->get(uid).value();
+    change.audit(record);
+    fill(*out.Add(), desk, record);
+  }
+  return {.create = std::move(admission.uids)};
+}
+
+/// Answers a repeated request with what the first one made.
+bool replay(Desk& desk, const std::string& space, const std::string& requestId,
+            api::CreateResponse& out) {
+  if (requestId.empty()) return false;
+  for (const auto& uid : desk.ledger.receipt(space, requestId)) {
+    fill(*out.add_resources(), desk, desk.store->get(uid).value());
+  }
+  return !out.resources().empty();
+}
+
+void checkRoom(Change& change, const std::string& space, const std::vector<Manifest>& manifests) {
+  auto& desk = change.desk();
+  Problems taken;
+  for (const auto& manifest : manifests) {
+    const auto other = desk.store->findLive(space, manifest.resource.metadata.name);
+    if (!other) continue;
+    taken.push_back(
+        manifest.problem({"metadata.name", fmt::format("\"{}\" exists, and is {}", other->name(),
+                                                       enumName(other->phase()))}));
+  }
+  refuseOn(std::move(taken), Code::ALREADY_EXISTS);
+
+  const auto limit = change.account.maxLive;
+  const auto live = limit ? desk.ledger.countLive(space) : 0;
+  if (!limit || live + std::ssize(manifests) <= *limit) return;
+  throw Refusal{Code::RESOURCE_EXHAUSTED,
+                fmt::format("the account \"{}\" may have {} live resources, and has {}; this "
+                            "request would add {}",
+                            change.account.name, *limit, live, manifests.size()),
+                api::REASON_TOO_MANY_RESOURCES};
+}
+
+}  // namespace
+
+std::vector<Manifest> prepare(Desk& desk, const Account& account,
+                              const api::CreateRequest& request) {
+  if (request.request_id().size() > kLongestRequestId) {
+    refuseField("request_id", fmt::format("may have at most {} bytes", kLongestRequestId));
+  }
+  Overrides overrides{
+      .namespaceName = namespaceFor(account, request.namespace_(), Code::PERMISSION_DENIED),
+      .vars = toMap(request.vars()),
+      .flags = {.labels = toLabels(request.labels())},
+      .defaultTtl = account.maxTtl};
+  if (request.has_ttl()) overrides.flags.ttl = toDuration(request.ttl(), "ttl");
+  auto manifests = readDocuments(request.resources(), request.manifest(), std::move(overrides));
+  vet(account, desk.services.providers, manifests);
+  return manifests;
+}
+
+Sequel create(Change& change, const api::CreateRequest& request,
+              const std::vector<Manifest>& manifests, api::CreateResponse& out) {
+  const auto& space = manifests.front().resource.metadata.namespace_;
+  if (replay(change.desk(), space, request.request_id(), out)) return {};
+  checkRoom(change, space, manifests);
+  auto sequel = accept(change, manifests, {.keepOnFailure = request.keep_on_failure()},
+                       *out.mutable_resources());
+  if (!request.request_id().empty()) {
+    change.desk().ledger.saveReceipt(space, request.request_id(), sequel.create);
+  }
+  return sequel;
+}
+
+Sequel resume(Change& change, const api::ResumeRequest& request, api::ResumeResponse& out) {
+  auto& desk = change.desk();
+  std::vector records{desk.find(change.account, request)};
+  const auto named = records.front();
+  const bool corrected = request.has_config() || !request.vars().empty();
+  if (!named.status.live() || (named.leaving() && corrected)) {
+    throw Refusal{Code::FAILED_PRECONDITION, fmt::format("\"{}\" is {}; create it anew",
+                                                         named.name(), enumName(named.phase()))};
+  }
+  if (named.leaving()) {
+    desk.commons.crashLog.pardon(named.uid);
+    change.audit(named);
+    fill(*out.add_resources(), desk, named);
+    return {.attend = {named.uid}};
+  }
+
+  for (auto& member : desk.store->listBatch(named.requests.batch)) {
+    const bool stopped = member.phase() != Phase::Ready && !member.leaving() &&
+                         !change.steward.engine().atWorkOn(member.uid);
+    if (stopped && member.uid != named.uid && member.namespaceName() == named.namespaceName()) {
+      records.push_back(std::move(member));
+    }
+  }
+  if (change.steward.engine().atWorkOn(named.uid)) {
+    throw Refusal{Code::ABORTED, fmt::format("the server is at work on \"{}\", which is {}; wait "
+                                             "until that has ended",
+                                             named.name(), enumName(named.phase()))};
+  }
+  const auto manifests = readAgain(records, request);
+  vet(change.account, desk.services.providers, manifests);
+  const auto kept = [](const Record& record) { return record.requests.keepOnFailure; };
+  auto sequel =
+      accept(change, manifests,
+             {.keepOnFailure = std::ranges::all_of(records, kept), .replace = request.replace()},
+             *out.mutable_resources());
+  desk.commons.crashLog.pardon(named.uid);
+  return sequel;
+}
+
+}  // namespace bivy::server

@@ -1,0 +1,140 @@
+#include "agents/server/changes.hpp"
+#include "agents/server/documents.hpp"
+#include "agents/server/policy.hpp"
+#include "agents/server/views.hpp"
+#include "core/engine/sweep.hpp"
+#include "core/host/log.hpp"
+
+namespace bivy::server {
+namespace {
+
+/// A sweep, with what it needs while it runs.
+struct Sweeping {
+  Sweeping(Steward& steward, Provider& provider, SweepOptions options)
+      : services(steward.desk().services),
+        sweep(services, steward.engine(), provider, std::move(options)) {
+    services.onEvent = [](const Event& event) {
+      log(LogLevel::Info, event.message.empty() ? enumName(event.type) : event.message,
+          {{"event", enumName(event.type)}, {"sweep", event.resource}, {"part", event.part}});
+    };
+  }
+
+  Services services;
+  Sweep sweep;
+};
+
+void report(Change& change, const Sweep& sweep, api::SweepResponse& out) {
+  for (const auto& [group, verdict] : sweep.groups()) {
+    const auto terms = group.terms.value_or(Terms{});
+    auto& shown = *out.add_groups();
+    shown.set_uid(group.uid);
+    shown.set_name(group.name);
+    if (terms.expires) fill(*shown.mutable_expire_time(), *terms.expires);
+    shown.mutable_labels()->insert(terms.labels.begin(), terms.labels.end());
+    shown.set_garbage(isGarbage(verdict));
+    shown.set_verdict(toApi<api::Verdict>(verdict));
+    for (const auto& [kind, id] : group.parts) {
+      auto& part = *shown.add_parts();
+      part.set_kind(kind);
+      part.set_id(id);
+    }
+    if (shown.garbage()) change.touched[group.uid] = group.name;
+  }
+  for (const auto& blocker : sweep.blockers()) fill(*out.add_blockers(), blocker);
+  for (const auto& uid : sweep.delegated()) {
+    const auto record = change.desk().store->get(uid).value();
+    change.audit(record);
+    fill(*out.add_destroying(), change.desk(), record);
+  }
+}
+
+}  // namespace
+
+Sequel destroy(Change& change, const api::DestroyRequest& request, api::DestroyResponse& out) {
+  auto& desk = change.desk();
+  const auto named = desk.find(change.account, request);
+  if (!named.status.live()) {
+    fill(*out.add_resources(), desk, named);
+    return {};
+  }
+  auto going = orRefuse(
+      requestDeletion(*desk.store, {named.uid}, {.cascade = request.cascade()}, desk.now()));
+  for (const auto& uid : going) {
+    const auto record = desk.store->get(uid).value();
+    if (!named.leaving()) change.audit(record, uid == named.uid ? "" : "with " + named.name());
+    fill(*out.add_resources(), desk, record);
+  }
+  return {.attend = std::move(going)};
+}
+
+Sequel reportOutcome(Change& change, const api::ReportOutcomeRequest& request,
+                     api::ReportOutcomeResponse& out) {
+  auto& desk = change.desk();
+  const bool passed = request.outcome() == api::TEST_OUTCOME_PASSED;
+  if (!passed && request.outcome() != api::TEST_OUTCOME_FAILED) {
+    refuseField("outcome", "say whether the test passed or failed");
+  }
+  if (request.names().empty() || request.names_size() > kMostDocuments) {
+    refuseField("names", fmt::format("give 1 to {} names", kMostDocuments));
+  }
+  auto uidsByName = toMap(request.uids());
+  for (const auto& [name, uid] : uidsByName) {
+    if (std::ranges::count(request.names(), name) == 0)
+      refuseField("uids", "a key is not in names");
+  }
+
+  Uids named;
+  Uids due;
+  for (const auto& name : request.names()) {
+    const auto record = desk.find(change.account, request.namespace_(), name, uidsByName[name]);
+    named.push_back(record.uid);
+    if (!record.status.live() || record.leaving()) continue;
+    change.audit(record, passed ? "passed" : "failed");
+    const auto policy = record.spec().destructionPolicy;
+    if (policy == DestructionPolicy::OnTestCompletion ||
+        (policy == DestructionPolicy::OnTestSuccess && passed)) {
+      due.push_back(record.uid);
+    }
+  }
+  auto going = requestDeletionWherePossible(*desk.store, due, DeletionCause::Requested, desk.now());
+  for (const auto& uid : named) {
+    const auto record = desk.store->get(uid).value();
+    fill(*out.add_resources(), desk, record);
+    if (contains(due, uid) && !contains(going, uid)) out.add_spared(record.name());
+  }
+  return {.attend = std::move(going)};
+}
+
+Sequel sweep(Change& change, const api::SweepRequest& request, api::SweepResponse& out) {
+  if (!change.account.operator_) throw Refusal{Code::PERMISSION_DENIED, "Sweep is for operators"};
+  if (const auto objection = checkProvider(change.account, request.provider())) {
+    refuseField("provider", *objection, Code::PERMISSION_DENIED);
+  }
+  const auto provider = change.desk().services.providers.find(request.provider());
+  if (!provider) refuseField("provider", provider.error().message);
+
+  SweepOptions options{toMap(request.scope()),
+                       {.force = request.force(), .labels = toLabels(request.labels())},
+                       request.delete_()};
+  const auto& keys = (*provider)->description().scopeKeys;
+  for (const auto& [key, value] : options.access) {
+    if (!contains(keys, key)) refuseField(memberPath("scope", key), "the keys are " + join(keys));
+  }
+  vetAccess(change.account, (*provider)->description(), options.access);
+  if (!request.uid().empty()) options.selection.uid = request.uid();
+  if (request.force() && request.uid().empty()) refuseField("force", "needs a uid");
+  if (!request.namespace_().empty() && request.namespace_() != "-") {
+    options.selection.namespaceName = namespacesFor(change.account, request.namespace_());
+  }
+
+  const auto sweeping = std::make_shared<Sweeping>(change.steward, **provider, std::move(options));
+  return {.settled = [&change, &out, sweeping] {
+    auto& running = sweeping->sweep;
+    if (change.steward.draining()) running.halt();
+    running.step();
+    if (running.finished()) report(change, running, out);
+    return running.finished();
+  }};
+}
+
+}  // namespace bivy::server

@@ -1,0 +1,163 @@
+#include "agents/server/documents.hpp"
+
+#include "core/manifest/names.hpp"
+#include "core/model/text.hpp"
+
+#include <cmath>
+
+namespace bivy::server {
+namespace {
+
+namespace pb = google::protobuf;
+
+/// Up to here a double holds every whole number.
+constexpr double kLargestExact = 9007199254740992.0;
+
+JsonObject toObject(const pb::Struct& message, const std::string& field);
+
+Json toValue(const pb::Value& value, const std::string& field) {
+  if (value.has_string_value()) return Json(value.string_value());
+  if (value.has_bool_value()) return Json(value.bool_value());
+  if (value.has_struct_value()) return toObject(value.struct_value(), field);
+  if (value.has_list_value()) {
+    JsonArray items;
+    for (const auto& item : value.list_value().values()) {
+      items.push_back(toValue(item, itemPath(field, items.size())));
+    }
+    return items;
+  }
+  if (!value.has_number_value()) return {};
+  const double number = value.number_value();
+  if (!std::isfinite(number) || std::abs(number) > kLargestExact) {
+    refuseField(field, "this number does not survive as a double; give it as text");
+  }
+  return std::trunc(number) == number ? Json(static_cast<std::int64_t>(number)) : Json(number);
+}
+
+/// In the order of the keys, since a message has none and equal requests should read alike.
+JsonObject toObject(const pb::Struct& message, const std::string& field) {
+  std::map<std::string, const pb::Value*> sorted;
+  for (const auto& [key, value] : message.fields()) sorted[key] = &value;
+  JsonObject object;
+  for (const auto& [key, value] : sorted) object[key] = toValue(*value, memberPath(field, key));
+  return object;
+}
+
+/// The reverse of `toApi`. `UNSPECIFIED` is the first value, which is the default of each.
+template <class Core>
+Core toCore(int value, const std::string& field) {
+  constexpr int kCount = boost::mp11::mp_size<boost::describe::describe_enumerators<Core>>::value;
+  if (value < 0 || value > kCount) refuseField(field, fmt::format("{} is no known value", value));
+  return static_cast<Core>(std::max(value - 1, 0));
+}
+
+Spec toSpec(const api::Spec& message, const std::string& field) {
+  Spec spec{.provider = message.provider(),
+            .dependsOn = {message.depends_on().begin(), message.depends_on().end()},
+            .conflictsWith = {message.conflicts_with().begin(), message.conflicts_with().end()},
+            .onFailure = toCore<OnFailure>(message.on_failure(), field + ".on_failure"),
+            .destructionPolicy = toCore<DestructionPolicy>(message.destruction_policy(),
+                                                           field + ".destruction_policy"),
+            .protected_ = message.protected_(),
+            .vars = toObject(message.vars(), field + ".vars"),
+            .config = toObject(message.config(), field + ".config")};
+  if (message.has_ttl()) spec.ttl = toDuration(message.ttl(), field + ".ttl");
+  if (message.has_timeout()) spec.timeout = toDuration(message.timeout(), field + ".timeout");
+  for (const auto& each : message.hooks().pre_destroy()) {
+    const auto path = itemPath(field + ".hooks.pre_destroy", spec.hooks.preDestroy.size());
+    auto& hook = spec.hooks.preDestroy.emplace_back(each.name());
+    hook.command.assign(each.command().begin(), each.command().end());
+    if (each.has_timeout()) hook.timeout = toDuration(each.timeout(), path + ".timeout");
+    hook.onError = toCore<OnError>(each.on_error(), path + ".on_error");
+  }
+  return spec;
+}
+
+Resource toResource(const api::Resource& message, const std::string& field) {
+  const auto& metadata = message.metadata();
+  return {.metadata = {metadata.name(),
+                       metadata.namespace_(),
+                       toMap(metadata.labels()),
+                       toMap(metadata.annotations()),
+                       {metadata.finalizers().begin(), metadata.finalizers().end()}},
+          .spec = toSpec(message.spec(), field + ".spec")};
+}
+
+}  // namespace
+
+Duration toDuration(const pb::Duration& duration, const std::string& field) {
+  const auto seconds = parseDuration(fmt::format("{}s", duration.seconds()));
+  const auto rest = std::chrono::ceil<Duration>(std::chrono::nanoseconds(duration.nanos()));
+  if (!seconds || duration.nanos() < 0 || *seconds + rest <= 0s) {
+    refuseField(field, "must be longer than 0s, and at most 100 years");
+  }
+  return *seconds + rest;
+}
+
+StringMap toLabels(const WordMap& labels) {
+  auto checked = toMap(labels);
+  for (const auto& [key, value] : checked) {
+    if (const auto problem = checkLabel(key, value)) refuseField("labels", *problem);
+  }
+  return checked;
+}
+
+std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::string& text,
+                                    Overrides overrides) {
+  const auto checkCount = [](std::size_t count) {
+    if (count > 0 && count <= kMostDocuments) return;
+    refuseField("resources", fmt::format("give 1 to {} documents, here or in manifest, not {}",
+                                         kMostDocuments, count));
+  };
+  if (text.empty() || !typed.empty()) checkCount(typed.size());
+
+  // A typed document takes the place of an empty file's, and so meets the same checks.
+  std::vector<SourceFile> files;
+  std::map<std::string, Json> roots;
+  for (const auto& message : typed) {
+    const auto& name = files.emplace_back(itemPath("resources", files.size())).name;
+    roots[name] = toJson(toResource(message, name));
+  }
+  if (!text.empty()) files.push_back({kManifestField, text});
+  overrides.translate = [&](const std::string& file, std::vector<Document>& documents, Problems&) {
+    if (roots.contains(file)) documents.push_back({std::move(roots[file])});
+  };
+
+  Problems problems;
+  auto manifests = readManifests(files, overrides, problems);
+  refuseOn(std::move(problems));
+  checkCount(manifests.size());
+  return manifests;
+}
+
+std::vector<Manifest> readAgain(const std::vector<Record>& records,
+                                const api::ResumeRequest& request) {
+  std::vector<Manifest> manifests;
+  Problems problems;
+  for (const auto& record : records) {
+    auto document = record.requests.document;
+    Overrides overrides{.namespaceName = record.namespaceName()};
+    for (const auto& [name, value] : record.requests.vars) overrides.vars[name] = plainText(value);
+    if (manifests.empty() && request.has_config()) {
+      document.spec.config = toObject(request.config(), "config");
+    }
+    for (const auto& [name, value] : request.vars()) overrides.vars[name] = value;
+    overrides.translate = [&](const std::string&, std::vector<Document>& documents, Problems&) {
+      documents.push_back({toJson(document)});
+    };
+    Problems own;
+    manifests.push_back(readManifests({{record.name()}}, overrides, own).at(0));
+    // The rest are about variables that this document does not use, which another may.
+    std::ranges::copy_if(own, std::back_inserter(problems),
+                         [&](const Problem& problem) { return problem.file == record.name(); });
+  }
+  refuseOn(std::move(problems));
+  for (const auto& entry : request.vars()) {
+    const auto uses = [&](const Manifest& each) { return each.vars.contains(entry.first); };
+    if (std::ranges::any_of(manifests, uses)) continue;
+    refuseField(memberPath("vars", entry.first), "no document uses this variable");
+  }
+  return manifests;
+}
+
+}  // namespace bivy::server

@@ -1,0 +1,81 @@
+#include "agents/server/gate.hpp"
+
+#include <openssl/sha.h>
+#include <boost/algorithm/string/predicate.hpp>
+
+namespace bivy::server {
+namespace {
+
+constexpr std::string_view kBearer = "Bearer ";
+/// An account may send so many seconds' worth of requests at once.
+constexpr int kBurstSeconds = 2;
+
+std::string sha256(std::string_view text) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+tl::unexpected<Refusal> tooMany(const Account& account, std::string_view what, int limit) {
+  return tl::unexpected(Refusal{
+      Code::RESOURCE_EXHAUSTED,
+      fmt::format("the account \"{}\" may have {} {}; try again later", account.name, limit, what),
+      api::REASON_TOO_MANY_REQUESTS});
+}
+
+}  // namespace
+
+Gate::Gate(const Settings& settings, const Clock& clock) : settings_(settings), clock_(clock) {
+  for (const auto& account : settings.accounts) {
+    for (const auto& digest : account.tokenSha256) byToken_[digest] = &account;
+    for (const auto& name : account.certificateNames) byCertificate_[name] = &account;
+  }
+}
+
+/// A token, if there is one, decides alone: a wrong one is not made good by a certificate.
+const Account* Gate::identify(const Credentials& credentials) const {
+  if (settings_.anonymous) return &*settings_.anonymous;
+  if (const auto& header = credentials.authorization) {
+    if (!boost::istarts_with(*header, kBearer)) return nullptr;
+    const auto known = byToken_.find(sha256(header->substr(kBearer.size())));
+    return known == byToken_.end() ? nullptr : known->second;
+  }
+  for (const auto& name : credentials.certificateNames) {
+    if (const auto known = byCertificate_.find(name); known != byCertificate_.end()) {
+      return known->second;
+    }
+  }
+  return nullptr;
+}
+
+tl::expected<Gate::Pass, Refusal> Gate::admit(const Credentials& credentials, Visit visit) {
+  const auto* account = identify(credentials);
+  if (account == nullptr) {
+    return tl::unexpected(Refusal{
+        Code::UNAUTHENTICATED,
+        "no account matches; send \"authorization: Bearer TOKEN\", or a client certificate"});
+  }
+
+  const std::lock_guard lock(mutex_);
+  auto& usage = usage_[account];
+  const bool watch = visit == Visit::Watch;
+  auto& open = watch ? usage.watches : usage.calls;
+  if (const auto limit = watch ? account->maxWatches : account->maxCalls; open >= limit) {
+    return tooMany(*account, watch ? "watches open" : "calls open", limit);
+  }
+  if (const auto rate = account->requestsPerSecond) {
+    const auto now = clock_.now().boot;
+    const std::chrono::duration<double> passed = now - std::exchange(usage.spentAt, now);
+    usage.spent = std::max(0.0, usage.spent - passed.count() * *rate);
+    if (usage.spent + 1 > *rate * kBurstSeconds)
+      return tooMany(*account, "requests a second", *rate);
+    ++usage.spent;
+  }
+  ++open;
+  return Pass(account, [this, &open](const Account*) {
+    const std::lock_guard closing(mutex_);
+    --open;
+  });
+}
+
+}  // namespace bivy::server

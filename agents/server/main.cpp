@@ -1,0 +1,148 @@
+#include "agents/server/service.hpp"
+#include "core/host/installation.hpp"
+#include "core/host/log.hpp"
+
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <unistd.h>
+
+#include <csignal>
+
+namespace bivy::server {
+namespace {
+
+constexpr int kCutShort = 3;
+constexpr int kLargestRequest = 1 << 20;
+/// Under the 30 seconds that Kubernetes gives a pod by default.
+constexpr Duration kDrainPatience = 25s;
+
+std::atomic<bool> stopAsked = false;
+
+void catchSignals() {
+  // A closed pipe or a file size limit is an error to handle, not a reason to die half-way.
+  for (const int ignored : {SIGPIPE, SIGXFSZ, SIGHUP}) std::signal(ignored, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  for (const int stop : {SIGTERM, SIGINT}) {
+    std::signal(stop, [](int) {
+      if (stopAsked.exchange(true)) ::_exit(kCutShort);
+    });
+  }
+}
+
+std::shared_ptr<grpc::ServerCredentials> credentialsFor(const std::optional<Tls>& tls) {
+  if (!tls) return grpc::InsecureServerCredentials();
+  // A caller with a token needs no certificate.
+  grpc::SslServerCredentialsOptions options(tls->clientCa.empty()
+                                                ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                                : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls->clientCa;
+  options.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+std::unique_ptr<grpc::Server> listen(const Settings& settings, grpc::Service& service, int& port) {
+  gpr_set_log_function([](gpr_log_func_args* line) { log(LogLevel::Warning, line->message); });
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(settings.listen, credentialsFor(settings.tls), &port);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Frees the watches of a caller that has vanished, and lets one that waits long show it is there.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+  builder.SetMaxReceiveMessageSize(kLargestRequest);
+  builder.RegisterService(&service);
+  auto server = builder.BuildAndStart();
+  if (!server) {
+    throw std::runtime_error(
+        fmt::format("cannot listen on {}; is the port taken{}?", settings.listen,
+                    settings.tls ? ", or does the key not fit the certificate" : ""));
+  }
+  server->GetHealthCheckService()->SetServingStatus("bivy.v1alpha1.Provisioner", true);
+  return server;
+}
+
+Metrics::Gauges readGauges(Desk& desk, const Steward& steward) {
+  const auto now = desk.now();
+  const auto oldest = std::min(desk.ledger.oldestBlockedDeletion().value_or(now),
+                               steward.oldestRetriedDeletion().value_or(now));
+  return {desk.ledger.countLiveByPhase(), now - oldest,
+          std::ssize(desk.commons.crashLog.setAside())};
+}
+
+/// Calls may still be out, so nothing that they use may be torn down.
+[[noreturn]] void cutShort(std::string_view why) {
+  log(LogLevel::Warning, why);
+  std::_Exit(kCutShort);
+}
+
+void serve(const Settings& settings) {
+  const auto clock = makeSystemRuntime(0);
+  auto store = openStore(settings.state, StoreAccess::Create);
+  CrashLog crashLog(settings.state / "calls", clock->now().wall);
+  const char* caFile = std::getenv("SSL_CERT_FILE");
+  Http http(*clock, {.caFile = caFile == nullptr ? "" : caFile});
+  Catalog catalog(pluginPath(settings.pluginDirectories), http, *clock);
+  Metrics metrics;
+  Plugins plugins(catalog, *clock, crashLog, metrics);
+  const Commons commons{settings, plugins, crashLog};
+
+  Gate gate(settings, *clock);
+  Readers readers(commons, 4, 3);
+  Readers scouts(commons, 6, 2);
+  Watches watches(readers, settings.watchStall);
+  Steward steward(commons, std::move(store),
+                  [&](const std::vector<Entry>& entries) { watches.announce(entries); });
+
+  JsonObject addresses;
+  std::pair<std::shared_ptr<void>, int> exposition;
+  if (!settings.metrics.empty()) {
+    const auto desk = std::make_shared<Desk>(commons, openStore(settings.state, StoreAccess::Read));
+    exposition = metrics.serve(settings.metrics, [desk, &steward] {
+      std::optional<Metrics::Gauges> gauges;
+      std::ignore = attempt([&] { gauges = readGauges(*desk, steward); });
+      return gauges;
+    });
+    addresses["metricsPort"] = exposition.second;
+  }
+  const auto service = makeService({gate, steward, readers, scouts, watches, metrics});
+  int port = 0;
+  const auto server = listen(settings, *service, port);
+  addresses["port"] = port;
+  log(LogLevel::Info, "listening", std::move(addresses));
+
+  try {
+    steward.run(stopAsked);
+  } catch (const std::exception& error) {
+    cutShort(error.what());
+  }
+  log(LogLevel::Info, "draining");
+  server->GetHealthCheckService()->Shutdown();
+  watches.close();
+  if (!steward.drain(kDrainPatience))
+    cutShort("calls are still out; the next start looks into them");
+  server->Shutdown(std::chrono::system_clock::now() + 1s);
+  log(LogLevel::Info, "stopped");
+}
+
+}  // namespace
+}  // namespace bivy::server
+
+int main(int argc, char** argv) try {
+  using namespace bivy;
+  const auto read = server::readSettings(argc, argv);
+  if (const auto* status = std::get_if<int>(&read)) return *status;
+  const auto& settings = std::get<server::Settings>(read);
+  configureLog({LogFormat::JsonLines, settings.verbose ? LogLevel::Debug : LogLevel::Info});
+  server::catchSignals();
+  server::serve(settings);
+  return 0;
+} catch (const std::exception& error) {
+  bivy::log(bivy::LogLevel::Warning, error.what(), {{"level", "error"}});
+  return bivy::server::kBadUsage;
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+// What an account may ask for.
+
+#include "agents/server/refusal.hpp"
+#include "agents/server/settings.hpp"
+#include "core/host/provider.hpp"
+#include "core/manifest/manifest.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy::server {
+
+// Each returns why not, if the account may not.
+std::optional<std::string> checkProvider(const Account& account, const std::string& provider);
+std::optional<std::string> checkTtl(const Account& account, Duration ttl);
+std::optional<std::string> checkHold(const Account& account);
+std::optional<std::string> checkRelease(const Account& account);
+
+/// Refuses a sweep with a cloud name or role that the account may not use.
+void vetAccess(const Account& account, const Description& provider, const StringMap& access);
+
+/// Refuses manifests that the account may not have. It must come before any provider sees their
+/// configs, since even a plan may read a file.
+void vet(const Account& account, Providers& providers, const std::vector<Manifest>& manifests);
+
+}  // namespace bivy::server

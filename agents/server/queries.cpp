@@ -1,0 +1,169 @@
+#include "agents/server/queries.hpp"
+
+#include "agents/server/documents.hpp"
+#include "agents/server/policy.hpp"
+#include "agents/server/views.hpp"
+#include "core/engine/drift.hpp"
+#include "core/engine/preview.hpp"
+#include "core/host/log.hpp"
+
+#include <charconv>
+
+namespace bivy::server {
+namespace {
+
+/// With one more document it is still under the 4 MiB that clients take by default.
+constexpr std::size_t kFullPageBytes = 1 << 20;
+
+/// A page's size and start. Its token also names the question, so that it cannot serve another.
+class Paging {
+ public:
+  template <class Request>
+  Paging(const Request& request, const Json& question)
+      : size(request.page_size() == 0 ? 100 : std::min(request.page_size(), 1000)),
+        prefix_(fmt::format("{:x}-", std::hash<std::string>()(serialize(question)))) {
+    if (size < 0) refuseField("page_size", "must not be negative");
+    const std::string_view token = request.page_token();
+    if (token.empty()) return;
+    const auto digits = token.substr(token.starts_with(prefix_) ? prefix_.size() : token.size());
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), start, 16);
+    if (error != std::errc() || end != digits.end()) {
+      refuseField("page_token", "it is not from a page of this same request");
+    }
+  }
+
+  std::string tokenFor(std::int64_t next) const { return fmt::format("{}{:x}", prefix_, next); }
+
+  std::int64_t size;
+  std::int64_t start = 0;
+
+ private:
+  std::string prefix_;
+};
+
+}  // namespace
+
+void get(Desk& desk, const Account& account, const api::GetRequest& request, api::Resource& out) {
+  Record record;
+  Journal journal;
+  desk.ledger.snapshot([&] {
+    record = desk.find(account, request);
+    journal = desk.store->journal(record.uid);
+    fill(out, desk, record);
+  });
+  if (!request.refresh()) return fillParts(out, journal);
+  const auto observed = observeParts(desk.services, record);
+  if (!observed) throw Refusal{Code::UNAVAILABLE, "cannot refresh: " + observed.error().text()};
+  fillParts(out, journal, *observed);
+}
+
+void list(Desk& desk, const Account& account, const api::ListRequest& request,
+          api::ListResponse& out) {
+  RecordFilter filter{namespacesFor(account, request.namespace_()), toLabels(request.labels())};
+  for (const int phase : request.phases()) {
+    if (phase == api::PHASE_UNSPECIFIED || !api::Phase_IsValid(phase)) {
+      refuseField("phases", fmt::format("{} is no known phase", phase));
+    }
+    filter.phases.push_back(static_cast<Phase>(phase - 1));
+  }
+  const Paging paging(
+      request, JsonArray{filter.namespaceName, toJson(filter.labels), toJson(filter.phases)});
+
+  desk.ledger.snapshot([&] {
+    out.set_revision(desk.ledger.head());
+    std::size_t bytes = 0;
+    const auto next =
+        desk.ledger.list(filter, paging.start, paging.size, [&](const Record& record) {
+          auto& resource = *out.add_resources();
+          fill(resource, desk, record);
+          return (bytes += resource.ByteSizeLong()) < kFullPageBytes;
+        });
+    if (next) out.set_next_page_token(paging.tokenFor(*next));
+  });
+}
+
+void plan(Desk& desk, const Account& account, const api::PlanRequest& request,
+          api::PlanResponse& out) {
+  const auto manifests = readDocuments(
+      request.resources(), request.manifest(),
+      {.namespaceName = namespaceFor(account, request.namespace_(), Code::PERMISSION_DENIED),
+       .vars = toMap(request.vars())});
+  vet(account, desk.services.providers, manifests);
+  Problems problems;
+  const auto previews = preview(desk.services, manifests, problems,
+                                request.check() ? Depth::AskTheCloud : Depth::Offline);
+  refuseOn(std::move(problems));
+
+  for (const auto& each : previews) {
+    const auto& spec = each.normalised.spec;
+    auto& shown = *out.add_plans();
+    shown.set_name(each.normalised.metadata.name);
+    shown.set_provider(spec.provider);
+    shown.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
+    for (const auto& warning : each.warnings) shown.add_warnings(redact(warning));
+    shown.set_incomplete(!each.changes);
+    if (!each.changes) continue;
+    for (const auto& [key, kind, needs, change, destructive] : *each.changes) {
+      auto& part = *shown.add_parts();
+      part.set_key(key);
+      part.set_kind(kind);
+      part.mutable_needs()->Add(needs.begin(), needs.end());
+      part.set_action(toApi<api::PartAction>(change));
+      part.set_destructive(destructive);
+    }
+  }
+}
+
+void getOutputs(Desk& desk, const Account& account, const api::GetOutputsRequest& request,
+                api::GetOutputsResponse& out) {
+  auto record = desk.find(account, request);
+  auto& status = record.status;
+  if (!status.live()) {
+    throw Refusal{Code::FAILED_PRECONDITION,
+                  fmt::format("\"{}\" is {}", record.name(), enumName(record.phase()))};
+  }
+  for (const auto& name : status.secretOutputs) {
+    out.add_secret_outputs(name);
+    if (!request.show_secrets()) status.outputs.erase(name);
+  }
+  fill(*out.mutable_outputs(), status.outputs);
+  out.set_phase(toApi<api::Phase>(record.phase()));
+}
+
+void listEvents(Desk& desk, const Account& account, const api::ListEventsRequest& request,
+                api::ListEventsResponse& out) {
+  const auto uid = desk.find(account, request).uid;
+  const Paging paging(request, Json(uid));
+  auto entries = desk.ledger.entriesOf(uid, paging.start, paging.size + 1);
+  if (std::ssize(entries) > paging.size) {
+    entries.pop_back();
+    out.set_next_page_token(paging.tokenFor(entries.back().revision));
+  }
+  for (const auto& entry : entries) fill(*out.add_events(), entry);
+}
+
+void listProviders(Desk& desk, const Account& account, const api::ListProvidersRequest& /*request*/,
+                   api::ListProvidersResponse& out) {
+  for (const auto& name : desk.commons.plugins.names()) {
+    if (checkProvider(account, name)) continue;
+    auto& shown = *out.add_providers();
+    shown.set_name(name);
+    const auto provider = desk.commons.plugins.find(name);
+    if (!provider) {
+      shown.set_error(provider.error().message);
+      continue;
+    }
+    const auto& description = (*provider)->description();
+    shown.set_version(description.version);
+    shown.set_summary(description.summary);
+    if (const auto* schema = description.configSchema.if_object()) {
+      fill(*shown.mutable_config_schema(), *schema);
+    }
+    if (const auto* schema = description.outputsSchema.if_object()) {
+      fill(*shown.mutable_outputs_schema(), *schema);
+    }
+    shown.mutable_scope_keys()->Add(description.scopeKeys.begin(), description.scopeKeys.end());
+  }
+}
+
+}  // namespace bivy::server

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "agents/server/desk.hpp"
+#include "agents/server/fair_queue.hpp"
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace bivy::server {
+
+/// How a task ended: well, or with a refusal.
+using Done = std::function<void(std::optional<Refusal>)>;
+
+/// Threads for the work that writes nothing, and so need not wait for a commit.
+class Readers {
+ public:
+  /// One account may keep only `share` of the threads busy.
+  Readers(const Commons& commons, int threads, int share);
+  /// Finishes what is queued.
+  ~Readers();
+
+  /// Runs `work` and then `done`, on one of the threads.
+  void submit(const std::string& account, std::function<void(Desk&)> work, Done done);
+
+ private:
+  struct Task {
+    std::string account;
+    std::function<void(Desk&)> work;
+    Done done;
+  };
+
+  void serve();
+
+  Commons commons_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  FairQueue<Task> queue_;
+  bool stopping_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace bivy::server

@@ -1,0 +1,201 @@
+#include "agents/server/settings.hpp"
+
+#include "core/manifest/names.hpp"
+#include "core/manifest/schema.hpp"
+#include "core/model/text.hpp"
+
+#include <bivy/yaml.hpp>
+
+#include <CLI/CLI.hpp>
+
+#include <arpa/inet.h>
+
+#include <charconv>
+#include <cstring>
+#include <fstream>
+
+namespace bivy::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<std::string> readFile(const fs::path& file) {
+  std::ifstream stream(file);
+  std::string bytes(kMaxFileBytes + 1, '\0');
+  stream.read(bytes.data(), std::ssize(bytes));
+  if (!stream && !stream.eof()) {
+    return refuse(ErrorClass::Invalid, "cannot read {}: {}", file.string(), std::strerror(errno));
+  }
+  return bytes.substr(0, stream.gcount());
+}
+
+void loadPem(Tls& tls, const fs::path& folder, Findings& findings) {
+  for (const auto& [field, value] : {std::pair{"tls.certificate", &tls.certificate},
+                                     {"tls.key", &tls.key},
+                                     {"tls.clientCa", &tls.clientCa}}) {
+    if (value->empty()) continue;
+    const auto text = readFile(folder / *value);
+    if (!text) {
+      findings.push_back({field, text.error().message});
+    } else if (text->find("-----BEGIN ") == std::string::npos) {
+      findings.push_back({field, *value + " is not a PEM file"});
+    }
+    *value = text.value_or("");
+  }
+}
+
+void checkAccounts(Config& config, Findings& findings) {
+  std::set<std::string> taken;
+  for (std::size_t i = 0; i < config.accounts.size(); ++i) {
+    auto& account = config.accounts[i];
+    const auto reject = [&](const char* field, std::optional<std::string> message) {
+      if (message) findings.push_back({memberPath(itemPath("accounts", i), field), *message});
+    };
+    const auto claim = [&](const char* field, const Words& values) {
+      for (const auto& value : values) {
+        if (!taken.insert(field + (' ' + value)).second) reject(field, "another account has it");
+      }
+    };
+    reject("name", checkName(account.name));
+    if (account.namespace_.empty()) {
+      account.namespace_ = account.name;
+    } else {
+      reject("namespace", checkName(account.namespace_));
+    }
+    claim("name", {account.name});
+    claim("tokenSha256", account.tokenSha256);
+    claim("certificateNames", account.certificateNames);
+    if (account.tokenSha256.empty() && account.certificateNames.empty()) {
+      reject("name", "nobody could log in as it; give it tokenSha256 or certificateNames");
+    }
+    if (!account.certificateNames.empty() && (!config.tls || config.tls->clientCa.empty())) {
+      reject("certificateNames", "they can be checked only with tls.clientCa");
+    }
+    if (account.maxTtl == 0s) reject("maxTtl", "must be longer than 0s");
+    if (account.operator_) continue;
+    // With no list, a tenant gets only the server's default credentials.
+    account.clouds = account.clouds.value_or(Words{""});
+    account.roles = account.roles.value_or(Words{""});
+  }
+}
+
+Words readConfig(const fs::path& file, Config& config) {
+  const auto bytes = readFile(file);
+  if (!bytes) return {bytes.error().message};
+  auto documents = readYaml(file, *bytes);
+  if (!documents) return {documents.error().text()};
+  if (documents->empty()) return {};
+  if (documents->size() > 1) return {file.string() + ": it may hold only one document"};
+
+  auto& document = documents->front();
+  SchemaCheck check;
+  check.conform(document.root,
+                Schema::parse(*parseJson(
+#include "schemas/server.schema.json.inc"
+                                  ))
+                    .value(),
+                "");
+  if (check.findings.empty()) {
+    config = fromJson<Config>(document.root).value();
+    checkAccounts(config, check.findings);
+    if (config.tls) loadPem(*config.tls, file.parent_path(), check.findings);
+  }
+  Words errors;
+  for (const auto& [field, message] : check.findings) {
+    errors.push_back(Problem{file, document.positionOf(field), field, message}.text());
+  }
+  return errors;
+}
+
+/// gRPC would take a missing port for 443, and a large one modulo 65536.
+std::string checkAddress(const std::string& address) {
+  const auto colon = address.rfind(':');
+  const auto* last = address.data() + address.size();
+  std::uint16_t port = 0;
+  const auto [end, error] = std::from_chars(address.data() + (colon + 1), last, port);
+  const bool valid = colon != std::string::npos && colon > 0 && error == std::errc() && end == last;
+  return valid ? "" : "expected HOST:PORT, such as 127.0.0.1:7450";
+}
+
+bool isLoopback(const std::string& address) {
+  const auto host = address.substr(0, address.rfind(':'));
+  in_addr numeric{};
+  if (::inet_pton(AF_INET, host.c_str(), &numeric) == 1) return ntohl(numeric.s_addr) >> 24 == 127;
+  return host == "localhost" || host == "[::1]";
+}
+
+}  // namespace
+
+std::variant<Settings, int> readSettings(int argc, char** argv) {
+  Settings settings;
+  std::string configFile;
+  Words allowed;
+  CLI::App app("Creates and destroys test environments for callers over gRPC.", "bivyd");
+  app.set_version_flag("--version", "bivyd " BIVY_VERSION);
+  app.add_option("--state", settings.state, "The directory of the store")
+      ->type_name("DIR")
+      ->envname("BIVY_STATE")
+      ->required();
+  app.add_option("--listen", settings.listen, "Serve here; port 0 takes a free one")
+      ->type_name("HOST:PORT")
+      ->check(checkAddress)
+      ->required();
+  app.add_option("--config", configFile, "Accounts and TLS")->type_name("FILE");
+  app.add_option("--allow", allowed, "Let every caller use these")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"local", "hooks", "files"}));
+  app.add_option("--metrics", settings.metrics, "Serve Prometheus metrics here, at /metrics")
+      ->type_name("HOST:PORT")
+      ->check(checkAddress);
+  app.add_option("--plugin-dir", settings.pluginDirectories,
+                 "Look for plugins here, before $BIVY_PLUGIN_PATH")
+      ->type_name("DIR");
+  app.add_option_function<std::string>(
+         "--settle",
+         [&](const std::string& text) {
+           settings.settle = parseDuration(text);
+           if (!settings.settle)
+             throw CLI::ValidationError("--settle", "expected a unit, as in 90s");
+         },
+         "How long a call may take to show in a cloud")
+      ->type_name("DURATION")
+      ->envname("BIVY_SETTLE");
+  app.add_option("--threads", settings.threads, "How many plugin calls may be out at once")
+      ->check(CLI::Range(2, 512))
+      ->capture_default_str();
+  app.add_flag("-v,--verbose", settings.verbose, "Also log the events of parts, and HTTP calls");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+
+  auto errors = configFile.empty() ? Words() : readConfig(configFile, settings);
+  if (errors.empty() && !isLoopback(settings.listen) &&
+      (!settings.tls || settings.accounts.empty())) {
+    errors.push_back(fmt::format(
+        "{} is not a loopback address, so it needs TLS and authentication: pass --config with "
+        "tls and accounts",
+        settings.listen));
+  }
+  if (settings.state.empty()) errors.emplace_back("--state is empty");
+  for (const auto& error : errors) fmt::print(stderr, "error: {}\n", printable(error));
+  if (!errors.empty()) return kBadUsage;
+
+  const auto powers = fromJson<std::vector<Power>>(toJson(allowed)).value();
+  for (auto& account : settings.accounts) {
+    std::ranges::copy(powers, std::back_inserter(account.allow));
+  }
+  if (settings.accounts.empty()) {
+    settings.anonymous = Account{.name = "anonymous",
+                                 .namespace_ = "default",
+                                 .operator_ = true,
+                                 .allow = powers,
+                                 .maxCalls = 4096,
+                                 .maxWatches = 100'000};
+  }
+  settings.state = fs::absolute(settings.state);
+  return settings;
+}
+
+}  // namespace bivy::server

@@ -1,0 +1,86 @@
+#pragma once
+
+// What the operator decides: the flags, and the file that schemas/server.schema.json describes.
+
+#include <bivy/json.hpp>
+#include <bivy/problems.hpp>
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace bivy::server {
+
+/// What is off unless the operator allows it.
+enum class Power {
+  Local,  ///< The provider that runs processes on the server.
+  Hooks,
+  Files,  ///< Config fields that name a file on the server.
+  Hold,   ///< Getting round an account's limits by protection or release.
+};
+BOOST_DESCRIBE_ENUM(Power, Local, Hooks, Files, Hold)
+
+using Words = std::vector<std::string>;
+
+struct Account {
+  std::string name;
+  std::string namespace_;
+  Words tokenSha256;
+  Words certificateNames;
+  bool operator_ = false;
+
+  std::optional<std::int64_t> maxLive;
+  std::optional<Duration> maxTtl;
+  std::optional<Words> providers;
+  std::optional<Words> clouds;
+  std::optional<Words> roles;
+  std::vector<Power> allow;
+
+  int maxCalls = 256;
+  int maxWatches = 1000;
+  std::optional<int> requestsPerSecond;
+
+  bool may(Power power) const { return std::ranges::count(allow, power) > 0; }
+};
+BOOST_DESCRIBE_STRUCT(Account, (),
+                      (name, namespace_, tokenSha256, certificateNames, operator_, maxLive, maxTtl,
+                       providers, clouds, roles, allow, maxCalls, maxWatches, requestsPerSecond))
+
+/// File names in the config, and their PEM text once it has been read.
+struct Tls {
+  std::string certificate;
+  std::string key;
+  std::string clientCa;
+};
+BOOST_DESCRIBE_STRUCT(Tls, (), (certificate, key, clientCa))
+
+struct Config {
+  std::optional<Tls> tls;
+  std::vector<Account> accounts;
+  Duration watchStall = 30s;
+};
+BOOST_DESCRIBE_STRUCT(Config, (), (tls, accounts, watchStall))
+
+struct Settings : Config {
+  std::filesystem::path state;
+  std::string listen;
+  std::string metrics;
+  Words pluginDirectories;
+  std::optional<Duration> settle;
+  int threads = 32;
+  bool verbose = false;
+  /// Whom every caller counts as, if there are no accounts.
+  std::optional<Account> anonymous;
+};
+
+inline constexpr int kBadUsage = 2;
+
+/// Or the status to exit with, once help or what is wrong has been printed.
+std::variant<Settings, int> readSettings(int argc, char** argv);
+
+}  // namespace bivy::server
+
+template <>
+inline constexpr bool bivy::kLowerCamelCase<bivy::server::Power> = true;

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "agents/server/readers.hpp"
+#include "agents/server/retries.hpp"
+#include "core/engine/engine.hpp"
+
+#include <atomic>
+#include <functional>
+#include <list>
+#include <mutex>
+
+namespace bivy::server {
+
+/// What follows the commit of a request.
+struct Sequel {
+  Uids create;
+  Uids attend;
+  /// If set, the answer waits until this returns true or throws a Refusal.
+  std::function<bool()> settled;
+};
+
+/// The one thread that writes. It commits requests in groups, runs the engine, retries what has
+/// halted and destroys what has expired.
+class Steward {
+ public:
+  /// Writes a request to the store, or throws a Refusal.
+  using Commit = std::function<Sequel(Steward&)>;
+  /// Hears of each event once it is committed, whichever process wrote it.
+  using Listener = std::function<void(const std::vector<Entry>&)>;
+
+  Steward(const Commons& commons, std::unique_ptr<SqlStore> store, Listener listener);
+
+  /// For any thread. `done` is called after the commit is durable, or has failed.
+  void submit(const std::string& account, Commit commit, Done done);
+
+  /// Takes up what was left unfinished, and serves until `stop` is set.
+  void run(const std::atomic<bool>& stop);
+  /// Refuses new requests, and lets the calls that are out return. False if that took too long.
+  bool drain(Duration patience);
+
+  /// For any thread: when the oldest destroy that had to be retried was requested.
+  std::optional<Time> oldestRetriedDeletion() const { return retries_.oldestDeletion(); }
+
+  // For commits and sequels.
+  Desk& desk() { return desk_; }
+  Engine& engine() { return engine_; }
+  bool draining() const { return draining_; }
+  /// Why the latest work on it halted, if it did.
+  std::optional<Error> haltOf(const std::string& uid) const { return retries_.errorOf(uid); }
+
+ private:
+  struct Request {
+    std::string account;
+    Commit commit;
+    Done done;
+    Sequel sequel;
+    std::optional<Refusal> refusal;
+  };
+
+  void recover();
+  void turn();
+  std::optional<Request> takeRequest();
+  void commitRequests();
+  void pursue(const std::string& uid, Goal goal);
+  void retryLater(const std::string& uid, std::optional<Error> error);
+  void keepTime();
+  void settleDebt(const Job& job);
+  void noteOutcomes();
+  void retry(const std::string& uid);
+  void announce();
+
+  Desk desk_;
+  Engine engine_;
+  Listener listener_;
+  Retries retries_;
+
+  std::mutex mutex_;
+  FairQueue<Request> queue_{1};
+  bool draining_ = false;
+
+  std::list<Request> unsettled_;
+  Revision announced_;
+  Instant nextRound_;
+};
+
+}  // namespace bivy::server

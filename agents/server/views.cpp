@@ -1,0 +1,136 @@
+#include "agents/server/views.hpp"
+
+#include "core/engine/config.hpp"
+
+#include <google/protobuf/util/time_util.h>
+
+namespace bivy::server {
+namespace {
+
+namespace pb = google::protobuf;
+using pb::util::TimeUtil;
+
+pb::Duration toMessage(Duration duration) {
+  return TimeUtil::MillisecondsToDuration(duration.count());
+}
+
+void fillValue(pb::Value& out, const Json& json) {
+  if (const auto* text = json.if_string()) {
+    out.set_string_value(text->data(), text->size());
+  } else if (json.is_number()) {
+    out.set_number_value(json.to_number<double>());
+  } else if (json.is_bool()) {
+    out.set_bool_value(json.get_bool());
+  } else if (json.is_object()) {
+    fill(*out.mutable_struct_value(), json.get_object());
+  } else if (json.is_array()) {
+    auto& list = *out.mutable_list_value();
+    for (const auto& item : json.get_array()) fillValue(*list.add_values(), item);
+  } else {
+    out.set_null_value(pb::NULL_VALUE);
+  }
+}
+
+void fillSpec(api::Spec& out, const Spec& spec) {
+  out.set_provider(spec.provider);
+  out.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
+  out.mutable_conflicts_with()->Add(spec.conflictsWith.begin(), spec.conflictsWith.end());
+  if (spec.ttl) *out.mutable_ttl() = toMessage(*spec.ttl);
+  *out.mutable_timeout() = toMessage(spec.timeout);
+  out.set_on_failure(toApi<api::OnFailure>(spec.onFailure));
+  out.set_destruction_policy(toApi<api::DestructionPolicy>(spec.destructionPolicy));
+  out.set_protected_(spec.protected_);
+  if (!spec.vars.empty()) fill(*out.mutable_vars(), spec.vars);
+  for (const auto& [name, command, timeout, onError] : spec.hooks.preDestroy) {
+    auto& hook = *out.mutable_hooks()->add_pre_destroy();
+    hook.set_name(name);
+    hook.mutable_command()->Add(command.begin(), command.end());
+    *hook.mutable_timeout() = toMessage(timeout);
+    hook.set_on_error(toApi<api::OnError>(onError));
+  }
+  fill(*out.mutable_config(), spec.config);
+}
+
+void fillStatus(api::Status& out, const Record& record) {
+  const auto& status = record.status;
+  out.set_phase(toApi<api::Phase>(record.phase()));
+  if (status.startedAt) fill(*out.mutable_start_time(), *status.startedAt);
+  if (status.endedAt) fill(*out.mutable_end_time(), *status.endedAt);
+  if (status.terms.expires) fill(*out.mutable_expire_time(), *status.terms.expires);
+  out.set_held(status.terms.hold);
+  if (const auto& scope = status.scope) {
+    out.mutable_scope()->insert(scope->identity.begin(), scope->identity.end());
+  }
+  if (const auto& error = status.failure) {
+    auto& failure = *out.mutable_failure();
+    failure.set_error_class(toApi<api::ErrorClass>(error->class_));
+    failure.set_message(inApiTerms(error->summary()));
+    failure.set_code(error->code);
+    failure.set_request_id(error->requestId);
+  }
+  for (const auto& blocker : status.blockers) fill(*out.add_blockers(), blocker);
+  if (const auto& deletion = record.requests.deletion) {
+    out.set_deletion_cause(toApi<api::DeletionCause>(deletion->cause));
+  }
+}
+
+}  // namespace
+
+void fill(pb::Timestamp& out, Time time) {
+  out = TimeUtil::MillisecondsToTimestamp(time.time_since_epoch().count());
+}
+
+void fill(pb::Struct& out, const JsonObject& object) {
+  for (const auto& [key, value] : object)
+    fillValue((*out.mutable_fields())[std::string(key)], value);
+}
+
+void fill(api::Blocker& out, const Blocker& blocker) {
+  out.set_kind(blocker.kind);
+  out.set_id(blocker.id);
+  out.set_reason(blocker.reason);
+  out.set_advice(inApiTerms(blocker.advice));
+}
+
+void fill(api::Event& out, const Entry& entry) {
+  out.set_revision(entry.revision);
+  fill(*out.mutable_event_time(), entry.event.time);
+  out.set_type(toApi<api::EventType>(entry.event.type));
+  out.set_part(entry.event.part);
+  out.set_message(entry.event.message);
+}
+
+void fill(api::Resource& out, Desk& desk, const Record& record) {
+  const auto document = shownDocument(record);
+  const auto& [name, namespaceName, labels, annotations, finalizers] = document.metadata;
+  auto& metadata = *out.mutable_metadata();
+  metadata.set_name(name);
+  metadata.set_namespace_(namespaceName);
+  metadata.set_uid(record.uid);
+  metadata.mutable_labels()->insert(labels.begin(), labels.end());
+  metadata.mutable_annotations()->insert(annotations.begin(), annotations.end());
+  metadata.mutable_finalizers()->Add(finalizers.begin(), finalizers.end());
+  fillSpec(*out.mutable_spec(), document.spec);
+
+  auto& status = *out.mutable_status();
+  fillStatus(status, record);
+  status.set_reconciling(!record.leaving() && desk.ledger.isOwed(record.uid));
+  status.set_set_aside(desk.commons.crashLog.isSetAside(record.uid));
+}
+
+void fillParts(api::Resource& out, const Journal& journal, const Observed& observed) {
+  for (const auto& [key, part] : journal.parts()) {
+    auto& shown = *out.mutable_status()->add_parts();
+    shown.set_key(key);
+    shown.set_kind(part.plan.kind);
+    shown.set_id(part.id);
+    shown.set_state(toApi<api::PartState>(part.state));
+    const auto seen = observed.find(key);
+    if (seen == observed.end()) continue;
+    shown.set_observed(toApi<api::Presence>(seen->second.state));
+    shown.set_reason(seen->second.reason);
+    shown.set_drifted(part.ready() && seen->second.state != Presence::Ready);
+  }
+}
+
+}  // namespace bivy::server

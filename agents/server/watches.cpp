@@ -1,0 +1,135 @@
+#include "agents/server/watches.hpp"
+
+#include "agents/server/feed.hpp"
+
+#include <set>
+
+namespace bivy::server {
+
+/// Reads a page, writes it, and so on until it has caught up and sleeps. Only one of these steps is
+/// under way at a time, and only that step ends the call.
+class Watches::Watch final : public Reactor {
+ public:
+  Watch(Watches& owner, const api::WatchRequest& request, Conclude conclude)
+      : owner_(owner), request_(request), conclude_(std::move(conclude)) {}
+
+  void begin(tl::expected<Gate::Pass, Refusal> pass) {
+    if (!pass) return end(pass.error());
+    pass_ = std::move(*pass);
+    read();
+  }
+
+  /// With the owner's lock held. `first` is its earliest event that it may not have seen.
+  void wake(Revision first = 0) {
+    news_ = true;
+    if (!std::exchange(asleep_, false)) return;
+    feed_->skipTo(first - 1);
+    read();
+  }
+
+  void OnWriteDone(bool ok) override {
+    if (!ok) return end(Refusal{Code::CANCELLED, "cancelled"});
+    const auto revision = page_.front().event().revision();
+    page_.pop_front();
+    if (std::chrono::steady_clock::now() - writtenAt_ < owner_.stall_) return proceed();
+    end(Refusal{Code::RESOURCE_EXHAUSTED,
+                fmt::format("this watcher read nothing for {}; watch again from revision {}",
+                            formatDuration(owner_.stall_), revision),
+                api::REASON_SLOW_WATCHER});
+  }
+
+  void OnCancel() override {
+    const std::lock_guard lock(owner_.mutex_);
+    cancelled_ = true;
+    wake();
+  }
+
+  void OnDone() override { delete this; }
+
+ private:
+  void read() {
+    const auto work = [this](Desk& desk) {
+      if (!feed_) feed_.emplace(desk, *pass_, request_);
+      {
+        const std::lock_guard lock(owner_.mutex_);
+        if (!place_) place_ = owner_.byTopic_.emplace(feed_->topic(), this);
+        news_ = false;
+      }
+      rest_ = feed_->read(desk, page_);
+    };
+    owner_.readers_.submit(pass_->name, work, [this](const std::optional<Refusal>& refusal) {
+      if (refusal) return end(refusal);
+      // The headers tell the caller that it is being served, even if no event comes for long.
+      if (!std::exchange(greeted_, true)) StartSendInitialMetadata();
+      proceed();
+    });
+  }
+
+  void proceed() {
+    std::unique_lock lock(owner_.mutex_);
+    const bool stopped = cancelled_ || owner_.closed_;
+    const auto code = cancelled_ ? Code::CANCELLED : Code::UNAVAILABLE;
+    asleep_ = !stopped && page_.empty() && rest_ == Feed::Rest::CaughtUp && !news_;
+    if (asleep_) return;
+    lock.unlock();
+
+    if (stopped)
+      return end(Refusal{code, "the server is stopping; watch again from the last revision"});
+    if (page_.empty()) return rest_ == Feed::Rest::Ended ? end(std::nullopt) : read();
+    writtenAt_ = std::chrono::steady_clock::now();
+    StartWrite(&page_.front());
+  }
+
+  void end(const std::optional<Refusal>& refusal) {
+    if (place_) {
+      const std::lock_guard lock(owner_.mutex_);
+      owner_.byTopic_.erase(*place_);
+    }
+    pass_.reset();
+    Finish(conclude_(refusal));
+  }
+
+  Watches& owner_;
+  const api::WatchRequest& request_;
+  Conclude conclude_;
+  Gate::Pass pass_;
+  std::optional<Feed> feed_;
+  std::optional<decltype(byTopic_)::iterator> place_;
+  std::deque<api::WatchResponse> page_;
+  Feed::Rest rest_ = Feed::Rest::More;
+  std::chrono::steady_clock::time_point writtenAt_;
+  bool greeted_ = false;
+
+  // Under the owner's lock.
+  bool asleep_ = false;
+  bool news_ = false;
+  bool cancelled_ = false;
+};
+
+Watches::Reactor* Watches::open(tl::expected<Gate::Pass, Refusal> pass,
+                                const api::WatchRequest& request, Conclude conclude) {
+  auto* watch = new Watch(*this, request, std::move(conclude));
+  watch->begin(std::move(pass));
+  return watch;
+}
+
+void Watches::announce(const std::vector<Entry>& entries) {
+  const std::lock_guard lock(mutex_);
+  if (byTopic_.empty()) return;
+  std::set<std::string> woken;
+  for (const auto& entry : entries) {
+    for (const auto& topic : {entry.uid, entry.namespaceName + '/', std::string("/")}) {
+      if (!woken.insert(topic).second) continue;
+      const auto [first, last] = byTopic_.equal_range(topic);
+      for (auto each = first; each != last; ++each) each->second->wake(entry.revision);
+    }
+  }
+}
+
+void Watches::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  for (const auto& [topic, watch] : byTopic_) watch->wake();
+}
+
+}  // namespace bivy::server

@@ -1,0 +1,3 @@
+bivy_add_test(server server_test.cpp)
+target_link_libraries(test_server PRIVATE bivy_server)
+set_target_properties(test_server PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
