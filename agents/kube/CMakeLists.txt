@@ -1,5 +1,7 @@
 find_package(ZLIB REQUIRED)
 
+add_subdirectory(gates)
+
 bivy_add_library(kube_store dossier.cpp store.cpp)
 target_link_libraries(bivy_kube_store PUBLIC bivy::core bivy::kube PRIVATE ZLIB::ZLIB)
 
@@ -17,4 +19,4 @@ add_executable(bivy-kube
   controller/supervisor.cpp
   main.cpp)
 bivy_share_pch(bivy-kube)
-target_link_libraries(bivy-kube PRIVATE bivy::kube_store CLI11::CLI11 Threads::Threads)
+target_link_libraries(bivy-kube PRIVATE bivy::gates bivy::kube_store CLI11::CLI11 Threads::Threads)

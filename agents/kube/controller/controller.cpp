@@ -2,6 +2,7 @@
 
 #include "agents/kube/controller/election.hpp"
 #include "agents/kube/controller/reconciler.hpp"
+#include "agents/kube/gates/gates.hpp"
 #include "core/host/call_host.hpp"
 
 #include <condition_variable>
@@ -121,7 +122,7 @@ struct Memory {
       follow(kResources, {}, index.resourceObserver()),
       follow(kube::kSecrets, {.metadataOnly = true}, index.secretObserver()),
       follow(kube::kJobs, {.labels = kTaskLabel, .metadataOnly = true}, index.jobObserver()),
-      // GATES
+      std::jthread([&client] { gates::run(client); }),
   };
   listed.wait();
   serve({client, runtime, settings, index}, queue);

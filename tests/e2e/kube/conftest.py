@@ -82,4 +82,5 @@ def stage(control_plane, kube, tmp_path):
     running = Stage(control_plane, kube, tmp_path)
     yield running
     running.kill()
+    running.clear()
     print(running.log)

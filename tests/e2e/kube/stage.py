@@ -10,7 +10,7 @@ from typing import Any
 
 from harness import BUILD, SHARED_DATA
 from kube.installation import CHART
-from kubelab import Api, Lab, Object, eventually
+from kubelab import Api, ApiError, Lab, Object, condition, eventually
 
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
 REQUEST = "ProvisioningRequest"
@@ -87,7 +87,7 @@ class Stage:
     def start(self) -> None:
         with self._log.open("a") as log:
             self._process = subprocess.Popen(
-                [BUILD / "tests/gates_alone", self.api.namespace],
+                [BUILD / "tests/kube_stage", self.api.namespace],
                 env={"KUBECONFIG": str(self._kubeconfig)},
                 stderr=log,
             )
@@ -96,6 +96,16 @@ class Stage:
         assert self._process.poll() is None, self.log
         self._process.kill()
         self._process.wait()
+
+    def clear(self) -> None:
+        """Leaves no work for a controller that a later test runs on the same cluster."""
+        defined = self.api.get("CustomResourceDefinition", REQUESTS)
+        for kind in "Job", "Resource", *([REQUEST] if condition(defined, "Established") else []):
+            for item in self.api.all(kind):
+                with contextlib.suppress(ApiError):  # It has just gone.
+                    name = item["metadata"]["name"]
+                    self.api.patch(kind, name, {"metadata": {"finalizers": None}})
+                    self.api.delete(kind, name)
 
     @contextlib.contextmanager
     def down(self) -> Iterator[None]:

@@ -1,0 +1,157 @@
+#include "agents/kube/gates/objects.hpp"
+
+#include <sstream>
+
+namespace bivy::gates {
+namespace {
+
+using kube::textAt;
+using kube::valueAt;
+
+std::vector<std::string> namesIn(std::string list) {
+  std::ranges::replace(list, ',', ' ');
+  std::istringstream words(list);
+  std::vector<std::string> names;
+  for (std::string name; words >> name;) {
+    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+  }
+  return names;
+}
+
+Result<> writeFinalizers(const kube::Client& client, const kube::Type& type,
+                         const kube::Metadata& metadata) {
+  BIVY_TRY(
+      amend(client, type, metadata, {{"metadata", {{"finalizers", toJson(metadata.finalizers)}}}}));
+  return {};
+}
+
+}  // namespace
+
+JobView::JobView(const Json& job)
+    : metadata(kube::metadataOf(job)),
+      isTest(metadata.annotations.contains(kResourcesAnnotation)),
+      resources(namesIn(metadata.annotation(kResourcesAnnotation))),
+      request(consumedRequest(kube::metadataOf(valueAt(job, "/spec/template")))),
+      suspended(valueAt(job, "/spec/suspend") == true) {
+  const auto conditions = kube::conditionsOf(job);
+  passed = isTrue(conditions, "Complete");
+  if (passed || isTrue(conditions, "Failed")) {
+    finishedAt = findCondition(conditions, passed ? "Complete" : "Failed")
+                     ->lastTransitionTime.value_or(Time());
+  }
+  finishing = isTrue(conditions, "FailureTarget") || isTrue(conditions, "SuccessCriteriaMet");
+}
+
+bool JobView::needs(const std::string& resource) const {
+  return std::ranges::find(resources, resource) != resources.end();
+}
+
+ResourceView::ResourceView(const Json& resource)
+    : metadata(kube::metadataOf(resource)),
+      policy(fromJson<DestructionPolicy>(valueAt(resource, "/spec/destructionPolicy"))
+                 .value_or(DestructionPolicy::OnDeletion)),
+      protected_(valueAt(resource, "/spec/protected") == true),
+      phase(textAt(resource, "/status/phase")),
+      expires(parseTime(textAt(resource, "/status/expires"))) {
+  for (const auto& condition : kube::conditionsOf(resource)) {
+    if (condition.observedGeneration.value_or(metadata.generation) != metadata.generation) continue;
+    if (condition.type == "Ready") {
+      ready = condition.status == "True";
+      progress = condition.message;
+    } else if (condition.type == "Failed" && condition.status == "True") {
+      failure = {condition.reason, condition.message};
+    }
+  }
+}
+
+std::optional<Trouble> ResourceView::loss(Time now) const {
+  const bool expired = failure && failure->reason == "Expired";
+  if (expired || (expires && *expires <= now)) {
+    return Trouble{"ResourceExpired", fmt::format("Resource \"{}\" has expired", metadata.name)};
+  }
+  if (phase == "Destroyed" || phase == "Released") return deleted(metadata.name);
+  return std::nullopt;
+}
+
+std::optional<Trouble> ResourceView::obstacle(Time now) const {
+  if (failure && failure->reason != "Expired") {
+    return Trouble{"ResourceFailed",
+                   fmt::format("Resource \"{}\" failed: {}", metadata.name, failure->message)};
+  }
+  if (auto lost = loss(now)) return lost;
+  if (metadata.deletionTimestamp || phase == "Destroying") return deleted(metadata.name);
+  return std::nullopt;
+}
+
+Recheck ResourceView::untilExpiry(Time now) const {
+  return expires && *expires > now ? Recheck(*expires - now) : std::nullopt;
+}
+
+bool ResourceView::endsWithTests() const {
+  return policy == DestructionPolicy::OnTestCompletion ||
+         policy == DestructionPolicy::OnTestSuccess;
+}
+
+bool ResourceView::spent(bool allPassed) const {
+  // A failed one is left to its `onFailure`, and stays to say what went wrong.
+  if (protected_ || failure || !endsWithTests()) return false;
+  return allPassed || policy == DestructionPolicy::OnTestCompletion;
+}
+
+Trouble deleted(const std::string& resource) {
+  return {"ResourceDeleted", fmt::format("Resource \"{}\" was deleted", resource)};
+}
+
+Result<std::vector<JobView>> listJobs(const kube::Client& client,
+                                      const std::string& namespaceName) {
+  std::vector<JobView> jobs;
+  BIVY_TRY(client.forEach(kube::kJobs, {namespaceName},
+                          [&](const Json& job) { jobs.emplace_back(job); }));
+  return jobs;
+}
+
+Result<std::vector<kube::Metadata>> livePods(const kube::Client& client,
+                                             const std::string& namespaceName) {
+  const kube::Query query{.namespace_ = namespaceName,
+                          .fields = "status.phase!=Succeeded,status.phase!=Failed",
+                          .metadataOnly = true};
+  std::vector<kube::Metadata> pods;
+  BIVY_TRY(client.forEach(kube::kPods, query,
+                          [&](const Json& pod) { pods.push_back(kube::metadataOf(pod)); }));
+  return pods;
+}
+
+std::string consumedRequest(const kube::Metadata& pod) {
+  const auto name = pod.annotation("autoscaling.x-k8s.io/consume-provisioning-request");
+  return name.empty()
+             ? pod.annotation("cluster-autoscaler.kubernetes.io/consume-provisioning-request")
+             : name;
+}
+
+Result<Json> amend(const kube::Client& client, const kube::Type& type, const kube::Metadata& read,
+                   Json changes, kube::Section section) {
+  auto& metadata = changes.as_object()["metadata"];
+  if (metadata.is_null()) metadata.emplace_object();
+  metadata.as_object()["resourceVersion"] = read.resourceVersion;
+  return client.patch(type, read.key(), std::move(changes), section);
+}
+
+Result<> addFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
+                      const std::string& finalizer) {
+  if (read.hasFinalizer(finalizer)) return {};
+  read.finalizers.push_back(finalizer);
+  return writeFinalizers(client, type, read);
+}
+
+Result<> removeFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
+                         const std::string& finalizer) {
+  if (std::erase(read.finalizers, finalizer) == 0) return {};
+  return writeFinalizers(client, type, read);
+}
+
+Result<> deleteResource(const kube::Client& client, const kube::Metadata& read) {
+  BIVY_TRY(client.remove(kResources, read.key(), {read.uid, read.resourceVersion}));
+  return {};
+}
+
+}  // namespace bivy::gates

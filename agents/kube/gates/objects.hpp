@@ -1,0 +1,117 @@
+#pragma once
+
+// What the gates read of Jobs, pods and Resources, and the small writes that they share.
+
+#include "core/model/resource.hpp"
+
+#include <bivy/kube/client.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bivy::gates {
+
+inline const kube::Type kResources{kApiVersion, "Resource", "resources"};
+inline const kube::Type kRequests{"autoscaling.x-k8s.io/v1", "ProvisioningRequest",
+                                  "provisioningrequests"};
+
+/// On a Job: the Resources that it needs, with commas.
+inline constexpr const char* kResourcesAnnotation = "bivy.dev/resources";
+/// On a Job: it holds its Resources, and its end is a result.
+inline constexpr const char* kStartedAnnotation = "bivy.dev/started";
+/// On a Job, until its result is on its Resources.
+inline constexpr const char* kTestFinalizer = "bivy.dev/test";
+/// On a Resource, before the name of a Job: a finalizer that holds off its destroy, and an
+/// annotation with the result.
+inline const std::string kHoldPrefix = "in-use.bivy.dev/";
+inline const std::string kResultPrefix = "test.bivy.dev/";
+/// No Job can have this name.
+inline const std::string kRequestHold = kHoldPrefix + "ProvisioningRequest";
+/// On a Resource that was made for a ProvisioningRequest.
+inline constexpr const char* kRequestAnnotation = "bivy.dev/provisioning-request";
+inline constexpr const char* kRequestUidAnnotation = "bivy.dev/provisioning-request-uid";
+
+/// When to look again even if nothing changes.
+using Recheck = std::optional<Duration>;
+/// Pods are not watched: a cluster has too many, and few of them matter here.
+inline constexpr Duration kPodPoll = 3s;
+
+/// Why a Resource will not serve, in the terms of a condition.
+struct Trouble {
+  std::string reason;
+  std::string message;
+};
+
+struct JobView {
+  explicit JobView(const Json& job);
+
+  kube::Metadata metadata;
+  bool isTest = false;
+  std::vector<std::string> resources;
+  /// The ProvisioningRequest that its pods consume.
+  std::string request;
+  bool suspended = false;
+  bool passed = false;
+  std::optional<Time> finishedAt;
+  /// Its end is decided, but its pods may still be stopping.
+  bool finishing = false;
+
+  bool started() const { return metadata.annotations.contains(kStartedAnnotation); }
+  bool tracked() const { return metadata.hasFinalizer(kTestFinalizer); }
+  /// Kueue suspends and resumes it.
+  bool queued() const { return metadata.labels.contains("kueue.x-k8s.io/queue-name"); }
+  bool over() const { return finishedAt || metadata.deletionTimestamp; }
+  bool needs(const std::string& resource) const;
+};
+
+struct ResourceView {
+  explicit ResourceView(const Json& resource);
+
+  kube::Metadata metadata;
+  DestructionPolicy policy = DestructionPolicy::OnDeletion;
+  bool protected_ = false;
+  std::string phase;
+  std::optional<Time> expires;
+  /// These two speak of the present spec.
+  bool ready = false;
+  std::optional<Trouble> failure;
+  /// What it is waiting for.
+  std::string progress;
+
+  /// Why those who hold it cannot go on using it.
+  std::optional<Trouble> loss(Time now) const;
+  /// Why nobody should wait for it.
+  std::optional<Trouble> obstacle(Time now) const;
+  Recheck untilExpiry(Time now) const;
+  bool endsWithTests() const;
+  /// Whether its policy says that it goes, now that all of its tests have ended.
+  bool spent(bool allPassed) const;
+};
+
+Trouble deleted(const std::string& resource);
+
+template <class View>
+Result<std::optional<View>> findAs(const kube::Client& client, const kube::Type& type,
+                                   const kube::Key& key) {
+  const auto object = BIVY_TRY(client.find(type, key));
+  return object ? std::optional<View>(std::in_place, *object) : std::nullopt;
+}
+
+Result<std::vector<JobView>> listJobs(const kube::Client& client, const std::string& namespaceName);
+/// Those that have not ended. One that is being deleted still runs.
+Result<std::vector<kube::Metadata>> livePods(const kube::Client& client,
+                                             const std::string& namespaceName);
+/// Empty if a pod with these annotations consumes none.
+std::string consumedRequest(const kube::Metadata& pod);
+
+// Each of these fails with `kConflict` if the object has changed since it was read.
+Result<Json> amend(const kube::Client& client, const kube::Type& type, const kube::Metadata& read,
+                   Json changes, kube::Section section = kube::Section::Main);
+Result<> addFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
+                      const std::string& finalizer);
+Result<> removeFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
+                         const std::string& finalizer);
+Result<> deleteResource(const kube::Client& client, const kube::Metadata& read);
+
+}  // namespace bivy::gates

@@ -1,0 +1,222 @@
+// Tests as Jobs.
+
+#include "agents/kube/gates/steps.hpp"
+
+namespace bivy::gates {
+namespace {
+
+using kube::Client;
+
+constexpr const char* kPassed = "Passed";
+constexpr const char* kFailed = "Failed";
+constexpr std::size_t kLongestName = 63;
+
+std::string timestamp(const Client& client) {
+  return formatTime(std::chrono::floor<std::chrono::seconds>(client.host().now()));
+}
+
+bool isName(const std::string& text) {
+  return text.size() <= kLongestName && !text.starts_with('.') &&
+         text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string::npos;
+}
+
+std::optional<Trouble> mistakeIn(const JobView& job) {
+  if (!isName(job.metadata.name)) {
+    return Trouble{"Invalid", "a test's name has at most 63 characters"};
+  }
+  if (!job.resources.empty() && std::ranges::all_of(job.resources, isName)) return std::nullopt;
+  return Trouble{"Invalid", fmt::format("{} must name Resources of this namespace, such as \"a,b\"",
+                                        kResourcesAnnotation)};
+}
+
+class Test {
+ public:
+  Test(const Client& client, Json object)
+      : client_(client), object_(std::move(object)), job_(object_) {}
+
+  Result<Recheck> drive() {
+    if (job_.over() || !job_.isTest) {
+      if (job_.tracked()) BIVY_TRY(conclude());
+    } else if (!job_.tracked()) {
+      BIVY_TRY(addFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer));
+    } else if (!job_.finishing) {
+      return gate();
+    }
+    return Recheck();
+  }
+
+ private:
+  std::string hold() const { return kHoldPrefix + job_.metadata.name; }
+
+  Result<std::optional<ResourceView>> read(const std::string& name) const {
+    return findAs<ResourceView>(client_, kResources, {job_.metadata.namespace_, name});
+  }
+
+  Result<Recheck> gate() {
+    if (const auto mistake = mistakeIn(job_)) return failWith(*mistake);
+    const auto now = client_.host().now();
+    std::vector<ResourceView> ready;
+    Recheck recheck;
+    for (const auto& name : job_.resources) {
+      auto resource = BIVY_TRY(read(name));
+      if (!resource) {
+        if (job_.started()) return failWith(deleted(name));
+        tell("Waiting", fmt::format("Resource \"{}\" does not exist yet", name));
+        continue;
+      }
+      const bool inUse = job_.started() && resource->metadata.hasFinalizer(hold());
+      if (const auto trouble = inUse ? resource->loss(now) : resource->obstacle(now)) {
+        return failWith(*trouble);
+      }
+      if (const auto left = resource->untilExpiry(now)) {
+        recheck = std::min(*left, recheck.value_or(*left));
+      }
+      if (resource->ready || inUse) ready.push_back(*std::move(resource));
+    }
+    if (ready.size() == job_.resources.size()) BIVY_TRY(start(ready));
+    return recheck;
+  }
+
+  /// The holds come first. The API server adds none to a Resource that is being deleted.
+  Result<> start(const std::vector<ResourceView>& resources) const {
+    for (const auto& resource : resources) {
+      BIVY_TRY(addFinalizer(client_, kResources, resource.metadata, hold()));
+    }
+    JsonObject changes;
+    if (!job_.started()) {
+      changes["metadata"] = {{"annotations", {{kStartedAnnotation, timestamp(client_)}}}};
+    }
+    // Also after its start, since applying its manifest again suspends it again.
+    if (job_.suspended && !job_.queued()) changes["spec"] = JsonObject{{"suspend", false}};
+    if (changes.empty()) return {};
+    BIVY_TRY(amend(client_, kube::kJobs, job_.metadata, std::move(changes)));
+    tell("ResourcesReady", "Its Resources are Ready, and are held until it ends");
+    return {};
+  }
+
+  /// Given `FailureTarget`, Kubernetes stops the pods and then fails the Job with that reason.
+  Result<Recheck> failWith(const Trouble& trouble) const {
+    const auto now = timestamp(client_);
+    auto conditions = kube::itemsAt(object_, "/status/conditions");
+    conditions.push_back(toJson(
+        kube::Condition{"FailureTarget", "True", trouble.reason, trouble.message, parseTime(now)}));
+    JsonObject status{{"conditions", conditions}};
+    // The API server accepts the end only of a Job that has begun.
+    if (kube::valueAt(object_, "/status/startTime").is_null()) status["startTime"] = now;
+    BIVY_TRY(
+        amend(client_, kube::kJobs, job_.metadata, {{"status", status}}, kube::Section::Status));
+    return Recheck();
+  }
+
+  /// Not on a namesake that it never held, nor on one whose own failure kept it from starting.
+  bool bearsOn(const ResourceView& resource) const {
+    if (!resource.endsWithTests()) return false;
+    return job_.started() ? resource.metadata.hasFinalizer(hold()) : !resource.failure;
+  }
+
+  /// The result goes on the Resources, since the Job may vanish and a later Resource of the same
+  /// name must not inherit it. A Job that is deleted while it waits has none.
+  Result<> conclude() const {
+    const bool hasResult = (job_.started() || job_.finishedAt) && !mistakeIn(job_);
+    const auto key = kResultPrefix + job_.metadata.name;
+    const auto* result = job_.passed ? kPassed : kFailed;
+    for (const auto& name : hasResult ? job_.resources : std::vector<std::string>()) {
+      const auto resource = BIVY_TRY(read(name));
+      if (!resource || !bearsOn(*resource) || resource->metadata.annotation(key) == result)
+        continue;
+      BIVY_TRY(amend(client_, kResources, resource->metadata,
+                     {{"metadata", {{"annotations", {{key, result}}}}}}));
+    }
+    return removeFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer);
+  }
+
+  /// An Event, named by its text so that it appears once. Nothing depends on it.
+  void tell(const std::string& reason, const std::string& message) const {
+    const auto& job = job_.metadata;
+    const auto name = fmt::format("{}.{:x}", job.name, std::hash<std::string>()(job.uid + message));
+    const auto now = timestamp(client_);
+    const auto sent = client_.create(kube::kEvents,
+                                     {{"metadata", {{"namespace", job.namespace_}, {"name", name}}},
+                                      {"involvedObject",
+                                       {{"apiVersion", kube::kJobs.apiVersion},
+                                        {"kind", kube::kJobs.kind},
+                                        {"namespace", job.namespace_},
+                                        {"name", job.name},
+                                        {"uid", job.uid}}},
+                                      {"type", "Normal"},
+                                      {"reason", reason},
+                                      {"message", message},
+                                      {"source", {{"component", "bivy"}}},
+                                      {"firstTimestamp", now},
+                                      {"lastTimestamp", now}});
+    if (!sent) client_.host().log(LogLevel::Debug, sent.error().text());
+  }
+
+  const Client& client_;
+  Json object_;
+  JobView job_;
+};
+
+bool belongsTo(const kube::Metadata& pod, const std::string& job) {
+  return pod.label("batch.kubernetes.io/job-name") == job ||
+         std::ranges::any_of(pod.ownerReferences, [&](const kube::OwnerReference& owner) {
+           return owner.kind == kube::kJobs.kind && owner.name == job;
+         });
+}
+
+/// Removes one hold whose Job is over, if its pods have stopped too.
+Result<Recheck> release(const Client& client, const kube::Metadata& resource,
+                        const std::vector<std::string>& holders) {
+  Recheck recheck;
+  for (const auto& name : holders) {
+    const auto job = BIVY_TRY(findAs<JobView>(client, kube::kJobs, {resource.namespace_, name}));
+    if (job && job->tracked() && job->needs(resource.name)) continue;
+    const auto pods = BIVY_TRY(livePods(client, resource.namespace_));
+    if (std::ranges::none_of(pods, [&](const auto& pod) { return belongsTo(pod, name); })) {
+      BIVY_TRY(removeFinalizer(client, kResources, resource, kHoldPrefix + name));
+      break;
+    }
+    recheck = kPodPoll;
+  }
+  return recheck;
+}
+
+Result<> applyPolicy(const Client& client, const ResourceView& resource) {
+  const auto& metadata = resource.metadata;
+  bool tested = false;
+  bool allPassed = true;
+  for (const auto& [key, result] : metadata.annotations) {
+    if (!key.starts_with(kResultPrefix)) continue;
+    tested = true;
+    allPassed = allPassed && result == kPassed;
+  }
+  if (!tested || metadata.deletionTimestamp || !resource.spent(allPassed)) return {};
+  for (const auto& job : BIVY_TRY(listJobs(client, metadata.namespace_))) {
+    if (job.needs(metadata.name) && (job.tracked() || !job.over())) return {};
+  }
+  return deleteResource(client, metadata);
+}
+
+}  // namespace
+
+Result<Recheck> driveTest(const Client& client, const kube::Key& job) {
+  auto object = BIVY_TRY(client.find(kube::kJobs, job));
+  return object ? Test(client, *std::move(object)).drive() : Recheck();
+}
+
+Result<Recheck> concludeTests(const Client& client, const kube::Key& resource) {
+  if (!isName(resource.name)) return Recheck();
+  const auto view = BIVY_TRY(findAs<ResourceView>(client, kResources, resource));
+  if (!view) return Recheck();
+  std::vector<std::string> holders;
+  for (const auto& finalizer : view->metadata.finalizers) {
+    if (finalizer.starts_with(kHoldPrefix) && finalizer != kRequestHold) {
+      holders.push_back(finalizer.substr(kHoldPrefix.size()));
+    }
+  }
+  if (!holders.empty()) return release(client, view->metadata, holders);
+  BIVY_TRY(applyPolicy(client, *view));
+  return Recheck();
+}
+
+}  // namespace bivy::gates
