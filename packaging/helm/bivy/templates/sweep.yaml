@@ -25,6 +25,8 @@ spec:
         spec:
           restartPolicy: Never
           serviceAccountName: bivy-sweep
+          # Its token lists this namespace's Secrets, so the container that calls clouds has none.
+          automountServiceAccountToken: false
           {{- include "bivy.pod" . | nindent 10 }}
           initContainers:
             - name: tombstones
@@ -32,6 +34,7 @@ spec:
               {{- include "bivy.container" . | nindent 14 }}
               volumeMounts:
                 - {name: tmp, mountPath: /tmp}
+                - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount}
           containers:
             - name: sweep
               command: [bivy, sweep, --state=/tmp/state]
@@ -57,6 +60,13 @@ spec:
                 {{- end }}
           volumes:
             - {name: tmp, emptyDir: {}}
+            - name: account
+              projected:
+                sources:
+                  - serviceAccountToken: {path: token}
+                  - configMap: {name: kube-root-ca.crt}
+                  - downwardAPI:
+                      items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
             {{- range $index, $file := $sweep.files }}
             - {name: files-{{ $index }}, secret: {secretName: {{ quote $file.secretName }}}}
             {{- end }}
