@@ -1,5 +1,6 @@
 add_subdirectory(aws)
 add_subdirectory(ec2)
 add_subdirectory(eks)
+add_subdirectory(karpenter)
 add_subdirectory(local)
 add_subdirectory(openstack)

@@ -9,10 +9,12 @@ from harness import SHARED_DATA, Bivy
 
 IN_CI = bool(os.environ.get("CI"))
 HAS_LAB = all(find_spec(module) for module in ("boto3", "moto"))
-NO_LAB = "tests/lab and tests/e2e/{aws,kube} need the AWS lab: run ./dev labs"
+NO_LAB = "tests/lab and tests/e2e/{aws,karpenter,kube} need the AWS lab: run ./dev labs"
 
-collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws", "e2e/kube"]
-pytest.register_assert_rewrite("awslab.fixtures", "aws.scene")
+collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws", "e2e/karpenter", "e2e/kube"]
+pytest.register_assert_rewrite(
+    "awslab.fixtures", "kubelab.fixtures", "aws.scene", "karpenter.scene"
+)
 
 
 def pytest_addoption(parser):

@@ -22,7 +22,10 @@ inline constexpr const char* kEfsPolicy = "service-role/AmazonEFSCSIDriverPolicy
 /// Returns whether `manifest` has been written.
 bool translate(const Field& cluster, Document& manifest);
 
-/// The whole ClusterConfig, but for what names and annotates the resource.
+/// The same for the second resource that a `karpenter` section comes to. Call it after `translate`.
+bool translateKarpenter(const Field& cluster, Document& manifest);
+
+/// The whole ClusterConfig, but for `karpenter` and what names and annotates the resource.
 void translateCluster(const Field& cluster, const Slot& config);
 
 /// The VPC, the endpoint and the range of services.

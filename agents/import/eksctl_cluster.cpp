@@ -177,7 +177,7 @@ void translateCluster(const Field& cluster, const Slot& config) {
   cluster["autoModeConfig"]["enabled"].restates(false, "bivy has no Auto Mode");
   cluster["autoModeConfig"].lacks({"nodePools", "nodeRoleARN", "permissionsBoundaryARN"});
   cluster.lacks("iamIdentityMappings", "bivy leaves aws-auth alone, but has accessEntries");
-  cluster.lacks({"capabilities", "gitops", "identityProviders", "karpenter", "kubeAPIServerConfig",
+  cluster.lacks({"capabilities", "gitops", "identityProviders", "kubeAPIServerConfig",
                  "kubeControllerManagerConfig", "kubeSchedulerConfig", "localZones", "outpost",
                  "remoteNetworkConfig"});
 }
@@ -191,6 +191,43 @@ bool translate(const Field& cluster, Document& manifest) {
   if (root && !cluster.report().options.namesOnly)
     translateCluster(cluster, (*root)["spec"]["config"]);
   return root.has_value();
+}
+
+bool translateKarpenter(const Field& cluster, Document& manifest) {
+  const auto karpenter = cluster["karpenter"];
+  if (isBlank(karpenter.peek())) {
+    karpenter.take();
+    return false;
+  }
+  const auto clusterResource = resourceName(cluster["metadata"]["name"].text());
+  const auto root =
+      beginManifest(manifest, resourceName(clusterResource + "-karpenter"), karpenter, "karpenter");
+  if (cluster.report().options.namesOnly) return true;
+
+  const auto config = root["spec"]["config"];
+  for (const char* output : {"region", "clusterName"}) {
+    config[output].setTemplate(Json(fmt::format("${{{}.{}}}", clusterResource, output)), karpenter);
+  }
+  config["tags"].copy(cluster["metadata"]["tags"]);
+  // eksctl installs the controller, and leaves pools to the user.
+  config["pool"].set(false, karpenter);
+  const auto controller = config["controller"];
+  const auto version = karpenter["version"];
+  auto number = version.text();
+  if (number.starts_with('v')) number.erase(0, 1);
+  if (number.starts_with("0.")) {
+    version.unsupported("bivy installs Karpenter 1.0.0 or later");
+  } else if (!number.empty() && !rejectUnfilled(version)) {
+    controller["version"].set(Json(number), version);
+  }
+  const auto withOidc = cluster["iam"]["withOIDC"];
+  if (withOidc.flag() == true) controller["identity"].set("irsa", withOidc);
+  const auto queue = karpenter["withSpotInterruptionQueue"];
+  controller["interruptionQueue"].set(queue.flag().value_or(false), queue);
+  // It only says whether eksctl or the chart makes the account.
+  karpenter["createServiceAccount"].flag();
+  karpenter.lacks("defaultInstanceProfile", "name the profile in your EC2NodeClass");
+  return true;
 }
 
 }  // namespace bivy::import::eksctl

@@ -46,11 +46,13 @@ void makeNamesUnique(std::vector<Document>& documents) {
   }
   // Instances that spell the old name out would join another run's cluster.
   for (auto* manifest : manifests) {
-    const auto cluster = resourceOfCluster.find(textAt(*manifest, "/spec/config/cluster/name"));
-    if (cluster == resourceOfCluster.end() || textAt(*manifest, "/spec/provider") != "ec2")
-      continue;
-    manifest->at("spec").at("config").at("cluster").at("name") =
-        fmt::format("${{{}.clusterName}}", cluster->second);
+    const auto provider = textAt(*manifest, "/spec/provider");
+    if (provider != "ec2" && provider != "karpenter") continue;
+    const auto* pointer =
+        provider == "ec2" ? "/spec/config/cluster/name" : "/spec/config/clusterName";
+    const auto cluster = resourceOfCluster.find(textAt(*manifest, pointer));
+    if (cluster == resourceOfCluster.end()) continue;
+    manifest->at_pointer(pointer) = fmt::format("${{{}.clusterName}}", cluster->second);
   }
 }
 
@@ -81,8 +83,11 @@ Problems translate(const std::string& file, std::vector<Document>& documents,
     Document manifest;
     const auto problemsBefore = report.problems.size();
     if ((isEksctl ? eksctl::translate : testsys::translate)(source.root(), manifest)) {
-      if (!options.namesOnly) source.reportRest();
       manifests.push_back(std::move(manifest));
+      if (Document second; isEksctl && eksctl::translateKarpenter(source.root(), second)) {
+        manifests.push_back(std::move(second));
+      }
+      if (!options.namesOnly) source.reportRest();
     } else {
       lostOne |= report.problems.size() > problemsBefore;
     }

@@ -97,6 +97,16 @@ std::string resourceName(const std::string& name) {
   return fmt::format("{}{}{:08x}", stem, stem.empty() ? "" : "-", checksum.checksum());
 }
 
+Slot beginManifest(Document& manifest, const std::string& name, const Field& from,
+                   std::string_view provider) {
+  Slot root(manifest);
+  root["apiVersion"].set(kApiVersion, from);
+  root["kind"].set("Resource", from);
+  root["metadata"]["name"].set(Json(name), from);
+  root["spec"]["provider"].set(Json(provider), from);
+  return root;
+}
+
 std::optional<Slot> beginManifest(Document& manifest, const Field& metadata,
                                   std::string_view provider) {
   const auto name = metadata["name"];
@@ -107,15 +117,11 @@ std::optional<Slot> beginManifest(Document& manifest, const Field& metadata,
   if (chosen != written) {
     name.warn(fmt::format("not a valid resource name, so the resource is called \"{}\"", chosen));
   }
-  Slot root(manifest);
-  root["apiVersion"].set(kApiVersion, name);
-  root["kind"].set("Resource", name);
-  root["metadata"]["name"].set(Json(chosen), name);
+  const auto root = beginManifest(manifest, chosen, name, provider);
   // No references are read in metadata, so there is nothing to escape.
   if (const auto annotations = metadata["annotations"]; !isBlank(annotations.take())) {
     root["metadata"]["annotations"].setTemplate(annotations.peek(), annotations);
   }
-  root["spec"]["provider"].set(Json(provider), name);
   return root;
 }
 

@@ -37,6 +37,10 @@ class Slot {
 /// The name itself if a resource may have it, and otherwise a like one that no other name gives.
 std::string resourceName(const std::string& name);
 
+/// Starts a manifest that was worked out from `from`, and returns its root.
+Slot beginManifest(Document& manifest, const std::string& name, const Field& from,
+                   std::string_view provider);
+
 /// Starts a manifest with the name and annotations in `metadata`, and returns its root; or reports
 /// that there is no name.
 std::optional<Slot> beginManifest(Document& manifest, const Field& metadata,

@@ -6,6 +6,7 @@
 #include <openssl/evp.h>
 #include <boost/locale/encoding_utf.hpp>
 
+#include <array>
 #include <memory>
 
 namespace bivy::import::testsys {
@@ -85,6 +86,7 @@ void translateEncodedConfig(const Field& encoded, const Slot& config) {
   documents->front().positions = {{"", encoded.position()}};
   Source source(documents->front(), encoded.report(), "spec.agent.configuration.encodedConfig");
   eksctl::translateCluster(source.root(), config);
+  source.root().lacks("karpenter", "add a resource for the ec2-karpenter-provider");
   source.reportRest();
 }
 
@@ -168,6 +170,40 @@ void translateEc2(const Field& from, const Slot& config) {
   }
 }
 
+void translateKarpenter(const Field& from, const Slot& config) {
+  for (const auto* key : {"region", "assumeRole", "clusterName"}) copyValue(from[key], config[key]);
+  for (const auto* key : {"instanceTypes", "subnetIds"}) {
+    copyValue(from[key], config[key], Shape::List);
+  }
+  if (const auto group = from["clusterSg"]; !isBlank(group.take())) {
+    copyValue(group, config["securityGroups"].append(group));
+  }
+  // Karpenter asks EKS for it.
+  from["endpoint"].take();
+  config["nodes"].set(kDefaultInstanceCount, from);
+  copyValue(from["nodeAmi"], config["ami"]);
+  config["amiFamily"].set(eksctl::kBottlerocket, from);
+  translateUserData(from["customUserData"], config["userData"]);
+  for (const auto& mapping : from["deviceMappings"].items()) {
+    const auto device = config["blockDevices"].append(mapping);
+    copyValue(mapping["name"], device["device"]);
+    copyValue(mapping["volumeSize"], device["size"]);
+    copyValue(mapping["volumeType"], device["type"]);
+    mapping["deleteOnTermination"].restates(true, "bivy leaves no volume behind");
+  }
+}
+
+/// One of TestSys's agents, and the provider that does what it does.
+struct Agent {
+  std::string name;
+  const char* provider;
+  void (*translate)(const Field& configuration, const Slot& config);
+};
+
+const std::array<Agent, 3> kAgents{{{"eks", "eks", translateEks},
+                                    {"ec2", "ec2", translateEc2},
+                                    {"ec2-karpenter", "karpenter", translateKarpenter}}};
+
 void translateAgent(const Field& agent, const Slot& spec) {
   // These describe the agent's pod, and bivy needs none.
   for (const auto* key :
@@ -182,31 +218,31 @@ void translateAgent(const Field& agent, const Slot& spec) {
   }
 }
 
-/// The provider that does what a resource's agent does. Any other agent is reported.
-std::optional<std::string> providerFor(const Field& resource) {
+/// Null for an agent that bivy lacks, which is reported.
+const Agent* agentOf(const Field& resource) {
   const auto agent = resource["spec"]["agent"];
   const auto name = agent["name"].text();
   const auto image = agent["image"].text();
-  for (std::string provider : {"eks", "ec2"}) {
-    const auto program = provider + "-resource-agent";
-    if (name == provider + "-provider" || name == program ||
+  for (const auto& known : kAgents) {
+    const auto program = known.name + "-resource-agent";
+    if (name == known.name + "-provider" || name == program ||
         image.find(program) != std::string::npos) {
-      return provider;
+      return &known;
     }
   }
   auto message = fmt::format(
-      "the agent \"{:.80}\"{} is not supported: bivy has eks-provider and "
-      "ec2-provider",
+      "the agent \"{:.80}\"{} is not supported: bivy has eks-provider, ec2-provider and "
+      "ec2-karpenter-provider",
       name, image.empty() ? "" : fmt::format(" ({:.200})", image));
   if (resource.report().options.ignoreUnsupported) {
     agent["name"].warn(message + "; this resource is skipped");
   } else {
     agent["name"].reject(message + "; remove this resource, or pass --ignore-unsupported");
   }
-  return std::nullopt;
+  return nullptr;
 }
 
-void translateResource(const Field& resource, std::string_view provider, const Slot& manifest) {
+void translateResource(const Field& resource, const Agent& agent, const Slot& manifest) {
   resource["apiVersion"].restates("testsys.system/v1", "bivy reads testsys.system/v1");
   if (const auto labels = resource["metadata"]["labels"]; !isBlank(labels.peek())) {
     manifest["metadata"]["labels"].setTemplate(labels.take(), labels);
@@ -223,7 +259,7 @@ void translateResource(const Field& resource, std::string_view provider, const S
     spec["destructionPolicy"].copy(policy);
   }
   translateAgent(from["agent"], spec);
-  (provider == "eks" ? translateEks : translateEc2)(from["agent"]["configuration"], spec["config"]);
+  agent.translate(from["agent"]["configuration"], spec["config"]);
 }
 
 }  // namespace
@@ -240,11 +276,12 @@ bool translate(const Field& document, Document& manifest) {
     kind.reject("expected Resource or Test");
     return false;
   }
-  const auto provider = providerFor(document);
-  const auto root = provider ? beginManifest(manifest, metadata, *provider) : std::nullopt;
+  const auto* agent = agentOf(document);
+  if (agent == nullptr) return false;
+  const auto root = beginManifest(manifest, metadata, agent->provider);
   if (!root || rejectUnfilled(metadata["namespace"])) return false;
   (*root)["metadata"]["namespace"].copy(metadata["namespace"]);
-  if (!document.report().options.namesOnly) translateResource(document, *provider, *root);
+  if (!document.report().options.namesOnly) translateResource(document, *agent, *root);
   return true;
 }
 

@@ -19,6 +19,20 @@ Result<Plan> askTheCloud(Provider& provider, PlanRequest request, const StringMa
   return provider.call(request, {});
 }
 
+/// With no network, a provider gives just the key of a known part that only the cloud can plan.
+void assumeUnchanged(Plan& plan, const Journal& journal) {
+  const auto isDropped = [&](const std::string& key) {
+    return std::ranges::count(plan.parts, key, &PlannedPart::key) == 0;
+  };
+  for (auto& part : plan.parts) {
+    const auto* known = journal.find(part.key);
+    if (!part.kind.empty() || known == nullptr) continue;
+    part = known->plan;
+    std::erase_if(part.needs, isDropped);
+    std::erase_if(part.goesWith, isDropped);
+  }
+}
+
 class Previewer {
  public:
   Previewer(const Services& services, const std::vector<Manifest>& manifests, Problems& problems,
@@ -163,6 +177,7 @@ class Previewer {
                         .config = config.value.get_object(),
                         .knownParts = keysOf(journal.parts())};
     auto plan = provider.call(request, {.offline = true});
+    if (plan) assumeUnchanged(*plan, journal);
     if (plan && depth_ == Depth::AskTheCloud) {
       auto checked = askTheCloud(provider, std::move(request), preview.access);
       if (checked)

@@ -27,15 +27,6 @@ constexpr std::array<AttachmentType, 2> kAttachmentTypes{
 
 const std::string& stateOf(const Xml& instance) { return instance.text("instanceState/name"); }
 
-Result<std::vector<Xml>> describeInstances(Session& session, const std::string& filter,
-                                           const std::string& value) {
-  std::vector<Xml> instances;
-  for (const auto& reservation : BIVY_TRY(describe(session, kReservation, filter, {value}))) {
-    std::ranges::copy(reservation.items("instancesSet"), std::back_inserter(instances));
-  }
-  return instances;
-}
-
 /// An element with no name if EC2 does not show it.
 Result<Xml> describeInstance(Session& session, const std::string& id) {
   for (auto& instance : BIVY_TRY(describeInstances(session, kReservation.idFilter, id))) {
@@ -95,6 +86,15 @@ class Attachment final : public sdk::Removable<Session> {
 };
 
 }  // namespace
+
+Result<std::vector<Xml>> describeInstances(Session& session, const std::string& filter,
+                                           const std::string& value) {
+  std::vector<Xml> instances;
+  for (const auto& reservation : BIVY_TRY(describe(session, kReservation, filter, {value}))) {
+    std::ranges::copy(reservation.items("instancesSet"), std::back_inserter(instances));
+  }
+  return instances;
+}
 
 Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid) {
   const auto filter = fmt::format("tag:{}", uid ? kUidTag : kProviderTag);

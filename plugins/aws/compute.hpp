@@ -8,6 +8,10 @@ namespace bivy::aws {
 
 inline constexpr const char* kInstanceKind = "instance";
 
+/// The filter only saves traffic: callers check what comes back.
+Result<std::vector<Xml>> describeInstances(Session& session, const std::string& filter,
+                                           const std::string& value);
+
 /// With the terminated ones, which EC2 goes on showing for a while.
 Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid);
 

@@ -1,7 +1,5 @@
 #include "plugins/aws/iam.hpp"
 
-#include "plugins/aws/ec2.hpp"
-
 #include <algorithm>
 
 namespace bivy::aws {
@@ -15,6 +13,8 @@ struct IamType {
   std::string action(const char* verb) const { return std::string(verb) + noun; }
   std::string nameField() const { return std::string(noun) + "Name"; }
 };
+
+constexpr const char* kInlinePolicyName = "bivy";
 
 constexpr IamType kRoles{kRole, "Role"};
 constexpr IamType kProfiles{kInstanceProfile, "InstanceProfile"};
@@ -42,6 +42,23 @@ Result<Xml> get(Session& session, const IamType& type, const std::string& name) 
   if (!reply) return Xml{};
   if (!reply->at(type.noun).name.empty()) return reply->at(type.noun);
   return refuse(ErrorClass::Transient, "iam:Get{0}: the reply has no {0}", type.noun);
+}
+
+Result<std::vector<MarkedObject>> marked(Session& session, const IamType& type,
+                                         const UidFilter& uid) {
+  const auto path = pathOf(session, uid);
+  const auto plural = std::string(type.noun) + 's';
+  const Params params{{"PathPrefix", path}, {"MaxItems", "1000"}};
+  std::vector<MarkedObject> objects;
+  for (const auto& entry :
+       BIVY_TRY(session.client.queryAll(kIam, "List" + plural, params, plural))) {
+    if (!entry.text("Path").starts_with(path)) continue;
+    // Listings leave out tags.
+    auto object = BIVY_TRY(get(session, type, entry.text(type.nameField())));
+    auto mark = session.markIn(iamTags(object), uid);
+    if (mark) objects.push_back({std::move(object), *std::move(mark)});
+  }
+  return objects;
 }
 
 Result<std::vector<Xml>> listOfRole(Session& session, const std::string& action,
@@ -89,7 +106,8 @@ JsonObject trustOf(const RoleSpec& spec, const PartRequest& request) {
     }
     return statement;
   }
-  const auto& provider = idOf(request, spec.webIdentity->provider);
+  const auto& borrowed = spec.webIdentity->borrowedArn;
+  const auto& provider = borrowed ? *borrowed : idOf(request, spec.webIdentity->provider);
   const auto issuer = splitId(provider).second;
   const JsonObject claims{{issuer + ":aud", "sts.amazonaws.com"},
                           {issuer + ":sub", spec.webIdentity->subject}};
@@ -105,8 +123,8 @@ class IamKind : public sdk::Kind<Session, Spec> {
   virtual Params createParams(const Spec& /*spec*/, const PartRequest& /*request*/) const {
     return {};
   }
-  /// Removes the links that would make the delete fail.
-  virtual Result<> unlink(Session& session, const Xml& object) const = 0;
+  /// Removes the links that would make the delete fail, and then the object.
+  virtual Result<Removal> remove(Session& session, const Xml& object) const = 0;
 
  private:
   static Observation ready(const std::string& name, const Xml& object) {
@@ -139,19 +157,12 @@ class IamKind : public sdk::Kind<Session, Spec> {
   }
 
   Result<std::vector<Found>> list(Session& session, const UidFilter& uid) const final {
-    const auto path = pathOf(session, uid);
-    const auto plural = std::string(kType.noun) + 's';
-    const Params params{{"PathPrefix", path}, {"MaxItems", "1000"}};
     std::vector<Found> found;
-    for (const auto& entry :
-         BIVY_TRY(session.client.queryAll(kIam, "List" + plural, params, plural))) {
-      if (!entry.text("Path").starts_with(path)) continue;
-      // Listings leave out tags.
-      const auto& name = entry.text(kType.nameField());
-      const auto object = BIVY_TRY(get(session, kType, name));
-      if (const auto mark = session.markIn(iamTags(object), uid)) {
-        found.push_back({.kind = kType.kind, .id = name, .mark = *mark, .before = rolesIn(object)});
-      }
+    for (const auto& [object, mark] : BIVY_TRY(marked(session, kType, uid))) {
+      found.push_back({.kind = kType.kind,
+                       .id = object.text(kType.nameField()),
+                       .mark = mark,
+                       .before = rolesIn(object)});
     }
     return found;
   }
@@ -159,8 +170,7 @@ class IamKind : public sdk::Kind<Session, Spec> {
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const final {
     const auto object = BIVY_TRY(get(session, kType, request.id));
     if (!session.markIn(iamTags(object), request.uid)) return sdk::notFound();
-    BIVY_TRY(unlink(session, object));
-    return removalOf(callOn(session, kType, "Delete", request.id));
+    return remove(session, object);
   }
 
   Result<Retagged> retag(Session& session, const RetagRequest& request) const final {
@@ -189,12 +199,11 @@ class Role final : public IamKind<kRoles, RoleSpec> {
     return params;
   }
 
-  Result<> unlink(Session& session, const Xml& role) const override {
+  Result<Removal> remove(Session& session, const Xml& role) const override {
     const auto& name = role.text("RoleName");
     const auto attached = BIVY_TRY(attachedPolicies(session, name));
     const auto inlined = BIVY_TRY(listOfRole(session, "ListRolePolicies", name, "PolicyNames"));
-    const auto profiles =
-        BIVY_TRY(listOfRole(session, "ListInstanceProfilesForRole", name, "InstanceProfiles"));
+    const auto profiles = BIVY_TRY(profilesOfRole(session, name));
     for (const auto& policy : attached) {
       BIVY_TRY(strip(session, name, "DetachRolePolicy", "PolicyArn", policy.text("PolicyArn")));
     }
@@ -202,16 +211,13 @@ class Role final : public IamKind<kRoles, RoleSpec> {
       BIVY_TRY(strip(session, name, "DeleteRolePolicy", "PolicyName", policy.value));
     }
     for (const auto& profile : profiles) BIVY_TRY(leaveProfile(session, name, profile));
-    return {};
+    return removalOf(callOn(session, kRoles, "Delete", name));
   }
 };
 
 class InstanceProfile final : public IamKind<kProfiles, InstanceProfileSpec> {
-  Result<> unlink(Session& session, const Xml& profile) const override {
-    for (const auto& role : profile.items("Roles")) {
-      BIVY_TRY(leaveProfile(session, role.text("RoleName"), profile));
-    }
-    return {};
+  Result<Removal> remove(Session& session, const Xml& profile) const override {
+    return deleteProfile(session, profile);
   }
 };
 
@@ -253,24 +259,22 @@ class PolicyAttachment final : public Link<PolicyAttachmentSpec> {
 };
 
 class InlinePolicy final : public Link<InlinePolicySpec> {
-  static constexpr const char* kName = "bivy";
-
   KindInfo info() const override { return {kInlinePolicy}; }
 
   Result<Observation> create(Session& session, const InlinePolicySpec& spec,
                              const CreateRequest& request) const override {
     const auto& role = idOf(request, spec.role);
     const Params params{{"RoleName", role},
-                        {"PolicyName", kName},
+                        {"PolicyName", kInlinePolicyName},
                         {"PolicyDocument", bivy::serialize(spec.document)}};
-    return link(session, kIam, "PutRolePolicy", params, joinId(role, kName));
+    return link(session, kIam, "PutRolePolicy", params, joinId(role, kInlinePolicyName));
   }
 
   Result<Observation> status(Session& session, const InlinePolicySpec& spec,
                              const StatusRequest& request) const override {
     const auto& role = idOf(request, spec.role);
-    const auto names = BIVY_TRY(listOfRole(session, "ListRolePolicies", role, "PolicyNames"));
-    return seen(std::ranges::count(names, kName, &Xml::value) > 0, joinId(role, kName));
+    const auto id = BIVY_TRY(inlinePolicyOf(session, role));
+    return seen(id.has_value(), id.value_or(""));
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
@@ -321,6 +325,35 @@ Tags iamTags(const Xml& object) {
   Tags tags;
   for (const auto& tag : object.items("Tags")) tags[tag.text("Key")] = tag.text("Value");
   return tags;
+}
+
+Result<std::vector<MarkedObject>> markedRoles(Session& session, const UidFilter& uid) {
+  return marked(session, kRoles, uid);
+}
+
+Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilter& uid) {
+  return marked(session, kProfiles, uid);
+}
+
+Result<Xml> getProfile(Session& session, const std::string& name) {
+  return get(session, kProfiles, name);
+}
+
+Result<std::vector<Xml>> profilesOfRole(Session& session, const std::string& role) {
+  return listOfRole(session, "ListInstanceProfilesForRole", role, "InstanceProfiles");
+}
+
+Result<Removal> deleteProfile(Session& session, const Xml& profile) {
+  for (const auto& role : profile.items("Roles")) {
+    BIVY_TRY(leaveProfile(session, role.text("RoleName"), profile));
+  }
+  return removalOf(callOn(session, kProfiles, "Delete", profile.text("InstanceProfileName")));
+}
+
+Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role) {
+  const auto names = BIVY_TRY(listOfRole(session, "ListRolePolicies", role, "PolicyNames"));
+  if (std::ranges::count(names, kInlinePolicyName, &Xml::value) == 0) return std::nullopt;
+  return joinId(role, kInlinePolicyName);
 }
 
 Kinds iamKinds() {

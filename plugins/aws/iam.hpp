@@ -2,7 +2,7 @@
 
 // IAM's parts. In a spec, a member that is named after a kind holds the key of a needed part.
 
-#include "plugins/aws/session.hpp"
+#include "plugins/aws/ec2.hpp"
 
 namespace bivy::aws {
 
@@ -18,8 +18,10 @@ struct WebIdentity {
   /// The key of a part whose id is the ARN of an OIDC provider.
   std::string provider;
   std::string subject;
+  /// Stands instead of `provider`.
+  std::optional<std::string> borrowedArn;
 };
-BOOST_DESCRIBE_STRUCT(WebIdentity, (), (provider, subject))
+BOOST_DESCRIBE_STRUCT(WebIdentity, (), (provider, subject, borrowedArn))
 
 struct RoleSpec {
   /// The service that may assume it, such as `eks.amazonaws.com`.
@@ -71,6 +73,18 @@ inline std::string nameInArn(const std::string& arn) { return arn.substr(arn.rfi
 
 /// The `Tags` of an object of IAM or ELB.
 Tags iamTags(const Xml& object);
+
+Result<std::vector<MarkedObject>> markedRoles(Session& session, const UidFilter& uid);
+Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilter& uid);
+
+/// An element with no name if IAM does not know it.
+Result<Xml> getProfile(Session& session, const std::string& name);
+Result<std::vector<Xml>> profilesOfRole(Session& session, const std::string& role);
+/// Takes its role out, and deletes it. The caller has proved whose it is.
+Result<Removal> deleteProfile(Session& session, const Xml& profile);
+
+/// The id of a role's `InlinePolicySpec` part, if it has one.
+Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role);
 
 Kinds iamKinds();
 

@@ -1,6 +1,6 @@
 #include "plugins/aws/network.hpp"
 
-#include "plugins/eks/api.hpp"
+#include "plugins/aws/eks/api.hpp"
 #include "plugins/eks/cidr.hpp"
 #include "plugins/eks/debris.hpp"
 
@@ -11,36 +11,18 @@ namespace {
 
 using aws::Session;
 
-std::string kubeconfigOf(const api::Cluster& cluster, const std::string& region,
-                         const std::string& role) {
-  // A JSON string is a YAML string, whatever is in it.
-  const auto quoted = [](const std::string& text) { return bivy::serialize(Json(text)); };
-  return fmt::format(R"(apiVersion: v1
-kind: Config
-current-context: {name}
-clusters:
-  - name: {name}
-    cluster:
-      server: {server}
-      certificate-authority-data: {certificate}
-contexts:
-  - name: {name}
-    context:
-      cluster: {name}
-      user: {name}
-users:
-  - name: {name}
-    user:
-      exec:
+/// A JSON string is a YAML string, whatever is in it.
+std::string quote(const std::string& text) { return bivy::serialize(Json(text)); }
+
+std::string execUser(const std::string& cluster, const std::string& region,
+                     const std::string& role) {
+  return fmt::format(R"(exec:
         apiVersion: client.authentication.k8s.io/v1
         interactiveMode: Never
         command: bivy
-        args: ["token", "--cluster", {name}, "--region", {region}{role}]
-)",
-                     fmt::arg("name", quoted(cluster.name)), fmt::arg("region", quoted(region)),
-                     fmt::arg("role", role.empty() ? "" : R"(, "--assume-role", )" + quoted(role)),
-                     fmt::arg("server", quoted(cluster.endpoint)),
-                     fmt::arg("certificate", quoted(cluster.certificateAuthority.data)));
+        args: ["token", "--cluster", {}, "--region", {}{}])",
+                     quote(cluster), quote(region),
+                     role.empty() ? "" : R"(, "--assume-role", )" + quote(role));
 }
 
 /// The outputs that describe borrowed subnets. They are public if they give instances an address.
@@ -57,14 +39,14 @@ Result<JsonObject> describeBorrowed(Session& session, const std::optional<Subnet
 }
 
 JsonObject outputsOf(const Session& session, const api::Cluster& cluster,
-                     const PartRequest& request, const JsonObject& borrowed) {
+                     const JsonObject& borrowed) {
   constexpr int kDnsOffset = 10;
   const auto& region = session.client.identity().region;
   const auto& serviceCidr = cluster.kubernetesNetworkConfig.serviceIpv4Cidr;
   const auto services = Cidr::parse(serviceCidr);
   const auto& group = cluster.resourcesVpcConfig.clusterSecurityGroupId;
   const auto kubeconfig =
-      kubeconfigOf(cluster, region, aws::valueOf(request.scope.access, "assumeRole"));
+      kubeconfigOf(cluster, execUser(cluster.name, region, session.client.identity().assumeRole));
   JsonObject outputs{{"region", region},
                      {"version", cluster.version},
                      {"clusterArn", cluster.arn},
@@ -121,7 +103,7 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
     }
     auto observation = api::observe(*cluster, spec.name);
     if (observation.state == Presence::Ready) {
-      observation.outputs = outputsOf(session, *cluster, request, borrowed);
+      observation.outputs = outputsOf(session, *cluster, borrowed);
     }
     return observation;
   }
@@ -135,7 +117,7 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
         aws::judgeByMark(session, cluster->tags, request, api::observe(*cluster, name));
     if (observation.state == Presence::Ready) {
       const auto borrowed = BIVY_TRY(describeBorrowed(session, spec.network, request));
-      observation.outputs = outputsOf(session, *cluster, request, borrowed);
+      observation.outputs = outputsOf(session, *cluster, borrowed);
     }
     return observation;
   }
@@ -206,7 +188,7 @@ class FoundCluster final : public aws::Link<FoundClusterSpec> {
     if (observation.state == Presence::Ready) {
       const Subnets network{.borrowed = cluster->resourcesVpcConfig.subnetIds};
       const auto borrowed = BIVY_TRY(describeBorrowed(session, network, request));
-      observation.outputs = outputsOf(session, *cluster, request, borrowed);
+      observation.outputs = outputsOf(session, *cluster, borrowed);
     }
     return observation;
   }
@@ -218,6 +200,30 @@ class FoundCluster final : public aws::Link<FoundClusterSpec> {
 };
 
 }  // namespace
+
+std::string kubeconfigOf(const api::Cluster& cluster, std::string_view user) {
+  return fmt::format(R"(apiVersion: v1
+kind: Config
+current-context: {name}
+clusters:
+  - name: {name}
+    cluster:
+      server: {server}
+      certificate-authority-data: {certificate}
+contexts:
+  - name: {name}
+    context:
+      cluster: {name}
+      user: {name}
+users:
+  - name: {name}
+    user:
+      {user}
+)",
+                     fmt::arg("name", quote(cluster.name)), fmt::arg("user", user),
+                     fmt::arg("server", quote(cluster.endpoint)),
+                     fmt::arg("certificate", quote(cluster.certificateAuthority.data)));
+}
 
 aws::Kinds clusterKinds() { return aws::makeKinds<Cluster, FoundCluster>(); }
 

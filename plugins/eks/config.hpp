@@ -2,15 +2,13 @@
 
 // config.schema.json, as structs. A member is optional where it matters whether it was given.
 
-#include <bivy/json.hpp>
+#include "plugins/aws/eks/members.hpp"
 
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace bivy::eks {
-
-using Names = std::vector<std::string>;
 
 enum class CreationPolicy { Create, IfNotExists, Never };
 BOOST_DESCRIBE_ENUM(CreationPolicy, Create, IfNotExists, Never)
@@ -52,14 +50,6 @@ struct LogsConfig {
   std::optional<int> retentionDays;
 };
 BOOST_DESCRIBE_STRUCT(LogsConfig, (), (types, retentionDays))
-
-struct RoleConfig {
-  std::optional<std::string> arn;
-  Names policies;
-  std::optional<JsonObject> inlinePolicy;
-  std::optional<std::string> permissionsBoundary;
-};
-BOOST_DESCRIBE_STRUCT(RoleConfig, (), (arn, policies, inlinePolicy, permissionsBoundary))
 
 struct AccessPolicyConfig {
   std::string policy;
@@ -120,13 +110,6 @@ BOOST_DESCRIBE_STRUCT(FargateProfileConfig, (), (name, selectors, tags))
 enum class AmiFamily { AmazonLinux2023, AmazonLinux2, Bottlerocket };
 BOOST_DESCRIBE_ENUM(AmiFamily, AmazonLinux2023, AmazonLinux2, Bottlerocket)
 
-struct Taint {
-  std::string key;
-  std::optional<std::string> value;
-  std::string effect;
-};
-BOOST_DESCRIBE_STRUCT(Taint, (), (key, value, effect))
-
 struct VolumeConfig {
   int size = 20;
   std::string type = "gp3";
@@ -144,12 +127,6 @@ struct SshConfig {
   Names sourceSecurityGroupIds;
 };
 BOOST_DESCRIBE_STRUCT(SshConfig, (), (keyName, publicKey, sourceCidrs, sourceSecurityGroupIds))
-
-struct TemplateRef {
-  std::string id;
-  std::optional<std::string> version;
-};
-BOOST_DESCRIBE_STRUCT(TemplateRef, (), (id, version))
 
 struct UpdateConfig {
   std::optional<int> maxUnavailable;
@@ -219,6 +196,7 @@ struct Config {
   RoleConfig nodeRole;
   RoleConfig fargateRole;
   bool oidcProvider = false;
+  bool portableKubeconfig = false;
   AccessConfig access;
   std::vector<AddonConfig> addons;
   std::vector<PodIdentityConfig> podIdentities;
@@ -229,7 +207,8 @@ BOOST_DESCRIBE_STRUCT(Config, (),
                       (version, clusterName, creationPolicy, tags, network, endpoint, logs,
                        secretsKeyArn, upgradePolicy, zonalShift, controlPlaneTier,
                        permissionsBoundary, clusterRole, nodeRole, fargateRole, oidcProvider,
-                       access, addons, podIdentities, fargateProfiles, nodeGroups))
+                       portableKubeconfig, access, addons, podIdentities, fargateProfiles,
+                       nodeGroups))
 
 }  // namespace bivy::eks
 

@@ -2,8 +2,8 @@
 
 #include "plugins/eks/debris.hpp"
 
+#include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/api.hpp"
 
 #include <bivy/sdk/provider.hpp>
 

@@ -3,54 +3,21 @@
 // The provider's own kinds. In a spec, a member that is named after a kind holds the key of a
 // needed part.
 
-#include "plugins/aws/ec2.hpp"
-#include "plugins/aws/iam.hpp"
 #include "plugins/eks/config.hpp"
 
 namespace bivy::eks {
 
-inline constexpr const char* kProvider = "eks";
-
-/// A plan has one part of either kind, whose key is the kind's name too.
-inline constexpr const char* kCluster = "cluster";
+/// Stands in a plan instead of `kCluster`. Its key is the kind's name too.
 inline constexpr const char* kFoundCluster = "found-cluster";
 
-inline constexpr const char* kNodeGroup = "node-group";
-inline constexpr const char* kFargateProfile = "fargate-profile";
-inline constexpr const char* kAddon = "addon";
-inline constexpr const char* kAccessEntry = "access-entry";
-inline constexpr const char* kAccessPolicy = "access-policy";
-inline constexpr const char* kPodIdentity = "pod-identity";
-inline constexpr const char* kOidcProvider = "oidc-provider";
 inline constexpr const char* kLogGroup = "log-group";
 inline constexpr const char* kLogRetention = "log-retention";
-inline constexpr const char* kLaunchTemplate = "launch-template";
 inline constexpr const char* kKeyPair = "key-pair";
 inline constexpr const char* kSshGroup = "ssh-group";
 inline constexpr const char* kSshRule = "ssh-rule";
 
-/// How the key of a node group begins.
-inline constexpr const char* kNodesKeyPrefix = "nodes-";
-
-/// On the VPC, so that the cluster's debris can be told from a neighbour's after the cluster is
-/// gone.
-inline constexpr const char* kClusterNameTag = "eks.bivy.dev/cluster";
-
 inline constexpr const char* kNameClashAdvice =
     "pass --unique-names, which appends the start of the uid, or leave clusterName out";
-
-/// Subnets of the plan, or ones that are only borrowed.
-struct Subnets {
-  Names parts;
-  Names borrowed;
-  /// The VPC of the borrowed ones. With none listed, all of its subnets that EKS can use.
-  std::optional<std::string> vpcId;
-  /// Only those that give instances a public address, or only the others.
-  std::optional<bool> isPublic;
-  /// Only those in these zones.
-  Names zones;
-};
-BOOST_DESCRIBE_STRUCT(Subnets, (), (parts, borrowed, vpcId, isPublic, zones))
 
 struct ClusterSpec {
   std::string name;
@@ -68,27 +35,6 @@ struct FoundClusterSpec {
   std::string name;
 };
 BOOST_DESCRIBE_STRUCT(FoundClusterSpec, (), (name))
-
-/// A node group, Fargate profile, add-on, access entry or Pod Identity association.
-struct MemberSpec {
-  /// Empty where EKS chooses it.
-  std::string name;
-  aws::Tags tags;
-  /// What its create request has beside the other members.
-  JsonObject settings;
-  std::optional<aws::RoleRef> role;
-  std::optional<Subnets> subnets;
-  std::optional<std::string> launchTemplate;
-};
-BOOST_DESCRIBE_STRUCT(MemberSpec, (), (name, tags, settings, role, subnets, launchTemplate))
-
-struct AccessPolicySpec {
-  std::string accessEntry;
-  /// An ARN or a name.
-  std::string policy;
-  Names namespaces;
-};
-BOOST_DESCRIBE_STRUCT(AccessPolicySpec, (), (accessEntry, policy, namespaces))
 
 struct LogGroupSpec {
   std::string clusterName;
@@ -158,33 +104,14 @@ BOOST_DESCRIBE_STRUCT(LaunchTemplateSpec, (),
                       (bootstrap, volume, keyName, keyPair, sshGroup, securityGroupIds, allowImdsV1,
                        tags))
 
-/// A name with the uid in it cannot be a stranger's next; any other can.
-inline bool isUserNamed(const std::string& clusterName, const std::string& uid) {
-  return clusterName.find(shortUid(uid)) == std::string::npos;
+namespace api {
+struct Cluster;
 }
 
-/// The mark of a part that is made after its cluster, goes before it and lives within its terms.
-inline Mark withoutTerms(Mark mark) {
-  mark.terms.reset();
-  return mark;
-}
-
-inline aws::Tags tagsOf(const Mark& mark, aws::Tags usersTags) {
-  auto tags = aws::tagsOf(mark);
-  tags.merge(usersTags);
-  return tags;
-}
-
-/// An output of the cluster, which `request` needs.
-inline std::string clusterOutput(const PartRequest& request, std::string_view name) {
-  return std::string(request.needs.at(kCluster).outputs.at(name).as_string());
-}
+/// `user` is the YAML that says how to log in.
+std::string kubeconfigOf(const api::Cluster& cluster, std::string_view user);
 
 aws::Kinds clusterKinds();
-/// What lives inside a cluster.
-aws::Kinds memberKinds();
-/// Access policies and the OIDC provider.
-aws::Kinds accessKinds();
 aws::Kinds logKinds();
 /// Launch templates, and the keys and groups that they name.
 aws::Kinds launchKinds();

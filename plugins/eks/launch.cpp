@@ -13,9 +13,6 @@ using aws::Xml;
 
 // clang-format off
 constexpr aws::Ec2Type
-    // Templates have no filter by id, so they are only ever read by their mark.
-    kTemplates{kLaunchTemplate, "launch-template", "DescribeLaunchTemplates",
-               "launchTemplates", "launchTemplateId", ""},
     kKeyPairs{kKeyPair, "key-pair", "DescribeKeyPairs", "keySet", "keyPairId", "key-pair-id"},
     kSshGroups{kSshGroup, "security-group", "DescribeSecurityGroups",
                "securityGroupInfo", "groupId", "group-id"};

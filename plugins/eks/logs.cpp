@@ -1,6 +1,6 @@
 // The control plane's log group. bivy makes it before EKS would, so that it carries the mark.
 
-#include "plugins/eks/api.hpp"
+#include "plugins/aws/eks/api.hpp"
 #include "plugins/eks/debris.hpp"
 
 #include <algorithm>

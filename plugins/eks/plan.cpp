@@ -1,12 +1,15 @@
 #include "plugins/eks/plan.hpp"
 
+#include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/api.hpp"
 #include "plugins/eks/builder.hpp"
 #include "plugins/eks/cidr.hpp"
+#include "plugins/eks/portable.hpp"
 
 namespace bivy::eks {
 namespace {
+
+constexpr const char* kProfileKey = "node-profile";
 
 std::string defaultClusterName(std::string name, const std::string& uid) {
   constexpr std::size_t kLongestClusterName = 100;
@@ -81,11 +84,11 @@ Result<Keys> addLogs(PlanBuilder& builder) {
 }
 
 /// The role and the profile that the outputs name, for nodes that others start.
-Result<PlannedRole> addNodeRole(PlanBuilder& builder) {
+Result<PlannedRole> addNodeRole(PlanBuilder& builder, aws::Tags profileTags = {}) {
   auto role = BIVY_TRY(addRole(builder, nodePurpose("node"), builder.config.nodeRole, "nodeRole"));
   const bool borrowed = role.ref.part.empty();
-  const auto profile =
-      builder.add("node-profile", aws::kInstanceProfile, aws::InstanceProfileSpec{builder.tags()});
+  const auto profile = builder.add(kProfileKey, aws::kInstanceProfile,
+                                   aws::InstanceProfileSpec{builder.tags(std::move(profileTags))});
   builder.add("node-profile-role", aws::kProfileMembership,
               aws::ProfileMembershipSpec{profile, role.ref},
               borrowed ? Keys{profile} : Keys{profile, role.ref.part});
@@ -105,6 +108,15 @@ void addOutputs(PlanBuilder& builder, const std::string& cluster) {
   }
 }
 
+/// One of them may be what lets bivy into the cluster.
+Keys accessParts(const Plan& plan) {
+  Keys keys;
+  for (const auto& part : plan.parts) {
+    if (part.kind == kAccessEntry || part.kind == kAccessPolicy) keys.push_back(part.key);
+  }
+  return keys;
+}
+
 Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
   const auto& config = builder.config;
   const auto tags = BIVY_TRY(builder.checkedTags(config.tags, "tags"));
@@ -121,6 +133,9 @@ Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
               {}, concat(concat(role.parts, network.cluster.needs), logs));
   BIVY_TRY(addMembers(builder, network, nodeRole));
   addOutputs(builder, kCluster);
+  if (config.portableKubeconfig) {
+    addPortableKubeconfig(builder, uid, {kCluster}, accessParts(builder.plan));
+  }
 
   for (auto& part : builder.plan.parts) {
     const bool underItsName = part.kind == kCluster || part.kind == kLogGroup ||
@@ -131,10 +146,16 @@ Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
   return std::move(builder.plan);
 }
 
-Result<Plan> planFoundCluster(PlanBuilder builder) {
+Result<Plan> planFoundCluster(PlanBuilder builder, const std::string& uid) {
   builder.add(kFoundCluster, kFoundCluster, FoundClusterSpec{builder.clusterName});
-  BIVY_TRY(addNodeRole(builder));
   addOutputs(builder, kFoundCluster);
+  if (builder.config.portableKubeconfig) {
+    // The profile leads a sweep to the cluster.
+    BIVY_TRY(addNodeRole(builder, {{kClusterNameTag, builder.clusterName}}));
+    addPortableKubeconfig(builder, uid, {}, {kFoundCluster, kProfileKey});
+  } else {
+    BIVY_TRY(addNodeRole(builder));
+  }
   builder.plan.warnings.push_back(
       fmt::format("the cluster {} is used as it is: no node group or other setting is applied to "
                   "it, and destroy leaves it",
@@ -229,7 +250,8 @@ Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Ses
       config, config.clusterName.value_or(defaultClusterName(request.name, request.uid))};
   // This comes first even if the cluster is found, so that a config is good or bad in any account.
   auto plan = BIVY_TRY(planNewCluster(empty, request.uid));
-  if (BIVY_TRY(usesFoundCluster(config, request, session))) return planFoundCluster(empty);
+  if (BIVY_TRY(usesFoundCluster(config, request, session)))
+    return planFoundCluster(empty, request.uid);
   if (session == nullptr || !request.check) return plan;
   for (const auto& quota : kQuotas) {
     const auto checked = checkRoom(*session, quota, request, plan);

@@ -1,4 +1,3 @@
-#include "plugins/aws/network.hpp"
 #include "plugins/eks/builder.hpp"
 
 namespace bivy::eks {
@@ -6,7 +5,6 @@ namespace {
 
 constexpr const char* kOidcKey = "oidc";
 constexpr const char* kCniAddon = "vpc-cni";
-constexpr const char* kIdentityAddon = "eks-pod-identity-agent";
 
 // These are named as in the EKS API.
 struct AddonSettings {
@@ -141,7 +139,7 @@ Result<Keys> addPodIdentities(PlanBuilder& builder) {
 Result<> addMembers(PlanBuilder& builder, const Network& network, const PlannedRole& nodeRole) {
   const auto& config = builder.config;
   if (config.oidcProvider) {
-    builder.add(kOidcKey, kOidcProvider, aws::TagsSpec{builder.tags()}, {}, {kCluster});
+    builder.add(kOidcKey, kOidcProvider, OidcProviderSpec{builder.tags()}, {}, {kCluster});
   }
   BIVY_TRY(addAccessEntries(builder));
   const auto identities = BIVY_TRY(addPodIdentities(builder));

@@ -163,6 +163,17 @@ Result<Network> borrowSubnets(PlanBuilder& builder, const NetworkConfig& config)
 
 }  // namespace
 
+Result<> requireCidrs(const Names& cidrs, const std::string& field) {
+  for (int index = 0; const auto& cidr : cidrs) {
+    if (!Cidr::parse(cidr)) {
+      return invalidField(fmt::format("{}[{}]", field, index),
+                          "expected the first address of a range, such as 192.0.2.0/24");
+    }
+    ++index;
+  }
+  return requireDistinct(cidrs, field);
+}
+
 Result<Network> addNetwork(PlanBuilder& builder) {
   const auto& config = builder.config.network;
   bool borrows = false;

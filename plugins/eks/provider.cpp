@@ -2,8 +2,11 @@
 
 #include "plugins/eks/debris.hpp"
 #include "plugins/eks/plan.hpp"
+#include "plugins/eks/portable.hpp"
 
 #include <bivy/sdk/export.hpp>
+
+#include <span>
 
 namespace bivy::eks {
 namespace {
@@ -19,6 +22,7 @@ class EksProvider final : public aws::AwsProvider<Config> {
  public:
   EksProvider() : AwsProvider(kProvider) {
     for (auto& kind : allKinds()) add(std::move(kind));
+    for (auto& kind : portableKinds()) add(std::move(kind));
   }
 
   Result<Description> describe() const override {
@@ -34,6 +38,11 @@ class EksProvider final : public aws::AwsProvider<Config> {
 
   Result<Discovery> discover(aws::Session& session, const aws::UidFilter& uid) override {
     auto discovery = BIVY_TRY(AwsProvider::discover(session, uid));
+    const auto firstObject = discovery.found.size();
+    addObjects(discovery, session, uid, portableKinds());
+    for (auto& object : std::span(discovery.found).subspan(firstObject)) {
+      object.before = aws::allOf({aws::kInstanceProfile});
+    }
     addDebris(discovery, session, uid);
     return discovery;
   }

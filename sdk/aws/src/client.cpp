@@ -133,10 +133,11 @@ Result<JsonArray> Client::restAll(const Service& service, const RestCall& call) 
 
 Result<JsonObject> Client::json(const Service& service, const std::string& action,
                                 const JsonObject& body, const std::string& member) {
-  Request request{.method = "POST",
-                  .headers = {{"content-type", "application/x-amz-json-1.1"},
-                              {"x-amz-target", fmt::format("{}.{}", service.target, action)}},
-                  .body = serialize(body)};
+  Request request{
+      .method = "POST",
+      .headers = {{"content-type", fmt::format("application/x-amz-json-{}", service.jsonVersion)},
+                  {"x-amz-target", fmt::format("{}.{}", service.target, action)}},
+      .body = serialize(body)};
   JsonObject document;
   BIVY_TRY(perform(jsonExchange(service, action, std::move(request), member, document)));
   return document;
@@ -147,7 +148,12 @@ Result<JsonArray> Client::jsonAll(const Service& service, const std::string& act
   return collectPages(service, action, member, [&](const std::string& token) {
     auto pageBody = body;
     if (!token.empty()) pageBody[service.pageToken] = token;
-    return json(service, action, pageBody, member);
+    if (service.name != kSqs.name) return json(service, action, pageBody, member);
+    // SQS leaves an empty list out.
+    return json(service, action, pageBody).map([&](JsonObject page) {
+      page.emplace(member, JsonArray{});
+      return page;
+    });
   });
 }
 

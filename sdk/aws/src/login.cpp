@@ -41,6 +41,20 @@ std::string base64Url(std::string_view text) {
   return encoded;
 }
 
+Result<EksToken> signEksToken(const Channel& channel, const Credentials& credentials,
+                              const std::string& clusterName) {
+  const auto endpoint = BIVY_TRY(channel.settings.endpoint(kSts, channel.region));
+  const auto now = channel.clock.now(channel.host);
+  const auto url =
+      presign({.query = {{"Action", "GetCallerIdentity"}, {"Version", std::string(kSts.version)}},
+               .headers = {{"x-k8s-aws-id", clusterName}}},
+              endpoint, credentials, now, 60s);
+  // EKS accepts a token for fifteen minutes, whatever the URL says, if its credentials last.
+  const auto lifetime = std::min<Duration>(14min, credentials.expires.value_or(Time::max()) - now);
+  return EksToken{"k8s-aws-v1." + base64Url(url),
+                  std::chrono::floor<std::chrono::seconds>(channel.host.now() + lifetime)};
+}
+
 }  // namespace
 
 Result<std::shared_ptr<const Caller>> Login::current(Host& host, const Identity& identity,
@@ -110,16 +124,13 @@ Result<EksToken> mintEksToken(Host& host, const std::string& clusterName, const 
   ServerClock clock;
   const Channel channel{host, clock, settings, BIVY_TRY(settings.region(region))};
   const auto credentials = BIVY_TRY(findCredentials(channel, assumeRole));
-  const auto endpoint = BIVY_TRY(settings.endpoint(kSts, channel.region));
-  const auto now = clock.now(host);
-  const auto url =
-      presign({.query = {{"Action", "GetCallerIdentity"}, {"Version", std::string(kSts.version)}},
-               .headers = {{"x-k8s-aws-id", clusterName}}},
-              endpoint, credentials, now, 60s);
-  // EKS accepts a token for fifteen minutes, whatever the URL says, if its credentials last.
-  const auto lifetime = std::min<Duration>(14min, credentials.expires.value_or(Time::max()) - now);
-  return EksToken{"k8s-aws-v1." + base64Url(url),
-                  std::chrono::floor<std::chrono::seconds>(host.now() + lifetime)};
+  return signEksToken(channel, credentials, clusterName);
+}
+
+Result<EksToken> Client::eksToken(const std::string& clusterName) {
+  const auto caller = BIVY_TRY(login_.callerFor(host_, identity_));
+  return signEksToken({host_, login_.clock(), caller->settings, identity_.region},
+                      caller->credentials, clusterName);
 }
 
 }  // namespace bivy::aws

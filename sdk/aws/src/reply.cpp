@@ -32,8 +32,8 @@ bool endsInOneOf(std::string_view code, Codes endings) {
 }
 
 bool meansNotFound(std::string_view code) {
-  return endsInOneOf(code,
-                     {"NotFound", "NotFoundException", "NoSuchEntity", "NoSuchResourceException"});
+  return endsInOneOf(code, {"NotFound", "NotFoundException", "NoSuchEntity",
+                            "NoSuchResourceException", "QueueDoesNotExist", "NonExistentQueue"});
 }
 
 bool meansBadCredentials(std::string_view code) {
@@ -58,7 +58,8 @@ ErrorClass classOf(int status, std::string_view code) {
       isOneOf(code, {"RequestTimeout", "RequestTimeoutException", "IDPCommunicationError",
                      "ConcurrentModification", "ConcurrentTagAccess", "IncorrectState",
                      "EntityTemporarilyUnmodifiable", "ResourcePropagationDelayException",
-                     "OperationAbortedException", "ServiceUnavailableException"})) {
+                     "OperationAbortedException", "ServiceUnavailableException",
+                     "ConcurrentModificationException", "QueueDeletedRecently"})) {
     return Transient;
   }
   if (status == 401 || status == 403 || meansBadCredentials(code) ||
@@ -72,7 +73,7 @@ ErrorClass classOf(int status, std::string_view code) {
   if (endsInOneOf(code, {"LimitExceeded", "LimitExceededException", "QuotaExceededException"}))
     return Quota;
   if (endsInOneOf(code, {"AlreadyExists", "AlreadyExistsException", ".AlreadyAssociated",
-                         ".Conflict", ".Duplicate"})) {
+                         ".Conflict", ".Duplicate", "QueueNameExists"})) {
     return Conflict;
   }
   return code.empty() ? Fatal : Invalid;

@@ -83,6 +83,12 @@ class Scene:
         for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
             self.bivy.env.pop(name, None)
 
+    def use_an_endpoint_for_each_service(self) -> None:
+        """As on AWS, where bivy's limit on requests holds for each of them apart."""
+        for service in ("EC2", "EKS", "IAM"):
+            endpoint = self.proxy.endpoint.replace("127.0.0.1", f"{service.lower()}.localhost")
+            self.bivy.env[f"AWS_ENDPOINT_URL_{service}"] = endpoint
+
     def create(self, manifest: Path | None = None, *flags: Argument, **options: Any) -> Result:
         return self.bivy.run("create", "-f", manifest or self.manifest(), *flags, **options)
 

@@ -12,7 +12,7 @@ from awslab.wire import models
 from harness import EXAMPLES, REPOSITORY
 
 POLICY = json.loads((REPOSITORY / "docs" / "aws-policy.json").read_text())
-SERVICES = ("ec2", "eks", "elb", "elbv2", "iam", "logs", "service-quotas", "ssm")
+SERVICES = ("ec2", "eks", "elb", "elbv2", "events", "iam", "logs", "service-quotas", "sqs", "ssm")
 LONGEST_MANAGED_POLICY = 6144
 
 
@@ -33,8 +33,8 @@ def allowed():
 
 def named_in_the_source():
     """For each action that is spelt out there, its IAM names in the services that have one."""
-    folders = [REPOSITORY / "plugins" / name for name in ("aws", "ec2", "eks")]
-    source = "".join(path.read_text() for folder in folders for path in folder.glob("*.[ch]pp"))
+    folders = [REPOSITORY / "plugins" / name for name in ("aws", "ec2", "eks", "karpenter")]
+    source = "".join(path.read_text() for folder in folders for path in folder.rglob("*.[ch]pp"))
     names = {
         word: {iam_name(each, word) for each in SERVICES if models.operation(each, word)}
         for word in re.findall(r'"([A-Z]\w+)"', source)

@@ -9,10 +9,7 @@ from verify.passing import verify
 
 @pytest.fixture(autouse=True)
 def _an_endpoint_for_each_service(scene):
-    """As on AWS, where bivy's limit on requests holds for each of them apart."""
-    for service in ("EC2", "EKS", "IAM"):
-        endpoint = scene.proxy.endpoint.replace("127.0.0.1", f"{service.lower()}.localhost")
-        scene.bivy.env[f"AWS_ENDPOINT_URL_{service}"] = endpoint
+    scene.use_an_endpoint_for_each_service()
 
 
 def test_eks(scene, pytestconfig):

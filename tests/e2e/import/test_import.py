@@ -116,7 +116,7 @@ def test_eksctls_samples_are_accepted_or_name_the_field(bivy):
 
 
 @pytest.mark.shared_data
-@pytest.mark.parametrize("name", EKS_AND_EC2)
+@pytest.mark.parametrize("name", [*EKS_AND_EC2, "sonobuoy-test-karpenter"])
 def test_testsys_samples_are_accepted_once_filled_in(bivy, name):
     assert_converts(bivy, filled_sample(bivy, name))
     unfilled = bivy.run("validate", "-f", SHARED_DATA / "testsys" / f"{name}.yaml", expect=2)
@@ -128,7 +128,6 @@ def test_testsys_samples_are_accepted_once_filled_in(bivy, name):
     ("name", "agent"),
     [
         ("ecs-test", "ecs-provider"),
-        ("sonobuoy-test-karpenter", "ec2-karpenter-provider"),
         ("vmware-sonobuoy-test", "agent"),
     ],
 )

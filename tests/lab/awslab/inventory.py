@@ -24,7 +24,7 @@ class Item:
 def inventory(
     endpoint: str, region: str = REGION, account: str = ACCOUNT, wide: bool = False
 ) -> set[Item]:
-    """All of EC2, IAM and EKS that an empty account lacks. `wide` adds ELB, Logs and SQS."""
+    """All of EC2, IAM and EKS that an empty account lacks. `wide` adds the other services."""
     moto = Backend(endpoint, region, account)
     sources = [_network, _compute, _iam, _eks, *([_wide] if wide else [])]
     return {item for source in sources for item in source(moto)}
@@ -168,3 +168,7 @@ def _wide(moto: Backend) -> Iterator[Item]:
         yield Item("log-group", found["logGroupName"])
     for url in moto.call("sqs", "ListQueues")["QueueUrls"]:
         yield Item("queue", url.rpartition("/")[2])
+    for found in moto.call("events", "ListRules")["Rules"]:
+        yield Item("event-rule", found["Name"])
+        for target in moto.call("events", "ListTargetsByRule", Rule=found["Name"])["Targets"]:
+            yield Item("event-target", f"{found['Name']}/{target['Id']}")

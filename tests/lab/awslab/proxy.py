@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import threading
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from awslab.clients import ACCOUNT_HEADER, HOST, OTHER_ACCOUNT, OTHER_KEY, requi
 from awslab.errors import AwsError, Violation
 from awslab.hooks import DROP, Hook, Verdict
 from awslab.server import HOP_BY_HOP, Server
+from awslab.strict import auth
 from awslab.strict.cloud import Cloud
 from awslab.strict.config import Strict
 from awslab.wire import replies, requests
@@ -83,40 +85,59 @@ class Proxy:
             if not self._progress.wait_for(lambda: all(c.finished for c in self.calls), timeout):
                 raise TimeoutError(f"in flight: {[c.name for c in self.calls if not c.finished]}")
 
-    def _strict_cloud(self) -> Cloud:
-        if self._cloud is None:
-            raise RuntimeError("this proxy has no strict layer")
-        return self._cloud
-
-    def _serve(self, request: Request) -> Response | None:
+    def pass_through(
+        self, call: Call, land: Callable[[], Verdict], refuse: Callable[[AwsError], None]
+    ) -> Response | None:
+        """Records a call and runs the hooks around `land`, which sets its response. A server of
+        another protocol can put its calls in the same sequence this way."""
         with self._progress:
-            call, malformed = requests.decode(request)
             call.started = time.monotonic()
             call.mutation = next(self._mutations) if call.mutating else None
             self.calls.append(call)
         try:
-            verdict = self._run(call, malformed)
+            verdict = self._run(call, land)
         except BaseException as crash:  # pytest.fail does not raise an Exception
             self._crashes.append(crash)
             verdict = DROP
         if isinstance(verdict, AwsError):
-            _refuse(call, verdict)
+            refuse(verdict)
         with self._progress:
             call.dropped = verdict == DROP
             call.finished = time.monotonic()
             self._progress.notify_all()
         return None if call.dropped else call.response
 
-    def _run(self, call: Call, malformed: Violation | None) -> Verdict:
+    def signer_of(self, request: Request) -> str:
+        """The access key that signed a request. Raises AwsError if STS would refuse it."""
+        call, _ = requests.decode(request)
+        auth.authenticate(call, self._strict_cloud().world)
+        return call.key
+
+    def _strict_cloud(self) -> Cloud:
+        if self._cloud is None:
+            raise RuntimeError("this proxy has no strict layer")
+        return self._cloud
+
+    def _serve(self, request: Request) -> Response | None:
+        call, malformed = requests.decode(request)
+
+        def land() -> Verdict:
+            with self._landing:
+                if self._closed:
+                    return DROP
+                self._land(call, malformed)
+                return DROP if self._cloud and self._cloud.loses_reply(call) else None
+
+        return self.pass_through(call, land, lambda error: _refuse(call, error))
+
+    def _run(self, call: Call, land: Callable[[], Verdict]) -> Verdict:
         hook = self.on_call or (lambda call, phase: None)
         if verdict := hook(call, "before"):
             return verdict
-        with self._landing:
-            if self._closed:
-                return DROP
-            self._land(call, malformed)
-            lost = self._cloud is not None and self._cloud.loses_reply(call)
-        return hook(call, "after") or (DROP if lost else None)
+        if self._closed:
+            return DROP
+        lost = land()
+        return hook(call, "after") or lost
 
     def _land(self, call: Call, malformed: Violation | None) -> None:
         try:

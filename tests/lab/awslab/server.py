@@ -2,6 +2,7 @@
 
 import contextlib
 import http.server
+import ssl
 from collections.abc import Callable
 
 from awslab.call import Request, Response
@@ -27,7 +28,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     _reused = False
 
     def handle(self) -> None:
-        with contextlib.suppress(ConnectionError):  # clients are killed here on purpose
+        with contextlib.suppress(
+            ConnectionError, ssl.SSLError
+        ):  # clients are killed here on purpose
             super().handle()
 
     def log_message(self, format: str, *args: object) -> None:

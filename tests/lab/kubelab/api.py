@@ -52,12 +52,14 @@ class Api:
     def within(self, namespace: str) -> Self:
         return replace(self, namespace=namespace)
 
+    def connection(self) -> contextlib.AbstractContextManager[http.client.HTTPSConnection]:
+        return contextlib.closing(
+            http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls, timeout=PATIENCE)
+        )
+
     def text(self, method: str, path: str, body: Any = None, **headers: str) -> str:
         headers = {"content_type": "application/json", **headers}
-        connection = http.client.HTTPSConnection(
-            "127.0.0.1", self.port, context=self.tls, timeout=PATIENCE
-        )
-        with contextlib.closing(connection):
+        with self.connection() as connection:
             data = None if body is None else json.dumps(body)
             connection.request(
                 method, path, data, {name.replace("_", "-"): v for name, v in headers.items()}

@@ -11,7 +11,9 @@ from kubelab.api import Api
 from kubelab.lab import TOOLS, Lab
 
 
-def _lab(factory: pytest.TempPathFactory, variable: str, node: bool) -> Iterator[Lab]:
+def shared_lab(
+    factory: pytest.TempPathFactory, variable: str, name: str, node: bool = False
+) -> Iterator[Lab]:
     if running := os.environ.get(variable):
         yield Lab(Path(running))
         return
@@ -22,18 +24,18 @@ def _lab(factory: pytest.TempPathFactory, variable: str, node: bool) -> Iterator
     shared = factory.getbasetemp()
     if "PYTEST_XDIST_WORKER" in os.environ:
         shared = shared.parent
-    with Lab(shared / ("kube-node" if node else "kube")).shared(node) as lab:
+    with Lab(shared / name).shared(node) as lab:
         yield lab
 
 
 @pytest.fixture(scope="session")
 def control_plane_lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
-    yield from _lab(tmp_path_factory, "BIVY_TEST_KUBE", node=False)
+    yield from shared_lab(tmp_path_factory, "BIVY_TEST_KUBE", "kube")
 
 
 @pytest.fixture(scope="session")
 def node_lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
-    yield from _lab(tmp_path_factory, "BIVY_TEST_KUBE_NODE", node=True)
+    yield from shared_lab(tmp_path_factory, "BIVY_TEST_KUBE_NODE", "kube-node", node=True)
 
 
 @pytest.fixture

@@ -54,28 +54,36 @@ void collect(const char* yaml, bool (*translate)(const Field&, Document&),
 TEST(ImportDocs, ListEveryFieldThatIsReadAndNoOther) {
   Tables read;
   // One item in every list of mappings. A list that is missing here shows as a field of its own.
-  collect(R"(
+  collect(
+      R"(
     kind: ClusterConfig
     metadata: {name: a}
     vpc: {subnets: {public: {NAME: {id: a}}, private: {NAME: {id: b}}}}
     iam: {podIdentityAssociations: [{}]}
     accessConfig: {accessEntries: [{accessPolicies: [{}]}]}
     addons: [{}]
+    karpenter: {version: 1.0.0}
     fargateProfiles: [{selectors: [{}]}]
     nodeGroups: [{taints: [{}]}]
     managedNodeGroups: [{taints: [{}]}])",
-          eksctl::translate,
-          {{"wellKnownPolicies.", "Well-known policy"},
-           {"podIdentityAssociations[].", "Pod Identity"},
-           {"addons[].", "Add-on"},
-           {"accessEntries[].", "Access entry"},
-           {"odeGroups[].", "Node group"},
-           {"", "Cluster"}},
-          read);
+      [](const Field& cluster, Document& manifest) {
+        return eksctl::translate(cluster, manifest) &&
+               eksctl::translateKarpenter(cluster, manifest);
+      },
+      {{"wellKnownPolicies.", "Well-known policy"},
+       {"podIdentityAssociations[].", "Pod Identity"},
+       {"addons[].", "Add-on"},
+       {"accessEntries[].", "Access entry"},
+       {"odeGroups[].", "Node group"},
+       {"", "Cluster"}},
+      read);
   collect("{kind: Resource, metadata: {name: a}, spec: {agent: {name: eks-provider}}}",
           testsys::translate, {{"configuration.", "eks agent"}, {"", "Resource"}}, read);
   collect("{kind: Resource, metadata: {name: a}, spec: {agent: {name: ec2-provider}}}",
           testsys::translate, {{"configuration.", "ec2 agent"}, {"", "Resource"}}, read);
+  collect(R"({kind: Resource, metadata: {name: a},
+              spec: {agent: {name: ec2-karpenter-provider, configuration: {deviceMappings: [{}]}}}})",
+          testsys::translate, {{"configuration.", "karpenter agent"}, {"", "Resource"}}, read);
 
   auto tables = documented();
   EXPECT_EQ(tables.size(), read.size());

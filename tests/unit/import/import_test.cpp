@@ -122,10 +122,10 @@ TEST(Eksctl, KeepsAVersionAsItWasWritten) {
 
 TEST(Eksctl, NamesWhatItCannotHonourByLineAndPath) {
   const std::string body =
-      "karpenter: {version: 1}\nmanagedNodeGroups:\n- name: g\n"
+      "gitops: {flux: 1}\nmanagedNodeGroups:\n- name: g\n"
       "  efaEnabled: true\n  ssh: {brandNew: 1}";
   EXPECT_THAT(cluster(body).problems,
-              ElementsAre(StartsWith("f:4:1: karpenter: not supported"),
+              ElementsAre(StartsWith("f:4:1: gitops: not supported"),
                           StartsWith("f:7:3: managedNodeGroups[0].efaEnabled: not supported"),
                           StartsWith("f:8:9: managedNodeGroups[0].ssh.brandNew: not supported")));
   const auto lenient = cluster(body, {.ignoreUnsupported = true});
@@ -375,11 +375,42 @@ TEST(TestSys, SaysWhenATemplateWasNotFilledIn) {
 
 TEST(TestSys, RefusesOtherAgentsByName) {
   const auto text = resource("c", "eks-provider", "clusterName: c") +
-                    resource("n", "x, image: r/ec2-karpenter-resource-agent", "");
-  EXPECT_THAT(Imported(text).problems, ElementsAre(HasSubstr("ec2-karpenter-resource-agent")));
+                    resource("n", "x, image: r/ecs-resource-agent", "");
+  EXPECT_THAT(Imported(text).problems, ElementsAre(HasSubstr("ecs-resource-agent")));
   EXPECT_EQ(Imported(text, {.ignoreUnsupported = true}).documents.size(), 1);
   EXPECT_EQ(Imported(resource("n", "x, image: r/ec2-resource-agent", "")).at("/spec/provider"),
             "ec2");
+}
+
+TEST(Eksctl, MakesAResourceOfTheKarpenterSection) {
+  const auto imported = cluster(
+      "iam: {withOIDC: true}\nkarpenter: {version: v1.8.2, withSpotInterruptionQueue: true}");
+  const auto name = plainText(imported.at("/metadata/name"));
+  EXPECT_EQ(imported.at("/metadata/name", 1), Json(name + "-karpenter"));
+  EXPECT_EQ(imported.config("/clusterName", 1), Json("${" + name + ".clusterName}"));
+  EXPECT_EQ(imported.config("/pool", 1), false);
+  EXPECT_EQ(imported.config("/controller", 1),
+            yaml("{version: 1.8.2, identity: irsa, interruptionQueue: true}"));
+  EXPECT_EQ(cluster("karpenter: {version: 1.8.2}", {.namesOnly = true}).documents.size(), 2);
+  EXPECT_EQ(cluster("karpenter: {}").documents.size(), 1);
+  EXPECT_THAT(cluster("karpenter: {version: v0.20.0}").problems,
+              ElementsAre(HasSubstr("karpenter.version: not supported")));
+}
+
+TEST(TestSys, MapsTheKarpenterAgent) {
+  const auto text =
+      resource("c", "eks-provider", "clusterName: demo") +
+      resource("n", "x, image: r/ec2-karpenter-resource-agent",
+               "clusterName: demo, nodeAmi: ami-1, clusterSg: '${c.clustersharedSg}', endpoint: e, "
+               "deviceMappings: [{name: /dev/xvdb, volumeType: gp2, volumeSize: 40, "
+               "deleteOnTermination: true}]");
+  const Imported imported(text);
+  EXPECT_EQ(imported.at("/spec/provider", 1), "karpenter");
+  EXPECT_EQ(imported.config("/securityGroups", 1), yaml("['${c.clusterSg}']"));
+  EXPECT_EQ(imported.config("/amiFamily", 1), "Bottlerocket");
+  EXPECT_EQ(imported.config("/blockDevices", 1),
+            yaml("[{device: /dev/xvdb, size: 40, type: gp2}]"));
+  EXPECT_EQ(Imported(text, {.uniqueNames = true}).config("/clusterName", 1), "${c.clusterName}");
 }
 
 TEST(TestSys, ReadsAnEncodedEksctlFile) {

@@ -1,5 +1,6 @@
 """EKS clusters: slow to come and go, and holding a security group and interfaces meanwhile."""
 
+import base64
 import re
 import uuid
 
@@ -38,6 +39,10 @@ def get(context: Context, name: str) -> Json:
     """The cluster as a client sees it. Raises the 404 if there is none."""
     found: Json = context.moto.call("eks", "DescribeCluster", name=name)["cluster"]
     cluster = found | context.overlay(found["arn"])
+    if context.strict.cluster_api:
+        url, authority = context.strict.cluster_api
+        cluster["endpoint"] = f"{url}/{name}"
+        cluster["certificateAuthority"] = {"data": base64.b64encode(authority.encode()).decode()}
     if cluster["status"] == "CREATING":
         return {key: value for key, value in cluster.items() if key not in _ONLY_WHEN_ACTIVE}
     return cluster

@@ -35,6 +35,9 @@ class Strict:
     no_capacity: Collection[str] = ()  # patterns for "<instance type> <subnet id>"
     instance_failure: str = ""  # the reason with which launches end instead of running
 
+    # A Kubernetes API for all clusters: its URL, to which their names are added, and its CA in PEM.
+    cluster_api: tuple[str, str] | None = None
+
     quotas: Mapping[str, int] = field(default_factory=dict)  # of "Vpcs" and "Addresses"
 
     page_size: int | None = None

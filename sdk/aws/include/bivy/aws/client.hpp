@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bivy/aws/eks_token.hpp>
 #include <bivy/aws/reply.hpp>
 #include <bivy/aws/settings.hpp>
 #include <bivy/aws/signer.hpp>
@@ -113,13 +114,16 @@ class Client {
   /// The items in the call's `member`.
   Result<JsonArray> restAll(const Service& service, const RestCall& call);
 
-  /// The JSON 1.1 protocol of Logs, SSM and Service Quotas. Returns the whole reply, which must
+  /// The JSON protocols of Logs, SQS, SSM and others. Returns the whole reply, which must
   /// have `member` if one is named.
   Result<JsonObject> json(const Service& service, const std::string& action, const JsonObject& body,
                           const std::string& member = {});
   /// The items in `member`.
   Result<JsonArray> jsonAll(const Service& service, const std::string& action,
                             const JsonObject& body, const std::string& member);
+
+  /// Signed with the credentials that this client's calls use.
+  Result<EksToken> eksToken(const std::string& clusterName);
 
  private:
   Result<> perform(const Exchange& exchange);

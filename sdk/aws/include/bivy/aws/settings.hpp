@@ -25,6 +25,7 @@ struct Service {
   std::string_view nextToken = pageToken;
   /// The prefix of `X-Amz-Target`, in the JSON protocol.
   std::string_view target;
+  std::string_view jsonVersion = "1.1";
 };
 
 // clang-format off
@@ -38,6 +39,8 @@ inline constexpr Service
            "NextMarker"},
     kLogs{"logs", "2014-03-28", "cloudwatch_logs", "nextToken", "nextToken", "Logs_20140328"},
     kSsm{"ssm", "2014-11-06", "ssm", "NextToken", "NextToken", "AmazonSSM"},
+    kSqs{"sqs", "2012-11-05", "sqs", "NextToken", "NextToken", "AmazonSQS", "1.0"},
+    kEvents{"events", "2015-10-07", "eventbridge", "NextToken", "NextToken", "AWSEvents"},
     kServiceQuotas{"servicequotas", "2019-06-24", "service_quotas", "NextToken", "NextToken",
                    "ServiceQuotasV20190624"};
 // clang-format on

@@ -1,9 +1,10 @@
 // What lives inside a cluster. The id of a member is `<cluster>/<name>`.
 
+#include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/api.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 namespace bivy::eks {
@@ -20,6 +21,8 @@ struct MemberType {
   const char* replyMember;
   const char* nameField;
   const char* roleField;
+  const char* listAction;
+  const char* listMember;
   /// Zero for one that has no status, and comes and goes at once.
   Duration typicalTime;
   const char* clashAdvice;
@@ -37,18 +40,21 @@ struct MemberType {
 // clang-format off
 constexpr MemberType
     kNodeGroups{kNodeGroup, "Nodegroup", "node-groups", "nodegroup", "nodegroupName", "nodeRole",
-                3min, "give this group another name"},
+                "ListNodegroups", "nodegroups", 3min, "give this group another name"},
     kFargateProfiles{kFargateProfile, "FargateProfile", "fargate-profiles", "fargateProfile",
-                     "fargateProfileName", "podExecutionRoleArn",
-                     2min, "give this profile another name"},
+                     "fargateProfileName", "podExecutionRoleArn", "ListFargateProfiles",
+                     "fargateProfileNames", 2min, "give this profile another name"},
     kAddons{kAddon, "Addon", "addons", "addon", "addonName", "serviceAccountRoleArn",
-            30s, "delete it, or take it out of addons"},
+            "ListAddons", "addons", 30s, "delete it, or take it out of addons"},
     kAccessEntries{kAccessEntry, "AccessEntry", "access-entries", "accessEntry", "principalArn", "",
+                   "ListAccessEntries", "accessEntries",
                    0s, "EKS makes entries for the cluster's creator and for node roles: take this "
                        "one out, or set access.creatorAdmin to false"},
     kPodIdentities{kPodIdentity, "PodIdentityAssociation", "pod-identity-associations",
-                   "association", "", "roleArn", 0s, "delete it, or take it out of podIdentities"};
+                   "association", "", "roleArn", "ListPodIdentityAssociations", "associations",
+                   0s, "delete it, or take it out of podIdentities"};
 // clang-format on
+constexpr std::array kGuestTypes{&kNodeGroups, &kAddons, &kAccessEntries, &kPodIdentities};
 
 Result<std::optional<api::Member>> describe(Session& session, const MemberType& type,
                                             const std::string& id) {
@@ -56,13 +62,21 @@ Result<std::optional<api::Member>> describe(Session& session, const MemberType& 
       session, {type.action("Describe"), "GET", type.pathOf(id), type.replyMember}));
 }
 
-/// Those of a type that EKS does not delete along with the cluster.
-Result<Names> holderIds(Session& session, const MemberType& type, const std::string& cluster) {
-  const auto* listing = &type == &kNodeGroups ? "nodegroups" : "fargateProfileNames";
-  auto ids = BIVY_TRY(api::listIn<std::string>(
-      session, {type.action("List") + 's', "GET", type.pathIn(cluster), listing}));
-  for (auto& id : ids) id = aws::joinId(cluster, id);
+Result<Names> idsIn(Session& session, const MemberType& type, const std::string& cluster) {
+  const aws::RestCall call{type.listAction, "GET", type.pathIn(cluster), type.listMember};
+  Names ids;
+  for (const auto& item : BIVY_TRY(api::listIn<Json>(session, call))) {
+    // Associations alone are listed as objects.
+    const auto name = item.is_string()
+                          ? std::string(item.get_string())
+                          : BIVY_TRY(api::decode<api::Member>(call.action, item)).associationId;
+    ids.push_back(aws::joinId(cluster, name));
+  }
   return ids;
+}
+
+const std::string& clusterOf(const MemberSpec& spec, const PartRequest& request) {
+  return spec.cluster ? *spec.cluster : aws::idOf(request, kCluster);
 }
 
 class Member : public sdk::Kind<Session, MemberSpec> {
@@ -100,12 +114,12 @@ class Member : public sdk::Kind<Session, MemberSpec> {
 
   Result<Observation> create(Session& session, const MemberSpec& spec,
                              const CreateRequest& request) const final {
-    const auto& cluster = aws::idOf(request, kCluster);
+    const auto& cluster = clusterOf(spec, request);
     auto body = spec.settings;
     body["clientRequestToken"] = request.token;
     body["tags"] = toJson(tagsOf(withoutTerms(request.mark), spec.tags));
     if (!spec.name.empty()) body[type.nameField] = spec.name;
-    if (spec.role) body[type.roleField] = spec.role->arn(request);
+    if (spec.role && &type != &kAccessEntries) body[type.roleField] = spec.role->arn(request);
     if (spec.subnets) body["subnets"] = BIVY_TRY(api::subnetIds(session, *spec.subnets, request));
     BIVY_TRY(complete(session, spec, request, body));
 
@@ -124,7 +138,7 @@ class Member : public sdk::Kind<Session, MemberSpec> {
                              const StatusRequest& request) const final {
     auto id = request.id;
     if (id.empty()) {
-      const auto& cluster = aws::idOf(request, kCluster);
+      const auto& cluster = clusterOf(spec, request);
       const auto name = BIVY_TRY(nameFor(session, cluster, spec));
       if (name.empty()) return Observation{Presence::Absent};
       id = aws::joinId(cluster, name);
@@ -168,7 +182,7 @@ class Capacity : public Member {
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const final {
     std::vector<Found> found;
     for (const auto& [cluster, owner] : BIVY_TRY(api::markedClusters(session, uid))) {
-      for (const auto& id : BIVY_TRY(holderIds(session, type, cluster.name))) {
+      for (const auto& id : BIVY_TRY(idsIn(session, type, cluster.name))) {
         const auto member = BIVY_TRY(describe(session, type, id));
         const auto mark = member ? session.markIn(member->tags, owner.uid) : std::nullopt;
         if (!member || (!mark && member->tags.contains(aws::kUidTag))) continue;
@@ -207,6 +221,11 @@ class NodeGroup final : public Capacity {
     }
     return {};
   }
+};
+
+class GuestGroup final : public Member {
+ public:
+  GuestGroup() : Member(kNodeGroups) {}
 };
 
 /// EKS works on one at a time, and answers "in use" for the others, which the engine repeats.
@@ -293,12 +312,35 @@ class PodIdentity final : public Member {
 Result<aws::Holders> api::holdersOfCluster(Session& session, const std::string& name) {
   aws::Holders holders;
   for (const auto* type : {&kNodeGroups, &kFargateProfiles}) {
-    for (const auto& id : BIVY_TRY(holderIds(session, *type, name))) {
+    for (const auto& id : BIVY_TRY(idsIn(session, *type, name))) {
       holders.push_back({type->kind, id});
     }
   }
   return holders;
 }
+
+Result<std::optional<api::Member>> api::describeMember(Session& session, std::string_view kind,
+                                                       const std::string& id) {
+  return describe(session, **std::ranges::find(kGuestTypes, kind, &MemberType::kind), id);
+}
+
+Result<std::vector<Found>> listGuests(Session& session, const std::string& cluster,
+                                      const aws::UidFilter& uid) {
+  std::vector<Found> found;
+  for (const auto* type : kGuestTypes) {
+    auto ids = idsIn(session, *type, cluster);
+    // A cluster that goes by aws-auth alone has no entries, and refuses to list them.
+    if (type == &kAccessEntries && !ids && ids.error().code == "InvalidRequestException") continue;
+    for (const auto& id : BIVY_TRY(std::move(ids))) {
+      const auto member = BIVY_TRY(describe(session, *type, id));
+      const auto mark = member ? session.markIn(member->tags, uid) : std::nullopt;
+      if (mark) found.push_back({.kind = type->kind, .id = id, .mark = withoutTerms(*mark)});
+    }
+  }
+  return found;
+}
+
+aws::Kinds guestKinds() { return aws::makeKinds<GuestGroup, Addon, AccessEntry, PodIdentity>(); }
 
 aws::Kinds memberKinds() {
   return aws::makeKinds<NodeGroup, FargateProfile, Addon, AccessEntry, PodIdentity>();

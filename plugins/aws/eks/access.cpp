@@ -1,7 +1,6 @@
 // What ties identities to a cluster, beside its members: access policies and the OIDC provider.
 
-#include "plugins/aws/network.hpp"
-#include "plugins/eks/api.hpp"
+#include "plugins/aws/eks/api.hpp"
 
 #include <algorithm>
 
@@ -75,25 +74,16 @@ class AccessPolicy final : public aws::Link<AccessPolicySpec> {
 };
 
 /// Its id is its ARN, which follows from the cluster's issuer.
-class OidcProvider final : public sdk::Kind<Session, aws::TagsSpec> {
+class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
   KindInfo info() const override { return {kOidcProvider}; }
 
-  static Result<std::optional<aws::Tags>> tagsOn(Session& session, const std::string& arn) {
-    const auto provider = BIVY_TRY(aws::ifFound(session.client.query(
-        aws::kIam, "GetOpenIDConnectProvider", {{"OpenIDConnectProviderArn", arn}})));
-    return provider ? std::optional(aws::iamTags(*provider)) : std::nullopt;
+  static std::string issuerOf(const OidcProviderSpec& spec, const PartRequest& request) {
+    return spec.issuer ? *spec.issuer : clusterOutput(request, "oidcIssuer");
   }
 
-  static std::string arnOf(const Session& session, const PartRequest& request) {
-    const auto issuer = clusterOutput(request, "oidcIssuer");
-    const auto& identity = session.client.identity();
-    return fmt::format("arn:{}:iam::{}:oidc-provider/{}", identity.partition, identity.account,
-                       issuer.substr(issuer.find("//") + 2));
-  }
-
-  Result<Observation> create(Session& session, const aws::TagsSpec& spec,
+  Result<Observation> create(Session& session, const OidcProviderSpec& spec,
                              const CreateRequest& request) const override {
-    aws::Params params{{"Url", clusterOutput(request, "oidcIssuer")},
+    aws::Params params{{"Url", issuerOf(spec, request)},
                        {"ClientIDList.member.1", "sts.amazonaws.com"}};
     aws::addTags(params, "Tags.member", tagsOf(withoutTerms(request.mark), spec.tags));
     const auto reply = session.client.query(aws::kIam, "CreateOpenIDConnectProvider", params);
@@ -103,10 +93,12 @@ class OidcProvider final : public sdk::Kind<Session, aws::TagsSpec> {
                                  "delete it, or take oidcProvider out");
   }
 
-  Result<Observation> status(Session& session, const aws::TagsSpec& /*spec*/,
+  Result<Observation> status(Session& session, const OidcProviderSpec& spec,
                              const StatusRequest& request) const override {
-    const auto arn = request.id.empty() ? arnOf(session, request) : request.id;
-    const auto tags = BIVY_TRY(tagsOn(session, arn));
+    const auto arn = request.id.empty()
+                         ? oidcProviderArn(session.client.identity(), issuerOf(spec, request))
+                         : request.id;
+    const auto tags = BIVY_TRY(oidcProviderTags(session, arn));
     if (!tags) return Observation{Presence::Absent};
     return aws::judgeByMark(session, *tags, request, {Presence::Ready, arn});
   }
@@ -119,7 +111,7 @@ class OidcProvider final : public sdk::Kind<Session, aws::TagsSpec> {
              aws::kIam, "ListOpenIDConnectProviders", {}, "OpenIDConnectProviderList"))) {
       const auto& arn = entry.text("Arn");
       if (arn.find(region) == std::string::npos) continue;
-      const auto tags = BIVY_TRY(tagsOn(session, arn));
+      const auto tags = BIVY_TRY(oidcProviderTags(session, arn));
       if (const auto mark = tags ? session.markIn(*tags, uid) : std::nullopt) {
         found.push_back({.kind = kOidcProvider,
                          .id = arn,
@@ -131,7 +123,7 @@ class OidcProvider final : public sdk::Kind<Session, aws::TagsSpec> {
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    const auto tags = BIVY_TRY(tagsOn(session, request.id));
+    const auto tags = BIVY_TRY(oidcProviderTags(session, request.id));
     if (!tags || !session.markIn(*tags, request.uid)) return sdk::notFound();
     return aws::removalOf(session.client.query(aws::kIam, "DeleteOpenIDConnectProvider",
                                                {{"OpenIDConnectProviderArn", request.id}}));
@@ -139,6 +131,22 @@ class OidcProvider final : public sdk::Kind<Session, aws::TagsSpec> {
 };
 
 }  // namespace
+
+std::unique_ptr<sdk::Removable<Session>> oidcProviderKind() {
+  return std::make_unique<OidcProvider>();
+}
+
+std::string oidcProviderArn(const aws::Identity& identity, const std::string& issuer) {
+  const auto slashes = issuer.find("//");
+  return fmt::format("arn:{}:iam::{}:oidc-provider/{}", identity.partition, identity.account,
+                     slashes == std::string::npos ? issuer : issuer.substr(slashes + 2));
+}
+
+Result<std::optional<aws::Tags>> oidcProviderTags(Session& session, const std::string& arn) {
+  const auto provider = BIVY_TRY(aws::ifFound(session.client.query(
+      aws::kIam, "GetOpenIDConnectProvider", {{"OpenIDConnectProviderArn", arn}})));
+  return provider ? std::optional(aws::iamTags(*provider)) : std::nullopt;
+}
 
 aws::Kinds accessKinds() { return aws::makeKinds<AccessPolicy, OidcProvider>(); }
 

@@ -2,7 +2,7 @@
 
 // The EKS API: what bivy reads of its documents, under their own names, and the common calls.
 
-#include "plugins/eks/kinds.hpp"
+#include "plugins/aws/eks/members.hpp"
 
 namespace bivy::eks::api {
 
@@ -59,6 +59,11 @@ struct Identity {
 };
 BOOST_DESCRIBE_STRUCT(Identity, (), (oidc))
 
+struct Access {
+  std::string authenticationMode;
+};
+BOOST_DESCRIBE_STRUCT(Access, (), (authenticationMode))
+
 struct Cluster : Object {
   std::string name;
   std::string arn;
@@ -70,12 +75,13 @@ struct Cluster : Object {
   VpcConfig resourcesVpcConfig;
   NetworkConfig kubernetesNetworkConfig;
   Identity identity;
+  Access accessConfig;
 
   std::optional<Time> created() const;
 };
 BOOST_DESCRIBE_STRUCT(Cluster, (Object),
                       (name, arn, version, endpoint, roleArn, createdAt, certificateAuthority,
-                       resourcesVpcConfig, kubernetesNetworkConfig, identity))
+                       resourcesVpcConfig, kubernetesNetworkConfig, identity, accessConfig))
 
 /// Sets the member at a path such as `accessConfig.authenticationMode`, unless `value` is null.
 void setMember(JsonObject& object, std::string_view path, Json value);
@@ -105,6 +111,10 @@ Result<std::vector<T>> listIn(aws::Session& session, const aws::RestCall& call) 
 }
 
 Result<std::optional<Cluster>> describeCluster(aws::Session& session, const std::string& name);
+
+/// The add-on, access entry or other member of that kind with this id.
+Result<std::optional<Member>> describeMember(aws::Session& session, std::string_view kind,
+                                             const std::string& id);
 
 struct MarkedCluster {
   Cluster cluster;

@@ -1,6 +1,4 @@
-#include "plugins/eks/builder.hpp"
-
-#include "plugins/eks/cidr.hpp"
+#include "plugins/aws/eks/builder.hpp"
 
 #include <bivy/aws/encoding.hpp>
 
@@ -29,7 +27,7 @@ std::string lowerCase(std::string text) {
 
 }  // namespace
 
-Result<aws::Tags> PlanBuilder::checkedTags(const aws::Tags& more, const std::string& field) const {
+Result<aws::Tags> PartsBuilder::checkedTags(const aws::Tags& more, const std::string& field) const {
   for (const auto& [key, value] : more) {
     const auto problem = [&](std::string_view what) {
       return invalidField(field, fmt::format("the tag \"{}\" {}", key, what));
@@ -86,18 +84,7 @@ Result<> requireAlone(const std::string& field, Given first, std::initializer_li
       fmt::format("stands instead of {}: remove one or the other", fmt::join(clashing, " and ")));
 }
 
-Result<> requireCidrs(const Names& cidrs, const std::string& field) {
-  for (int index = 0; const auto& cidr : cidrs) {
-    if (!Cidr::parse(cidr)) {
-      return invalidField(fmt::format("{}[{}]", field, index),
-                          "expected the first address of a range, such as 192.0.2.0/24");
-    }
-    ++index;
-  }
-  return requireDistinct(cidrs, field);
-}
-
-Result<PlannedRole> addRole(PlanBuilder& builder, const RolePurpose& purpose,
+Result<PlannedRole> addRole(PartsBuilder& builder, const RolePurpose& purpose,
                             const RoleConfig& config, const std::string& field) {
   BIVY_TRY(requireAlone(field, {"arn", config.arn.has_value()},
                         {{"policies", !config.policies.empty()},
@@ -108,9 +95,10 @@ Result<PlannedRole> addRole(PlanBuilder& builder, const RolePurpose& purpose,
   auto spec = purpose.trust;
   spec.tags = builder.tags();
   spec.permissionsBoundary =
-      config.permissionsBoundary ? config.permissionsBoundary : builder.config.permissionsBoundary;
+      config.permissionsBoundary ? config.permissionsBoundary : builder.permissionsBoundary;
+  const bool trustsPart = spec.webIdentity && !spec.webIdentity->borrowedArn;
   const auto role = builder.add(purpose.name + "-role", aws::kRole, spec, {},
-                                spec.webIdentity ? Keys{spec.webIdentity->provider} : Keys{});
+                                trustsPart ? Keys{spec.webIdentity->provider} : Keys{});
 
   // One of AWS's policies may be listed by its ARN, by its name, or needlessly.
   const auto identity = [](const std::string& policy) {

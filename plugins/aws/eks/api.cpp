@@ -1,4 +1,4 @@
-#include "plugins/eks/api.hpp"
+#include "plugins/aws/eks/api.hpp"
 
 #include "plugins/aws/network.hpp"
 
@@ -22,7 +22,7 @@ bool isPropagationDelay(const Error& error, bool roleIsNew) {
   return roleIsNew &&
          (says("Error in role params") || says("could not be assumed") ||
           says("Amazon EKS Managed Policies") || says("IAM role's policy must include") ||
-          says("required service principals") ||
+          says("required service principals") || says("invalid principal") ||
           says("Misconfigured PodExecutionRole Trust Policy"));
 }
 

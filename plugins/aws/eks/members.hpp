@@ -1,0 +1,140 @@
+#pragma once
+
+// The parts that live in an EKS cluster or are tied to one. In a spec, a member that is named after
+// a kind holds the key of a needed part.
+
+#include "plugins/aws/ec2.hpp"
+#include "plugins/aws/iam.hpp"
+
+namespace bivy::eks {
+
+using Names = std::vector<std::string>;
+
+inline constexpr const char* kProvider = "eks";
+
+/// A plan has at most one, whose key is the kind's name too.
+inline constexpr const char* kCluster = "cluster";
+inline constexpr const char* kNodeGroup = "node-group";
+inline constexpr const char* kFargateProfile = "fargate-profile";
+inline constexpr const char* kAddon = "addon";
+inline constexpr const char* kAccessEntry = "access-entry";
+inline constexpr const char* kAccessPolicy = "access-policy";
+inline constexpr const char* kPodIdentity = "pod-identity";
+inline constexpr const char* kOidcProvider = "oidc-provider";
+inline constexpr const char* kLaunchTemplate = "launch-template";
+
+/// Templates have no filter by id, so they are only ever read by their mark.
+inline constexpr aws::Ec2Type kTemplates{kLaunchTemplate,           "launch-template",
+                                         "DescribeLaunchTemplates", "launchTemplates",
+                                         "launchTemplateId",        ""};
+
+inline constexpr const char* kIdentityAddon = "eks-pod-identity-agent";
+
+/// How the key of a node group begins.
+inline constexpr const char* kNodesKeyPrefix = "nodes-";
+
+/// On the VPC, so that the cluster's debris can be told from a neighbour's after the cluster is
+/// gone. On a role or profile, it names a borrowed cluster in which the resource has parts.
+inline constexpr const char* kClusterNameTag = "eks.bivy.dev/cluster";
+
+struct RoleConfig {
+  std::optional<std::string> arn;
+  Names policies;
+  std::optional<JsonObject> inlinePolicy;
+  std::optional<std::string> permissionsBoundary;
+};
+BOOST_DESCRIBE_STRUCT(RoleConfig, (), (arn, policies, inlinePolicy, permissionsBoundary))
+
+struct Taint {
+  std::string key;
+  std::optional<std::string> value;
+  std::string effect;
+};
+BOOST_DESCRIBE_STRUCT(Taint, (), (key, value, effect))
+
+struct TemplateRef {
+  std::string id;
+  std::optional<std::string> version;
+};
+BOOST_DESCRIBE_STRUCT(TemplateRef, (), (id, version))
+
+/// Subnets of the plan, or ones that are only borrowed.
+struct Subnets {
+  Names parts;
+  Names borrowed;
+  /// The VPC of the borrowed ones. With none listed, all of its subnets that EKS can use.
+  std::optional<std::string> vpcId;
+  /// Only those that give instances a public address, or only the others.
+  std::optional<bool> isPublic;
+  /// Only those in these zones.
+  Names zones;
+};
+BOOST_DESCRIBE_STRUCT(Subnets, (), (parts, borrowed, vpcId, isPublic, zones))
+
+/// A node group, Fargate profile, add-on, access entry or Pod Identity association.
+struct MemberSpec {
+  /// Empty where EKS chooses it.
+  std::string name;
+  aws::Tags tags;
+  /// What its create request has beside the other members.
+  JsonObject settings;
+  std::optional<aws::RoleRef> role;
+  std::optional<Subnets> subnets;
+  std::optional<std::string> launchTemplate;
+  /// The name of a cluster that is no part of the plan.
+  std::optional<std::string> cluster;
+};
+BOOST_DESCRIBE_STRUCT(MemberSpec, (),
+                      (name, tags, settings, role, subnets, launchTemplate, cluster))
+
+struct AccessPolicySpec {
+  std::string accessEntry;
+  /// An ARN or a name.
+  std::string policy;
+  Names namespaces;
+};
+BOOST_DESCRIBE_STRUCT(AccessPolicySpec, (), (accessEntry, policy, namespaces))
+
+struct OidcProviderSpec {
+  aws::Tags tags;
+  /// That of a cluster that is no part of the plan.
+  std::optional<std::string> issuer;
+};
+BOOST_DESCRIBE_STRUCT(OidcProviderSpec, (), (tags, issuer))
+
+/// A name with the uid in it cannot be a stranger's next; any other can.
+inline bool isUserNamed(const std::string& clusterName, const std::string& uid) {
+  return clusterName.find(shortUid(uid)) == std::string::npos;
+}
+
+/// The mark of a part that is made after its cluster, goes before it and lives within its terms.
+inline Mark withoutTerms(const Mark& mark) {
+  return {mark.uid, mark.name, mark.provider, mark.part, mark.attempt};
+}
+
+inline aws::Tags tagsOf(const Mark& mark, aws::Tags usersTags) {
+  auto tags = aws::tagsOf(mark);
+  tags.merge(usersTags);
+  return tags;
+}
+
+/// An output of the cluster, which `request` needs.
+inline std::string clusterOutput(const PartRequest& request, std::string_view name) {
+  return std::string(request.needs.at(kCluster).outputs.at(name).as_string());
+}
+
+/// Node groups, Fargate profiles, add-ons, access entries and Pod Identity associations.
+aws::Kinds memberKinds();
+/// The same but for Fargate, in a cluster that is not the resource's own. `listGuests` lists them.
+aws::Kinds guestKinds();
+Result<std::vector<Found>> listGuests(aws::Session& session, const std::string& cluster,
+                                      const aws::UidFilter& uid);
+
+/// Access policies and the OIDC provider.
+aws::Kinds accessKinds();
+std::unique_ptr<sdk::Removable<aws::Session>> oidcProviderKind();
+std::string oidcProviderArn(const aws::Identity& identity, const std::string& issuer);
+/// No value if there is no such provider.
+Result<std::optional<aws::Tags>> oidcProviderTags(aws::Session& session, const std::string& arn);
+
+}  // namespace bivy::eks

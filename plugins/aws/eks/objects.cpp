@@ -1,0 +1,273 @@
+#include "plugins/aws/eks/objects.hpp"
+
+#include <bivy/sdk/provider.hpp>
+
+namespace bivy::eks {
+namespace {
+
+using aws::Session;
+
+/// No stored object has this version. So an apply that names it makes an object, and never changes
+/// one that someone else has made in the meantime.
+constexpr const char* kNoSuchVersion = "1";
+
+struct ObjectId {
+  std::string life;
+  std::string kind;
+  kube::Key key;
+
+  explicit ObjectId(std::string id) {
+    for (auto* word : {&life, &kind, &key.namespace_}) std::tie(*word, id) = aws::splitId(id);
+    key.name = std::move(id);
+  }
+};
+
+std::optional<Mark> markOn(const Session& session, const Json& object, const aws::UidFilter& uid) {
+  auto mark = session.markIn(kube::metadataOf(object).annotations, uid);
+  return mark ? std::optional(withoutTerms(*mark)) : std::nullopt;
+}
+
+/// Replaces a member that is missing or null, as in a chart's empty `annotations:`.
+JsonObject& mappingIn(JsonObject& object, std::string_view member) {
+  auto& value = object[member];
+  return value.is_object() ? value.get_object() : value.emplace_object();
+}
+
+template <class T>
+Result<T> emptyIfNotServed(Result<T> result, const kube::Client& client, const kube::Type& type) {
+  if (result || result.error().code != kube::kNotServed) return result;
+  if (BIVY_TRY(client.discover(type.apiVersion, type.kind))) return result;
+  return T{};
+}
+
+/// A listing that goes without the cluster may lose track of what is in it, so one failure is not
+/// enough.
+Result<> knockPatiently(const Entrance& entrance) {
+  auto admitted = entrance.knock();
+  for (const Duration wait : {100ms, 400ms}) {
+    if (admitted || !admitted.error().retryable()) break;
+    entrance.client.host().pause(wait);
+    admitted = entrance.knock();
+  }
+  return admitted;
+}
+
+/// Either it is the resource's own, or bivy made it and is destroying what the resource stands on.
+bool isGoing(const Session& session, const api::Cluster& cluster, const DestroyRequest& request) {
+  if (session.markIn(cluster.tags, request.uid)) return true;
+  return request.dependenciesGoing && aws::valueOf(cluster.tags, aws::kProviderTag) == kProvider;
+}
+
+}  // namespace
+
+std::string Entrance::life() const {
+  const auto born = std::chrono::floor<std::chrono::seconds>(cluster.created().value_or(Time{}));
+  return fmt::format("{}@{}", cluster.name, born.time_since_epoch().count());
+}
+
+Result<> Entrance::knock() const {
+  const auto& endpoint = client.cluster().endpoint();
+  const auto credential = BIVY_TRY(client.cluster().credential(client.host()));
+  const auto reply =
+      client.host().send({.url = endpoint.server + kube::pathOf(kube::kNodes, {}) + "?limit=1",
+                          .headers = {{"Authorization", "Bearer " + credential.token}},
+                          .mutating = false,
+                          .operation = "list nodes",
+                          .timeout = 5s,
+                          .caPem = endpoint.caPem});
+  if (reply && reply->status == 200) return {};
+  if (reply && (reply->status == 401 || reply->status == 403)) {
+    return refuse(ErrorClass::Denied,
+                  "the cluster {} does not let these credentials in (HTTP status {}); they need an "
+                  "access entry with AmazonEKSClusterAdminPolicy",
+                  cluster.name, reply->status);
+  }
+  return refuse(ErrorClass::Transient, "the API of the cluster {} cannot be reached: {}",
+                cluster.name,
+                reply ? fmt::format("HTTP status {}", reply->status) : reply.error().message);
+}
+
+Result<std::vector<Json>> Entrance::list(const kube::Type& type, const kube::Query& query) const {
+  return emptyIfNotServed(client.list(type, query), client, type);
+}
+
+Result<std::optional<Json>> Entrance::find(const kube::Type& type, const kube::Key& key) const {
+  return emptyIfNotServed(client.find(type, key), client, type);
+}
+
+Result<std::optional<Entrance>> enter(Session& session, const std::string& cluster) {
+  const auto name = cluster.substr(0, cluster.find('@'));
+  auto found = BIVY_TRY(api::describeCluster(session, name));
+  if (!found || found->endpoint.empty() || found->status == "DELETING") return std::nullopt;
+  const auto logIn = [&session, name](Host& /*host*/) -> Result<kube::Credential> {
+    auto [token, expires] = BIVY_TRY(session.client.eksToken(name));
+    return kube::Credential{std::move(token), expires};
+  };
+  kube::Cluster server(
+      {found->endpoint, kube::decodeBase64(found->certificateAuthority.data).value_or("")}, logIn);
+  Entrance entrance{*std::move(found), {session.client.host(), std::move(server)}};
+  if (cluster != name && cluster != entrance.life()) return std::nullopt;
+  return entrance;
+}
+
+std::string objectId(const Entrance& entrance, const kube::Type& type, const kube::Key& key) {
+  return fmt::format("{}/{}/{}/{}", entrance.life(), type.kind,
+                     type.namespaced ? key.namespace_ : "", key.name);
+}
+
+void addMark(JsonObject& metadata, const Mark& mark) {
+  for (const auto& [key, value] : aws::tagsOf(withoutTerms(mark))) {
+    mappingIn(metadata, "annotations")[key] = value;
+  }
+  mappingIn(metadata, "labels")[aws::kUidTag] = mark.uid;
+  mappingIn(metadata, "labels")[aws::kProviderTag] = mark.provider;
+}
+
+JsonObject newObject(const kube::Type& type, const std::string& name) {
+  JsonObject metadata{{"name", name}};
+  if (type.namespaced) metadata["namespace"] = kSystemNamespace;
+  return {{"apiVersion", type.apiVersion}, {"kind", type.kind}, {"metadata", metadata}};
+}
+
+Result<Removal> deleteObject(const Entrance& entrance, const kube::Type& type, const Json& object) {
+  const auto metadata = kube::metadataOf(object);
+  if (!metadata.deletionTimestamp) {
+    BIVY_TRY(entrance.client.remove(type, metadata.key(), {.uid = metadata.uid}));
+    return sdk::removing();
+  }
+  if (metadata.finalizers.empty()) return sdk::removing();
+  return sdk::removing(
+      fmt::format("held by the finalizer {}", fmt::join(metadata.finalizers, ", ")));
+}
+
+Result<kube::Type> ObjectKind::typeOf(const std::string& kind) const {
+  const auto type = std::ranges::find(types_, kind, &kube::Type::kind);
+  if (type != types_.end()) return *type;
+  return refuse(ErrorClass::Fatal, "a {} cannot be a {}", info_.name, kind);
+}
+
+Result<Observation> ObjectKind::create(Session& session, const ObjectSpec& spec,
+                                       const CreateRequest& request) const {
+  const auto type = BIVY_TRY(typeOf(kube::textAt(spec.object, "/kind")));
+  const auto entrance = BIVY_TRY(enter(session, spec.cluster));
+  if (!entrance) return refuse(ErrorClass::Fatal, "the cluster {} is gone", spec.cluster);
+  auto object = spec.object;
+  complete(object, request.mark, entrance->cluster);
+  auto& metadata = mappingIn(object, "metadata");
+  addMark(metadata, request.mark);
+  metadata["resourceVersion"] = kNoSuchVersion;
+
+  const auto made = entrance->client.apply(type, std::move(object));
+  if (made) {
+    return Observation{.id = objectId(*entrance, type, kube::metadataOf(*made).key())};
+  }
+  if (made.error().code != kube::kConflict && made.error().code != kube::kAlreadyExists) {
+    return Failure(made.error());
+  }
+  return aws::resolveNameClash(
+      made.error(), status(session, spec, {request}),
+      "delete it or, if another resource is installing it, add that to dependsOn");
+}
+
+Result<Observation> ObjectKind::status(Session& session, const ObjectSpec& spec,
+                                       const StatusRequest& request) const {
+  const auto type = BIVY_TRY(typeOf(kube::textAt(spec.object, "/kind")));
+  const auto entrance =
+      BIVY_TRY(enter(session, request.id.empty() ? spec.cluster : ObjectId(request.id).life));
+  if (!entrance) return Observation{Presence::Absent};
+  const auto object = BIVY_TRY(entrance->find(type, kube::metadataOf(spec.object).key()));
+  if (!object) return Observation{Presence::Absent};
+
+  const auto metadata = kube::metadataOf(*object);
+  const auto id = objectId(*entrance, type, metadata.key());
+  auto seen = aws::judgeByMark(session, metadata.annotations, request, {Presence::Deleting, id});
+  if (seen.state != Presence::Deleting || metadata.deletionTimestamp) return seen;
+  seen = BIVY_TRY(observe(*entrance, *object));
+  seen.id = id;
+  return seen;
+}
+
+Result<Removal> ObjectKind::destroy(Session& session, const DestroyRequest& request) const {
+  const ObjectId id(request.id);
+  const auto type = BIVY_TRY(typeOf(id.kind));
+  const auto entrance = BIVY_TRY(enter(session, id.life));
+  if (!entrance) return sdk::notFound();
+  const bool going = isGoing(session, entrance->cluster, request);
+  if (const auto admitted = entrance->knock(); !admitted) {
+    if (!going) return Failure(whileShutOut(session, request, admitted.error()));
+    // The cluster's own destroy waits for this one, and ends only when the cluster is gone.
+    return sdk::notFound();
+  }
+  auto object = BIVY_TRY(entrance->find(type, id.key));
+  if (object && !markOn(session, *object, request.uid)) object.reset();
+  return remove({session, request, *entrance, going}, type, object);
+}
+
+Result<Removal> ObjectKind::remove(const Departure& departure, const kube::Type& type,
+                                   const std::optional<Json>& object) const {
+  return object ? deleteObject(departure.entrance, type, *object) : sdk::notFound();
+}
+
+Result<std::vector<Found>> ObjectKind::listOfType(Session& session, const Entrance& entrance,
+                                                  const aws::UidFilter& uid,
+                                                  const kube::Type& type) const {
+  const kube::Query query{.labels = fmt::format("{}={}", aws::kProviderTag, session.provider),
+                          .metadataOnly = true};
+  std::vector<Found> found;
+  for (const auto& object : BIVY_TRY(entrance.list(type, query))) {
+    const auto mark = markOn(session, object, uid);
+    if (!mark) continue;
+    found.push_back({.kind = info_.name,
+                     .id = objectId(entrance, type, kube::metadataOf(object).key()),
+                     .mark = *mark});
+  }
+  return found;
+}
+
+Result<std::vector<Found>> ObjectKind::listIn(Session& session, const Entrance& entrance,
+                                              const aws::UidFilter& uid) const {
+  std::vector<Found> found;
+  for (const auto& type : types_) {
+    std::ranges::move(BIVY_TRY(listOfType(session, entrance, uid, type)),
+                      std::back_inserter(found));
+  }
+  return found;
+}
+
+Result<std::set<std::string>> borrowedClusters(Session& session, const aws::UidFilter& uid) {
+  std::set<std::string> names;
+  for (const auto marked : {aws::markedRoles, aws::markedProfiles}) {
+    for (const auto& each : BIVY_TRY(marked(session, uid))) {
+      names.insert(aws::valueOf(aws::iamTags(each.object), kClusterNameTag));
+    }
+  }
+  names.erase("");
+  return names;
+}
+
+void addObjects(Discovery& discovery, Session& session, const aws::UidFilter& uid,
+                const ObjectKinds& kinds) {
+  const auto addAll = [&]() -> Result<> {
+    for (const auto& name : BIVY_TRY(borrowedClusters(session, uid))) {
+      const auto entrance = BIVY_TRY(enter(session, name));
+      if (!entrance) continue;
+      if (const auto admitted = knockPatiently(*entrance); !admitted) {
+        discovery.notices.push_back(fmt::format(
+            "Kubernetes objects with the label {}={} are not looked for, and stay until their "
+            "cluster goes: {}",
+            uid ? aws::kUidTag : aws::kProviderTag, uid.value_or(session.provider),
+            admitted.error().message));
+        continue;
+      }
+      for (const auto& kind : kinds) {
+        sdk::addListing(discovery, kind->info().name, kind->listIn(session, *entrance, uid));
+      }
+    }
+    return {};
+  };
+  const auto added = addAll();
+  if (added) return;
+  for (const auto& kind : kinds) discovery.unlisted.push_back({kind->info().name, added.error()});
+}
+
+}  // namespace bivy::eks

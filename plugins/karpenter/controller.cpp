@@ -1,0 +1,216 @@
+// The controller that bivy installs. It stays for as long as anyone's nodes depend on it.
+
+#include "plugins/aws/compute.hpp"
+#include "plugins/karpenter/kinds.hpp"
+
+namespace bivy::karpenter {
+namespace {
+
+using aws::Session;
+using eks::Departure;
+using eks::Entrance;
+
+Result<> addHolders(aws::Holders& holders, const Entrance& entrance, const kube::Type& type) {
+  for (const auto& object : BIVY_TRY(entrance.list(type, {.metadataOnly = true}))) {
+    holders.push_back({type.kind, kube::metadataOf(object).key().text()});
+  }
+  return {};
+}
+
+bool runsKarpenter(const Json& deployment) {
+  for (const auto& container : kube::itemsAt(deployment, "/spec/template/spec/containers")) {
+    for (const auto& variable : kube::itemsAt(container, "/env")) {
+      if (kube::textAt(variable, "/name") == "KARPENTER_SERVICE") return true;
+    }
+  }
+  return false;
+}
+
+class Controller final : public eks::ObjectKind {
+ public:
+  Controller() : ObjectKind({kController, true, false, 1min}, {kDeployments}) {}
+
+ private:
+  Result<std::vector<Found>> listIn(Session& session, const Entrance& entrance,
+                                    const aws::UidFilter& uid) const override {
+    return deploymentsOfKind(kController, ObjectKind::listIn(session, entrance, uid));
+  }
+
+  Result<Observation> observe(const Entrance& /*entrance*/, const Json& deployment) const override {
+    if (isAvailable(deployment)) return Observation{Presence::Ready};
+    return Observation{.reason = "no pod of the Deployment is available yet"};
+  }
+
+  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+                         const std::optional<Json>& deployment) const override {
+    if (!deployment) return sdk::notFound();
+    // Ours went first, so any that is left is someone else's.
+    auto holders = BIVY_TRY(usersOfClass(departure.entrance));
+    BIVY_TRY(addHolders(holders, departure.entrance, kNodeClasses));
+    BIVY_TRY(refuseWhileHeld(std::move(holders), "other people's pools depend on this Karpenter"));
+    return eks::deleteObject(departure.entrance, type, *deployment);
+  }
+};
+
+class ChartObject final : public eks::ObjectKind {
+ public:
+  ChartObject() : ObjectKind({.name = eks::kObject, .takesToken = true}, chartTypes()) {}
+
+ private:
+  Result<Observation> observe(const Entrance& /*entrance*/, const Json& object) const override {
+    const bool waits = kube::textAt(object, "/kind") == kDefinitions.kind &&
+                       !kube::isTrue(kube::conditionsOf(object), "Established");
+    return Observation{waits ? Presence::Pending : Presence::Ready};
+  }
+
+  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+                         const std::optional<Json>& object) const override {
+    if (!object) return sdk::notFound();
+    if (type.kind == kDefinitions.kind && !kube::metadataOf(*object).deletionTimestamp) {
+      aws::Holders holders;
+      BIVY_TRY(addHolders(holders, departure.entrance, definedBy(*object)));
+      BIVY_TRY(refuseWhileHeld(std::move(holders), "other people's objects would go with it"));
+    }
+    return eks::deleteObject(departure.entrance, type, *object);
+  }
+
+  static kube::Type definedBy(const Json& definition) {
+    const auto text = [&](std::string_view pointer) { return kube::textAt(definition, pointer); };
+    return {text("/spec/group") + '/' + text("/status/storedVersions/0"), text("/spec/names/kind"),
+            text("/spec/names/plural"), text("/spec/scope") == "Namespaced"};
+  }
+};
+
+/// The first of the controller's parts in AWS to go, and the rest wait for it. If the cluster
+/// cannot be entered, nothing else has looked for other people's pools; their instances show them.
+class GuardedPolicy final : public sdk::Removable<Session> {
+ public:
+  explicit GuardedPolicy(std::unique_ptr<Removable> plain) : plain_(std::move(plain)) {}
+
+ private:
+  KindInfo info() const override { return plain_->info(); }
+
+  Result<Observation> decodeAndCreate(Session& session,
+                                      const CreateRequest& request) const override {
+    return plain_->decodeAndCreate(session, request);
+  }
+
+  Result<Observation> decodeAndObserve(Session& session,
+                                       const StatusRequest& request) const override {
+    return plain_->decodeAndObserve(session, request);
+  }
+
+  Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
+    std::vector<Found> found;
+    for (const auto& [role, owner] : BIVY_TRY(aws::markedRoles(session, uid))) {
+      if (owner.part != kControllerRole) continue;
+      if (const auto id = BIVY_TRY(aws::inlinePolicyOf(session, role.text("RoleName")))) {
+        found.push_back({.kind = aws::kInlinePolicy,
+                         .id = *id,
+                         .mark = {owner.uid, owner.name, owner.provider, kControllerPolicy},
+                         .unmarked = true});
+      }
+    }
+    return found;
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    if (aws::splitId(request.id).first == nameOfPart(request.uid, kControllerRole)) {
+      for (const auto& cluster : BIVY_TRY(eks::borrowedClusters(session, request.uid))) {
+        const auto entrance = BIVY_TRY(eks::enter(session, cluster));
+        if (!entrance || entrance->knock()) continue;
+        auto nodes = BIVY_TRY(othersNodes(session, cluster, request.uid));
+        BIVY_TRY(refuseWhileHeld(std::move(nodes),
+                                 "the nodes of other people's pools depend on this Karpenter"));
+      }
+    }
+    return plain_->destroy(session, request);
+  }
+
+  static Result<aws::Holders> othersNodes(Session& session, const std::string& cluster,
+                                          const std::string& uid) {
+    aws::Holders holders;
+    const auto filter = fmt::format("tag:{}", kClusterTag);
+    for (const auto& instance : BIVY_TRY(aws::describeInstances(session, filter, cluster))) {
+      const auto tags = aws::ec2Tags(instance);
+      if (aws::valueOf(tags, kClusterTag) != cluster || !tags.contains(kPoolLabel) ||
+          session.markIn(tags, uid) || instance.text("instanceState/name") == "terminated") {
+        continue;
+      }
+      holders.push_back({aws::kInstanceKind, instance.text("instanceId")});
+    }
+    return holders;
+  }
+
+  std::unique_ptr<Removable> plain_;
+};
+
+}  // namespace
+
+const std::vector<kube::Type>& chartTypes() {
+  constexpr const char* kRbac = "rbac.authorization.k8s.io/v1";
+  static const std::vector<kube::Type> kTypes{
+      kDefinitions,
+      eks::kServiceAccounts,
+      eks::kClusterRoleBindings,
+      {kRbac, "ClusterRole", "clusterroles", false},
+      {kRbac, "Role", "roles"},
+      {kRbac, "RoleBinding", "rolebindings"},
+      {"v1", "Service", "services"},
+      {"policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"},
+      kube::kConfigMaps,
+      kube::kSecrets,
+      kube::kLeases};
+  return kTypes;
+}
+
+Result<std::vector<Json>> controllersIn(const Entrance& entrance) {
+  auto found =
+      BIVY_TRY(entrance.list(kDeployments, {.labels = "app.kubernetes.io/name=karpenter"}));
+  if (!found.empty()) return found;
+  // The chart's nameOverride changes that label.
+  BIVY_TRY(entrance.client.forEach(kDeployments, {}, [&](Json deployment) {
+    if (runsKarpenter(deployment)) found.push_back(std::move(deployment));
+  }));
+  return found;
+}
+
+Result<aws::Holders> usersOfClass(const Entrance& entrance, const std::string& name) {
+  aws::Holders users;
+  for (const auto& [type, pointer] : {std::pair{kNodePools, "/spec/template/spec/nodeClassRef"},
+                                      std::pair{kNodeClaims, "/spec/nodeClassRef"}}) {
+    for (const auto& object : BIVY_TRY(entrance.list(type))) {
+      const auto& reference = kube::valueAt(object, pointer);
+      if (kube::textAt(reference, "/kind") != kNodeClasses.kind) continue;
+      if (!name.empty() && kube::textAt(reference, "/name") != name) continue;
+      users.push_back({type.kind, kube::metadataOf(object).name});
+    }
+  }
+  return users;
+}
+
+Result<> refuseWhileHeld(aws::Holders holders, std::string message) {
+  if (holders.empty()) return {};
+  return Failure(Error{.class_ = ErrorClass::InUse,
+                       .message = std::move(message),
+                       .refused = true,
+                       .holders = std::move(holders)});
+}
+
+eks::ObjectKinds controllerKinds() {
+  eks::ObjectKinds kinds;
+  kinds.push_back(std::make_unique<Controller>());
+  kinds.push_back(std::make_unique<ChartObject>());
+  return kinds;
+}
+
+aws::Kinds guardedIamKinds() {
+  auto kinds = aws::iamKinds();
+  for (auto& kind : kinds) {
+    if (kind->info().name != aws::kInlinePolicy) continue;
+    kind = std::make_unique<GuardedPolicy>(std::move(kind));
+  }
+  return kinds;
+}
+
+}  // namespace bivy::karpenter

@@ -1,0 +1,8 @@
+replicas: 2
+serviceAccount:
+  name: ""
+  annotations: {}
+settings:
+  clusterName: ""
+  interruptionQueue: ""
+extraObjects: []

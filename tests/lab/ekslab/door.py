@@ -1,0 +1,103 @@
+"""What EKS puts in front of an API server: its endpoint, and the check of an IAM token."""
+
+import base64
+import json
+import ssl
+import threading
+import urllib.parse
+from collections.abc import Callable
+from email.message import Message
+from typing import Self
+
+from awslab import DROP, KEY, AwsError, Call, Proxy, Verdict
+from awslab.call import Request, Response
+from awslab.clients import HOST
+from awslab.server import HOP_BY_HOP, Server
+from kubelab.api import Api
+from kubelab.lab import Lab
+
+_TOKEN_PREFIX = "Bearer k8s-aws-v1."
+_VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+
+
+class Door:
+    """Every cluster of `proxy` leads to `lab`. Calls pass through the proxy's record and hooks,
+    with names such as `kubernetes:apply-nodepools`."""
+
+    def __init__(self, proxy: Proxy, lab: Lab, admin: Api, on_arrival: Callable[[], None]) -> None:
+        self.admitted = {KEY}  # the access keys that are admins of the cluster
+        self.reachable = True
+        self._proxy, self._lab, self._on_arrival = proxy, lab, on_arrival
+        self._admin = admin
+        self._anonymous = Api(admin.port, ssl.create_default_context(cafile=lab.ca_file))
+
+    def __enter__(self) -> Self:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        pki = self._lab.ca_file.parent
+        tls.load_cert_chain(pki / "server.crt", pki / "server.key")
+        server = self._server = Server(self._serve)
+        server.socket = tls.wrap_socket(server.socket, True, do_handshake_on_connect=False)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"https://{HOST}:{server.server_port}"
+        self._proxy.configure(cluster_api=(url, self._lab.ca_file.read_text()))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.reachable = False
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _serve(self, request: Request) -> Response | None:
+        _, cluster, rest = request.target.split("/", 2)
+        target = f"/{rest}"
+        call = _call_of(request, target)
+
+        def refuse(error: AwsError) -> None:
+            status = {"kind": "Status", "reason": error.code, "message": error.message}
+            call.response = Response(error.status, {}, json.dumps(status).encode())
+            call.status, call.error = error.status, error.code
+
+        def land() -> Verdict:
+            if not self.reachable:
+                return DROP
+            self._on_arrival()
+            is_iam = request.headers.get("Authorization", "").startswith(_TOKEN_PREFIX)
+            if is_iam and self._signer(request, cluster) not in self.admitted:
+                return AwsError("Unauthorized", "Unauthorized", 401)
+            call.response = self._forward(request, target, as_admin=is_iam)
+            call.status = call.response.status
+            return None
+
+        return self._proxy.pass_through(call, land, refuse)
+
+    def _signer(self, request: Request, cluster: str) -> str | None:
+        encoded = request.headers["Authorization"].removeprefix(_TOKEN_PREFIX)
+        url = urllib.parse.urlsplit(base64.urlsafe_b64decode(encoded + "==").decode())
+        headers = Message()
+        headers["Host"], headers["x-k8s-aws-id"] = url.netloc, cluster
+        try:
+            return self._proxy.signer_of(Request("GET", f"{url.path}?{url.query}", headers, b""))
+        except AwsError:
+            return None
+
+    def _forward(self, request: Request, target: str, as_admin: bool) -> Response:
+        dropped = HOP_BY_HOP | {"host"} | ({"authorization"} if as_admin else set())
+        headers = {k: v for k, v in request.headers.items() if k.lower() not in dropped}
+        with (self._admin if as_admin else self._anonymous).connection() as connection:
+            connection.request(request.method, target, request.body, headers)
+            reply = connection.getresponse()
+            return Response(reply.status, dict(reply.getheaders()), reply.read())
+
+
+def _call_of(request: Request, target: str) -> Call:
+    words = target.partition("?")[0].strip("/").split("/")
+    words = words[2 if words[0] == "api" else 3 :]
+    if words[:1] == ["namespaces"] and len(words) > 2:
+        words = words[2:]
+    plural, name, *_ = (*words, "", "")
+    verb = _VERBS[request.method]
+    if "apply-patch" in request.headers.get_content_type():
+        verb = "apply"
+    elif verb == "get" and not name:
+        verb = "list"
+    return Call("kubernetes", f"{verb}-{plural}", request.method != "GET", request, {"name": name})
