@@ -142,11 +142,8 @@ std::vector<Manifest> readAgain(const std::vector<Record>& records,
       document.spec.config = toObject(request.config(), "config");
     }
     for (const auto& [name, value] : request.vars()) overrides.vars[name] = value;
-    overrides.translate = [&](const std::string&, std::vector<Document>& documents, Problems&) {
-      documents.push_back({toJson(document)});
-    };
     Problems own;
-    manifests.push_back(readManifests({{record.name()}}, overrides, own).at(0));
+    manifests.push_back(readManifest(record.name(), toJson(document), overrides, own));
     // The rest are about variables that this document does not use, which another may.
     std::ranges::copy_if(own, std::back_inserter(problems),
                          [&](const Problem& problem) { return problem.file == record.name(); });

@@ -272,6 +272,14 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
   return manifests;
 }
 
+Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
+                      Problems& problems) {
+  overrides.translate = [&](const std::string&, std::vector<Document>& documents, Problems&) {
+    documents.push_back({root});
+  };
+  return readManifests({{name}}, overrides, problems).at(0);
+}
+
 std::vector<Metadata> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems) {
   std::vector<Metadata> names;

@@ -55,6 +55,10 @@ void applyFlags(Resource& resource, const Flags& flags);
 std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
                                     const Overrides& overrides, Problems& problems);
 
+/// A document that was never text, so that its numbers stay numbers. `name` stands for its file.
+Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
+                      Problems& problems);
+
 /// Only the names and namespaces, so that a file that no longer validates can still be destroyed.
 std::vector<Metadata> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems);

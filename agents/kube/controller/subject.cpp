@@ -15,8 +15,8 @@ Result<Resource> readDocument(const kube::Metadata& metadata, const Json& spec) 
                                                     {"labels", toJson(metadata.labels)}}},
                             {"spec", spec}};
   Problems problems;
-  auto manifests = readManifests({{"spec", serialize(document)}}, {}, problems);
-  if (problems.empty()) return std::move(manifests.at(0).resource);
+  auto manifest = readManifest("spec", document, {}, problems);
+  if (problems.empty()) return std::move(manifest.resource);
   std::vector<std::string> faults;
   for (const auto& each : problems) faults.push_back(each.field + ": " + each.message);
   return refuse(ErrorClass::Invalid, "{}", join(faults, "; "));

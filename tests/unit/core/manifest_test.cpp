@@ -40,6 +40,10 @@ TEST(Yaml, ResolvesAliasesAndMergeKeys) {
             R"([{"x":1,"y":2},{"y":3,"x":1,"z":4}])");
 }
 
+TEST(Yaml, ADocumentThatWasNeverTextHasNoPositions) {
+  EXPECT_EQ(Document{}.positionOf("spec.config.nodes[0]"), Position());
+}
+
 TEST(Yaml, NamesTheLineAndTheCause) {
   EXPECT_EQ(read("a:\n  b: 1\n  b: 2\n"),
             "f:3:3: a.b: duplicate key, first given on line 2; keep one");
