@@ -50,7 +50,7 @@ void findLostDigits(const Json& given, const Json& read, const std::string& path
 /// Asks the provider, with no network, whether the resource can become `document`.
 Result<> check(const Services& services, const Record& record, const Resource& document) {
   Problems problems;
-  const auto manifests = readManifests({{"spec", serialize(toJson(document))}}, {}, problems);
+  const std::vector manifests{readManifest("spec", toJson(document), {}, problems)};
   const auto previews = preview(services, manifests, problems);
   std::vector<std::string> faults;
   for (const auto& each : problems) faults.push_back(each.field + ": " + each.message);

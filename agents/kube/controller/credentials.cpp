@@ -152,15 +152,17 @@ Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settin
                   "its credentials have gone, and so has their copy, the Secret {}", key.text());
   }
   const auto keys = keysOf(dataOf(*copy));
+  // The identity of a node in this namespace is not the tenant's.
+  const Variable noMetadata{"AWS_EC2_METADATA_DISABLED", "true"};
   Supply supply;
+  supply.env.push_back(toJson(noMetadata));
   for (const auto& each : keys) {
     if (!each.starts_with(kVariableKey)) continue;
+    const auto name = each.substr(kVariableKey.size());
+    if (name == noMetadata.name) continue;
     const JsonObject source{{"secretKeyRef", JsonObject{{"name", key.name}, {"key", each}}}};
-    supply.env.push_back(
-        JsonObject{{"name", each.substr(kVariableKey.size())}, {"valueFrom", source}});
+    supply.env.push_back(JsonObject{{"name", name}, {"valueFrom", source}});
   }
-  // The identity of a node in this namespace is not the tenant's. The last value counts.
-  supply.env.push_back(toJson(Variable{"AWS_EC2_METADATA_DISABLED", "true"}));
 
   const auto mounts = BIVY_TRY(fromJsonText<std::vector<std::string>>(
       kube::metadataOf(*copy).annotation(kMountsAnnotation)));

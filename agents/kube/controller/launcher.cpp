@@ -23,13 +23,18 @@ std::string verbOf(const Assignment& assignment) {
 }
 
 /// `ours`, with those of the operator's members that it lacks, and the operator's items in its
-/// lists.
+/// lists. A variable is not set twice, which an admission policy may refuse.
 JsonObject over(JsonObject ours, const JsonObject& operators) {
   for (const auto& [name, value] : operators) {
     const auto [member, added] = ours.emplace(name, value);
     auto* list = member->value().if_array();
     if (added || list == nullptr || !value.is_array()) continue;
-    list->insert(list->end(), value.get_array().begin(), value.get_array().end());
+    for (const auto& item : value.get_array()) {
+      const auto hasItsName = [&](const Json& other) {
+        return kube::textAt(other, "/name") == kube::textAt(item, "/name");
+      };
+      if (member->key() != "env" || std::ranges::none_of(*list, hasItsName)) list->push_back(item);
+    }
   }
   return ours;
 }
@@ -173,7 +178,12 @@ Result<Launcher::JobState> Launcher::stateOf(const kube::Key& job) const {
 
 Result<std::string> Launcher::diagnose(const kube::Key& job) const {
   const auto pods = BIVY_TRY(client_.list(kube::kPods, {job.namespace_, "job-name=" + job.name}));
-  if (pods.empty()) return "it has no pod";
+  if (pods.empty()) {
+    const auto refusals = BIVY_TRY(
+        client_.list(kube::kEvents,
+                     {job.namespace_, "", "reason=FailedCreate,involvedObject.name=" + job.name}));
+    return refusals.empty() ? "it has no pod" : kube::textAt(refusals.back(), "/message");
+  }
   const auto& status = kube::valueAt(pods.back(), "/status");
   const auto& state = kube::valueAt(status, "/containerStatuses/0/state");
   if (const auto& code = kube::valueAt(state, "/terminated/exitCode"); !code.is_null()) {

@@ -116,6 +116,8 @@ spec:
                     env:
                       type: array
                       description: Variables that are no secret.
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys: [name]
                       items:
                         type: object
                         required: [name]

@@ -36,7 +36,7 @@ rules:
     verbs: [get]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [create, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
