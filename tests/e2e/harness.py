@@ -30,12 +30,14 @@ _INHERITED = ("PATH", "TMPDIR", "ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS", 
 _T = TypeVar("_T")
 
 
-def wait_until(predicate: Callable[[], _T | None], timeout: float = PATIENCE) -> _T:
+def wait_until(
+    predicate: Callable[[], _T | None], timeout: float = PATIENCE, interval: float = 0.02
+) -> _T:
     """Returns the first true value of `predicate`."""
     deadline = time.monotonic() + timeout
     while not (value := predicate()):
         assert time.monotonic() < deadline, f"still false after {timeout} s: {predicate}"
-        time.sleep(0.02)
+        time.sleep(interval)
     return value
 
 

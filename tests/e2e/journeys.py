@@ -82,7 +82,7 @@ def through_kills(
                 daemon.start()
             uids = [each["metadata"]["uid"] for each in answers]
         wait_until(client.reachable)
-        wait_until(lambda: len(client.names(phases=[phase])) == count or time.sleep(0.3), 1800)
+        wait_until(lambda: len(client.names(phases=[phase])) == count, 1800, interval=0.3)
         return uids
 
     def create(name: str) -> Message:

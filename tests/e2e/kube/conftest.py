@@ -8,6 +8,7 @@ import pytest
 from awslab.clients import aws_variables
 from kube.installation import SYSTEM, describe, install, secret
 from kube.stage import Stage, prepare
+from kube.tenant import Tenant
 from openstacklab.lab import cloud_entry
 from openstacklab.processes import READY
 from openstacklab.proxy import Proxy
@@ -84,3 +85,8 @@ def stage(control_plane, kube, tmp_path):
     running.kill()
     running.clear()
     print(running.log)
+
+
+@pytest.fixture
+def tenant(cluster, space, aws_credentials, proxy, account):
+    return Tenant(cluster, space, proxy, account)
