@@ -350,7 +350,7 @@ class Parser {
 
   void addVerifyCommand() {
     auto& verify = withManifests(command(
-        app_, "verify", verifyCommand, "Prove that a provider survives crashes, by making many",
+        app_, "verify", verifyCommand, "Check a provider under crashes; it makes real resources",
         "bivy verify -f eks.yaml --dry-run      say what it would make\n"
         "  bivy verify -f eks.yaml --sample 3 --junit verify.xml"));
     verify.add_flag("--dry-run", args_.dryRun,

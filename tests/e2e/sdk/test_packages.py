@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import BUILD, EXAMPLES, REPOSITORY
+from harness import BUILD, EXAMPLES, REPOSITORY, Process, wait_until
 from sdk.tools import run
 
 NAMES = ("bivy", "bivy-server", "libbivy-dev")
@@ -50,7 +50,12 @@ def test_each_package_has_its_files_and_no_others(bivy, packages):
         "share/fish/vendor_completions.d/bivy.fish",
         "share/bivy/manifest.schema.json",
     }
-    assert files["bivy-server"] > {"lib/systemd/system/bivyd.service"}
+    assert files["bivy-server"] > {
+        "bin/bivyd",
+        "bin/bivy-kube",
+        "lib/systemd/system/bivyd.service",
+        "share/bivy/proto/bivy/v1alpha1/provisioner.proto",
+    }
     assert files["libbivy-dev"] > {"include/bivy/abi.h", "lib/cmake/bivy/bivy-config.cmake"}
     for name in NAMES:
         assert f"share/doc/{name}/copyright" in files[name]
@@ -86,6 +91,26 @@ def test_the_unit_is_valid_and_hardened(usr, tmp_path):
     unit = usr / "lib" / "systemd" / "system" / "bivyd.service"
     # systemd's own scale, times ten: a unit with no hardening gets 96.
     run("systemd-analyze", "security", "--offline=true", "--threshold=15", unit, cwd=tmp_path)
+
+
+def test_the_units_command_serves_and_stops_cleanly(bivy, usr):
+    unit = (usr / "lib/systemd/system/bivyd.service").read_text()
+    (command,) = re.findall(r"^ExecStart=(.*)", unit, re.M)
+    env = bivy.env | {"STATE_DIRECTORY": str(bivy.state), "BIVYD_LISTEN": "127.0.0.1:0"}
+    with Process(["sh", "-c", f"exec {command}"], bivy.folder / "unit", env=env) as server:
+        try:
+            wait_until(lambda: '"listening"' in server.log or server.poll() is not None)
+        finally:
+            server.terminate()
+        server.finish(expect=0)
+    assert (bivy.state / "bivy.db").exists()
+
+
+def test_the_servers_manual_has_every_flag(usr, tmp_path):
+    page = run("mandoc", "-Tascii", "-Werror", usr / "share/man/man8/bivyd.8.gz", cwd=tmp_path)
+    usage = run(usr / "bin/bivyd", "--help", cwd=tmp_path)
+    flags = re.compile(r"--[a-z-]+")
+    assert set(flags.findall(re.sub(".\b", "", page))) == set(flags.findall(usage))
 
 
 def test_installing_the_server_makes_its_user_and_purging_keeps_the_store(packages, tmp_path):

@@ -219,8 +219,7 @@ def test_a_watcher_that_stops_reading_is_told_where_to_resume(serve):
 
     seen = []
     with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED") as caught:
-        for message in stalled:
-            seen.append(message.event.revision)
+        seen.extend(message.event.revision for message in stalled)
     assert f"watch again from revision {seen[-1]}" in caught.value.details()
     assert next(a.watch(revision=seen[-1])).event.revision > seen[-1]
 
