@@ -84,7 +84,7 @@ def main() -> None:
     arguments = parser.parse_args()
     runs = [measure(count, arguments.ready_after, arguments.folder) for count in arguments.counts]
 
-    rows = {
+    rows: dict[str, list[float]] = {
         "resources": [run.count for run in runs],
         "durable creates a second": [run.creates_per_second for run in runs],
         "Get meanwhile, p50 (ms)": [run.get_p50 * 1e3 for run in runs],
