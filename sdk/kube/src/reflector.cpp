@@ -1,5 +1,7 @@
 #include <bivy/kube/reflector.hpp>
 
+#include <set>
+
 namespace bivy::kube {
 namespace {
 
