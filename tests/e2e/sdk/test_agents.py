@@ -38,7 +38,8 @@ def test_through_bivyd(bivy, usr, cloud, plugin, document, monkeypatch):
     monkeypatch.setattr("bivyd.BUILD", usr)
     with Daemon(bivy) as daemon:
         client = daemon.start("--plugin-dir", plugin.parent).client()
-        (ready,) = client.ready({key: document[key] for key in ("metadata", "spec")})
+        client.Create(manifest=yaml.safe_dump(document))
+        ready = client.wait("demo", "READY")
         assert cloud.census() == (1, 2)
         assert set(ready["status"]["outputs"]["serverIds"]) == server_ids(cloud)
 
