@@ -117,7 +117,7 @@ std::optional<Slot> beginManifest(Document& manifest, const Field& metadata,
   if (chosen != written) {
     name.warn(fmt::format("not a valid resource name, so the resource is called \"{}\"", chosen));
   }
-  const auto root = beginManifest(manifest, chosen, name, provider);
+  auto root = beginManifest(manifest, chosen, name, provider);
   // No references are read in metadata, so there is nothing to escape.
   if (const auto annotations = metadata["annotations"]; !isBlank(annotations.take())) {
     root["metadata"]["annotations"].setTemplate(annotations.peek(), annotations);

@@ -39,6 +39,9 @@ class Scraped final : public prometheus::Collectable {
 };
 
 struct Endpoint {
+  Endpoint(const std::string& address, Metrics::Read read)
+      : scraped(std::make_shared<Scraped>(std::move(read))), exposer(address, 1) {}
+
   std::shared_ptr<Scraped> scraped;
   prometheus::Exposer exposer;
 };
@@ -76,8 +79,7 @@ void Metrics::countRequest(const std::string& method, const std::string& code) {
 std::pair<std::shared_ptr<void>, int> Metrics::serve(const std::string& address, Read read) {
   std::shared_ptr<Endpoint> endpoint;
   try {
-    endpoint.reset(
-        new Endpoint{std::make_shared<Scraped>(std::move(read)), prometheus::Exposer(address, 1)});
+    endpoint = std::make_shared<Endpoint>(address, std::move(read));
   } catch (const std::exception&) {
     throw std::runtime_error(
         fmt::format("cannot serve metrics on {}; is the port taken?", address));

@@ -67,6 +67,11 @@ Credentials credentialsOf(const Context& context) {
   return credentials;
 }
 
+struct Manner {
+  bool slow = false;
+  bool audited = false;
+};
+
 class Service final : public api::Provisioner::CallbackService {
  public:
   explicit Service(const Staff& staff) : staff_(staff) {}
@@ -179,11 +184,6 @@ class Service final : public api::Provisioner::CallbackService {
     bool audited = false;
     /// The resource that the request names, for the audit log.
     std::string name;
-  };
-
-  struct Manner {
-    bool slow = false;
-    bool audited = false;
   };
 
   Reactor* handle(const char* method, Context& context,

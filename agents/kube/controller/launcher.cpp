@@ -47,7 +47,7 @@ kube::Key Launcher::keyOf(const Subject& subject, const Assignment& assignment) 
                       shortUid(subject.uid), assignment.number)};
 }
 
-Result<> Launcher::ensureAccount(kube::Metadata metadata) const {
+Result<> Launcher::ensureAccount(const kube::Metadata& metadata) const {
   if (BIVY_TRY(client_.find(kServiceAccounts, metadata.key()))) return {};
   BIVY_TRY(client_.create(kServiceAccounts, JsonObject{{"metadata", toJson(metadata)}}));
   return {};

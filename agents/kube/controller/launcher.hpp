@@ -31,7 +31,7 @@ class Launcher {
  private:
   Result<> grant(const Subject& subject, const kube::Key& account,
                  const std::vector<std::string>& dependencies) const;
-  Result<> ensureAccount(kube::Metadata metadata) const;
+  Result<> ensureAccount(const kube::Metadata& metadata) const;
   Result<JsonObject> podSpec(const Subject& subject, const Assignment& assignment,
                              const std::vector<std::string>& dependencies) const;
 

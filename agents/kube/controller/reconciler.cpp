@@ -98,7 +98,7 @@ class Pass {
   const Subject& subject() const { return subject_; }
 
   Result<> run() {
-    const auto advanced = advance();
+    auto advanced = advance();
     if (!advanced && (advanced.error().retryable() || lostRace(advanced.error()))) return advanced;
     if (!advanced) {
       remarks_.settled = false;

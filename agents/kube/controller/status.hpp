@@ -29,7 +29,7 @@ struct Remarks {
 };
 
 /// `dossier` is null before the marker.
-Shown statusOf(const Subject& subject, const Dossier* dossier, const Remarks& remarks, Time now);
+Shown statusOf(const Subject& subject, const Dossier* dossier, const Remarks& given, Time now);
 
 std::string describe(const std::vector<Blocker>& blockers);
 
