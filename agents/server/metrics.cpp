@@ -39,7 +39,7 @@ class Scraped final : public prometheus::Collectable {
 };
 
 struct Endpoint {
-  Endpoint(const std::string& address, Metrics::Read read)
+  Endpoint(const std::string& address, Read read)
       : scraped(std::make_shared<Scraped>(std::move(read))), exposer(address, 1) {}
 
   std::shared_ptr<Scraped> scraped;
