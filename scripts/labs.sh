@@ -3,12 +3,12 @@
 # Debian's packages, unpacked into the cache and not installed. The Kubernetes lab is a second conda
 # environment, with Debian's container runtime for its node.
 
-LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist mypy ruff grpcio protobuf grpcurl buf)
+LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist pytest-timeout mypy ruff grpcio protobuf grpcurl buf)
 KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
 
 lab_works() {
   [[ -x $LAB/bin/ruff && -x $LAB/bin/mypy ]] &&
-    "$LAB/bin/python" -c 'import boto3, flask, flask_cors, moto, pytest, xdist' 2>/dev/null
+    "$LAB/bin/python" -c 'import boto3, flask, flask_cors, moto, pytest, pytest_timeout, xdist' 2>/dev/null
 }
 
 # micromamba records the command that made an environment, which ends in the packages.

@@ -10,7 +10,7 @@ SERVER_PACKAGES=(
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc grpc-proto prometheus-cpp-dev
 )
 PACKAGE_PACKAGES=(dpkg-dev file)
-TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest python3-grpcio python3-protobuf openssl)
+TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest{,-timeout} python3-grpcio python3-protobuf openssl)
 # What the tests of the SDK and of the packages use.
 TEST_PACKAGES+=("${PACKAGE_PACKAGES[@]}" clang-19 make libjansson-dev python3-jsonschema python3-yaml)
 TEST_PACKAGES+=(fakeroot fish mandoc systemd zsh)

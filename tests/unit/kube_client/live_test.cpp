@@ -151,8 +151,10 @@ TEST_F(Live, AReflectorCatchesUpAfterAWatchThatIsTooOld) {
     must(client.create(kConfigMaps, configMap(name)));
   }
   int listings = 0;
+  int oldWatches = 0;
   host.onRequest = [&](HttpRequest& request) {
     if (!request.stream || listings > 1) return;
+    if (++oldWatches > 1) throw std::runtime_error("the old watch did not lead to a listing");
     must(client.remove(kConfigMaps, {space, "removed"}));
     must(client.remove(kConfigMaps, {space, "replaced"}));
     must(client.create(kConfigMaps, configMap("replaced")));
