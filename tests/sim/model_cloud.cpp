@@ -1,6 +1,28 @@
 #include "tests/sim/model_cloud.hpp"
 
+#include <ranges>
+
 namespace bivy::sim {
+namespace {
+
+using Object = ModelCloud::Object;
+using Fate = ModelCloud::Fate;
+
+Failure failureOf(Fate fate) {
+  if (fate == Fate::Throttled) return refuse(ErrorClass::Throttled, "slow down");
+  if (fate == Fate::Denied) return refuse(ErrorClass::Denied, "not allowed");
+  return fail(ErrorClass::Transient, "no reply");
+}
+
+bool uses(const Object& user, const Object& used) {
+  return !user.deleted && std::ranges::count(user.uses, used.id, &ObjectRef::id) > 0;
+}
+
+bool isPart(const Object& object, const Mark& mark) {
+  return !object.maker && object.mark.uid == mark.uid && object.mark.part == mark.part;
+}
+
+}  // namespace
 
 ModelCloud::ModelCloud(VirtualRuntime& runtime)
     : runtime_(runtime),
@@ -9,6 +31,8 @@ ModelCloud::ModelCloud(VirtualRuntime& runtime)
                    .kinds = {{.name = "plain", .retaggable = true},
                              {.name = "token", .takesToken = true, .retaggable = true},
                              {.name = "named", .retaggable = true},
+                             {.name = "link", .takesToken = true},
+                             {.name = "debris"},
                              {.name = "log", .comesBack = true}}} {}
 
 std::vector<std::string> ModelCloud::ids() const {
@@ -19,7 +43,13 @@ std::vector<std::string> ModelCloud::ids() const {
   return ids;
 }
 
-ModelCloud::Object& ModelCloud::partOf(const std::string& key) {
+Object* ModelCloud::existing(const std::string& id) {
+  const auto object =
+      std::ranges::find_if(objects, [&](auto& each) { return !each.deleted && each.id == id; });
+  return object == objects.end() ? nullptr : &*object;
+}
+
+Object& ModelCloud::partOf(const std::string& key) {
   for (auto& object : objects) {
     if (!object.deleted && object.mark.part == key) return object;
   }
@@ -35,40 +65,63 @@ std::vector<Duration> ModelCloud::timesOf(const std::string& verb,
   return times;
 }
 
-template <class Reply>
-Result<Reply> ModelCloud::serve(std::string verb, std::string subject,
-                                const std::function<Result<Reply>()>& effect) {
-  calls.push_back({std::move(verb), std::move(subject), runtime_.elapsed()});
-  const auto chosen = fate(calls.back());
-  if (chosen == Fate::Normal) return effect();
-  if (chosen == Fate::Throttled) return refuse(ErrorClass::Throttled, "slow down");
-  if (chosen == Fate::Denied) return refuse(ErrorClass::Denied, "not allowed");
-  if (chosen == Fate::ReplyLost) std::ignore = effect();
-  return fail(ErrorClass::Transient, "no reply");
-}
-
-void ModelCloud::checkIntent(const std::string& uid,
-                             const std::function<bool(const Part&)>& isIntended) {
-  if (store == nullptr) return;
-  const auto record = store->get(uid);
-  const auto journal = store->journal(uid);
-  if (!record || !record->status.startedAt || !record->status.scope ||
-      std::ranges::none_of(journal.parts(),
-                           [&](auto& entry) { return isIntended(entry.second); })) {
-    violations.emplace_back("a mutation with no committed marker, scope and intent");
+void ModelCloud::catchUp() {
+  landing_ = true;
+  while (!late_.empty() && late_.begin()->first <= runtime_.elapsed()) {
+    late_.extract(late_.begin()).mapped()();
   }
+  landing_ = false;
 }
 
-ModelCloud::Object* ModelCloud::visible(const std::function<bool(const Object&)>& matches) {
-  const auto object = std::ranges::find_if(objects, [&](const Object& each) {
-    return account == "ours" && !each.deleted && each.showsAt <= runtime_.elapsed() &&
-           matches(each);
-  });
+void ModelCloud::litter(const Object& maker) {
+  Object debris{.kind = "debris",
+                .id = fmt::format("debris-{}", objects.size()),
+                .mark = maker.mark,
+                .uses = maker.uses,
+                .maker = ObjectRef{maker.kind, maker.id}};
+  debris.mark.terms->hold = false;
+  objects.push_back(std::move(debris));
+}
+
+Fate ModelCloud::receive(std::string verb, std::string subject) {
+  catchUp();
+  calls.push_back({std::move(verb), std::move(subject), runtime_.elapsed()});
+  return fate(calls.back());
+}
+
+template <class Reply>
+Result<Reply> ModelCloud::read(Fate chosen, const std::function<Reply()>& answer) {
+  if (chosen == Fate::Normal || chosen == Fate::Partial) return answer();
+  return failureOf(chosen);
+}
+
+template <class Reply>
+Result<Reply> ModelCloud::mutate(Fate chosen, const std::string& uid,
+                                 std::function<Result<Reply>()> effect) {
+  onMutation(calls.back(), uid);
+  if (chosen == Fate::Normal || chosen == Fate::Partial) return effect();
+  if (chosen == Fate::ReplyLost) std::ignore = effect();
+  if (chosen == Fate::Late) {
+    late_.emplace(runtime_.elapsed() + Duration(runtime_.random() % kSettle.count()),
+                  [effect = std::move(effect)] { std::ignore = effect(); });
+  }
+  return failureOf(chosen);
+}
+
+Duration ModelCloud::whenShown() const { return runtime_.elapsed() + (landing_ ? 0s : lag()); }
+
+bool ModelCloud::shows(const Object& object) const {
+  return account == "ours" && (object.showsAt <= runtime_.elapsed() || glimpse());
+}
+
+Object* ModelCloud::visible(const std::function<bool(const Object&)>& matches) {
+  const auto object = std::ranges::find_if(
+      objects, [&](const Object& each) { return !each.deleted && matches(each) && shows(each); });
   return object == objects.end() ? nullptr : &*object;
 }
 
 Result<Scope> ModelCloud::call(const ScopeRequest& /*request*/, const CallLimits& /*limits*/) {
-  return serve<Scope>("scope", "", [&] { return Scope{{{"account", account}}}; });
+  return read<Scope>(receive("scope", ""), [&] { return Scope{{{"account", account}}}; });
 }
 
 Result<Plan> ModelCloud::call(const PlanRequest& request, const CallLimits& /*limits*/) {
@@ -80,44 +133,50 @@ Result<Plan> ModelCloud::call(const PlanRequest& request, const CallLimits& /*li
 Result<Observation> ModelCloud::make(const CreateRequest& request) {
   const auto& mark = request.mark;
   const bool named = request.kind == "named";
+  const bool link = request.kind == "link";
+  Object made{.kind = request.kind,
+              .id = named ? mark.part : fmt::format("{}-{}", mark.part, objects.size()),
+              .mark = mark,
+              .token = request.token,
+              .inside = link || request.spec.contains("inside"),
+              .fails = request.spec.contains("fails")};
   for (const auto& other : objects) {
     if (request.kind == "token" && other.token == request.token) return Observation{{}, other.id};
     if (other.deleted) continue;
-    if (named && other.id == mark.part) return refuse(ErrorClass::Conflict, "the name is taken");
-    if (other.mark.uid == mark.uid && other.mark.part == mark.part) {
-      violations.push_back("a duplicate of " + mark.part);
-    }
+    if (named && other.id == made.id) return refuse(ErrorClass::Conflict, "the name is taken");
+    if (!isPart(other, mark)) continue;
+    if (link) return Observation{{}, other.id};
+    violations.push_back("P4: a duplicate of " + mark.part);
   }
-  auto& made = objects.emplace_back(
-      request.kind, named ? mark.part : fmt::format("{}-{}", mark.part, objects.size()), mark,
-      request.token);
   for (const auto& [key, need] : request.needs) {
-    const auto* used = visible([&id = need.id](const Object& each) { return each.id == id; });
-    if (used == nullptr) violations.push_back(mark.part + " was made before " + key);
-    if (used != nullptr) made.uses.push_back({used->kind, used->id});
+    if (need.id.empty()) violations.push_back(mark.part + " was made before " + key);
+    const auto* used = existing(need.id);
+    if (used == nullptr || used->mark.uid != mark.uid) {
+      return refuse(ErrorClass::Invalid, "there is no {}", need.id);
+    }
+    made.uses.push_back({used->kind, used->id});
   }
-  made.fails = request.spec.contains("fails");
-  made.showsAt = runtime_.elapsed() + lag();
-  return Observation{Presence::Pending, made.id};
+  if (link) made.mark.terms.reset();
+  made.showsAt = whenShown();
+  const auto id = made.id;
+  onMade(objects.emplace_back(std::move(made)));
+  return Observation{Presence::Pending, id};
 }
 
 Result<Observation> ModelCloud::call(const CreateRequest& request, const CallLimits& /*limits*/) {
-  checkIntent(request.mark.uid, [&](const Part& part) {
-    return part.plan.key == request.mark.part && part.creates.inFlight;
-  });
-  auto reply = serve<Observation>("create", request.mark.part, [&] { return make(request); });
+  auto reply = mutate<Observation>(receive("create", request.mark.part), request.mark.uid,
+                                   [this, request] { return make(request); });
   if (reply) reply->state = Presence::Pending;
   return reply;
 }
 
 Result<Observation> ModelCloud::call(const StatusRequest& request, const CallLimits& /*limits*/) {
   const auto& mark = request.mark;
-  return serve<Observation>("status", mark.part, [&]() -> Observation {
+  return read<Observation>(receive("status", mark.part), [&]() -> Observation {
     const auto* object = visible([&](const Object& each) {
       if (request.kind == "named") return each.id == mark.part;
       if (!request.id.empty()) return each.id == request.id;
-      return each.mark.uid == mark.uid && each.mark.part == mark.part &&
-             each.mark.attempt == mark.attempt;
+      return isPart(each, mark) && each.mark.attempt == mark.attempt;
     });
     if (object == nullptr) return {Presence::Absent};
     if (object->mark.uid != mark.uid) return {Presence::Foreign};
@@ -125,49 +184,89 @@ Result<Observation> ModelCloud::call(const StatusRequest& request, const CallLim
   });
 }
 
+void ModelCloud::erase(Object& object) {
+  object.deleted = true;
+  object.lingersUntil = whenShown();
+  for (auto& other : objects) {
+    if (uses(other, object)) erase(other);
+  }
+}
+
+Result<Removal> ModelCloud::remove(const Object& seen) {
+  auto* object = existing(seen.id);
+  if (object == nullptr) return Removal{Presence::Absent};
+  if (object != &seen) {
+    // Two deleters and a reused name are the gap that P3 admits.
+    if (seen.deleters.size() == 1) violations.push_back("P3: a delete hit the next " + seen.id);
+    return Removal{Presence::Absent};
+  }
+  Error inUse{ErrorClass::InUse, "in use", true};
+  for (const auto& other : objects) {
+    if (uses(other, seen) && !other.inside) inUse.holders.push_back({other.kind, other.id});
+  }
+  if (!inUse.holders.empty()) return Failure(inUse);
+  erase(*object);
+  onRemoved(*object);
+  return Removal{Presence::Absent, true};
+}
+
 Result<Removal> ModelCloud::call(const DestroyRequest& request, const CallLimits& /*limits*/) {
-  checkIntent(request.uid,
-              [&](const Part& part) { return part.id == request.id && part.removals.inFlight; });
-  return serve<Removal>("destroy", request.id, [&]() -> Result<Removal> {
-    auto* object = visible([&](const Object& each) { return each.id == request.id; });
-    if (object == nullptr) return Removal{Presence::Absent};
-    if (object->mark.uid != request.uid) {
-      if (request.kind != "named") violations.push_back("a delete of the stranger " + request.id);
-      return Removal{Presence::Absent};
-    }
-    Error inUse{ErrorClass::InUse, "in use", true};
-    for (const auto& other : objects) {
-      if (other.deleted || std::ranges::count(other.uses, request.id, &ObjectRef::id) == 0)
-        continue;
-      inUse.holders.push_back({other.kind, other.id});
-    }
-    if (!inUse.holders.empty()) return Failure(inUse);
-    object->deleted = true;
-    return Removal{Presence::Absent, true};
+  const auto chosen = receive("destroy", request.id);
+  // The provider reads the mark now. Its delete may land later.
+  auto* seen = visible([&](const Object& each) { return each.id == request.id; });
+  if (seen != nullptr && seen->mark.uid != request.uid) {
+    if (request.kind != "named") violations.push_back("P3: a delete of the stranger " + request.id);
+    seen = nullptr;
+  }
+  if (seen != nullptr) seen->deleters.insert(caller);
+  return mutate<Removal>(chosen, request.uid, [this, seen] {
+    return seen == nullptr ? Removal{Presence::Absent} : remove(*seen);
   });
 }
 
+Found ModelCloud::describe(const Object& object) const {
+  Found found{.kind = object.kind,
+              .id = object.id,
+              .mark = object.mark,
+              .unmarked = object.maker || object.kind == "link",
+              .userNamed = object.kind == "named",
+              .before = object.uses};
+  if (object.maker) found.after = {*object.maker};
+  for (const auto& [terms, until] : std::views::reverse(object.staleTerms)) {
+    if (until <= runtime_.elapsed()) break;
+    found.mark.terms = terms;
+  }
+  return found;
+}
+
 Result<Discovery> ModelCloud::call(const DiscoverRequest& request, const CallLimits& /*limits*/) {
-  return serve<Discovery>("discover", "", [&] {
+  const auto chosen = receive("discover", "");
+  return read<Discovery>(chosen, [&] {
     Discovery discovery;
-    visible([&](const Object& each) {
-      if (!each.mark.uid.empty() && request.uid.value_or(each.mark.uid) == each.mark.uid) {
-        discovery.found.push_back(
-            {.kind = each.kind, .id = each.id, .mark = each.mark, .before = each.uses});
-      }
-      return false;
-    });
+    std::string unlisted;
+    if (chosen == Fate::Partial) {
+      unlisted = description_.kinds.at(runtime_.random() % description_.kinds.size()).name;
+      const auto cause = runtime_.random() % 3 == 0 ? Fate::Denied : Fate::Dropped;
+      discovery.unlisted.push_back({unlisted, failureOf(cause).value()});
+    }
+    for (const auto& each : objects) {
+      const auto& uid = each.mark.uid;
+      if (uid.empty() || request.uid.value_or(uid) != uid || each.kind == unlisted) continue;
+      if (each.deleted && each.lingersUntil <= runtime_.elapsed()) continue;
+      if (shows(each)) discovery.found.push_back(describe(each));
+    }
     return discovery;
   });
 }
 
 Result<Retagged> ModelCloud::call(const RetagRequest& request, const CallLimits& /*limits*/) {
-  checkIntent(request.mark.uid,
-              [&](const Part& part) { return part.id == request.id && part.retags.inFlight; });
-  return serve<Retagged>("retag", request.mark.part, [&] {
-    auto* object = visible([&](const Object& each) { return each.id == request.id; });
-    if (object != nullptr) object->mark.terms = request.mark.terms;
-    return Retagged{object == nullptr};
+  const auto chosen = receive("retag", request.mark.part);
+  auto* seen = visible(
+      [&](const Object& each) { return each.id == request.id && isPart(each, request.mark); });
+  return mutate<Retagged>(chosen, request.mark.uid, [this, seen, terms = request.mark.terms] {
+    if (seen == nullptr || seen->deleted) return Retagged{true};
+    seen->staleTerms.emplace_back(std::exchange(seen->mark.terms, terms), whenShown());
+    return Retagged{};
   });
 }
 

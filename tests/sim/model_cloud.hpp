@@ -2,10 +2,10 @@
 
 #include "core/host/provider.hpp"
 #include "core/host/virtual_runtime.hpp"
-#include "core/store/store.hpp"
 
 #include <deque>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,19 +16,31 @@ inline constexpr Duration kSettle = 10s;
 /// A cloud and its provider in one. The config is the plan: `parts`, as in the ABI.
 ///
 /// Kinds: `plain` makes a new object on every create, `token` honours the token, `named` has its
-/// key as its id, and `log` comes back. A spec may hold `fails: true`.
+/// key as its id, `log` comes back, `link` joins what it needs, and nobody plans `debris`.
+/// A spec may hold `fails`, and `inside` to vanish with what it needs.
 class ModelCloud final : public Provider, public Providers {
  public:
   struct Object {
     std::string kind;
     std::string id;
+    /// A stranger's has no uid.
     Mark mark;
     std::string token;
     std::vector<ObjectRef> uses;
+    /// It goes with what it uses, instead of holding that.
+    bool inside = false;
     bool fails = false;
-    /// On the runtime's `elapsed`. Before it shows, only a create can run into it.
+    /// On the runtime's `elapsed`. Before it shows, only a create is sure to run into it.
     Duration showsAt{};
     bool deleted = false;
+    /// Listings still show it until then.
+    Duration lingersUntil{};
+    /// Terms that were replaced, and until when listings show each.
+    std::vector<std::pair<std::optional<Terms>, Duration>> staleTerms;
+    /// For debris.
+    std::optional<ObjectRef> maker;
+    /// The callers that have sent a delete for it.
+    std::set<std::int64_t> deleters;
   };
 
   struct Call {
@@ -44,24 +56,39 @@ class ModelCloud final : public Provider, public Providers {
     Denied,
     Dropped,    ///< No effect and no answer.
     ReplyLost,  ///< An effect, but no answer.
+    Late,       ///< No answer, and an effect up to a settle later.
+    Partial,    ///< A listing fails for one kind.
   };
 
   explicit ModelCloud(VirtualRuntime& runtime);
 
   std::function<Fate(const Call&)> fate = [](const Call&) { return Fate::Normal; };
-  /// How long a new object takes to show.
+  /// How long a change takes to show. Less than a settle.
   std::function<Duration()> lag = [] { return 0s; };
+  /// Whether a read sees an object before its lag is over.
+  std::function<bool()> glimpse = [] { return false; };
+  /// Told of each mutating call, whatever becomes of it: its verb, uid, and the part's key or id.
+  std::function<void(const Call&, const std::string& uid)> onMutation = [](auto&, auto&) {};
+  std::function<void(Object&)> onMade = [](Object&) {};
+  std::function<void(const Object&)> onRemoved = [](const Object&) {};
+
+  /// Where the next call's credentials lead, and who makes it.
   std::string account = "ours";
-  /// To check each mutation against, if set.
-  Store* store = nullptr;
+  std::int64_t caller = 0;
 
   std::deque<Object> objects;
   std::vector<Call> calls;
   /// Broken promises.
   std::vector<std::string> violations;
 
+  /// Lets the late calls land whose time has come.
+  void catchUp();
+  /// Has `maker` make something by itself, which holds what `maker` uses.
+  void litter(const Object& maker);
+
   /// Of the objects that exist, shown yet or not.
   std::vector<std::string> ids() const;
+  Object* existing(const std::string& id);
   Object& partOf(const std::string& key);
   std::vector<Duration> timesOf(const std::string& verb, const std::string& subject = "") const;
 
@@ -79,16 +106,26 @@ class ModelCloud final : public Provider, public Providers {
   Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override;
 
  private:
+  Fate receive(std::string verb, std::string subject);
   template <class Reply>
-  Result<Reply> serve(std::string verb, std::string subject,
-                      const std::function<Result<Reply>()>& effect);
+  Result<Reply> read(Fate chosen, const std::function<Reply()>& answer);
+  template <class Reply>
+  Result<Reply> mutate(Fate chosen, const std::string& uid, std::function<Result<Reply>()> effect);
+
   Result<Observation> make(const CreateRequest& request);
-  void checkIntent(const std::string& uid, const std::function<bool(const Part&)>& isIntended);
+  Result<Removal> remove(const Object& seen);
+  void erase(Object& object);
+  Found describe(const Object& object) const;
+  bool shows(const Object& object) const;
   Object* visible(const std::function<bool(const Object&)>& matches);
+  Duration whenShown() const;
 
   VirtualRuntime& runtime_;
   Description description_;
   Schema anything_;
+  std::multimap<Duration, std::function<void()>> late_;
+  /// A late call has used its settle up, so it shows at once.
+  bool landing_ = false;
 };
 
 }  // namespace bivy::sim

@@ -6,6 +6,7 @@
 #include "core/engine/sweep.hpp"
 #include "core/store/sqlite_store.hpp"
 #include "tests/sim/model_cloud.hpp"
+#include "tests/sim/scenario.hpp"
 
 #include <gmock/gmock.h>
 
@@ -13,21 +14,13 @@ namespace bivy::sim {
 
 using Fate = ModelCloud::Fate;
 
-/// A manifest for the model cloud. `parts` and `spec` are YAML in flow style.
-inline std::string manifest(std::string_view name, std::string_view parts,
-                            std::string_view spec = "") {
-  return fmt::format(
-      "---\n{{apiVersion: bivy.dev/v1alpha1, kind: Resource, metadata: {{name: {}}},\n"
-      " spec: {{provider: model, config: {{parts: [{}]}}, {}}}}}\n",
-      name, parts, spec);
-}
-
-/// The real engine and store, on virtual time against the model cloud.
+/// One real engine and store, on virtual time against the model cloud, for scripted tests.
 class World {
  public:
   explicit World(std::uint64_t seed = 1, std::unique_ptr<Store> chosen = openMemoryStore())
       : runtime(seed), cloud(runtime) {
     use(std::move(chosen));
+    cloud.onMutation = [this](const auto& call, const auto& uid) { checkIntent(call, uid); };
   }
   World(const World&) = delete;
   World& operator=(const World&) = delete;
@@ -35,7 +28,6 @@ class World {
 
   void use(std::unique_ptr<Store> chosen) {
     store = std::move(chosen);
-    cloud.store = store.get();
     services.emplace(Services{*store, cloud, runtime});
     crash();
   }
@@ -85,13 +77,13 @@ class World {
 
   /// Returns what it could not list or remove.
   std::vector<Blocker> sweep(Selection selection = {}) {
-    cloud.store = nullptr;  // A sweep keeps its intents in memory.
+    sweeping_ = true;
     Sweep sweeper(*services, *engine, cloud, {.selection = std::move(selection), .remove = true});
     while (!sweeper.finished() || !engine->idle()) {
       sweeper.step();
       engine->step();
     }
-    cloud.store = store.get();
+    sweeping_ = false;
     return sweeper.blockers();
   }
 
@@ -131,6 +123,21 @@ class World {
   std::unique_ptr<Store> store;
   std::optional<Services> services;
   std::optional<Engine> engine;
+
+ private:
+  void checkIntent(const ModelCloud::Call& call, const std::string& uid) const {
+    if (sweeping_) return;  // A sweep keeps its intents in memory.
+    const auto status = store->get(uid).value().status;
+    const auto journal = store->journal(uid);
+    const bool intended = std::ranges::any_of(journal.parts(), [&](const auto& entry) {
+      const auto& [key, part] = entry;
+      if (call.verb == "destroy") return part.id == call.subject && part.removals.inFlight;
+      return key == call.subject && (call.verb == "create" ? part.creates : part.retags).inFlight;
+    });
+    EXPECT_TRUE(status.startedAt && status.scope && intended) << call.verb << ' ' << call.subject;
+  }
+
+  bool sweeping_ = false;
 };
 
 }  // namespace bivy::sim

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "tests/sim/auditor.hpp"
+#include "tests/sim/errands.hpp"
+
+#include <list>
+
+namespace bivy::sim {
+
+/// Workers that run side by side on one timeline, audited after every step.
+class Fleet {
+ public:
+  explicit Fleet(std::uint64_t seed);
+
+  /// With no state, it has an empty store of its own.
+  Worker& start(const std::string& what, errands::Errand errand, bool withState = true);
+  void kill(const Worker& worker);
+  void reboot(Machine& machine);
+  /// Kills everyone, and puts an empty store in place of the state.
+  void loseState();
+
+  /// Stops early when `enough`, or when a promise is broken.
+  void runFor(Duration time, const std::function<bool()>& enough);
+
+  std::uint64_t roll(std::uint64_t sides) { return timeline.random() % sides; }
+  bool broken() const { return !cloud.violations.empty(); }
+
+  /// Adds a line to the story of the run, which is kept only if `story` is set.
+  template <class... Args>
+  void tell(fmt::format_string<Args...> format, Args&&... args) {
+    if (!story) return;
+    *story += fmt::format("{:>9.3f} {}\n", static_cast<double>(timeline.elapsed().count()) / 1000,
+                          fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  VirtualRuntime timeline;
+  ModelCloud cloud;
+  Auditor auditor;
+  std::array<Machine, 2> machines{Machine{1ms}, Machine{2ms}};
+  std::unique_ptr<Disk> disk = std::make_unique<Disk>();
+  Disk emptyDisk;
+  std::list<Worker> workers;
+  std::optional<std::string> story;
+
+ private:
+  void step(Worker& worker);
+
+  WorkerId lastWorker_ = 0;
+  /// Counts losses of the state.
+  int generation_ = 0;
+  const Worker* current_ = nullptr;
+};
+
+}  // namespace bivy::sim

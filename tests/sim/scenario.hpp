@@ -1,0 +1,30 @@
+#pragma once
+
+#include "core/model/text.hpp"
+
+#include <string>
+#include <vector>
+
+namespace bivy::sim {
+
+/// A manifest for the model cloud. `parts` and `spec` are YAML in flow style.
+std::string manifest(std::string_view name, std::string_view parts, std::string_view spec = "");
+
+/// Random resources that depend on each other, each a random graph of parts.
+struct Scenario {
+  explicit Scenario(const Dice& dice);
+
+  struct Version {
+    std::string yaml;
+    std::vector<std::string> partKeys;
+  };
+
+  Duration ttl;
+  std::vector<std::string> names;
+  /// The second changes some parts, adds some and drops some.
+  std::array<Version, 2> versions;
+  /// Keys of the parts that have a name of the user's choosing.
+  std::vector<std::string> userNames;
+};
+
+}  // namespace bivy::sim

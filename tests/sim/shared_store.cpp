@@ -1,0 +1,98 @@
+#include "tests/sim/shared_store.hpp"
+
+namespace bivy::sim {
+
+bool SharedStore::strikes(Mishap mishap) {
+  if (!doom_ || doom_->writes > 0 || doom_->mishap != mishap) return false;
+  doom_.reset();
+  return true;
+}
+
+Result<> SharedStore::atomically(const std::function<Result<>()>& work) {
+  const bool outermost = !std::exchange(inTransaction_, true);
+  const auto before = disk_.leases;
+  Result<> result;
+  try {
+    result = disk_.store->atomically(work);
+  } catch (...) {
+    disk_.leases = before;
+    inTransaction_ = !outermost;
+    throw;
+  }
+  if (!result) disk_.leases = before;
+  if (!outermost) return result;
+
+  inTransaction_ = false;
+  if (std::exchange(wrote_, false) && result) {
+    ++disk_.commits;
+    ++commitsSeen_;
+  }
+  if (strikes(Mishap::CrashAfterCommit)) throw Crash();
+  return result;
+}
+
+void SharedStore::write(const std::function<void()>& change) {
+  const auto work = [&]() -> Result<> {
+    change();
+    wrote_ = true;
+    if (doom_) --doom_->writes;
+    if (strikes(Mishap::CrashBeforeCommit)) throw Crash();
+    if (strikes(Mishap::DiskFull)) throw StoreError("the disk is full");
+    return {};
+  };
+  std::ignore = inTransaction_ ? work() : atomically(work);
+}
+
+void SharedStore::saveRequests(const Record& record) {
+  write([&] { disk_.store->saveRequests(record); });
+}
+
+bool SharedStore::saveProgress(const Lease& lease, const Status& status, const Journal& journal) {
+  bool saved = false;
+  write([&] {
+    saved = disk_.store->saveProgress(lease, status, journal);
+    if (saved) disk_.leases.holders[lease.uid].fenced = false;
+  });
+  return saved;
+}
+
+void SharedStore::append(const std::string& uid, const Event& event) {
+  write([&] { disk_.store->append(uid, event); });
+}
+
+void SharedStore::dropTombstonesBefore(Time time) {
+  write([&] { disk_.store->dropTombstonesBefore(time); });
+}
+
+std::optional<Lease> SharedStore::acquire(const std::string& uid) {
+  if (heldByOther(uid)) return std::nullopt;
+  std::optional<Lease> lease;
+  write([&] {
+    auto& holder = disk_.leases.holders[uid];
+    lease = disk_.store->acquire(uid);
+    lease->fenced = holder.fenced || (holder.worker != worker_ && alive(holder.worker));
+    holder = {.worker = worker_, .fenced = lease->fenced};
+  });
+  return lease;
+}
+
+void SharedStore::release(const Lease& lease) {
+  write([&] {
+    disk_.store->release(lease);
+    auto& holder = disk_.leases.holders[lease.uid];
+    if (holder.worker != worker_) return;
+    holder.worker = 0;
+    disk_.leases.released.push_back(lease.uid);
+  });
+}
+
+bool SharedStore::heldByOther(const std::string& uid) {
+  const auto& holder = disk_.leases.holders[uid];
+  return holder.worker != worker_ && alive(holder.worker) && !holder.lapsed;
+}
+
+bool SharedStore::changedElsewhere() {
+  return std::exchange(commitsSeen_, disk_.commits) != disk_.commits;
+}
+
+}  // namespace bivy::sim

@@ -1,0 +1,96 @@
+#pragma once
+
+#include "core/store/sqlite_store.hpp"
+
+#include <map>
+#include <set>
+
+namespace bivy::sim {
+
+/// Ends a worker where it stands. Nothing in the core catches it.
+struct Crash {};
+
+/// One real store, and the leases of the workers that share it.
+struct Disk {
+  struct Holder {
+    WorkerId worker = 0;
+    /// It may be taken over although it runs, as in Kubernetes.
+    bool lapsed = false;
+    /// It took over from one that may still run, and has not saved since.
+    bool fenced = false;
+  };
+
+  /// What a failed transaction takes back, along with the store's own changes.
+  struct Leases {
+    std::map<std::string, Holder> holders;
+    /// Uids whose work has ended, for the auditor to take.
+    std::vector<std::string> released;
+  };
+
+  std::unique_ptr<Store> store = openMemoryStore();
+  Leases leases;
+  std::set<WorkerId> running;
+  int commits = 0;
+};
+
+/// One worker's way to a `Disk`. It can die or fail at any write.
+class SharedStore final : public Store {
+ public:
+  enum class Mishap { CrashBeforeCommit, CrashAfterCommit, DiskFull };
+
+  SharedStore(Disk& disk, WorkerId worker) : disk_(disk), worker_(worker) {
+    disk.running.insert(worker);
+  }
+  SharedStore(const SharedStore&) = delete;
+  SharedStore& operator=(const SharedStore&) = delete;
+  ~SharedStore() override { disk_.running.erase(worker_); }
+
+  /// It strikes the transaction that makes the given write from now.
+  void arrange(Mishap mishap, int writes) { doom_ = {mishap, writes}; }
+
+  Result<> atomically(const std::function<Result<>()>& work) override;
+
+  std::optional<Record> get(const std::string& uid) override { return disk_.store->get(uid); }
+  std::optional<Record> latest(const std::string& space, const std::string& name) override {
+    return disk_.store->latest(space, name);
+  }
+  std::vector<Record> listLive(const std::optional<std::string>& space) override {
+    return disk_.store->listLive(space);
+  }
+  std::vector<Record> referrers(const Record& record) override {
+    return disk_.store->referrers(record);
+  }
+  Journal journal(const std::string& uid) override { return disk_.store->journal(uid); }
+  std::vector<Event> events(const std::string& uid) override { return disk_.store->events(uid); }
+
+  void saveRequests(const Record& record) override;
+  bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override;
+  void append(const std::string& uid, const Event& event) override;
+  void dropTombstonesBefore(Time time) override;
+
+  std::optional<Lease> acquire(const std::string& uid) override;
+  void release(const Lease& lease) override;
+  bool heldByOther(const std::string& uid) override;
+
+  WorkerId self() const override { return worker_; }
+  bool alive(WorkerId worker) override { return disk_.running.contains(worker); }
+  bool changedElsewhere() override;
+
+ private:
+  struct Doom {
+    Mishap mishap;
+    int writes;
+  };
+
+  void write(const std::function<void()>& change);
+  bool strikes(Mishap mishap);
+
+  Disk& disk_;
+  WorkerId worker_;
+  std::optional<Doom> doom_;
+  bool inTransaction_ = false;
+  bool wrote_ = false;
+  int commitsSeen_ = 0;
+};
+
+}  // namespace bivy::sim
