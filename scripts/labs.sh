@@ -6,6 +6,8 @@
 LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist pytest-timeout mypy ruff grpcio protobuf grpcurl buf)
 KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
 
+TERRAFORM_LAB_PACKAGES=(terraform=1.15.5 terraform-provider-aws=6.46.0)
+
 lab_works() {
   [[ -x $LAB/bin/ruff && -x $LAB/bin/mypy ]] &&
     "$LAB/bin/python" -c 'import boto3, flask, flask_cors, moto, pytest, pytest_timeout, xdist' 2>/dev/null
@@ -57,6 +59,12 @@ make_openstack_lab() {
   as_root apt-get update -qq || say "Going on with the package lists as they are"
   PYTHONPATH=tests/lab /usr/bin/python3 -m openstacklab install
   openstack_lab_basis >"$lab/basis"
+}
+
+make_terraform_lab() {
+  export BIVY_TERRAFORM_LAB=$CACHE/labs/terraform
+  environment_is_current "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}" ||
+    make_environment "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}"
 }
 
 make_kube_lab() {

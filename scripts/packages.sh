@@ -14,6 +14,7 @@ TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest{,-time
 # What the tests of the SDK and of the packages use.
 TEST_PACKAGES+=("${PACKAGE_PACKAGES[@]}" clang-19 make libjansson-dev python3-jsonschema python3-yaml)
 TEST_PACKAGES+=(fakeroot fish mandoc systemd zsh)
+FUZZ_PACKAGES=(libclang-rt-19-dev)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 clang-tools-19 shellcheck git)
 OPENSTACK_LAB_PACKAGES=(python3 openssl)
 KUBE_LAB_PACKAGES=(openssl curl containerd runc umoci busybox-static socat iproute2 procps)

@@ -7,6 +7,7 @@ if(BIVY_SERVER)
   add_subdirectory(unit/server)
 endif()
 
+add_subdirectory(fuzz)
 add_subdirectory(plugins)
 add_subdirectory(sim)
 add_subdirectory(e2e/kube)

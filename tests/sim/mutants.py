@@ -1,0 +1,170 @@
+"""Breaks the core one rule at a time, and has the storm catch each. No source file is touched."""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+class Mutant(NamedTuple):
+    name: str
+    file: str
+    old: str
+    new: str
+
+
+MUTANTS = [
+    Mutant(
+        "marker after the first call",
+        "engine/job.cpp",
+        "if (!services_.store.saveProgress(lease, status, site.journal)) {",
+        "auto late = status;"
+        "if (status.phase == Phase::Creating && std::ranges::all_of(site.journal.parts(),"
+        "  [](auto& entry) { return entry.second.id.empty(); })) late.startedAt.reset();"
+        "if (!services_.store.saveProgress(lease, late, site.journal)) {",
+    ),
+    Mutant("no epoch check", "store/sqlite_store.cpp", "epoch = ? RETURNING", "? > 0 RETURNING"),
+    Mutant("no send-by", "engine/dispatcher.cpp", "committed + kSendWindow", "committed + 24h"),
+    Mutant(
+        "no final discover",
+        "lifecycle/teardown.cpp",
+        "emptyListing_ && emptyListing_->changes == changes_ && emptyListing_->instant >= end",
+        "unlisted_.empty() && site_.agenda.now.boot >= end",
+    ),
+    Mutant(
+        "no scope check",
+        "lifecycle/scope_check.cpp",
+        "recorded.identity == reached.identity",
+        "true",
+    ),
+    Mutant(
+        "a failed listing is empty",
+        "lifecycle/teardown.cpp",
+        "unlisted_ = std::move(listing.unlisted);",
+        "",
+    ),
+    Mutant("no grace after expiry", "lifecycle/garbage.cpp", "kGraceInSettles *", "0 *"),
+    Mutant(
+        "rule 1: a dead sender has no window",
+        "lifecycle/doubt.cpp",
+        "lose(*calls, lastSend);",
+        "{}",
+    ),
+    Mutant("rule 1: fenced counts as dead", "lifecycle/doubt.cpp", "takeover.fenced ?", "false ?"),
+    Mutant(
+        "rule 1: windows outlive their boot",
+        "engine/job.cpp",
+        "bootId.empty() || bootId != status.bootId",
+        "false",
+    ),
+    Mutant(
+        "rule 2: no answer counts as refused",
+        "lifecycle/doubt.cpp",
+        "error != nullptr && !error->refused",
+        "false",
+    ),
+    Mutant(
+        "rule 2: an answer ends the doubt",
+        "lifecycle/build.cpp",
+        "part.answeredAt = site_.agenda.now.boot;",
+        "",
+    ),
+    Mutant(
+        "rule 3: any listing shows absence",
+        "lifecycle/teardown.cpp",
+        "listed && began.instant >= doubtEnds(part, site_.settle)",
+        "listed && (site_.journal.edit(key).creates = {}, true)",
+    ),
+    Mutant(
+        "rule 3: no journal, no doubt",
+        "engine/sweep.cpp",
+        "since_ + site_.settle}",
+        "since_}",
+    ),
+    Mutant(
+        "rule 4: repeat without a token",
+        "lifecycle/build.cpp",
+        "kind.takesToken &&",
+        "true &&",
+    ),
+    Mutant(
+        "rule 5: a replacement keeps its token",
+        "lifecycle/revision.cpp",
+        "record.uid, revision, index, attempt",
+        "record.uid, planned.key, 0, 0",
+    ),
+    Mutant(
+        "rule 5: replace a part in doubt",
+        "lifecycle/creation.cpp",
+        "site_.journal.edit(each.key).doomed = anyDoomed = true;",
+        "if (site_.journal.at(each.key).state != PartState::Sent)"
+        "  site_.journal.edit(each.key).doomed = anyDoomed = true;",
+    ),
+    Mutant(
+        "rule 6: repeat a delete by name",
+        "lifecycle/teardown.cpp",
+        "part.plan.userNamed && !part.removals.inFlight",
+        "false",
+    ),
+]
+
+
+def command_for(build: Path, target: str) -> list[str]:
+    """The compiler's part of ninja's last step."""
+    line = subprocess.check_output(["ninja", "-C", build, "-t", "commands", "-s", target], text=True)
+    words = shlex.split(line.removeprefix(": && ").split(" && ")[0])
+    return words[next(at for at, word in enumerate(words) if word.endswith("++")) :]
+
+
+def build_mutant(mutant: Mutant, build: Path, folder: Path) -> Path:
+    source = CHECKOUT / "core" / mutant.file
+    text = source.read_text()
+    if text.count(mutant.old) != 1:
+        sys.exit(f"{source} no longer has exactly one `{mutant.old}`; update {__file__}")
+    copy, unit, program = folder / "mutant.cpp", folder / "mutant.o", folder / "test_sim"
+    copy.write_text(text.replace(mutant.old, mutant.new))
+
+    compile_ = command_for(build, f"core/CMakeFiles/bivy_core.dir/{mutant.file}.o")
+    flags = compile_[: compile_.index("-MD")]
+    subprocess.run([*flags, "-w", "-c", copy, "-o", unit], cwd=build, check=True)
+    # An object ahead of the library keeps the library's own version of it out.
+    linker, *arguments = command_for(build, "tests/test_sim")
+    arguments[arguments.index("-o") + 1] = str(program)
+    subprocess.run([linker, unit, *arguments], cwd=build, check=True)
+    return program
+
+
+def caught(mutant: Mutant, build: Path, seeds: int) -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        argv = [str(build_mutant(mutant, build, Path(folder))), "--gtest_filter=*BreaksNoPromise"]
+        env = {"BIVY_SIM_SEEDS": str(seeds)}
+        output = subprocess.run(argv, env=env, capture_output=True, text=True).stdout
+    verdict = re.search(r"^Seed \d+ breaks .*", output, re.M)
+    print(f"{mutant.name:40}{verdict[0] if verdict else 'NOT CAUGHT'}", flush=True)
+    return verdict is not None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=CHECKOUT / "build")
+    parser.add_argument("--seeds", type=int, default=10_000, help="to try before giving up")
+    parser.add_argument("words", nargs="?", default="", help="only mutants with this in their name")
+    arguments = parser.parse_args()
+    chosen = [mutant for mutant in MUTANTS if arguments.words in mutant.name]
+    if not chosen:
+        parser.error(f"no mutant has {arguments.words!r} in its name")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda each: caught(each, arguments.build, arguments.seeds), chosen))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
