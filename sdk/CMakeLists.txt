@@ -2,6 +2,7 @@
 bivy_add_library(protocol
   protocol/src/credential_program.cpp
   protocol/src/error.cpp
+  protocol/src/file.cpp
   protocol/src/json.cpp
   protocol/src/time.cpp
   protocol/src/wire.cpp)

@@ -5,7 +5,6 @@
 #include "agents/import/import.hpp"
 
 #include <cstdio>
-#include <cstring>
 #include <ranges>
 
 namespace bivy::cli {
@@ -25,21 +24,11 @@ LogSettings logSettings(const Arguments& args) {
   return {args.logFormat, args.verbose ? LogLevel::Debug : usual};
 }
 
-SourceFile readFile(const std::string& path) {
-  const bool isInput = path == "-";
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(
-      isInput ? nullptr : std::fopen(path.c_str(), "rbe"), std::fclose);
-  auto* stream = isInput ? stdin : opened.get();
-  SourceFile file{isInput ? "<stdin>" : path};
-  std::array<char, 65536> block{};
-  while (stream != nullptr && std::feof(stream) == 0 && std::ferror(stream) == 0 &&
-         file.bytes.size() <= kMaxFileBytes) {
-    file.bytes.append(block.data(), std::fread(block.data(), 1, block.size(), stream));
-  }
-  if (stream == nullptr || std::ferror(stream) != 0) {
-    throw Refusal{{fmt::format("cannot read {}: {}", file.name, std::strerror(errno))}};
-  }
-  return file;
+SourceFile readSource(const std::string& path) {
+  const std::string name = path == "-" ? "<stdin>" : path;
+  auto bytes = path == "-" ? readFile(name, stdin) : readFile(path);
+  if (!bytes) throw Refusal{{bytes.error().message}};
+  return {name, *std::move(bytes)};
 }
 
 }  // namespace
@@ -100,7 +89,7 @@ std::optional<std::string> App::namespaceFilter() const {
 
 std::vector<SourceFile> App::readFiles() const {
   std::vector<SourceFile> files;
-  std::ranges::transform(args.files, std::back_inserter(files), readFile);
+  std::ranges::transform(args.files, std::back_inserter(files), readSource);
   return files;
 }
 

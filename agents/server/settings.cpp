@@ -11,23 +11,11 @@
 #include <arpa/inet.h>
 
 #include <charconv>
-#include <cstring>
-#include <fstream>
 
 namespace bivy::server {
 namespace {
 
 namespace fs = std::filesystem;
-
-Result<std::string> readFile(const fs::path& file) {
-  std::ifstream stream(file);
-  std::string bytes(kMaxFileBytes + 1, '\0');
-  stream.read(bytes.data(), std::ssize(bytes));
-  if (!stream && !stream.eof()) {
-    return refuse(ErrorClass::Invalid, "cannot read {}: {}", file.string(), std::strerror(errno));
-  }
-  return bytes.substr(0, stream.gcount());
-}
 
 void loadPem(Tls& tls, const fs::path& folder, Findings& findings) {
   for (const auto& [field, value] : {std::pair{"tls.certificate", &tls.certificate},

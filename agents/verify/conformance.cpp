@@ -8,7 +8,6 @@
 
 #include <bivy/conformance/run.hpp>
 
-#include <fstream>
 
 namespace bivy::conformance {
 namespace {
@@ -42,11 +41,10 @@ class FakeHost final : public Host {
 std::vector<std::string> run(const std::string& plugin, const std::string& manifest,
                              const Cloud& cloud) {
   namespace fs = std::filesystem;
-  for (const auto& path : {plugin, manifest}) {
-    if (!fs::is_regular_file(path) || !std::ifstream(path)) return {"cannot read " + path};
-  }
-  std::ifstream stream(manifest, std::ios::binary);
-  const SourceFile file{manifest, {std::istreambuf_iterator<char>(stream), {}}};
+  if (!fs::is_regular_file(plugin)) return {"cannot read " + plugin};
+  const auto bytes = readFile(manifest);
+  if (!bytes) return {bytes.error().message};
+  const SourceFile file{manifest, *bytes};
 
   VirtualRuntime runtime(1);
   Http unused(runtime, {});

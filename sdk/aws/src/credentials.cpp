@@ -4,9 +4,7 @@
 
 #include "sdk/aws/src/environment.hpp"
 
-#include <fstream>
 #include <set>
-#include <sstream>
 
 namespace bivy::aws {
 namespace {
@@ -204,8 +202,7 @@ Result<Credentials> parseCredentials(std::string_view text, std::string_view sou
 }
 
 Result<std::string> readSecretFile(const std::string& path) {
-  std::ostringstream text;
-  if (text << std::ifstream(path).rdbuf()) return trim(text.str());
+  if (auto text = trim(readFile(path).value_or("")); !text.empty()) return text;
   return badCredentials("{} is missing, empty or unreadable", path);
 }
 

@@ -3,6 +3,7 @@
 // Small things that settings and credential sources share.
 
 #include <bivy/error.hpp>
+#include <bivy/file.hpp>
 
 #include <algorithm>
 #include <cstdlib>

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <fstream>
+#include <sstream>
 
 namespace bivy::aws {
 namespace {
@@ -56,7 +56,7 @@ std::string sectionName(std::string_view header) {
 using Sections = std::map<std::string, StringMap>;
 
 /// An entry that is indented under another is stored as `outer.inner`.
-Result<Sections> parseSections(std::istream& file, const std::string& path) {
+Result<Sections> parseSections(std::istringstream file, const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   Sections sections;
   StringMap* section = nullptr;
@@ -80,13 +80,15 @@ Result<Sections> parseSections(std::istream& file, const std::string& path) {
       return badCredentials("{}:{}: expected [section] or key = value, in UTF-8", path, number);
     }
     const auto key = withCase(trim(line.substr(0, separator)), std::tolower);
-    (*section)[nested ? fmt::format("{}.{}", outerKey, key) : key] =
-        trim(line.substr(separator + 1));
+    const auto value = trim(line.substr(separator + 1));
+    const auto entry = section->emplace(nested ? fmt::format("{}.{}", outerKey, key) : key, value);
+    if (entry.first->second != value) {
+      return badCredentials("{}:{}: this key has another value above; keep one", path, number);
+    }
     if (nested) continue;
     outerKey = key;
     outerIndent = indent;
   }
-  if (!file.eof()) return badCredentials("cannot read {}", path);
   return sections;
 }
 
@@ -94,8 +96,9 @@ Result<Sections> readSharedFile(const std::string& pathVariable, const std::stri
   const auto path = expandHome(firstOf({variable(pathVariable), usualPath}));
   std::error_code unreachable;
   if (!std::filesystem::exists(path, unreachable)) return Sections{};
-  std::ifstream file(path);
-  return parseSections(file, path);
+  const auto bytes = readFile(path);
+  if (!bytes) return badCredentials("{}", bytes.error().message);
+  return parseSections(std::istringstream(*bytes), path);
 }
 
 Result<Endpoint> withUrl(Endpoint endpoint, const std::string& url) {

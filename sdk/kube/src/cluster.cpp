@@ -5,10 +5,9 @@
 #include <bivy/yaml.hpp>
 
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <mutex>
+#include <set>
 #include <sstream>
 
 namespace bivy::kube {
@@ -31,20 +30,15 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-Result<std::string> readFile(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string bytes;
-  std::array<char, 4096> piece{};
-  while (bytes.size() <= kMaxFileBytes && file.read(piece.data(), piece.size()).gcount() > 0) {
-    bytes.append(piece.data(), file.gcount());
-  }
-  if (file.eof()) return bytes;
-  return unusable("cannot read {}: {}", path.string(), std::strerror(file ? EFBIG : errno));
+/// A file that cannot be used locks us out, as a wrong token would.
+template <class T>
+Result<T> asCredentials(Result<T> read) {
+  return read ? std::move(read) : unusable("{}", read.error().message);
 }
 
 /// Without the line end or byte-order mark that an editor may have added.
 Result<std::string> readWord(const fs::path& path) {
-  auto word = BIVY_TRY(readFile(path));
+  auto word = BIVY_TRY(asCredentials(readFile(path)));
   std::erase_if(word, [](unsigned char c) { return c <= ' ' || c > '~'; });
   if (word.empty()) return unusable("{} is empty", path.string());
   return word;
@@ -78,7 +72,7 @@ struct Entry {
       if (auto text = decodeBase64(data)) return *std::move(text);
       return unusable("{}: {}-data is not base64", label, name);
     }
-    return (*this)[name].empty() ? std::string() : readFile(fileAt(name));
+    return (*this)[name].empty() ? std::string() : asCredentials(readFile(fileAt(name)));
   }
 
   /// Ignoring one of these would change who we are, or whom we trust.
@@ -123,19 +117,16 @@ class Kubeconfig {
 
  private:
   Result<> add(const std::string& file) {
-    const auto documents = readYaml(file, BIVY_TRY(readFile(file)));
-    if (!documents) {
-      // The parser's own message could quote a secret.
-      return unusable("{}:{}: this is not valid YAML", file, documents.error().position.line);
-    }
-    if (documents->empty()) return {};
-    const auto& document = documents->front();
+    const auto document = BIVY_TRY(asCredentials(readLoginFile(file)));
     if (current_.empty()) current_ = scalar(valueAt(document.root, "/current-context"));
     for (const std::string sort : {"cluster", "user", "context"}) {
-      std::size_t index = 0;
+      std::set<std::string> names;
       for (const auto& item : itemsAt(document.root, fmt::format("/{}s", sort))) {
         const auto name = scalar(valueAt(item, "/name"));
-        const int line = document.positionOf(itemPath(sort + 's', index++)).line;
+        const int line = document.positionOf(itemPath(sort + 's', names.size())).line;
+        if (!names.insert(name).second) {
+          return unusable("{}:{}: a second {} is named \"{}\"; keep one", file, line, sort, name);
+        }
         entries_.try_emplace(
             {sort, name},
             Entry{fs::absolute(file), fmt::format("{}:{}: {} \"{}\"", file, line, sort, name),
@@ -239,7 +230,7 @@ Result<Cluster> Cluster::inPod(const std::string& directory) {
   }
   if (address.find(':') != std::string::npos) address = '[' + address + ']';
   const fs::path folder = directory;
-  auto caPem = BIVY_TRY(readFile(folder / "ca.crt"));
+  auto caPem = BIVY_TRY(asCredentials(readFile(folder / "ca.crt")));
   auto name = BIVY_TRY(readWord(folder / "namespace"));
   return Cluster(
       {fmt::format("https://{}:{}", address, port), std::move(caPem), std::move(name), true},

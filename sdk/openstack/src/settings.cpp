@@ -8,8 +8,6 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 namespace bivy::openstack {
 namespace {
@@ -80,21 +78,9 @@ void flatten(const JsonObject& entry, StringMap& values) {
 /// Lays the entry `cloud` of a file, if it has one, over `values`.
 Result<> readEntry(const fs::path& file, const std::string& cloud, StringMap& values) {
   if (file.empty()) return {};
-  std::error_code unreadable;
-  const std::ifstream stream(file);
-  if (!stream || fs::is_directory(file, unreadable)) {
-    return badCredentials(fmt::format("cannot read {}", file.string()));
-  }
-  std::ostringstream bytes;
-  bytes << stream.rdbuf();
-  const auto documents = readYaml(file, std::move(bytes).str());
-  if (!documents) {
-    return badCredentials(fmt::format("{}:{}: this is not valid YAML", file.string(),
-                                      documents.error().position.line));
-  }
-  if (!documents->empty()) {
-    flatten(Object(documents->front().root).child("clouds").child(cloud).members(), values);
-  }
+  const auto document = readLoginFile(file);
+  if (!document) return badCredentials(document.error().message);
+  flatten(Object(document->root).child("clouds").child(cloud).members(), values);
   return {};
 }
 

@@ -60,10 +60,12 @@ std::string joinSurrogates(std::string text) {
   return joined;
 }
 
+enum class Quoting { Allowed, Never };
+
 /// Builds documents from libyaml's events. Throws a Problem.
 class Reader {
  public:
-  Reader(std::string file, std::string_view bytes) : file_(std::move(file)), bytes_(bytes) {
+  Reader(std::string file, std::string_view bytes, Quoting quoting) : file_(std::move(file)), bytes_(bytes), quoting_(quoting) {
     yaml_parser_initialize(&parser_);
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const yaml_char_t*>(bytes.data()),
                                  bytes.size());
@@ -97,6 +99,10 @@ class Reader {
 
   Position here() const { return positionAt(event_.start_mark); }
 
+  std::string_view quoted(std::string_view text) const {
+    return quoting_ == Quoting::Allowed ? text : "...";
+  }
+
   [[noreturn]] void reject(const std::string& path, std::string message) const {
     throw Problem{file_, here(), path, std::move(message)};
   }
@@ -128,7 +134,7 @@ class Reader {
       auto braced = line.substr(line.find("${"));
       braced = braced.substr(0, braced.find('}'));
       message += braced.find('.') == std::string_view::npos
-                     ? fmt::format("; {:.60}}} is a shell variable that was not filled in", braced)
+                     ? fmt::format("; {:.60}}} is a shell variable that was not filled in", quoted(braced))
                      : "; inside [] or {}, put a ${reference} in quotes";
     }
     return {file_, position, "", message};
@@ -154,7 +160,7 @@ class Reader {
     const std::string anchor(textOf(event_.data.scalar.anchor));
     const auto tag = textOf(event_.data.scalar.tag);
     if (!tag.empty() && (!tag.starts_with("tag:yaml.org,2002:") || tag.ends_with(":binary"))) {
-      reject(path, fmt::format("the tag {} is not supported; put text in quotes", tag));
+      reject(path, fmt::format("the tag {} is not supported; put text in quotes", quoted(tag)));
     }
 
     const auto weightBefore = weight_;
@@ -176,7 +182,7 @@ class Reader {
     const std::string name(textOf(event_.data.alias.anchor));
     const auto anchor = anchors_.find(name);
     if (anchor == anchors_.end()) {
-      reject(path, fmt::format("no anchor &{} ends before this alias", name));
+      reject(path, fmt::format("no anchor &{} ends before this alias; put text in quotes", quoted(name)));
     }
     charge(path, anchor->second.weight, depth + anchor->second.height);
     return anchor->second.value;
@@ -237,6 +243,7 @@ class Reader {
 
   std::string file_;
   std::string_view bytes_;
+  Quoting quoting_;
   yaml_parser_t parser_{};
   yaml_event_t event_{};
   std::map<std::string, Anchor> anchors_;
@@ -244,6 +251,18 @@ class Reader {
   std::size_t weight_ = 0;
   int deepest_ = 0;
 };
+
+tl::expected<std::vector<Document>, Problem> parse(const std::string& file, std::string bytes, Quoting quoting) {
+  try {
+    if (bytes.size() > kMaxFileBytes) {
+      throw Problem{file, {}, "", fmt::format("larger than {} MiB; split it", kMaxFileBytes >> 20)};
+    }
+    bytes = joinSurrogates(std::move(bytes));
+    return Reader(file, bytes, quoting).documents();
+  } catch (const Problem& problem) {
+    return tl::unexpected(problem);
+  }
+}
 
 }  // namespace
 
@@ -257,15 +276,17 @@ Position Document::positionOf(std::string path) const {
 }
 
 tl::expected<std::vector<Document>, Problem> readYaml(const std::string& file, std::string bytes) {
-  try {
-    if (bytes.size() > kMaxFileBytes) {
-      throw Problem{file, {}, "", fmt::format("larger than {} MiB; split it", kMaxFileBytes >> 20)};
-    }
-    bytes = joinSurrogates(std::move(bytes));
-    return Reader(file, bytes).documents();
-  } catch (const Problem& problem) {
-    return tl::unexpected(problem);
+  return parse(file, std::move(bytes), Quoting::Allowed);
+}
+
+Result<Document> readLoginFile(const std::string& path) {
+  auto documents = parse(path, BIVY_TRY(readFile(path)), Quoting::Never);
+  if (!documents) return refuse(ErrorClass::Invalid, "{}", documents.error().text());
+  if (documents->size() > 1) {
+    return refuse(ErrorClass::Invalid, "{}:{}: this starts a second document; merge the two", path,
+                  (*documents)[1].positionOf("").line);
   }
+  return documents->empty() ? Document() : std::move(documents->front());
 }
 
 }  // namespace bivy

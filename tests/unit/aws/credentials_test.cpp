@@ -117,6 +117,7 @@ TEST_F(Sources, ThatAreBrokenAreNeitherPassedOverNorQuoted) {
   const StringMap advice{
       {"hunter2", "config:2"},
       {"aws_secret_access_key = hunter2", "needs both"},
+      {"region = a\n[default]\nregion = hunter2", "config:4: this key has another value above"},
       {"credential_process = echo hunter2", "did not give JSON"},
       {"credential_process = echo hunter2 && exit 7", "status 7"},
       {"credential_process = yes hunter2", "too much"},
@@ -141,6 +142,8 @@ TEST_F(Sources, ThatAreBrokenAreNeitherPassedOverNorQuoted) {
   write("config", "[default]\n" + keys("default"));
   set("AWS_PROFILE", "typo");
   EXPECT_THAT(refusal(), HasSubstr("typo"));
+  set("AWS_CONFIG_FILE", "/dev/zero");
+  EXPECT_THAT(refusal(), HasSubstr("/dev/zero: larger than 16 MiB"));
   EXPECT_THAT(host.requests, SizeIs(0));
 }
 

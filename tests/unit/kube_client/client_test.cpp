@@ -185,6 +185,10 @@ TEST_F(Kubeconfig, MistakesAreNamedWithoutSecrets) {
   EXPECT_THAT(complaint("token: *hush"), AllOf(HasSubstr("config:4"), Not(HasSubstr("hush"))));
   EXPECT_THAT(complaint("client-key-data: hush!"),
               AllOf(HasSubstr("config:4: user \"u\": client-key-data"), Not(HasSubstr("hush"))));
+  EXPECT_THAT(complaint("token: !hush x"), AllOf(HasSubstr("in quotes"), Not(HasSubstr("hush"))));
+  EXPECT_THAT(complaint("token: a, token: b"), HasSubstr("users[0].user.token: duplicate key"));
+  EXPECT_THAT(complaint("}}, {name: u, user: {"), HasSubstr("config:4: a second user is named"));
+  EXPECT_THAT(complaint("tokenFile: /dev/zero"), HasSubstr("larger than 16 MiB"));
   EXPECT_THAT(complaint("client-key-data: a2V5"), HasSubstr("give both"));
   EXPECT_THAT(complaint("tokenFile: absent"), HasSubstr("absent: No such file"));
   EXPECT_THAT(complaint("tokenFile: ."), HasSubstr("Is a directory"));

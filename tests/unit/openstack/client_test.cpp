@@ -43,6 +43,19 @@ TEST_F(OpenStackClient, ABrokenFileIsNotQuoted) {
   EXPECT_THAT(error.message, Not(HasSubstr("hunter2")));
 }
 
+TEST_F(OpenStackClient, WhatCouldBeMisreadIsRefusedWithItsCause) {
+  const StringMap causes{
+      {"clouds:\n  a: {}\n  a: {}", ":3:3: clouds.a: duplicate key, first given on line 2"},
+      {"clouds:\n\ta: {}", "indent with spaces, not tabs"},
+      {"clouds: {a: {}}\n---\nclouds: {a: {}}", ":3: this starts a second document"}};
+  for (const auto& [text, cause] : causes) {
+    provide("OS_CLIENT_CONFIG_FILE", text);
+    EXPECT_THAT(errorOf(Settings::load("a")).message, HasSubstr(cause));
+  }
+  ::setenv("OS_CLIENT_CONFIG_FILE", "/dev/zero", 1);
+  EXPECT_THAT(errorOf(Settings::load("a")).message, HasSubstr("larger than 16 MiB"));
+}
+
 TEST_F(OpenStackClient, SettingsThatCannotBeUsedSayWhatToDo) {
   ::setenv("OS_AUTH_TYPE", "v3oidcpassword", 1);
   EXPECT_THAT(errorOf(login.scope(cloud, {})).message, HasSubstr("application credential"));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bivy/file.hpp>
 #include <bivy/json.hpp>
 #include <bivy/problems.hpp>
 
@@ -8,8 +9,6 @@
 #include <vector>
 
 namespace bivy {
-
-inline constexpr std::size_t kMaxFileBytes = 16 << 20;
 
 /// One YAML document as JSON.
 ///
@@ -26,5 +25,8 @@ struct Document {
 /// Reads YAML or JSON in UTF-8 or UTF-16, resolving aliases and merge keys. Empty documents are
 /// left out.
 tl::expected<std::vector<Document>, Problem> readYaml(const std::string& file, std::string bytes);
+
+/// Reads a file of at most one document that holds secrets: an error quotes none of its values.
+Result<Document> readLoginFile(const std::string& path);
 
 }  // namespace bivy
