@@ -8,7 +8,6 @@
 
 #include <bivy/conformance/run.hpp>
 
-
 namespace bivy::conformance {
 namespace {
 

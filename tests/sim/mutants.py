@@ -119,7 +119,9 @@ MUTANTS = [
 
 def command_for(build: Path, target: str) -> list[str]:
     """The compiler's part of ninja's last step."""
-    line = subprocess.check_output(["ninja", "-C", build, "-t", "commands", "-s", target], text=True)
+    line = subprocess.check_output(
+        ["ninja", "-C", build, "-t", "commands", "-s", target], text=True
+    )
     words = shlex.split(line.removeprefix(": && ").split(" && ")[0])
     return words[next(at for at, word in enumerate(words) if word.endswith("++")) :]
 
@@ -162,7 +164,9 @@ def main() -> int:
     if not chosen:
         parser.error(f"no mutant has {arguments.words!r} in its name")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda each: caught(each, arguments.build, arguments.seeds), chosen))
+        results = list(
+            pool.map(lambda each: caught(each, arguments.build, arguments.seeds), chosen)
+        )
     return 0 if all(results) else 1
 
 

@@ -31,8 +31,8 @@ std::vector<PartShape> randomParts(const std::string& resource, const Dice& dice
     std::ranges::copy_if(supports, std::back_inserter(part.needs),
                          [&](auto&) { return dice() % 3 != 0; });
     if (part.needs.size() == 2 && dice() % 2 == 0) part.kind = "link";
-    part.inside = part.kind == "link" ||
-                  (part.needs.size() == 1 && part.kind != "named" && dice() % 3 == 0);
+    part.inside =
+        part.kind == "link" || (part.needs.size() == 1 && part.kind != "named" && dice() % 3 == 0);
     if (!parts.empty() && dice() % 6 == 0) part.onlyIn = dice() % 2;
     if (!part.inside && !part.onlyIn) supports.push_back(part.key);
     parts.push_back(std::move(part));

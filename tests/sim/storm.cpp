@@ -44,8 +44,8 @@ void Storm::play() {
 /// Each seed has its own mix of faults, so that one kind does not always hide another.
 void Storm::turnHostile() {
   std::vector<Fate> fates{Fate::Normal};
-  for (const auto fate : {Fate::Throttled, Fate::Denied, Fate::Dropped, Fate::ReplyLost, Fate::Late,
-                          Fate::Partial}) {
+  for (const auto fate :
+       {Fate::Throttled, Fate::Denied, Fate::Dropped, Fate::ReplyLost, Fate::Late, Fate::Partial}) {
     if (roll(2) == 0) fates.insert(fates.end(), fate == Fate::Denied ? 1 : 4, fate);
   }
   cloud.fate = [this, fates, odds = 2 + roll(8)](const ModelCloud::Call& call) {

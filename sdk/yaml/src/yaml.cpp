@@ -65,7 +65,8 @@ enum class Quoting { Allowed, Never };
 /// Builds documents from libyaml's events. Throws a Problem.
 class Reader {
  public:
-  Reader(std::string file, std::string_view bytes, Quoting quoting) : file_(std::move(file)), bytes_(bytes), quoting_(quoting) {
+  Reader(std::string file, std::string_view bytes, Quoting quoting)
+      : file_(std::move(file)), bytes_(bytes), quoting_(quoting) {
     yaml_parser_initialize(&parser_);
     yaml_parser_set_input_string(&parser_, reinterpret_cast<const yaml_char_t*>(bytes.data()),
                                  bytes.size());
@@ -133,9 +134,10 @@ class Reader {
     } else if (context.find("flow") != std::string::npos && line.find("${") != std::string::npos) {
       auto braced = line.substr(line.find("${"));
       braced = braced.substr(0, braced.find('}'));
-      message += braced.find('.') == std::string_view::npos
-                     ? fmt::format("; {:.60}}} is a shell variable that was not filled in", quoted(braced))
-                     : "; inside [] or {}, put a ${reference} in quotes";
+      message +=
+          braced.find('.') == std::string_view::npos
+              ? fmt::format("; {:.60}}} is a shell variable that was not filled in", quoted(braced))
+              : "; inside [] or {}, put a ${reference} in quotes";
     }
     return {file_, position, "", message};
   }
@@ -182,7 +184,8 @@ class Reader {
     const std::string name(textOf(event_.data.alias.anchor));
     const auto anchor = anchors_.find(name);
     if (anchor == anchors_.end()) {
-      reject(path, fmt::format("no anchor &{} ends before this alias; put text in quotes", quoted(name)));
+      reject(path,
+             fmt::format("no anchor &{} ends before this alias; put text in quotes", quoted(name)));
     }
     charge(path, anchor->second.weight, depth + anchor->second.height);
     return anchor->second.value;
@@ -252,7 +255,8 @@ class Reader {
   int deepest_ = 0;
 };
 
-tl::expected<std::vector<Document>, Problem> parse(const std::string& file, std::string bytes, Quoting quoting) {
+tl::expected<std::vector<Document>, Problem> parse(const std::string& file, std::string bytes,
+                                                   Quoting quoting) {
   try {
     if (bytes.size() > kMaxFileBytes) {
       throw Problem{file, {}, "", fmt::format("larger than {} MiB; split it", kMaxFileBytes >> 20)};

@@ -31,6 +31,8 @@ def draw(rows: Sequence[Row]) -> str:
         lines.append(f'<text x="16" y="{top + 21}">{label}</text>')
         for y, value, (_, colour) in zip((top, top + 18), (ours, theirs), SERIES, strict=True):
             width = round(BARS * value / (max(ours, theirs) or 1))
-            lines.append(f'<rect x="{LABELS}" y="{y}" width="{width}" height="15" fill="{colour}"/>')
+            lines.append(
+                f'<rect x="{LABELS}" y="{y}" width="{width}" height="15" fill="{colour}"/>'
+            )
             lines.append(f'<text x="{LABELS + width + 6}" y="{y + 12}">{form.format(value)}</text>')
     return "\n".join([*lines, "</svg>\n"])

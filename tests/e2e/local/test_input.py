@@ -20,7 +20,9 @@ spec:
 """
 NESTED = "".join(f"  {line}\n" for line in CLEAN.splitlines())
 UNQUOTED = CLEAN.replace('"1.30"', "1.30").replace('"0123"', "0123").replace('"no"', "no")
-MERGED = CLEAN.replace('{a.txt: "café\\n", b.txt: "café\\n"}', '{<<: {a.txt: &t "café\\n"}, b.txt: *t}')
+MERGED = CLEAN.replace(
+    '{a.txt: "café\\n", b.txt: "café\\n"}', '{<<: {a.txt: &t "café\\n"}, b.txt: *t}'
+)
 SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
@@ -44,7 +46,7 @@ TOO_MUCH = {
 }
 MEMORY_CAP = 512 << 20
 
-AWKWARD = "it's \"$(touch pwned)\" `touch pwned` ../x\n\x1b[2J%s{}"
+AWKWARD = 'it\'s "$(touch pwned)" `touch pwned` ../x\n\x1b[2J%s{}'
 
 
 @pytest.mark.parametrize("how", SAVED)
