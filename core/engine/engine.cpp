@@ -55,8 +55,7 @@ Engine::Aftermath Engine::takeTurns(const Uids& called, Instant began) {
 
   Aftermath aftermath;
   const auto noticeOthers = [&] {
-    if (!store.changedElsewhere()) return;
-    for (const auto& [uid, job] : jobs_) job->wake();
+    if (store.changedElsewhere()) wakeAll();
   };
   if (!due.empty()) {
     std::ignore = store.atomically([&]() -> Result<> {
@@ -81,9 +80,12 @@ Engine::Aftermath Engine::takeTurns(const Uids& called, Instant began) {
 void Engine::putBack(const std::string& uid) {
   const auto& job = *jobs_.at(uid);
   if (job.outcome()) {
+    const bool aborted = job.aborted();
     outcomes_[uid] = *job.outcome();
     schedule_.remove(uid);
     jobs_.erase(uid);
+    // It had no last turn, in which it would have woken those that wait for it.
+    if (aborted) wakeAll();
     return;
   }
   schedule_.setCallsOut(uid, job.callsOut());
@@ -116,6 +118,12 @@ void Engine::followUp(Job& job, Uids& next) {
   // A deletion that came while it was winding down has not been served.
   if (ending != Ending::Halted && record.phase() == Phase::Destroying) attendLater({record.uid});
   wakeNeighbours(job);
+}
+
+void Engine::wakeAll() {
+  for (const auto& [uid, job] : jobs_) {
+    if (!job->aborted()) job->wake();
+  }
 }
 
 void Engine::wakeNeighbours(const Job& job) {

@@ -67,6 +67,7 @@ class Engine final : public Job::Runner {
   Aftermath takeTurns(const Uids& called, Instant began);
   void putBack(const std::string& uid);
   void followUp(Job& job, Uids& next);
+  void wakeAll();
   void wakeNeighbours(const Job& job);
 
   const Services& services_;

@@ -145,7 +145,7 @@ TEST(Doubt, OfTwinsTheJournalledOneStays) {
   };
   world.inject(Fate::ReplyLost, "create");
   world.create(one("plain"));
-  EXPECT_THAT(std::exchange(world.cloud.violations, {}), ElementsAre("a duplicate of a"));
+  EXPECT_THAT(std::exchange(world.cloud.violations, {}), ElementsAre("P4: a duplicate of a"));
   EXPECT_THAT(world.cloud.ids(),
               ElementsAre(plainText(world.record("env").status.outputs.at("a"))));
 }
