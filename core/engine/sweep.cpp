@@ -7,6 +7,12 @@ namespace {
 
 constexpr int kSurveyTries = 5;
 
+/// Whether `terms` run past the expiry for which a group was judged garbage.
+bool outlives(const Terms& terms, const JudgedGroup& judged) {
+  return judged.verdict == Verdict::Expired &&
+         (!terms.expires || terms.expires > judged.group.terms->expires);
+}
+
 }  // namespace
 
 Sweep::Sweep(const Services& services, Engine& engine, Provider& provider, SweepOptions options)
@@ -111,10 +117,11 @@ void Sweep::judgeAll(const std::vector<Found>& listing, const Evidence& evidence
     const auto verdict = judge(group, options_.selection, evidence,
                                record && record->status.phase == Phase::Destroyed);
     if (verdict == Verdict::NotNamed) continue;
-    const bool isNew = groups_.try_emplace(uid, std::move(group), verdict).second;
-    if (verdict == Verdict::Held) {
-      // A hold that shows late still saves what is left.
-      groups_[uid].verdict = verdict;
+    const auto terms = group.terms;
+    const auto [first, isNew] = groups_.try_emplace(uid, std::move(group), verdict);
+    if (verdict == Verdict::Held || (terms && outlives(*terms, first->second))) {
+      // A hold or a later expiry that shows late still saves what is left.
+      first->second.verdict = verdict;
       spare(uid);
     }
     if (!isNew || !isGarbage(verdict)) continue;

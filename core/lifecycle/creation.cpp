@@ -18,7 +18,6 @@ std::string describe(const std::vector<Blocker>& blockers) {
 
 bool Creation::advance(const Terms& terms, bool marksSettled) {
   if (stage_ == Stage::Plan) plan();
-  // A part is not replaced while its mark may be the only one that is up to date.
   if (stage_ == Stage::Doom && marksSettled && site_.agenda.idle()) doomOutdatedParts();
   if (stage_ == Stage::Retire && retire()) {
     teardown_.reset();
@@ -58,16 +57,26 @@ void Creation::doomOutdatedParts() {
     failure_ = allowed.error();
     return;
   }
+  std::set<std::string> going;
+  for (const auto& each : changes) {
+    if (each.change == Change::Replace || each.change == Change::Remove) going.insert(each.key);
+  }
+  // Without them, a sweep would judge the rest by terms that no longer hold.
+  if (marks_.restOn(going, record_.status.terms)) {
+    failure_ = Error{ErrorClass::Conflict,
+                     "only parts that would be replaced carry its expiry and hold; allow the marks "
+                     "of the others to be rewritten, and try again"};
+    return;
+  }
+
   stage_ = Stage::Retire;
   for (const auto& warning : plan_.warnings) site_.agenda.note(EventType::Notice, "", warning);
-  bool anyDoomed = false;
-  for (const auto& each : changes) {
-    if (each.change != Change::Keep) record_.status.phase = Phase::Creating;
-    if (each.change != Change::Replace && each.change != Change::Remove) continue;
-    site_.journal.edit(each.key).doomed = anyDoomed = true;
+  if (std::ranges::count(changes, Change::Keep, &PartChange::change) != std::ssize(changes)) {
+    record_.status.phase = Phase::Creating;
   }
-  if (!anyDoomed) return;
+  if (going.empty()) return;
 
+  for (const auto& key : going) site_.journal.edit(key).doomed = true;
   removeAllBut([this](const Found& found) {
     const auto* part = site_.journal.find(found.mark.part);
     return part == nullptr || !part->doomed;

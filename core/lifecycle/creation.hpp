@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/lifecycle/build.hpp"
+#include "core/lifecycle/marks.hpp"
 #include "core/lifecycle/site.hpp"
 #include "core/lifecycle/teardown.hpp"
 #include "core/model/record.hpp"
@@ -13,8 +14,8 @@ namespace bivy {
 /// remove twins.
 class Creation {
  public:
-  Creation(Site& site, Record& record, JsonObject config)
-      : site_(site), record_(record), config_(std::move(config)), build_(site) {}
+  Creation(Site& site, Record& record, const Marks& marks, JsonObject config)
+      : site_(site), record_(record), marks_(marks), config_(std::move(config)), build_(site) {}
 
   /// True once everything is ready. `marksSettled`: no mark is waiting to be rewritten.
   bool advance(const Terms& terms, bool marksSettled);
@@ -33,6 +34,7 @@ class Creation {
 
   Site& site_;
   Record& record_;
+  const Marks& marks_;
   JsonObject config_;
   Stage stage_ = Stage::Plan;
   Pace planPace_;

@@ -40,7 +40,7 @@ Lifecycle::Lifecycle(Site& site, Record& record, Limits limits)
 void Lifecycle::create(JsonObject config, StringMap access) {
   since_ = site_.agenda.now.boot;
   access_ = std::move(access);
-  creation_.emplace(site_, record_, std::move(config));
+  creation_.emplace(site_, record_, marks_, std::move(config));
   record_.status.failure.reset();
   // A ready resource stays so unless its plan turns out to have changed.
   if (record_.status.phase == Phase::Ready) return;

@@ -51,6 +51,22 @@ bool Marks::inForce(const Terms& wanted, const Terms& current) const {
   });
 }
 
+bool Marks::restOn(const std::set<std::string>& keys, const Terms& wanted) const {
+  bool theseCarryIt = false;
+  bool othersLag = false;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (!carriesTerms(key, part)) continue;
+    if (keys.contains(key)) {
+      theseCarryIt |= upToDate(part, wanted);
+    } else if (part.ready() && upToDate(part, wanted)) {
+      return false;
+    } else {
+      othersLag |= !upToDate(part, wanted);
+    }
+  }
+  return theseCarryIt && othersLag;
+}
+
 void Marks::rewrite(const std::string& key, const Terms& wanted) {
   auto& part = site_.journal.edit(key);
   if (part.unconfirmedTerms) {

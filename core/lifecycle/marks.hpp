@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace bivy {
@@ -22,6 +23,9 @@ class Marks {
   /// Whether a sweep would now act on `wanted` rather than `current`. It goes by the latest expiry
   /// and by any hold, so one lasting part is enough, except to take a hold away.
   bool inForce(const Terms& wanted, const Terms& current) const;
+
+  /// Whether only parts among `keys` carry `wanted`, while others carry older terms.
+  bool restOn(const std::set<std::string>& keys, const Terms& wanted) const;
 
   /// Why the latest rewrite failed.
   const std::optional<Error>& error() const { return error_; }

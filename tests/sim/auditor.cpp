@@ -13,7 +13,12 @@ void Auditor::onMutation(const ModelCloud::Call& call, const std::string& uid, c
   if (call.verb != "destroy" || !record || worker.named == uid) return;
   const auto& status = record->status;
   // What an overdue resource loses to a sweep was lost anyway, even if its own clock is behind.
-  if (status.live() && !record->requests.deletion && !status.overdue(timeline_.now().wall)) {
+  if (!status.live() || record->requests.deletion || status.overdue(timeline_.now().wall)) return;
+  // So was a part that is being replaced, with its debris.
+  const auto* object = cloud_.existing(call.subject);
+  const auto journal = disk.store->journal(uid);
+  const auto* part = object == nullptr ? nullptr : journal.find(object->mark.part);
+  if (part != nullptr && !part->doomed) {
     cloud_.violations.push_back(
         fmt::format("P3: a sweep took {} of {}, which is wanted", call.subject, record->name()));
   }

@@ -299,6 +299,37 @@ TEST(Expiry, OneMarkIsEnoughToProtectButAllAreNeededToUnprotect) {
   EXPECT_THAT(world.cloud.ids(), IsEmpty());
 }
 
+TEST(Expiry, APartIsNotReplacedWhileItAloneCarriesTheExpiry) {
+  World world;
+  world.create(manifest("env", kChain, "ttl: 1h"));
+  world.inject(Fate::Denied, "retag", 2, "a");
+  ASSERT_TRUE(extend(*world.store, world.record("env").uid, 5h, world.now()));
+  world.serve("env");
+  const auto withoutB = manifest("env", kOne, "ttl: 1h");
+  world.create(withoutB, {.replace = true});
+  EXPECT_THAT(world.outcome("env").error.value().message, HasSubstr("carry its expiry"));
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+
+  world.create(withoutB, {.replace = true});
+  EXPECT_THAT(world.cloud.ids(), SizeIs(1));
+  EXPECT_GT(world.cloud.partOf("a").mark.terms->expires, world.now() + 4h);
+}
+
+TEST(Sweep, ALaterExpiryThatShowsLateSavesWhatIsLeft) {
+  World world;
+  world.create(manifest("env", kChain, "ttl: 1m"));
+  world.use(openMemoryStore());
+  world.runtime.pass(1h);
+  world.cloud.fate = [&, listings = 0](const ModelCloud::Call& call) mutable {
+    if (call.verb == "discover" && ++listings == 2) {
+      world.cloud.partOf("b").mark.terms->expires = world.now() + 1h;
+    }
+    return Fate::Normal;
+  };
+  EXPECT_THAT(world.sweep(), IsEmpty());
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+}
+
 TEST(Sweep, TakesAnExpiredGroupOnlyAfterTheGrace) {
   World world;
   world.create(manifest("env", kChain, "ttl: 1h") + manifest("kept", "{key: k, kind: plain}"));

@@ -104,9 +104,8 @@ MUTANTS = [
     Mutant(
         "rule 5: replace a part in doubt",
         "lifecycle/creation.cpp",
-        "site_.journal.edit(each.key).doomed = anyDoomed = true;",
-        "if (site_.journal.at(each.key).state != PartState::Sent)"
-        "  site_.journal.edit(each.key).doomed = anyDoomed = true;",
+        "site_.journal.edit(key).doomed = true;",
+        "site_.journal.edit(key).doomed = site_.journal.at(key).state != PartState::Sent;",
     ),
     Mutant(
         "rule 6: repeat a delete by name",
