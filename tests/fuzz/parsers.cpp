@@ -3,6 +3,7 @@
 #include "core/lifecycle/revision.hpp"
 #include "core/manifest/manifest.hpp"
 #include "core/manifest/references.hpp"
+#include "core/manifest/schema.hpp"
 
 #include <bivy/aws/settings.hpp>
 #include <bivy/wire.hpp>

@@ -3,13 +3,13 @@
 import contextlib
 import ctypes
 import os
-import select
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,12 +51,12 @@ def measure(argv: Sequence[str | Path], env: Mapping[str, str]) -> Cost:
         began = time.monotonic()
         subprocess.run(["setsid", "--fork", *argv], env=env, stdout=log, stderr=log, check=True)
         (pid,) = _children(os.getpid()) - others
-        exit_event = os.pidfd_open(pid)
         peak = 0
-        while not select.select([exit_event], [], [], 0.1)[0]:
-            peak = max(peak, _resident_bytes(pid))
-        os.close(exit_event)
-        _, status, usage = os.wait4(pid, 0)
+        with ThreadPoolExecutor(1) as pool:
+            ending = pool.submit(os.wait4, pid, 0)
+            while not wait([ending], 0.1).done:
+                peak = max(peak, _resident_bytes(pid))
+        _, status, usage = ending.result()
         wall = time.monotonic() - began
         if status != 0:
             log.seek(0)
