@@ -16,7 +16,12 @@ export {ASAN,UBSAN,TSAN}_OPTIONS=log_path=$reports/report
 # The suites of the packages and the image test the default build.
 suites=(tests/e2e/{local,import,verify,aws,openstack,karpenter})
 selection="not caps_memory"
-if [[ $1 == address ]]; then suites+=(tests/e2e/server); fi
+if [[ $1 == address ]]; then
+  suites+=(tests/e2e/server)
+else
+  # Debian's gRPC is not built with TSan, so that preset has no bivyd.
+  set -- "$@" --ignore-glob='*/test_server.py'
+fi
 
 status=0
 ctest --test-dir "$BIVY_TEST_BUILD" --output-on-failure -j "$(nproc)" || status=$?

@@ -136,7 +136,7 @@ void Engine::wakeNeighbours(const Job& job) {
     const auto dependency = services_.store.findLive(record.namespaceName(), name);
     const auto other = dependency ? jobs_.find(dependency->uid) : jobs_.end();
     if (other == jobs_.end()) continue;
-    other->second->wake();
+    other->second->onDependentEnded();
     if (halted && record.leaving() && dependency->requests.deletion) {
       other->second->halt(
           {ErrorClass::InUse, fmt::format("\"{}\" depends on it, and is not gone", record.name())});

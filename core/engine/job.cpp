@@ -49,6 +49,11 @@ void Job::wake() {
   runner_.onNews(*this);
 }
 
+void Job::onDependentEnded() {
+  // Reading all the dependents again after each one would cost the square of their number.
+  if (++endedSincePeers_ * 10 >= peers_.dependents.size()) wake();
+}
+
 int Job::callsOut() const {
   if (!work_ || !work_->dispatcher) return 0;
   return work_->site.agenda.outstanding - (work_->dispatcher->hookRunning() ? 1 : 0);
@@ -76,7 +81,10 @@ std::vector<Event> Job::advance() {
     if (halt_) lifecycle.halt(*std::exchange(halt_, std::nullopt));
     if (creating() && !createBegun_ && !record_.leaving() && !failure_) beginCreate();
     if (failure_) lifecycle.failCreate(*std::exchange(failure_, std::nullopt));
-    if (stale) peers_ = peersOf(services_.store, record_, now.wall);
+    if (stale) {
+      peers_ = peersOf(services_.store, record_, now.wall);
+      endedSincePeers_ = 0;
+    }
     // Until its dependencies are ready, only a request or a stop gives the lifecycle work.
     if (!creating() || createBegun_ || record_.leaving() || lifecycle.stopping()) {
       lifecycle.advance(peers_);

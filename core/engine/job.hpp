@@ -39,6 +39,8 @@ class Job {
   bool needsTurn(Instant now);
   /// It or a neighbour has changed in the store.
   void wake();
+  /// The job of a resource that depends on it has ended.
+  void onDependentEnded();
   /// When it next needs a turn, if nothing else happens.
   Instant wakeAt(Instant now) const;
 
@@ -82,6 +84,7 @@ class Job {
   Instant since_;
   Record record_;
   Peers peers_;
+  std::size_t endedSincePeers_ = 0;
   std::unique_ptr<Work> work_;
   std::vector<Event> events_;
 
