@@ -111,8 +111,10 @@ Result<Observation> Probe::call(const CreateRequest& request, const CallLimits& 
   return outcome;
 }
 
-Result<Observation> Probe::create(const CreateRequest& request, const CallLimits& limits) {
+Result<Observation> Probe::create(const CreateRequest& request, CallLimits limits) {
   const auto& part = request.mark.part;
+  // Cut short, a plugin that marks with a second request would leave what nobody can find.
+  limits.cancel = nullptr;
   Traffic traffic;
   auto outcome = ask(request, limits, watch(traffic, [&](const HttpRequest& /*request*/) {
                        return script_.fault == Fault::DropReplies && firstTime(part, "after");

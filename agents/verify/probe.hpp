@@ -147,7 +147,7 @@ class Probe final : public Provider {
   /// Fills `traffic`, and drops the reply to an accepted request if `drop` says so.
   static Tap watch(Traffic& traffic, std::function<bool(const HttpRequest&)> drop);
 
-  Result<Observation> create(const CreateRequest& request, const CallLimits& limits);
+  Result<Observation> create(const CreateRequest& request, CallLimits limits);
   void repeatCreate(const CreateRequest& request, const CallLimits& limits);
   Result<Removal> destroy(const DestroyRequest& request, const CallLimits& limits,
                           const std::string& part, bool spoil);

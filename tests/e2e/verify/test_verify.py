@@ -131,6 +131,25 @@ def test_an_interrupt_cleans_up(bivy, cloud):
     assert cloud.things == {}
 
 
+def test_an_interrupt_lets_a_create_of_two_requests_finish(bivy, cloud):
+    answer, posted, interrupted = cloud.answer, threading.Event(), threading.Event()
+
+    def hold_the_reply_to_a_post(method, path, body):
+        if method == "POST":
+            posted.set()
+            interrupted.wait()
+        return answer(method, path, body)
+
+    cloud.answer = hold_the_reply_to_a_post
+    process = bivy.spawn("verify", "-f", toy(bivy, cloud, flaw="marksAfterCreating"))
+    wait_until(posted.is_set)
+    process.send_signal(signal.SIGINT)
+    threading.Timer(1, interrupted.set).start()
+    process.finish(expect=1)
+    assert cloud.ever_made
+    assert cloud.things == {}
+
+
 def test_after_a_kill_the_sweep_that_it_named_cleans_up(bivy, cloud):
     cloud.slow_kind = "server"
     process = bivy.spawn("verify", "-f", toy(bivy, cloud))
