@@ -131,6 +131,11 @@ class Reader {
     const auto line = lineText(position.line);
     if (line.find('\t') != std::string_view::npos) {
       message += "; indent with spaces, not tabs";
+    } else if (const auto odd = lineWith("\u00a0", position.line)) {
+      message +=
+          fmt::format("; line {} has a no-break space, where a plain one may be meant", *odd);
+    } else if (bytes_.starts_with("//") || line.find(" // ") != std::string_view::npos) {
+      message += "; a comment starts with #, not //";
     } else if (context.find("flow") != std::string::npos && line.find("${") != std::string::npos) {
       auto braced = line.substr(line.find("${"));
       braced = braced.substr(0, braced.find('}'));
@@ -140,6 +145,14 @@ class Reader {
               : "; inside [] or {}, put a ${reference} in quotes";
     }
     return {file_, position, "", message};
+  }
+
+  /// The parser often stumbles only on the line after a mistake, so that one counts too.
+  std::optional<int> lineWith(std::string_view text, int stumbled) const {
+    for (const int line : {std::max(stumbled - 1, 1), stumbled}) {
+      if (lineText(line).find(text) != std::string_view::npos) return line;
+    }
+    return std::nullopt;
   }
 
   std::string_view lineText(int line) const {

@@ -49,6 +49,8 @@ TEST(Yaml, NamesTheLineAndTheCause) {
             "f:3:3: a.b: duplicate key, first given on line 2; keep one");
   EXPECT_EQ(read("a: 1\nb: \"open\nc: 2\n"), "f:2:4: this quote is never closed");
   EXPECT_THAT(read("a:\n\tb: 1\n"), HasSubstr("indent with spaces, not tabs"));
+  EXPECT_THAT(read("a:\u00a01\nb: 2\n"), HasSubstr("line 1 has a no-break space"));
+  EXPECT_THAT(read("// note\n{\n  \"a\": 1\n}\n"), HasSubstr("a comment starts with #"));
   EXPECT_THAT(read("a: [${b.c}]\n"), HasSubstr("put a ${reference} in quotes"));
   EXPECT_THAT(read("a: [${NAME}]\n"), HasSubstr("${NAME} is a shell variable that was not filled"));
   EXPECT_THAT(read("a: 1\nb: caf\xe9\n"), StartsWith("f:2:"));
