@@ -39,9 +39,9 @@ def test_through_bivyd(bivy, usr, cloud, plugin, document, monkeypatch):
     with Daemon(bivy) as daemon:
         client = daemon.start("--plugin-dir", plugin.parent).client()
         client.Create(manifest=yaml.safe_dump(document))
-        ready = client.wait("demo", "READY")
+        client.wait("demo", "READY")
         assert cloud.census() == (1, 2)
-        assert set(ready["status"]["outputs"]["serverIds"]) == server_ids(cloud)
+        assert set(client.GetOutputs(name="demo")["outputs"]["serverIds"]) == server_ids(cloud)
 
         client.Destroy(name="demo")
         client.wait("demo", "DESTROYED")
