@@ -94,6 +94,7 @@ void serve(const Settings& settings) {
 
   Gate gate(settings, *clock);
   Readers readers(commons, 4, 3);
+  Readers parsers(commons, 3, 2);
   Readers scouts(commons, 6, 2);
   Watches watches(readers, settings.watchStall);
   Steward steward(commons, std::move(store),
@@ -110,7 +111,7 @@ void serve(const Settings& settings) {
     });
     addresses["metricsPort"] = exposition.second;
   }
-  const auto service = makeService({gate, steward, readers, scouts, watches, metrics});
+  const auto service = makeService({gate, steward, readers, parsers, scouts, watches, metrics});
   int port = 0;
   const auto server = listen(settings, *service, port);
   addresses["port"] = port;

@@ -82,7 +82,7 @@ class Service final : public api::Provisioner::CallbackService {
       call->audited = true;
       // Parsing is the larger half of the work, and need not hold up the steward.
       const auto manifests = std::make_shared<std::vector<Manifest>>();
-      staff_.readers.submit(
+      staff_.parsers.submit(
           call->pass->name, [=](Desk& desk) { *manifests = prepare(desk, *call->pass, *request); },
           [=, this](const std::optional<Refusal>& refusal) {
             if (refusal) return finish(*call, refusal);

@@ -16,6 +16,8 @@ struct Staff {
   Steward& steward;
   /// For what takes moments.
   Readers& readers;
+  /// For the documents of creates, so that no Get queues behind a burst of them.
+  Readers& parsers;
   /// For what may wait for a cloud.
   Readers& scouts;
   Watches& watches;

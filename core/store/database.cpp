@@ -22,6 +22,8 @@ void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(conn
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
 Database::Database(std::string path) : path_(std::move(path)) {
+  // Its memory statistics would make all threads share one lock for every allocation.
+  [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* connection = nullptr;
   const int status = sqlite3_open_v2(path_.c_str(), &connection, SQLITE_OPEN_READWRITE, nullptr);
   connection_.reset(connection);
