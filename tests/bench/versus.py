@@ -23,9 +23,11 @@ from rig.tools import Commands, Tool
 
 TOOLS = tools.bivy, tools.terraform
 
+# Given an endpoint, Terraform signs IAM calls for its own region.
+UNPACED = dataclasses.replace(INSTANT, global_iam=False)
 # A twentieth of what AWS takes. The NAT gateway comes and goes alongside the other two.
 PACED = dataclasses.replace(
-    INSTANT,
+    UNPACED,
     nat_create=5,
     nat_delete=5,
     cluster_create=30,
@@ -47,7 +49,7 @@ def staged(tool: Tool, moto: Moto, strict: Strict) -> Iterator[tuple[Commands, P
 
 
 def cost_and_calls(tool: Tool, moto: Moto) -> tuple[Cost, int]:
-    with staged(tool, moto, INSTANT) as (commands, proxy):
+    with staged(tool, moto, UNPACED) as (commands, proxy):
         cost = measure(commands.create, commands.env).then(measure(commands.destroy, commands.env))
     assert not inventory(moto.endpoint), "an undisturbed destroy left something"
     return cost, len(proxy.calls)
@@ -115,7 +117,7 @@ def main() -> None:
         our_calls, their_calls = (median_low(calls for _, calls in each) for each in runs)
         our_pace, their_pace = (paces(tool, moto) for tool in TOOLS)
 
-    stops = [(INSTANT, partial(kill_at, call)) for call in arguments.kills]
+    stops = [(UNPACED, partial(kill_at, call)) for call in arguments.kills]
     stops.append((PACED, interrupt_the_long_wait))
     with ThreadPoolExecutor(6) as pool:  # They mostly wait, and nothing is timed any more.
         pending = [[pool.submit(left_after, tool, *stop) for stop in stops] for tool in TOOLS]
