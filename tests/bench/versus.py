@@ -22,6 +22,7 @@ from rig.cost import Cost, measure, median
 from rig.tools import Commands, Tool
 
 TOOLS = tools.bivy, tools.terraform
+Stop = Callable[[Proxy, int], None]
 
 # Given an endpoint, Terraform signs IAM calls for its own region.
 UNPACED = dataclasses.replace(INSTANT, global_iam=False)
@@ -72,7 +73,7 @@ def start(argv: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
     return subprocess.Popen(argv, env=env, stdout=quiet, stderr=quiet, start_new_session=True)
 
 
-def left_after(tool: Tool, strict: Strict, stop: Callable[[Proxy, int], None]) -> int:
+def left_after(tool: Tool, strict: Strict, stop: Stop) -> int:
     """Objects and links that remain when `stop` has ended a create, and destroy has run."""
     with Moto() as moto, staged(tool, moto, strict) as (commands, proxy):
         with start(commands.create, commands.env) as create:
@@ -117,7 +118,7 @@ def main() -> None:
         our_calls, their_calls = (median_low(calls for _, calls in each) for each in runs)
         our_pace, their_pace = (paces(tool, moto) for tool in TOOLS)
 
-    stops = [(UNPACED, partial(kill_at, call)) for call in arguments.kills]
+    stops: list[tuple[Strict, Stop]] = [(UNPACED, partial(kill_at, n)) for n in arguments.kills]
     stops.append((PACED, interrupt_the_long_wait))
     with ThreadPoolExecutor(6) as pool:  # They mostly wait, and nothing is timed any more.
         pending = [[pool.submit(left_after, tool, *stop) for stop in stops] for tool in TOOLS]
