@@ -11,7 +11,7 @@ cmake --build "$BIVY_TEST_BUILD" --parallel "$(nproc)"
 reports=$BIVY_TEST_BUILD/reports
 rm -rf "$reports"
 mkdir "$reports"
-export {ASAN,UBSAN,TSAN}_OPTIONS=log_path=$reports/report
+export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$reports/report"
 
 # The suites of the packages and the image test the default build.
 suites=(tests/e2e/{local,import,verify,aws,openstack,karpenter})
