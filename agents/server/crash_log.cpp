@@ -31,7 +31,8 @@ struct FixedText {
 struct CrashLog::Slot {
   FixedText<64> subject;
   FixedText<16> verb;
-  std::int32_t running;
+  std::int16_t running;
+  std::int16_t waiting;
   std::int32_t strikes;
   Time struckAt;
 
@@ -70,9 +71,10 @@ CrashLog::CrashLog(const std::filesystem::path& file, Time now)
     auto& slot = file_->slots[i];
     if (slot.free()) continue;
     used_ = i + 1;
-    if (std::exchange(slot.running, 0) == 0) continue;
-    ++slot.strikes;
+    if (slot.running == 0) continue;
+    slot.strikes += slot.running > slot.waiting ? kStrikesInPlugin : 1;
     slot.struckAt = now;
+    slot.running = slot.waiting = 0;
   }
 }
 
@@ -122,6 +124,19 @@ bool CrashLog::run(const Call& call, Turn turn, const std::function<void()>& wor
     slot->strikes = 0;
   }
   return true;
+}
+
+void CrashLog::waitFor(const Call& call, const std::function<void()>& work) {
+  std::unique_lock lock(mutex_);
+  auto* slot = slotFor(call);
+  if (slot != nullptr && slot->running == 0) slot = nullptr;
+  if (slot != nullptr) ++slot->waiting;
+  lock.unlock();
+
+  work();
+
+  lock.lock();
+  if (slot != nullptr) --slot->waiting;
 }
 
 std::vector<CrashLog::Call> CrashLog::setAside() const {

@@ -14,13 +14,15 @@ namespace bivy::server {
 /// Finds out which plugin call keeps killing the process. For any thread.
 ///
 /// Calls are noted in a mapped file, which costs no system call and survives any death of the
-/// process. Each call that was out at a death gets a strike, and loses all when it next returns.
+/// process. Each call that was out at a death gets strikes, and loses all when it next returns.
 /// Calls with strikes run one at a time, so a bystander does not get a second from the same
 /// culprit.
 class CrashLog {
  public:
   /// With so many a call is set aside.
-  static constexpr int kStrikes = 3;
+  static constexpr int kStrikes = 12;
+  /// For a death while its plugin ran. A call that only waited gets one: it is likely a bystander.
+  static constexpr int kStrikesInPlugin = 4;
 
   struct Call {
     /// A resource's uid or, for a call that has none, a digest of the request.
@@ -41,6 +43,8 @@ class CrashLog {
 
   /// False, without running `work`, if the call is set aside.
   [[nodiscard]] bool run(const Call& call, Turn turn, const std::function<void()>& work);
+  /// Within `run`: the call waits for the host to do `work`.
+  void waitFor(const Call& call, const std::function<void()>& work);
 
   std::vector<Call> setAside() const;
   bool isSetAside(std::string_view subject) const;

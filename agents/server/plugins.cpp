@@ -1,14 +1,39 @@
 #include "agents/server/plugins.hpp"
 
+#include "core/host/call_host.hpp"
 #include "core/model/text.hpp"
 
 namespace bivy::server {
 namespace {
 
 Failure setAside(std::string_view provider, std::string_view verb) {
-  return refuse(ErrorClass::Fatal, "set aside: the plugin {} killed the server {} times in `{}`",
-                provider, CrashLog::kStrikes, verb);
+  return refuse(ErrorClass::Fatal, "set aside: the plugin {} kept killing the server in `{}`",
+                provider, verb);
 }
+
+/// Tells the crash log when a call is waiting, and so runs none of its plugin's code.
+class NotingHost final : public Host {
+ public:
+  NotingHost(Host& host, CrashLog& crashLog, const CrashLog::Call& call)
+      : host_(host), crashLog_(crashLog), call_(call) {}
+
+  Result<HttpResponse> send(const HttpRequest& request) override {
+    Result<HttpResponse> response;
+    crashLog_.waitFor(call_, [&] { response = host_.send(request); });
+    return response;
+  }
+  void pause(Duration duration) override {
+    crashLog_.waitFor(call_, [&] { host_.pause(duration); });
+  }
+  void log(LogLevel level, std::string_view text) override { host_.log(level, text); }
+  Time now() override { return host_.now(); }
+  bool cancelled() override { return host_.cancelled(); }
+
+ private:
+  Host& host_;
+  CrashLog& crashLog_;
+  const CrashLog::Call& call_;
+};
 
 }  // namespace
 
@@ -53,11 +78,16 @@ class Plugins::Watched final : public Provider {
       call.subject =
           fmt::format("{:x}", std::hash<std::string>()(name + serialize(toJson(request))));
     }
+    CallHost usual(owner_.http_, owner_.clock_, limits);
+    NotingHost host(usual, owner_.crashLog_, call);
+    auto noted = limits;
+    noted.host = &host;
+
     Result<typename Request::Reply> reply;
     const auto turn = limits.offline ? CrashLog::Turn::Skip : CrashLog::Turn::Wait;
     const bool made = owner_.crashLog_.run(call, turn, [&] {
       const bool late = limits.sendBy && owner_.clock_.now().boot > *limits.sendBy;
-      reply = late ? refuse(ErrorClass::Transient, "not sent") : plugin_.call(request, limits);
+      reply = late ? refuse(ErrorClass::Transient, "not sent") : plugin_.call(request, noted);
     });
     if (!made) return setAside(name, verb);
     owner_.metrics_.countProviderCall(name, verb,

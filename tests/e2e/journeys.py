@@ -82,7 +82,9 @@ def through_kills(
                 daemon.start()
             uids = [each["metadata"]["uid"] for each in answers]
         wait_until(client.reachable)
-        wait_until(lambda: len(client.names(phases=[phase])) == count, 1800, interval=0.3)
+        busy = ["PHASE_PENDING", "PHASE_CREATING", "PHASE_DESTROYING"]
+        wait_until(lambda: not client.names(phases=busy), 1800, interval=0.3)
+        assert len(client.names(phases=[phase])) == count
         return uids
 
     def create(name: str) -> Message:

@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import time
 from collections import Counter
 
 import grpc
@@ -101,7 +102,7 @@ def test_a_create_that_keeps_killing_the_server_is_set_aside(client, daemon, ver
     client, deaths = restart_until(daemon, lambda each: each.phase("fatal") == "FAILED")
     status = client.Get(name="fatal")["status"]
     assert (deaths, status["setAside"]) == (3, True)
-    assert f"killed the server 3 times in `{verb}`" in status["failure"]["message"]
+    assert f"kept killing the server in `{verb}`" in status["failure"]["message"]
     assert daemon.metrics()["bivy_set_aside_calls"] == 1
     assert "default/fatal" in daemon.process.log
     for name in others:
@@ -111,6 +112,15 @@ def test_a_create_that_keeps_killing_the_server_is_set_aside(client, daemon, ver
     client.Resume(name="fatal")
     assert "setAside" not in client.wait("fatal", "READY")["status"]
     assert len(daemon.objects()) == 6
+
+
+def test_kills_from_outside_do_not_set_a_waiting_call_aside(client, daemon):
+    client.create(slow("a", latency="2s"))
+    for _ in range(4):
+        time.sleep(0.5)
+        daemon.kill()
+        daemon.start()
+    daemon.client().wait("a", "READY")
 
 
 def test_a_destroy_that_keeps_killing_the_server_stays_named(client, daemon):

@@ -78,9 +78,15 @@ TEST(Schedule, AFullLaneWaitsAndTheOthersGoOn) {
 
 class CrashLogDeathTest : public testing::Test {
  protected:
-  void dieIn(const CrashLog::Call& call) const {
+  void dieIn(const CrashLog::Call& call, bool waiting = false) const {
     const auto die = [&] {
-      std::ignore = CrashLog(file, {}).run(call, CrashLog::Turn::Wait, [] { std::_Exit(9); });
+      CrashLog crashLog(file, {});
+      std::ignore = crashLog.run(call, CrashLog::Turn::Wait, [&] {
+        crashLog.waitFor(call, [&] {
+          if (waiting) std::_Exit(9);
+        });
+        std::_Exit(9);
+      });
     };
     EXPECT_EXIT(die(), testing::ExitedWithCode(9), "");
   }
@@ -98,13 +104,21 @@ TEST_F(CrashLogDeathTest, OnlyDeathsInARowSetACallAside) {
   dieIn(call);
   dieIn(call);
   EXPECT_TRUE(runs(call));
-  for (int i = 0; i < CrashLog::kStrikes; ++i) {
+  for (int i = 0; i < 3; ++i) {
     dieIn(call);
     EXPECT_TRUE(runs({"uid", "status"}));
   }
   EXPECT_FALSE(runs(call));
   CrashLog(file, {}).pardon("uid");
   dieIn(call);
+  EXPECT_FALSE(runs(call));
+}
+
+TEST_F(CrashLogDeathTest, ACallThatOnlyWaitedIsSetAsideAtTheTwelfthDeath) {
+  const CrashLog::Call call{"uid", "scope"};
+  for (int i = 0; i < 11; ++i) dieIn(call, true);
+  EXPECT_FALSE(CrashLog(file, {}).isSetAside("uid"));
+  dieIn(call, true);
   EXPECT_FALSE(runs(call));
 }
 
