@@ -21,7 +21,8 @@ def test_a_client_takes_the_example_from_create_to_gone(scene, account, journey)
 
 
 def test_kills_double_nothing_and_leave_nothing(scene, account, request):
-    count, kills = (200, 20) if request.config.getoption("--full") else (4, 4)
+    # moto's listings slow down with every instance. server/test_crashes.py has 200 resources.
+    count, kills = (40, 20) if request.config.getoption("--full") else (4, 4)
     config = {"region": "us-west-2", "amiParameter": AMI, "instanceTypes": ["m5.large"]}
 
     def while_ready(uids):
