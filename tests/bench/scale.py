@@ -65,7 +65,7 @@ def populate(endpoint: str, count: int) -> None:
             iam.create_role(RoleName=uid, Path=path, AssumeRolePolicyDocument="{}", Tags=tags)
             continue
         ec2.create_launch_template(
-            LaunchTemplateName=f"template-{number}",
+            LaunchTemplateName=f"bivy-{uid[:12]}-p{number}",
             LaunchTemplateData={"InstanceType": "m5.large"},
             TagSpecifications=[{"ResourceType": "launch-template", "Tags": tags}],
         )
@@ -87,7 +87,7 @@ def report_sweep(count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100, help="the smaller of the two sizes")
-    parser.add_argument("--objects", type=int, default=5000, help="in the account that is swept")
+    parser.add_argument("--objects", type=int, default=1500, help="in the swept account")
     arguments = parser.parse_args()
 
     print(f"Create and destroy of {arguments.count} and of {10 * arguments.count}\n")
