@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from awslab import OTHER_KEY, census, client, client_env, duplicates
+from awslab.backend import Backend
 from lab_steps import Steps, tagged
 
 CNI_POLICY = "arn:aws:iam::aws:policy/AmazonEKS_CNI_Policy"
@@ -20,6 +21,20 @@ def test_reset_empties_the_account(moto, account):
     assert census(account.inventory(wide=True)).keys() >= {"vpc", "role", "cluster", "log-group"}
     moto.reset()
     assert account.inventory(wide=True) == set()
+
+
+def test_inventory_bears_a_delete_between_its_calls(account, monkeypatch):
+    iam, call = account.client("iam"), Backend.call
+    for name in ("goes", "stays"):
+        iam.create_role(RoleName=name, AssumeRolePolicyDocument="{}")
+
+    def delete_first(backend, service, action, **params):
+        if params.get("RoleName") == "goes":
+            iam.delete_role(RoleName="goes")
+        return call(backend, service, action, **params)
+
+    monkeypatch.setattr(Backend, "call", delete_first)
+    assert set(map(str, account.inventory())) == {"role:stays"}
 
 
 def test_inventory_shows_links(account):

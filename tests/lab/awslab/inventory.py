@@ -1,12 +1,16 @@
 """What exists in an account, asked of moto directly. Leaks = after - before."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from awslab.backend import Backend
 from awslab.call import Json
 from awslab.clients import ACCOUNT, REGION
+from awslab.errors import AwsError
+
+VANISHED = ("NoSuchEntity", "ResourceNotFoundException")
+RESTARTS = 20
 
 
 @dataclass(frozen=True, order=True)
@@ -27,7 +31,7 @@ def inventory(
     """All of EC2, IAM and EKS that an empty account lacks. `wide` adds the other services."""
     moto = Backend(endpoint, region, account)
     sources = [_network, _compute, _iam, _eks, *([_wide] if wide else [])]
-    return {item for source in sources for item in source(moto)}
+    return {item for source in sources for item in _read_whole(source, moto)}
 
 
 def census(items: Iterable[Item]) -> Counter[str]:
@@ -44,6 +48,17 @@ def duplicates(
         if all(tag in item.tags for tag in tags):
             groups[item.kind, *(item.tags[tag] for tag in tags)].append(item)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def _read_whole(source: Callable[[Backend], Iterator[Item]], moto: Backend) -> list[Item]:
+    """Starts over when something is deleted between a listing and the call that describes it."""
+    for _ in range(RESTARTS):
+        try:
+            return list(source(moto))
+        except AwsError as error:
+            if error.code not in VANISHED:
+                raise
+    return list(source(moto))
 
 
 def _item(kind: str, found: Json, id_key: str) -> Item:
