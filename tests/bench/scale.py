@@ -87,7 +87,7 @@ def report_sweep(count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100, help="the smaller of the two sizes")
-    parser.add_argument("--objects", type=int, default=1500, help="in the swept account")
+    parser.add_argument("--objects", type=int, default=5000, help="in the swept account")
     arguments = parser.parse_args()
 
     print(f"Create and destroy of {arguments.count} and of {10 * arguments.count}\n")

@@ -8,7 +8,9 @@ import sys
 import threading
 from typing import Any
 
+from moto.ec2.models.core import TaggedEC2Resource
 from moto.ec2.models.instances import Instance
+from moto.ec2.models.tags import TagBackend
 from moto.iam import models as iam
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
@@ -24,6 +26,17 @@ def _trim_managed_policies() -> None:
     policies = json.loads(iam.aws_managed_policies_data)
     kept = {name: policy for name, policy in policies.items() if _KEPT_POLICIES.search(name)}
     iam.aws_managed_policies_data = json.dumps(kept)
+
+
+def _look_up_tags_by_id() -> None:
+    """moto scans every tag of the account for each object, so a listing of 5,000 takes minutes."""
+
+    def get_tags(resource: Any) -> Any:
+        own = TagBackend()
+        own.tags[resource.id] = dict(resource.ec2_backend.tags.get(resource.id, {}))
+        return own.describe_tags()
+
+    TaggedEC2Resource.get_tags = get_tags
 
 
 def _release_interfaces_on_termination() -> None:
@@ -48,6 +61,7 @@ def _release_interfaces_on_termination() -> None:
 
 def main() -> None:
     _trim_managed_policies()
+    _look_up_tags_by_id()
     _release_interfaces_on_termination()
     # moto's heap is large and long-lived, so a full collection only stalls a call.
     gc.set_threshold(50_000, 20, 100)
