@@ -89,7 +89,7 @@ void serve(const Settings& settings) {
   Http http(*clock, {.caFile = caFile == nullptr ? "" : caFile});
   Catalog catalog(pluginPath(settings.pluginDirectories), http, *clock);
   Metrics metrics;
-  Plugins plugins(catalog, http, *clock, crashLog, metrics);
+  Plugins plugins(catalog, *clock, crashLog, metrics);
   const Commons commons{settings, plugins, crashLog};
 
   Gate gate(settings, *clock);

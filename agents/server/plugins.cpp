@@ -1,6 +1,5 @@
 #include "agents/server/plugins.hpp"
 
-#include "core/host/call_host.hpp"
 #include "core/model/text.hpp"
 
 namespace bivy::server {
@@ -10,30 +9,6 @@ Failure setAside(std::string_view provider, std::string_view verb) {
   return refuse(ErrorClass::Fatal, "set aside: the plugin {} kept killing the server in `{}`",
                 provider, verb);
 }
-
-/// Tells the crash log when a call is waiting, and so runs none of its plugin's code.
-class NotingHost final : public Host {
- public:
-  NotingHost(Host& host, CrashLog& crashLog, const CrashLog::Call& call)
-      : host_(host), crashLog_(crashLog), call_(call) {}
-
-  Result<HttpResponse> send(const HttpRequest& request) override {
-    Result<HttpResponse> response;
-    crashLog_.waitFor(call_, [&] { response = host_.send(request); });
-    return response;
-  }
-  void pause(Duration duration) override {
-    crashLog_.waitFor(call_, [&] { host_.pause(duration); });
-  }
-  void log(LogLevel level, std::string_view text) override { host_.log(level, text); }
-  Time now() override { return host_.now(); }
-  bool cancelled() override { return host_.cancelled(); }
-
- private:
-  Host& host_;
-  CrashLog& crashLog_;
-  const CrashLog::Call& call_;
-};
 
 }  // namespace
 
@@ -78,10 +53,8 @@ class Plugins::Watched final : public Provider {
       call.subject =
           fmt::format("{:x}", std::hash<std::string>()(name + serialize(toJson(request))));
     }
-    CallHost usual(owner_.http_, owner_.clock_, limits);
-    NotingHost host(usual, owner_.crashLog_, call);
     auto noted = limits;
-    noted.host = &host;
+    noted.aroundWait = [&](const auto& wait) { owner_.crashLog_.waitFor(call, wait); };
 
     Result<typename Request::Reply> reply;
     const auto turn = limits.offline ? CrashLog::Turn::Skip : CrashLog::Turn::Wait;

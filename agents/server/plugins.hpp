@@ -15,8 +15,8 @@ namespace bivy::server {
 class Plugins final : public Providers {
  public:
   /// All must outlive it.
-  Plugins(Catalog& catalog, Http& http, const Clock& clock, CrashLog& crashLog, Metrics& metrics)
-      : catalog_(catalog), http_(http), clock_(clock), crashLog_(crashLog), metrics_(metrics) {}
+  Plugins(Catalog& catalog, const Clock& clock, CrashLog& crashLog, Metrics& metrics)
+      : catalog_(catalog), clock_(clock), crashLog_(crashLog), metrics_(metrics) {}
 
   Result<Provider*> find(const std::string& name) override;
   std::vector<std::string> names() const;
@@ -25,7 +25,6 @@ class Plugins final : public Providers {
   class Watched;
 
   Catalog& catalog_;
-  Http& http_;
   const Clock& clock_;
   CrashLog& crashLog_;
   Metrics& metrics_;

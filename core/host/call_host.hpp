@@ -14,14 +14,17 @@ class CallHost final : public Host {
       : http_(http), clock_(clock), limits_(std::move(limits)) {}
 
   Result<HttpResponse> send(const HttpRequest& request) override {
-    return http_.send(request, limits_);
+    Result<HttpResponse> response;
+    wait([&] { response = http_.send(request, limits_); });
+    return response;
   }
 
   void log(LogLevel level, std::string_view text) override { bivy::log(level, text); }
   Time now() override { return clock_.now().wall; }
 
   void pause(Duration duration) override {
-    pauseUntil(clock_, clock_.now().boot + std::min<Duration>(duration, 1min), limits_);
+    const auto end = clock_.now().boot + std::min<Duration>(duration, 1min);
+    wait([&] { pauseUntil(clock_, end, limits_); });
   }
 
   bool cancelled() override {
@@ -29,6 +32,10 @@ class CallHost final : public Host {
   }
 
  private:
+  void wait(const std::function<void()>& work) const {
+    limits_.aroundWait ? limits_.aroundWait(work) : work();
+  }
+
   Http& http_;
   const Clock& clock_;
   CallLimits limits_;

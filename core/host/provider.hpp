@@ -6,6 +6,7 @@
 #include <bivy/messages.hpp>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,8 @@ struct CallLimits {
   std::string uid;
   /// Serves the plugin in place of the usual host, and so has to keep these limits itself.
   Host* host = nullptr;
+  /// Runs each wait for the network or the clock, during which none of the plugin's code runs.
+  std::function<void(const std::function<void()>& wait)> aroundWait;
 
   bool cancelled() const { return cancel && cancel->load(); }
 };

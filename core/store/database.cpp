@@ -22,8 +22,6 @@ void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(conn
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
 Database::Database(std::string path) : path_(std::move(path)) {
-  // Its memory statistics would make all threads share one lock for every allocation.
-  [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* connection = nullptr;
   const int status = sqlite3_open_v2(path_.c_str(), &connection, SQLITE_OPEN_READWRITE, nullptr);
   connection_.reset(connection);
@@ -61,6 +59,11 @@ std::int64_t Database::integer(const char* sql, std::initializer_list<Value> val
   std::int64_t value = 0;
   run(sql, values, [&](const Row& row) { value = row.integer(0); });
   return value;
+}
+
+std::int64_t Database::change(const char* sql, std::initializer_list<Value> values) {
+  run(sql, values);
+  return sqlite3_changes64(connection_.get());
 }
 
 void Database::runScript(const std::string& sql) {

@@ -166,9 +166,8 @@ class SqliteStore final : public SqlStore {
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override {
     const auto save = [&]() -> Result<> {
       const std::int64_t ended = status.endedAt.value_or(Time()).time_since_epoch().count();
-      if (database_.integer(
-              "UPDATE resources SET status = ?, ended = ? WHERE uid = ? AND epoch = ? RETURNING 1",
-              {encode(status), ended, lease.uid, lease.epoch}) == 0) {
+      if (database_.change("UPDATE resources SET status = ?, ended = ? WHERE uid = ? AND epoch = ?",
+                           {encode(status), ended, lease.uid, lease.epoch}) == 0) {
         return refuse(ErrorClass::Conflict, "fenced");
       }
       for (const auto& key : journal.edited()) {
@@ -308,7 +307,7 @@ void verify(Database& database, const fs::path& file, StoreAccess access) {
 
 /// "Cannot tell" is not "no": a store that may not be read is not an empty one.
 bool isThere(const fs::path& path) {
-  struct stat info{};
+  struct stat info {};
   if (::lstat(path.c_str(), &info) == 0) return true;
   if (errno == ENOENT) return false;
   throw StoreError(fmt::format("cannot use the store {}: {}", path.string(), std::strerror(errno)));

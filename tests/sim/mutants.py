@@ -31,7 +31,12 @@ MUTANTS = [
         "  [](auto& entry) { return entry.second.id.empty(); })) late.startedAt.reset();"
         "if (!services_.store.saveProgress(lease, late, site.journal)) {",
     ),
-    Mutant("no epoch check", "store/sqlite_store.cpp", "epoch = ? RETURNING", "? > 0 RETURNING"),
+    Mutant(
+        "no epoch check",
+        "store/sqlite_store.cpp",
+        "ended = ? WHERE uid = ? AND epoch = ?",
+        "ended = ? WHERE uid = ? AND ? > 0",
+    ),
     Mutant("no send-by", "engine/dispatcher.cpp", "committed + kSendWindow", "committed + 24h"),
     Mutant(
         "no final discover",
