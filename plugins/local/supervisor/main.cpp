@@ -104,4 +104,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   bivy::local::supervisor::supervise(argv[1], std::strtoull(argv[2], nullptr, 10), argv + 3);
+  // No exit handlers: a helper that one started would be taken for the command's, and killed.
+  ::_exit(EXIT_SUCCESS);
 }
