@@ -2,22 +2,12 @@
 
 #include "core/model/text.hpp"
 
-#include <boost/algorithm/string/case_conv.hpp>
-
 #include <charconv>
 
 namespace bivy::import {
 namespace {
 
 using Kind = boost::json::kind;
-
-/// Both tools read YAML 1.1, which has more words for these than bivy's own files do.
-std::optional<bool> asFlag(const Json& value) {
-  const auto word = boost::to_lower_copy(plainText(value));
-  if (contains({"true", "yes", "on", "y"}, word)) return true;
-  if (contains({"false", "no", "off", "n"}, word)) return false;
-  return std::nullopt;
-}
 
 }  // namespace
 
@@ -88,7 +78,7 @@ std::string Field::text() const {
 }
 
 std::optional<bool> Field::flag() const {
-  const auto flag = asFlag(take());
+  const auto flag = asFlag(plainText(take()));
   if (*this && !flag) reject("expected true or false");
   return flag;
 }
@@ -103,8 +93,8 @@ std::optional<std::int64_t> Field::integer() const {
 }
 
 void Field::restates(const Json& usual, std::string_view why) const {
-  const bool same =
-      usual.is_bool() ? asFlag(take()) == usual.get_bool() : plainText(take()) == plainText(usual);
+  const bool same = usual.is_bool() ? asFlag(plainText(take())) == usual.get_bool()
+                                    : plainText(take()) == plainText(usual);
   if (!same && !isBlank(peek())) unsupported(why);
 }
 

@@ -2,6 +2,8 @@
 
 #include "sdk/aws/src/environment.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -45,6 +47,13 @@ std::string withoutComment(std::string line) {
   return trim(line);
 }
 
+/// Quotes around a whole value, which AWS's Go tools drop too. A command's are for its shell.
+std::string withoutQuotes(std::string_view key, std::string value) {
+  const bool quoted = value.size() > 1 && (value.front() == '"' || value.front() == '\'') &&
+                      value.find(value.front(), 1) == value.size() - 1;
+  return quoted && key != "credential_process" ? value.substr(1, value.size() - 2) : value;
+}
+
 /// `[ profile  "a b" ]` is `profile a b`.
 std::string sectionName(std::string_view header) {
   auto name = trim(header, "[] \t");
@@ -65,6 +74,7 @@ Result<Sections> parseSections(std::istringstream file, const std::string& path)
   std::string raw;
   for (int number = 1; std::getline(file, raw); ++number) {
     if (raw.starts_with(kByteOrderMark)) raw.erase(0, kByteOrderMark.size());
+    boost::replace_all(raw, "\u00a0", " ");  // As pasted from a web page.
     const auto line = withoutComment(raw);
     if (line.empty()) continue;
     if (line.starts_with('[') && line.ends_with(']')) {
@@ -80,7 +90,7 @@ Result<Sections> parseSections(std::istringstream file, const std::string& path)
       return badCredentials("{}:{}: expected [section] or key = value, in UTF-8", path, number);
     }
     const auto key = withCase(trim(line.substr(0, separator)), std::tolower);
-    const auto value = trim(line.substr(separator + 1));
+    const auto value = withoutQuotes(key, trim(line.substr(separator + 1)));
     const auto entry = section->emplace(nested ? fmt::format("{}.{}", outerKey, key) : key, value);
     if (entry.first->second != value) {
       return badCredentials("{}:{}: this key has another value above; keep one", path, number);

@@ -79,7 +79,7 @@ struct Entry {
   Result<> lacks(std::initializer_list<const char*> names) const {
     for (const char* name : names) {
       const auto& value = at(name);
-      if (value.is_null() || value == false || value == "") continue;
+      if (value.is_null() || value == "" || asFlag(scalar(value)) == false) continue;
       return unusable("{}: bivy does not support {}; remove it", label, name);
     }
     return {};
@@ -143,7 +143,7 @@ class Kubeconfig {
 
 Json execInfo(const Entry& user, const Endpoint& endpoint) {
   JsonObject spec{{"interactive", false}};
-  if (user.at("exec/provideClusterInfo") == true) {
+  if (asFlag(user["exec/provideClusterInfo"]).value_or(false)) {
     spec["cluster"] = {{"server", endpoint.server},
                        {"certificate-authority-data", encodeBase64(endpoint.caPem)}};
   }

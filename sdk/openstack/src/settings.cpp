@@ -127,8 +127,7 @@ Result<Settings> Settings::load(const std::string& cloud) {
     if (settings[current].empty()) settings.values_[current] = settings[old];
   }
   BIVY_TRY(settings.required("auth_url"));
-  if (lowerCase(settings["verify"]) == "false" || lowerCase(settings["verify"]) == "no" ||
-      lowerCase(settings["insecure"]) == "true") {
+  if (!asFlag(settings["verify"]).value_or(true) || asFlag(settings["insecure"]).value_or(false)) {
     return settings.unusable(
         "certificates are not to be verified, but bivy always does; remove `verify: false` or "
         "`insecure`, and name the cloud's certificate authority in `cacert` (OS_CACERT)");

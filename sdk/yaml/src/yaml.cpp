@@ -1,6 +1,7 @@
 #include <bivy/yaml.hpp>
 
 #include <yaml.h>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -134,6 +135,8 @@ class Reader {
     } else if (const auto odd = lineWith("\u00a0", position.line)) {
       message +=
           fmt::format("; line {} has a no-break space, where a plain one may be meant", *odd);
+    } else if (line.starts_with("```")) {
+      message += "; remove the ``` lines of Markdown";
     } else if (bytes_.starts_with("//") || line.find(" // ") != std::string_view::npos) {
       message += "; a comment starts with #, not //";
     } else if (context.find("flow") != std::string::npos && line.find("${") != std::string::npos) {
@@ -304,6 +307,13 @@ Result<Document> readLoginFile(const std::string& path) {
                   (*documents)[1].positionOf("").line);
   }
   return documents->empty() ? Document() : std::move(documents->front());
+}
+
+std::optional<bool> asFlag(std::string word) {
+  boost::to_lower(word);
+  if (word == "true" || word == "yes" || word == "on" || word == "y") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "n") return false;
+  return std::nullopt;
 }
 
 }  // namespace bivy

@@ -111,6 +111,16 @@ TEST_F(Sources, ReadFilesAsPeopleSaveThem) {
   EXPECT_EQ(Settings::load()->region("").value(), "eu-west-1");
 }
 
+TEST_F(Sources, DropTheQuotesAndNoBreakSpacesOfPastedValues) {
+  write("config",
+        "[default]\nregion =\u00a0eu-west-1\u00a0\naws_access_key_id = \"id\"\n"
+        "aws_secret_access_key = 'a/b='\n[profile p]\ncredential_process = \"/my tools/get\"\n");
+  EXPECT_EQ(Settings::load()->region("").value(), "eu-west-1");
+  EXPECT_EQ(key(), "id");
+  EXPECT_EQ(credentials().value().secretAccessKey, "a/b=");
+  EXPECT_EQ(Settings::load()->profile("p").value().get("credential_process"), "\"/my tools/get\"");
+}
+
 TEST_F(Sources, ThatAreBrokenAreNeitherPassedOverNorQuoted) {
   set("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://127.0.0.1:1/");
   const std::string role = "role_arn = " + kRole + "\n";

@@ -194,7 +194,9 @@ TEST_F(Kubeconfig, MistakesAreNamedWithoutSecrets) {
   EXPECT_THAT(complaint("tokenFile: ."), HasSubstr("Is a directory"));
   EXPECT_THAT(complaint("as: someone"), HasSubstr("does not support as"));
   EXPECT_THAT(complaint("", "insecure-skip-tls-verify: true"), HasSubstr("config:3: cluster"));
-  EXPECT_EQ(complaint("", "insecure-skip-tls-verify: false"), "none");
+  for (const std::string word : {"false", "False", "no"}) {
+    EXPECT_EQ(complaint("", "insecure-skip-tls-verify: " + word), "none");
+  }
   EXPECT_THAT(complaint("exec: {command: bivy-absent}"), HasSubstr("cannot run bivy-absent"));
   EXPECT_THAT(complaint("exec: {command: false}"), HasSubstr("failed with status 1"));
   EXPECT_THAT(complaint("exec: {command: echo, args: [hush]}"),
@@ -210,7 +212,7 @@ printf '{"status":{"token":"%s/%s/%s","expirationTimestamp":"2030-01-01T00:15:00
 )sh");
   std::filesystem::permissions(plugin, std::filesystem::perms::owner_all);
   const auto cluster = load(
-                           "exec: {command: ./plugin, args: ['a $b; c'], provideClusterInfo: true,"
+                           "exec: {command: ./plugin, args: ['a $b; c'], provideClusterInfo: True,"
                            " env: [{name: WHO, value: 1.30}]}")
                            .value();
   EXPECT_EQ(tokenOf(cluster), "a $b; c/1.30/1");

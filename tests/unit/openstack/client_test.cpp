@@ -47,6 +47,9 @@ TEST_F(OpenStackClient, WhatCouldBeMisreadIsRefusedWithItsCause) {
   const StringMap causes{
       {"clouds:\n  a: {}\n  a: {}", ":3:3: clouds.a: duplicate key, first given on line 2"},
       {"clouds:\n\ta: {}", "indent with spaces, not tabs"},
+      {"```yaml\nclouds: {}\n```", "remove the ``` lines"},
+      {"clouds: {a: {auth_url: x, verify: Off}}", "`cacert`"},
+      {"clouds: {a: {auth_url: x, insecure: yes}}", "`cacert`"},
       {"clouds: {a: {}}\n---\nclouds: {a: {}}", ":3: this starts a second document"}};
   for (const auto& [text, cause] : causes) {
     provide("OS_CLIENT_CONFIG_FILE", text);

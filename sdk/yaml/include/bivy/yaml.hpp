@@ -5,6 +5,7 @@
 #include <bivy/problems.hpp>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,5 +29,8 @@ tl::expected<std::vector<Document>, Problem> readYaml(const std::string& file, s
 
 /// Reads a file of at most one document that holds secrets: an error quotes none of its values.
 Result<Document> readLoginFile(const std::string& path);
+
+/// For the files of tools that read YAML 1.1, where `Yes` and `off` are booleans too.
+std::optional<bool> asFlag(std::string word);
 
 }  // namespace bivy
