@@ -11,6 +11,8 @@ namespace {
 
 constexpr Duration kHookPoll = 20ms;
 
+Error takenOver() { return {ErrorClass::Conflict, "another bivy process has taken it over"}; }
+
 }  // namespace
 
 struct Job::Work {
@@ -71,9 +73,12 @@ std::vector<Event> Job::advance() {
   if (!work_) {
     awaitLease();
   } else if (stale) {
-    record_.requests = services_.store.get(record_.uid).value().requests;
+    auto stored = services_.store.get(record_.uid).value();
+    record_.requests = std::move(stored.requests);
+    // A job that only waits writes nothing, and so would not learn that it has been fenced.
+    if (record_.status.live() && !stored.status.live()) abort(takenOver());
   }
-  if (work_) {
+  if (work_ && !aborted_) {
     const auto now = services_.runtime.now();
     auto& lifecycle = *work_->lifecycle;
     work_->site.agenda.now = now;
@@ -238,7 +243,7 @@ void Job::save() {
 
   if (status != saved || !site.journal.edited().empty()) {
     if (!services_.store.saveProgress(lease, status, site.journal)) {
-      abort({ErrorClass::Conflict, "another bivy process has taken it over"});
+      abort(takenOver());
       return;
     }
     termsChanged_ |= saved.startedAt && status.terms != saved.terms;
