@@ -15,7 +15,7 @@ export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$reports/report"
 
 # The suites of the packages and the image test the default build.
 suites=(tests/e2e/{local,import,verify,aws,openstack,karpenter})
-selection="not caps_memory"
+selection="not sets_rlimit"
 if [[ $1 == address ]]; then
   suites+=(tests/e2e/server)
 else

@@ -24,7 +24,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "shared_data: reads other projects' files, if they are here")
-    config.addinivalue_line("markers", "caps_memory: leaves no room for a sanitizer")
+    config.addinivalue_line("markers", "sets_rlimit: leaves a sanitizer no room to start")
     config.pluginmanager.import_plugin("kubelab.fixtures")
     if HAS_LAB:
         config.pluginmanager.import_plugin("awslab.fixtures")

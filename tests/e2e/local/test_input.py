@@ -61,7 +61,7 @@ def cap_memory():
     limits.setrlimit(limits.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 
 
-@pytest.mark.caps_memory
+@pytest.mark.sets_rlimit
 @pytest.mark.parametrize("what", TOO_MUCH)
 def test_too_much_is_refused_within_a_memory_cap(bivy, what):
     text, cause = TOO_MUCH[what]
@@ -70,7 +70,7 @@ def test_too_much_is_refused_within_a_memory_cap(bivy, what):
     assert remains(bivy) == []
 
 
-@pytest.mark.caps_memory
+@pytest.mark.sets_rlimit
 def test_a_file_without_end_is_refused(bivy):
     result = bivy.run("validate", "-f", "/dev/zero", expect=2, preexec_fn=cap_memory)
     assert "larger than 16 MiB" in result.stderr

@@ -186,6 +186,7 @@ def test_a_result_that_cannot_be_written_is_an_error(bivy):
         assert subprocess.call(argv, stdout=full, env=bivy.env) == 2
 
 
+@pytest.mark.sets_rlimit
 def test_a_disk_that_fills_at_any_point_loses_nothing(bivy):
     manifest = write(bivy, resource("env", {"files": {"a": "1"}}))
     statuses = set()
