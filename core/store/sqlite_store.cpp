@@ -307,7 +307,7 @@ void verify(Database& database, const fs::path& file, StoreAccess access) {
 
 /// "Cannot tell" is not "no": a store that may not be read is not an empty one.
 bool isThere(const fs::path& path) {
-  struct stat info {};
+  struct stat info{};
   if (::lstat(path.c_str(), &info) == 0) return true;
   if (errno == ENOENT) return false;
   throw StoreError(fmt::format("cannot use the store {}: {}", path.string(), std::strerror(errno)));
