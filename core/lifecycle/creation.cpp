@@ -14,11 +14,19 @@ std::string describe(const std::vector<Blocker>& blockers) {
   return join(lines);
 }
 
+std::set<std::string> keysGoing(const std::vector<PartChange>& changes) {
+  std::set<std::string> going;
+  for (const auto& each : changes) {
+    if (each.change == Change::Replace || each.change == Change::Remove) going.insert(each.key);
+  }
+  return going;
+}
+
 }  // namespace
 
 bool Creation::advance(const Terms& terms, bool marksSettled) {
   if (stage_ == Stage::Plan) plan();
-  if (stage_ == Stage::Doom && marksSettled && site_.agenda.idle()) doomOutdatedParts();
+  if (stage_ == Stage::Doom && marksSettled && site_.agenda.idle()) doomOutdatedParts(terms);
   if (stage_ == Stage::Retire && retire()) {
     teardown_.reset();
     adopt(site_, record_, plan_);
@@ -51,18 +59,25 @@ void Creation::plan() {
       });
 }
 
-void Creation::doomOutdatedParts() {
+/// With no id there is no rewriting a mark, so a part that would be left exposed is made again.
+void Creation::doomUnreachableParts(const Terms& wanted) {
+  const auto changes = compare(site_.journal, plan_);
+  if (!refuseDestructive(changes) && !record_.requests.replace) return;
+  for (const auto& key : marks_.exposedWithout(keysGoing(changes), wanted, record_.status.terms)) {
+    if (site_.journal.at(key).id.empty()) site_.journal.edit(key).doomed = true;
+  }
+}
+
+void Creation::doomOutdatedParts(const Terms& wanted) {
+  doomUnreachableParts(wanted);
   const auto changes = compare(site_.journal, plan_);
   if (const auto allowed = refuseDestructive(changes); !allowed && !record_.requests.replace) {
     failure_ = allowed.error();
     return;
   }
-  std::set<std::string> going;
-  for (const auto& each : changes) {
-    if (each.change == Change::Replace || each.change == Change::Remove) going.insert(each.key);
-  }
+  const auto going = keysGoing(changes);
   // Without them, a sweep would judge the rest by terms that no longer hold.
-  if (marks_.restOn(going, record_.status.terms)) {
+  if (!marks_.exposedWithout(going, wanted, record_.status.terms).empty()) {
     failure_ = Error{ErrorClass::Conflict,
                      "only parts that would be replaced carry its expiry and hold; allow the marks "
                      "of the others to be rewritten, and try again"};

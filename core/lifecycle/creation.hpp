@@ -27,7 +27,8 @@ class Creation {
   enum class Stage { Plan, Doom, Retire, Build, Tidy };
 
   void plan();
-  void doomOutdatedParts();
+  void doomUnreachableParts(const Terms& wanted);
+  void doomOutdatedParts(const Terms& wanted);
   void removeAllBut(const std::function<bool(const Found&)>& stays);
   bool retire();
   bool tidy();

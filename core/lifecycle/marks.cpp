@@ -51,20 +51,22 @@ bool Marks::inForce(const Terms& wanted, const Terms& current) const {
   });
 }
 
-bool Marks::restOn(const std::set<std::string>& keys, const Terms& wanted) const {
-  bool theseCarryIt = false;
-  bool othersLag = false;
+std::vector<std::string> Marks::exposedWithout(const std::set<std::string>& going,
+                                               const Terms& wanted, const Terms& current) const {
+  bool shieldGoes = false;
+  std::vector<std::string> lagging;
   for (const auto& [key, part] : site_.journal.parts()) {
     if (!carriesTerms(key, part)) continue;
-    if (keys.contains(key)) {
-      theseCarryIt |= upToDate(part, wanted);
-    } else if (part.ready() && upToDate(part, wanted)) {
-      return false;
-    } else {
-      othersLag |= !upToDate(part, wanted);
+    if (going.contains(key)) {
+      shieldGoes |= upToDate(part, current);
+    } else if (!upToDate(part, current) && !upToDate(part, wanted)) {
+      lagging.push_back(key);
+    } else if (part.ready()) {
+      return {};
     }
   }
-  return theseCarryIt && othersLag;
+  if (!shieldGoes) return {};
+  return lagging;
 }
 
 void Marks::rewrite(const std::string& key, const Terms& wanted) {

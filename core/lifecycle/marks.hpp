@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 namespace bivy {
 
@@ -24,8 +25,9 @@ class Marks {
   /// and by any hold, so one lasting part is enough, except to take a hold away.
   bool inForce(const Terms& wanted, const Terms& current) const;
 
-  /// Whether only parts among `keys` carry `wanted`, while others carry older terms.
-  bool restOn(const std::set<std::string>& keys, const Terms& wanted) const;
+  /// The parts with terms older than `current`, if only `going` shields them from a sweep.
+  std::vector<std::string> exposedWithout(const std::set<std::string>& going, const Terms& wanted,
+                                          const Terms& current) const;
 
   /// Why the latest rewrite failed.
   const std::optional<Error>& error() const { return error_; }

@@ -315,6 +315,45 @@ TEST(Expiry, APartIsNotReplacedWhileItAloneCarriesTheExpiry) {
   EXPECT_GT(world.cloud.partOf("a").mark.terms->expires, world.now() + 4h);
 }
 
+/// Cuts a create of `a` and `b` short with no answer for `b`, and asks for a later expiry.
+void extendAfterALostReply(World& world, PartState stateOfA) {
+  world.inject(Fate::ReplyLost, "create", 1, "b");
+  world.startCreate(manifest("env", "{key: a, kind: plain}, {key: b, kind: plain}", "ttl: 1h"));
+  const auto uid = world.record("env").uid;
+  world.runUntil([&] {
+    const auto journal = world.store->journal(uid);
+    const auto* part = journal.find("a");
+    return part != nullptr && !part->id.empty() && part->state == stateOfA &&
+           !world.cloud.timesOf("create", "b").empty();
+  });
+  world.crash();
+  ASSERT_THAT(world.store->journal(uid).at("b").id, IsEmpty());
+  ASSERT_TRUE(extend(*world.store, uid, 5h, world.now()));
+  world.serve("env");
+}
+
+TEST(Expiry, AMarkThatIsAheadDoesNotHoldUpAReplacement) {
+  World world;
+  extendAfterALostReply(world, PartState::Pending);
+  const auto kept = world.cloud.partOf("a").id;
+  world.create(
+      manifest("env", "{key: a, kind: plain}, {key: b, kind: plain, spec: {v: 2}}", "ttl: 1h"));
+  EXPECT_EQ(world.phase("env"), Phase::Ready);
+  EXPECT_EQ(world.cloud.partOf("a").id, kept);
+  EXPECT_GT(world.record("env").status.terms.expires, world.now() + 4h);
+}
+
+TEST(Expiry, APartWithNoIdGoesWithThoseThatCarryTheExpiry) {
+  World world;
+  extendAfterALostReply(world, PartState::Ready);
+  world.create(
+      manifest("env", "{key: a, kind: plain, spec: {v: 2}}, {key: b, kind: plain}", "ttl: 1h"),
+      {.replace = true});
+  EXPECT_EQ(world.phase("env"), Phase::Ready);
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+  EXPECT_GT(world.cloud.partOf("b").mark.terms->expires, world.now() + 4h);
+}
+
 TEST(Sweep, ALaterExpiryThatShowsLateSavesWhatIsLeft) {
   World world;
   world.create(manifest("env", kChain, "ttl: 1m"));
