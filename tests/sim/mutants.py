@@ -109,8 +109,8 @@ MUTANTS = [
     Mutant(
         "rule 5: replace a part in doubt",
         "lifecycle/creation.cpp",
-        "site_.journal.edit(key).doomed = true;",
-        "site_.journal.edit(key).doomed = site_.journal.at(key).state != PartState::Sent;",
+        "going) site_.journal.edit(key).doomed = true;",
+        "going) site_.journal.edit(key).doomed = site_.journal.at(key).state != PartState::Sent;",
     ),
     Mutant(
         "rule 6: repeat a delete by name",

@@ -47,6 +47,7 @@ class SharedStore final : public Store {
 
   /// It strikes the transaction that makes the given write from now.
   void arrange(Mishap mishap, int writes) { doom_ = {mishap, writes}; }
+  void callOff() { doom_.reset(); }
 
   Result<> atomically(const std::function<Result<>()>& work) override;
 

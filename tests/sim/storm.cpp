@@ -200,6 +200,7 @@ void Storm::calmDown() {
     object.fails = false;
     object.deleted |= object.mark.uid.empty();
   }
+  for (auto& worker : workers) worker.store.callOff();
   runFor(kPatience, [this] { return workers.empty(); });
   finish("resume", errands::resume());
 }
