@@ -44,8 +44,12 @@ void inherit(Journal& journal, Takeover takeover, Instant now) {
     auto& part = journal.edit(key);
     if (takeover.otherBoot && part.answeredAt) part.answeredAt = now;
     for (auto* calls : {&part.creates, &part.retags, &part.removals}) {
-      if (takeover.otherBoot && calls->lostAt) calls->lostAt = lastSend;
-      if (std::exchange(calls->inFlight, false)) lose(*calls, lastSend);
+      if (takeover.otherBoot && calls->lostAt) {
+        calls->lostAt = calls->senderFenced ? now + kSendWindow : lastSend;
+      }
+      if (!std::exchange(calls->inFlight, false)) continue;
+      calls->senderFenced |= takeover.fenced;
+      lose(*calls, lastSend);
     }
   }
 }

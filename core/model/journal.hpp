@@ -28,8 +28,10 @@ struct Calls {
   bool inFlight = false;
   /// From when the latest unanswered call can no longer be sent. Its window closes a settle later.
   std::optional<Instant> lostAt;
+  /// One was left by a sender that was only fenced, so `lostAt` may still lie ahead.
+  bool senderFenced = false;
 };
-BOOST_DESCRIBE_STRUCT(Calls, (), (inFlight, lostAt))
+BOOST_DESCRIBE_STRUCT(Calls, (), (inFlight, lostAt, senderFenced))
 
 /// What is known of one planned part, or of something that a teardown found.
 struct Part {

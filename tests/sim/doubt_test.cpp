@@ -126,6 +126,17 @@ TEST(Doubt, AFencedSenderHasTenSecondsMoreThanADeadOne) {
   }
 }
 
+TEST(Doubt, AFencedSendersTenSecondsOutliveASecondTakeoverOnAnotherMachine) {
+  const Instant there(5min);
+  for (const bool fenced : {false, true}) {
+    Journal journal;
+    journal.edit("a").creates.inFlight = true;
+    inherit(journal, {.fenced = fenced}, Instant(1h));
+    inherit(journal, {.otherBoot = true}, there);
+    EXPECT_EQ(doubtEnds(journal.at("a"), kSettle), there + kSettle + (fenced ? 10s : 0s));
+  }
+}
+
 TEST(Doubt, RemovingAContainerEndsTheDoubtAboutWhatIsInIt) {
   World world;
   world.create(
