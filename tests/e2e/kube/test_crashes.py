@@ -148,9 +148,12 @@ def test_an_agent_that_wakes_after_its_successor_started_can_do_nothing_more(ten
     Ambush(tenant, {"a": (12, "after")}, freeze)
     tenant.add("a", CLUSTER)
     job, pod, pid = until(lambda: frozen)
+    scope_checks = len(tenant.calls("a", "GetCallerIdentity"))
     try:
+        until(lambda: any("fell silent" in each for each in tenant.events("a", "Blocked")))
+        until(lambda: len(tenant.calls("a", "GetCallerIdentity")) > scope_checks)
+        # Either agent may have sent it, as calls go on while the first is being frozen.
         until(lambda: tenant.calls("a", "CreateCluster"))
-        assert any("fell silent" in each for each in tenant.events("a", "Blocked"))
     finally:
         os.kill(pid, signal.SIGCONT)
 
