@@ -241,13 +241,14 @@ void Job::save() {
   }
   if (status.failure) status.failure->message = redact(status.failure->message);
 
-  if (status != saved || !site.journal.edited().empty()) {
+  const bool changed = status != saved;
+  if (changed || !site.journal.edited().empty()) {
     if (!services_.store.saveProgress(lease, status, site.journal)) {
       abort(takenOver());
       return;
     }
     termsChanged_ |= saved.startedAt && status.terms != saved.terms;
-    saved = status;
+    if (changed) saved = status;
     site.journal.markSaved();
   }
   for (auto& event : std::exchange(site.agenda.events, {})) {

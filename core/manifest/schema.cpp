@@ -9,8 +9,19 @@
 namespace bivy {
 
 struct Schema::Pattern {
+  /// Without the locale's equivalence classes, `[[=a=]]`. JSON Schema has none, and preparing for
+  /// them is most of what it costs to compile a pattern.
+  struct Traits : std::regex_traits<char> {
+    template <class Iterator>
+    std::string transform_primary(Iterator first, Iterator last) const {
+      return {first, last};
+    }
+  };
+
+  explicit Pattern(std::string text) : source(std::move(text)), regex(source) {}
+
   std::string source;
-  std::regex regex;
+  std::basic_regex<char, Traits> regex;
 };
 
 namespace {
@@ -66,8 +77,7 @@ Result<> parseKeyword(Schema& schema, std::string_view keyword, const Json& valu
     }
   } else if (keyword == "pattern") {
     try {
-      const auto source = plainText(value);
-      schema.pattern = std::make_shared<Schema::Pattern>(source, std::regex(source));
+      schema.pattern = std::make_shared<Schema::Pattern>(plainText(value));
     } catch (const std::regex_error& error) {
       return refuse(ErrorClass::Invalid, "bad pattern {}: {}", serialize(value), error.what());
     }

@@ -61,11 +61,6 @@ std::int64_t Database::integer(const char* sql, std::initializer_list<Value> val
   return value;
 }
 
-std::int64_t Database::change(const char* sql, std::initializer_list<Value> values) {
-  run(sql, values);
-  return sqlite3_changes64(connection_.get());
-}
-
 void Database::runScript(const std::string& sql) {
   check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }

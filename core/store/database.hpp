@@ -38,8 +38,6 @@ class Database {
            const std::function<void(const Row&)>& onRow = {});
   /// The first column of the last row, or 0.
   std::int64_t integer(const char* sql, std::initializer_list<Value> values = {});
-  /// How many rows the statement changed.
-  std::int64_t change(const char* sql, std::initializer_list<Value> values);
   void runScript(const std::string& sql);
 
   bool inTransaction() const;

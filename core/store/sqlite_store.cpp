@@ -165,11 +165,14 @@ class SqliteStore final : public SqlStore {
 
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override {
     const auto save = [&]() -> Result<> {
-      const std::int64_t ended = status.endedAt.value_or(Time()).time_since_epoch().count();
-      if (database_.change("UPDATE resources SET status = ?, ended = ? WHERE uid = ? AND epoch = ?",
-                           {encode(status), ended, lease.uid, lease.epoch}) == 0) {
+      if (database_.integer("SELECT epoch FROM resources WHERE uid = ?", {lease.uid}) !=
+          lease.epoch) {
         return refuse(ErrorClass::Conflict, "fenced");
       }
+      // Most commits change only parts. Writing the same status would still rework its indexes.
+      const std::int64_t ended = status.endedAt.value_or(Time()).time_since_epoch().count();
+      database_.run("UPDATE resources SET status = ?1, ended = ?2 WHERE uid = ?3 AND status <> ?1",
+                    {encode(status), ended, lease.uid});
       for (const auto& key : journal.edited()) {
         if (const auto* part = journal.find(key)) {
           database_.run(

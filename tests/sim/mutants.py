@@ -34,8 +34,8 @@ MUTANTS = [
     Mutant(
         "no epoch check",
         "store/sqlite_store.cpp",
-        "ended = ? WHERE uid = ? AND epoch = ?",
-        "ended = ? WHERE uid = ? AND ? > 0",
+        'return refuse(ErrorClass::Conflict, "fenced");',
+        "",
     ),
     Mutant("no send-by", "engine/dispatcher.cpp", "committed + kSendWindow", "committed + 24h"),
     Mutant(

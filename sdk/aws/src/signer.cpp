@@ -3,8 +3,8 @@
 #include <bivy/aws/encoding.hpp>
 
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/sha.h>
+#include <boost/algorithm/hex.hpp>
 
 #include <algorithm>
 #include <array>
@@ -22,16 +22,40 @@ const unsigned char* bytesOf(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }
 
-std::string hex(const Digest& digest) { return fmt::format("{:02x}", fmt::join(digest, "")); }
-
-Digest hmac(std::span<const unsigned char> key, std::string_view text) {
-  Digest digest{};
-  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytesOf(text), text.size(),
-           digest.data(), nullptr) == nullptr) {
-    throw std::runtime_error("OpenSSL offers no HMAC");
-  }
-  return digest;
+std::string hex(const Digest& digest) {
+  std::string text;
+  boost::algorithm::hex_lower(digest, std::back_inserter(text));
+  return text;
 }
+
+/// HMAC-SHA256. OpenSSL takes longer to set one up than to run it, so a signature's five share one.
+class Hmac {
+ public:
+  Hmac() {
+    const std::unique_ptr<EVP_MAC, decltype(&EVP_MAC_free)> algorithm(
+        EVP_MAC_fetch(nullptr, "HMAC", nullptr), EVP_MAC_free);
+    if (algorithm) context_.reset(EVP_MAC_CTX_new(algorithm.get()));
+    std::string digest = "SHA256";
+    const std::array settings{OSSL_PARAM_construct_utf8_string("digest", digest.data(), 0),
+                              OSSL_PARAM_construct_end()};
+    check(context_ && EVP_MAC_CTX_set_params(context_.get(), settings.data()) == 1);
+  }
+
+  Digest operator()(std::span<const unsigned char> key, std::string_view text) {
+    Digest digest{};
+    check(EVP_MAC_init(context_.get(), key.data(), key.size(), nullptr) == 1 &&
+          EVP_MAC_update(context_.get(), bytesOf(text), text.size()) == 1 &&
+          EVP_MAC_final(context_.get(), digest.data(), nullptr, digest.size()) == 1);
+    return digest;
+  }
+
+ private:
+  static void check(bool done) {
+    if (!done) throw std::runtime_error("OpenSSL offers no HMAC");
+  }
+
+  std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)> context_{nullptr, EVP_MAC_CTX_free};
+};
 
 std::string escape(std::string_view text, bool keepSlashes = false) {
   constexpr std::string_view kUnreserved =
@@ -96,6 +120,7 @@ std::string signature(const Request& request, const Endpoint& endpoint,
                       const Credentials& credentials, Time now) {
   const auto scope = signingScope(endpoint, now);
   const auto secret = "AWS4" + credentials.secretAccessKey;
+  Hmac hmac;
   auto key = hmac({bytesOf(secret), secret.size()}, scope.front());
   for (const auto& step : std::span(scope).subspan(1)) key = hmac(key, step);
   return hex(
