@@ -14,6 +14,11 @@ namespace {
 
 namespace asio = boost::asio;
 
+// A commit follows each wait, and costs as much as a call. So the first reply waits this long for
+// the others that are out, unless this many have come.
+constexpr Duration kLinger = 50ms;
+constexpr int kEnoughReplies = 8;
+
 class SystemRuntime final : public Runtime {
  public:
   explicit SystemRuntime(std::size_t threads) : threads_(threads) {}
@@ -44,19 +49,28 @@ class SystemRuntime final : public Runtime {
   void submit(std::function<void()> work, std::function<void()> then) override {
     auto both = [this, work = std::move(work), then = std::move(then)]() mutable {
       work();
-      asio::post(loop_, std::move(then));
+      asio::post(loop_, [this, then = std::move(then)] {
+        --out_;
+        ++replies_;
+        then();
+      });
     };
+    ++out_;
     if (threads_ == 0) return both();
     if (!pool_) pool_.emplace(threads_);
     asio::post(*pool_, std::move(both));
   }
 
   void nudge() override {
-    asio::post(loop_, [] {});
+    asio::post(loop_, [this] { nudged_ = true; });
   }
 
   void wait(Instant until) override {
-    loop_.run_one_for(until - std::min(until, now().boot));
+    replies_ = 0;
+    nudged_ = false;
+    runOne(until);
+    until = std::min(until, now().boot + kLinger);
+    while (out_ > 0 && replies_ < kEnoughReplies && !nudged_ && now().boot < until) runOne(until);
     loop_.poll();
   }
 
@@ -65,7 +79,14 @@ class SystemRuntime final : public Runtime {
   }
 
  private:
+  void runOne(Instant until) { loop_.run_one_for(until - std::min(until, now().boot)); }
+
   std::size_t threads_;
+  /// Work whose `then` has not run.
+  int out_ = 0;
+  /// Of the current wait.
+  int replies_ = 0;
+  bool nudged_ = false;
   asio::io_context loop_;
   asio::executor_work_guard<asio::io_context::executor_type> keepWaiting_{loop_.get_executor()};
   std::optional<asio::thread_pool> pool_;

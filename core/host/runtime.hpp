@@ -18,7 +18,7 @@ class Runtime : public Clock {
   /// Runs `work` on some thread, and afterwards `then` inside `wait`.
   virtual void submit(std::function<void()> work, std::function<void()> then) = 0;
 
-  /// Returns once it has run at least one `then`, or at `until`.
+  /// Returns soon after it has run a `then`, or at `until`.
   virtual void wait(Instant until) = 0;
 
   /// Makes the current or next `wait` return. For any thread.
