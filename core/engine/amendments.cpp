@@ -34,6 +34,18 @@ Result<> checkInTime(const Record& record, Time now) {
       record.name(), formatTime(*record.status.terms.expires));
 }
 
+/// A destroy waits for its dependents, so it must outlive whoever is destroying those.
+void addBusyDependents(Store& store, Uids& work) {
+  std::set<std::string> taken(work.begin(), work.end());
+  for (std::size_t next = 0; next < work.size(); ++next) {
+    const auto record = store.get(work[next]).value();
+    if (!record.requests.deletion) continue;
+    for (const auto& dependent : liveDependents(store, record)) {
+      if (dependent.leaving() && taken.insert(dependent.uid).second) work.push_back(dependent.uid);
+    }
+  }
+}
+
 Result<> checkDependenciesHeld(Store& store, const Record& record) {
   for (const auto& name : record.spec().dependsOn) {
     const auto dependency = store.findLive(record.namespaceName(), name);
@@ -174,6 +186,7 @@ Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& name
         store.saveRequests(record);
       }
     }
+    addBusyDependents(store, work.others);
     return work;
   };
   return store.transact(takeUp).value();

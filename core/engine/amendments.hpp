@@ -28,7 +28,7 @@ void withdraw(Store& store, const std::string& uid, const Requests& before, cons
 /// Rolls the expiry of this process's run `ahead`. Returns the resources that follow it.
 Uids beat(Store& store, const std::string& namespaceName, Duration ahead, Time now);
 
-/// Work that nobody is doing.
+/// Work that nobody is doing, and the destroys that it waits for.
 struct Unfinished {
   Uids creates;
   Uids others;

@@ -237,7 +237,11 @@ bool Lifecycle::runHooks() {
 
 bool Lifecycle::outOfTime(bool heldByOthers) {
   auto timeout = limits_.timeout.value_or(kDefaultTimeout);
-  if (limits_.patient && !heldByOthers) timeout = std::max(timeout, kDefaultTimeout);
+  const auto& deletion = record_.requests.deletion;
+  const bool rollsBack = deletion && deletion->cause == DeletionCause::Rollback;
+  const bool patient =
+      limits_.patience == Patience::All || (limits_.patience == Patience::Rollbacks && rollsBack);
+  if (patient && !heldByOthers) timeout = std::max(timeout, kDefaultTimeout);
   if (!site_.agenda.reached(since_ + timeout)) return false;
   halt({ErrorClass::Transient, "timed out after " + formatDuration(timeout)});
   return true;

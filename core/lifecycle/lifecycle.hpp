@@ -23,11 +23,13 @@ struct Peers {
   bool dependenciesGoing = false;
 };
 
+/// Which destroys get their 30 minutes however short the timeout is, unless others hold them up.
+enum class Patience { None, Rollbacks, All };
+
 struct Limits {
   /// For a create, in place of the document's; and for anything else, in place of 30 minutes.
   std::optional<Duration> timeout;
-  /// A teardown that nobody else holds up gets its 30 minutes, however short `timeout` is.
-  bool patient = false;
+  Patience patience = Patience::None;
 };
 
 enum class Ending {

@@ -90,12 +90,13 @@ CreateOptions createOptions(const App& app) {
           .heartbeat = app.args.heartbeat};
 }
 
-BatchResult createBatch(App& app, const Uids& uids, const std::function<bool()>& alsoStep) {
+BatchResult createBatch(App& app, const Uids& uids, Patience patience,
+                        const std::function<bool()>& alsoStep) {
   std::set<std::string> readyBefore;
   for (const auto& uid : uids) {
     if (app.store().get(uid)->phase() == Phase::Ready) readyBefore.insert(uid);
   }
-  app.services().limits.patient = true;
+  app.services().limits.patience = patience;
   app.engine().attend(uids, Goal::Create);
   app.drive(App::OnInterrupt::FailCreates, alsoStep);
 
@@ -134,7 +135,7 @@ int createCommand(App& app) {
 
   const auto& uids = std::get<Uids>(admitted);
   app.beginWork(app.destroyCommandFor(uids));
-  const int status = reportBatch(app, createBatch(app, uids));
+  const int status = reportBatch(app, createBatch(app, uids, Patience::All));
   printDocuments(app, uids);
   return status;
 }

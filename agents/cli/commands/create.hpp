@@ -29,7 +29,8 @@ struct BatchResult {
 };
 
 /// Creates an admitted batch, rolling it back if it fails.
-BatchResult createBatch(App& app, const Uids& uids, const std::function<bool()>& alsoStep = {});
+BatchResult createBatch(App& app, const Uids& uids, Patience patience,
+                        const std::function<bool()>& alsoStep = {});
 
 /// Names what a failed batch has left, and returns the exit status.
 int reportBatch(App& app, const BatchResult& batch);

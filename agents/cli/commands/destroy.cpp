@@ -59,7 +59,7 @@ int resumeCommand(App& app) {
 
   app.beginWork(app.commandLine({"resume"}));
   app.engine().attend(work.others);
-  const int status = reportBatch(app, createBatch(app, work.creates));
+  const int status = reportBatch(app, createBatch(app, work.creates, Patience::Rollbacks));
 
   Uids halted;
   for (const auto& [uid, outcome] : app.engine().outcomes()) {

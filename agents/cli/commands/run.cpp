@@ -23,7 +23,7 @@ class Run {
   /// The command's exit status, or nothing if bivy failed it.
   std::optional<int> createAndTest(const Uids& uids) {
     uids_ = uids;
-    const auto batch = createBatch(app_, uids, [this] {
+    const auto batch = createBatch(app_, uids, Patience::All, [this] {
       beatIfDue();
       return false;
     });

@@ -116,6 +116,28 @@ def test_a_blocking_hook_keeps_everything_until_it_succeeds(bivy):
     bivy.run("destroy", "env")
 
 
+def test_resume_gives_up_on_a_destroy_at_its_timeout(bivy):
+    create_with_hooks(bivy, hook("endless", "sleep 600", timeout="1h"))
+    for command in ("destroy", "env"), ("resume",):
+        assert "timed out after 300ms" in bivy.run(*command, "--timeout", "300ms", expect=3).stderr
+
+
+def test_resume_takes_over_the_dependent_that_it_waits_for(bivy):
+    slow = {"preDestroy": [hook("slow", "touch began; [ -e go ] || exec sleep 600")]}
+    documents = resource("base"), resource("top", dependsOn=["base"], hooks=slow)
+    bivy.run("create", "-f", write(bivy, *documents))
+    destroyer = bivy.spawn("destroy", "top")
+    wait_until((bivy.folder / "began").exists)
+    bivy.run("destroy", "base", "--timeout", "100ms", expect=3)
+
+    resumer = bivy.spawn("resume")
+    wait_until(lambda: "top" in resumer.log)
+    (bivy.folder / "go").touch()
+    destroyer.kill()
+    resumer.finish()
+    assert remains(bivy) == []
+
+
 def test_resume_destroys_what_has_expired_unless_it_is_held(bivy):
     documents = [resource(name, ttl="1h") for name in ("held", "due", "later")]
     bivy.run("create", "-f", write(bivy, *documents, resource("top", dependsOn=["due"])))
