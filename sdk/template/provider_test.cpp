@@ -66,9 +66,10 @@ class ProviderTest : public ConformanceTest {
 
   HttpResponse remove(const std::string& path) {
     if (!objects.contains(path)) return reply(404, "not found");
+    const auto& id = objects.at(path).at("id");
     for (const auto& [other, object] : objects) {
       const auto* network = object.if_contains("network");
-      if (network != nullptr && *network == objects[path]["id"]) return reply(409, "it is in use");
+      if (network != nullptr && *network == id) return reply(409, "it is in use");
     }
     objects.erase(path);
     return reply(200, JsonObject());
