@@ -13,22 +13,22 @@ rm -rf "$reports"
 mkdir "$reports"
 export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$reports/report"
 
-# The suites of the packages and the image test the default build.
-suites=(tests/e2e/{local,import,verify,aws,openstack,karpenter})
-selection="not sets_rlimit"
-if [[ $1 == address ]]; then
-  suites+=(tests/e2e/server)
-else
+# For the providers that the tests build with the SDK.
+CXXFLAGS=$(sed -n 's/^CMAKE_CXX_FLAGS:[A-Z]*=//p' "$BIVY_TEST_BUILD/CMakeCache.txt")
+export CXXFLAGS
+
+selection=(-m "not uses_clang")
+if [[ $1 == thread ]]; then
   # Debian's gRPC is not built with TSan, so that preset has no bivyd.
-  set -- "$@" --ignore-glob='*/test_server.py'
+  selection=(-m "not uses_clang and not uses_bivyd" --ignore-glob='*/server' --ignore-glob='*/test_server.py')
 fi
 
 status=0
 ctest --test-dir "$BIVY_TEST_BUILD" --output-on-failure -j "$(nproc)" || status=$?
-"$LAB/bin/python" -m pytest -n 3 --dist worksteal -m "$selection" -o "testpaths=${suites[*]}" \
+"$LAB/bin/python" -m pytest -n 3 --dist worksteal "${selection[@]}" -o testpaths=tests/e2e \
   "${@:2}" || status=$?
-if compgen -G "$reports/*" >/dev/null; then
-  head -n 60 "$reports"/*
+if [[ -n $(find -L "$reports" -type f) ]]; then
+  find -L "$reports" -type f -exec head -v -n 60 {} +
   die "the sanitizers' reports are in $reports"
 fi
 exit "$status"

@@ -24,7 +24,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "shared_data: reads other projects' files, if they are here")
-    config.addinivalue_line("markers", "sets_rlimit: leaves a sanitizer no room to start")
+    config.addinivalue_line("markers", "uses_bivyd: which the build with TSan lacks")
+    config.addinivalue_line("markers", "uses_clang: cannot link what g++'s sanitizers built")
     config.pluginmanager.import_plugin("kubelab.fixtures")
     if HAS_LAB:
         config.pluginmanager.import_plugin("awslab.fixtures")

@@ -26,7 +26,16 @@ Argument = str | Path
 Overrides = Mapping[str, str | None]
 """Changes to the environment; None unsets a variable."""
 
-_INHERITED = ("PATH", "TMPDIR", "ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS")
+SANITIZERS = {
+    name: os.environ[name]
+    for name in ("ASAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS")
+    if name in os.environ
+}
+"""Every program of ours must get these, or its reports go astray. Empty in a usual run."""
+NO_TEMPORARY_FILES = {"TMPDIR": "/nonexistent"}
+"""For a run under a limit on file sizes, which a file that TSan writes as it starts would break."""
+
+_INHERITED = ("PATH", "TMPDIR", "CXXFLAGS", *SANITIZERS)
 _T = TypeVar("_T")
 
 

@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from harness import BUILD, REPOSITORY
-from kubelab import TOOLS, Api, ApiError, Lab, Object
+from harness import BUILD, REPOSITORY, SANITIZERS
+from kubelab import TOOLS, Api, ApiError, Lab, Object, eventually
 
 CHART = REPOSITORY / "packaging/helm/bivy"
 IMAGE = "localhost/bivy:dev"
@@ -40,12 +40,27 @@ def upgrade(lab: Lab, *flags: str) -> None:
     lab.helm("upgrade", "--install", "bivy", CHART, *where, "--reset-values", *values, *flags)
 
 
+def gather_sanitizer_reports(lab: Lab) -> None:
+    """A pod's log goes with the pod, so its reports go to a folder of the node."""
+    folder, link = lab.folder / "node/log/sanitizers", BUILD / "reports/pods"
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o1777)
+    link.parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(folder)
+    lab.kubectl("apply", "-f", Path(__file__).with_name("sanitizers.yaml"))
+    probe = "run", "probe", f"--image={IMAGE}", "--dry-run=server", "--output=json"
+    eventually(lambda: "ASAN_OPTIONS" in lab.kubectl(*probe))
+
+
 def install(lab: Lab) -> None:
     """A lab that is kept between runs is brought up to date."""
     with lab.turn("chart"):
         archive, stamp = build_image(), lab.folder / "image/installed"
         if stamp.exists() and _newest([stamp]) > _newest([archive, *CHART.rglob("*")]):
             return
+        if SANITIZERS:
+            gather_sanitizer_reports(lab)
         lab.load(archive)
         upgrade(lab)
         if stamp.exists():

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from harness import BUILD
+from harness import BUILD, SANITIZERS
 from kube.installation import CONTROLLER, IMAGE, SYSTEM, VALUES
 from kube.tenant import until
 from kubelab import Lab
@@ -88,7 +88,7 @@ class Controller:
 
     def _start(self) -> None:
         with self._log.open("a") as log:
-            self.process = subprocess.Popen(self._argv, env={}, stderr=log)
+            self.process = subprocess.Popen(self._argv, env=SANITIZERS, stderr=log)
 
 
 @contextlib.contextmanager

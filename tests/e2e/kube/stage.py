@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import BUILD, SHARED_DATA
+from harness import BUILD, SANITIZERS, SHARED_DATA
 from kube.installation import CHART
 from kubelab import Api, ApiError, Lab, Object, condition, eventually
 
@@ -88,7 +88,7 @@ class Stage:
         with self._log.open("a") as log:
             self._process = subprocess.Popen(
                 [BUILD / "tests/kube_stage", self.api.namespace],
-                env={"KUBECONFIG": str(self._kubeconfig)},
+                env=SANITIZERS | {"KUBECONFIG": str(self._kubeconfig)},
                 stderr=log,
             )
 

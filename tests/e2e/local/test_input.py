@@ -5,6 +5,7 @@ import resource as limits
 
 import pytest
 
+from harness import SANITIZERS
 from local.documents import remains, resource, write
 
 CLEAN = """\
@@ -58,10 +59,10 @@ def test_a_file_reads_the_same_however_it_was_saved(bivy, how):
 
 
 def cap_memory():
-    limits.setrlimit(limits.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    if not SANITIZERS:  # They reserve terabytes.
+        limits.setrlimit(limits.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 
 
-@pytest.mark.sets_rlimit
 @pytest.mark.parametrize("what", TOO_MUCH)
 def test_too_much_is_refused_within_a_memory_cap(bivy, what):
     text, cause = TOO_MUCH[what]
@@ -70,7 +71,6 @@ def test_too_much_is_refused_within_a_memory_cap(bivy, what):
     assert remains(bivy) == []
 
 
-@pytest.mark.sets_rlimit
 def test_a_file_without_end_is_refused(bivy):
     result = bivy.run("validate", "-f", "/dev/zero", expect=2, preexec_fn=cap_memory)
     assert "larger than 16 MiB" in result.stderr

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import EXAMPLES, wait_until
+from harness import EXAMPLES, NO_TEMPORARY_FILES, wait_until
 from local.documents import SLEEPER, gated, processes_in, remains, resource, write
 
 HEAD = "apiVersion: bivy.dev/v1alpha1\nkind: Resource\nmetadata: {name: env}\nspec:\n"
@@ -186,7 +186,6 @@ def test_a_result_that_cannot_be_written_is_an_error(bivy):
         assert subprocess.call(argv, stdout=full, env=bivy.env) == 2
 
 
-@pytest.mark.sets_rlimit
 def test_a_disk_that_fills_at_any_point_loses_nothing(bivy):
     manifest = write(bivy, resource("env", {"files": {"a": "1"}}))
     statuses = set()
@@ -194,7 +193,7 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(bivy):
         size = (kibibytes * 1024,) * 2
         status = subprocess.run(
             bivy.argv("create", "-f", manifest),
-            env=bivy.env,
+            env=bivy.env | NO_TEMPORARY_FILES,
             capture_output=True,
             preexec_fn=lambda size=size: limits.setrlimit(limits.RLIMIT_FSIZE, size),
         ).returncode

@@ -3,6 +3,7 @@ import os
 from importlib.util import find_spec
 
 import pytest
+import yaml
 
 from harness import BUILD, Bivy
 from sdk.tools import follow, run, search_path, toy_cloud
@@ -56,6 +57,16 @@ def guided(once, packages):
             (folder / "output").write_text(follow(guide, folder, env))
 
     return once("guided", fill)
+
+
+@pytest.fixture
+def plugin(guided):
+    return guided / "acme" / "build" / "acme.so"
+
+
+@pytest.fixture
+def document(guided):
+    return yaml.safe_load((guided / "acme" / "manifest.yaml").read_text())
 
 
 @pytest.fixture

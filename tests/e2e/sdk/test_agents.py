@@ -1,29 +1,11 @@
-"""The file that the guide built serves the server and the pod agent, with nothing rebuilt."""
+"""The file that the guide built installs, and serves the pod agent, with nothing rebuilt."""
 
 import secrets
 
-import pytest
-import yaml
-
-from bivyd import Daemon
 from kube.installation import IMAGE, build_image, describe, install
 from sdk.tools import run
 
 OWN_IMAGE = "localhost/bivy-acme:dev"
-
-
-@pytest.fixture
-def plugin(guided):
-    return guided / "acme" / "build" / "acme.so"
-
-
-@pytest.fixture
-def document(guided):
-    return yaml.safe_load((guided / "acme" / "manifest.yaml").read_text())
-
-
-def server_ids(cloud):
-    return {server["id"] for server in cloud.listing("servers") if server["flavor"] == "large"}
 
 
 def test_it_installs_to_where_the_programs_look(bivy, usr, plugin):
@@ -32,20 +14,6 @@ def test_it_installs_to_where_the_programs_look(bivy, usr, plugin):
         "cmake", "--install", plugin.parent, cwd=bivy.folder, env=bivy.env | {"DESTDIR": str(stage)}
     )
     assert (stage / usr.relative_to("/") / "lib/bivy/plugins/acme.so").exists()
-
-
-def test_through_bivyd(bivy, usr, cloud, plugin, document, monkeypatch):
-    monkeypatch.setattr("bivyd.BUILD", usr)
-    with Daemon(bivy) as daemon:
-        client = daemon.start("--plugin-dir", plugin.parent).client()
-        client.Create(manifest=yaml.safe_dump(document))
-        client.wait("demo", "READY")
-        assert cloud.census() == (1, 2)
-        assert set(client.GetOutputs(name="demo")["outputs"]["serverIds"]) == server_ids(cloud)
-
-        client.Destroy(name="demo")
-        client.wait("demo", "DESTROYED")
-        assert cloud.census() == (0, 0)
 
 
 def image_with(plugin, folder):
@@ -74,7 +42,7 @@ def test_through_the_pod_agent(bivy, cloud, plugin, document, node_lab, request)
         space.create(document)
         space.wait_for("Resource", "demo", "Ready")
         assert cloud.census() == (1, 2)
-        assert len(server_ids(cloud)) == 2
+        assert len(cloud.large_servers()) == 2
 
         space.delete("Resource", "demo")
         space.wait_gone("Resource", "demo")

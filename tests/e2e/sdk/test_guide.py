@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from sdk.tools import exported_symbols, follow
 
 PASSED = "0 failed, 0 skipped, 0 not run; nothing is left"
@@ -17,6 +19,7 @@ def test_the_guide_ends_with_a_verified_provider(guided, tmp_path):
     assert exported_symbols(guided / "acme/build/acme.so", tmp_path) == ["bivy_plugin_init"]
 
 
+@pytest.mark.uses_clang
 def test_a_new_project_follows_its_readme_with_clang(bivy, usr):
     bivy.run("sdk", "new", "my-cloud")
     project = bivy.folder / "my-cloud"

@@ -5,6 +5,7 @@ import resource
 
 import pytest
 
+from harness import NO_TEMPORARY_FILES
 from sdk.tools import TEMPLATE
 
 
@@ -45,6 +46,7 @@ def test_a_failed_write_leaves_nothing(bivy, here):
     def small_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
+    bivy.env |= NO_TEMPORARY_FILES
     result = bivy.run("sdk", "new", "acme", cwd=here, expect=2, preexec_fn=small_files)
     assert "cannot write ./acme: File too large" in result.stderr
     assert os.listdir(here) == []

@@ -35,6 +35,7 @@ def owners(libraries, cwd):
     return {line.split(":")[0] for line in found.splitlines()}
 
 
+@pytest.mark.uses_bivyd
 def test_each_package_has_its_files_and_no_others(bivy, packages):
     files = {name: contents(packages, name, bivy.folder) for name in NAMES}
     plugins = {f"lib/bivy/plugins/{plugin['name']}.so" for plugin in bivy.json("plugins")}
@@ -93,6 +94,7 @@ def test_the_unit_is_valid_and_hardened(usr, tmp_path):
     run("systemd-analyze", "security", "--offline=true", "--threshold=15", unit, cwd=tmp_path)
 
 
+@pytest.mark.uses_bivyd
 def test_the_units_command_serves_and_stops_cleanly(bivy, usr):
     unit = (usr / "lib/systemd/system/bivyd.service").read_text()
     (command,) = re.findall(r"^ExecStart=(.*)", unit, re.M)
@@ -106,6 +108,7 @@ def test_the_units_command_serves_and_stops_cleanly(bivy, usr):
     assert (bivy.state / "bivy.db").exists()
 
 
+@pytest.mark.uses_bivyd
 def test_the_servers_manual_has_every_flag(usr, tmp_path):
     page = run("mandoc", "-Tascii", "-Werror", usr / "share/man/man8/bivyd.8.gz", cwd=tmp_path)
     usage = run(usr / "bin/bivyd", "--help", cwd=tmp_path)

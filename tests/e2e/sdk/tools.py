@@ -60,6 +60,9 @@ class ToyCloud:
         with opener.open(f"{self.url}/{kind}/") as reply:
             return json.load(reply)
 
+    def large_servers(self) -> set[str]:
+        return {server["id"] for server in self.listing("servers") if server["flavor"] == "large"}
+
     def census(self) -> tuple[int, int]:
         """How many networks and servers it has."""
         return len(self.listing("networks")), len(self.listing("servers"))
