@@ -113,7 +113,9 @@ def main() -> None:
 
     with Moto() as moto:
         cost_and_calls(tools.bivy, moto)  # moto loads each service on its first call
-        runs = [[cost_and_calls(tool, moto) for _ in range(arguments.runs)] for tool in TOOLS]
+        # In turns, so that a busy spell of the machine weighs on both.
+        turns = [[cost_and_calls(tool, moto) for tool in TOOLS] for _ in range(arguments.runs)]
+        runs = list(zip(*turns, strict=True))
         ours, theirs = (median([cost for cost, _ in each]) for each in runs)
         our_calls, their_calls = (median_low(calls for _, calls in each) for each in runs)
         our_pace, their_pace = (paces(tool, moto) for tool in TOOLS)
