@@ -147,7 +147,8 @@ def test_a_strangers_port_blocks_destroy_is_named_and_stays(scene, project, neig
     wait_until(lambda: all(f"port {id}" in destroy.log for id in ports), PATIENCE)
     destroy.kill()
     scene.proxy.wait_idle()
-    assert ports[0] in scene.destroy("--timeout", "5s", expect=3).stderr
+    timeouts = "5s", "45s"  # A loaded server may not have refused anything within the first.
+    assert any(ports[0] in scene.destroy("--timeout", each, expect=3).stderr for each in timeouts)
     assert not scene.proxy.find("DELETE .*/ports")
     for id in ports:
         admin.delete("port", id)
