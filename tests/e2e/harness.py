@@ -35,7 +35,7 @@ SANITIZERS = {
 NO_TEMPORARY_FILES = {"TMPDIR": "/nonexistent"}
 """For a run under a limit on file sizes, which a file that TSan writes as it starts would break."""
 
-_INHERITED = ("PATH", "TMPDIR", "CXXFLAGS", *SANITIZERS)
+_INHERITED = ("PATH", "TMPDIR", "CXXFLAGS", "LSAN_OPTIONS", *SANITIZERS)
 _T = TypeVar("_T")
 
 
