@@ -32,13 +32,14 @@ struct StatusView {
   std::optional<Error> failure;
   std::vector<Condition> conditions;
   std::vector<Blocker> blockers;
+  std::vector<KeptObject> kept;
   std::vector<PartView> parts;
   /// Keys of ready parts that the cloud shows otherwise.
   std::optional<std::vector<std::string>> drift;
 };
 BOOST_DESCRIBE_STRUCT(StatusView, (),
                       (phase, startedAt, endedAt, expires, held, scope, failure, conditions,
-                       blockers, parts, drift))
+                       blockers, kept, parts, drift))
 
 std::string whyItRemains(App& app, const Record& record) {
   const auto outcome = app.engine().outcomes().find(record.uid);
@@ -78,6 +79,7 @@ Json toDocument(const Record& record, const Journal& journal,
   if (status.scope) view.scope = status.scope->identity;
   view.failure = status.failure;
   view.blockers = status.blockers;
+  view.kept = status.kept;
   view.conditions.push_back({"Ready", view.phase == Phase::Ready ? "True" : "False",
                              status.failure ? status.failure->text() : ""});
   if (!status.blockers.empty()) {
@@ -109,10 +111,20 @@ void printDocuments(App& app, const Uids& uids) {
   printJson(documents);
 }
 
+bool reportKept(App& app, const std::vector<KeptObject>& kept) {
+  for (const auto& each : kept) {
+    const auto line = "kept " + describe(Blocker{each.kind, each.id, each.reason, each.advice});
+    each.undecided ? app.console.error(line) : app.console.notice(line);
+  }
+  return std::ranges::any_of(kept, &Kept::undecided);
+}
+
 bool reportRemains(App& app, const Uids& uids) {
   Uids remaining;
+  bool undecided = false;
   for (const auto& uid : std::set(uids.begin(), uids.end())) {
     const auto record = app.store().get(uid).value();
+    undecided |= reportKept(app, record.status.kept);
     if (!record.status.live()) continue;
     if (!record.status.startedAt) {
       app.console.notice(
@@ -130,7 +142,7 @@ bool reportRemains(App& app, const Uids& uids) {
       if (std::ranges::none_of(blockers, isIt)) app.console.notice("  " + part);
     }
   }
-  if (remaining.empty()) return false;
+  if (remaining.empty()) return undecided;
   app.console.notice("To remove what is left, run: " + app.destroyCommandFor(remaining));
   return true;
 }

@@ -24,6 +24,9 @@ Json toDocument(const Record& record, const Journal& journal,
 /// With -o json, prints the resources' documents as an array.
 void printDocuments(App& app, const Uids& uids);
 
+/// Names the objects that were kept for their data. True if nobody asked for one of them to stay.
+bool reportKept(App& app, const std::vector<KeptObject>& kept);
+
 /// Names what remains of these resources, why, and what to do. True if anything does.
 bool reportRemains(App& app, const Uids& uids);
 

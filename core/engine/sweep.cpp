@@ -182,6 +182,12 @@ void Sweep::keepGarbage(std::vector<Found>& listing) {
   std::erase_if(listing, [this](const Found& found) { return !garbage_.contains(found.mark.uid); });
 }
 
+std::vector<KeptObject> Sweep::kept() const {
+  std::vector<KeptObject> kept;
+  if (teardown_) teardown_->addKept(kept);
+  return kept;
+}
+
 std::vector<JudgedGroup> Sweep::groups() const {
   std::vector<JudgedGroup> groups;
   groups.reserve(groups_.size());

@@ -40,6 +40,8 @@ class Sweep {
   std::vector<JudgedGroup> groups() const;
   /// What could not be listed or removed, once it has finished.
   const std::vector<Blocker>& blockers() const { return blockers_; }
+  /// What the provider kept of the garbage, because it holds data.
+  std::vector<KeptObject> kept() const;
   /// The uids that were left to the engine.
   const Uids& delegated() const { return delegated_; }
 

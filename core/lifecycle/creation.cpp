@@ -108,6 +108,7 @@ void Creation::removeAllBut(const std::function<bool(const Found&)>& stays) {
 
 bool Creation::retire() {
   const auto state = teardown_ ? teardown_->advance() : Teardown::State::Done;
+  if (teardown_) teardown_->addKept(record_.status.kept);
   if (state == Teardown::State::Stuck) {
     failure_ = Error{ErrorClass::Fatal, "cannot remove " + describe(teardown_->leftovers())};
   }

@@ -204,6 +204,7 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
     if (outOfTime(teardown_->heldByOthers())) return;
     const auto state = teardown_->advance();
     status.blockers = teardown_->blockers();
+    teardown_->addKept(status.kept);
     if (state == Teardown::State::Done) forget(Phase::Destroyed, "");
     if (state == Teardown::State::Stuck) halt({ErrorClass::Denied, "cannot go on"});
   }

@@ -159,7 +159,11 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
 
   const auto provenFrom = doubtEnds(part, site_.settle);
   if (outcome->acknowledged) acknowledgeRemoval(site_.journal, key);
-  if (outcome->state != Presence::Absent) {
+  if (outcome->kept) {
+    part.kept = outcome->kept;
+    target.pace.poll(site_, {});
+    markGone(key);
+  } else if (outcome->state != Presence::Absent) {
     report(key, EventType::Waiting, outcome->reason);
     target.pace.poll(site_, site_.kindOf(part).typicalTime);
   } else if (site_.kindOf(part).comesBack && began < target.lookAgainAt.value_or(Instant::max())) {
@@ -185,7 +189,11 @@ void Teardown::markGone(const std::string& key) {
   auto& part = site_.journal.edit(key);
   part.state = PartState::Gone;
   targets_[key].goneAt = changes_;
-  site_.agenda.note(EventType::Destroyed, key, part.id);
+  if (part.kept) {
+    site_.agenda.note(EventType::Released, key, "kept: " + part.kept->reason);
+  } else {
+    site_.agenda.note(EventType::Destroyed, key, part.id);
+  }
 }
 
 void Teardown::list() {
@@ -335,6 +343,14 @@ std::vector<Blocker> Teardown::leftovers() const {
     leftovers.push_back({kEverything, "", "seems gone, but no listing has confirmed it yet"});
   }
   return leftovers;
+}
+
+void Teardown::addKept(std::vector<KeptObject>& kept) const {
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (part.kept && std::ranges::count(kept, part.id, &KeptObject::id) == 0) {
+      kept.push_back({*part.kept, part.plan.kind, part.id});
+    }
+  }
 }
 
 bool Teardown::heldByOthers() const {

@@ -42,6 +42,8 @@ class Teardown {
   std::vector<Blocker> blockers() const;
   /// The blockers, and everything else that may still exist.
   std::vector<Blocker> leftovers() const;
+  /// Adds the objects that the provider has kept, unless `kept` names them already.
+  void addKept(std::vector<KeptObject>& kept) const;
   /// Something that is not ours has been named as a holder.
   bool heldByOthers() const;
 

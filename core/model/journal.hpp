@@ -62,6 +62,8 @@ struct Part {
   bool removalAcknowledged = false;
   /// It came from a listing, not from a plan.
   bool discovered = false;
+  /// Set if the provider kept the object instead of removing it.
+  std::optional<Kept> kept;
 
   bool mayExist() const { return state != PartState::Planned && state != PartState::Gone; }
   bool ready() const { return state == PartState::Ready && !doomed; }
@@ -69,7 +71,7 @@ struct Part {
 BOOST_DESCRIBE_STRUCT(Part, (),
                       (plan, mark, token, seed, state, id, outputs, creates, answeredAt, repeated,
                        retags, terms, unconfirmedTerms, removals, doomed, removalAcknowledged,
-                       discovered))
+                       discovered, kept))
 
 /// A resource's parts by key. It tracks what was edited, so that a commit writes only that.
 class Journal {

@@ -84,6 +84,15 @@ struct Blocker {
 };
 BOOST_DESCRIBE_STRUCT(Blocker, (), (kind, id, reason, advice))
 
+/// An object that a destroy left in the cloud because it holds data.
+struct KeptObject : Kept {
+  std::string kind;
+  std::string id;
+
+  bool operator==(const KeptObject&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(KeptObject, (Kept), (kind, id))
+
 /// How far the work has come. Only the holder of the lease writes it.
 struct Status {
   Phase phase = Phase::Pending;
@@ -105,6 +114,7 @@ struct Status {
   std::optional<Error> failure;
   std::vector<Blocker> blockers;
   std::vector<std::string> hooksDone;
+  std::vector<KeptObject> kept;
 
   bool operator==(const Status&) const = default;
 
@@ -113,7 +123,7 @@ struct Status {
 };
 BOOST_DESCRIBE_STRUCT(Status, (),
                       (phase, startedAt, endedAt, wasReady, scope, bootId, revision, outputTemplate,
-                       outputs, secretOutputs, terms, failure, blockers, hooksDone))
+                       outputs, secretOutputs, terms, failure, blockers, hooksDone, kept))
 
 struct Record {
   std::string uid;

@@ -102,6 +102,7 @@ int sweepCommand(App& app) {
     for (const auto& blocker : sweep.blockers()) {
       app.console.error(fmt::format("{}: {}", sweep.providerName(), describe(blocker)));
     }
+    remains |= reportKept(app, sweep.kept());
     remains |= reportRemains(app, sweep.delegated()) || !sweep.blockers().empty();
   }
   printGroups(app, groups);

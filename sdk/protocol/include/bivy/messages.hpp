@@ -172,14 +172,28 @@ struct StatusRequest : PartRequest {
 };
 BOOST_DESCRIBE_STRUCT(StatusRequest, (PartRequest), (id))
 
+/// Why an object that holds data was left in the cloud, under a mark with a uid of its own.
+struct Kept {
+  std::string reason;
+  /// How to keep or remove it.
+  std::string advice;
+  /// Nobody asked for it to stay, so the destroy is not reported as a success.
+  bool undecided = false;
+
+  bool operator==(const Kept&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Kept, (), (reason, advice, undecided))
+
 struct Removal {
   /// `Absent`, or `Deleting` to be called again. A stranger's object under our name is `Absent`.
   Presence state = Presence::Deleting;
   /// The cloud accepted a delete or shows one under way, as opposed to not knowing the object.
   bool acknowledged = false;
   std::string reason;
+  /// With `Absent`: the object stays, and no longer belongs to the resource.
+  std::optional<Kept> kept;
 };
-BOOST_DESCRIBE_STRUCT(Removal, (), (state, acknowledged, reason))
+BOOST_DESCRIBE_STRUCT(Removal, (), (state, acknowledged, reason, kept))
 
 /// One step towards a part's absence. An `InUse` error names its holders.
 struct DestroyRequest {
