@@ -9,6 +9,7 @@ bivy_add_library(core
   engine/environment.cpp
   engine/job.cpp
   engine/preview.cpp
+  engine/recovery.cpp
   engine/relations.cpp
   engine/schedule.cpp
   engine/sweep.cpp
@@ -21,8 +22,12 @@ bivy_add_library(core
   host/runtime.cpp
   lifecycle/build.cpp
   lifecycle/creation.cpp
+  lifecycle/deletion_check.cpp
+  lifecycle/destruction.cpp
   lifecycle/doubt.cpp
   lifecycle/garbage.cpp
+  lifecycle/health_check.cpp
+  lifecycle/hooks.cpp
   lifecycle/lifecycle.cpp
   lifecycle/marks.cpp
   lifecycle/revision.cpp
@@ -33,7 +38,9 @@ bivy_add_library(core
   manifest/names.cpp
   manifest/references.cpp
   manifest/schema.cpp
+  manifest/secrets.cpp
   model/graph.cpp
+  model/resource.cpp
   model/text.cpp
   store/database.cpp
   store/ledger.cpp

@@ -1,12 +1,14 @@
 add_executable(bivy
   app.cpp
   arguments.cpp
+  command_tree.cpp
   commands/amend.cpp
   commands/convert.cpp
   commands/create.cpp
   commands/destroy.cpp
   commands/plan.cpp
   commands/plugins.cpp
+  commands/resume.cpp
   commands/run.cpp
   commands/sdk.cpp
   commands/shell.cpp

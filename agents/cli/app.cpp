@@ -3,6 +3,7 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/signals.hpp"
 #include "agents/import/import.hpp"
+#include "core/manifest/names.hpp"
 
 #include <cstdio>
 #include <ranges>
@@ -23,6 +24,9 @@ LogSettings logSettings(const Arguments& args) {
   const auto usual = args.logFormat == LogFormat::JsonLines ? LogLevel::Info : LogLevel::Warning;
   return {args.logFormat, args.verbose ? LogLevel::Debug : usual};
 }
+
+/// `NAME` of `NAMESPACE/NAME`.
+std::string bare(const std::string& name) { return name.substr(name.find('/') + 1); }
 
 SourceFile readSource(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
@@ -87,6 +91,10 @@ std::optional<std::string> App::namespaceFilter() const {
   return args.allNamespaces ? std::nullopt : std::optional(namespaceName());
 }
 
+std::optional<std::string> App::typedNamespace() const {
+  return args.namespaceTyped && !args.allNamespaces ? args.namespaceName : std::nullopt;
+}
+
 std::vector<SourceFile> App::readFiles() const {
   std::vector<SourceFile> files;
   std::ranges::transform(args.files, std::back_inserter(files), readSource);
@@ -110,24 +118,62 @@ Overrides App::overrides() {
 }
 
 std::optional<Record> App::lookUp(const std::string& name) {
-  if (!args.allNamespaces) return store().latest(namespaceName(), name);
-  auto records = store().listLive(std::nullopt);
-  std::erase_if(records, [&](const Record& record) { return record.name() != name; });
-  if (records.size() > 1) {
-    throw Refusal{
-        {fmt::format("\"{}\" is in {} namespaces; choose one with -n", name, records.size())}};
+  if (const auto slash = name.find('/'); slash != std::string::npos) {
+    const auto space = name.substr(0, slash);
+    if (const auto problem =
+            checkName(space).has_value() ? checkName(space) : checkName(bare(name))) {
+      throw Refusal{{fmt::format("\"{}\" is not NAMESPACE/NAME: {}", name, *problem)}};
+    }
+    if (typedNamespace().value_or(space) != space) {
+      throw Refusal{{fmt::format("\"{}\" is not in the namespace {} of -n; give only one", name,
+                                 namespaceName())}};
+    }
+    return store().latest(space, bare(name));
   }
-  return records.empty() ? std::nullopt : std::optional(records.front());
+  if (!args.allNamespaces) return store().latest(namespaceName(), name);
+
+  const auto alive = namesakes(name);
+  if (alive.size() > 1) {
+    throw Refusal{{fmt::format("\"{}\" is in {} namespaces; choose one of {}", name, alive.size(),
+                               join(alive))}};
+  }
+  if (!alive.empty()) return lookUp(alive.front());
+  auto tombstones = store().listTombstones(std::nullopt);
+  std::erase_if(tombstones, [&](const Record& record) { return record.name() != name; });
+  if (tombstones.empty()) return std::nullopt;
+  const auto& latest = tombstones.back();
+  if (std::ranges::count(tombstones, latest.namespaceName(), &Record::namespaceName) !=
+      std::ssize(tombstones)) {
+    console.notice(
+        fmt::format("{} is the latest of several with that name", latest.qualifiedName()));
+  }
+  return latest;
 }
 
 Record App::require(const std::string& name) {
   if (auto record = lookUp(name)) return std::move(*record);
   std::vector<std::string> names;
   for (const auto& record : store().listLive(namespaceFilter())) names.push_back(record.name());
+  const auto elsewhere = namesakes(name);
   throw Refusal{
-      {fmt::format("no resource \"{}\" in {}{}", name,
-                   args.allNamespaces ? "any namespace" : "the namespace " + namespaceName(),
-                   didYouMean(name, names))}};
+      {fmt::format("no resource \"{}\"{}{}", name,
+                   name != bare(name)   ? ""
+                   : args.allNamespaces ? " in any namespace"
+                                        : " in the namespace " + namespaceName(),
+                   elsewhere.empty() ? didYouMean(name, names) : "; there is " + join(elsewhere))}};
+}
+
+std::vector<std::string> App::namesakes(const std::string& name) {
+  std::vector<std::string> names;
+  for (const auto& record : store().listLive(std::nullopt)) {
+    if (record.name() == bare(name)) names.push_back(record.qualifiedName());
+  }
+  return names;
+}
+
+std::string App::nameOf(const Record& record) const {
+  const bool implied = !args.namespaceTyped && record.namespaceName() == namespaceName();
+  return implied ? record.name() : record.qualifiedName();
 }
 
 Record App::requireLive(const std::string& name) {
@@ -147,18 +193,9 @@ std::string App::commandLine(const std::vector<std::string>& words) const {
 }
 
 std::string App::destroyCommandFor(const Uids& uids) {
-  std::map<std::string, std::vector<std::string>> byNamespace;
-  for (const auto& uid : uids) {
-    const auto record = store().get(uid).value();
-    byNamespace[record.namespaceName()].push_back(record.name());
-  }
-  std::vector<std::string> lines;
-  for (auto& [space, words] : byNamespace) {
-    words.insert(words.begin(), "destroy");
-    if (space != "default") words.insert(words.end(), {"-n", space});
-    lines.push_back(commandLine(words));
-  }
-  return join(lines, " && ");
+  std::vector<std::string> words{"destroy"};
+  for (const auto& uid : uids) words.push_back(nameOf(store().get(uid).value()));
+  return commandLine(words);
 }
 
 void App::beginWork(const std::string& finishingCommand) {

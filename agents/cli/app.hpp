@@ -55,14 +55,22 @@ class App {
   /// The namespace, or with -A all of them.
   std::optional<std::string> namespaceFilter() const;
 
+  /// For commands that cover every namespace: the one of -n. `BIVY_NAMESPACE` does not count.
+  std::optional<std::string> typedNamespace() const;
+
   /// The files of -f, and what the other flags add to them.
   std::vector<SourceFile> readFiles() const;
   Overrides overrides();
 
-  /// The live resource of that name, or else its latest tombstone.
+  /// The live resource called `NAME` or `NAMESPACE/NAME`, or else its latest tombstone.
   std::optional<Record> lookUp(const std::string& name);
   Record require(const std::string& name);
   Record requireLive(const std::string& name);
+
+  /// The live resources of that name in any namespace, as `NAMESPACE/NAME`.
+  std::vector<std::string> namesakes(const std::string& name);
+  /// How the user would type its name in this shell.
+  std::string nameOf(const Record& record) const;
 
   /// A command line that finds this store and these plugins again.
   std::string commandLine(const std::vector<std::string>& words) const;

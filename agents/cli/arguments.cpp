@@ -4,6 +4,7 @@
 #include "agents/cli/syntax.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
+#include "core/store/sqlite_store.hpp"
 
 #include <bivy/mark.hpp>
 
@@ -35,6 +36,18 @@ CLI::Option* addDuration(CLI::App& app, const std::string& flag, std::optional<D
                           least > 1ms ? " of at least " + formatDuration(least) : "", text));
   };
   return app.add_option_function<std::string>(flag, take, help)->type_name("DURATION");
+}
+
+CLI::Option* addTtl(CLI::App& app, std::optional<Ttl>& target, const std::string& help) {
+  const auto take = [&target](const std::string& text) {
+    target = parseTtl(text);
+    if (target && target->length != 0s) return;
+    throw CLI::ValidationError(
+        "--ttl", fmt::format("expected a duration with a unit, such as 90s, 1h30m or 2d, or never, "
+                             "but found \"{}\"",
+                             text));
+  };
+  return app.add_option_function<std::string>("--ttl", take, help)->type_name("DURATION");
 }
 
 /// A flag that may be repeated and takes one word each time, whatever that word looks like.
@@ -168,7 +181,8 @@ class Parser {
     require(args_.command != nullptr, "a command is required");
     const bool isRun = args_.command == runCommand;
     require(!isRun || !args_.commandLine.empty(), "run needs a command after --");
-    require(isRun || args_.command == completeCommand || args_.commandLine.empty(),
+    require(isRun || args_.command == completeCommand || args_.command == superviseCommand ||
+                args_.commandLine.empty(),
             "only run takes words after --");
     require(!args_.markdown || args_.format == Format::Text, "give --markdown or -o, not both");
     require(args_.format != Format::Env || args_.command == outputsCommand,
@@ -178,7 +192,11 @@ class Parser {
     require(
         !args_.uid || shortUid(*args_.uid) != *args_.uid,
         "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
-    require(!args_.state.empty() || app_.count("--state") == 0, "--state is empty");
+    if (const auto problem = checkStateDirectory(args_.state);
+        problem && app_.count("--state") > 0) {
+      throw CLI::ValidationError(*problem);
+    }
+    args_.namespaceTyped = std::ranges::count(app_.parse_order(), app_.get_option("-n")) > 0;
     if (const auto problem = checkName(args_.namespaceName.value_or("default"))) {
       throw CLI::ValidationError("--namespace", *problem);
     }
@@ -204,7 +222,7 @@ class Parser {
   }
 
   CLI::App& named(CLI::App& app) {
-    app.add_option("NAME", args_.name, "The resource")->required();
+    app.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME")->required();
     return app;
   }
 
@@ -220,7 +238,7 @@ class Parser {
 
   CLI::App& withManifests(CLI::App& app) {
     addFiles(app)->required();
-    addDuration(app, "--ttl", args_.ttl, "In place of each resource's ttl");
+    addTtl(app, args_.ttl, "In place of each resource's ttl; a duration, or never");
     addPairs(app, "-l,--label", args_.labels, "A label for every resource", checkLabel);
     return app;
   }
@@ -251,7 +269,8 @@ class Parser {
 
   void addMakingCommands() {
     withManifests(command(app_, "validate", validateCommand, "Check manifests, with no network",
-                          "bivy validate -f eks.yaml -o json"));
+                          "bivy validate -f eks.yaml -o json"))
+        .add_flag("--show-secrets", args_.showSecrets, "With -o json, do not mask secret values");
     withManifests(command(app_, "plan", planCommand, "Show the parts and their order",
                           "bivy plan -f eks.yaml --var size=3"))
         .add_flag("--check", args_.check, "Ask the cloud too, and warn of quotas with no room");
@@ -282,7 +301,7 @@ class Parser {
     auto& status =
         command(app_, "status", statusCommand, "Show one resource, or all that are alive",
                 "bivy status -A\n  bivy status cluster --refresh -o json");
-    status.add_option("NAME", args_.name, "The resource");
+    status.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME");
     status.add_flag("--refresh", args_.refresh, "Ask the cloud, and report drift");
 
     auto& outputs = named(command(app_, "outputs", outputsCommand, "Print a resource's outputs",
@@ -299,11 +318,13 @@ class Parser {
     auto& destroy =
         command(app_, "destroy", destroyCommand, "Remove resources, however far they got",
                 "bivy destroy cluster --cascade\n  bivy destroy -A -l job=1234");
-    destroy.add_option("NAME", args_.names, "The resources");
+    destroy.add_option("NAME", args_.names, "The resources, each as NAME or NAMESPACE/NAME");
     addFiles(destroy);
     addPairs(destroy, "-l,--label", args_.labels, "Those with all of these labels", checkLabel);
     destroy.add_flag("--all", args_.all, "All in the namespace");
     destroy.add_flag("--cascade", args_.cascade, "Take their dependents too");
+    destroy.add_flag("--ignore-not-found", args_.ignoreNotFound,
+                     "Exit 0 even if this store has never seen them");
 
     command(app_, "resume", resumeCommand,
             "Finish what dead processes left; destroy dead runs and what has expired",
@@ -325,9 +346,9 @@ class Parser {
   }
 
   void addAmendingCommands() {
-    addDuration(named(command(app_, "extend", extendCommand, "Move a resource's expiry",
-                              "bivy extend cluster --ttl 2h")),
-                "--ttl", args_.ttl, "The new expiry, from now")
+    addTtl(named(command(app_, "extend", extendCommand, "Move a resource's expiry",
+                         "bivy extend cluster --ttl 2h")),
+           args_.ttl, "The new expiry, from now; or never")
         ->required();
     named(command(app_, "protect", protectCommand,
                   "Shield a resource from destroy, expiry and sweep", "bivy protect cluster"));
@@ -394,6 +415,9 @@ class Parser {
     command(app_, "complete", completeCommand, "Complete the words after --", "").group("");
     command(app_, "guard", guardCommand, "Clean up after a `bivy run` that is killed", "")
         .group("");
+    command(app_, "supervise", superviseCommand, "Run the command of a `bivy run`", "")
+        .group("")
+        ->add_option("DESCRIPTOR", args_.descriptor, "Where to report a failure to start it");
   }
 
   Arguments& args_;

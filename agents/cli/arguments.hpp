@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/host/log.hpp"
+#include "core/model/resource.hpp"
 
 #include <bivy/json.hpp>
 
@@ -33,6 +34,8 @@ struct Arguments {
 
   std::string state;
   std::optional<std::string> namespaceName;
+  /// It is from -n, not from the environment.
+  bool namespaceTyped = false;
   bool allNamespaces = false;
   std::vector<std::string> pluginDirectories;
   std::optional<Duration> settle;
@@ -44,7 +47,7 @@ struct Arguments {
   std::vector<std::string> files;
   StringMap vars;
   StringMap labels;
-  std::optional<Duration> ttl;
+  std::optional<Ttl> ttl;
   std::optional<Duration> heartbeat;
   bool keepOnFailure = false;
   bool replace = false;
@@ -57,8 +60,10 @@ struct Arguments {
   /// An output, or a finalizer.
   std::string key;
   std::vector<std::string> commandLine;
+  int descriptor = -1;
   bool all = false;
   bool cascade = false;
+  bool ignoreNotFound = false;
   bool refresh = false;
   bool showSecrets = false;
   bool force = false;

@@ -1,5 +1,6 @@
 #include "agents/cli/guardian.hpp"
 
+#include "agents/cli/command_tree.hpp"
 #include "agents/cli/commands/commands.hpp"
 
 #include <fcntl.h>
@@ -25,6 +26,9 @@ std::vector<std::string> guardArguments(const App& app, const std::string& names
 /// Returns errno. It keeps none of our descriptors, so a CI step's pipes close when we end.
 int spawn(std::vector<std::string> words, int input) {
   auto argv = pointersTo(words);
+  // An enclosing run must not end it with the command that started this one.
+  auto variables = environmentWith({{kDetachedVariable, "1"}});
+  auto environment = pointersTo(variables);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
@@ -32,7 +36,8 @@ int spawn(std::vector<std::string> words, int input) {
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, "/proc/self/exe", &actions, nullptr, argv.data(), environ);
+  const int error =
+      posix_spawn(&pid, "/proc/self/exe", &actions, nullptr, argv.data(), environment.data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return error;
 

@@ -291,6 +291,7 @@ Json editorSchema(const std::vector<Description>& providers) {
   auto schema = parseJson(kResourceSchema).value();
   auto& spec = schema.at("properties").at("spec").as_object();
   auto& fields = spec["properties"].as_object();
+  fields["ttl"].as_object()["pattern"] = fmt::format("{}|^never$", kDurationPattern);
   for (auto& field : fields) loosen(field.value());
 
   JsonArray names;

@@ -113,7 +113,7 @@ void printDocuments(App& app, const Uids& uids) {
 
 bool reportKept(App& app, const std::vector<KeptObject>& kept) {
   for (const auto& each : kept) {
-    const auto line = "kept " + describe(Blocker{each.kind, each.id, each.reason, each.advice});
+    const auto line = "kept " + describe(toBlocker(each));
     each.undecided ? app.console.error(line) : app.console.notice(line);
   }
   return std::ranges::any_of(kept, &Kept::undecided);

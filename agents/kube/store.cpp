@@ -156,10 +156,18 @@ std::optional<Record> KubeStore::latest(const std::string& namespaceName, const 
 }
 
 std::vector<Record> KubeStore::listLive(const std::optional<std::string>& namespaceName) {
+  return list(namespaceName, true);
+}
+
+std::vector<Record> KubeStore::listTombstones(const std::optional<std::string>& namespaceName) {
+  return list(namespaceName, false);
+}
+
+std::vector<Record> KubeStore::list(const std::optional<std::string>& namespaceName, bool live) {
   std::vector<Record> records;
   for (const auto& uid : options_.uids) {
     const auto* found = read(uid);
-    if (found == nullptr || !found->status.live()) continue;
+    if (found == nullptr || found->status.live() != live) continue;
     if (!namespaceName || found->namespaceName() == *namespaceName) records.push_back(*found);
   }
   return records;

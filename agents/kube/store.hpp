@@ -42,6 +42,7 @@ class KubeStore final : public Store {
   std::optional<Record> get(const std::string& uid) override;
   std::optional<Record> latest(const std::string& namespaceName, const std::string& name) override;
   std::vector<Record> listLive(const std::optional<std::string>& namespaceName) override;
+  std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) override;
   std::vector<Record> referrers(const Record& record) override;
   Journal journal(const std::string& uid) override;
   std::vector<Event> events(const std::string& uid) override;
@@ -79,6 +80,7 @@ class KubeStore final : public Store {
   };
 
   const Dossier* read(const std::string& uid);
+  std::vector<Record> list(const std::optional<std::string>& namespaceName, bool live);
   void reload(const std::string& uid);
   bool holds(const Known& known) const {
     return known.dossier && known.dossier->holding.holder == self_;

@@ -5,7 +5,8 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 set(proto_root ${PROJECT_SOURCE_DIR}/schemas/proto)
 set(stubs ${PROJECT_BINARY_DIR}/stubs)
 set(protos ${proto_root}/bivy/v1alpha1/resource.proto ${proto_root}/bivy/v1alpha1/provisioner.proto)
-set(generated resource.pb.cc provisioner.pb.cc provisioner.grpc.pb.cc)
+set(generated resource.pb.cc resource.pb.h provisioner.pb.cc provisioner.pb.h
+              provisioner.grpc.pb.cc provisioner.grpc.pb.h)
 list(TRANSFORM generated PREPEND ${stubs}/bivy/v1alpha1/)
 file(MAKE_DIRECTORY ${stubs}/python)
 add_custom_command(OUTPUT ${generated} DEPENDS ${protos}
@@ -32,6 +33,7 @@ add_library(bivy_server STATIC
   feed.cpp
   gate.cpp
   metrics.cpp
+  metrics_page.cpp
   plugins.cpp
   policy.cpp
   queries.cpp
@@ -44,7 +46,7 @@ add_library(bivy_server STATIC
   watches.cpp)
 target_link_libraries(bivy_server
   PUBLIC bivy::core bivy_stubs
-  PRIVATE CLI11::CLI11 OpenSSL::Crypto prometheus-cpp::pull)
+  PRIVATE CLI11::CLI11 OpenSSL::Crypto prometheus-cpp::core)
 target_include_directories(bivy_server PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 # gRPC's flags do not fit the shared precompiled header, and its headers are the slow ones here.
 target_precompile_headers(bivy_server PRIVATE

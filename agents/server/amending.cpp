@@ -3,6 +3,7 @@
 #include "agents/server/policy.hpp"
 #include "agents/server/views.hpp"
 #include "core/engine/amendments.hpp"
+#include "core/engine/drift.hpp"
 #include "core/engine/relations.hpp"
 #include "core/manifest/names.hpp"
 
@@ -37,6 +38,7 @@ Sequel seeThrough(Change& change, const Record& before, OnHalt onHalt, api::Reso
 
     if (onHalt == OnHalt::Withdraw) withdraw(*desk.store, record.uid, before.requests, asked);
     const auto error = change.steward.haltOf(record.uid);
+    if (error && error->code == kGone) refuseWith(*error);
     throw Refusal{
         Code::UNAVAILABLE,
         fmt::format("the cloud could not be told, so {}: {}",
@@ -46,19 +48,35 @@ Sequel seeThrough(Change& change, const Record& before, OnHalt onHalt, api::Reso
   return {.attend = {before.uid}, .settled = settled};
 }
 
+/// The cloud's time, if it still has the resource.
+Time presentAt(const Change& change) {
+  const auto offset = change.cloudOffset.value_or(0s);
+  if (offset) return change.desk().now() + *offset;
+  if (offset.error().code == kGone) refuseWith(offset.error());
+  throw Refusal{Code::UNAVAILABLE,
+                "the cloud could not be told, so nothing has changed: " + offset.error().text()};
+}
+
 void deny(const char* field, const std::optional<std::string>& objection) {
   if (objection) refuseField(field, *objection, Code::PERMISSION_DENIED);
 }
 
 }  // namespace
 
+void lookAtCloud(Desk& desk, const Record& record, Change& change) {
+  change.cloudOffset = confirmPresent(desk.services, record).map([&](Time time) {
+    return clockOffset(time, desk.now());
+  });
+}
+
 Sequel extend(Change& change, const api::ExtendRequest& request, api::Resource& out) {
   auto& desk = change.desk();
-  const auto ttl = toDuration(request.ttl(), "ttl");
-  if (const auto objection = checkTtl(change.account, ttl)) refuseField("ttl", *objection);
+  const auto ttl = toTtl(request);
+  if (!ttl) refuseField("ttl", "is required, unless never_expires is set");
+  if (const auto objection = checkTtl(change.account, *ttl)) refuseField("ttl", *objection);
   const auto record = desk.find(change.account, request);
-  orRefuse(bivy::extend(*desk.store, record.uid, ttl, desk.now()));
-  change.audit(record, formatDuration(ttl));
+  orRefuse(bivy::extend(*desk.store, record.uid, *ttl, presentAt(change)));
+  change.audit(record, formatTtl(*ttl));
   return seeThrough(change, record, OnHalt::Withdraw, out);
 }
 
@@ -67,13 +85,13 @@ Sequel setProtection(Change& change, const api::SetProtectionRequest& request, a
   const bool protect = request.protected_();
   const auto record = desk.find(change.account, request);
   if (protect) deny("protected", checkHold(change.account));
-  orRefuse(bivy::setProtection(*desk.store, record.uid, protect, desk.now()));
+  orRefuse(bivy::setProtection(*desk.store, record.uid, protect, presentAt(change)));
   change.audit(record, protect ? "on" : "off");
   if (protect) return seeThrough(change, record, OnHalt::Withdraw, out);
 
   // An overdue resource expires as soon as its hold is gone, which is what was asked for.
   const auto& expires = record.status.terms.expires;
-  if (record.leaving() || (expires && *expires <= desk.now())) {
+  if (record.leaving() || (expires && *expires <= record.status.cloudTime(desk.now()))) {
     fill(out, desk, desk.store->get(record.uid).value());
     return {.attend = {record.uid}};
   }
@@ -90,7 +108,7 @@ Sequel release(Change& change, const api::ReleaseRequest& request, api::Resource
     fillParts(out, desk.store->journal(record.uid));
     return {};
   }
-  orRefuse(bivy::release(*desk.store, record.uid, request.force(), desk.now()));
+  orRefuse(bivy::release(*desk.store, record.uid, request.force(), presentAt(change)));
   change.audit(record, request.force() ? "with force" : "");
   return seeThrough(change, record, OnHalt::Withdraw, out);
 }

@@ -18,6 +18,8 @@ struct Change {
   std::string method;
   /// For the audit log: `namespace/name` by uid.
   StringMap touched;
+  /// What `lookAtCloud` found, for a call that promises that a resource stays in the cloud.
+  std::optional<Result<std::chrono::seconds>> cloudOffset;
 
   Desk& desk() const { return steward.desk(); }
 
@@ -36,6 +38,9 @@ Sequel destroy(Change& change, const api::DestroyRequest& request, api::DestroyR
 Sequel reportOutcome(Change& change, const api::ReportOutcomeRequest& request,
                      api::ReportOutcomeResponse& out);
 Sequel sweep(Change& change, const api::SweepRequest& request, api::SweepResponse& out);
+
+/// Fills in `change.cloudOffset`. It calls a cloud, so it is not for the steward's thread.
+void lookAtCloud(Desk& desk, const Record& record, Change& change);
 
 Sequel extend(Change& change, const api::ExtendRequest& request, api::Resource& out);
 Sequel setProtection(Change& change, const api::SetProtectionRequest& request, api::Resource& out);

@@ -1,8 +1,11 @@
 #include "agents/server/changes.hpp"
 #include "agents/server/documents.hpp"
+#include "agents/server/gate.hpp"
 #include "agents/server/policy.hpp"
 #include "agents/server/views.hpp"
 #include "core/engine/admission.hpp"
+
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 namespace bivy::server {
 namespace {
@@ -12,6 +15,7 @@ constexpr std::size_t kLongestRequestId = 128;
 Sequel accept(Change& change, const std::vector<Manifest>& manifests, CreateOptions options,
               TypedDocuments& out) {
   auto& desk = change.desk();
+  options.defaultTtl = defaultTtlOf(change.account);
   options.directory = desk.commons.settings.state;
   options.underWay = [&](const std::string& uid) { return desk.ledger.isOwed(uid); };
   auto admission = admit(desk.services, manifests, options);
@@ -33,14 +37,29 @@ Sequel accept(Change& change, const std::vector<Manifest>& manifests, CreateOpti
   return {.create = std::move(admission.uids)};
 }
 
-/// Answers a repeated request with what the first one made.
-bool replay(Desk& desk, const std::string& space, const std::string& requestId,
-            api::CreateResponse& out) {
-  if (requestId.empty()) return false;
-  for (const auto& uid : desk.ledger.receipt(space, requestId)) {
-    fill(*out.add_resources(), desk, desk.store->get(uid).value());
+/// The same for equal requests, whether or not they spell their namespace out.
+std::string digestOf(api::CreateRequest request) {
+  request.clear_namespace_();
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream sink(&bytes);
+    google::protobuf::io::CodedOutputStream stream(&sink);
+    stream.SetSerializationDeterministic(true);
+    request.SerializeToCodedStream(&stream);
   }
-  return !out.resources().empty();
+  return sha256(bytes);
+}
+
+/// Answers a repeated request with what the first one made.
+bool replay(Desk& desk, const std::string& space, const api::CreateRequest& request,
+            api::CreateResponse& out) {
+  if (request.request_id().empty()) return false;
+  const auto [uids, digest] = desk.ledger.receipt(space, request.request_id());
+  if (!digest.empty() && digest != digestOf(request)) {
+    refuseField("request_id", "an earlier request with another body has it; choose a new one");
+  }
+  for (const auto& uid : uids) fill(*out.add_resources(), desk, desk.store->get(uid).value());
+  return !uids.empty();
 }
 
 void checkRoom(Change& change, const std::string& space, const std::vector<Manifest>& manifests) {
@@ -75,9 +94,7 @@ std::vector<Manifest> prepare(Desk& desk, const Account& account,
   Overrides overrides{
       .namespaceName = namespaceFor(account, request.namespace_(), Code::PERMISSION_DENIED),
       .vars = toMap(request.vars()),
-      .flags = {.labels = toLabels(request.labels())},
-      .defaultTtl = account.maxTtl};
-  if (request.has_ttl()) overrides.flags.ttl = toDuration(request.ttl(), "ttl");
+      .flags = {toTtl(request), toLabels(request.labels())}};
   auto manifests = readDocuments(request.resources(), request.manifest(), std::move(overrides));
   vet(account, desk.services.providers, manifests);
   return manifests;
@@ -86,12 +103,13 @@ std::vector<Manifest> prepare(Desk& desk, const Account& account,
 Sequel create(Change& change, const api::CreateRequest& request,
               const std::vector<Manifest>& manifests, api::CreateResponse& out) {
   const auto& space = manifests.front().resource.metadata.namespace_;
-  if (replay(change.desk(), space, request.request_id(), out)) return {};
+  if (replay(change.desk(), space, request, out)) return {};
   checkRoom(change, space, manifests);
   auto sequel = accept(change, manifests, {.keepOnFailure = request.keep_on_failure()},
                        *out.mutable_resources());
   if (!request.request_id().empty()) {
-    change.desk().ledger.saveReceipt(space, request.request_id(), sequel.create);
+    change.desk().ledger.saveReceipt(space, request.request_id(),
+                                     {sequel.create, digestOf(request)});
   }
   return sequel;
 }

@@ -24,13 +24,14 @@ struct Sweeping {
 };
 
 void report(Change& change, const Sweep& sweep, api::SweepResponse& out) {
-  for (const auto& [group, verdict] : sweep.groups()) {
+  for (const auto& [group, verdict, removed] : sweep.groups()) {
     const auto terms = group.terms.value_or(Terms{});
     auto& shown = *out.add_groups();
     shown.set_uid(group.uid);
     shown.set_name(group.name);
     if (terms.expires) fill(*shown.mutable_expire_time(), *terms.expires);
     shown.mutable_labels()->insert(terms.labels.begin(), terms.labels.end());
+    shown.set_removed(removed);
     shown.set_garbage(isGarbage(verdict));
     shown.set_verdict(toApi<api::Verdict>(verdict));
     for (const auto& [kind, id] : group.parts) {
@@ -41,6 +42,7 @@ void report(Change& change, const Sweep& sweep, api::SweepResponse& out) {
     if (shown.garbage()) change.touched[group.uid] = group.name;
   }
   for (const auto& blocker : sweep.blockers()) fill(*out.add_blockers(), blocker);
+  for (const auto& each : sweep.kept()) fill(*out.add_kept(), toBlocker(each));
   for (const auto& uid : sweep.delegated()) {
     const auto record = change.desk().store->get(uid).value();
     change.audit(record);

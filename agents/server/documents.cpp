@@ -61,7 +61,7 @@ Spec toSpec(const api::Spec& message, const std::string& field) {
             .protected_ = message.protected_(),
             .vars = toObject(message.vars(), field + ".vars"),
             .config = toObject(message.config(), field + ".config")};
-  if (message.has_ttl()) spec.ttl = toDuration(message.ttl(), field + ".ttl");
+  spec.ttl = toTtl(message, field + '.');
   if (message.has_timeout()) spec.timeout = toDuration(message.timeout(), field + ".timeout");
   for (const auto& each : message.hooks().pre_destroy()) {
     const auto path = itemPath(field + ".hooks.pre_destroy", spec.hooks.preDestroy.size());

@@ -23,6 +23,14 @@ inline StringMap toMap(const WordMap& map) { return {map.begin(), map.end()}; }
 Duration toDuration(const google::protobuf::Duration& duration, const std::string& field);
 
 /// Refuses what a manifest could not have as labels.
+/// The `ttl` and `never_expires` of a message whose path, with its dot, is `prefix`.
+template <class Message>
+std::optional<Ttl> toTtl(const Message& message, const std::string& prefix = "") {
+  if (!message.has_ttl()) return message.never_expires() ? std::optional(Ttl{}) : std::nullopt;
+  if (message.never_expires()) refuseField(prefix + "never_expires", "takes no ttl beside it");
+  return Ttl{toDuration(message.ttl(), prefix + "ttl")};
+}
+
 StringMap toLabels(const WordMap& labels);
 
 std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::string& text,

@@ -10,12 +10,6 @@ constexpr std::string_view kBearer = "Bearer ";
 /// An account may send so many seconds' worth of requests at once.
 constexpr int kBurstSeconds = 2;
 
-std::string sha256(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
-
 tl::unexpected<Refusal> tooMany(const Account& account, std::string_view what, int limit) {
   return tl::unexpected(Refusal{
       Code::RESOURCE_EXHAUSTED,
@@ -24,6 +18,12 @@ tl::unexpected<Refusal> tooMany(const Account& account, std::string_view what, i
 }
 
 }  // namespace
+
+std::string sha256(std::string_view text) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
 
 Gate::Gate(const Settings& settings, const Clock& clock) : settings_(settings), clock_(clock) {
   for (const auto& account : settings.accounts) {

@@ -11,6 +11,9 @@
 
 namespace bivy::server {
 
+/// In lower-case hex.
+std::string sha256(std::string_view text);
+
 /// What a caller has shown.
 struct Credentials {
   /// The value of its `authorization` header.

@@ -1,9 +1,11 @@
 #include "agents/server/metrics.hpp"
 
+#include "agents/server/metrics_page.hpp"
+
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/gauge.h>
 #include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
 
 namespace bivy::server {
 namespace {
@@ -38,14 +40,6 @@ class Scraped final : public prometheus::Collectable {
   Read read_;
 };
 
-struct Endpoint {
-  Endpoint(const std::string& address, Read read)
-      : scraped(std::make_shared<Scraped>(std::move(read))), exposer(address, 1) {}
-
-  std::shared_ptr<Scraped> scraped;
-  prometheus::Exposer exposer;
-};
-
 }  // namespace
 
 struct Metrics::Counters {
@@ -77,16 +71,11 @@ void Metrics::countRequest(const std::string& method, const std::string& code) {
 }
 
 std::pair<std::shared_ptr<void>, int> Metrics::serve(const std::string& address, Read read) {
-  std::shared_ptr<Endpoint> endpoint;
-  try {
-    endpoint = std::make_shared<Endpoint>(address, std::move(read));
-  } catch (const std::exception&) {
-    throw std::runtime_error(
-        fmt::format("cannot serve metrics on {}; is the port taken?", address));
-  }
-  endpoint->exposer.RegisterCollectable(counters_->registry);
-  endpoint->exposer.RegisterCollectable(endpoint->scraped);
-  return {endpoint, endpoint->exposer.GetListeningPorts().at(0)};
+  const auto render = [registry = counters_->registry, gauges = Scraped(std::move(read))] {
+    const prometheus::TextSerializer serializer;
+    return serializer.Serialize(registry->Collect()) + serializer.Serialize(gauges.Collect());
+  };
+  return serveMetricsPage(address, render);
 }
 
 }  // namespace bivy::server

@@ -19,6 +19,9 @@ class Plugins::Watched final : public Provider {
   const Description& description() const override { return plugin_.description(); }
   const Schema& configSchema() const override { return plugin_.configSchema(); }
   const Schema& outputsSchema() const override { return plugin_.outputsSchema(); }
+  std::optional<Time> cloudTime(const Scope& scope) const override {
+    return plugin_.cloudTime(scope);
+  }
 
   Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) override {
     return watch("scope", request, limits);

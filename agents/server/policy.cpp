@@ -66,7 +66,9 @@ class Vetting {
   void check(const Manifest& manifest, Providers& providers) {
     manifest_ = &manifest;
     const auto& spec = manifest.resource.spec;
-    if (spec.ttl) note(invalid_, "spec.ttl", checkTtl(account_, *spec.ttl));
+    if (spec.ttl && spec.destructionPolicy != DestructionPolicy::Never) {
+      note(invalid_, "spec.ttl", checkTtl(account_, *spec.ttl));
+    }
     if (spec.protected_) note(denied_, "spec.protected", checkHold(account_));
     if (spec.destructionPolicy == DestructionPolicy::Never) {
       note(denied_, "spec.destructionPolicy", checkRelease(account_));
@@ -142,8 +144,12 @@ std::optional<std::string> checkProvider(const Account& account, const std::stri
   return fmt::format("this account may use only: {}", join(*account.providers));
 }
 
-std::optional<std::string> checkTtl(const Account& account, Duration ttl) {
-  if (ttl <= account.maxTtl.value_or(ttl)) return std::nullopt;
+Ttl defaultTtlOf(const Account& account) {
+  return checkTtl(account, kDefaultTtl) ? Ttl{account.maxTtl} : kDefaultTtl;
+}
+
+std::optional<std::string> checkTtl(const Account& account, Ttl ttl) {
+  if (!account.maxTtl || (ttl.length && ttl.length <= account.maxTtl)) return std::nullopt;
   return "this account's longest ttl is " + formatDuration(*account.maxTtl);
 }
 

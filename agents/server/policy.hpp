@@ -15,7 +15,7 @@ namespace bivy::server {
 
 // Each returns why not, if the account may not.
 std::optional<std::string> checkProvider(const Account& account, const std::string& provider);
-std::optional<std::string> checkTtl(const Account& account, Duration ttl);
+std::optional<std::string> checkTtl(const Account& account, Ttl ttl);
 std::optional<std::string> checkHold(const Account& account);
 std::optional<std::string> checkRelease(const Account& account);
 
@@ -25,5 +25,8 @@ void vetAccess(const Account& account, const Description& provider, const String
 /// Refuses manifests that the account may not have. It must come before any provider sees their
 /// configs, since even a plan may read a file.
 void vet(const Account& account, Providers& providers, const std::vector<Manifest>& manifests);
+
+/// For a new resource that names no ttl.
+Ttl defaultTtlOf(const Account& account);
 
 }  // namespace bivy::server

@@ -54,6 +54,10 @@ void get(Desk& desk, const Account& account, const api::GetRequest& request, api
   if (!request.refresh()) return fillParts(out, journal);
   const auto observed = observeParts(desk.services, record);
   if (!observed) throw Refusal{Code::UNAVAILABLE, "cannot refresh: " + observed.error().text()};
+  if (const auto shown = asObserved(record, journal, *observed); shown.phase() != record.phase()) {
+    out.Clear();
+    fill(out, desk, shown);
+  }
   fillParts(out, journal, *observed);
 }
 

@@ -11,12 +11,13 @@ namespace {
 
 constexpr std::size_t kMostProblems = 10;
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kTerms{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kTerms{{
     {"run `bivy unprotect ", "use SetProtection to unprotect `"},
     {"`bivy destroy --cascade`", "Destroy with `cascade`"},
     {"`bivy finalizer remove`", "RemoveFinalizer"},
     {"`bivy extend`", "Extend"},
     {"--replace", "`replace`"},
+    {"--ttl", "`ttl`"},
     {"--force", "`force`"},
     {"--var ", "vars."},
     {"add its file", "add its document"},

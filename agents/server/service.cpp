@@ -135,17 +135,20 @@ class Service final : public api::Provisioner::CallbackService {
 
   Reactor* Extend(Context* context, const api::ExtendRequest* request,
                   api::Resource* out) override {
-    return change("Extend", *context, extend, *request, *out);
+    return changeIfPresent("Extend", *context, extend, *request, *out);
   }
 
   Reactor* SetProtection(Context* context, const api::SetProtectionRequest* request,
                          api::Resource* out) override {
-    return change("SetProtection", *context, setProtection, *request, *out);
+    if (!request->protected_())
+      return change("SetProtection", *context, setProtection, *request, *out);
+    return changeIfPresent("SetProtection", *context, setProtection, *request, *out);
   }
 
   Reactor* Release(Context* context, const api::ReleaseRequest* request,
                    api::Resource* out) override {
-    return change("Release", *context, release, *request, *out);
+    if (request->force()) return change("Release", *context, release, *request, *out);
+    return changeIfPresent("Release", *context, release, *request, *out);
   }
 
   Reactor* AddFinalizer(Context* context, const api::AddFinalizerRequest* request,
@@ -225,6 +228,30 @@ class Service final : public api::Provisioner::CallbackService {
       if constexpr (requires { request.name(); }) call->name = request.name();
       commit(call,
              [call, write, &request, &out](Steward&) { return write(call->change, request, out); });
+    });
+  }
+
+  /// As `change`, after a look at the cloud that does not hold up the steward.
+  template <class Request>
+  Reactor* changeIfPresent(const char* method, Context& context,
+                           Sequel (*write)(Change&, const Request&, api::Resource&),
+                           const Request& request, api::Resource& out) {
+    return handle(method, context, [&](const std::shared_ptr<Call>& call) {
+      call->audited = true;
+      call->name = request.name();
+      staff_.scouts.submit(
+          call->pass->name,
+          [call, &request](Desk& desk) {
+            // `write` refuses an unknown resource, once it has checked the rest of the request.
+            std::ignore =
+                attempt([&] { lookAtCloud(desk, desk.find(*call->pass, request), call->change); });
+          },
+          [this, call, write, &request, &out](const std::optional<Refusal>& refusal) {
+            if (refusal) return finish(*call, refusal);
+            commit(call, [call, write, &request, &out](Steward&) {
+              return write(call->change, request, out);
+            });
+          });
     });
   }
 

@@ -3,6 +3,7 @@
 #include "core/manifest/names.hpp"
 #include "core/manifest/schema.hpp"
 #include "core/model/text.hpp"
+#include "core/store/sqlite_store.hpp"
 
 #include <bivy/yaml.hpp>
 
@@ -166,7 +167,7 @@ std::variant<Settings, int> readSettings(int argc, char** argv) {
         "tls and accounts",
         settings.listen));
   }
-  if (settings.state.empty()) errors.emplace_back("--state is empty");
+  if (auto problem = checkStateDirectory(settings.state.native())) errors.push_back(*problem);
   for (const auto& error : errors) fmt::print(stderr, "error: {}\n", printable(error));
   if (!errors.empty()) return kBadUsage;
 

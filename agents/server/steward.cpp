@@ -1,6 +1,6 @@
 #include "agents/server/steward.hpp"
 
-#include "core/engine/amendments.hpp"
+#include "core/engine/recovery.hpp"
 #include "core/host/log.hpp"
 
 namespace bivy::server {
@@ -10,6 +10,12 @@ namespace {
 constexpr Duration kLongestGroup = 20ms;
 /// How often expiries and retries are looked at.
 constexpr Duration kRound = 250ms;
+/// A look for what other processes have left reads every live record, so it gets only a small share
+/// of the time.
+constexpr Duration kTakeUpPause = 1s;
+constexpr int kTakeUpPauseFactor = 20;
+/// How long the store's log may keep the secrets of a resource that has ended.
+constexpr Duration kPurgePause = 2s;
 /// So long a request that kept killing the server stays refused, counted at each start.
 constexpr Duration kRequestBan = 1h;
 
@@ -74,15 +80,8 @@ bool Steward::drain(Duration patience) {
 
 void Steward::recover() {
   auto& store = *desk_.store;
-  Uids others;
-  std::ignore = store.atomically([&]() -> Result<> {
-    auto work = takeUpUnfinished(store, std::nullopt, desk_.now(), Continuity::SameRequests);
-    for (const auto& uid : work.creates) desk_.ledger.setOwed(uid, true);
-    others = std::move(work.others);
-    return {};
-  });
   engine_.attend(desk_.ledger.owed(), Goal::Create);
-  engine_.attend(others);
+  takeUpLeftovers();
 
   auto& crashLog = desk_.commons.crashLog;
   crashLog.forget([&](const std::string& subject, Time struckAt) {
@@ -95,6 +94,30 @@ void Steward::recover() {
         fmt::format("set aside: `{}` for {} kept killing the server", verb,
                     record ? record->qualifiedName() : "the request or plugin " + subject));
   }
+}
+
+/// Takes up what an earlier server has left, or a `bivy` command that shares the store.
+void Steward::takeUpLeftovers() {
+  auto& store = *desk_.store;
+  const auto began = desk_.runtime->now().boot;
+  const auto commits = desk_.ledger.foreignCommits();
+  Unfinished work;
+  std::ignore = store.atomically([&]() -> Result<> {
+    work = takeUpUnfinished(store, std::nullopt, desk_.now(), Continuity::SameRequests);
+    std::erase_if(work.creates, [this](const auto& uid) { return desk_.ledger.isOwed(uid); });
+    for (const auto& uid : work.creates) desk_.ledger.setOwed(uid, true);
+    return {};
+  });
+  for (const auto& uid : work.creates) pursue(uid, Goal::Create);
+  for (const auto& uid : work.others) {
+    // Work that has halted keeps its pause.
+    if (engine_.atWorkOn(uid) || !retries_.errorOf(uid)) pursue(uid, Goal::Serve);
+  }
+
+  foreignCommits_ = commits;
+  othersAtWork_ = !work.busy.empty() || !work.inLiveRuns.empty();
+  const auto now = desk_.runtime->now().boot;
+  nextTakeUp_ = now + std::max(kTakeUpPause, kTakeUpPauseFactor * (now - began));
 }
 
 /// A store that fails stops the work but not the server, which goes on once the disk has room.
@@ -181,6 +204,14 @@ void Steward::keepTime() {
   }
   if (const auto overdue = desk_.ledger.overdue(now.wall); !overdue.empty()) {
     for (const auto& uid : expireOverdue(*desk_.store, overdue, now.wall)) pursue(uid, Goal::Serve);
+  }
+  if (now.boot >= nextTakeUp_ &&
+      (othersAtWork_ || desk_.ledger.foreignCommits() != foreignCommits_)) {
+    takeUpLeftovers();
+  }
+  if (now.boot >= nextPurge_) {
+    nextPurge_ = now.boot + kPurgePause;
+    desk_.store->purgeLog();
   }
 }
 

@@ -58,6 +58,7 @@ class Steward {
   };
 
   void recover();
+  void takeUpLeftovers();
   void turn();
   std::optional<Request> takeRequest();
   void commitRequests();
@@ -81,6 +82,11 @@ class Steward {
   std::list<Request> unsettled_;
   Revision announced_;
   Instant nextRound_;
+  Instant nextPurge_;
+  /// As of the latest `takeUpLeftovers`. A process that was at work then may die without a commit.
+  std::int64_t foreignCommits_ = 0;
+  bool othersAtWork_ = false;
+  Instant nextTakeUp_;
 };
 
 }  // namespace bivy::server

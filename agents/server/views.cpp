@@ -35,7 +35,8 @@ void fillSpec(api::Spec& out, const Spec& spec) {
   out.set_provider(spec.provider);
   out.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
   out.mutable_conflicts_with()->Add(spec.conflictsWith.begin(), spec.conflictsWith.end());
-  if (spec.ttl) *out.mutable_ttl() = toMessage(*spec.ttl);
+  if (spec.ttl && spec.ttl->length) *out.mutable_ttl() = toMessage(*spec.ttl->length);
+  out.set_never_expires(spec.ttl == Ttl{});
   *out.mutable_timeout() = toMessage(spec.timeout);
   out.set_on_failure(toApi<api::OnFailure>(spec.onFailure));
   out.set_destruction_policy(toApi<api::DestructionPolicy>(spec.destructionPolicy));
@@ -69,6 +70,7 @@ void fillStatus(api::Status& out, const Record& record) {
     failure.set_request_id(error->requestId);
   }
   for (const auto& blocker : status.blockers) fill(*out.add_blockers(), blocker);
+  for (const auto& each : status.kept) fill(*out.add_kept(), toBlocker(each));
   if (const auto& deletion = record.requests.deletion) {
     out.set_deletion_cause(toApi<api::DeletionCause>(deletion->cause));
   }

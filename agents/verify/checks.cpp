@@ -310,7 +310,8 @@ std::optional<Violation> faultInTerms(Life& life) {
 Remark checkExpiry(Life& life, Life& /*neighbour*/) {
   if (auto violation = faultInTerms(life)) throw std::move(*violation);
   // Sooner, since it could not outlast what it depends on.
-  life.setExpiry(*life.record().status.terms.expires - life.now().wall - 5s);
+  const auto status = life.record().status;
+  life.setExpiry(*status.terms.expires - status.cloudTime(life.now().wall) - 5s);
   life.eventually(life.now().boot, [&] { return faultInTerms(life); });
   return {};
 }

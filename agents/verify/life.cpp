@@ -149,7 +149,8 @@ void Life::create(const std::function<void()>& meanwhile) {
 
 void Life::setExpiry(Duration fromNow) {
   copyBases();
-  if (const auto asked = extend(*store_, uid_, fromNow, now().wall); !asked) {
+  if (const auto asked = extend(*store_, uid_, {fromNow}, record().status.cloudTime(now().wall));
+      !asked) {
     throw Violation{Rule::Works, "", asked.error().text() + "; give it a longer --ttl"};
   }
   engine_.attend({uid_});
@@ -160,8 +161,9 @@ void Life::setExpiry(Duration fromNow) {
 }
 
 void Life::renew() {
-  const auto ttl = *manifests_.front().resource.spec.ttl;
-  if (*record().status.terms.expires - now().wall < ttl / 2) setExpiry(ttl);
+  const auto ttl = *manifests_.front().resource.spec.ttl->length;
+  const auto status = record().status;
+  if (*status.terms.expires - status.cloudTime(now().wall) < ttl / 2) setExpiry(ttl);
 }
 
 void Life::destroy() {

@@ -11,7 +11,7 @@
 namespace bivy::verify {
 namespace {
 
-constexpr Duration kDefaultTtl = 6h;
+constexpr Duration kVerifyTtl = 6h;
 /// The name under which the create of a dependency is reported.
 constexpr const char* kKeep = "create";
 
@@ -127,9 +127,10 @@ Suite::Suite(Bench bench, const std::vector<SourceFile>& files, Overrides overri
       namespace_(fmt::format("verify-{:08x}", bench_.runtime.random() >> 32)) {
   overrides.namespaceName = namespace_;
   overrides.replaceNamespace = true;
+  const auto ttl = std::exchange(overrides.flags.ttl, std::nullopt);
   auto manifests = readManifests(files, overrides, problems);
   if (!problems.empty()) return;
-  for (auto& manifest : manifests) makeDisposable(manifest, overrides.flags.ttl);
+  for (auto& manifest : manifests) makeDisposable(manifest, ttl);
 
   Probes probes(bench_);
   const auto store = openMemoryStore();
@@ -147,9 +148,9 @@ Suite::Suite(Bench bench, const std::vector<SourceFile>& files, Overrides overri
 }
 
 /// Takes away all that could keep it alive, or that is not the provider's work.
-void Suite::makeDisposable(Manifest& manifest, std::optional<Duration> ttl) {
+void Suite::makeDisposable(Manifest& manifest, std::optional<Ttl> ttl) {
   auto& [apiVersion, kind, metadata, spec] = manifest.resource;
-  spec.ttl = ttl.value_or(spec.ttl.value_or(kDefaultTtl));
+  spec.ttl = Ttl{ttl.value_or(spec.ttl.value_or(Ttl{})).length.value_or(kVerifyTtl)};
   spec.destructionPolicy = DestructionPolicy::OnDeletion;
   spec.protected_ = false;
   spec.hooks = {};

@@ -90,7 +90,7 @@ class Suite {
   Report run(const Progress& progress);
 
  private:
-  void makeDisposable(Manifest& manifest, std::optional<Duration> ttl);
+  void makeDisposable(Manifest& manifest, std::optional<Ttl> ttl);
   void rejectUnknownChoices(Problems& problems) const;
   std::vector<Trial> choose(const Preview& preview) const;
   Estimate estimate(const Preview& preview) const;

@@ -1,6 +1,7 @@
 #include "core/engine/admission.hpp"
 
 #include "core/engine/config.hpp"
+#include "core/engine/drift.hpp"
 #include "core/engine/relations.hpp"
 
 namespace bivy {
@@ -28,7 +29,8 @@ void checkResume(const Preview& preview, const CreateOptions& options, Time now,
   }
   const auto& ttl = preview.document.spec.ttl;
   const auto& startedAt = existing.status.startedAt;
-  if (ttl && ttl != existing.spec().ttl && startedAt && *startedAt + *ttl <= now) {
+  if (ttl && ttl->length && ttl != existing.spec().ttl && startedAt &&
+      *startedAt + *ttl->length <= existing.status.cloudTime(now)) {
     findings.push_back(
         {"spec.ttl", fmt::format("\"{}\" started at {}, so this ttl is over already; "
                                  "use `bivy extend`, which counts from now",
@@ -48,16 +50,16 @@ void checkResume(const Preview& preview, const CreateOptions& options, Time now,
 }
 
 Record toRecord(const Services& services, const Preview& preview, const CreateOptions& options) {
-  const auto& document = preview.document;
-  const auto& spec = document.spec;
+  auto document = preview.document;
+  auto& spec = document.spec;
+  spec.ttl = ttlOf(spec, preview.existing ? preview.existing->spec().ttl : options.defaultTtl);
   auto record = preview.existing ? *preview.existing : Record{randomHex(services.dice(), 32)};
   auto& requests = record.requests;
 
   // What a command has changed since stays so, unless the document has changed too.
   if (spec.protected_ != record.spec().protected_) requests.protect = spec.protected_;
   if (record.status.startedAt && spec.ttl != record.spec().ttl) {
-    requests.expires.reset();
-    if (spec.ttl) requests.expires = expiryAfter(*record.status.startedAt, *spec.ttl);
+    requests.expires = expiryAfter(*record.status.startedAt, spec.ttl);
   }
   for (const auto& finalizer : document.metadata.finalizers) {
     if (contains(requests.document.metadata.finalizers, finalizer)) continue;
@@ -72,10 +74,17 @@ Record toRecord(const Services& services, const Preview& preview, const CreateOp
   requests.replace = options.replace;
   requests.keepOnFailure = options.keepOnFailure || spec.onFailure == OnFailure::Keep;
   requests.rollsBack = !requests.keepOnFailure && !record.status.wasReady;
-  if (options.run) requests.run = options.run;
+  if (options.startsRun) {
+    requests.run = services.store.self();
+    requests.runLockId = services.store.lockId();
+  } else if (options.joinsRunOf) {
+    const auto member = services.store.get(*options.joinsRunOf).value().requests;
+    requests.run = member.run;
+    requests.runLockId = member.runLockId;
+  }
   if (options.heartbeat) {
     requests.heartbeat = options.heartbeat;
-    requests.heartbeatExpires = expiryAfter(services.runtime.now().wall, *options.heartbeat);
+    requests.heartbeatExpires = expiryAfter(cloudNow(services, record), *options.heartbeat);
   }
   return record;
 }
@@ -136,6 +145,15 @@ void findObstacles(const Services& services, const std::vector<Manifest>& manife
 
 }  // namespace
 
+Result<> checkRunGoesOn(Store& store, const Record& member) {
+  const auto state = runStateOf(store, member);
+  if (state == RunState::Alive || state == RunState::Unknown) return {};
+  return refuse(ErrorClass::Conflict,
+                "the run in the namespace {} has ended, and would not destroy this; unset BIVY_RUN "
+                "and BIVY_NAMESPACE to create it by itself",
+                member.namespaceName());
+}
+
 Admission admit(const Services& services, const std::vector<Manifest>& manifests,
                 const CreateOptions& options) {
   auto& store = services.store;
@@ -152,6 +170,12 @@ Admission admit(const Services& services, const std::vector<Manifest>& manifests
   };
 
   std::ignore = store.atomically([&]() -> Result<> {
+    if (options.joinsRunOf) {
+      const auto going = checkRunGoesOn(store, store.get(*options.joinsRunOf).value());
+      if (!going)
+        admission.problems.push_back({.file = "BIVY_RUN", .message = going.error().message});
+      BIVY_TRY(goOn());
+    }
     findObstacles(services, manifests, admission);
     BIVY_TRY(goOn());
     const auto previews = preview(services, manifests, admission.problems);

@@ -1,9 +1,8 @@
 #include "core/engine/amendments.hpp"
 
+#include "core/engine/drift.hpp"
 #include "core/engine/relations.hpp"
 #include "core/manifest/names.hpp"
-
-#include <set>
 
 namespace bivy {
 namespace {
@@ -27,23 +26,11 @@ Result<> checkNotDeleted(const Record& record) {
 
 Result<> checkInTime(const Record& record, Time now) {
   BIVY_TRY(checkNotDeleted(record));
-  if (!record.status.overdue(now)) return {};
+  if (!record.status.expiredAt(now)) return {};
   return refuse(
       ErrorClass::Conflict,
       "\"{}\" expired at {}, and a sweep may be removing it; destroy it and create it anew",
       record.name(), formatTime(*record.status.terms.expires));
-}
-
-/// A destroy waits for its dependents, so it must outlive whoever is destroying those.
-void addBusyDependents(Store& store, Uids& work) {
-  std::set<std::string> taken(work.begin(), work.end());
-  for (std::size_t next = 0; next < work.size(); ++next) {
-    const auto record = store.get(work[next]).value();
-    if (!record.requests.deletion) continue;
-    for (const auto& dependent : liveDependents(store, record)) {
-      if (dependent.leaving() && taken.insert(dependent.uid).second) work.push_back(dependent.uid);
-    }
-  }
 }
 
 Result<> checkDependenciesHeld(Store& store, const Record& record) {
@@ -60,7 +47,7 @@ Result<> checkDependenciesHeld(Store& store, const Record& record) {
 
 }  // namespace
 
-Result<> extend(Store& store, const std::string& uid, Duration ttl, Time now) {
+Result<> extend(Store& store, const std::string& uid, Ttl ttl, Time now) {
   return amend(store, uid, [&](Record& record) -> Result<> {
     BIVY_TRY(checkInTime(record, now));
     if (!record.status.startedAt) {
@@ -134,62 +121,19 @@ void withdraw(Store& store, const std::string& uid, const Requests& before, cons
   });
 }
 
-Uids beat(Store& store, const std::string& namespaceName, Duration ahead, Time now) {
+Uids beat(const Services& services, const std::string& namespaceName, Duration ahead) {
+  auto& store = services.store;
   const auto roll = [&]() -> Result<Uids> {
     Uids uids;
     for (auto& record : store.listLive(namespaceName)) {
       if (record.requests.run != store.self() || record.leaving()) continue;
-      record.requests.heartbeatExpires = expiryAfter(now, ahead);
+      record.requests.heartbeatExpires = expiryAfter(cloudNow(services, record), ahead);
       store.saveRequests(record);
       uids.push_back(record.uid);
     }
     return uids;
   };
   return store.transact(roll).value();
-}
-
-Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& namespaceName, Time now,
-                            Continuity continuity) {
-  const auto takeUp = [&]() -> Result<Unfinished> {
-    std::set<std::string> deadRuns;
-    for (const auto& record : store.listLive(namespaceName)) {
-      const auto& run = record.requests.run;
-      if (run && !store.alive(*run)) deadRuns.insert(record.namespaceName());
-    }
-    for (const auto& each : deadRuns) endRun(store, each, RunEnding::Died, now);
-    expireOverdue(store, uidsOf(store.listLive(namespaceName)), now);
-
-    Unfinished work;
-    auto records = store.listLive(namespaceName);
-    std::set<std::string> keptBatches;
-    std::set<std::string> busyBatches;
-    for (const auto& record : records) {
-      if (store.heldByOther(record.uid)) busyBatches.insert(record.requests.batch);
-      if (record.phase() == Phase::Failed) keptBatches.insert(record.requests.batch);
-    }
-    for (auto& record : records) {
-      if (store.heldByOther(record.uid)) continue;
-      const auto phase = record.phase();
-      const bool unstarted =
-          phase == Phase::Pending && !keptBatches.contains(record.requests.batch);
-      if (!record.leaving() && (unstarted || phase == Phase::Creating)) {
-        work.creates.push_back(record.uid);
-        continue;
-      }
-      const bool marksDue = record.status.startedAt &&
-                            record.status.terms != wantedTerms(record, peersOf(store, record, now));
-      if (record.leaving() || marksDue) work.others.push_back(record.uid);
-      // It was ready before this command, so no failure from here on may take it.
-      if (continuity == Continuity::NewCommand && record.status.wasReady &&
-          record.requests.rollsBack && !busyBatches.contains(record.requests.batch)) {
-        record.requests.rollsBack = false;
-        store.saveRequests(record);
-      }
-    }
-    addBusyDependents(store, work.others);
-    return work;
-  };
-  return store.transact(takeUp).value();
 }
 
 }  // namespace bivy

@@ -4,14 +4,17 @@
 // refused. The engine then has to attend to the resource.
 
 #include "core/engine/deletion.hpp"
+#include "core/engine/services.hpp"
 #include "core/store/store.hpp"
 
 #include <string>
 
 namespace bivy {
 
+// `now` is the cloud's time, which `confirmPresent` gives.
+
 /// Sets its own expiry to `ttl` from now.
-Result<> extend(Store& store, const std::string& uid, Duration ttl, Time now);
+Result<> extend(Store& store, const std::string& uid, Ttl ttl, Time now);
 
 Result<> setProtection(Store& store, const std::string& uid, bool protect, Time now);
 
@@ -26,21 +29,6 @@ Result<> removeFinalizer(Store& store, const std::string& uid, const std::string
 void withdraw(Store& store, const std::string& uid, const Requests& before, const Requests& asked);
 
 /// Rolls the expiry of this process's run `ahead`. Returns the resources that follow it.
-Uids beat(Store& store, const std::string& namespaceName, Duration ahead, Time now);
-
-/// Work that nobody is doing, and the destroys that it waits for.
-struct Unfinished {
-  Uids creates;
-  Uids others;
-};
-
-enum class Continuity {
-  NewCommand,    ///< What is ready by now is safe from a rollback.
-  SameRequests,  ///< A server goes on with the batches that it accepted, as if it had not died.
-};
-
-/// Requests the deletion of what has expired and of dead runs, and finds what dead processes left.
-Unfinished takeUpUnfinished(Store& store, const std::optional<std::string>& namespaceName, Time now,
-                            Continuity continuity = Continuity::NewCommand);
+Uids beat(const Services& services, const std::string& namespaceName, Duration ahead);
 
 }  // namespace bivy

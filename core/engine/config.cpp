@@ -2,6 +2,7 @@
 
 #include "core/host/log.hpp"
 #include "core/manifest/manifest.hpp"
+#include "core/manifest/secrets.hpp"
 #include "core/model/text.hpp"
 
 namespace bivy {
@@ -16,6 +17,18 @@ ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Loo
 
   SchemaCheck check{expansion.symbolic, expansion.substituted, expansion.findings};
   check.conform(config.value, provider.configSchema(), kConfigPath);
+  forEachText(config.value, kConfigPath, [&](const Json& text, const std::string& path) {
+    if (namesSecret(path) && !expansion.symbolic.contains(path)) {
+      check.secrets.emplace(path, plainText(text));
+    }
+  });
+  for (const auto* vars : {&record.requests.vars, &record.spec().vars}) {
+    for (const auto& [name, value] : *vars) {
+      if (!namesSecret(name)) continue;
+      keepSecret(plainText(value));
+      config.secretFields.push_back(memberPath("spec.vars", name));
+    }
+  }
   for (const auto& [field, secret] : check.secrets) {
     config.secretFields.push_back(field);
     keepSecret(secret);
@@ -55,16 +68,7 @@ Resource shownDocument(const Record& record) {
   auto resource = record.requests.document;
   resource.metadata.finalizers = record.requests.finalizers;
   resource.spec.protected_ = record.requests.protect;
-  if (record.requests.secretFields.empty()) return resource;
-
-  auto document = toJson(resource);
-  forEachText(document, "", [&](Json& text, const std::string& path) {
-    const auto covers = [&](const std::string& field) {
-      return path == field || path.starts_with(field + '.') || path.starts_with(field + '[');
-    };
-    if (std::ranges::any_of(record.requests.secretFields, covers)) text = "[secret]";
-  });
-  return fromJson<Resource>(document).value();
+  return maskFields(resource, record.requests.secretFields);
 }
 
 StringMap accessOf(const JsonObject& config, const Description& description) {

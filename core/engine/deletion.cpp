@@ -7,11 +7,28 @@
 namespace bivy {
 namespace {
 
-bool isProtected(const Record& record) { return record.requests.protect && !record.leaving(); }
+/// A release that has not finished can still be withdrawn, so protection outlasts it.
+bool isProtected(const Record& record) {
+  return record.requests.protect && !record.requests.deletion && !record.requests.abandon;
+}
+
+bool isBeingReleased(const Record& record) {
+  return record.requests.release && !record.requests.deletion && !record.requests.abandon;
+}
+
+bool isReleasedInstead(const Record& record, bool forced) {
+  return record.spec().destructionPolicy == DestructionPolicy::Never && record.status.wasReady &&
+         !forced;
+}
 
 /// A dependent with no marker has made nothing, and could now never start.
 bool goesAnyway(const Record& dependent) {
-  return dependent.leaving() || !dependent.status.startedAt;
+  return dependent.requests.deletion || dependent.requests.abandon || !dependent.status.startedAt;
+}
+
+/// Both stay in the cloud, so the dependent only has its release to finish.
+bool isReleasedWith(const Record& dependent, const Record& base, bool forced) {
+  return isBeingReleased(dependent) && isReleasedInstead(base, forced);
 }
 
 Failure refusal(const char* code, std::string message) {
@@ -19,12 +36,34 @@ Failure refusal(const char* code, std::string message) {
 }
 
 void commitRequest(Store& store, Record& record, DeletionOptions options, Time now) {
-  if (record.requests.deletion) return;
-  const bool keptForEver =
-      record.spec().destructionPolicy == DestructionPolicy::Never && record.status.wasReady;
-  record.requests.release = keptForEver && !options.force;
-  if (!record.requests.release) record.requests.deletion = Deletion{options.cause, now};
+  // A deletion that someone asks for takes the place of one that the marks could still withdraw.
+  const bool confirms = record.deletionProvisional() && options.cause == DeletionCause::Requested;
+  if (record.requests.deletion && !confirms) return;
+  record.requests.release = !confirms && isReleasedInstead(record, options.force);
+  if (!record.requests.release) record.requests.deletion = {options.cause, now, options.expiry};
   store.saveRequests(record);
+}
+
+Uids expireWhere(Store& store, const Uids& uids, Time now,
+                 const std::function<bool(const Status&)>& expired) {
+  const auto expire = [&]() -> Result<Uids> {
+    std::set<std::string> going;
+    for (const auto& uid : uids) {
+      if (going.contains(uid)) continue;
+      const auto status = store.get(uid).value().status;
+      if (!expired(status)) continue;
+      // Forced, since a protection that never reached the marks came too late.
+      const DeletionOptions options{.cause = DeletionCause::Expiry,
+                                    .cascade = true,
+                                    .force = true,
+                                    .expiry = status.terms.expires};
+      for (auto& each : requestDeletion(store, {uid}, options, now).value_or(Uids{})) {
+        going.insert(std::move(each));
+      }
+    }
+    return Uids(going.begin(), going.end());
+  };
+  return store.transact(expire).value();
 }
 
 }  // namespace
@@ -32,6 +71,7 @@ void commitRequest(Store& store, Record& record, DeletionOptions options, Time n
 Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions options, Time now) {
   return store.transact([&]() -> Result<Uids> {
     Uids queue = uids;
+    Uids releasing;
     std::vector<std::pair<Record, bool>> going;
     std::set<std::string> taken(uids.begin(), uids.end());
     for (std::size_t next = 0; next < queue.size(); ++next) {
@@ -45,6 +85,10 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
       }
       std::vector<std::string> inTheWay;
       for (const auto& dependent : liveDependents(store, *record)) {
+        if (isReleasedWith(dependent, *record, forced)) {
+          releasing.push_back(dependent.uid);
+          continue;
+        }
         if (!taken.insert(dependent.uid).second) continue;
         queue.push_back(dependent.uid);
         if (!options.cascade && !goesAnyway(dependent)) inTheWay.push_back(dependent.name());
@@ -58,8 +102,11 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
     }
     // Only now, so that a refusal writes nothing even inside a larger transaction.
     for (auto& [record, forced] : going) {
-      commitRequest(store, record, {.cause = options.cause, .force = forced}, now);
+      commitRequest(store, record,
+                    {.cause = options.cause, .force = forced, .expiry = options.expiry}, now);
     }
+    std::ranges::copy_if(releasing, std::back_inserter(queue),
+                         [&](const std::string& uid) { return taken.insert(uid).second; });
     return queue;
   });
 }
@@ -68,11 +115,13 @@ Uids requestDeletionWherePossible(Store& store, const Uids& uids, DeletionCause 
   const auto request = [&]() -> Result<Uids> {
     std::set<std::string> going(uids.begin(), uids.end());
     std::vector<Record> staying;
-    for (const auto& uid : uids) {
+    std::erase_if(going, [&](const auto& uid) { return isBeingReleased(store.get(uid).value()); });
+    for (const auto& uid : going) {
       const auto record = store.get(uid).value();
       if (isProtected(record) && record.status.startedAt) staying.push_back(record);
       for (auto& dependent : liveDependents(store, record)) {
-        if (!going.contains(dependent.uid) && !goesAnyway(dependent)) staying.push_back(dependent);
+        if (going.contains(dependent.uid) || goesAnyway(dependent)) continue;
+        if (!isReleasedWith(dependent, record, false)) staying.push_back(dependent);
       }
     }
     while (!staying.empty()) {
@@ -98,20 +147,13 @@ Uids requestRollback(Store& store, const Record& failed, Time now) {
   return requestDeletionWherePossible(store, members, DeletionCause::Rollback, now);
 }
 
+Uids expireAt(Store& store, const Uids& uids, Time now, Time cloudNow) {
+  return expireWhere(store, uids, now,
+                     [cloudNow](const Status& status) { return status.expiredAt(cloudNow); });
+}
+
 Uids expireOverdue(Store& store, const Uids& uids, Time now) {
-  const auto expire = [&]() -> Result<Uids> {
-    std::set<std::string> going;
-    for (const auto& uid : uids) {
-      if (going.contains(uid) || !store.get(uid).value().status.overdue(now)) continue;
-      // Forced, since a protection that never reached the marks came too late.
-      const DeletionOptions options{.cause = DeletionCause::Expiry, .cascade = true, .force = true};
-      for (auto& each : requestDeletion(store, {uid}, options, now).value_or(Uids{})) {
-        going.insert(std::move(each));
-      }
-    }
-    return Uids(going.begin(), going.end());
-  };
-  return store.transact(expire).value();
+  return expireWhere(store, uids, now, [now](const Status& status) { return status.overdue(now); });
 }
 
 Uids uidsOf(const std::vector<Record>& records) {
@@ -124,18 +166,28 @@ Uids endRun(Store& store, const std::string& namespaceName, RunEnding ending, Ti
   const auto end = [&]() -> Result<Uids> {
     Uids all;
     Uids going;
-    for (auto& record : store.listLive(namespaceName)) {
+    for (const auto& record : store.listLive(namespaceName)) {
       const bool failedCreate = ending == RunEnding::CreateFailed && record.requests.keepOnFailure;
       const bool failedTest = ending == RunEnding::TestFailed &&
                               record.spec().destructionPolicy == DestructionPolicy::OnTestSuccess;
       all.push_back(record.uid);
       if (!failedCreate && !failedTest) going.push_back(record.uid);
+    }
+    const auto cause =
+        ending == RunEnding::Died ? DeletionCause::RunDied : DeletionCause::Requested;
+    requestDeletionWherePossible(store, going, cause, now);
+
+    // Tombstones too, since a late create may name any member as its way into the run.
+    auto members = store.listLive(namespaceName);
+    std::ranges::move(store.listTombstones(namespaceName), std::back_inserter(members));
+    for (auto& record : members) {
       record.requests.run.reset();
-      record.requests.heartbeat.reset();
-      record.requests.heartbeatExpires.reset();
+      if (!record.requests.deletion) {
+        record.requests.heartbeat.reset();
+        record.requests.heartbeatExpires.reset();
+      }
       store.saveRequests(record);
     }
-    requestDeletionWherePossible(store, going, DeletionCause::Requested, now);
     return all;
   };
   return store.transact(end).value();

@@ -20,6 +20,8 @@ struct DeletionOptions {
   bool cascade = false;
   /// In spite of protection and of `destructionPolicy: never`.
   bool force = false;
+  /// See `Deletion::expiry`.
+  std::optional<Time> expiry;
 };
 
 /// The codes of the two refusals.
@@ -35,13 +37,16 @@ Uids requestDeletionWherePossible(Store& store, const Uids& uids, DeletionCause 
 /// Applies `onFailure` to the batch of a resource whose create has failed.
 Uids requestRollback(Store& store, const Record& failed, Time now);
 
-/// Requests the deletion of those that are overdue, with their dependents.
+/// Requests the deletion of those that have expired at `cloudNow`, with their dependents.
+Uids expireAt(Store& store, const Uids& uids, Time now, Time cloudNow);
+
+/// The same, with the cloud's time estimated from each record.
 Uids expireOverdue(Store& store, const Uids& uids, Time now);
 
-enum class RunEnding { TestPassed, TestFailed, CreateFailed, Died };
+enum class RunEnding { TestPassed, TestFailed, CreateFailed, CommandNotStarted, Died };
 
 /// Ends the `bivy run` that owns a namespace: all of it goes, but for what `destructionPolicy` or
-/// `onFailure` keeps. Returns what is kept too, since that no longer follows a heartbeat.
+/// `onFailure` keeps. Returns what is kept too, since only what goes still has a heartbeat.
 Uids endRun(Store& store, const std::string& namespaceName, RunEnding ending, Time now);
 
 }  // namespace bivy

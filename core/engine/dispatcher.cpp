@@ -15,6 +15,11 @@ constexpr bool kMutates =
 template <class Request>
 void Dispatcher::deliver(const Ask<Request>& ask, const Result<typename Request::Reply>& outcome) {
   agenda_.now = runtime_.now();
+  if constexpr (std::is_same_v<Request, ScopeRequest>) {
+    if (const auto time = outcome ? provider_.cloudTime(*outcome) : std::nullopt) {
+      agenda_.cloudTimeAtBoot = *time - agenda_.now.boot.time_since_epoch();
+    }
+  }
   news_ = true;
   ask.then(outcome);
   if (owner_.onNews) owner_.onNews();

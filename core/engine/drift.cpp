@@ -5,19 +5,27 @@
 #include "core/host/log.hpp"
 
 namespace bivy {
+namespace {
 
-Result<std::map<std::string, Observation>> observeParts(const Services& services,
-                                                        const Record& record) {
-  std::map<std::string, Observation> seen;
-  if (!record.status.scope || !record.status.live()) return seen;
+/// For a record that has a scope: its provider, and its journal in the place where it lives.
+Result<std::pair<Provider*, Site>> visit(const Services& services, const Record& record) {
   auto& provider = *BIVY_TRY(services.providers.find(record.spec().provider));
   resolveConfig(record, provider, storedOutputs(services.store, record));  // Learns its secrets.
-
   auto site = services.siteFor(provider);
   site.journal = services.store.journal(record.uid);
   site.scope =
       BIVY_TRY(provider.call(ScopeRequest{record.status.scope->access}, {.uid = record.uid}));
   BIVY_TRY(checkIdentity(*record.status.scope, site.scope));
+  return std::pair(&provider, std::move(site));
+}
+
+}  // namespace
+
+Result<std::map<std::string, Observation>> observeParts(const Services& services,
+                                                        const Record& record) {
+  std::map<std::string, Observation> seen;
+  if (!record.status.scope || !record.status.live()) return seen;
+  auto [provider, site] = BIVY_TRY(visit(services, record));
 
   std::optional<Error> failure;
   for (const auto& [key, part] : site.journal.parts()) {
@@ -31,11 +39,55 @@ Result<std::map<std::string, Observation>> observeParts(const Services& services
                       seen[key] = {outcome->state, outcome->id, {}, redact(outcome->reason)};
                     });
   }
-  Dispatcher dispatcher(services.runtime, provider, site.agenda, {record.uid});
+  Dispatcher dispatcher(services.runtime, *provider, site.agenda, {record.uid});
   dispatcher.dispatch(site.agenda.now.boot);
   while (!site.agenda.idle()) services.runtime.wait(services.runtime.now().boot + 1s);
   if (failure) return Failure(*failure);
   return seen;
+}
+
+Record asObserved(Record record, const Journal& journal,
+                  const std::map<std::string, Observation>& observed) {
+  std::vector<std::string> lost;
+  for (const auto& [key, seen] : observed) {
+    const auto* part = journal.find(key);
+    if (part != nullptr && part->ready() && isLost(seen.state)) lost.push_back(key);
+  }
+  if (lost.empty() || record.phase() != Phase::Ready) return record;
+  record.status.phase = Phase::Failed;
+  record.status.failure =
+      Error{.message =
+                fmt::format("{} of its {} parts {} missing or dead; create it again, or destroy it",
+                            lost.size(), observed.size(), lost.size() == 1 ? "is" : "are")};
+  return record;
+}
+
+Time cloudNow(const Services& services, const Record& record) {
+  const auto now = services.runtime.now().wall;
+  const auto& scope = record.status.scope;
+  const auto provider =
+      scope ? services.providers.find(record.spec().provider).value_or(nullptr) : nullptr;
+  const auto told = provider != nullptr ? provider->cloudTime(*scope) : std::nullopt;
+  return told ? now + clockOffset(*told, now) : record.status.cloudTime(now);
+}
+
+Result<Time> confirmPresent(const Services& services, const Record& record) {
+  if (!record.status.scope || record.phase() == Phase::Destroying || !record.status.live()) {
+    return cloudNow(services, record);
+  }
+  const auto [provider, site] = BIVY_TRY(visit(services, record));
+  bool gone = false;
+  for (const auto& [key, part] : site.journal.parts()) {
+    // A part with no terms of its own may be a link between things that are only borrowed.
+    if (!part.ready() || !site.kindOf(part).retaggable) continue;
+    const auto seen =
+        provider->call(StatusRequest{site.requestFor(part), part.id}, {.uid = record.uid});
+    // The rewrite of the marks has retries, and notices a resource that is gone too.
+    gone = seen && (seen->state == Presence::Absent || seen->state == Presence::Foreign);
+    if (!gone) break;
+  }
+  if (gone) return Failure(goneFromTheCloud());
+  return cloudNow(services, record);
 }
 
 }  // namespace bivy

@@ -12,4 +12,16 @@ namespace bivy {
 Result<std::map<std::string, Observation>> observeParts(const Services& services,
                                                         const Record& record);
 
+/// `record` as a refresh shows it: `Failed`, if ready parts are missing or dead.
+Record asObserved(Record record, const Journal& journal,
+                  const std::map<std::string, Observation>& observed);
+
+/// The time where `record` lives, with no call. What this process has heard from the cloud comes
+/// first, since the record's own offset is wrong once this machine's clock has been set.
+Time cloudNow(const Services& services, const Record& record);
+
+/// Fails with `kGone` if the cloud has none of the ready parts. Otherwise it returns the cloud's
+/// time. It changes nothing and needs no lease.
+Result<Time> confirmPresent(const Services& services, const Record& record);
+
 }  // namespace bivy

@@ -186,7 +186,7 @@ Result<> Job::setMarker() {
     return refuse(ErrorClass::Conflict, "it conflicts with \"{}\", which is alive", other.name());
   }
   const auto now = services_.runtime.now().wall;
-  if (const auto& ttl = record_.spec().ttl) record_.requests.expires = expiryAfter(now, *ttl);
+  record_.requests.expires = expiryAfter(now, record_.spec().ttl);
   services_.store.saveRequests(record_);
   record_.status.startedAt = now;
   record_.status.terms = wantedTerms(record_, peersOf(services_.store, record_, now));
@@ -251,6 +251,7 @@ void Job::save() {
     if (changed) saved = status;
     site.journal.markSaved();
   }
+  if (lifecycle->takeRequestsEdited()) services_.store.saveRequests(record_);
   for (auto& event : std::exchange(site.agenda.events, {})) {
     event.resource = record_.name();
     event.message = redact(std::move(event.message));

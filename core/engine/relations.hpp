@@ -16,9 +16,13 @@ std::vector<Record> liveConflicts(Store& store, const Record& record);
 
 Peers peersOf(Store& store, const Record& record, Time now);
 
-/// Expiries are whole seconds, which read better in a tag.
-inline Time expiryAfter(Time start, Duration ttl) {
-  return std::chrono::ceil<std::chrono::seconds>(start + ttl);
-}
+enum class RunState {
+  None,  ///< It belongs to no run, or its run has ended.
+  Alive,
+  Dead,
+  Unknown,  ///< This store does not share the run's lock file, as a copy does not.
+};
+
+RunState runStateOf(Store& store, const Record& record);
 
 }  // namespace bivy

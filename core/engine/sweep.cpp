@@ -43,7 +43,7 @@ void Sweep::advance() {
     halt();
   } else if (!scopeCheck_.advance(std::nullopt, options_.access)) {
     if (const auto& error = scopeCheck_.failure()) {
-      stop({{"everything", "", "cannot be listed: " + error->text()}});
+      stop({{kEverything, "", "cannot be listed: " + error->text()}});
     }
   } else if (!teardown_) {
     survey();
@@ -55,7 +55,7 @@ void Sweep::advance() {
 void Sweep::halt() {
   if (stopping_) return;
   stop(teardown_ ? teardown_->leftovers()
-                 : std::vector<Blocker>{{"everything", "", "has not been listed"}});
+                 : std::vector<Blocker>{{kEverything, "", "has not been listed"}});
 }
 
 void Sweep::stop(std::vector<Blocker> blockers) {
@@ -66,7 +66,7 @@ void Sweep::stop(std::vector<Blocker> blockers) {
 void Sweep::survey() {
   if (!surveyPace_.ready(site_)) return;
   surveyPace_.begin(site_);
-  const Evidence evidence{.began = site_.agenda.now.wall, .settle = site_.settle};
+  const Evidence evidence{.began = site_.agenda.cloudNow(), .settle = site_.settle};
   site_.agenda.ask(
       DiscoverRequest{site_.scope, options_.selection.uid},
       [this, evidence](const Result<Discovery>& outcome) { onSurvey(evidence, outcome); });
@@ -74,7 +74,7 @@ void Sweep::survey() {
 
 void Sweep::onSurvey(Evidence evidence, const Result<Discovery>& outcome) {
   if (stopping_) return;
-  const auto listing = outcome ? *outcome : Discovery{{}, {{"everything", outcome.error()}}};
+  const auto listing = outcome ? *outcome : Discovery{{}, {{kEverything, outcome.error()}}};
   const auto passing = std::ranges::find_if(listing.unlisted, &Error::retryable, &Unlisted::error);
   if (passing != listing.unlisted.end() && surveyPace_.failures() + 1 < kSurveyTries) {
     surveyPace_.backOff(site_, passing->error);
@@ -90,7 +90,7 @@ void Sweep::onSurvey(Evidence evidence, const Result<Discovery>& outcome) {
     teardown_.emplace(
         site_, Teardown::Order{.uid = selection.uid,
                                .select = [this](std::vector<Found>& found) { keepGarbage(found); },
-                               .since = evidence.began,
+                               .since = evidence.began - site_.agenda.cloudOffset(),
                                .blindUntil = since_ + site_.settle});
     return;
   }
@@ -112,7 +112,7 @@ void Sweep::judgeAll(const std::vector<Found>& listing, const Evidence& evidence
       auto stored = record->status.terms;
       stored.hold |= record->requests.wantsHold();
       addTerms(group, stored);
-      if (record->requests.deletion) group.terms->hold = false;
+      if (record->requests.deletion && !record->deletionProvisional()) group.terms->hold = false;
     }
     const auto verdict = judge(group, options_.selection, evidence,
                                record && record->status.phase == Phase::Destroyed);
@@ -159,7 +159,7 @@ void Sweep::delegate(const Uids& live) {
   const auto& selection = options_.selection;
   Uids going;
   if (selection.empty()) {
-    going = expireOverdue(store, live, now);
+    going = expireAt(store, live, now, site_.agenda.cloudNow());
   } else if (selection.uid) {
     going = requestDeletion(store, live, {.force = selection.force}, now).value_or(Uids{});
   } else {
@@ -178,7 +178,7 @@ void Sweep::delegate(const Uids& live) {
 
 void Sweep::keepGarbage(std::vector<Found>& listing) {
   // Expiry was judged on the survey, so this evidence is not offered as complete.
-  judgeAll(listing, {.began = site_.agenda.now.wall, .settle = site_.settle});
+  judgeAll(listing, {.began = site_.agenda.cloudNow(), .settle = site_.settle});
   std::erase_if(listing, [this](const Found& found) { return !garbage_.contains(found.mark.uid); });
 }
 
@@ -188,10 +188,24 @@ std::vector<KeptObject> Sweep::kept() const {
   return kept;
 }
 
+bool Sweep::isRemoved(const std::string& uid) const {
+  if (contains(delegated_, uid)) return services_.store.get(uid)->phase() == Phase::Destroyed;
+  // A blocker with no id is a listing that failed or never came.
+  if (!teardown_ || !garbage_.contains(uid) ||
+      std::ranges::count(blockers_, "", &Blocker::id) > 0) {
+    return false;
+  }
+  return std::ranges::none_of(site_.journal.parts(), [&](const auto& entry) {
+    return entry.second.mark.uid == uid && entry.second.mayExist();
+  });
+}
+
 std::vector<JudgedGroup> Sweep::groups() const {
   std::vector<JudgedGroup> groups;
   groups.reserve(groups_.size());
-  for (const auto& [uid, judged] : groups_) groups.push_back(judged);
+  for (const auto& [uid, judged] : groups_) {
+    groups.push_back({judged.group, judged.verdict, isGarbage(judged.verdict) && isRemoved(uid)});
+  }
   return groups;
 }
 

@@ -21,6 +21,8 @@ struct SweepOptions {
 struct JudgedGroup {
   Group group;
   Verdict verdict = Verdict::Live;
+  /// The cloud has been seen without it.
+  bool removed = false;
 };
 
 /// Finds what bears one provider's mark in one scope, and removes the garbage. It needs nothing
@@ -51,6 +53,7 @@ class Sweep {
   void onSurvey(Evidence evidence, const Result<Discovery>& outcome);
   void judgeAll(const std::vector<Found>& listing, const Evidence& evidence);
   void spare(const std::string& uid);
+  bool isRemoved(const std::string& uid) const;
   Uids withNamedDependents(Uids live) const;
   void delegate(const Uids& live);
   void keepGarbage(std::vector<Found>& listing);

@@ -213,6 +213,13 @@ Result<> checkAllowed(const HttpRequest& request, const CallLimits& limits) {
   return {};
 }
 
+std::optional<Time> dateOf(const HttpResponse& response) {
+  const auto header = response.headers.find("date");
+  if (header == response.headers.end()) return std::nullopt;
+  const std::chrono::seconds date(curl_getdate(header->second.c_str(), nullptr));
+  return date > 0s ? std::optional(Time(date)) : std::nullopt;
+}
+
 void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits) {
   for (auto now = clock.now().boot; now < instant && !limits.cancelled(); now = clock.now().boot) {
     std::this_thread::sleep_for(std::min<Duration>(instant - now, 50ms));

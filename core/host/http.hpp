@@ -52,6 +52,9 @@ class Http {
 /// Refuses a request that a call with these limits may never send.
 Result<> checkAllowed(const HttpRequest& request, const CallLimits& limits);
 
+/// What its `Date` header says.
+std::optional<Time> dateOf(const HttpResponse& response);
+
 /// Sleeps until `instant`, or until the call is cancelled.
 void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits);
 

@@ -5,19 +5,29 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include <unistd.h>
+#include <boost/algorithm/string/trim.hpp>
 #include <mutex>
+#include <ranges>
 #include <set>
 
 namespace bivy {
 namespace {
 
 constexpr std::size_t kShortestSecret = 6;
+constexpr std::size_t kShortestSecretLine = 20;
 
 /// By their first characters, then by length, longest first: the hashes of the secrets. A server
 /// meets them by the thousand, so neither their size nor their number may weigh on a line.
 using Lengths = std::map<std::size_t, std::set<std::size_t>, std::greater<>>;
 std::map<std::string, Lengths, std::less<>> secrets;
 std::mutex secretsMutex;
+
+void remember(std::string_view secret) {
+  if (secret.size() < kShortestSecret) return;
+  secrets[std::string(secret.substr(0, kShortestSecret))][secret.size()].insert(
+      std::hash<std::string_view>()(secret));
+}
 
 /// Of the secret that `text` starts with, or 0.
 std::size_t secretLength(std::string_view text) {
@@ -43,7 +53,15 @@ spdlog::logger& logger() {
 
 }  // namespace
 
-void configureLog(LogSettings settings) { current = settings; }
+void configureLog(LogSettings settings) {
+  current = settings;
+  // Programs that bivy starts inherit the environment, and what they print may be quoted.
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const auto equals = text.find('=');
+    if (namesSecret(text.substr(0, equals))) keepSecret(text.substr(equals + 1));
+  }
+}
 
 void log(LogLevel level, std::string_view message, JsonObject fields) {
   if (level < current.level) return;
@@ -62,10 +80,13 @@ void log(LogLevel level, std::string_view message, JsonObject fields) {
 }
 
 void keepSecret(std::string_view value) {
-  if (value.size() < kShortestSecret) return;
   const std::lock_guard lock(secretsMutex);
-  secrets[std::string(value.substr(0, kShortestSecret))][value.size()].insert(
-      std::hash<std::string_view>()(value));
+  remember(boost::trim_copy(std::string(value)));
+  // The end of a log may show only some lines of a key.
+  for (const auto line : std::views::split(value, '\n')) {
+    const auto text = boost::trim_copy(std::string(line.begin(), line.end()));
+    if (text.size() >= kShortestSecretLine) remember(text);
+  }
 }
 
 std::string redact(std::string text) {

@@ -14,7 +14,8 @@ struct LogSettings {
   LogLevel level = LogLevel::Warning;
 };
 
-/// Logs go to stderr. Call it before any thread is started.
+/// Logs go to stderr, and credentials in the environment are kept out of them. Call it before any
+/// thread is started.
 void configureLog(LogSettings settings);
 
 /// One line, without secrets or control characters. `fields` appear only in JSON.

@@ -11,6 +11,8 @@
 
 struct bivy_call {
   bivy::Host& host;
+  /// Hears the `Date` of each response, except from services of this machine.
+  std::function<void(bivy::Time)> onServerTime;
 };
 
 namespace bivy {
@@ -25,6 +27,9 @@ std::int32_t hostHttp(bivy_call* call, bivy_bytes text, bivy_bytes body, bivy_bu
     auto request = BIVY_TRY(fromJsonText<HttpRequest>(wire::view(text)));
     request.body = wire::view(body);
     auto response = BIVY_TRY(call->host.send(request));
+    if (call->onServerTime && !request.direct) {
+      if (const auto date = dateOf(response)) call->onServerTime(*date);
+    }
     wire::give(std::move(response.body), replyBody);
     return toJson(response);
   });
@@ -73,8 +78,25 @@ class Plugin final : public Provider {
   const Schema& configSchema() const override { return configSchema_; }
   const Schema& outputsSchema() const override { return outputsSchema_; }
 
+  std::optional<Time> cloudTime(const Scope& scope) const override {
+    const std::lock_guard lock(mutex_);
+    const auto known = timesAtBoot_.find(scope.identity);
+    if (known == timesAtBoot_.end()) return std::nullopt;
+    return known->second + clock_.now().boot.time_since_epoch();
+  }
+
+  /// The last response of a scope call is the cloud's, so every plugin tells the time unasked.
   Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) override {
-    return invoke(table_.scope, request, limits);
+    std::optional<Time> told;
+    auto scope = invoke(table_.scope, request, limits, [&](Time time) {
+      const std::lock_guard lock(mutex_);
+      told = latestTimeAtBoot_ = time - clock_.now().boot.time_since_epoch();
+    });
+    const std::lock_guard lock(mutex_);
+    if (scope && told) timesAtBoot_[scope->identity] = *told;
+    // A plugin that is logged in already sends nothing, even for another region.
+    if (scope && latestTimeAtBoot_) timesAtBoot_.try_emplace(scope->identity, *latestTimeAtBoot_);
+    return scope;
   }
   Result<Plan> call(const PlanRequest& request, const CallLimits& limits) override {
     return invoke(table_.plan, request, limits);
@@ -98,10 +120,11 @@ class Plugin final : public Provider {
  private:
   template <class Request>
   Result<typename Request::Reply> invoke(bivy_verb verb, const Request& request,
-                                         const CallLimits& limits) {
+                                         const CallLimits& limits,
+                                         const std::function<void(Time)>& onServerTime = {}) {
     auto reply = contained([&] {
       CallHost usual(http_, clock_, limits);
-      bivy_call call{limits.host == nullptr ? usual : *limits.host};
+      bivy_call call{limits.host == nullptr ? usual : *limits.host, onServerTime};
       wire::Received received;
       const auto status = verb(&call, wire::borrow(serialize(toJson(request))), received.out());
       return wire::read<typename Request::Reply>(status, received);
@@ -116,6 +139,11 @@ class Plugin final : public Provider {
   Description description_;
   Schema configSchema_;
   Schema outputsSchema_;
+
+  mutable std::mutex mutex_;
+  /// By scope identity: the cloud's time when this machine booted, which no local jump changes.
+  std::map<StringMap, Time> timesAtBoot_;
+  std::optional<Time> latestTimeAtBoot_;
 };
 
 Result<const bivy_plugin*> openTable(const std::filesystem::path& file) {

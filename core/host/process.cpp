@@ -12,23 +12,61 @@
 namespace bivy {
 namespace {
 
+/// A process group that is killed if this process dies. Its leader does nothing but wait for that.
+class Group {
+ public:
+  Group() {
+    const pid_t parent = ::getpid();
+    leader_ = ::fork();
+    if (leader_ == 0) lead(parent);
+    if (leader_ > 0) ::setpgid(leader_, leader_);
+  }
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+
+  /// Leaves the other members running.
+  ~Group() {
+    if (leader_ < 0) return;
+    ::kill(leader_, SIGKILL);
+    TEMP_FAILURE_RETRY(::waitpid(leader_, nullptr, 0));
+  }
+
+  /// Negative if it could not be made.
+  pid_t id() const { return leader_; }
+
+ private:
+  /// Runs after fork, so it allocates nothing.
+  [[noreturn]] static void lead(pid_t parent) {
+    // A lock or a pipe that stayed open here would hide the parent's death from others.
+    ::closefrom(0);
+    sigset_t all;
+    ::sigfillset(&all);
+    ::sigprocmask(SIG_BLOCK, &all, nullptr);
+    ::prctl(PR_SET_PDEATHSIG, SIGHUP);
+    while (::getppid() == parent) ::sigwaitinfo(&all, nullptr);
+    ::kill(-::getpid(), SIGKILL);
+    ::_exit(EXIT_FAILURE);
+  }
+
+  pid_t leader_;
+};
+
 class Child final : public Process {
  public:
-  Child(pid_t pid, bool ownGroup) : pid_(pid), ownGroup_(ownGroup) {}
+  Child(pid_t pid, std::unique_ptr<Group> group) : pid_(pid), group_(std::move(group)) {}
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
 
   ~Child() override {
     if (status_) return;
-    ::kill(ownGroup_ ? -pid_ : pid_, SIGKILL);
+    if (group_) ::kill(-group_->id(), SIGKILL);
+    ::kill(pid_, SIGKILL);
     TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
   }
 
   std::optional<int> poll() override {
     int status = 0;
-    if (!status_ && ::waitpid(pid_, &status, WNOHANG) == pid_) {
-      status_ = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-    }
+    if (!status_ && ::waitpid(pid_, &status, WNOHANG) == pid_) status_ = shellStatus(status);
     return status_;
   }
 
@@ -36,9 +74,31 @@ class Child final : public Process {
 
  private:
   pid_t pid_;
-  bool ownGroup_;
+  std::unique_ptr<Group> group_;
   std::optional<int> status_;
 };
+
+/// Runs between fork and exec, so it allocates nothing. Returns only on failure.
+void become(const Command& command, char** argv, char** environment, pid_t parent, pid_t group) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ}) ::signal(number, SIG_DFL);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  ::prctl(PR_SET_PDEATHSIG, command.background ? SIGKILL : SIGTERM);
+  if (::getppid() != parent) return;
+  if (command.background) {
+    ::setpgid(0, group);
+    ::signal(SIGTTOU, SIG_IGN);
+    ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    ::dup2(STDERR_FILENO, STDOUT_FILENO);
+  }
+  if (!command.directory.empty() && ::chdir(command.directory.c_str()) != 0) return;
+  // execvpe would search our own PATH.
+  environ = environment;
+  ::execvp(argv[0], argv);
+}
+
+}  // namespace
 
 std::vector<std::string> environmentWith(const StringMap& added) {
   std::vector<std::string> entries;
@@ -50,22 +110,9 @@ std::vector<std::string> environmentWith(const StringMap& added) {
   return entries;
 }
 
-/// Runs between fork and exec, so it allocates nothing. Returns only on failure.
-void become(const Command& command, char** argv, char** environment, pid_t parent) {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ}) ::signal(number, SIG_DFL);
-  ::prctl(PR_SET_PDEATHSIG, command.background ? SIGKILL : SIGTERM);
-  if (::getppid() != parent) return;
-  if (command.background) {
-    ::setpgid(0, 0);
-    ::signal(SIGTTOU, SIG_IGN);
-    ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-    ::dup2(STDERR_FILENO, STDOUT_FILENO);
-  }
-  if (!command.directory.empty() && ::chdir(command.directory.c_str()) != 0) return;
-  ::execvpe(argv[0], argv, environment);
+int shellStatus(int waitStatus) {
+  return WIFEXITED(waitStatus) ? WEXITSTATUS(waitStatus) : 128 + WTERMSIG(waitStatus);
 }
-
-}  // namespace
 
 std::vector<char*> pointersTo(std::vector<std::string>& words) {
   std::vector<char*> pointers(words.size() + 1);
@@ -85,12 +132,14 @@ Result<std::unique_ptr<Process>> startProcess(const Command& command) {
   auto argv = pointersTo(words);
   auto environment = pointersTo(entries);
 
+  auto group = command.background ? std::make_unique<Group>() : nullptr;
+  if (group && group->id() < 0) return cannotStart(errno);
   std::array<int, 2> report{};  // Closed by a successful exec; else it carries errno.
   if (::pipe2(report.data(), O_CLOEXEC) != 0) return cannotStart(errno);
   const pid_t parent = ::getpid();
   const pid_t pid = ::fork();
   if (pid == 0) {
-    become(command, argv.data(), environment.data(), parent);
+    become(command, argv.data(), environment.data(), parent, group ? group->id() : 0);
     std::ignore = ::write(report[1], &errno, sizeof(errno));
     ::_exit(127);
   }
@@ -99,7 +148,7 @@ Result<std::unique_ptr<Process>> startProcess(const Command& command) {
   TEMP_FAILURE_RETRY(::read(report[0], &error, sizeof(error)));
   ::close(report[0]);
 
-  auto child = pid < 0 ? nullptr : std::make_unique<Child>(pid, command.background);
+  auto child = pid < 0 ? nullptr : std::make_unique<Child>(pid, std::move(group));
   if (error != 0) return cannotStart(error);
   return child;
 }

@@ -13,7 +13,7 @@
 namespace bivy {
 
 struct Command {
-  /// No shell reads it. The program is looked for on PATH.
+  /// No shell reads it. The program is looked for on the PATH that it gets.
   std::vector<std::string> argv;
   /// On top of our own environment.
   StringMap environment;
@@ -34,10 +34,17 @@ class Process {
   virtual pid_t pid() const = 0;
 };
 
+/// What `waitpid` reports, as a shell's exit status.
+int shellStatus(int waitStatus);
+
+/// Our own environment with `added` on top, as `NAME=VALUE`.
+std::vector<std::string> environmentWith(const StringMap& added);
+
 /// `words` as exec takes them, with a null at the end.
 std::vector<char*> pointersTo(std::vector<std::string>& words);
 
-/// The process is signalled if ours dies: killed in the background, else asked to end.
+/// If this process dies, a background command is killed with its group, and another is asked to
+/// end.
 Result<std::unique_ptr<Process>> startProcess(const Command& command);
 
 }  // namespace bivy

@@ -39,6 +39,8 @@ class Provider {
   virtual const Description& description() const = 0;
   virtual const Schema& configSchema() const = 0;
   virtual const Schema& outputsSchema() const = 0;
+  /// The time now in a scope that a `ScopeRequest` has returned, if its cloud tells the time.
+  virtual std::optional<Time> cloudTime(const Scope& /*scope*/) const { return std::nullopt; }
 
   virtual Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) = 0;
   virtual Result<Plan> call(const PlanRequest& request, const CallLimits& limits) = 0;

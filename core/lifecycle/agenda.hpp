@@ -38,6 +38,8 @@ struct Agenda {
   static constexpr int kMaxOutstanding = 16;
 
   Moment now;
+  /// The cloud's time at instant 0. The runner sets it with the scope, if the cloud tells the time.
+  std::optional<Time> cloudTimeAtBoot;
   std::vector<Action> actions;
   std::vector<Event> events;
   std::optional<Instant> wakeAt;
@@ -45,6 +47,13 @@ struct Agenda {
   int outstanding = 0;
   /// The lifecycle is waiting for those to return, so they should start nothing new.
   bool draining = false;
+
+  /// How far the cloud's calendar is ahead of `now.wall`.
+  std::chrono::seconds cloudOffset() const {
+    if (!cloudTimeAtBoot) return 0s;
+    return clockOffset(*cloudTimeAtBoot + now.boot.time_since_epoch(), now.wall);
+  }
+  Time cloudNow() const { return now.wall + cloudOffset(); }
 
   bool idle() const { return outstanding == 0; }
   bool hasRoom() const { return outstanding < kMaxOutstanding; }
@@ -65,6 +74,9 @@ struct Agenda {
     wakeAt = std::min(wakeAt.value_or(instant), instant);
     return false;
   }
+
+  /// The same for a time on the cloud's calendar.
+  bool reached(Time time) { return reached(now.boot + (time - cloudNow())); }
 
   /// Whether all calls have returned. If not, they are asked to.
   bool drained() {

@@ -78,14 +78,14 @@ void Build::observe(const std::string& key) {
                      if (!seen) {
                        onError(key, seen.error());
                      } else if (seen->state == Presence::Absent) {
-                       onAbsent(key, began);
+                       onAbsent(key, began, seen->reason);
                      } else {
                        onSeen(key, *seen);
                      }
                    });
 }
 
-void Build::onAbsent(const std::string& key, Instant readBegan) {
+void Build::onAbsent(const std::string& key, Instant readBegan, const std::string& reason) {
   const auto& part = site_.journal.at(key);
   auto& progress = progress_[key];
   const auto kind = site_.kindOf(part);
@@ -96,7 +96,8 @@ void Build::onAbsent(const std::string& key, Instant readBegan) {
     progress.mayRepeat = true;
     progress.pace.resume();
   } else if (proven) {
-    onSeen(key, {.state = Presence::Failed, .reason = "it was made, but is gone"});
+    onSeen(key, {.state = Presence::Failed,
+                 .reason = "it was made, but is gone" + (reason.empty() ? "" : ": " + reason)});
   } else {
     if (part.id.empty()) report(key, "an earlier create has no answer, and may still land");
     progress.pace.poll(site_, kind.typicalTime, provenFrom);

@@ -34,7 +34,7 @@ class Build {
   void create(const std::string& key, const Terms& terms);
   void onCreate(const std::string& key, const Result<Observation>& outcome);
   void observe(const std::string& key);
-  void onAbsent(const std::string& key, Instant readBegan);
+  void onAbsent(const std::string& key, Instant readBegan, const std::string& reason);
   void onSeen(const std::string& key, const Observation& seen);
   void onError(const std::string& key, const Error& error);
   void report(const std::string& key, const std::string& word);

@@ -26,6 +26,7 @@ std::set<std::string> keysGoing(const std::vector<PartChange>& changes) {
 
 bool Creation::advance(const Terms& terms, bool marksSettled) {
   if (stage_ == Stage::Plan) plan();
+  if (stage_ == Stage::Check) checkHealth();
   if (stage_ == Stage::Doom && marksSettled && site_.agenda.idle()) doomOutdatedParts(terms);
   if (stage_ == Stage::Retire && retire()) {
     teardown_.reset();
@@ -38,7 +39,9 @@ bool Creation::advance(const Terms& terms, bool marksSettled) {
 
 std::string Creation::waitingFor() const {
   if (teardown_) return "the removal of " + describe(teardown_->leftovers());
-  return stage_ == Stage::Build ? build_.waitingFor() : "a plan";
+  if (stage_ == Stage::Plan) return "a plan";
+  if (stage_ == Stage::Check) return "the state of its parts";
+  return stage_ == Stage::Doom ? "its hooks and marks" : build_.waitingFor();
 }
 
 void Creation::plan() {
@@ -50,13 +53,43 @@ void Creation::plan() {
         auto checked = planned ? checkPlan(*planned, site_.kinds) : planned;
         if (checked) {
           plan_ = std::move(*checked);
-          stage_ = Stage::Doom;
+          stage_ = Stage::Check;
         } else if (checked.error().retryable()) {
           planPace_.backOff(site_, checked.error());
         } else {
           failure_ = checked.error();
         }
       });
+}
+
+void Creation::checkHealth() {
+  const bool finished = health_.advance();
+  failure_ = health_.failure();
+  if (!finished) return;
+  stage_ = Stage::Doom;
+  const auto losses = health_.losses();
+  if (losses.empty()) return;
+
+  // A part that is dead may yet recover, so a refusal leaves the journal as it is.
+  auto journal = site_.journal;
+  health_.applyTo(journal);
+  const auto allowed = refuseDestructive(compare(journal, plan_),
+                                         fmt::format("making {} again", join(keysOf(losses))));
+  for (const auto& [key, reason] : losses) site_.agenda.note(EventType::Notice, key, reason);
+  if (!allowed && !record_.requests.replace) {
+    failure_ = allowed.error();
+    return;
+  }
+  health_.applyTo(site_.journal);
+  record_.status.phase = Phase::Creating;
+}
+
+bool Creation::runHooks() {
+  if (const auto& blocker = hooks_.blocker()) {
+    failure_ = Error{ErrorClass::Fatal,
+                     fmt::format("nothing was replaced: hook {} {}", blocker->id, blocker->reason)};
+  }
+  return hooks_.advance();
 }
 
 /// With no id there is no rewriting a mark, so a part that would be left exposed is made again.
@@ -84,6 +117,7 @@ void Creation::doomOutdatedParts(const Terms& wanted) {
     return;
   }
 
+  if (std::ranges::any_of(changes, &PartChange::destructive) && !runHooks()) return;
   stage_ = Stage::Retire;
   for (const auto& warning : plan_.warnings) site_.agenda.note(EventType::Notice, "", warning);
   if (std::ranges::count(changes, Change::Keep, &PartChange::change) != std::ssize(changes)) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "core/lifecycle/build.hpp"
+#include "core/lifecycle/health_check.hpp"
+#include "core/lifecycle/hooks.hpp"
 #include "core/lifecycle/marks.hpp"
 #include "core/lifecycle/site.hpp"
 #include "core/lifecycle/teardown.hpp"
@@ -10,12 +12,18 @@
 
 namespace bivy {
 
-/// One create or resume, once the scope is known: plan, remove what the plan replaces, build, and
-/// remove twins.
+/// One create or resume, once the scope is known: plan, look at what exists, remove what is
+/// lost or replaced, build, and remove twins.
 class Creation {
  public:
   Creation(Site& site, Record& record, const Marks& marks, JsonObject config)
-      : site_(site), record_(record), marks_(marks), config_(std::move(config)), build_(site) {}
+      : site_(site),
+        record_(record),
+        marks_(marks),
+        config_(std::move(config)),
+        health_(site),
+        hooks_(site, record, hooksDone_),
+        build_(site) {}
 
   /// True once everything is ready. `marksSettled`: no mark is waiting to be rewritten.
   bool advance(const Terms& terms, bool marksSettled);
@@ -24,9 +32,11 @@ class Creation {
   std::string waitingFor() const;
 
  private:
-  enum class Stage { Plan, Doom, Retire, Build, Tidy };
+  enum class Stage { Plan, Check, Doom, Retire, Build, Tidy };
 
   void plan();
+  void checkHealth();
+  bool runHooks();
   void doomUnreachableParts(const Terms& wanted);
   void doomOutdatedParts(const Terms& wanted);
   void removeAllBut(const std::function<bool(const Found&)>& stays);
@@ -40,6 +50,10 @@ class Creation {
   Stage stage_ = Stage::Plan;
   Pace planPace_;
   Plan plan_;
+  HealthCheck health_;
+  /// Not stored, since the resource's own destroy must run every hook again.
+  std::vector<std::string> hooksDone_;
+  HookRunner hooks_;
   std::optional<Teardown> teardown_;
   Build build_;
   std::optional<Error> failure_;

@@ -40,10 +40,9 @@ Verdict judge(const Group& group, const Selection& selection, const Evidence& ev
   if (terms.hold && !(selection.uid && selection.force)) return Verdict::Held;
   if (!selection.empty()) return Verdict::Named;
   if (tombstoned) return Verdict::Tombstoned;
-  // What was not listed may carry a later expiry.
-  const bool expired = evidence.complete && terms.expires &&
-                       *terms.expires + kGraceInSettles * evidence.settle <= evidence.began;
-  return expired ? Verdict::Expired : Verdict::Live;
+  if (!terms.expires || *terms.expires > evidence.began) return Verdict::Live;
+  if (*terms.expires + kGraceInSettles * evidence.settle > evidence.began) return Verdict::Grace;
+  return evidence.complete ? Verdict::Expired : Verdict::Unconfirmed;
 }
 
 }  // namespace bivy

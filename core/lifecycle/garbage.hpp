@@ -12,6 +12,8 @@ namespace bivy {
 
 /// A heartbeat or an extend may have been sent just in time, and not show yet.
 inline constexpr int kGraceInSettles = 10;
+/// How long after the expiry a destroy still waits for finalizers. It ends before any sweep begins.
+inline constexpr int kFinalizerGraceInSettles = kGraceInSettles / 2;
 
 /// All that a listing shows of one uid.
 struct Group {
@@ -36,13 +38,23 @@ struct Selection {
 
 /// How the listing was made.
 struct Evidence {
+  /// On the cloud's calendar.
   Time began;
   bool complete = false;
   Duration settle{};
 };
 
-enum class Verdict { Named, Tombstoned, Expired, Held, Live, NotNamed };
-BOOST_DESCRIBE_ENUM(Verdict, Named, Tombstoned, Expired, Held, Live, NotNamed)
+enum class Verdict {
+  Named,
+  Tombstoned,
+  Expired,
+  Held,
+  Live,
+  Grace,        ///< Past its expiry, but not yet by the grace.
+  Unconfirmed,  ///< Past the grace, but what could not be listed may carry a later expiry.
+  NotNamed,
+};
+BOOST_DESCRIBE_ENUM(Verdict, Named, Tombstoned, Expired, Held, Live, Grace, Unconfirmed, NotNamed)
 template <>
 inline constexpr bool kLowerCamelCase<Verdict> = true;
 

@@ -10,21 +10,26 @@ bool locksUsOut(const Error& error) {
   return error.code == kWrongScope || error.code == kBadCredentials;
 }
 
-std::vector<Blocker> waitsOnOthers(const char* kind, const std::vector<std::string>& names,
-                                   const char* reason, const char* advice) {
-  std::vector<Blocker> blockers;
-  blockers.reserve(names.size());
-  for (const auto& name : names) blockers.push_back({kind, name, reason, advice});
-  return blockers;
+/// A dependency's expiry on the calendar of `status`. Clouds that tell the time agree on it.
+Time onOwnCalendar(const Peers::Expiry& expiry, const Status& status) {
+  if (!expiry.clockOffsetSeconds) return status.cloudTime(expiry.time);
+  if (status.clockOffsetSeconds) return expiry.time;
+  return expiry.time - std::chrono::seconds(*expiry.clockOffsetSeconds);
 }
 
 }  // namespace
 
+Error goneFromTheCloud() {
+  return {ErrorClass::Conflict,
+          "nothing of it is left in the cloud; create it again, or destroy it", true, kGone};
+}
+
 Terms wantedTerms(const Record& record, const Peers& peers) {
   const auto& requests = record.requests;
   Terms terms{.hold = requests.wantsHold(), .labels = requests.document.metadata.labels};
-  for (const auto& limit : {requests.expires, requests.heartbeatExpires, peers.expiryLimit}) {
-    if (limit) terms.expires = std::min(terms.expires.value_or(*limit), *limit);
+  terms.expires = earliest(requests.expires, requests.heartbeatExpires);
+  for (const auto& expiry : peers.expiries) {
+    terms.expires = earliest(terms.expires, onOwnCalendar(expiry, record.status));
   }
   return terms;
 }
@@ -35,7 +40,9 @@ Lifecycle::Lifecycle(Site& site, Record& record, Limits limits)
       limits_(limits),
       since_(site.agenda.now.boot),
       scopeCheck_(site),
-      marks_(site) {}
+      marks_(site),
+      deletionCheck_(site, record),
+      hooks_(site, record, record.status.hooksDone) {}
 
 void Lifecycle::create(JsonObject config, StringMap access) {
   since_ = site_.agenda.now.boot;
@@ -68,23 +75,40 @@ void Lifecycle::advance(const Peers& peers) {
     if (record_.requests.deletion) {
       advanceDestruction(peers);
     } else if (creation_) {
-      advanceCreation(wantedTerms(record_, peers));
+      advanceCreation(peers);
     } else {
-      advanceMarks(wantedTerms(record_, peers));
+      advanceMarks(peers);
     }
   }
   if (stopping_ && site_.agenda.drained()) conclude();
 }
 
-bool Lifecycle::confirmScope() {
-  if (scopeCheck_.advance(record_.status.scope, access_)) {
-    if (!record_.status.scope) record_.status.scope = site_.scope;
-    return true;
+bool Lifecycle::confirmScope(const Peers& peers) {
+  auto& status = record_.status;
+  if (!scopeCheck_.advance(status.scope, access_)) {
+    if (const auto& failure = scopeCheck_.failure()) {
+      stop(status.scope ? Ending::Halted : Ending::Failed, failure);
+    }
+    return false;
   }
-  if (const auto& failure = scopeCheck_.failure()) {
-    stop(record_.status.scope ? Ending::Halted : Ending::Failed, failure);
+  if (site_.agenda.cloudTimeAtBoot) status.clockOffsetSeconds = site_.agenda.cloudOffset().count();
+  if (!status.scope) {
+    status.scope = site_.scope;
+    if (status.clockOffsetSeconds) startOnCloudTime(peers);
   }
-  return false;
+  return true;
+}
+
+/// The marker was set before any cloud had told the time. No mark has been written yet.
+void Lifecycle::startOnCloudTime(const Peers& peers) {
+  auto& [uid, requests, status] = record_;
+  if (const auto shift = clockOffset(site_.agenda.cloudNow(), *status.startedAt); shift != 0s) {
+    *status.startedAt += shift;
+    if (requests.expires) *requests.expires += shift;
+    if (requests.heartbeatExpires) *requests.heartbeatExpires += site_.agenda.cloudOffset();
+    requestsEdited_ = true;
+  }
+  status.terms = wantedTerms(record_, peers);
 }
 
 /// True once no rewrite is left to try.
@@ -99,26 +123,26 @@ bool Lifecycle::rewriteMarks(const Terms& wanted) {
   return finished;
 }
 
-void Lifecycle::advanceCreation(const Terms& wanted) {
+void Lifecycle::advanceCreation(const Peers& peers) {
   auto& agenda = site_.agenda;
   auto& status = record_.status;
-  const auto timeout = limits_.timeout.value_or(record_.spec().timeout);
-
-  if (status.overdue(agenda.now.wall)) {
+  // The scope comes before the expiry, which is judged by the cloud's time.
+  const bool inScope = confirmScope(peers);
+  if (inScope && !status.terms.hold && status.terms.expires &&
+      agenda.reached(*status.terms.expires)) {
     stop(Ending::Expired, Error{ErrorClass::Fatal, "it expired before it was ready"});
     return;
   }
-  if (status.terms.expires && !status.terms.hold) {
-    agenda.reached(agenda.now.boot + (*status.terms.expires - agenda.now.wall));
-  }
-  if (agenda.reached(since_ + timeout)) {
+  if (const auto timeout = limits_.timeout.value_or(record_.spec().timeout);
+      agenda.reached(since_ + timeout)) {
     stop(Ending::Failed,
          Error{ErrorClass::Fatal, fmt::format("timed out after {}, waiting for {}",
                                               formatDuration(timeout), creation_->waitingFor())});
     return;
   }
-  if (!confirmScope()) return;
+  if (!inScope) return;
 
+  const auto wanted = wantedTerms(record_, peers);
   const bool marksSettled = rewriteMarks(wanted);
   const bool ready = !creation_->failure() && creation_->advance(wanted, marksSettled);
   if (const auto failure = creation_->failure()) {
@@ -131,14 +155,17 @@ void Lifecycle::advanceCreation(const Terms& wanted) {
   }
 }
 
-void Lifecycle::advanceMarks(const Terms& wanted) {
+void Lifecycle::advanceMarks(const Peers& peers) {
   auto& status = record_.status;
   if (status.startedAt) {
-    if (outOfTime(true) || (marks_.anyStale(wanted) && !confirmScope())) return;
+    if (outOfTime(true)) return;
+    if (marks_.anyStale(wantedTerms(record_, peers)) && !confirmScope(peers)) return;
+    const auto wanted = wantedTerms(record_, peers);
     if (!rewriteMarks(wanted) || !site_.agenda.idle()) return;
     if (status.terms != wanted) {
-      halt(status.overdue(site_.agenda.now.wall)
-               ? Error{ErrorClass::Invalid, "it has expired"}
+      halt(status.overdue(site_.agenda.now.wall) ? Error{ErrorClass::Invalid, "it has expired"}
+           : marks_.allGone()
+               ? goneFromTheCloud()
                : marks_.error().value_or(Error{
                      ErrorClass::Fatal, "a part has no id yet; finish its create and try again"}));
       return;
@@ -149,91 +176,6 @@ void Lifecycle::advanceMarks(const Terms& wanted) {
   } else {
     stop(Ending::Done, std::nullopt);
   }
-}
-
-void Lifecycle::advanceDestruction(const Peers& peers) {
-  auto& agenda = site_.agenda;
-  auto& status = record_.status;
-  const auto& deletion = *record_.requests.deletion;
-  if (!destroying_) {
-    if (!agenda.drained()) return;
-    creation_.reset();
-    access_.clear();
-    destroying_ = true;
-    since_ = agenda.now.boot;
-    status.phase = Phase::Destroying;
-    status.blockers.clear();
-    if (status.scope) status.outputs = formOutputs(status.outputTemplate, site_.journal);
-    agenda.note(EventType::Destroying, "",
-                deletion.cause == DeletionCause::Rollback ? "rolling back"
-                : deletion.cause == DeletionCause::Expiry ? "expired"
-                                                          : "");
-  }
-
-  const auto waitFor = [&](std::vector<Blocker> blockers, bool heldByOthers) {
-    if (blockers != status.blockers) {
-      for (const auto& [kind, id, reason, advice] : blockers) {
-        agenda.note(EventType::Waiting, "", fmt::format("{} {}: {}", kind, id, reason));
-      }
-    }
-    status.blockers = std::move(blockers);
-    outOfTime(heldByOthers);
-  };
-
-  // The scope comes first, so that wrong credentials stop the command at once and reach no hook.
-  const bool inScope = !status.scope || confirmScope();
-  if (inScope && !peers.dependents.empty()) {
-    waitFor(waitsOnOthers("resource", peers.dependents, "depends on it and goes first", ""), false);
-  } else if (!inScope || (status.scope && !runHooks())) {
-    outOfTime(false);
-  } else if (status.startedAt && !teardown_ && !record_.requests.finalizers.empty()) {
-    waitFor(waitsOnOthers("finalizer", record_.requests.finalizers, "has not been removed",
-                          "have its owner remove it, or use `bivy finalizer remove`"),
-            true);
-  } else if (!status.scope) {
-    forget(Phase::Destroyed, "nothing had been made");
-  } else {
-    if (!teardown_) {
-      for (const auto& [key, part] : site_.journal.parts()) {
-        if (!part.doomed) site_.journal.edit(key).doomed = true;
-      }
-      teardown_.emplace(site_, Teardown::Order{.uid = record_.uid,
-                                               .since = deletion.time,
-                                               .dependenciesGoing = peers.dependenciesGoing});
-    }
-    if (outOfTime(teardown_->heldByOthers())) return;
-    const auto state = teardown_->advance();
-    status.blockers = teardown_->blockers();
-    teardown_->addKept(status.kept);
-    if (state == Teardown::State::Done) forget(Phase::Destroyed, "");
-    if (state == Teardown::State::Stuck) halt({ErrorClass::Denied, "cannot go on"});
-  }
-}
-
-/// True once every hook is done. One that is cut short is not recorded, so it runs again.
-bool Lifecycle::runHooks() {
-  auto& status = record_.status;
-  const auto& hooks = record_.spec().hooks.preDestroy;
-  const auto next = std::ranges::find_if(
-      hooks, [&](const Hook& hook) { return !contains(status.hooksDone, hook.name); });
-  if (next == hooks.end()) return true;
-  if (!site_.agenda.idle()) return false;
-
-  status.blockers.clear();
-  const auto label = "hook " + next->name;
-  site_.agenda.note(EventType::Notice, "", "running " + label);
-  site_.agenda.ask(HookRequest{*next}, [this, hook = *next, label](const auto& outcome) {
-    if (!outcome && site_.agenda.draining) return;
-    const auto word = outcome ? "is done" : "failed: " + outcome.error().text();
-    site_.agenda.note(EventType::Notice, "", fmt::format("{} {}", label, word));
-    if (outcome || hook.onError == OnError::Continue) {
-      record_.status.hooksDone.push_back(hook.name);
-      return;
-    }
-    record_.status.blockers = {{"hook", hook.name, word, "make it succeed"}};
-    halt({ErrorClass::Fatal, "a hook with onError: block failed"});
-  });
-  return false;
 }
 
 bool Lifecycle::outOfTime(bool heldByOthers) {
@@ -257,7 +199,7 @@ void Lifecycle::conclude() {
   const auto& error = *outcome_->error;
   if (outcome_->ending == Ending::Halted) {
     if (teardown_) status.blockers = teardown_->leftovers();
-    if (destroying_ && status.blockers.empty()) {
+    if (deleting_ && status.blockers.empty()) {
       status.blockers = {{"resource", record_.name(), error.summary(),
                           locksUsOut(error) ? "get valid credentials for where it lives" : ""}};
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/lifecycle/creation.hpp"
+#include "core/lifecycle/deletion_check.hpp"
 #include "core/lifecycle/doubt.hpp"
 #include "core/lifecycle/marks.hpp"
 #include "core/lifecycle/scope_check.hpp"
@@ -16,10 +17,18 @@ namespace bivy {
 
 /// What one resource's lifecycle is told about the others.
 struct Peers {
+  struct Expiry {
+    Time time;
+    /// That of the resource whose expiry it is.
+    std::optional<std::int64_t> clockOffsetSeconds;
+  };
+
   /// Live resources that depend on it.
   std::vector<std::string> dependents;
-  /// The earliest expiry among its dependencies.
-  std::optional<Time> expiryLimit;
+  /// One of those is not leaving, so waiting for it is no use.
+  bool dependentStays = false;
+  /// Of its dependencies.
+  std::vector<Expiry> expiries;
   bool dependenciesGoing = false;
 };
 
@@ -47,6 +56,10 @@ struct Outcome {
 /// The expiry, hold and labels that a resource's marks should have.
 Terms wantedTerms(const Record& record, const Peers& peers);
 
+/// The error code for a resource of which the cloud has nothing left.
+inline constexpr const char* kGone = "gone";
+Error goneFromTheCloud();
+
 /// Takes one resource to where its requests want it. It does no I/O and reads no clock: each
 /// `advance` looks at the record, the journal and `agenda.now`, edits the first two, and puts the
 /// next calls on the agenda.
@@ -66,18 +79,27 @@ class Lifecycle {
 
   void advance(const Peers& peers);
 
+  /// Whether `advance` has edited the record's requests since the last call.
+  bool takeRequestsEdited() { return std::exchange(requestsEdited_, false); }
   bool stopping() const { return stopping_.has_value(); }
 
   /// Set when there is nothing more to do. No call is out by then.
   const std::optional<Outcome>& outcome() const { return outcome_; }
 
  private:
-  void advanceCreation(const Terms& wanted);
-  void advanceMarks(const Terms& wanted);
+  void advanceCreation(const Peers& peers);
+  void advanceMarks(const Peers& peers);
   void advanceDestruction(const Peers& peers);
   bool rewriteMarks(const Terms& wanted);
-  bool confirmScope();
-  bool runHooks();
+  bool confirmScope(const Peers& peers);
+  void startOnCloudTime(const Peers& peers);
+  bool confirmDeletion(const Peers& peers);
+  void withdrawDeletion(std::string reason);
+  void beginDestruction();
+  bool clearToTearDown(const Peers& peers);
+  bool finalizersOutOfTime(const Peers& peers);
+  void keepHeartbeat(const Peers& peers);
+  void tearDown(const Peers& peers);
   bool outOfTime(bool heldByOthers);
 
   void stop(Ending ending, std::optional<Error> error);
@@ -92,8 +114,14 @@ class Lifecycle {
   ScopeCheck scopeCheck_;
   Marks marks_;
   std::optional<Creation> creation_;
+  DeletionCheck deletionCheck_;
+  HookRunner hooks_;
   std::optional<Teardown> teardown_;
+  /// It has turned to a deletion request; and, once that is confirmed, begun the destroy.
+  bool deleting_ = false;
   bool destroying_ = false;
+  Instant nextBeat_;
+  bool requestsEdited_ = false;
   /// How it will end once the agenda has drained.
   std::optional<Outcome> stopping_;
   std::optional<Outcome> outcome_;

@@ -13,10 +13,22 @@ bool upToDate(const Part& part, const Terms& wanted) {
 
 }  // namespace
 
-bool Marks::carriesTerms(const std::string& key, const Part& part) const {
-  if (!part.mayExist() || part.doomed || !site_.kindOf(part).retaggable) return false;
+bool Marks::foundGone(const std::string& key, const Part& part) const {
   const auto progress = progress_.find(key);
-  return progress == progress_.end() || !progress->second.absent;
+  return progress != progress_.end() && progress->second.absent == part.token;
+}
+
+bool Marks::carriesTerms(const std::string& key, const Part& part) const {
+  return part.mayExist() && !part.doomed && site_.kindOf(part).retaggable && !foundGone(key, part);
+}
+
+bool Marks::allGone() const {
+  bool anyGone = false;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    if (carriesTerms(key, part)) return false;
+    anyGone |= part.mayExist() && foundGone(key, part);
+  }
+  return anyGone;
 }
 
 bool Marks::advance(const Terms& wanted) {
@@ -43,8 +55,8 @@ bool Marks::anyStale(const Terms& wanted) const {
 }
 
 bool Marks::inForce(const Terms& wanted, const Terms& current) const {
-  if (!anyStale(wanted)) return true;
-  if (current.hold && !wanted.hold) return false;
+  if (current.hold && !wanted.hold) return !anyStale(wanted);
+  if (!anyStale(wanted)) return !allGone();
   return std::ranges::any_of(site_.journal.parts(), [&](const auto& entry) {
     const auto& [key, part] = entry;
     return part.ready() && upToDate(part, wanted) && carriesTerms(key, part);
@@ -95,11 +107,12 @@ void Marks::onRewrite(const std::string& key, const Terms& sent, const Result<Re
   if (outcome && !outcome->absent) {
     part.terms = sent;
     part.unconfirmedTerms.reset();
+    part.termsAdopted = false;
     progress = {};
     return;
   }
   if (outcome && now >= doubtEnds(part, site_.settle)) {
-    progress.absent = true;
+    progress = {.absent = part.token};
     return;
   }
   error_ = outcome ? Error{ErrorClass::Transient, "not visible yet"} : outcome.error();

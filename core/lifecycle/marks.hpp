@@ -29,17 +29,22 @@ class Marks {
   std::vector<std::string> exposedWithout(const std::set<std::string>& going, const Terms& wanted,
                                           const Terms& current) const;
 
+  /// Rewrites have found every part that carried the terms to be gone from the cloud.
+  bool allGone() const;
+
   /// Why the latest rewrite failed.
   const std::optional<Error>& error() const { return error_; }
 
  private:
   struct Progress {
     Pace pace;
-    bool absent = false;
+    /// The token of the attempt that the cloud no longer has.
+    std::optional<std::string> absent;
     /// Not tried again until something else is wanted.
     std::optional<Terms> gaveUpOn;
   };
 
+  bool foundGone(const std::string& key, const Part& part) const;
   bool carriesTerms(const std::string& key, const Part& part) const;
   void rewrite(const std::string& key, const Terms& wanted);
   void onRewrite(const std::string& key, const Terms& sent, const Result<Retagged>& outcome);

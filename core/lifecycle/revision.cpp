@@ -7,24 +7,33 @@
 namespace bivy {
 namespace {
 
-/// A ready part may gain needs: that only orders a later teardown.
-bool stillFits(const Part& part, const PlannedPart& plan) {
-  if (part.ready()) return part.plan.kind == plan.kind && part.plan.spec == plan.spec;
-  return !part.doomed && part.state != PartState::Failed && part.plan == plan;
+bool sameRequest(const Part& part, const PlannedPart& plan) {
+  return part.plan.kind == plan.kind && part.plan.spec == plan.spec;
 }
 
-/// The parts that no longer fit the plan, and all that were made on top of them.
+/// A ready part may gain needs: that only orders a later teardown.
+bool stillFits(const Part& part, const PlannedPart& plan) {
+  if (part.ready()) return sameRequest(part, plan);
+  return !part.doomed && !part.missing && part.state != PartState::Failed && part.plan == plan;
+}
+
+/// The parts that no longer fit the plan, and all that were made on top of them. A ready part has
+/// outlived one below it that is missing, and so stays if that is only made again.
 std::set<std::string> outdatedParts(const Journal& journal, const Plan& plan) {
   std::set<std::string> fitting;
+  std::set<std::string> remade;
   for (const auto& planned : plan.parts) {
     const auto* part = journal.find(planned.key);
     if (part != nullptr && stillFits(*part, planned)) fitting.insert(planned.key);
+    if (part != nullptr && part->missing && sameRequest(*part, planned)) remade.insert(planned.key);
   }
   std::map<std::string, std::vector<std::string>> neededBy;
   std::vector<std::string> queue;
   for (const auto& [key, part] : journal.parts()) {
     if (!fitting.contains(key)) queue.push_back(key);
-    for (const auto& need : part.plan.needs) neededBy[need].push_back(key);
+    for (const auto& need : part.plan.needs) {
+      if (!part.ready() || !remade.contains(need)) neededBy[need].push_back(key);
+    }
   }
   std::set<std::string> outdated;
   while (!queue.empty()) {
@@ -105,15 +114,14 @@ std::vector<PartChange> compare(const Journal& journal, const Plan& plan) {
   return changes;
 }
 
-Result<> refuseDestructive(const std::vector<PartChange>& changes) {
+Result<> refuseDestructive(const std::vector<PartChange>& changes, std::string_view cause) {
   std::vector<std::string> keys;
   for (const auto& change : changes) {
     if (change.destructive) keys.push_back(change.key);
   }
   if (keys.empty()) return {};
   return refuse(ErrorClass::Invalid,
-                "the changed config would destroy parts that are ready ({}); pass --replace to "
-                "allow that",
+                "{} would destroy parts that are ready ({}); pass --replace to allow that", cause,
                 join(keys));
 }
 

@@ -32,7 +32,8 @@ Result<Plan> checkPlan(Plan plan, const std::vector<KindInfo>& kinds);
 std::vector<PartChange> compare(const Journal& journal, const Plan& plan);
 
 /// Refuses changes that are destructive, and names them.
-Result<> refuseDestructive(const std::vector<PartChange>& changes);
+Result<> refuseDestructive(const std::vector<PartChange>& changes,
+                           std::string_view cause = "the changed config");
 
 /// Writes the plan into the journal. What it replaces or drops must be gone.
 void adopt(Site& site, Record& record, const Plan& plan);

@@ -9,6 +9,9 @@
 
 namespace bivy {
 
+/// The `Unlisted::kind` of a listing that failed as a whole.
+inline constexpr const char* kEverything = "everything";
+
 /// What the stages of one resource's lifecycle, or of one sweep, work on.
 struct Site {
   Agenda agenda;

@@ -7,8 +7,6 @@ namespace {
 
 /// How often to try before going on without a listing, or taking "in use" as the last word.
 constexpr int kPatience = 3;
-/// The `Unlisted::kind` of a listing that failed as a whole.
-constexpr const char* kEverything = "everything";
 
 std::string adviceFor(const Error& error) {
   if (error.code == kWrongScope || error.code == kBadCredentials) {
@@ -20,6 +18,12 @@ std::string adviceFor(const Error& error) {
 }
 
 }  // namespace
+
+Blocker toBlocker(const Unlisted& unlisted) {
+  const auto& [kind, error] = unlisted;
+  return {kind, "", "cannot be listed: " + error.summary(),
+          error.class_ == ErrorClass::Denied ? adviceFor(error) : "wait"};
+}
 
 Teardown::State Teardown::advance() {
   const bool refused = refusedSomewhere();
@@ -321,10 +325,7 @@ std::vector<Blocker> Teardown::blockers() const {
     blockers.push_back(
         {part.plan.kind, part.id, target.error->summary(), adviceFor(*target.error)});
   }
-  for (const auto& [kind, error] : unlisted_) {
-    blockers.push_back({kind, "", "cannot be listed: " + error.summary(),
-                        error.class_ == ErrorClass::Denied ? adviceFor(error) : "wait"});
-  }
+  for (const auto& each : unlisted_) blockers.push_back(toBlocker(each));
   return blockers;
 }
 

@@ -12,6 +12,8 @@
 
 namespace bivy {
 
+Blocker toBlocker(const Unlisted& unlisted);
+
 /// Removes the journal's doomed parts and whatever listings add to them, until nothing is in doubt
 /// and a complete listing is empty. Destroy, replacement and sweep all end here.
 class Teardown {

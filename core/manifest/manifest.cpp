@@ -179,10 +179,14 @@ void checkMeaning(Entry& entry) {
           fmt::format("it cannot conflict with \"{}\", which must be alive with it", name));
     }
   }
-  if (spec.ttl == 0s) entry.reject("spec.ttl", "must be longer than 0s; leave it out for never");
+  const auto ttl = spec.ttl.value_or(Ttl{}).length;
+  if (ttl == 0s) entry.reject("spec.ttl", "must be longer than 0s, or never");
   if (spec.timeout == 0s) entry.reject("spec.timeout", "must be longer than 0s");
-  if (spec.ttl && spec.destructionPolicy == DestructionPolicy::Never) {
-    entry.reject("spec.ttl", "destructionPolicy never takes no ttl; remove one of them");
+  if (spec.destructionPolicy == DestructionPolicy::Never) {
+    if (ttl) entry.reject("spec.ttl", "destructionPolicy never takes no ttl; remove one of them");
+    if (entry.manifest.flags.ttl.value_or(Ttl{}).length) {
+      entry.reject("spec.destructionPolicy", "never takes no ttl; remove it, or leave out --ttl");
+    }
   }
   std::set<std::string> hookNames;
   for (const auto& hook : spec.hooks.preDestroy) {
@@ -202,7 +206,11 @@ void complete(Entry& entry, const Overrides& overrides) {
   std::ranges::move(check.findings, std::back_inserter(entry.findings));
   auto decoded = fromJson<Resource>(entry.json);
   if (!decoded) {
-    if (entry.findings.empty()) entry.reject(decoded.error().field, decoded.error().message);
+    // The schema knows a ttl only as text.
+    const auto& error = decoded.error();
+    const bool badTtl = error.field == "spec.ttl" &&
+                        std::ranges::count(entry.findings, error.field, &Finding::field) == 0;
+    if (entry.findings.empty() || badTtl) entry.reject(error.field, error.message);
     return;
   }
 
@@ -210,7 +218,6 @@ void complete(Entry& entry, const Overrides& overrides) {
   resource = std::move(*decoded);
   dependencies.insert(resource.spec.dependsOn.begin(), resource.spec.dependsOn.end());
   resource.spec.dependsOn.assign(dependencies.begin(), dependencies.end());
-  if (!resource.spec.ttl) applyFlags(resource, {overrides.defaultTtl});
   applyFlags(resource, entry.manifest.flags = overrides.flags);
   if (entry.findings.empty()) checkMeaning(entry);
   entry.manifest.readable = !checkName(resource.spec.provider);
@@ -280,13 +287,16 @@ Manifest readManifest(const std::string& name, const Json& root, Overrides overr
   return readManifests({{name}}, overrides, problems).at(0);
 }
 
-std::vector<Metadata> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
+std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems) {
-  std::vector<Metadata> names;
+  std::vector<Resource> names;
   for (auto& entry : readEntries(files, overrides, problems)) {
     identify(entry, overrides);
     report(entry, problems);
-    names.push_back(std::move(entry.manifest.resource.metadata));
+    auto& resource = names.emplace_back(std::move(entry.manifest.resource));
+    if (const auto* spec = member(entry.json, "spec")) {
+      resource.spec.provider = textMember(*spec, "provider");
+    }
   }
   return names;
 }

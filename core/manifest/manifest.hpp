@@ -25,7 +25,6 @@ struct Overrides {
   bool replaceNamespace = false;
   StringMap vars;
   Flags flags;
-  std::optional<Duration> defaultTtl;
   /// Rewrites each file's documents before they are read, such as those of other tools.
   std::function<void(const std::string& file, std::vector<Document>&, Problems&)> translate;
 };
@@ -59,8 +58,9 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
 Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
                       Problems& problems);
 
-/// Only the names and namespaces, so that a file that no longer validates can still be destroyed.
-std::vector<Metadata> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
+/// Only the names, namespaces and providers, so that a file that no longer validates can still be
+/// destroyed.
+std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems);
 
 /// Answers `var.*` and `self.*`, and passes references to resources on to `outputs`. An empty

@@ -2,6 +2,8 @@
 
 #include <bivy/time.hpp>
 
+#include <algorithm>
+#include <optional>
 #include <string>
 
 namespace bivy {
@@ -15,6 +17,25 @@ struct Moment {
   Time wall;
   Instant boot;
 };
+
+/// A cloud whose calendar is this close to ours counts as agreeing with it.
+inline constexpr Duration kClockTolerance = 30s;
+
+/// How far a cloud's calendar is ahead of ours: whole seconds, and none within the tolerance.
+inline std::chrono::seconds clockOffset(Time cloud, Time ours) {
+  const auto offset = std::chrono::round<std::chrono::seconds>(cloud - ours);
+  return std::chrono::abs(offset) > kClockTolerance ? offset : 0s;
+}
+
+/// Expiries are whole seconds, which read better in a tag.
+inline Time expiryAfter(Time start, Duration ttl) {
+  return std::chrono::ceil<std::chrono::seconds>(start + ttl);
+}
+
+/// An absent time is never.
+inline std::optional<Time> earliest(std::optional<Time> one, std::optional<Time> other) {
+  return one && other ? std::min(one, other) : one ? one : other;
+}
 
 /// Safe to use from any thread.
 class Clock {

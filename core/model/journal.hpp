@@ -55,11 +55,15 @@ struct Part {
   /// On its mark, unless `unconfirmedTerms` has replaced them.
   Terms terms;
   std::optional<Terms> unconfirmedTerms;
+  /// Another store wrote `terms`, and this one has only read them.
+  bool termsAdopted = false;
 
   Calls removals;
   /// It is to be removed, whatever a later config says.
   bool doomed = false;
   bool removalAcknowledged = false;
+  /// It vanished from the cloud, so it is made again without replacing the ready parts above it.
+  bool missing = false;
   /// It came from a listing, not from a plan.
   bool discovered = false;
   /// Set if the provider kept the object instead of removing it.
@@ -70,8 +74,8 @@ struct Part {
 };
 BOOST_DESCRIBE_STRUCT(Part, (),
                       (plan, mark, token, seed, state, id, outputs, creates, answeredAt, repeated,
-                       retags, terms, unconfirmedTerms, removals, doomed, removalAcknowledged,
-                       discovered, kept))
+                       retags, terms, unconfirmedTerms, termsAdopted, removals, doomed,
+                       removalAcknowledged, missing, discovered, kept))
 
 /// A resource's parts by key. It tracks what was edited, so that a commit writes only that.
 class Journal {

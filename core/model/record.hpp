@@ -2,6 +2,7 @@
 
 // One life of a resource, as a store keeps it. The JSON form is the stored format.
 
+#include "core/model/clock.hpp"
 #include "core/model/resource.hpp"
 
 #include <bivy/messages.hpp>
@@ -19,14 +20,24 @@ using WorkerId = std::int64_t;
 enum class Phase { Pending, Creating, Ready, Failed, Destroying, Destroyed, Released };
 BOOST_DESCRIBE_ENUM(Phase, Pending, Creating, Ready, Failed, Destroying, Destroyed, Released)
 
-enum class DeletionCause { Requested, Rollback, Expiry };
-BOOST_DESCRIBE_ENUM(DeletionCause, Requested, Rollback, Expiry)
+enum class DeletionCause { Requested, Rollback, Expiry, RunDied };
+BOOST_DESCRIBE_ENUM(DeletionCause, Requested, Rollback, Expiry, RunDied)
 
 struct Deletion {
   DeletionCause cause = DeletionCause::Requested;
   Time time;
+  /// For `Expiry`: the one that has passed, which may be that of a dependency.
+  std::optional<Time> expiry;
 };
-BOOST_DESCRIBE_STRUCT(Deletion, (), (cause, time))
+BOOST_DESCRIBE_STRUCT(Deletion, (), (cause, time, expiry))
+
+/// Absent: never.
+inline std::optional<Time> expiryAfter(Time start, const std::optional<Ttl>& ttl) {
+  return ttl && ttl->length ? std::optional(expiryAfter(start, *ttl->length)) : std::nullopt;
+}
+
+/// A heartbeat rolls the expiry this many times in its own length.
+inline constexpr int kBeatsPerHeartbeat = 3;
 
 /// What is asked of a resource. Anyone may commit a change; the holder of the lease acts on it.
 struct Requests {
@@ -50,6 +61,8 @@ struct Requests {
 
   /// The `bivy run` that it must not outlive.
   std::optional<WorkerId> run;
+  /// The `Store::lockId` of that run. Only a store with the same one can tell that it has died.
+  std::string runLockId;
   std::optional<Duration> heartbeat;
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
@@ -61,7 +74,7 @@ struct Requests {
   bool release = false;
   /// Forget it without a cloud call.
   bool abandon = false;
-  /// Never withdrawn.
+  /// Withdrawn only while it is provisional.
   std::optional<Deletion> deletion;
 
   bool wantsHold() const {
@@ -70,7 +83,7 @@ struct Requests {
 };
 BOOST_DESCRIBE_STRUCT(Requests, (),
                       (document, vars, flags, secretFields, directory, batch, rollsBack,
-                       keepOnFailure, replace, run, heartbeat, expires, heartbeatExpires,
+                       keepOnFailure, replace, run, runLockId, heartbeat, expires, heartbeatExpires,
                        finalizers, protect, release, abandon, deletion))
 
 /// Something that may still exist, or that stands in the way.
@@ -93,6 +106,10 @@ struct KeptObject : Kept {
 };
 BOOST_DESCRIBE_STRUCT(KeptObject, (Kept), (kind, id))
 
+inline Blocker toBlocker(const KeptObject& kept) {
+  return {kept.kind, kept.id, kept.reason, kept.advice};
+}
+
 /// How far the work has come. Only the holder of the lease writes it.
 struct Status {
   Phase phase = Phase::Pending;
@@ -104,6 +121,9 @@ struct Status {
   std::optional<Scope> scope;
   /// The boot that the journal's instants belong to.
   std::string bootId;
+  /// How far the cloud's calendar was ahead of the latest worker's. Absent if it tells no time.
+  /// `startedAt` and all expiries are on the cloud's calendar.
+  std::optional<std::int64_t> clockOffsetSeconds;
   /// How many plans have changed the journal.
   int revision = 0;
   JsonObject outputTemplate;
@@ -119,11 +139,19 @@ struct Status {
   bool operator==(const Status&) const = default;
 
   bool live() const { return phase != Phase::Destroyed && phase != Phase::Released; }
-  bool overdue(Time now) const { return !terms.hold && terms.expires && *terms.expires <= now; }
+  /// This machine's `now` on the cloud's calendar.
+  Time cloudTime(Time now) const {
+    return now + std::chrono::seconds(clockOffsetSeconds.value_or(0));
+  }
+  bool expiredAt(Time cloudNow) const {
+    return !terms.hold && terms.expires && *terms.expires <= cloudNow;
+  }
+  bool overdue(Time now) const { return expiredAt(cloudTime(now)); }
 };
 BOOST_DESCRIBE_STRUCT(Status, (),
-                      (phase, startedAt, endedAt, wasReady, scope, bootId, revision, outputTemplate,
-                       outputs, secretOutputs, terms, failure, blockers, hooksDone, kept))
+                      (phase, startedAt, endedAt, wasReady, scope, bootId, clockOffsetSeconds,
+                       revision, outputTemplate, outputs, secretOutputs, terms, failure, blockers,
+                       hooksDone, kept))
 
 struct Record {
   std::string uid;
@@ -138,6 +166,12 @@ struct Record {
   /// `Destroying` from the moment that it is asked for, whether or not anyone is at work.
   Phase phase() const {
     return status.live() && requests.deletion ? Phase::Destroying : status.phase;
+  }
+
+  /// Nobody asked for its deletion, and its marks have yet to confirm that nobody wants it.
+  bool deletionProvisional() const {
+    return requests.deletion && requests.deletion->cause != DeletionCause::Requested &&
+           status.live() && status.phase != Phase::Destroying;
   }
 
   /// It will stop being live without a further request.

@@ -13,6 +13,22 @@ namespace bivy {
 inline constexpr const char* kApiVersion = "bivy.dev/v1alpha1";
 inline constexpr Duration kDefaultTimeout = 30min;
 
+/// How long a resource may live. Its text is a duration, or `never`.
+struct Ttl {
+  /// Absent: for ever.
+  std::optional<Duration> length;
+
+  bool operator==(const Ttl&) const = default;
+};
+
+/// For a new resource whose document names none.
+inline constexpr Ttl kDefaultTtl{24h};
+
+std::optional<Ttl> parseTtl(std::string_view text);
+std::string formatTtl(const Ttl& ttl);
+Json toJson(const Ttl& ttl);
+void decode(const Json& json, Ttl& out);
+
 enum class OnFailure { Destroy, Keep };
 BOOST_DESCRIBE_ENUM(OnFailure, Destroy, Keep)
 template <>
@@ -55,7 +71,8 @@ struct Spec {
   /// With those that references imply.
   std::vector<std::string> dependsOn;
   std::vector<std::string> conflictsWith;
-  std::optional<Duration> ttl;
+  /// Absent: a new resource gets the default, and an existing one keeps its expiry.
+  std::optional<Ttl> ttl;
   Duration timeout = kDefaultTimeout;
   OnFailure onFailure = OnFailure::Destroy;
   DestructionPolicy destructionPolicy = DestructionPolicy::OnDeletion;
@@ -69,9 +86,12 @@ BOOST_DESCRIBE_STRUCT(Spec, (),
                       (provider, dependsOn, conflictsWith, ttl, timeout, onFailure,
                        destructionPolicy, protected_, vars, hooks, config))
 
+/// The ttl that `spec` comes to: its own, or else `fallback` unless its policy is `never`.
+std::optional<Ttl> ttlOf(const Spec& spec, const std::optional<Ttl>& fallback);
+
 /// What the command line put on top of a document. It lasts until it is given again.
 struct Flags {
-  std::optional<Duration> ttl;
+  std::optional<Ttl> ttl;
   StringMap labels;
 };
 BOOST_DESCRIBE_STRUCT(Flags, (), (ttl, labels))

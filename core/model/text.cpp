@@ -102,6 +102,14 @@ std::string plainText(const Json& value) {
   return value.is_null() ? std::string() : serialize(value);
 }
 
+bool namesSecret(std::string_view name) {
+  static constexpr std::array kEndings{
+      "_SECRET",  "_PASSWORD",   "_PASSWD",        "_PASSPHRASE", "_TOKEN",
+      "_API_KEY", "_ACCESS_KEY", "_ACCESS_KEY_ID", "_SECRET_KEY", "_PRIVATE_KEY"};
+  const auto words = '_' + upperSnake(name);
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return words.ends_with(ending); });
+}
+
 std::string variableName(std::string_view resource, std::string_view output) {
   return fmt::format("BIVY_{}_{}", upperSnake(resource), upperSnake(output));
 }

@@ -71,6 +71,14 @@ void Database::rollBack() noexcept {
   if (inTransaction()) sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
 }
 
+bool Database::truncateLog(Duration patience) noexcept {
+  sqlite3_busy_timeout(connection_.get(), static_cast<int>(patience.count()));
+  const int status = sqlite3_wal_checkpoint_v2(connection_.get(), nullptr,
+                                               SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr);
+  sqlite3_busy_timeout(connection_.get(), kBusyMilliseconds);
+  return status == SQLITE_OK;
+}
+
 void Database::checkpointOnClose(bool enabled) {
   sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, enabled ? 0 : 1, nullptr);
 }

@@ -42,6 +42,9 @@ class Database {
 
   bool inTransaction() const;
   void rollBack() noexcept;
+  /// Folds the write-ahead log into the file and empties it. False if others were in the way for
+  /// longer than `patience`.
+  bool truncateLog(Duration patience) noexcept;
   /// Closing folds the write-ahead log into the file, unless this is turned off.
   void checkpointOnClose(bool enabled);
 

@@ -63,7 +63,8 @@ std::vector<std::string> Ledger::overdue(Time now) {
   return texts(
       "SELECT uid FROM resources INDEXED BY by_expiry"
       " WHERE ended = 0 AND NOT status ->> '$.terms.hold' AND requests -> 'deletion' ISNULL"
-      " AND unixepoch(status ->> '$.terms.expires') <= unixepoch(?)",
+      " AND unixepoch(status ->> '$.terms.expires') - ifnull(status ->> 'clockOffsetSeconds', 0)"
+      " <= unixepoch(?)",
       {formatTime(now)});
 }
 
@@ -77,16 +78,22 @@ std::optional<Time> Ledger::oldestBlockedDeletion() {
 }
 
 void Ledger::saveReceipt(const std::string& namespaceName, const std::string& requestId,
-                         const std::vector<std::string>& uids) {
-  for (const auto& uid : uids) {
-    database_.run("INSERT INTO receipts VALUES (?, ?, ?)", {uid, namespaceName, requestId});
+                         const Receipt& receipt) {
+  for (const auto& uid : receipt.uids) {
+    database_.run("INSERT INTO receipts VALUES (?, ?, ?, ?)",
+                  {uid, namespaceName, requestId, receipt.digest});
   }
 }
 
-std::vector<std::string> Ledger::receipt(const std::string& namespaceName,
-                                         const std::string& requestId) {
-  return texts("SELECT uid FROM receipts WHERE namespace = ? AND request = ? ORDER BY rowid",
-               {namespaceName, requestId});
+Receipt Ledger::receipt(const std::string& namespaceName, const std::string& requestId) {
+  Receipt receipt;
+  database_.run(
+      "SELECT uid, digest FROM receipts WHERE namespace = ? AND request = ? ORDER BY rowid",
+      {namespaceName, requestId}, [&](const Row& row) {
+        receipt.uids.emplace_back(row.text(0));
+        receipt.digest = row.text(1);
+      });
+  return receipt;
 }
 
 void Ledger::setOwed(const std::string& uid, bool owed) {

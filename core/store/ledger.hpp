@@ -29,6 +29,13 @@ struct RecordFilter {
   std::vector<Phase> phases;
 };
 
+/// What an accepted request with an id made.
+struct Receipt {
+  std::vector<std::string> uids;
+  /// Of the request. Empty if it was accepted before format 3.
+  std::string digest;
+};
+
 /// What a server keeps in a store and asks of it, beyond what the engine does. No question that
 /// is asked for each request or at each tick reads more than its answer. Throws StoreError.
 class Ledger {
@@ -52,14 +59,17 @@ class Ledger {
 
   /// A receipt lasts as long as its resources and their tombstones.
   void saveReceipt(const std::string& namespaceName, const std::string& requestId,
-                   const std::vector<std::string>& uids);
-  std::vector<std::string> receipt(const std::string& namespaceName, const std::string& requestId);
+                   const Receipt& receipt);
+  Receipt receipt(const std::string& namespaceName, const std::string& requestId);
 
   /// A create or resume is owed from when it is accepted until it is ready or has failed. The phase
   /// cannot tell that of a resume.
   void setOwed(const std::string& uid, bool owed);
   bool isOwed(const std::string& uid);
   std::vector<std::string> owed();
+
+  /// Changes when another process commits.
+  std::int64_t foreignCommits() { return database_.integer("PRAGMA data_version"); }
 
   Revision head();
   /// No event after this has been dropped.

@@ -1,5 +1,6 @@
 #include "core/store/sqlite_store.hpp"
 
+#include "core/manifest/secrets.hpp"
 #include "core/store/worker_lock.hpp"
 
 #include <fcntl.h>
@@ -14,7 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::int64_t kApplicationId = 0x62697679;  // "bivy"
-constexpr std::int64_t kFormatVersion = 2;
+constexpr std::int64_t kFormatVersion = 3;
 
 // `ended` is 0 while a resource is live, and `holder` is 0 while nobody has its lease.
 constexpr const char* kFormat1 = R"(
@@ -57,17 +58,20 @@ constexpr const char* kFormat2 = R"(
   PRAGMA user_version = 2;
 )";
 
-void createTables(Database& database) {
-  database.runScript(fmt::format("BEGIN; {} {} PRAGMA application_id = {}; COMMIT;", kFormat1,
-                                 kFormat2, kApplicationId));
-}
+// Format 3 judges expiries by the cloud's time, and knows each receipt's request. Its records may
+// have `ttl: never` and a provisional deletion, and its tombstones hold no secrets.
+constexpr const char* kFormat3 = R"(
+  DROP INDEX by_expiry;
+  CREATE INDEX by_expiry ON resources (
+    unixepoch(status ->> '$.terms.expires') - ifnull(status ->> 'clockOffsetSeconds', 0))
+    WHERE ended = 0 AND NOT status ->> '$.terms.hold' AND requests -> 'deletion' ISNULL;
+  ALTER TABLE receipts ADD COLUMN digest TEXT NOT NULL DEFAULT '';
+  PRAGMA user_version = 3;
+)";
 
-void upgrade(Database& database) {
-  const auto isOlder = [&] { return database.integer("PRAGMA user_version") < kFormatVersion; };
-  if (!isOlder()) return;
-  database.run("BEGIN IMMEDIATE");
-  if (isOlder()) database.runScript(kFormat2);  // Another process may have been quicker.
-  database.run("COMMIT");
+void createTables(Database& database) {
+  database.runScript(fmt::format("BEGIN; {} {} {} PRAGMA application_id = {}; COMMIT;", kFormat1,
+                                 kFormat2, kFormat3, kApplicationId));
 }
 
 class SqliteStore final : public SqlStore {
@@ -76,7 +80,14 @@ class SqliteStore final : public SqlStore {
   SqliteStore(Database database, std::unique_ptr<WorkerLock> lock)
       : database_(std::move(database)), lock_(std::move(lock)) {
     database_.runScript(
-        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;");
+        "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
+        "PRAGMA secure_delete = ON;");
+    upgrade();
+  }
+  SqliteStore(const SqliteStore&) = delete;
+  SqliteStore& operator=(const SqliteStore&) = delete;
+  ~SqliteStore() override {
+    if (logHasSecrets_) database_.truncateLog(2s);
   }
 
   Result<> atomically(const std::function<Result<>()>& work) override {
@@ -114,6 +125,17 @@ class SqliteStore final : public SqlStore {
         "SELECT uid, requests, status FROM resources INDEXED BY one_live"
         " WHERE ended = 0 AND ?1 IN ('', namespace) ORDER BY seq",
         {namespaceName.value_or("")});
+  }
+
+  std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) override {
+    if (!namespaceName) {
+      return select("SELECT uid, requests, status FROM resources WHERE ended <> 0 ORDER BY seq",
+                    {});
+    }
+    return select(
+        "SELECT uid, requests, status FROM resources INDEXED BY by_name"
+        " WHERE namespace = ? AND ended <> 0 ORDER BY seq",
+        {*namespaceName});
   }
 
   std::vector<Record> referrers(const Record& record) override {
@@ -175,13 +197,12 @@ class SqliteStore final : public SqlStore {
                     {encode(status), ended, lease.uid});
       for (const auto& key : journal.edited()) {
         if (const auto* part = journal.find(key)) {
-          database_.run(
-              "INSERT INTO parts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET part = excluded.part",
-              {lease.uid, key, encode(*part)});
+          savePart(lease.uid, key, *part);
         } else {
           database_.run("DELETE FROM parts WHERE uid = ? AND key = ?", {lease.uid, key});
         }
       }
+      if (!status.live()) scrub(get(lease.uid).value());
       return {};
     };
     return joinOrBegin(save).has_value();
@@ -224,12 +245,16 @@ class SqliteStore final : public SqlStore {
   WorkerId self() const override { return lock_ ? lock_->id() : 1; }
   bool alive(WorkerId worker) override { return lock_ ? lock_->alive(worker) : worker == self(); }
 
+  std::string lockId() const override { return lock_ ? lock_->fileId() : ""; }
+
   bool changedElsewhere() override {
     const auto version = database_.integer("PRAGMA data_version");
     return std::exchange(dataVersion_, version) != version;
   }
 
   Database& database() override { return database_; }
+
+  void purgeLog() override { logHasSecrets_ = logHasSecrets_ && !database_.truncateLog(10ms); }
 
   Record recordIn(const Database::Row& row) const override {
     return {std::string(row.text(0)), database_.decode<Requests>(row.text(1)),
@@ -238,6 +263,37 @@ class SqliteStore final : public SqlStore {
 
  private:
   using Row = Database::Row;
+
+  void upgrade() {
+    const auto version = [this] { return database_.integer("PRAGMA user_version"); };
+    if (version() == kFormatVersion) return;
+    std::ignore = atomically([&]() -> Result<> {
+      // Another process may have been quicker.
+      if (version() < 2) database_.runScript(kFormat2);
+      if (version() < 3) {
+        database_.runScript(kFormat3);
+        for (const auto& record : listTombstones(std::nullopt)) scrub(record);
+      }
+      return {};
+    });
+    // Pages that were freed before may still hold secrets.
+    database_.runScript("VACUUM");
+    logHasSecrets_ = true;
+  }
+
+  void savePart(const std::string& uid, const std::string& key, const Part& part) {
+    database_.run(
+        "INSERT INTO parts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET part = excluded.part",
+        {uid, key, encode(part)});
+  }
+
+  void scrub(const Record& tombstone) {
+    database_.run("UPDATE resources SET requests = ? WHERE uid = ?",
+                  {encode(withoutSecrets(tombstone.requests)), tombstone.uid});
+    const auto kept = journal(tombstone.uid);
+    for (const auto& [key, part] : kept.parts()) savePart(tombstone.uid, key, withoutSecrets(part));
+    logHasSecrets_ = true;
+  }
 
   /// For work that has written nothing when it fails, and so needs no savepoint.
   Result<> joinOrBegin(const std::function<Result<>()>& work) {
@@ -262,6 +318,7 @@ class SqliteStore final : public SqlStore {
   Database database_;
   std::unique_ptr<WorkerLock> lock_;
   std::int64_t dataVersion_ = 0;
+  bool logHasSecrets_ = false;
 };
 
 [[noreturn]] void cannotCreate(const fs::path& path, const std::string& cause) {
@@ -318,6 +375,14 @@ bool isThere(const fs::path& path) {
 
 }  // namespace
 
+std::optional<std::string> checkStateDirectory(std::string_view text) {
+  if (text.empty()) return "--state is empty";
+  const auto scheme = text.find("://");
+  if (scheme == std::string_view::npos || text.find('/') < scheme) return std::nullopt;
+  return fmt::format("--state takes a directory on this machine, not a {} address",
+                     text.substr(0, scheme + 3));
+}
+
 std::unique_ptr<SqlStore> openMemoryStore() {
   Database database(":memory:");
   createTables(database);
@@ -341,7 +406,6 @@ std::unique_ptr<SqlStore> openStore(const fs::path& directory, StoreAccess acces
   database.checkpointOnClose(!hasLog);
   verify(database, file, access);
   database.checkpointOnClose(true);
-  upgrade(database);
   return std::make_unique<SqliteStore>(std::move(database),
                                        std::make_unique<WorkerLock>(directory / "workers.lock"));
 }

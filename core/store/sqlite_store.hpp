@@ -18,9 +18,15 @@ enum class StoreAccess {
 class SqlStore : public Store {
  public:
   virtual Database& database() = 0;
+  /// Empties the write-ahead log if it still has the secrets of a resource that has ended. Closing
+  /// the store does too. While a reader is in the way, it is left for the next call.
+  virtual void purgeLog() = 0;
   /// From a row that starts with `uid, requests, status`.
   virtual Record recordIn(const Database::Row& row) const = 0;
 };
+
+/// Why `text` cannot name a store's directory, if it cannot.
+std::optional<std::string> checkStateDirectory(std::string_view text);
 
 /// The store in `directory`, brought up to the current format. Throws StoreError, leaving the files
 /// as they were, if it is damaged or from a newer bivy.

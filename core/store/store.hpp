@@ -43,6 +43,8 @@ class Store {
                                        const std::string& name) = 0;
   /// Oldest first, in one namespace or all.
   virtual std::vector<Record> listLive(const std::optional<std::string>& namespaceName) = 0;
+  /// Oldest first, in one namespace or all.
+  virtual std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) = 0;
   /// Live resources that name this one in `dependsOn` or `conflictsWith`.
   virtual std::vector<Record> referrers(const Record& record) = 0;
   /// The live resources of one batch, oldest first.
@@ -69,6 +71,8 @@ class Store {
 
   virtual WorkerId self() const = 0;
   virtual bool alive(WorkerId worker) = 0;
+  /// Names what `alive` goes by. A worker that had another one may be alive all the same.
+  virtual std::string lockId() const { return {}; }
   /// Another worker has committed since the last call.
   virtual bool changedElsewhere() = 0;
 

@@ -3,7 +3,9 @@
 #include "core/store/store.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
+#include <fstream>
 
 #include <cstring>
 #include <random>
@@ -32,6 +34,19 @@ WorkerLock::WorkerLock(const std::filesystem::path& file)
 }
 
 WorkerLock::~WorkerLock() { ::close(descriptor_); }
+
+std::string WorkerLock::fileId() const {
+  struct statx info{};
+  if (::statx(descriptor_, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &info) != 0) {
+    throw StoreError(fmt::format("cannot read the lock file: {}", std::strerror(errno)));
+  }
+  // An inode number recurs on other machines. With no birth time, only the boot tells them apart.
+  std::string machine;
+  const bool dated = (info.stx_mask & STATX_BTIME) != 0;
+  std::ifstream(dated ? "/etc/machine-id" : "/proc/sys/kernel/random/boot_id") >> machine;
+  return fmt::format("{:.8}-{}-{}.{}", machine, info.stx_ino, info.stx_btime.tv_sec,
+                     info.stx_btime.tv_nsec);
+}
 
 bool WorkerLock::alive(WorkerId worker) const {
   auto lock = byteOf(worker);

@@ -44,7 +44,11 @@ class Log {
   std::string explain(const std::string& event) const {
     auto tail = read(std::max<off_t>(size_ - kLogTailSize, 0), kLogTailSize);
     tail.erase(tail.find_last_not_of(" \t\r\n") + 1);
-    if (size_ > kLogTailSize) tail.erase(0, tail.find('\n') + 1);
+    if (size_ > kLogTailSize) {
+      // Half of a secret could not be masked, so the tail starts with a whole line or word.
+      const auto start = tail.find_first_of(tail.find('\n') == std::string::npos ? " \t" : "\n");
+      tail.erase(0, start == std::string::npos ? start : start + 1);
+    }
     return tail.empty() ? event : fmt::format("{}; its log ends: {}", event, tail);
   }
 
@@ -142,6 +146,8 @@ class ProcessKind final : public MarkedKind<ProcessSpec> {
     Run run{.tag = BIVY_TRY(randomTag()), .started = session.host.now()};
     auto environment = spec.env;
     environment.emplace("PWD", directoryPath(root, mark.uid));
+    // The process is the resource's, and no `bivy run` that it was created under may end it.
+    environment.emplace("BIVY_DETACHED", "1");
     ReservedPort port;
     if (spec.listen) {
       port = BIVY_TRY(reservePort());
@@ -183,6 +189,10 @@ class ProcessKind final : public MarkedKind<ProcessSpec> {
     if (const auto end = BIVY_TRY(endOf(root, record.mark))) {
       seen.state = Presence::Failed;
       seen.reason = Log(root, stem).explain(*end);
+    } else if (::access(directoryPath(root, record.mark.uid).c_str(), F_OK) != 0 &&
+               errno == ENOENT) {
+      seen.state = Presence::Failed;
+      seen.reason = "the directory that it runs in is gone";
     } else if (wait) {
       seen.state = Presence::Pending;
       seen.reason = *wait;

@@ -4,6 +4,11 @@ namespace bivy::sim {
 
 void Auditor::onMutation(const ModelCloud::Call& call, const std::string& uid, const Worker& worker,
                          Disk& disk) {
+  if (const auto kept = kept_.find(uid);
+      call.verb == "destroy" && kept != kept_.end() && call.at < kept->second.first) {
+    cloud_.violations.push_back(
+        fmt::format("P3: {} was deleted, although {}", call.subject, kept->second.second));
+  }
   const auto record = disk.store->get(uid);
   if (!worker.sweep) {
     if (record && record->status.startedAt && record->status.scope) return;
@@ -13,7 +18,7 @@ void Auditor::onMutation(const ModelCloud::Call& call, const std::string& uid, c
   if (call.verb != "destroy" || !record || worker.named == uid) return;
   const auto& status = record->status;
   // What an overdue resource loses to a sweep was lost anyway, even if its own clock is behind.
-  if (!status.live() || record->requests.deletion || status.overdue(timeline_.now().wall)) return;
+  if (!status.live() || record->requests.deletion || status.expiredAt(timeline_.now().wall)) return;
   // So was a part that is being replaced, with its debris.
   const auto* object = cloud_.existing(call.subject);
   const auto journal = disk.store->journal(uid);

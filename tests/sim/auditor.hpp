@@ -17,6 +17,10 @@ class Auditor {
   void afterStep(Disk& disk);
   /// P5 and P6: `uid` was reported gone, so none of it may exist from now on.
   void expectGone(const std::string& uid) { gone_.insert(uid); }
+  /// Nobody may delete anything of `uid` before `until`, on the timeline.
+  void expectKept(const std::string& uid, Duration until, std::string why) {
+    kept_[uid] = {until, std::move(why)};
+  }
 
  private:
   void checkNamed(const Record& record);
@@ -24,6 +28,7 @@ class Auditor {
   ModelCloud& cloud_;
   const VirtualRuntime& timeline_;
   std::set<std::string> gone_;
+  std::map<std::string, std::pair<Duration, std::string>> kept_;
 };
 
 }  // namespace bivy::sim

@@ -13,11 +13,15 @@ using Errand = std::function<bool(Worker&)>;
 Errand create(const std::vector<Manifest>& manifests);
 /// Beats a few times, some of them only just in time.
 Errand run(const std::vector<Manifest>& manifests, Duration heartbeat);
-Errand destroy(std::string name);
+/// Beats on time while its command takes `length`.
+Errand steadyRun(const std::vector<Manifest>& manifests, Duration heartbeat, Duration length);
+Errand destroy(std::string name, bool cascade = true);
 Errand destroyAll();
 Errand resume();
 Errand extend(std::string name, Duration ttl);
 Errand protect(std::string name, bool protect);
+Errand release(std::string name);
+Errand addFinalizer(std::string name, std::string finalizer);
 Errand sweep(ModelCloud& cloud, std::optional<std::string> uid);
 
 }  // namespace bivy::sim::errands

@@ -8,18 +8,51 @@ Fleet::Fleet(std::uint64_t seed) : timeline(seed), cloud(timeline), auditor(clou
   };
 }
 
-Worker& Fleet::start(const std::string& what, errands::Errand errand, bool withState) {
+Worker& Fleet::start(const std::string& what, errands::Errand errand, Disk* other) {
   const auto id = ++lastWorker_;
   const auto machine = roll(machines.size());
   tell("worker {} on machine {}: {}", id, machine, what);
-  auto& worker =
-      workers.emplace_back(timeline, machines[machine], cloud, withState ? *disk : emptyDisk, id);
+  auto& worker = workers.emplace_back(timeline, machines[machine], cloud,
+                                      other != nullptr ? *other : *disk, id);
   worker.errand = std::move(errand);
   worker.services.onEvent = [this, id](const Event& event) {
     tell("  worker {}: {} {} {} {}", id, event.resource, event.part, enumName(event.type),
          event.message);
   };
   return worker;
+}
+
+void Fleet::finish(const std::string& what, errands::Errand errand, Disk* other) {
+  if (broken()) return;
+  start(what, std::move(errand), other);
+  runFor(kPatience, [this] { return workers.empty(); });
+  if (!broken() && !workers.empty()) cloud.violations.push_back("P4: no end to " + what);
+}
+
+void Fleet::pause() {
+  const auto calls = cloud.calls.size() + 1 + roll(12);
+  const auto commits = disk->commits + 1 + static_cast<int>(roll(6));
+  switch (roll(3)) {
+    case 0:
+      return runFor(2 * kSettle, [&] { return cloud.calls.size() >= calls; });
+    case 1:
+      return runFor(2 * kSettle, [&] { return disk->commits >= commits; });
+    default:
+      return runFor(Duration(roll(std::uint64_t{1} << (10 + roll(8)))), [] { return false; });
+  }
+}
+
+void Fleet::setClock(Machine& machine) {
+  const auto most = cloud.tellsTime && roll(2) == 0 ? Duration(2h) : kMostSkew;
+  machine.skew = Duration(roll(2 * most.count())) - most;
+  tell("machine {} is {} ms ahead", &machine - machines.data(), machine.skew.count());
+}
+
+void Fleet::letReadsLag() {
+  cloud.lag = [this, odds = 1 + roll(6)] {
+    if (roll(odds) != 0) return Duration();
+    return roll(2) == 0 ? kSettle - 1ms : Duration(roll(kSettle.count()));
+  };
 }
 
 void Fleet::kill(const Worker& worker) {

@@ -7,13 +7,27 @@
 
 namespace bivy::sim {
 
+/// Calendars that are this far off, in either direction, still leave two settles of the grace.
+inline constexpr Duration kMostSkew = 4 * kSettle;
+inline constexpr Duration kHeartbeat = 30s;
+/// Far more than any work takes once faults have stopped.
+inline constexpr Duration kPatience = 10min;
+
 /// Workers that run side by side on one timeline, audited after every step.
 class Fleet {
  public:
   explicit Fleet(std::uint64_t seed);
 
-  /// With no state, it has an empty store of its own.
-  Worker& start(const std::string& what, errands::Errand errand, bool withState = true);
+  /// It uses `disk`, unless it is given `other`.
+  Worker& start(const std::string& what, errands::Errand errand, Disk* other = nullptr);
+  /// Starts a worker and waits for all. Work that never ends breaks P4.
+  void finish(const std::string& what, errands::Errand errand, Disk* other = nullptr);
+  /// Runs until just after a call, just after a commit, or any time at all.
+  void pause();
+  /// Gives a machine's calendar a new error. It may be far off if the cloud tells the time.
+  void setClock(Machine& machine);
+  /// From now on, some changes take up to a settle to show.
+  void letReadsLag();
   void kill(const Worker& worker);
   void reboot(Machine& machine);
   /// Kills everyone, and puts an empty store in place of the state.
@@ -23,6 +37,10 @@ class Fleet {
   void runFor(Duration time, const std::function<bool()>& enough);
 
   std::uint64_t roll(std::uint64_t sides) { return timeline.random() % sides; }
+  template <class Range>
+  auto& pick(Range& range) {
+    return *std::next(range.begin(), static_cast<std::ptrdiff_t>(roll(range.size())));
+  }
   bool broken() const { return !cloud.violations.empty(); }
 
   /// Adds a line to the story of the run, which is kept only if `story` is set.

@@ -244,7 +244,7 @@ TEST(Expiry, ADependentFollowsWhatItDependsOnUpToItsOwn) {
     return world.cloud.partOf(key).mark.terms->expires;
   };
   const auto extendBase = [&](Duration ttl) {
-    ASSERT_TRUE(extend(*world.store, world.record("base").uid, ttl, world.now()));
+    ASSERT_TRUE(extend(*world.store, world.record("base").uid, {ttl}, world.now()));
     world.serve("base");
   };
   EXPECT_EQ(expiryOf("t"), expiryOf("a"));
@@ -260,7 +260,7 @@ TEST(Expiry, AnExtendThatReachesNoMarkIsNotInForce) {
   world.create(manifest("env", kChain, "ttl: 1h"));
   const auto before = world.record("env").status.terms;
   world.inject(Fate::Denied, "retag", 2);
-  ASSERT_TRUE(extend(*world.store, world.record("env").uid, 5h, world.now()));
+  ASSERT_TRUE(extend(*world.store, world.record("env").uid, {5h}, world.now()));
   world.serve("env");
   EXPECT_EQ(world.outcome("env").ending, Ending::Halted);
   EXPECT_EQ(world.record("env").status.terms, before);
@@ -270,7 +270,7 @@ TEST(Expiry, WithdrawingAnExtendLeavesAnotherCommandsProtection) {
   World world;
   world.create(manifest("env", kOne, "ttl: 1h"));
   const auto before = world.record("env");
-  ASSERT_TRUE(extend(*world.store, before.uid, 5h, world.now()));
+  ASSERT_TRUE(extend(*world.store, before.uid, {5h}, world.now()));
   const auto asked = world.record("env").requests;
   ASSERT_TRUE(setProtection(*world.store, before.uid, true, world.now()));
   withdraw(*world.store, before.uid, before.requests, asked);
@@ -303,7 +303,7 @@ TEST(Expiry, APartIsNotReplacedWhileItAloneCarriesTheExpiry) {
   World world;
   world.create(manifest("env", kChain, "ttl: 1h"));
   world.inject(Fate::Denied, "retag", 2, "a");
-  ASSERT_TRUE(extend(*world.store, world.record("env").uid, 5h, world.now()));
+  ASSERT_TRUE(extend(*world.store, world.record("env").uid, {5h}, world.now()));
   world.serve("env");
   const auto withoutB = manifest("env", kOne, "ttl: 1h");
   world.create(withoutB, {.replace = true});
@@ -328,7 +328,7 @@ void extendAfterALostReply(World& world, PartState stateOfA) {
   });
   world.crash();
   ASSERT_THAT(world.store->journal(uid).at("b").id, IsEmpty());
-  ASSERT_TRUE(extend(*world.store, uid, 5h, world.now()));
+  ASSERT_TRUE(extend(*world.store, uid, {5h}, world.now()));
   world.serve("env");
 }
 
@@ -427,7 +427,98 @@ TEST(Sweep, ALateArrivalIsGarbageByItsTombstone) {
 TEST(Sweep, AnIncompleteListingExpiresNothing) {
   const Group group{.uid = "u", .terms = Terms{.expires = Time(1h)}};
   EXPECT_EQ(judge(group, {}, {.began = Time(9h), .complete = true}, false), Verdict::Expired);
-  EXPECT_EQ(judge(group, {}, {.began = Time(9h), .complete = false}, false), Verdict::Live);
+  EXPECT_EQ(judge(group, {}, {.began = Time(9h), .complete = false}, false), Verdict::Unconfirmed);
+}
+
+TEST(Sweep, AGroupInItsGraceIsNotCalledLive) {
+  const Group group{.uid = "u", .terms = Terms{.expires = Time(1h)}};
+  EXPECT_EQ(judge(group, {}, {Time(59min), true, 1min}, false), Verdict::Live);
+  EXPECT_EQ(judge(group, {}, {Time(69min), true, 1min}, false), Verdict::Grace);
+  EXPECT_EQ(judge(group, {}, {Time(70min), true, 1min}, false), Verdict::Expired);
+}
+
+TEST(Expiry, ALaggingReadOfAHoldThatWasTakenOffSavesNothing) {
+  World world;
+  world.create(manifest("env", kOne, "ttl: 1m, protected: true"));
+  world.runtime.pass(1h);
+  world.cloud.lag = [] { return kSettle - 1s; };
+  ASSERT_TRUE(setProtection(*world.store, world.record("env").uid, false, world.now()));
+  world.serve("env");
+  world.resume();
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Expiry, MarksThatCannotBeReadStopItUntilSomeoneAsks) {
+  World world;
+  world.create(manifest("env", kChain, "ttl: 1m"));
+  world.runtime.pass(1h);
+  world.inject(Fate::Denied, "discover", 1000);
+  world.resume();
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+  EXPECT_THAT(world.record("env").status.blockers,
+              ElementsAre(Field(&Blocker::reason, HasSubstr("cannot be listed"))));
+  world.destroy("env");
+  EXPECT_THAT(world.cloud.ids(), IsEmpty());
+}
+
+TEST(Expiry, ABaseStopsAtOnceForADependentThatTheMarksSave) {
+  World world;
+  world.create(manifest("base", kOne, "ttl: 1m") +
+               manifest("top", "{key: t, kind: plain}", "dependsOn: [base]"));
+  world.cloud.partOf("t").mark.terms->hold = true;
+  world.runtime.pass(1h);
+  const auto start = world.runtime.elapsed();
+  world.resume();
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+  EXPECT_TRUE(world.record("top").requests.protect);
+  EXPECT_EQ(world.outcome("base").ending, Ending::Halted);
+  EXPECT_LT(world.runtime.elapsed() - start, 1min);
+}
+
+TEST(Create, AHoldOnTheMarksStopsARollback) {
+  World world;
+  world.cloud.onMade = [](ModelCloud::Object& object) { object.mark.terms->hold = true; };
+  world.create(manifest("env", kBroken));
+  EXPECT_EQ(world.phase("env"), Phase::Failed);
+  EXPECT_THAT(world.cloud.ids(), SizeIs(1));
+}
+
+TEST(Create, AMissingPartIsMadeAgainUnderThoseThatOutlivedIt) {
+  World world;
+  world.create(manifest("env", kChain));
+  const auto top = world.cloud.partOf("b").id;
+  world.cloud.partOf("a").deleted = true;
+  world.create(manifest("env", kChain));
+  EXPECT_EQ(world.phase("env"), Phase::Ready);
+  EXPECT_EQ(world.cloud.partOf("a").mark.attempt, 2);
+  EXPECT_EQ(world.cloud.partOf("b").id, top);
+}
+
+TEST(Create, ALaggingReadDoesNotMakeAPartMissing) {
+  World world;
+  world.create(manifest("env", kOne));
+  world.cloud.partOf("a").showsAt = world.runtime.elapsed() + kSettle / 2;
+  world.create(manifest("env", kOne));
+  EXPECT_THAT(world.cloud.timesOf("create"), SizeIs(1));
+}
+
+TEST(Create, ADeadPartTakesReadyOnesOnlyWithLeaveAndMayRecoverMeanwhile) {
+  World world;
+  world.create(manifest("env", kChain));
+  const auto before = world.cloud.ids();
+  world.cloud.partOf("a").fails = true;
+  world.create(manifest("env", kChain));
+  EXPECT_THAT(world.outcome("env").error.value().message,
+              HasSubstr("making a again would destroy parts that are ready (b)"));
+
+  world.cloud.partOf("a").fails = false;
+  world.create(manifest("env", kChain));
+  EXPECT_EQ(world.outcome("env").error, std::nullopt);
+  EXPECT_EQ(world.cloud.ids(), before);
+
+  world.cloud.partOf("a").fails = true;
+  world.create(manifest("env", kChain), {.replace = true});
+  EXPECT_EQ(world.cloud.partOf("b").mark.attempt, 2);
 }
 
 }  // namespace

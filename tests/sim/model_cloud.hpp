@@ -72,6 +72,8 @@ class ModelCloud final : public Provider, public Providers {
   std::function<void(Object&)> onMade = [](Object&) {};
   std::function<void(const Object&)> onRemoved = [](const Object&) {};
 
+  /// Whether its replies say what time it is.
+  bool tellsTime = false;
   /// Where the next call's credentials lead, and who makes it.
   std::string account = "ours";
   std::int64_t caller = 0;
@@ -96,6 +98,9 @@ class ModelCloud final : public Provider, public Providers {
   const Description& description() const override { return description_; }
   const Schema& configSchema() const override { return anything_; }
   const Schema& outputsSchema() const override { return anything_; }
+  std::optional<Time> cloudTime(const Scope& /*scope*/) const override {
+    return tellsTime ? std::optional(runtime_.now().wall) : std::nullopt;
+  }
 
   Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) override;
   Result<Plan> call(const PlanRequest& request, const CallLimits& limits) override;

@@ -1,4 +1,4 @@
-"""Breaks the core one rule at a time, and has the storm catch each. No source file is touched."""
+"""Breaks the core one rule at a time, and has the simulator catch each. No source file is touched."""
 
 import argparse
 import os
@@ -19,6 +19,7 @@ class Mutant(NamedTuple):
     file: str
     old: str
     new: str
+    suite: str = "Storm"
 
 
 MUTANTS = [
@@ -56,7 +57,7 @@ MUTANTS = [
         "unlisted_ = std::move(listing.unlisted);",
         "",
     ),
-    Mutant("no grace after expiry", "lifecycle/garbage.cpp", "kGraceInSettles *", "0 *"),
+    Mutant("no grace after expiry", "lifecycle/garbage.cpp", "+ kGraceInSettles *", "+ 0 *"),
     Mutant(
         "rule 1: a dead sender has no window",
         "lifecycle/doubt.cpp",
@@ -118,6 +119,97 @@ MUTANTS = [
         "part.plan.userNamed && !part.removals.inFlight",
         "false",
     ),
+    Mutant(
+        "a finalizer outlasts the expiry",
+        "lifecycle/destruction.cpp",
+        " || finalizersOutOfTime(peers)",
+        "",
+        "Trial",
+    ),
+    Mutant(
+        "finalizers get no time",
+        "lifecycle/destruction.cpp",
+        "kFinalizerGraceInSettles *",
+        "0 *",
+        "Trial",
+    ),
+    Mutant(
+        "sweep goes by its own clock",
+        "engine/sweep.cpp",
+        "evidence{.began = site_.agenda.cloudNow()",
+        "evidence{.began = site_.agenda.now.wall",
+        "Trial",
+    ),
+    Mutant(
+        "expiries are written by our clock",
+        "lifecycle/lifecycle.cpp",
+        "shift != 0s",
+        "false",
+        "Trial",
+    ),
+    Mutant(
+        "resume goes by its own clock",
+        "lifecycle/deletion_check.cpp",
+        "expiry && !settledAt_",
+        "false",
+        "Trial",
+    ),
+    Mutant(
+        "a heartbeat goes by the stored offset",
+        "engine/amendments.cpp",
+        "cloudNow(services, record)",
+        "record.status.cloudTime(services.runtime.now().wall)",
+        "Trial",
+    ),
+    Mutant(
+        "a copy ignores a hold",
+        "lifecycle/deletion_check.cpp",
+        "held |= seen->hold &&",
+        "held |= false &&",
+        "Trial",
+    ),
+    Mutant(
+        "a copy ignores a later expiry",
+        "lifecycle/deletion_check.cpp",
+        "addTerms(extended, *seen);",
+        "",
+        "Trial",
+    ),
+    Mutant(
+        "unread marks confirm a deletion",
+        "lifecycle/deletion_check.cpp",
+        "} else if (!unlisted_) {",
+        "} else if (true) {",
+        "Trial",
+    ),
+    Mutant(
+        "a copy takes a run for dead",
+        "engine/relations.cpp",
+        "requests.runLockId == store.lockId()",
+        "true",
+        "Trial",
+    ),
+    Mutant(
+        "no heartbeat during hooks",
+        "lifecycle/destruction.cpp",
+        "if (!stopping_) keepHeartbeat(peers);",
+        "",
+        "Trial",
+    ),
+    Mutant(
+        "a half-released dependent goes too",
+        "engine/deletion.cpp",
+        "releasing.push_back(dependent.uid);",
+        "queue.push_back(dependent.uid);",
+        "Trial",
+    ),
+    Mutant(
+        "a release ends the protection",
+        "engine/deletion.cpp",
+        "record.requests.protect && !record.requests.deletion",
+        "record.requests.protect && !record.leaving()",
+        "Trial",
+    ),
 ]
 
 
@@ -150,7 +242,10 @@ def build_mutant(mutant: Mutant, build: Path, folder: Path) -> Path:
 
 def caught(mutant: Mutant, build: Path, seeds: int) -> bool:
     with tempfile.TemporaryDirectory() as folder:
-        argv = [str(build_mutant(mutant, build, Path(folder))), "--gtest_filter=*BreaksNoPromise"]
+        argv = [
+            str(build_mutant(mutant, build, Path(folder))),
+            f"--gtest_filter={mutant.suite}.BreaksNoPromise",
+        ]
         env = {"BIVY_SIM_SEEDS": str(seeds)}
         output = subprocess.run(argv, env=env, capture_output=True, text=True).stdout
     verdict = re.search(r"^Seed \d+ breaks .*", output, re.M)

@@ -49,6 +49,12 @@ std::string manifest(std::string_view name, std::string_view parts, std::string_
       name, parts, spec);
 }
 
+std::string randomPartsYaml(const std::string& resource, const Dice& dice) {
+  std::vector<std::string> yaml;
+  for (const auto& part : randomParts(resource, dice)) yaml.push_back(part.yaml(0));
+  return join(yaml);
+}
+
 Scenario::Scenario(const Dice& dice) : ttl(dice() % 2 == 0 ? 90s : 24h) {
   for (auto left = 1 + dice() % 5 / 2; left > 0; --left) {
     const auto name = fmt::format("r{}", names.size());

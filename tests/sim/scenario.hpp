@@ -10,6 +10,9 @@ namespace bivy::sim {
 /// A manifest for the model cloud. `parts` and `spec` are YAML in flow style.
 std::string manifest(std::string_view name, std::string_view parts, std::string_view spec = "");
 
+/// A random graph of parts for `manifest`, whose keys start with `resource`.
+std::string randomPartsYaml(const std::string& resource, const Dice& dice);
+
 /// Random resources that depend on each other, each a random graph of parts.
 struct Scenario {
   explicit Scenario(const Dice& dice);

@@ -2,6 +2,19 @@
 
 namespace bivy::sim {
 
+std::unique_ptr<Disk> copyOf(const Disk& original) {
+  auto copy = std::make_unique<Disk>();
+  copy->lockId = "copy";
+  for (const auto& record : original.store->listLive(std::nullopt)) {
+    auto journal = original.store->journal(record.uid);
+    for (const auto& [key, part] : journal.parts()) journal.edit(key);
+    copy->store->saveRequests(record);
+    const auto lease = copy->store->acquire(record.uid).value();
+    if (copy->store->saveProgress(lease, record.status, journal)) copy->store->release(lease);
+  }
+  return copy;
+}
+
 bool SharedStore::strikes(Mishap mishap) {
   if (!doom_ || doom_->writes > 0 || doom_->mishap != mishap) return false;
   doom_.reset();

@@ -30,8 +30,12 @@ struct Disk {
   std::unique_ptr<Store> store = openMemoryStore();
   Leases leases;
   std::set<WorkerId> running;
+  std::string lockId = "original";
   int commits = 0;
 };
+
+/// The live records of `original`, as a cache of its folder has them. It sees none of its workers.
+std::unique_ptr<Disk> copyOf(const Disk& original);
 
 /// One worker's way to a `Disk`. It can die or fail at any write.
 class SharedStore final : public Store {
@@ -58,6 +62,9 @@ class SharedStore final : public Store {
   std::vector<Record> listLive(const std::optional<std::string>& space) override {
     return disk_.store->listLive(space);
   }
+  std::vector<Record> listTombstones(const std::optional<std::string>& space) override {
+    return disk_.store->listTombstones(space);
+  }
   std::vector<Record> referrers(const Record& record) override {
     return disk_.store->referrers(record);
   }
@@ -75,6 +82,7 @@ class SharedStore final : public Store {
 
   WorkerId self() const override { return worker_; }
   bool alive(WorkerId worker) override { return disk_.running.contains(worker); }
+  std::string lockId() const override { return disk_.lockId; }
   bool changedElsewhere() override;
 
  private:

@@ -7,12 +7,6 @@ using Fate = ModelCloud::Fate;
 using Object = ModelCloud::Object;
 
 constexpr std::size_t kMostWorkers = 3;
-/// Calendars that are this far off, in either direction, still leave two settles of the grace.
-constexpr Duration kMostSkew = 4 * kSettle;
-constexpr Duration kHeartbeat = 30s;
-/// Far more than any work takes once faults have stopped.
-constexpr Duration kPatience = 10min;
-
 }  // namespace
 
 Storm::Storm(std::uint64_t seed) : Fleet(seed), scenario_([this] { return timeline.random(); }) {
@@ -53,10 +47,8 @@ void Storm::turnHostile() {
     tell("    {} {}, fate {}", call.verb, call.subject, static_cast<int>(fate));
     return fate;
   };
-  cloud.lag = [this, odds = 1 + roll(6)] {
-    if (roll(odds) != 0) return Duration();
-    return roll(2) == 0 ? kSettle - 1ms : Duration(roll(kSettle.count()));
-  };
+  letReadsLag();
+  cloud.tellsTime = roll(2) == 0;
   cloud.glimpse = [this, flickers = roll(2) == 0] { return flickers && roll(8) == 0; };
   cloud.onMade = [this](Object& object) {
     tell("      {} is made", object.id);
@@ -81,20 +73,6 @@ void Storm::rage() {
     if (workers.size() < kMostWorkers && (workers.empty() || roll(3) != 0)) command();
   }
   pause();
-}
-
-/// Until just after a call, just after a commit, or any time at all.
-void Storm::pause() {
-  const auto calls = cloud.calls.size() + 1 + roll(12);
-  const auto commits = disk->commits + 1 + static_cast<int>(roll(6));
-  switch (roll(3)) {
-    case 0:
-      return runFor(2 * kSettle, [&] { return cloud.calls.size() >= calls; });
-    case 1:
-      return runFor(2 * kSettle, [&] { return disk->commits >= commits; });
-    default:
-      return runFor(Duration(roll(std::uint64_t{1} << (10 + roll(8)))), [] { return false; });
-  }
 }
 
 void Storm::command() {
@@ -124,17 +102,14 @@ void Storm::command() {
       break;
     default:
       const auto uid = lost.empty() ? std::nullopt : std::optional(pick(lost));
-      worker = &start("sweep " + uid.value_or(""), errands::sweep(cloud, uid), roll(3) == 0);
+      worker = &start("sweep " + uid.value_or(""), errands::sweep(cloud, uid),
+                      roll(3) == 0 ? nullptr : &emptyDisk);
   }
   if (roll(4) == 0) worker->services.limits.timeout = Duration(1000 + roll(30'000));
 }
 
 void Storm::mishap() {
-  if (roll(8) == 0) {
-    auto& machine = pick(machines);
-    machine.skew = Duration(roll(2 * kMostSkew.count())) - kMostSkew;
-    tell("machine {} is {} ms ahead", &machine - machines.data(), machine.skew.count());
-  }
+  if (roll(8) == 0) setClock(pick(machines));
   if (roll(16) == 0) reboot(pick(machines));
   if (roll(16) == 0) {
     loseState();
@@ -203,13 +178,6 @@ void Storm::calmDown() {
   for (auto& worker : workers) worker.store.callOff();
   runFor(kPatience, [this] { return workers.empty(); });
   finish("resume", errands::resume());
-}
-
-void Storm::finish(const std::string& what, errands::Errand errand) {
-  if (broken()) return;
-  start(what, std::move(errand));
-  runFor(kPatience, [this] { return workers.empty(); });
-  if (!broken() && !workers.empty()) cloud.violations.push_back("P4: no end to " + what);
 }
 
 /// The uids that the cloud has and the store has never heard of.

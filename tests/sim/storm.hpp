@@ -16,22 +16,15 @@ class Storm : public Fleet {
  private:
   void turnHostile();
   void rage();
-  void pause();
   void command();
   void mishap();
   void meddle();
   void takeName(const std::string& name);
 
   void calmDown();
-  void finish(const std::string& what, errands::Errand errand);
   void sweepOrphans(bool byExpiry);
   void createWhole();
   std::set<std::string> orphans();
-
-  template <class Range>
-  auto& pick(Range& range) {
-    return *std::next(range.begin(), static_cast<std::ptrdiff_t>(roll(range.size())));
-  }
 
   Scenario scenario_;
   std::array<std::vector<Manifest>, 2> manifests_;

@@ -1,4 +1,5 @@
 #include "tests/sim/storm.hpp"
+#include "tests/sim/trial.hpp"
 
 #include <gmock/gmock.h>
 
@@ -10,27 +11,33 @@ std::uint64_t setting(const char* name, std::uint64_t fallback) {
   return text == nullptr ? fallback : std::stoull(text);
 }
 
+template <class Run>
 std::string storyOf(std::uint64_t seed) {
-  Storm storm(seed);
-  storm.story.emplace();
-  storm.play();
-  return *storm.story;
+  Run run(seed);
+  run.story.emplace();
+  run.play();
+  return *run.story;
 }
 
-TEST(Storm, BreaksNoPromise) {
+template <class Run>
+void playSeeds(std::uint64_t usualCount) {
   const auto first = setting("BIVY_SIM_FIRST", 0);
-  const auto seeds = setting("BIVY_SIM_SEEDS", 1000);
+  const auto seeds = setting("BIVY_SIM_SEEDS", usualCount);
   for (auto seed = first; seed < first + seeds; ++seed) {
-    Storm storm(seed);
-    storm.play();
-    if (!storm.broken()) continue;
-    FAIL() << storyOf(seed) << "Seed " << seed << " breaks " << storm.cloud.violations.front();
+    Run run(seed);
+    run.play();
+    if (!run.broken()) continue;
+    FAIL() << storyOf<Run>(seed) << "Seed " << seed << " breaks " << run.cloud.violations.front();
   }
 }
 
+TEST(Storm, BreaksNoPromise) { playSeeds<Storm>(1000); }
+
+TEST(Trial, BreaksNoPromise) { playSeeds<Trial>(200); }
+
 TEST(Storm, ASeedReplaysItsRun) {
-  EXPECT_EQ(storyOf(7), storyOf(7));
-  EXPECT_NE(storyOf(7), storyOf(8));
+  EXPECT_EQ(storyOf<Storm>(7), storyOf<Storm>(7));
+  EXPECT_NE(storyOf<Storm>(7), storyOf<Storm>(8));
 }
 
 }  // namespace

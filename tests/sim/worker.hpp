@@ -14,6 +14,22 @@ struct Machine {
   Duration skew{};
 };
 
+/// The hook `[sleep, DURATION]`.
+class Sleep final : public Process {
+ public:
+  Sleep(const VirtualRuntime& timeline, Duration length)
+      : timeline_(timeline), end_(timeline.elapsed() + length) {}
+
+  std::optional<int> poll() override {
+    return timeline_.elapsed() >= end_ ? std::optional(0) : std::nullopt;
+  }
+  pid_t pid() const override { return 0; }
+
+ private:
+  const VirtualRuntime& timeline_;
+  Duration end_;
+};
+
 /// One process's view of a timeline that it shares. Its `wait` never passes time, but says when
 /// the process next has something to do.
 class WorkerRuntime final : public Runtime {
@@ -44,7 +60,7 @@ class WorkerRuntime final : public Runtime {
   void nudge() override { wakeAt_ = {}; }
 
   Result<std::unique_ptr<Process>> start(const Command& command) override {
-    return timeline_.start(command);
+    return std::make_unique<Sleep>(timeline_, parseDuration(command.argv.at(1)).value());
   }
 
   const Machine& machine() const { return machine_; }

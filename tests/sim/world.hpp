@@ -3,6 +3,7 @@
 #include "core/engine/admission.hpp"
 #include "core/engine/amendments.hpp"
 #include "core/engine/engine.hpp"
+#include "core/engine/recovery.hpp"
 #include "core/engine/sweep.hpp"
 #include "core/store/sqlite_store.hpp"
 #include "tests/sim/model_cloud.hpp"

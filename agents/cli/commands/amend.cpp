@@ -1,24 +1,45 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
 #include "core/engine/amendments.hpp"
+#include "core/engine/drift.hpp"
 
 namespace bivy::cli {
 namespace {
 
 enum class OnHalt { Withdraw, Keep };
 
+/// The resource as it is once a change is in force, or else the exit status.
+using Amended = tl::expected<Record, int>;
+
+Amended cannot(App& app, const char* verb, const Record& record, const Error& error) {
+  app.console.error(fmt::format("cannot {} \"{}\": {}", verb, record.name(),
+                                error.code == kGone ? error.message : error.text()));
+  return tl::unexpected(error.code == kGone ? kFailedClean : kMayRemain);
+}
+
+struct Amendment {
+  const char* verb;
+  OnHalt onHalt = OnHalt::Withdraw;
+  /// It promises that the resource stays in the cloud, so the resource must be there.
+  bool needsPresence = true;
+  /// Gets the cloud's time.
+  std::function<Result<>(const std::string& uid, Time now)> change;
+};
+
 /// Commits a change to one member of the named resource's requests, and sees it through to the
-/// marks. Returns the resource as it then is, or nothing if the change is not in force.
+/// marks.
 template <class Member>
-std::optional<Record> amendNamed(App& app, const char* verb, Member member, OnHalt onHalt,
-                                 const std::function<Result<>(const std::string& uid)>& change) {
+Amended amendNamed(App& app, Member member, const Amendment& amendment) {
   auto& store = app.open(StoreAccess::Update).store;
-  Record before;
+  auto before = app.requireLive(app.args.name);
+  const auto now = amendment.needsPresence ? confirmPresent(app.services(), before) : app.now();
+  if (!now) return cannot(app, amendment.verb, before, now.error());
   const auto asked = orRefuse(store.transact([&]() -> Result<Requests> {
-    before = app.requireLive(app.args.name);
-    BIVY_TRY(change(before.uid));
+    before = store.get(before.uid).value();
+    BIVY_TRY(amendment.change(before.uid, *now));
     return store.get(before.uid)->requests;
   }));
+
   app.beginWork(app.commandLine({"resume"}));
   app.engine().attend({before.uid});
   app.drive(App::OnInterrupt::Halt);
@@ -30,12 +51,10 @@ std::optional<Record> amendNamed(App& app, const char* verb, Member member, OnHa
     printDocuments(app, {before.uid});
     return after;
   }
-  if (onHalt == OnHalt::Withdraw) withdraw(store, before.uid, before.requests, asked);
-  app.console.error(fmt::format("cannot {} \"{}\": {}", verb, before.name(),
-                                error       ? error->text()
-                                : destroyed ? "it is being destroyed"
-                                            : "another command changed it meanwhile"));
-  return std::nullopt;
+  if (amendment.onHalt == OnHalt::Withdraw) withdraw(store, before.uid, before.requests, asked);
+  const auto* overtaken =
+      destroyed ? "it is being destroyed" : "another command changed it meanwhile";
+  return cannot(app, amendment.verb, before, error.value_or(Error{.message = overtaken}));
 }
 
 int say(App& app, const std::string& result) {
@@ -46,10 +65,11 @@ int say(App& app, const std::string& result) {
 }  // namespace
 
 int extendCommand(App& app) {
-  const auto record = amendNamed(
-      app, "extend", &Requests::expires, OnHalt::Withdraw,
-      [&](const std::string& uid) { return extend(app.store(), uid, *app.args.ttl, app.now()); });
-  if (!record) return kMayRemain;
+  const auto change = [&](const std::string& uid, Time now) {
+    return extend(app.store(), uid, *app.args.ttl, now);
+  };
+  const auto record = amendNamed(app, &Requests::expires, {.verb = "extend", .change = change});
+  if (!record) return record.error();
   if (record->status.terms.expires != record->requests.expires) {
     app.console.notice("the expiry is cut to that of what it depends on, or of its heartbeat");
   }
@@ -57,18 +77,22 @@ int extendCommand(App& app) {
 }
 
 int protectCommand(App& app) {
-  const auto record = amendNamed(
-      app, "protect", &Requests::protect, OnHalt::Withdraw,
-      [&](const std::string& uid) { return setProtection(app.store(), uid, true, app.now()); });
-  return record ? say(app, "protected") : kMayRemain;
+  const auto change = [&](const std::string& uid, Time now) {
+    return setProtection(app.store(), uid, true, now);
+  };
+  const auto record = amendNamed(app, &Requests::protect, {.verb = "protect", .change = change});
+  return record ? say(app, "protected") : record.error();
 }
 
 int unprotectCommand(App& app) {
+  const auto change = [&](const std::string& uid, Time now) {
+    return setProtection(app.store(), uid, false, now);
+  };
   // Some holds may be gone already, so a failure cannot be taken back; `resume` finishes it.
   const auto record = amendNamed(
-      app, "unprotect", &Requests::protect, OnHalt::Keep,
-      [&](const std::string& uid) { return setProtection(app.store(), uid, false, app.now()); });
-  if (!record) return kMayRemain;
+      app, &Requests::protect,
+      {.verb = "unprotect", .onHalt = OnHalt::Keep, .needsPresence = false, .change = change});
+  if (!record) return record.error();
   if (record->status.overdue(app.now())) {
     app.console.notice("it is past its expiry, so the next resume or sweep destroys it");
   }
@@ -76,10 +100,13 @@ int unprotectCommand(App& app) {
 }
 
 int releaseCommand(App& app) {
-  const auto record = amendNamed(
-      app, "release", &Requests::release, OnHalt::Withdraw,
-      [&](const std::string& uid) { return release(app.store(), uid, app.args.force, app.now()); });
-  if (!record) return kMayRemain;
+  const auto change = [&](const std::string& uid, Time now) {
+    return release(app.store(), uid, app.args.force, now);
+  };
+  const auto record =
+      amendNamed(app, &Requests::release,
+                 {.verb = "release", .needsPresence = !app.args.force, .change = change});
+  if (!record) return record.error();
   say(app,
       fmt::format("{}, with the uid {}", app.args.force ? "abandoned" : "released", record->uid));
   if (app.args.format != Format::Text) return kDone;

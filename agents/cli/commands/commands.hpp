@@ -17,6 +17,7 @@ int destroyCommand(App& app);
 int resumeCommand(App& app);
 int runCommand(App& app);
 int guardCommand(App& app);
+int superviseCommand(App& app);
 int sweepCommand(App& app);
 int extendCommand(App& app);
 int protectCommand(App& app);

@@ -12,16 +12,30 @@ bool endedWell(App& app, const Record& record) {
          (outcome == app.engine().outcomes().end() || !outcome->second.error);
 }
 
-/// What a run's command creates needs the run's safety nets too: its guardian, expiry and labels.
-void joinEnclosingRun(App& app, Overrides& overrides, CreateOptions& options) {
-  const char* uid = std::getenv(kRunVariable);
-  const auto member = uid == nullptr ? std::nullopt : app.open(StoreAccess::Read).store.get(uid);
-  if (!member || !member->requests.run || member->namespaceName() != app.args.namespaceName) return;
-  const auto& labels = member->requests.flags.labels;
-  overrides.flags.labels.insert(labels.begin(), labels.end());
-  overrides.defaultTtl = member->spec().ttl;
-  options.run = member->requests.run;
-  options.heartbeat = member->requests.heartbeat;
+/// Says when each resource ends, as nothing else would tell of the default.
+void reportExpiries(App& app, const Uids& uids) {
+  std::optional<std::string> expiring;
+  for (const auto& uid : uids) {
+    const auto record = app.store().get(uid).value();
+    const auto& [expires, hold, labels] = record.status.terms;
+    if (record.leaving() || !record.status.live() || !record.status.startedAt) continue;
+    if (hold || !expires) {
+      app.console.notice(fmt::format("{} {}", record.name(),
+                                     hold ? "is held, and does not expire" : "never expires"));
+      continue;
+    }
+    const auto left = std::max<Duration>(*expires - record.status.cloudTime(app.now()), 0s);
+    const Duration shown = left < 2min ? std::chrono::floor<std::chrono::seconds>(left)
+                                       : std::chrono::round<std::chrono::minutes>(left);
+    const bool cut =
+        expires != record.requests.expires && expires != record.requests.heartbeatExpires;
+    app.console.notice(fmt::format("{} expires at {}, in {}{}", record.name(), formatTime(*expires),
+                                   formatDuration(shown), cut ? ", with what it depends on" : ""));
+    if (!expiring) expiring = app.nameOf(record);
+  }
+  if (!expiring) return;
+  app.console.notice("To keep it longer, run: " +
+                     app.commandLine({"extend", *expiring, "--ttl", "2d"}));
 }
 
 /// Waits for other processes and clears earlier lives away. Returns the batch or an exit status.
@@ -65,7 +79,10 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
     app.beginWork(app.destroyCommandFor(going));
     app.engine().attend(going);
     app.drive(App::OnInterrupt::Halt);
-    if (reportRemains(app, going)) return kMayRemain;
+    // The marks may have shown that an earlier life is still wanted. It is then resumed.
+    std::erase_if(going, [&](const auto& uid) { return !app.store().get(uid)->leaving(); });
+    const auto isLive = [&](const auto& uid) { return app.store().get(uid)->status.live(); };
+    if (reportRemains(app, going) && std::ranges::any_of(going, isLive)) return kMayRemain;
   }
 }
 
@@ -90,11 +107,30 @@ CreateOptions createOptions(const App& app) {
           .heartbeat = app.args.heartbeat};
 }
 
+std::optional<Record> enclosingRunMember(App& app) {
+  const char* uid = std::getenv(kRunVariable);
+  auto member = uid == nullptr ? std::nullopt : app.open(StoreAccess::Read).store.get(uid);
+  if (member) orRefuse(checkRunGoesOn(app.store(), *member));
+  return member;
+}
+
+void inheritFromRun(const Record& member, Overrides& overrides, CreateOptions& options) {
+  const auto& flags = member.requests.flags;
+  overrides.flags.labels.insert(flags.labels.begin(), flags.labels.end());
+  // That one resource of a run never expires says nothing about the others.
+  const auto own = member.spec().ttl.value_or(Ttl{});
+  options.defaultTtl = flags.ttl.value_or(own.length ? own : kRunTtl);
+  if (!options.heartbeat) options.heartbeat = member.requests.heartbeat;
+}
+
 BatchResult createBatch(App& app, const Uids& uids, Patience patience,
                         const std::function<bool()>& alsoStep) {
   std::set<std::string> readyBefore;
+  std::map<std::string, std::ptrdiff_t> keptBefore;
   for (const auto& uid : uids) {
-    if (app.store().get(uid)->phase() == Phase::Ready) readyBefore.insert(uid);
+    const auto record = app.store().get(uid).value();
+    if (record.phase() == Phase::Ready) readyBefore.insert(uid);
+    keptBefore[uid] = std::ssize(record.status.kept);
   }
   app.services().limits.patience = patience;
   app.engine().attend(uids, Goal::Create);
@@ -105,6 +141,9 @@ BatchResult createBatch(App& app, const Uids& uids, Patience patience,
     const auto record = app.store().get(uid).value();
     const bool well = endedWell(app, record);
     batch.ready &= well;
+    // A replacement keeps volumes as a destroy does.
+    const auto& kept = record.status.kept;
+    if (well) reportKept(app, {kept.begin() + keptBefore[uid], kept.end()});
     if (!well || !readyBefore.contains(uid)) batch.ours.push_back(uid);
     const auto& deletion = record.requests.deletion;
     if (!deletion || deletion->cause != DeletionCause::Requested) continue;
@@ -127,7 +166,12 @@ int reportBatch(App& app, const BatchResult& batch) {
 int createCommand(App& app) {
   auto overrides = app.overrides();
   auto options = createOptions(app);
-  joinEnclosingRun(app, overrides, options);
+  // What a run's command creates needs the run's safety nets too: its guardian, expiry and labels.
+  const auto member = enclosingRunMember(app);
+  if (member && member->namespaceName() == app.args.namespaceName) {
+    inheritFromRun(*member, overrides, options);
+    options.joinsRunOf = member->uid;
+  }
   const CheckedManifests checked(app, overrides);
   app.open(StoreAccess::Create);
   const auto admitted = admitInTurn(app, checked.manifests, options);
@@ -136,6 +180,7 @@ int createCommand(App& app) {
   const auto& uids = std::get<Uids>(admitted);
   app.beginWork(app.destroyCommandFor(uids));
   const int status = reportBatch(app, createBatch(app, uids, Patience::All));
+  reportExpiries(app, uids);
   printDocuments(app, uids);
   return status;
 }

@@ -1,38 +1,96 @@
 #include "agents/cli/commands/commands.hpp"
-#include "agents/cli/commands/create.hpp"
 #include "agents/cli/report.hpp"
-#include "core/engine/amendments.hpp"
 #include "core/lifecycle/garbage.hpp"
+#include "core/manifest/names.hpp"
 
 namespace bivy::cli {
 namespace {
 
-Uids chooseTargets(App& app, const std::vector<Metadata>& fromFiles) {
-  Uids uids;
-  const auto take = [&](const std::string& name, const std::optional<Record>& record) {
+/// Finds what a `destroy` names, and tells the user of what it cannot find.
+class Targets {
+ public:
+  explicit Targets(App& app) : app_(app) {}
+
+  void addNamed(const std::string& name, const std::optional<Record>& record,
+                const std::string& provider = {}) {
     if (record && record->status.live()) {
-      if (!contains(uids, record->uid)) uids.push_back(record->uid);
+      if (!contains(uids_, record->uid)) uids_.push_back(record->uid);
     } else if (record) {
-      app.console.notice(fmt::format(
+      app_.console.notice(fmt::format(
           "{}: already {}", name, record->phase() == Phase::Released ? "released" : "destroyed"));
     } else {
-      app.console.notice(name +
-                         ": unknown to this store, so nothing to destroy; if the state was lost, "
-                         "use `bivy sweep`");
+      const auto elsewhere = app_.namesakes(name);
+      unknown_.push_back(
+          fmt::format("{}: unknown to this store, so no cloud was asked{}", name,
+                      elsewhere.empty() ? "" : "; that name is alive as " + join(elsewhere)));
+      providers_.insert(provider);
     }
-  };
-  for (const auto& name : app.args.names) take(name, app.lookUp(name));
-  for (const auto& each : fromFiles)
-    take(each.name, app.store().latest(each.namespace_, each.name));
-  if (!app.args.all && app.args.labels.empty()) return uids;
-
-  for (const auto& record : app.store().listLive(app.namespaceFilter())) {
-    if (matches(record.requests.document.metadata.labels, app.args.labels))
-      uids.push_back(record.uid);
   }
-  if (uids.empty()) app.console.notice("nothing to destroy");
-  return uids;
-}
+
+  /// All that have the labels of -l, if there are any.
+  void addMatching() {
+    const auto space = app_.namespaceFilter();
+    std::set<std::string> passedOver;
+    for (const auto& record : app_.store().listLive(std::nullopt)) {
+      if (!hasLabels(record)) continue;
+      if (space.value_or(record.namespaceName()) == record.namespaceName()) {
+        uids_.push_back(record.uid);
+      } else {
+        passedOver.insert(record.namespaceName());
+      }
+    }
+    if (!passedOver.empty()) {
+      app_.console.notice(fmt::format("passed over the namespaces {}; -A takes them too",
+                                      fmt::join(passedOver, ", ")));
+    }
+    if (!uids_.empty()) return;
+
+    const auto tombstones = app_.store().listTombstones(app_.args.all ? std::nullopt : space);
+    const bool known =
+        (app_.args.all && !passedOver.empty()) ||
+        std::ranges::any_of(tombstones, [this](auto& each) { return hasLabels(each); });
+    if (known) return app_.console.notice("nothing to destroy");
+    unknown_.emplace_back(
+        app_.args.all ? "this store has never been used, so no cloud was asked"
+                      : "this store knows nothing with those labels, so no cloud was asked");
+    providers_.emplace();
+  }
+
+  const Uids& uids() const { return uids_; }
+
+  /// True if something that was named may be alive without this store knowing.
+  bool reportUnknown() {
+    const bool matters = !unknown_.empty() && !app_.args.ignoreNotFound;
+    for (const auto& line : unknown_)
+      matters ? app_.console.error(line) : app_.console.notice(line);
+    if (!matters) return false;
+
+    std::vector<std::string> words{"sweep"};
+    for (const auto& provider : providers_) {
+      words.insert(words.end(), {"--provider", provider.empty() ? "PROVIDER" : provider});
+    }
+    for (const auto& [key, value] : app_.args.labels) {
+      words.insert(words.end(), {"-l", fmt::format("{}={}", key, value)});
+    }
+    app_.console.notice("If it was created elsewhere, find it with: " + app_.commandLine(words));
+    app_.console.notice(
+        fmt::format("Add {}--delete to remove it. Where it is fine that there is "
+                    "nothing to destroy, pass --ignore-not-found.",
+                    app_.args.labels.empty() ? "--uid UID " : ""));
+    return true;
+  }
+
+ private:
+  bool hasLabels(const Record& record) const {
+    return matches(record.requests.document.metadata.labels, app_.args.labels);
+  }
+
+  App& app_;
+  Uids uids_;
+  std::vector<std::string> unknown_;
+  /// Of the unknown ones. Empty stands for one that no file names.
+  std::set<std::string> providers_;
+};
 
 }  // namespace
 
@@ -42,31 +100,22 @@ int destroyCommand(App& app) {
   refuseOn(std::move(problems));
   app.open(StoreAccess::Update);
 
-  const auto uids = orRefuse(requestDeletion(app.store(), chooseTargets(app, fromFiles),
-                                             {.cascade = app.args.cascade}, app.now()));
+  Targets targets(app);
+  for (const auto& name : app.args.names) targets.addNamed(name, app.lookUp(name));
+  for (const auto& [apiVersion, kind, metadata, spec] : fromFiles) {
+    targets.addNamed(metadata.name, app.store().latest(metadata.namespace_, metadata.name),
+                     checkName(spec.provider) ? "" : spec.provider);
+  }
+  if (app.args.all || !app.args.labels.empty()) targets.addMatching();
+
+  const auto uids = orRefuse(
+      requestDeletion(app.store(), targets.uids(), {.cascade = app.args.cascade}, app.now()));
   app.beginWork(app.destroyCommandFor(uids));
   app.engine().attend(uids);
   app.drive(App::OnInterrupt::Halt);
   printDocuments(app, uids);
-  return reportRemains(app, uids) ? kMayRemain : kDone;
-}
-
-int resumeCommand(App& app) {
-  app.open(StoreAccess::Update);
-  const auto filter = app.args.allNamespaces ? std::nullopt : app.args.namespaceName;
-  const auto work = takeUpUnfinished(app.store(), filter, app.now());
-  if (work.creates.empty() && work.others.empty()) app.console.notice("nothing to resume");
-
-  app.beginWork(app.commandLine({"resume"}));
-  app.engine().attend(work.others);
-  const int status = reportBatch(app, createBatch(app, work.creates, Patience::Rollbacks));
-
-  Uids halted;
-  for (const auto& [uid, outcome] : app.engine().outcomes()) {
-    if (outcome.ending == Ending::Halted && !contains(work.creates, uid)) halted.push_back(uid);
-  }
-  printDocuments(app, keysOf(app.engine().outcomes()));
-  return reportRemains(app, halted) ? kMayRemain : status;
+  const bool remains = reportRemains(app, uids);
+  return targets.reportUnknown() || remains ? kMayRemain : kDone;
 }
 
 }  // namespace bivy::cli

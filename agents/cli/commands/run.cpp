@@ -1,3 +1,4 @@
+#include "agents/cli/command_tree.hpp"
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
 #include "agents/cli/guardian.hpp"
@@ -11,14 +12,12 @@
 namespace bivy::cli {
 namespace {
 
-constexpr Duration kDefaultTtl = 6h;
 constexpr Duration kExpiryCheck = 500ms;
-/// How long the command has to end once its environment has expired.
-constexpr Duration kGrace = 10s;
 
 class Run {
  public:
-  Run(App& app, std::string namespaceName) : app_(app), namespace_(std::move(namespaceName)) {}
+  Run(App& app, std::string namespaceName, std::optional<Duration> heartbeat)
+      : app_(app), namespace_(std::move(namespaceName)), heartbeat_(heartbeat) {}
 
   /// The command's exit status, or nothing if bivy failed it.
   std::optional<int> createAndTest(const Uids& uids) {
@@ -31,12 +30,12 @@ class Run {
     auto process = startCommand(uids);
     if (!process) {
       app_.console.error(process.error().text());
-      ending_ = RunEnding::Died;
+      ending_ = RunEnding::CommandNotStarted;
       return std::nullopt;
     }
-    const int status = await(**process);
+    const int status = await(*process);
     ending_ = status == 0 ? RunEnding::TestPassed : RunEnding::TestFailed;
-    return expiredAt_ ? std::nullopt : std::optional(status);
+    return expired_ ? std::nullopt : std::optional(status);
   }
 
   /// True if something may be left.
@@ -56,22 +55,21 @@ class Run {
 
  private:
   void beatIfDue() {
-    const auto& ahead = app_.args.heartbeat;
-    if (!ahead || app_.runtime->now().boot < nextBeat_) return;
-    nextBeat_ = app_.runtime->now().boot + *ahead / 3;
-    app_.engine().attend(beat(app_.store(), namespace_, *ahead, app_.now()));
+    if (!heartbeat_ || app_.runtime->now().boot < nextBeat_) return;
+    nextBeat_ = app_.runtime->now().boot + *heartbeat_ / kBeatsPerHeartbeat;
+    app_.engine().attend(beat(app_.services(), namespace_, *heartbeat_));
   }
 
-  Result<std::unique_ptr<Process>> startCommand(const Uids& uids) {
+  Result<CommandTree> startCommand(const Uids& uids) {
     if (signals::interrupted()) return refuse(ErrorClass::Fatal, "interrupted");
     auto base = app_.services().environment;
     base[kRunVariable] = uids.front();
     CommandEnvironment environment(app_.services().scratch, std::move(base));
     for (const auto& uid : uids) BIVY_TRY(environment.add(app_.store().get(uid).value()));
-    return app_.runtime->start({app_.args.commandLine, environment.variables()});
+    return CommandTree::start(*app_.runtime, {app_.args.commandLine, environment.variables()});
   }
 
-  int await(Process& process) {
+  int await(CommandTree& process) {
     signals::forwardTo(process.pid());
     // One that came while the command was being started.
     if (signals::interrupted()) ::kill(process.pid(), SIGTERM);
@@ -86,38 +84,44 @@ class Run {
     }
   }
 
-  void enforceExpiry(const Process& process) {
+  void enforceExpiry(const CommandTree& process) {
     const auto now = app_.runtime->now();
-    if (expiredAt_ && now.boot >= *expiredAt_ + kGrace) ::kill(process.pid(), SIGKILL);
-    if (expiredAt_ || now.boot < nextExpiryCheck_) return;
+    if (expired_ || now.boot < nextExpiryCheck_) return;
     nextExpiryCheck_ = now.boot + kExpiryCheck;
 
     // Another process may have been the first to notice.
     auto& store = app_.store();
-    Uids due;
+    Uids overdue;
     for (const auto& uid : uids_) {
       const auto record = store.get(uid).value();
       const auto& deletion = record.requests.deletion;
-      if (deletion ? deletion->cause == DeletionCause::Expiry
-                   : record.status.live() && record.status.overdue(now.wall)) {
-        due.push_back(uid);
+      if (!deletion && record.status.live() && record.status.overdue(now.wall)) {
+        overdue.push_back(uid);
       }
+      if (!deletion || deletion->cause != DeletionCause::Expiry) continue;
+      // The marks may yet show that it is wanted, and the command then goes on.
+      const bool inDoubt =
+          record.deletionProvisional() && (app_.engine().atWorkOn(uid) || store.heldByOther(uid));
+      if (inDoubt) nextExpiryCheck_ = now.boot;
+      expired_ |= !inDoubt;
     }
-    if (due.empty()) return;
-    const auto expired = expireOverdue(store, due, now.wall);
+    if (!overdue.empty()) {
+      app_.engine().attend(expireOverdue(store, overdue, now.wall));
+      nextExpiryCheck_ = now.boot;
+    }
+    if (!expired_) return;
     app_.console.error("the environment has expired, so the command is being stopped");
-    expiredAt_ = now.boot;
-    ::kill(process.pid(), SIGTERM);
-    app_.engine().attend(expired);
+    process.end();
   }
 
   App& app_;
   std::string namespace_;
+  std::optional<Duration> heartbeat_;
   Uids uids_;
   RunEnding ending_ = RunEnding::CreateFailed;
   Instant nextBeat_;
   Instant nextExpiryCheck_;
-  std::optional<Instant> expiredAt_;
+  bool expired_ = false;
 };
 
 }  // namespace
@@ -128,19 +132,20 @@ int runCommand(App& app) {
   auto overrides = app.overrides();
   overrides.namespaceName = namespaceName;
   overrides.replaceNamespace = true;
-  overrides.defaultTtl = kDefaultTtl;
+  auto options = createOptions(app);
+  options.startsRun = true;
+  options.defaultTtl = kRunTtl;
+  if (const auto member = enclosingRunMember(app)) inheritFromRun(*member, overrides, options);
   const CheckedManifests checked(app, overrides);
 
   const auto& services = app.open(StoreAccess::Create);
   const Guardian guardian(app, namespaceName);
-  auto options = createOptions(app);
-  options.run = services.store.self();
   auto admission = admit(services, checked.manifests, options);
   refuseOn(std::move(admission.problems));
   app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));
   app.console.notice("namespace " + namespaceName);
 
-  Run run(app, namespaceName);
+  Run run(app, namespaceName, options.heartbeat);
   const auto status = run.createAndTest(admission.uids);
   const bool remains = run.tearDown();
   guardian.dismiss();

@@ -40,6 +40,7 @@ void printDetail(const Sighting& sighting) {
   for (const auto& name : record.requests.finalizers) facts.push_back({"finalizer", name});
   if (status.failure) facts.push_back({"failure", status.failure->text()});
   for (const auto& blocker : status.blockers) facts.push_back({"blocked", describe(blocker)});
+  for (const auto& each : status.kept) facts.push_back({"kept", describe(toBlocker(each))});
   printTable(facts);
   if (journal.parts().empty()) return;
 
@@ -86,6 +87,11 @@ int statusCommand(App& app) {
     if (!app.args.refresh) continue;
     if (auto observed = observeParts(services, record)) {
       sighting.observed = std::move(*observed);
+      sighting.record = asObserved(record, sighting.journal, *sighting.observed);
+      if (sighting.record.phase() == record.phase()) continue;
+      app.console.error(
+          fmt::format("{}: {}", record.name(), sighting.record.status.failure->text()));
+      status = std::max(status, kFailedClean);
     } else {
       app.console.error(
           fmt::format("cannot refresh {}: {}", record.name(), observed.error().text()));
@@ -130,7 +136,8 @@ int outputsCommand(App& app) {
   std::vector<Row> rows;
   for (const auto& [name, value] : outputs) {
     if (app.args.format == Format::Env) {
-      printLine(variableName(record.name(), name) + '=' + shellQuote(plainText(value)));
+      printLine(fmt::format("export {}={}", variableName(record.name(), name),
+                            shellQuote(plainText(value))));
     }
     rows.push_back({name, plainText(value)});
   }

@@ -18,10 +18,12 @@ struct GroupView {
   StringMap labels;
   bool garbage = false;
   Verdict verdict{};
+  bool removed = false;
   std::vector<ObjectRef> parts;
 };
 BOOST_DESCRIBE_STRUCT(GroupView, (),
-                      (uid, name, provider, expires, hold, labels, garbage, verdict, parts))
+                      (uid, name, provider, expires, hold, labels, garbage, verdict, removed,
+                       parts))
 
 std::vector<Provider*> chooseProviders(App& app) {
   std::vector<Provider*> providers;
@@ -49,14 +51,21 @@ void openStoreIfUsable(App& app) {
   }
 }
 
-void printGroups(App& app, const std::vector<GroupView>& groups) {
+void printGroups(App& app, const std::vector<GroupView>& groups, bool complete) {
   if (app.args.format == Format::JsonText) return printJson(toJson(groups));
-  if (groups.empty()) return app.console.notice("nothing found");
-  std::vector<Row> rows{{"UID", "NAME", "PROVIDER", "EXPIRES", "PARTS", "GARBAGE"}};
+  if (groups.empty()) {
+    return app.console.notice(complete ? "nothing found"
+                                       : "the sweep is incomplete, so something may exist");
+  }
+  const bool removes = app.args.remove;
+  std::vector<Row> rows{
+      {"UID", "NAME", "PROVIDER", "EXPIRES", "PARTS", "GARBAGE", removes ? "RESULT" : ""}};
   for (const auto& group : groups) {
+    const auto* result = group.removed ? "removed" : group.garbage ? "not removed" : "left alone";
     rows.push_back({group.uid, group.name, group.provider, group.expires,
                     std::to_string(group.parts.size()),
-                    fmt::format("{} ({})", group.garbage ? "yes" : "no", enumName(group.verdict))});
+                    fmt::format("{} ({})", group.garbage ? "yes" : "no", enumName(group.verdict)),
+                    removes ? result : ""});
   }
   printTable(rows);
   if (!app.args.remove && std::ranges::any_of(groups, &GroupView::garbage)) {
@@ -70,8 +79,7 @@ int sweepCommand(App& app) {
   const auto providers = chooseProviders(app);
   openStoreIfUsable(app);
 
-  const Selection selection{app.args.uid, app.args.force, app.args.labels,
-                            app.args.allNamespaces ? std::nullopt : app.args.namespaceName};
+  const Selection selection{app.args.uid, app.args.force, app.args.labels, app.typedNamespace()};
   std::list<Sweep> sweeps;
   for (auto* provider : providers) {
     auto access = app.args.scope;
@@ -93,19 +101,24 @@ int sweepCommand(App& app) {
   std::vector<GroupView> groups;
   bool remains = false;
   for (const auto& sweep : sweeps) {
-    for (const auto& [group, verdict] : sweep.groups()) {
+    for (const auto& [group, verdict, removed] : sweep.groups()) {
       const auto terms = group.terms.value_or(Terms{});
       groups.push_back({group.uid, group.name, sweep.providerName(),
                         terms.expires ? formatTime(*terms.expires) : "never", terms.hold,
-                        terms.labels, isGarbage(verdict), verdict, group.parts});
+                        terms.labels, isGarbage(verdict), verdict, removed, group.parts});
     }
     for (const auto& blocker : sweep.blockers()) {
       app.console.error(fmt::format("{}: {}", sweep.providerName(), describe(blocker)));
     }
     remains |= reportKept(app, sweep.kept());
-    remains |= reportRemains(app, sweep.delegated()) || !sweep.blockers().empty();
+    // The marks may have saved one since the survey.
+    auto going = sweep.delegated();
+    std::erase_if(going, [&](const auto& uid) { return !app.store().get(uid)->leaving(); });
+    remains |= reportRemains(app, going) || !sweep.blockers().empty();
   }
-  printGroups(app, groups);
+  printGroups(app, groups, std::ranges::all_of(sweeps, [](const Sweep& each) {
+                return each.blockers().empty();
+              }));
   if (remains) return kMayRemain;
   if (app.args.remove && app.args.uid && !groups.empty() && !groups.front().garbage) {
     throw Refusal{{"it is protected or released; pass --force to remove it all the same"}};

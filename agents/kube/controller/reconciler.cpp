@@ -166,7 +166,7 @@ class Pass {
         return {};
       }
       BIVY_TRY(setFinalizer(true));
-      auto dossier = firstDossier(now_);
+      auto dossier = firstDossier(now_, kDefaultTtl);
       dossier.status.terms = BIVY_TRY(neighbours_.termsFor(dossier, now_));
       BIVY_TRY(context_.dossiers.write(dossier));
       dossier_ = std::move(dossier);
@@ -179,13 +179,14 @@ class Pass {
     return {};
   }
 
-  Dossier firstDossier(Time startedAt) const {
+  Dossier firstDossier(Time startedAt, const std::optional<Ttl>& defaultTtl) const {
     Dossier dossier{{subject_.uid, {*subject_.document}, {Phase::Creating, startedAt}}};
     auto& requests = dossier.requests;
     requests.protect = subject_.protected_;
     // Whether to roll back is for the controller to say, not an agent.
     requests.keepOnFailure = true;
-    if (const auto& ttl = dossier.spec().ttl) requests.expires = expiryAfter(startedAt, *ttl);
+    requests.document.spec.ttl.reset();
+    applyTtl(requests, subject_.document->spec, defaultTtl, startedAt);
     return dossier;
   }
 
@@ -198,7 +199,8 @@ class Pass {
     if (!subject_.document) {
       return refuse(ErrorClass::Invalid, "{}; {}", lost.message, subject_.document.error().message);
     }
-    auto dossier = firstDossier(shown.startedAt.value_or(now_));
+    auto dossier = firstDossier(shown.startedAt.value_or(now_), std::nullopt);
+    if (!subject_.document->spec.ttl) dossier.requests.expires = shown.expires;
     dossier.rebuilt = true;
     dossier.holding = {.epoch = now_.time_since_epoch().count(), .fenced = true};
     dossier.requests.document.spec.dependsOn = shown.dependsOn;
@@ -239,6 +241,13 @@ class Pass {
       };
       if (!remark || remark->reason == "Retrying") continue;
       if (std::ranges::none_of(subject_.shown.conditions, said)) recorder_.warn(*remark, now_);
+    }
+    if (subject_.deleted() && subject_.asksToBeAbandoned() && !shown.mayBeAbandoned) {
+      recorder_.warn({"AbandonIgnored",
+                      fmt::format("{} counts only if it is set after the deletion; to give up, "
+                                  "remove it and set it again",
+                                  kAbandonAnnotation)},
+                     now_);
     }
     object_.as_object()["status"] = toJson(shown);
     object_ = BIVY_TRY(context_.client.update(kResources, object_, kube::Section::Status));

@@ -18,7 +18,9 @@ std::optional<Remark> failureOf(const Dossier& dossier, const Remarks& remarks) 
   const auto& deletion = dossier.requests.deletion;
   const auto* over = status.live() ? "" : "; delete the Resource and apply it again for a new one";
   if (deletion && deletion->cause == DeletionCause::Expiry) {
-    return Remark{"Expired", fmt::format("it expired at {}{}", formatTime(deletion->time), over)};
+    return Remark{"Expired",
+                  fmt::format("it expired at {}{}",
+                              formatTime(deletion->expiry.value_or(deletion->time)), over)};
   }
   const bool failed = deletion ? deletion->cause == DeletionCause::Rollback
                                : status.phase == Phase::Failed && !remarks.resuming;
@@ -65,6 +67,8 @@ Shown statusOf(const Subject& subject, const Dossier* dossier, const Remarks& gi
   auto shown = subject.shown;
   shown.observedGeneration = generation;
   shown.job = remarks.job;
+  shown.mayBeAbandoned =
+      subject.deleted() && (shown.mayBeAbandoned || !subject.asksToBeAbandoned());
   if (dossier != nullptr) {
     const auto& status = dossier->status;
     shown.phase = dossier->phase();

@@ -74,6 +74,15 @@ kube::Metadata Subject::stamp(kube::Key key) const {
           .annotations = {{kResourceKey, metadata.key().text()}}};
 }
 
+void applyTtl(Requests& requests, const Spec& spec, const std::optional<Ttl>& fallback,
+              Time startedAt) {
+  auto ttl = ttlOf(spec, fallback);
+  // Format 1 of the record, which an older agent image may read, has no ttl for never.
+  if (ttl == Ttl{}) ttl.reset();
+  if (ttl == std::exchange(requests.document.spec.ttl, ttl)) return;
+  requests.expires = expiryAfter(startedAt, ttl);
+}
+
 bool isUid(std::string_view text) {
   return text.size() == 32 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }

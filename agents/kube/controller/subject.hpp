@@ -80,13 +80,15 @@ struct Shown {
   std::vector<Blocker> blockers;
   /// How many of the dossier's events have become Events.
   std::int64_t eventCount = 0;
+  /// It has been seen deleted without the annotation that abandons it.
+  bool mayBeAbandoned = false;
   kube::Conditions conditions;
 
   bool operator==(const Shown&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Shown, (),
                       (phase, observedGeneration, record, startedAt, expires, endedAt, scope,
-                       dependsOn, job, blockers, eventCount, conditions))
+                       dependsOn, job, blockers, eventCount, mayBeAbandoned, conditions))
 
 struct Subject {
   kube::Metadata metadata;
@@ -104,8 +106,9 @@ struct Subject {
 
   kube::Key key() const { return metadata.key(); }
   bool deleted() const { return metadata.deletionTimestamp.has_value(); }
-  /// Only once it is deleted, so that a forgotten annotation costs no expiry its destroy.
-  bool abandoned() const { return deleted() && metadata.annotation(kAbandonAnnotation) == "true"; }
+  bool asksToBeAbandoned() const { return metadata.annotation(kAbandonAnnotation) == "true"; }
+  /// Only if the annotation came after the deletion, so that a forgotten one causes no leak.
+  bool abandoned() const { return shown.mayBeAbandoned && asksToBeAbandoned(); }
   /// The test Jobs that are using it.
   std::vector<std::string> users() const;
   /// Those that a destroy waits for.
@@ -113,6 +116,10 @@ struct Subject {
   /// For something that the controller makes on its behalf.
   kube::Metadata stamp(kube::Key key) const;
 };
+
+/// Gives `requests` the ttl of `spec`, or else `fallback`, and the expiry that follows from it.
+void applyTtl(Requests& requests, const Spec& spec, const std::optional<Ttl>& fallback,
+              Time startedAt);
 
 inline std::string outputsNameOf(const std::string& resource) { return resource + "-outputs"; }
 

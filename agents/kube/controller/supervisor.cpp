@@ -136,21 +136,24 @@ Result<> Supervisor::takeEdits(Requests& requests) {
     spec.vars = edited.vars;
     return {};
   }
-  spec.ttl = edited.ttl;
   spec.timeout = edited.timeout;
   spec.onFailure = edited.onFailure;
-  requests.expires.reset();
-  const auto startedAt = dossier_.status.startedAt.value_or(now_.wall);
-  if (spec.ttl) requests.expires = expiryAfter(startedAt, *spec.ttl);
 
-  if (const bool hold = subject_.protected_ || subject_.keptForEver; hold != requests.wantsHold()) {
-    if (auto objection = BIVY_TRY(neighbours_.objectionTo(hold, spec.dependsOn))) {
-      remarks_.refused = std::move(objection);
-      return {};
-    }
+  // A hold that was found on the marks stays until `protected` is edited.
+  const bool protect = edited.protected_ == spec.protected_ ? requests.protect : edited.protected_;
+  std::optional<Remark> objection;
+  if (const bool hold = protect || subject_.keptForEver; hold != requests.wantsHold()) {
+    objection = BIVY_TRY(neighbours_.objectionTo(hold, spec.dependsOn));
   }
-  requests.protect = spec.protected_ = edited.protected_;
-  spec.destructionPolicy = edited.destructionPolicy;
+  if (objection) {
+    remarks_.refused = std::move(objection);
+  } else {
+    requests.protect = protect;
+    spec.protected_ = edited.protected_;
+    spec.destructionPolicy = edited.destructionPolicy;
+  }
+  const Spec lifetime{.ttl = edited.ttl, .destructionPolicy = spec.destructionPolicy};
+  applyTtl(requests, lifetime, spec.ttl, dossier_.status.startedAt.value_or(now_.wall));
   return {};
 }
 
@@ -160,8 +163,8 @@ Result<> Supervisor::updateRequests() {
   if (subject_.document) BIVY_TRY(takeEdits(requests));
   terms_ = BIVY_TRY(neighbours_.termsFor(wanted, now_.wall));
   if (!requests.deletion) {
-    // Stored once: a later edit, or a later look, cannot take it back.
-    if (const auto cause = BIVY_TRY(causeToGo(wanted))) requests.deletion = {*cause, now_.wall};
+    // Stored once: a later edit cannot take it back. Only its agent can, for what the cloud shows.
+    requests.deletion = BIVY_TRY(deletionDue(wanted));
   }
   if (requests.deletion) requests.finalizers = subject_.foreignFinalizers();
 
@@ -176,21 +179,25 @@ Result<> Supervisor::updateRequests() {
   });
 }
 
-Result<std::optional<DeletionCause>> Supervisor::causeToGo(const Record& wanted) {
+Result<std::optional<Deletion>> Supervisor::deletionDue(const Record& wanted) {
   const auto& status = wanted.status;
   // An expiry that has been brought forward need not wait for the marks.
   for (const auto& terms : {status.terms, terms_}) {
     if (status.terms.hold || terms.hold || !terms.expires) continue;
-    if (reached(*terms.expires)) return DeletionCause::Expiry;
+    if (reached(now_.wall + (*terms.expires - status.cloudTime(now_.wall)))) {
+      return Deletion{DeletionCause::Expiry, now_.wall, terms.expires};
+    }
   }
 
-  if (subject_.deleted() && BIVY_TRY(mayBeDeleted())) return DeletionCause::Requested;
+  if (subject_.deleted() && BIVY_TRY(mayBeDeleted()))
+    return Deletion{DeletionCause::Requested, now_.wall};
 
   // One that has no scope has made nothing, and waits for an edit.
   const bool rollsBack = status.phase == Phase::Failed && status.scope && !status.wasReady &&
                          wanted.spec().onFailure == OnFailure::Destroy && !subject_.protected_ &&
-                         !dossier_.rebuilt && !createOutstanding();
-  return rollsBack ? std::optional(DeletionCause::Rollback) : std::nullopt;
+                         !wanted.requests.protect && !dossier_.rebuilt && !createOutstanding();
+  if (!rollsBack) return std::nullopt;
+  return Deletion{DeletionCause::Rollback, now_.wall};
 }
 
 Result<bool> Supervisor::mayBeDeleted() {

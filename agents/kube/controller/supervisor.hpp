@@ -31,7 +31,7 @@ class Supervisor {
   Result<> chooseRevision();
   Result<> updateRequests();
   Result<> takeEdits(Requests& requests);
-  Result<std::optional<DeletionCause>> causeToGo(const Record& wanted);
+  Result<std::optional<Deletion>> deletionDue(const Record& wanted);
   Result<bool> mayBeDeleted();
   Result<bool> finishWithoutAgent();
 

@@ -202,7 +202,7 @@ TEST_F(Manifests, TheCommandLineOverridesVariables) {
   overrides.vars = {{"life", "2h"}, {"types", "[a, b]"}};
   ASSERT_THAT(faults(document("  vars: {life: 1h, types: []}\n  ttl: ${var.life}\n")),
               ElementsAre());
-  EXPECT_EQ(manifests[0].resource.spec.ttl, 2h);
+  EXPECT_EQ(manifests[0].resource.spec.ttl, Ttl{2h});
   EXPECT_EQ(serialize(manifests[0].vars.at("types")), R"(["a","b"])");
 }
 

@@ -96,7 +96,7 @@ TEST_F(SqliteStore, FormatOneOpensWhole) {
 
 TEST_F(SqliteStore, ANewerFormatIsRefusedUntouched) {
   open();
-  Database(file).runScript("PRAGMA user_version = 3");
+  Database(file).runScript("PRAGMA user_version = 4");
   expectRefusedUntouched("from a newer bivy");
 }
 

@@ -60,12 +60,12 @@ spec:
                   items: {type: string}
                 ttl:
                   type: string
-                  description: How long it may live, from the start of its creation, such as 90m or 2d.
-                  pattern: &duration '^([0-9]+(d|h|m|s|ms))+$|\$\{'
+                  description: How long it may live, from the start of its creation, such as 90m, 2d or never. A new Resource with none gets 24h.
+                  pattern: '^(([0-9]+(d|h|m|s|ms))+|never)$|\$\{'
                 timeout:
                   type: string
                   description: How long one create may take. The default is 30m.
-                  pattern: *duration
+                  pattern: &duration '^([0-9]+(d|h|m|s|ms))+$|\$\{'
                 onFailure:
                   type: string
                   description: Roll back (the default), or keep it to inspect and resume.
@@ -187,6 +187,9 @@ spec:
                       reason: {type: string}
                       advice: {type: string}
                 eventCount: {type: integer, format: int64}
+                mayBeAbandoned:
+                  type: boolean
+                  description: It was deleted without the annotation bivy.dev/abandon, which counts from now on.
                 conditions:
                   type: array
                   description: Ready, Failed, Blocked and SpecApplied.

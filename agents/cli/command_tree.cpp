@@ -1,0 +1,184 @@
+#include "agents/cli/command_tree.hpp"
+
+#include "agents/cli/commands/commands.hpp"
+
+#include <bivy/file.hpp>
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <csignal>
+#include <cstring>
+#include <ranges>
+#include <sstream>
+
+namespace bivy::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Tells the supervisor to end the tree.
+constexpr int kEndSignal = SIGUSR1;
+/// From SIGTERM to SIGKILL, and from then until the survivors are named and left.
+constexpr Duration kGrace = 10s;
+constexpr Duration kKillPatience = 2s;
+constexpr long kPollNanoseconds = 20'000'000;
+
+std::string readProc(pid_t pid, const char* file) {
+  return readFile(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+}
+
+bool isDetached(pid_t pid) {
+  const auto entry = fmt::format("{0}{1}=1{0}", '\0', kDetachedVariable);
+  return ('\0' + readProc(pid, "environ")).find(entry) != std::string::npos;
+}
+
+/// The living processes below this one that are not detached, each after its parent.
+std::vector<pid_t> descendants() {
+  siginfo_t ignored{};
+  if (::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0) return {};
+
+  std::multimap<pid_t, pid_t> children;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator("/proc", error)) {
+    const pid_t pid = std::atoi(entry.path().filename().c_str());
+    const auto stat = pid > 0 ? readProc(pid, "stat") : "";
+    // The name before these fields may hold any character.
+    std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+    char state = 0;
+    pid_t parent = 0;
+    if (fields >> state >> parent && state != 'Z') children.emplace(parent, pid);
+  }
+  std::vector<pid_t> tree{::getpid()};
+  for (std::size_t next = 0; next < tree.size(); ++next) {
+    const auto [first, last] = children.equal_range(tree[next]);
+    for (const auto& [parent, child] : std::ranges::subrange(first, last)) {
+      if (!isDetached(child)) tree.push_back(child);
+    }
+  }
+  tree.erase(tree.begin());
+  return tree;
+}
+
+class Supervisor {
+ public:
+  explicit Supervisor(App& app) : app_(app), parent_(::getppid()) {
+    // Those from the terminal reach the command by themselves, and must not end this process.
+    ::sigemptyset(&signals_);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD, kEndSignal}) {
+      ::sigaddset(&signals_, number);
+    }
+    ::sigprocmask(SIG_BLOCK, &signals_, nullptr);
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    ::prctl(PR_SET_PDEATHSIG, kEndSignal);
+  }
+
+  /// Returns the command's exit status, once nothing of its tree is left.
+  int await(pid_t command) {
+    while (!status_ && !killAt_) {
+      siginfo_t info{};
+      onSignal(::sigwaitinfo(&signals_, &info), info);
+      reap(command);
+    }
+    killAt_ = now() + kGrace;
+    for (auto tree = descendants(); !tree.empty(); tree = descendants()) {
+      if (now() >= *killAt_ + kKillPatience) {
+        app_.console.warning(fmt::format("cannot end the command's processes with the pids {}",
+                                         fmt::join(tree, ", ")));
+        break;
+      }
+      std::ranges::for_each(tree, [this](pid_t pid) { stop(pid); });
+      siginfo_t info{};
+      const timespec pause{.tv_nsec = kPollNanoseconds};
+      onSignal(::sigtimedwait(&signals_, &info, &pause), info);
+      reap(command);
+    }
+    reap(command);
+    return status_.value_or(kRunFailed);
+  }
+
+ private:
+  Instant now() const { return app_.runtime->now().boot; }
+
+  void onSignal(int number, const siginfo_t& info) {
+    // A signal for the whole process group has reached the command already.
+    if (number < 0 || number == SIGCHLD || info.si_pid != parent_) return;
+    if (number == kEndSignal) {
+      killAt_ = killAt_.value_or(now() + kGrace);
+      return;
+    }
+    for (const pid_t pid : descendants()) {
+      ::kill(pid, number);
+      if (number == SIGTERM) terminated_.insert(pid);
+    }
+  }
+
+  /// Many programs take a second SIGTERM as the order to skip their clean-up.
+  void stop(pid_t pid) {
+    if (now() >= *killAt_) {
+      ::kill(pid, SIGKILL);
+    } else if (terminated_.insert(pid).second) {
+      ::kill(pid, SIGTERM);
+      ::kill(pid, SIGCONT);
+    }
+  }
+
+  void reap(pid_t command) {
+    int status = 0;
+    for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (pid == command) status_ = shellStatus(status);
+    }
+  }
+
+  App& app_;
+  pid_t parent_;
+  sigset_t signals_{};
+  std::optional<int> status_;
+  std::optional<Instant> killAt_;
+  std::set<pid_t> terminated_;
+};
+
+}  // namespace
+
+Result<CommandTree> CommandTree::start(Runtime& runtime, Command command) {
+  // The supervisor closes this pipe once the command runs, or writes why it does not.
+  std::array<int, 2> report{};
+  if (::pipe2(report.data(), O_CLOEXEC) != 0) {
+    return refuse(ErrorClass::Fatal, "cannot make a pipe: {}", std::strerror(errno));
+  }
+  ::fcntl(report[1], F_SETFD, 0);
+  command.argv.insert(command.argv.begin(),
+                      {"/proc/self/exe", "supervise", std::to_string(report[1]), "--"});
+  // An enclosing run leaves this tree to the run that it belongs to.
+  command.environment[kDetachedVariable] = "1";
+  auto supervisor = runtime.start(command);
+  ::close(report[1]);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(::fdopen(report[0], "r"), std::fclose);
+  const auto failure = BIVY_TRY(readFile("the supervisor's report", pipe.get()));
+  if (!supervisor) return Failure(supervisor.error());
+  if (!failure.empty()) return refuse(ErrorClass::Invalid, "{}", failure);
+  return CommandTree(std::move(*supervisor));
+}
+
+void CommandTree::end() const { ::kill(pid(), kEndSignal); }
+
+int superviseCommand(App& app) {
+  const int report = app.args.descriptor;
+  if (app.args.commandLine.empty() || ::fcntl(report, F_SETFD, FD_CLOEXEC) != 0) {
+    throw Refusal{{"only `bivy run` starts a supervisor"}};
+  }
+  ::unsetenv(kDetachedVariable);
+  Supervisor supervisor(app);
+  const auto command = startProcess({.argv = app.args.commandLine});
+  if (!command) {
+    const auto& message = command.error().message;
+    std::ignore = ::write(report, message.data(), message.size());
+    return kRunFailed;
+  }
+  ::close(report);
+  // The command has been reaped by then, so its destructor must not signal its pid.
+  std::_Exit(supervisor.await((*command)->pid()));
+}
+
+}  // namespace bivy::cli

@@ -1,0 +1,45 @@
+#include "agents/cli/commands/commands.hpp"
+#include "agents/cli/commands/create.hpp"
+#include "agents/cli/report.hpp"
+#include "core/engine/recovery.hpp"
+
+namespace bivy::cli {
+namespace {
+
+void reportLeftAlone(App& app, const Unfinished& work) {
+  for (const auto& uid : work.busy) {
+    app.console.notice(app.nameOf(*app.store().get(uid)) +
+                       ": another bivy process is at work on it");
+  }
+  for (const auto& uid : work.inUnknownRuns) {
+    const auto record = app.store().get(uid).value();
+    app.console.notice(fmt::format(
+        "{}: this store cannot tell whether its run is alive, so it stays until its expiry, {}",
+        app.nameOf(record), describeExpiry(record.status.terms)));
+  }
+  const std::array all{&work.creates, &work.others, &work.busy, &work.inUnknownRuns};
+  if (std::ranges::all_of(all, &Uids::empty)) app.console.notice("nothing to resume");
+}
+
+}  // namespace
+
+int resumeCommand(App& app) {
+  app.open(StoreAccess::Update);
+  const auto work = takeUpUnfinished(app.store(), app.typedNamespace(), app.now());
+  reportLeftAlone(app, work);
+  app.beginWork(app.commandLine({"resume"}));
+  app.engine().attend(work.others);
+  const int status = reportBatch(app, createBatch(app, work.creates, Patience::Rollbacks));
+
+  Uids reported;
+  for (const auto& [uid, outcome] : app.engine().outcomes()) {
+    const bool ended = !app.store().get(uid)->status.live();
+    if ((ended || outcome.ending == Ending::Halted) && !contains(work.creates, uid)) {
+      reported.push_back(uid);
+    }
+  }
+  printDocuments(app, keysOf(app.engine().outcomes()));
+  return reportRemains(app, reported) ? kMayRemain : status;
+}
+
+}  // namespace bivy::cli

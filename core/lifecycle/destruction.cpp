@@ -1,0 +1,181 @@
+// The half of the lifecycle that follows a deletion request.
+
+#include "core/lifecycle/garbage.hpp"
+#include "core/lifecycle/lifecycle.hpp"
+#include "core/lifecycle/revision.hpp"
+
+namespace bivy {
+namespace {
+
+std::vector<Blocker> waitsOnOthers(const char* kind, const std::vector<std::string>& names,
+                                   const char* reason, const char* advice) {
+  std::vector<Blocker> blockers;
+  blockers.reserve(names.size());
+  for (const auto& name : names) blockers.push_back({kind, name, reason, advice});
+  return blockers;
+}
+
+const char* describe(DeletionCause cause) {
+  switch (cause) {
+    case DeletionCause::Rollback:
+      return "rolling back";
+    case DeletionCause::Expiry:
+      return "expired";
+    case DeletionCause::RunDied:
+      return "its run has died";
+    case DeletionCause::Requested:
+      break;
+  }
+  return "";
+}
+
+}  // namespace
+
+void Lifecycle::advanceDestruction(const Peers& peers) {
+  if (!deleting_) {
+    if (!site_.agenda.drained()) return;
+    creation_.reset();
+    access_.clear();
+    deleting_ = true;
+    since_ = site_.agenda.now.boot;
+    record_.status.blockers.clear();
+  }
+  if (!destroying_) {
+    if (!confirmDeletion(peers)) return;
+    beginDestruction();
+  }
+  // The scope comes first, so that wrong credentials stop the command at once and reach no hook.
+  if (record_.status.scope && !confirmScope(peers)) {
+    outOfTime(false);
+  } else if (!teardown_ && !clearToTearDown(peers)) {
+    if (!stopping_) keepHeartbeat(peers);
+  } else if (teardown_ || site_.agenda.idle()) {
+    tearDown(peers);
+  }
+}
+
+/// True if someone asked for the deletion, or the cloud shows that nobody wants the resource.
+bool Lifecycle::confirmDeletion(const Peers& peers) {
+  auto& status = record_.status;
+  if (!record_.deletionProvisional() || !status.scope) return true;
+  if (outOfTime(false) || !confirmScope(peers)) return false;
+
+  using enum DeletionCheck::Verdict;
+  const auto verdict = deletionCheck_.advance();
+  const auto& unlisted = deletionCheck_.unlisted();
+  status.blockers = unlisted ? std::vector{toBlocker(*unlisted)} : std::vector<Blocker>();
+  if (verdict == Unreadable) {
+    halt({ErrorClass::Denied, "its marks cannot be read, and may say that it is wanted"});
+  } else if (verdict == NotDue) {
+    withdrawDeletion("it has not expired by the cloud's time, which is " +
+                     formatTime(std::chrono::floor<std::chrono::seconds>(site_.agenda.cloudNow())));
+  } else if (verdict == Wanted) {
+    deletionCheck_.adoptMarks();
+    const auto& [expires, hold, labels] = status.terms;
+    withdrawDeletion(hold      ? "its marks say that it is protected or released"
+                     : expires ? "its marks say that it expires at " + formatTime(*expires)
+                               : "its marks say that it never expires");
+  }
+  return verdict == Confirmed;
+}
+
+void Lifecycle::withdrawDeletion(std::string reason) {
+  record_.requests.deletion.reset();
+  record_.status.blockers.clear();
+  requestsEdited_ = true;
+  site_.agenda.note(EventType::Notice, "", "not destroyed: " + std::move(reason));
+  stop(Ending::Done, std::nullopt);
+}
+
+void Lifecycle::beginDestruction() {
+  auto& status = record_.status;
+  destroying_ = true;
+  status.phase = Phase::Destroying;
+  status.blockers.clear();
+  if (status.scope) status.outputs = formOutputs(status.outputTemplate, site_.journal);
+  site_.agenda.note(EventType::Destroying, "", describe(record_.requests.deletion->cause));
+}
+
+/// True once its dependents are gone, its hooks are done, and no finalizer holds it up.
+bool Lifecycle::clearToTearDown(const Peers& peers) {
+  auto& status = record_.status;
+  const auto waitFor = [&](std::vector<Blocker> blockers, bool heldByOthers) {
+    if (blockers != status.blockers) {
+      for (const auto& [kind, id, reason, advice] : blockers) {
+        site_.agenda.note(EventType::Waiting, "", fmt::format("{} {}: {}", kind, id, reason));
+      }
+    }
+    status.blockers = std::move(blockers);
+    outOfTime(heldByOthers);
+    return false;
+  };
+
+  if (!peers.dependents.empty()) {
+    if (peers.dependentStays) halt({ErrorClass::InUse, "something that is wanted depends on it"});
+    return waitFor(waitsOnOthers("resource", peers.dependents, "depends on it and goes first", ""),
+                   false);
+  }
+  if (status.scope && !hooks_.advance()) {
+    const auto& blocker = hooks_.blocker();
+    status.blockers = blocker ? std::vector{*blocker} : std::vector<Blocker>();
+    if (blocker) halt({ErrorClass::Fatal, "a hook with onError: block failed"});
+    outOfTime(false);
+    return false;
+  }
+  const auto& finalizers = record_.requests.finalizers;
+  if (!status.startedAt || finalizers.empty() || finalizersOutOfTime(peers)) return true;
+  return waitFor(waitsOnOthers("finalizer", finalizers, "has not been removed",
+                               "have its owner remove it, or use `bivy finalizer remove`"),
+                 true);
+}
+
+bool Lifecycle::finalizersOutOfTime(const Peers& peers) {
+  const auto& inForce = record_.status.terms;
+  auto expiry = record_.requests.deletion->expiry;
+  if (!inForce.hold) {
+    expiry = earliest(expiry, earliest(inForce.expires, wantedTerms(record_, peers).expires));
+  }
+  return expiry && site_.agenda.reached(*expiry + kFinalizerGraceInSettles * site_.settle);
+}
+
+/// Whoever destroys a run's resource beats for it, or a sweep could take it from under a hook.
+void Lifecycle::keepHeartbeat(const Peers& peers) {
+  auto& agenda = site_.agenda;
+  auto& requests = record_.requests;
+  if (!requests.heartbeat || !record_.status.scope) return;
+  if (agenda.reached(nextBeat_)) {
+    nextBeat_ = agenda.now.boot + *requests.heartbeat / kBeatsPerHeartbeat;
+    agenda.reached(nextBeat_);
+    requests.heartbeatExpires = expiryAfter(agenda.cloudNow(), *requests.heartbeat);
+    requestsEdited_ = true;
+  }
+  rewriteMarks(wantedTerms(record_, peers));
+}
+
+void Lifecycle::tearDown(const Peers& peers) {
+  auto& status = record_.status;
+  const auto& requests = record_.requests;
+  if (!teardown_ && status.startedAt && !requests.finalizers.empty()) {
+    site_.agenda.note(EventType::Notice, "",
+                      "it has expired, so the destroy goes on without the finalizers " +
+                          join(requests.finalizers));
+  }
+  if (!status.scope) return forget(Phase::Destroyed, "nothing had been made");
+
+  if (!teardown_) {
+    for (const auto& [key, part] : site_.journal.parts()) {
+      if (!part.doomed) site_.journal.edit(key).doomed = true;
+    }
+    teardown_.emplace(site_, Teardown::Order{.uid = record_.uid,
+                                             .since = requests.deletion->time,
+                                             .dependenciesGoing = peers.dependenciesGoing});
+  }
+  if (outOfTime(teardown_->heldByOthers())) return;
+  const auto state = teardown_->advance();
+  status.blockers = teardown_->blockers();
+  teardown_->addKept(status.kept);
+  if (state == Teardown::State::Done) forget(Phase::Destroyed, "");
+  if (state == Teardown::State::Stuck) halt({ErrorClass::Denied, "cannot go on"});
+}
+
+}  // namespace bivy

@@ -1,0 +1,78 @@
+#include "core/lifecycle/health_check.hpp"
+
+#include "core/lifecycle/doubt.hpp"
+
+namespace bivy {
+namespace {
+
+bool isGone(Presence seen) { return seen == Presence::Absent || seen == Presence::Foreign; }
+
+void markMissing(Journal& journal, const std::string& key) {
+  auto& part = journal.edit(key);
+  part.state = PartState::Gone;
+  part.missing = true;
+  for (const auto& [otherKey, other] : journal.parts()) {
+    if (other.ready() && contains(other.plan.goesWith, key)) markMissing(journal, otherKey);
+  }
+}
+
+}  // namespace
+
+bool HealthCheck::advance() {
+  bool finished = true;
+  for (const auto& [key, part] : site_.journal.parts()) {
+    const bool made = part.state == PartState::Ready || part.state == PartState::Pending;
+    if (!made || part.doomed) continue;
+    auto& progress = progress_[key];
+    if (progress.seen) continue;
+    finished = false;
+    if (!progress.pace.ready(site_)) continue;
+    progress.pace.begin(site_);
+    site_.agenda.ask(StatusRequest{site_.requestFor(part), part.id},
+                     [this, key = key, began = site_.agenda.now.boot](const auto& outcome) {
+                       onStatus(key, began, outcome);
+                     });
+  }
+  return finished;
+}
+
+void HealthCheck::onStatus(const std::string& key, Instant began,
+                           const Result<Observation>& outcome) {
+  auto& progress = progress_[key];
+  const auto provenFrom = doubtEnds(site_.journal.at(key), site_.settle);
+  if (!outcome && outcome.error().retryable()) {
+    progress.pace.backOff(site_, outcome.error());
+  } else if (!outcome) {
+    failure_ = outcome.error();
+    failure_->message = fmt::format("{}: {}", key, failure_->message);
+  } else if (outcome->state == Presence::Absent && began < provenFrom) {
+    // Rule 3: the read may only be lagging.
+    progress.pace.poll(site_, {}, provenFrom);
+  } else {
+    progress.seen = *outcome;
+  }
+}
+
+StringMap HealthCheck::losses() const {
+  StringMap losses;
+  for (const auto& [key, progress] : progress_) {
+    const auto& seen = progress.seen;
+    if (!seen || !isLost(seen->state)) continue;
+    losses[key] = isGone(seen->state)    ? "it is gone from the cloud"
+                  : seen->reason.empty() ? "it is " + enumName(seen->state)
+                                         : seen->reason;
+  }
+  return losses;
+}
+
+void HealthCheck::applyTo(Journal& journal) const {
+  for (const auto& [key, reason] : losses()) {
+    if (isGone(progress_.at(key).seen->state)) {
+      markMissing(journal, key);
+    } else if (!journal.at(key).missing) {
+      journal.edit(key).state = PartState::Failed;
+    }
+  }
+}
+
+}  // namespace bivy

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/lifecycle/site.hpp"
+#include "core/model/record.hpp"
+
+namespace bivy {
+
+/// Runs a resource's `preDestroy` hooks in turn.
+class HookRunner {
+ public:
+  /// `done` names the hooks that need not run again. All three must outlive it.
+  HookRunner(Site& site, const Record& record, std::vector<std::string>& done)
+      : site_(site), record_(record), done_(done) {}
+
+  /// Starts the next hook, if none is running. True once all are done.
+  bool advance();
+
+  /// Set once a hook with `onError: block` has failed.
+  const std::optional<Blocker>& blocker() const { return blocker_; }
+
+ private:
+  void onEnd(const Hook& hook, const Result<HookRequest::Reply>& outcome);
+
+  Site& site_;
+  const Record& record_;
+  std::vector<std::string>& done_;
+  bool running_ = false;
+  std::optional<Blocker> blocker_;
+};
+
+}  // namespace bivy

@@ -1,0 +1,32 @@
+#include "core/manifest/secrets.hpp"
+
+#include "core/manifest/references.hpp"
+
+namespace bivy {
+
+Resource maskFields(const Resource& resource, const std::vector<std::string>& paths) {
+  if (paths.empty()) return resource;
+  auto document = toJson(resource);
+  forEachText(document, "", [&](Json& text, const std::string& path) {
+    const auto covers = [&](const std::string& field) {
+      return path == field || path.starts_with(field + '.') || path.starts_with(field + '[');
+    };
+    if (std::ranges::any_of(paths, covers)) text = "[secret]";
+  });
+  return fromJson<Resource>(document).value();
+}
+
+Requests withoutSecrets(Requests requests) {
+  requests.document = maskFields(requests.document, requests.secretFields);
+  requests.vars.clear();
+  return requests;
+}
+
+Part withoutSecrets(Part part) {
+  part.plan.spec.clear();
+  part.outputs.clear();
+  part.seed.clear();
+  return part;
+}
+
+}  // namespace bivy

@@ -1,0 +1,237 @@
+#include "tests/sim/trial.hpp"
+
+#include "tests/sim/scenario.hpp"
+
+namespace bivy::sim {
+namespace {
+
+constexpr Duration kTtl = 30min;
+constexpr Duration kForEver = 1000h;
+constexpr Duration kGrace = kGraceInSettles * kSettle;
+/// By how much the clock that writes an expiry and the one that judges it may differ.
+constexpr Duration kSlack = 2 * kMostSkew;
+constexpr std::array kNames{"base", "top"};
+
+}  // namespace
+
+void Trial::play() {
+  static constexpr std::array kSituations{
+      &Trial::finalizerMeetsExpiry, &Trial::clocksAreFarOff,  &Trial::clockIsSetDuringRun,
+      &Trial::copyMeetsLaterChange, &Trial::copyMeetsLiveRun, &Trial::hookOutlastsHeartbeat,
+      &Trial::releaseIsKilled};
+  letReadsLag();
+  cloud.tellsTime = roll(2) == 0;
+  (this->*pick(kSituations))();
+}
+
+void Trial::finalizerMeetsExpiry() {
+  tell("a finalizer is never removed");
+  declare("ttl: 30m", "");
+  finish("create", errands::create(manifests_));
+  const std::string name = pick(kNames);
+  finish("add a finalizer to " + name, errands::addFinalizer(name, "example.com/logs"));
+  const auto left = *record(name).status.terms.expires - timeline.now().wall;
+  keep(name, left + kFinalizerGraceInSettles * kSettle, "its finalizer still had time");
+
+  wait(left - 1min);
+  if (roll(2) == 0) cutShort("destroy base", errands::destroy("base"));
+  wait(1min + Duration(roll(kGrace.count())));
+  cutShort("resume", errands::resume());
+  finish("resume", errands::resume());
+  expectEmpty("it has expired");
+  const auto events = disk->store->events(record(name).uid);
+  if (std::ranges::none_of(events, [](const Event& event) {
+        return event.message.ends_with("without the finalizers example.com/logs");
+      })) {
+    cloud.violations.emplace_back("P7: no event names the finalizer that was passed over");
+  }
+}
+
+void Trial::clocksAreFarOff() {
+  tell("the clocks are far off");
+  cloud.tellsTime = true;
+  declare("ttl: 30m", "");
+  for (auto& machine : machines) setClock(machine);
+  auto end = timeline.elapsed() + kTtl;
+  finish("create", errands::create(manifests_));
+  while (timeline.elapsed() < end - 5min && !broken()) {
+    for (const auto* name : kNames) keep(name, end - kSlack - timeline.elapsed(), "it is in time");
+    wait(Duration(roll(Duration(4min).count())));
+    setClock(pick(machines));
+    if (roll(12) == 0) {
+      end = timeline.elapsed() + kTtl;
+      finish("extend base", errands::extend("base", kTtl));
+    } else {
+      tidyUp(roll(2) == 0 ? nullptr : &emptyDisk);
+    }
+  }
+  wait(end - timeline.elapsed() + kGrace + kSlack + 1min);
+  finish("sweep", errands::sweep(cloud, std::nullopt), roll(2) == 0 ? nullptr : &emptyDisk);
+  expectEmpty("it has expired");
+}
+
+void Trial::clockIsSetDuringRun() {
+  tell("a clock is set during a run");
+  cloud.tellsTime = true;
+  declare("", "");
+  for (auto& machine : machines) setClock(machine);
+  const auto end = timeline.elapsed() + 5min;
+  startRun(5min);
+  for (const auto* name : kNames) keep(name, end - timeline.elapsed(), "its run is alive");
+  while (timeline.elapsed() < end - 1min && !broken()) {
+    setClock(pick(machines));
+    wait(Duration(roll(kHeartbeat.count())));
+    start("sweep", errands::sweep(cloud, std::nullopt), &emptyDisk);
+    wait(kHeartbeat);
+  }
+  runFor(kPatience, [this] { return workers.empty(); });
+  expectEmpty("its run has ended");
+}
+
+void Trial::copyMeetsLaterChange() {
+  tell("the state is copied, and the original changes");
+  declare("ttl: 30m", "");
+  for (auto& machine : machines) setClock(machine);
+  finish("create", errands::create(manifests_));
+  const auto copy = copyOf(*disk);
+
+  const auto change = roll(4);
+  for (const std::string name : kNames) {
+    if (change == 0) break;
+    finish("change " + name, change == 1   ? errands::protect(name, true)
+                             : change == 2 ? errands::extend(name, 12h)
+                                           : errands::release(name));
+    keep(name, 11h, "the original has protected, extended or released it");
+  }
+  // Longer than any clock is off, so that the copy takes it for expired.
+  wait(kTtl + 5h);
+  cloud.fate = [this](const ModelCloud::Call&) {
+    constexpr std::array kFaults{ModelCloud::Fate::Throttled, ModelCloud::Fate::Denied,
+                                 ModelCloud::Fate::Partial};
+    return roll(3) == 0 ? pick(kFaults) : ModelCloud::Fate::Normal;
+  };
+  cutShort("resume on the copy", errands::resume(), copy.get());
+  tidyUp(copy.get());
+  cloud.fate = [](const ModelCloud::Call&) { return ModelCloud::Fate::Normal; };
+  finish("resume on the copy", errands::resume(), copy.get());
+  workers.clear();
+
+  if (change == 0) return expectEmpty("it has expired");
+  for (const auto& each : copy->store->listLive(std::nullopt)) {
+    if (each.leaving()) cloud.violations.push_back("P4: the copy never gives up " + each.name());
+  }
+}
+
+void Trial::copyMeetsLiveRun() {
+  tell("the state of a live run is copied");
+  declare("", "");
+  const auto end = timeline.elapsed() + 5min;
+  startRun(5min);
+  for (const auto* name : kNames) keep(name, end - timeline.elapsed(), "its run is alive");
+  const auto copy = copyOf(*disk);
+  while (timeline.elapsed() < end - 2min && !broken()) {
+    start("resume on the copy", errands::resume(), copy.get());
+    wait(Duration(roll(3 * kHeartbeat.count())));
+  }
+  runFor(kPatience, [this] { return workers.empty(); });
+  workers.clear();
+  expectEmpty("its run has ended");
+}
+
+void Trial::hookOutlastsHeartbeat() {
+  tell("a hook takes longer than the heartbeat and the grace");
+  constexpr Duration kHook = 3min;
+  const auto* hook = "hooks: {preDestroy: [{name: logs, command: [sleep, 3m]}]}";
+  // The base waits for a hook of the top as well.
+  const bool onTop = roll(2) == 0;
+  declare(onTop ? "" : hook, onTop ? hook : "");
+  const auto end = timeline.elapsed() + 1min;
+  startRun(1min);
+  auto left = end - timeline.elapsed();
+  if (roll(2) == 0) {
+    left = {};
+    workers.clear();
+    start("resume", errands::resume());
+  }
+  for (const auto* name : kNames) {
+    if (onTop || name == kNames.front()) keep(name, left + kHook, "a hook is running");
+  }
+  for (int sweeps = 0; sweeps < 12 && !broken(); ++sweeps) {
+    wait(20s);
+    start("sweep", errands::sweep(cloud, std::nullopt), &emptyDisk);
+  }
+  runFor(kPatience, [this] { return workers.empty(); });
+  expectEmpty("its run has ended");
+}
+
+void Trial::releaseIsKilled() {
+  tell("a release is killed");
+  const bool isProtected = roll(2) == 0;
+  declare("destructionPolicy: never", isProtected ? "protected: true" : "");
+  finish("create", errands::create(manifests_));
+  for (const auto* name : kNames) keep(name, kForEver, "it is protected or being released");
+
+  auto& worker = start("release top", errands::release("top"));
+  if (roll(2) == 0) worker.store.arrange(SharedStore::Mishap::CrashAfterCommit, 1);
+  pause();
+  workers.clear();
+  if (isProtected && roll(2) == 0) finish("destroy top", errands::destroy("top", false));
+  cutShort("destroy base", errands::destroy("base", false));
+  finish("destroy base", errands::destroy("base", false));
+  finish("resume", errands::resume());
+  if (const auto top = record("top"); top.requests.release && top.status.live()) {
+    cloud.violations.emplace_back("P4: the release is never finished");
+  }
+}
+
+void Trial::declare(const std::string& base, const std::string& top) {
+  const Dice dice = [this] { return timeline.random(); };
+  auto yaml = manifest("base", randomPartsYaml("base", dice), base);
+  yaml += manifest("top", randomPartsYaml("top", dice), "dependsOn: [base], " + top);
+  tell("{}", yaml);
+  Problems problems;
+  manifests_ = readManifests({{"trial.yaml", yaml}}, {}, problems);
+  if (!problems.empty()) throw std::invalid_argument(problems.front().text());
+}
+
+void Trial::startRun(Duration length) {
+  // Long enough for a create whose reads lag.
+  start("run", errands::steadyRun(manifests_, 3 * kHeartbeat / 2, length));
+  runFor(kPatience, [this] {
+    const auto top = disk->store->latest("default", "top");
+    return top && top->phase() != Phase::Pending && top->phase() != Phase::Creating;
+  });
+}
+
+void Trial::cutShort(const std::string& what, errands::Errand errand, Disk* other) {
+  start(what, std::move(errand), other);
+  pause();
+  tell("all workers are killed");
+  workers.clear();
+}
+
+void Trial::tidyUp(Disk* other) {
+  if (roll(2) == 0) return finish("resume", errands::resume(), other);
+  finish("sweep", errands::sweep(cloud, std::nullopt), other);
+}
+
+void Trial::wait(Duration time) {
+  runFor(time, [] { return false; });
+}
+
+void Trial::keep(const std::string& name, Duration time, const std::string& why) {
+  auditor.expectKept(record(name).uid, timeline.elapsed() + time, why);
+}
+
+void Trial::expectEmpty(const std::string& why) {
+  if (broken()) return;
+  for (const auto& id : cloud.ids()) {
+    cloud.violations.push_back(fmt::format("P5: {} is left, although {}", id, why));
+  }
+}
+
+Record Trial::record(const std::string& name) const {
+  return disk->store->latest("default", name).value();
+}
+
+}  // namespace bivy::sim
