@@ -20,6 +20,7 @@ _WORKLOAD_KINDS = ("Deployment", "DaemonSet", "ReplicaSet", "Pod", "Node")
 _OTHER_KINDS = (
     *("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ServiceAccount", "Service"),
     *("PodDisruptionBudget", "ConfigMap", "Secret", "Lease", "CustomResourceDefinition"),
+    "PersistentVolume",
 )
 _KUBERNETES = {"kube-apiserver", "kube-controller-manager", "clusterrole-aggregation-controller"}
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"

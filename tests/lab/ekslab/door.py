@@ -1,22 +1,18 @@
 """What EKS puts in front of an API server: its endpoint, and the check of an IAM token."""
 
-import base64
-import json
 import ssl
 import threading
-import urllib.parse
 from collections.abc import Callable
-from email.message import Message
 from typing import Self
 
 from awslab import DROP, KEY, AwsError, Call, Proxy, Verdict
 from awslab.call import Request, Response
 from awslab.clients import HOST
+from awslab.cluster_api import TOKEN_PREFIX, refuse_with_status, token_signer
 from awslab.server import HOP_BY_HOP, Server
 from kubelab.api import Api
 from kubelab.lab import Lab
 
-_TOKEN_PREFIX = "Bearer k8s-aws-v1."
 _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 
@@ -52,33 +48,18 @@ class Door:
         target = f"/{rest}"
         call = _call_of(request, target)
 
-        def refuse(error: AwsError) -> None:
-            status = {"kind": "Status", "reason": error.code, "message": error.message}
-            call.response = Response(error.status, {}, json.dumps(status).encode())
-            call.status, call.error = error.status, error.code
-
         def land() -> Verdict:
             if not self.reachable:
                 return DROP
             self._on_arrival()
-            is_iam = request.headers.get("Authorization", "").startswith(_TOKEN_PREFIX)
-            if is_iam and self._signer(request, cluster) not in self.admitted:
+            is_iam = request.headers.get("Authorization", "").startswith(TOKEN_PREFIX)
+            if is_iam and token_signer(self._proxy, request, cluster) not in self.admitted:
                 return AwsError("Unauthorized", "Unauthorized", 401)
             call.response = self._forward(request, target, as_admin=is_iam)
             call.status = call.response.status
             return None
 
-        return self._proxy.pass_through(call, land, refuse)
-
-    def _signer(self, request: Request, cluster: str) -> str | None:
-        encoded = request.headers["Authorization"].removeprefix(_TOKEN_PREFIX)
-        url = urllib.parse.urlsplit(base64.urlsafe_b64decode(encoded + "==").decode())
-        headers = Message()
-        headers["Host"], headers["x-k8s-aws-id"] = url.netloc, cluster
-        try:
-            return self._proxy.signer_of(Request("GET", f"{url.path}?{url.query}", headers, b""))
-        except AwsError:
-            return None
+        return self._proxy.pass_through(call, land, lambda error: refuse_with_status(call, error))
 
     def _forward(self, request: Request, target: str, as_admin: bool) -> Response:
         dropped = HOP_BY_HOP | {"host"} | ({"authorization"} if as_admin else set())
