@@ -78,6 +78,14 @@ std::optional<Found> Marked::ownerOf(const Session& session, const Object& objec
   return found;
 }
 
+Result<std::optional<std::string>> Marked::reasonToKeep(Session& session,
+                                                        const Object& debris) const {
+  if (hasKeepTag(debris)) return fmt::format("has the tag {}", kKeepTag);
+  const auto user = BIVY_TRY(keptUserOf(session, debris));
+  if (!user) return std::nullopt;
+  return fmt::format("is used by {}, which has the tag {}", *user, kKeepTag);
+}
+
 Observation Marked::seen(const Object& object, const PartRequest& request) const {
   auto observation = observe(object, request);
   observation.id = identify(object);
@@ -113,6 +121,13 @@ Result<std::vector<Found>> Marked::listMarked(Session& session, const UidFilter&
   for (const auto& object : BIVY_TRY(listObjects(session))) {
     auto found = ownerOf(session, object);
     if (!found || (uid && found->mark.uid != *uid)) continue;
+    if (found->unmarked) {
+      if (const auto reason = BIVY_TRY(reasonToKeep(session, object))) {
+        session.notices.push_back(
+            fmt::format("{} {} {}, and is left alone", found->kind, found->id, *reason));
+        continue;
+      }
+    }
     for (const char* later : traits_.before) found->before.push_back({.kind = later});
     order(object, *found);
     all.push_back(std::move(*found));
@@ -124,7 +139,11 @@ Result<Removal> Marked::destroyMarked(Session& session, const DestroyRequest& re
   const auto object = BIVY_TRY(read(session, request.id));
   if (!object) return sdk::notFound();
   const auto owner = ownerOf(session, *object);
-  if (owner && owner->mark.uid == request.uid) return remove(session, *object, request.uid);
+  if (owner && owner->mark.uid == request.uid) {
+    const auto reason = owner->unmarked ? BIVY_TRY(reasonToKeep(session, *object)) : std::nullopt;
+    if (!reason) return remove(session, *object, request.uid);
+    return Removal{.state = Presence::Absent, .kept = Kept{"it " + *reason, "remove it by hand"}};
+  }
 
   // Debris may be claimed by someone else, and a name may be used again. An id of ours may not.
   if (!request.spec || identify(*object) != object->id()) return sdk::notFound();

@@ -67,6 +67,11 @@ class Marked {
   /// Fails if the cloud showed too little of it to tell whose it is.
   virtual Result<> checkWhole(const Object& /*object*/) const { return {}; }
   virtual Result<std::vector<Object>> listObjects(Session& session) const;
+  /// The id of an object with `kKeepTag` that stops the cloud from deleting this one, if any.
+  virtual Result<std::optional<std::string>> keptUserOf(Session& /*session*/,
+                                                        const Object& /*object*/) const {
+    return std::nullopt;
+  }
   /// One step towards the absence of an object that was just seen to be `uid`'s.
   virtual Result<Removal> remove(Session& session, const Object& object,
                                  const std::string& uid) const;
@@ -84,6 +89,8 @@ class Marked {
  private:
   Result<std::optional<Object>> read(Session& session, const std::string& id) const;
   std::optional<Found> ownerOf(const Session& session, const Object& object) const;
+  /// Why this debris stays, or nothing if it is to go.
+  Result<std::optional<std::string>> reasonToKeep(Session& session, const Object& debris) const;
   Observation seen(const Object& object, const PartRequest& request) const;
 
   Traits traits_;

@@ -109,4 +109,11 @@ std::optional<std::string> clusterNamedBy(const Object& object) {
   return uids.size() == 1 ? std::optional(*uids.begin()) : std::nullopt;
 }
 
+bool hasKeepTag(const Object& object) {
+  return object.child("metadata").has(kKeepTag) ||
+         std::ranges::any_of(object.texts("tags"), [](const std::string& tag) {
+           return tag.substr(0, tag.find('=')) == kKeepTag;
+         });
+}
+
 }  // namespace bivy::openstack

@@ -14,6 +14,9 @@ namespace bivy::openstack {
 
 inline constexpr const char* kProvider = "openstack";
 
+/// Users put it on debris that is to stay: as a tag, or as a key of its metadata.
+inline constexpr const char* kKeepTag = "bivy.dev/keep";
+
 /// What fits in a description and a name together, whatever the values.
 inline constexpr int kMaxLabels = 4;
 inline constexpr int kMaxLabelKeyLength = 32;
@@ -41,5 +44,8 @@ std::string clusterNameOf(const std::string& uid);
 
 /// The uid of the one cluster that an object names, in the places where Kubernetes writes it.
 std::optional<std::string> clusterNamedBy(const Object& object);
+
+/// Whether an object has `kKeepTag`, with any value or none.
+bool hasKeepTag(const Object& object);
 
 }  // namespace bivy::openstack

@@ -193,6 +193,16 @@ class SecurityGroup final : public MarkedKind<> {
     if (found.unmarked) found.after.push_back({kind::kPort});
   }
 
+  /// The tag saves only debris, so a port that is a part does not count.
+  Result<std::optional<std::string>> keptUserOf(Session& session,
+                                                const Object& group) const override {
+    for (const auto& port : BIVY_TRY(session.inventory(kPorts))) {
+      const bool uses = std::ranges::count(port.texts("security_groups"), group.id()) > 0;
+      if (uses && hasKeepTag(port) && !describedMark(port)) return port.id();
+    }
+    return std::nullopt;
+  }
+
   Result<Removal> remove(Session& session, const Object& group,
                          const std::string& uid) const override {
     return namingHolders(Marked::remove(session, group, uid),

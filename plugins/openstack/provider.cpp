@@ -57,6 +57,12 @@ class OpenStackProvider final : public sdk::Provider<Config, Session> {
     return Session(host, login_, directory_, scope);
   }
 
+  Result<Discovery> discover(Session& session, const UidFilter& uid) override {
+    auto discovery = BIVY_TRY(Provider::discover(session, uid));
+    discovery.notices = std::move(session.notices);
+    return discovery;
+  }
+
  private:
   Login login_;
   Directory directory_;

@@ -31,6 +31,8 @@ class Session {
   Session(Host& host, Login& login, Directory& directory, const Scope& scope);
 
   Client client;
+  /// What the kinds' listings have to tell the user. `discover` passes it on.
+  std::vector<std::string> notices;
 
   /// The project's objects, read once. A service that the catalog lacks has none.
   Result<std::vector<Object>> inventory(const Collection& collection);

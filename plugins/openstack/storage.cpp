@@ -66,6 +66,14 @@ class Volume final : public MarkedKind<VolumeSpec> {
     }
   }
 
+  Result<std::optional<std::string>> keptUserOf(Session& session,
+                                                const Object& volume) const override {
+    for (const auto& snapshot : BIVY_TRY(session.inventory(kSnapshots))) {
+      if (snapshot.text("volume_id") == volume.id() && hasKeepTag(snapshot)) return snapshot.id();
+    }
+    return std::nullopt;
+  }
+
   Result<Removal> remove(Session& session, const Object& volume,
                          const std::string& uid) const override {
     const auto attachments = volume.children("attachments");
