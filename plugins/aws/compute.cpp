@@ -19,20 +19,19 @@ struct AttachmentType {
 };
 
 constexpr std::array<AttachmentType, 2> kAttachmentTypes{
-    {{{"volume", "volume", "DescribeVolumes", "volumeSet", "volumeId", "volume-id"},
-      "attachmentSet/item/instanceId",
-      "DeleteVolume",
-      "VolumeId"},
+    {{kEbsVolume, "attachmentSet/item/instanceId", "DeleteVolume", "VolumeId"},
      {kNetworkInterface, "attachment/instanceId", "DeleteNetworkInterface", "NetworkInterfaceId"}}};
 
 const std::string& stateOf(const Xml& instance) { return instance.text("instanceState/name"); }
 
-/// An element with no name if EC2 does not show it.
-Result<Xml> describeInstance(Session& session, const std::string& id) {
-  for (auto& instance : BIVY_TRY(describeInstances(session, kReservation.idFilter, id))) {
-    if (instance.text("instanceId") == id) return std::move(instance);
-  }
-  return Xml{};
+/// Whether the instance `id` of `owner` stays, and with it whatever is attached to it. `uid` is the
+/// filter of the listing under way, whose read of the instances is then shared.
+Result<bool> isKeptInstance(Session& session, const UidFilter& uid, const std::string& owner,
+                            const std::string& id) {
+  return std::ranges::any_of(BIVY_TRY(markedInstances(session, uid)), [&](const auto& each) {
+    return each.mark.uid == owner && each.object.text("instanceId") == id &&
+           staysByTag(each.object);
+  });
 }
 
 class Attachment final : public sdk::Removable<Session> {
@@ -46,8 +45,13 @@ class Attachment final : public sdk::Removable<Session> {
     std::vector<Found> found;
     for (auto& [object, mark] : BIVY_TRY(describeMarked(session, of_.type, uid))) {
       if (object.text("status") == "deleted") continue;
+      if (ec2Tags(object).contains(kKeepTag)) {
+        session.notices.push_back(keepNotice(of_.type.kind, object.text(of_.type.idElement)));
+        continue;
+      }
       std::vector<ObjectRef> after;
       if (const auto& instance = object.text(of_.instanceElement); !instance.empty()) {
+        if (BIVY_TRY(isKeptInstance(session, uid, mark.uid, instance))) continue;
         after.push_back({kInstanceKind, instance});
       }
       found.push_back({.kind = of_.type.kind,
@@ -63,16 +67,24 @@ class Attachment final : public sdk::Removable<Session> {
     const auto& status = object.text("status");
     if (object.name.empty() || status == "deleted") return sdk::notFound();
     if (status == "deleting") return sdk::removing();
+    if (ec2Tags(object).contains(kKeepTag)) return keptByTag();
     if (const auto& holder = object.text(of_.instanceElement); !holder.empty()) {
-      return waitFor(session, holder);
+      return waitFor(session, holder, request.uid);
     }
     BIVY_TRY(removalOf(session.client.query(kEc2, of_.deleteAction, {{of_.idParam, request.id}})));
     return sdk::removing();
   }
 
   /// Nothing is ever detached: a stranger's instance may be using it.
-  static Result<Removal> waitFor(Session& session, const std::string& holder) {
-    const auto state = stateOf(BIVY_TRY(describeInstance(session, holder)));
+  static Result<Removal> waitFor(Session& session, const std::string& holder,
+                                 const std::string& uid) {
+    const auto instance = BIVY_TRY(describeInstance(session, holder));
+    if (staysByTag(instance) && session.markIn(ec2Tags(instance), uid)) {
+      auto removal = keptByTag();
+      removal.kept->reason = fmt::format("its instance {} has the tag {}", holder, kKeepTag);
+      return removal;
+    }
+    const auto& state = stateOf(instance);
     if (state == "shutting-down" || state == "terminated") {
       return Removal{.reason = fmt::format("{} still holds it", holder)};
     }
@@ -94,6 +106,36 @@ Result<std::vector<Xml>> describeInstances(Session& session, const std::string& 
     std::ranges::copy(reservation.items("instancesSet"), std::back_inserter(instances));
   }
   return instances;
+}
+
+Result<Xml> describeInstance(Session& session, const std::string& id) {
+  for (auto& instance : BIVY_TRY(describeInstances(session, kReservation.idFilter, id))) {
+    if (instance.text("instanceId") == id) return std::move(instance);
+  }
+  return Xml{};
+}
+
+bool staysByTag(const Xml& instance) {
+  const auto& state = stateOf(instance);
+  return state != "shutting-down" && state != "terminated" && ec2Tags(instance).contains(kKeepTag);
+}
+
+Result<> spareKeptDisks(Session& session, const Xml& instance) {
+  StringMap devices;
+  std::vector<std::string> ids;
+  for (const auto& disk : instance.items("blockDeviceMapping")) {
+    if (disk.text("ebs/deleteOnTermination") != "true") continue;
+    devices[ids.emplace_back(disk.text("ebs/volumeId"))] = disk.text("deviceName");
+  }
+  for (const auto& volume : BIVY_TRY(describeIn(session, kEbsVolume, kEbsVolume, ids))) {
+    if (!ec2Tags(volume).contains(kKeepTag)) continue;
+    BIVY_TRY(
+        session.client.query(kEc2, "ModifyInstanceAttribute",
+                             {{"InstanceId", instance.text("instanceId")},
+                              {"BlockDeviceMapping.1.DeviceName", devices[volume.text("volumeId")]},
+                              {"BlockDeviceMapping.1.Ebs.DeleteOnTermination", "false"}}));
+  }
+  return {};
 }
 
 Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid) {
@@ -150,9 +192,11 @@ Result<std::vector<Found>> listInstances(Session& session, const UidFilter& uid)
 }
 
 Result<Removal> terminateInstance(Session& session, const std::string& id) {
-  auto state = stateOf(BIVY_TRY(describeInstance(session, id)));
+  const auto instance = BIVY_TRY(describeInstance(session, id));
+  auto state = stateOf(instance);
   // One that reads do not show may only be too new.
   if (state != "shutting-down" && state != "terminated") {
+    BIVY_TRY(spareKeptDisks(session, instance));
     const auto reply =
         BIVY_TRY(ifFound(session.client.query(kEc2, "TerminateInstances", {{"InstanceId.1", id}})));
     if (!reply) return sdk::notFound();

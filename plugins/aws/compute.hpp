@@ -12,6 +12,15 @@ inline constexpr const char* kInstanceKind = "instance";
 Result<std::vector<Xml>> describeInstances(Session& session, const std::string& filter,
                                            const std::string& value);
 
+/// An element with no name if EC2 does not show it.
+Result<Xml> describeInstance(Session& session, const std::string& id);
+
+/// Whether the instance has `kKeepTag`, and is not on its way out.
+bool staysByTag(const Xml& instance);
+
+/// Stops EC2 from deleting the instance's volumes that have `kKeepTag` when it is terminated.
+Result<> spareKeptDisks(Session& session, const Xml& instance);
+
 /// With the terminated ones, which EC2 goes on showing for a while.
 Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid);
 

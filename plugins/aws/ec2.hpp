@@ -33,7 +33,8 @@ inline constexpr Ec2Type
     kNetworkInterface{"network-interface", "network-interface", "DescribeNetworkInterfaces",
                       "networkInterfaceSet", "networkInterfaceId", "network-interface-id"},
     kSecurityGroup{"security-group", "security-group", "DescribeSecurityGroups",
-                   "securityGroupInfo", "groupId", "group-id"};
+                   "securityGroupInfo", "groupId", "group-id"},
+    kEbsVolume{"volume", "volume", "DescribeVolumes", "volumeSet", "volumeId", "volume-id"};
 // clang-format on
 
 Tags ec2Tags(const Xml& object);

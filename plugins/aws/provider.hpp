@@ -4,6 +4,8 @@
 
 #include <bivy/sdk/provider.hpp>
 
+#include <utility>
+
 namespace bivy::aws {
 
 /// What every AWS provider does alike: its scope, its credentials and its sessions.
@@ -25,7 +27,9 @@ class AwsProvider : public sdk::Provider<Config, Session> {
 
   Result<Discovery> discover(Session& session, const UidFilter& uid) override {
     session.client.shareReads();
-    return sdk::Provider<Config, Session>::discover(session, uid);
+    auto discovery = BIVY_TRY(sdk::Provider<Config, Session>::discover(session, uid));
+    discovery.notices = std::exchange(session.notices, {});
+    return discovery;
   }
 
  protected:

@@ -55,6 +55,15 @@ Tags tagsOf(const Mark& mark) {
   return tags;
 }
 
+std::string keepNotice(std::string_view kind, std::string_view id) {
+  return fmt::format("{} {} has the tag {}, and is left alone", kind, id, kKeepTag);
+}
+
+Removal keptByTag() {
+  return {.state = Presence::Absent,
+          .kept = Kept{fmt::format("it has the tag {}", kKeepTag), "remove it by hand"}};
+}
+
 std::string nameOf(const Mark& mark) {
   return fmt::format("bivy-{}-{}", shortUid(mark.uid), mark.part);
 }

@@ -19,11 +19,15 @@ using UidFilter = std::optional<std::string>;
 
 inline constexpr const char* kUidTag = "bivy.dev/uid";
 inline constexpr const char* kProviderTag = "bivy.dev/provider";
+/// Users put it on debris that is to stay. Its value does not matter.
+inline constexpr const char* kKeepTag = "bivy.dev/keep";
 
 struct Session {
   Client client;
   /// The marks of any other provider are a stranger's.
   std::string provider;
+  /// What the kinds' listings have to tell the user. `discover` passes it on.
+  std::vector<std::string> notices;
 
   /// The mark among `tags`, if it is this provider's and `uid` lets it through.
   std::optional<Mark> markIn(const Tags& tags, const UidFilter& uid) const;
@@ -65,6 +69,12 @@ class Link : public sdk::Kind<Session, Spec> {
 };
 
 Tags tagsOf(const Mark& mark);
+
+/// The notice for debris that a listing leaves out because it has `kKeepTag`.
+std::string keepNotice(std::string_view kind, std::string_view id);
+
+/// The reply to the destroy of debris that was given `kKeepTag` after it was listed.
+Removal keptByTag();
 
 /// `bivy-<short uid>-<part>`.
 std::string nameOf(const Mark& mark);

@@ -63,10 +63,20 @@ JsonObject outputsOf(const Session& session, const api::Cluster& cluster,
   return outputs;
 }
 
+/// Only the living cluster can say what its volumes are for, and its nodes may have left more of
+/// them since the engine last looked.
+Result<> refuseWhileVolumesAwaitAnswer(Session& session, const DestroyRequest& request) {
+  const auto volumes = volumesAwaitingAnswer(session, request.uid, request.id);
+  // A listing that is denied is reported by itself, and is no reason to pay for the cluster.
+  if (!volumes) return volumes.error().retryable() ? Failure(volumes.error()) : Result<>();
+  if (volumes->empty()) return {};
+  return refuse(ErrorClass::InUse, "the cluster is asked about its volumes first");
+}
+
 /// Debris that only the living cluster proves to be ours. Its nodes may have left more of it since
 /// the engine last looked.
 Result<> refuseWhileDebrisNeedsIt(Session& session, const DestroyRequest& request) {
-  if (!isUserNamed(request.id, request.uid)) return {};
+  if (!isUserNamed(request.id, request.uid)) return refuseWhileVolumesAwaitAnswer(session, request);
   Discovery debris;
   session.client.shareReads();
   addDebris(debris, session, request.uid);
@@ -231,7 +241,7 @@ aws::Kinds allKinds() {
   aws::Kinds all;
   for (const auto family :
        {aws::vpcKinds, aws::routingKinds, aws::iamKinds, clusterKinds, memberKinds, accessKinds,
-        logKinds, launchKinds, networkDebrisKinds, workloadDebrisKinds}) {
+        logKinds, launchKinds, networkDebrisKinds, workloadDebrisKinds, volumeKinds}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   return all;

@@ -13,6 +13,9 @@ namespace bivy::eks {
 enum class CreationPolicy { Create, IfNotExists, Never };
 BOOST_DESCRIBE_ENUM(CreationPolicy, Create, IfNotExists, Never)
 
+enum class VolumePolicy { Ask, Delete };
+BOOST_DESCRIBE_ENUM(VolumePolicy, Ask, Delete)
+
 enum class NatMode { None, Single, PerZone };
 BOOST_DESCRIBE_ENUM(NatMode, None, Single, PerZone)
 
@@ -197,6 +200,7 @@ struct Config {
   RoleConfig fargateRole;
   bool oidcProvider = false;
   bool portableKubeconfig = false;
+  VolumePolicy volumes = VolumePolicy::Ask;
   AccessConfig access;
   std::vector<AddonConfig> addons;
   std::vector<PodIdentityConfig> podIdentities;
@@ -207,13 +211,15 @@ BOOST_DESCRIBE_STRUCT(Config, (),
                       (version, clusterName, creationPolicy, tags, network, endpoint, logs,
                        secretsKeyArn, upgradePolicy, zonalShift, controlPlaneTier,
                        permissionsBoundary, clusterRole, nodeRole, fargateRole, oidcProvider,
-                       portableKubeconfig, access, addons, podIdentities, fargateProfiles,
+                       portableKubeconfig, volumes, access, addons, podIdentities, fargateProfiles,
                        nodeGroups))
 
 }  // namespace bivy::eks
 
 template <>
 inline constexpr bool bivy::kLowerCamelCase<bivy::eks::CreationPolicy> = true;
+template <>
+inline constexpr bool bivy::kLowerCamelCase<bivy::eks::VolumePolicy> = true;
 template <>
 inline constexpr bool bivy::kLowerCamelCase<bivy::eks::NatMode> = true;
 template <>

@@ -37,7 +37,7 @@ std::vector<Search> searches() {
   return {{kClassicBalancer, findClassicBalancers, nodes, heldByBalancer},
           {kBalancer, findBalancers, nodes, heldByBalancer},
           {kTargetGroup, findTargetGroups, nodes, {}},
-          {kPersistentVolume, findVolumes, nodes, {}},
+          {kPersistentVolume, findVolumes, allOf({kNodeGroup, kFargateProfile, kReclaimCheck}), {}},
           {aws::kNetworkInterface.kind, findInterfaces, {}, heldByInterface},
           {kVpcEndpoint, findEndpoints, {}, heldByInterface},
           {aws::kSecurityGroup.kind, findSecurityGroups, nodes, {}},
@@ -84,6 +84,30 @@ enum class Verdict {
   OursWhileClusterLives,
 };
 
+struct NodeGroupSubnets {
+  Names subnets;
+};
+BOOST_DESCRIBE_STRUCT(NodeGroupSubnets, (), (subnets))
+
+Result<bool> anyIsIn(Session& session, const Names& subnets, const std::string& zone) {
+  return std::ranges::any_of(
+      BIVY_TRY(aws::describeIn(session, aws::kSubnet, aws::kSubnet, subnets)),
+      [&](const aws::Xml& subnet) { return subnet.text("availabilityZone") == zone; });
+}
+
+/// Node groups count too, as they may lie in zones that the control plane does not use.
+Result<bool> hasSubnetIn(Session& session, const api::Cluster& cluster, const std::string& zone) {
+  if (BIVY_TRY(anyIsIn(session, cluster.resourcesVpcConfig.subnetIds, zone))) return true;
+  for (const auto& [kind, id] : BIVY_TRY(api::holdersOfCluster(session, cluster.name))) {
+    if (kind != kNodeGroup) continue;
+    const Names path{"clusters", cluster.name, "node-groups", aws::splitId(id).second};
+    const auto group = BIVY_TRY(aws::ifFound(
+        api::send<NodeGroupSubnets>(session, {"DescribeNodegroup", "GET", path, "nodegroup"})));
+    if (group && BIVY_TRY(anyIsIn(session, group->subnets, zone))) return true;
+  }
+  return false;
+}
+
 Result<Verdict> judge(Session& session, const Suspect& suspect, const Owner& owner) {
   if (suspect.clusters.size() > 1) return Verdict::Unrelated;
   const auto named = suspect.clusters.empty() ? "" : *suspect.clusters.begin();
@@ -97,12 +121,15 @@ Result<Verdict> judge(Session& session, const Suspect& suspect, const Owner& own
   const bool isOurs = cluster && session.markIn(cluster->tags, owner.mark.uid);
   // Someone may have named a cluster of their own after ours.
   if (!userNamed) return isOurs || !cluster ? Verdict::Ours : Verdict::Unrelated;
-  if (!isOurs || suspect.needsUid) return Verdict::LookAlike;
+  if (!isOurs || suspect.needsUid || suspect.ofOtherInstaller) return Verdict::LookAlike;
   const auto born = cluster->created();
   const bool fits = suspect.created
                         ? born && *suspect.created > *born
                         : !suspect.vpc.empty() && suspect.vpc == cluster->resourcesVpcConfig.vpcId;
   if (!fits) return Verdict::LookAlike;
+  if (!suspect.zone.empty() && !BIVY_TRY(hasSubnetIn(session, *cluster, suspect.zone))) {
+    return Verdict::LookAlike;
+  }
   return suspect.id == cluster->resourcesVpcConfig.clusterSecurityGroupId
              ? Verdict::Ours
              : Verdict::OursWhileClusterLives;
@@ -125,17 +152,62 @@ Found foundOf(const Search& search, const Suspect& suspect, const Owner& owner, 
   return found;
 }
 
+/// The question goes before whatever lets bivy into the cluster, or carries it there.
+void addReclaimCheck(std::vector<Found>& found, const Suspect& volume, const Owner& owner) {
+  const auto& cluster = *volume.clusters.begin();
+  if (std::ranges::count(found, cluster, &Found::id) > 0) return;
+  found.push_back(
+      {.kind = kReclaimCheck,
+       .id = cluster,
+       .mark = owner.mark,
+       .unmarked = true,
+       .before = aws::allOf({kCluster, kAccessEntry, kAccessPolicy, kNodeGroup, kFargateProfile,
+                             aws::kSecurityGroup.kind, aws::kDefaultRoute, aws::kRouteAssociation,
+                             aws::kRouteTable.kind, aws::kNatGateway.kind, aws::kGatewayAttachment,
+                             aws::kInternetGateway.kind, aws::kInstanceProfile})});
+}
+
+/// For each id that cannot be deleted while an object with `kKeepTag` stays, that object's id.
+StringMap heldByKept(const std::vector<Result<Suspects>>& listings) {
+  StringMap held;
+  std::set<std::string> kept;
+  for (const auto& listing : listings) {
+    if (!listing) continue;
+    // Balancers are listed before their target groups.
+    for (const auto& suspect : *listing) {
+      for (const auto& user : suspect.usedBy) {
+        if (kept.contains(user)) held[suspect.id] = user;
+      }
+      if (!suspect.keep) continue;
+      kept.insert(suspect.id);
+      for (const auto& id : suspect.uses) held[id] = suspect.id;
+    }
+  }
+  return held;
+}
+
 Result<std::vector<Found>> judgeAll(Session& session, const Search& search,
                                     const Suspects& suspects, const std::vector<Owner>& owners,
-                                    Names& notices) {
+                                    const StringMap& held, Names& notices) {
   std::vector<Found> found;
   for (const auto& suspect : suspects) {
     std::optional<std::string> resembled;
     for (const auto& owner : owners) {
       const auto verdict = BIVY_TRY(judge(session, suspect, owner));
-      if (verdict == Verdict::LookAlike) resembled = owner.clusterName;
-      if (verdict == Verdict::LookAlike || verdict == Verdict::Unrelated) continue;
-      found.push_back(foundOf(search, suspect, owner, verdict));
+      if (verdict == Verdict::Unrelated) continue;
+      if (suspect.keep) {
+        notices.push_back(aws::keepNotice(search.kind, suspect.id));
+      } else if (held.contains(suspect.id)) {
+        notices.push_back(
+            fmt::format("{} {} is used by {}, which has the tag {}, and is left alone", search.kind,
+                        suspect.id, held.at(suspect.id), aws::kKeepTag));
+      } else if (verdict == Verdict::LookAlike) {
+        resembled = owner.clusterName;
+        continue;
+      } else {
+        found.push_back(foundOf(search, suspect, owner, verdict));
+        if (suspect.awaitsAnswer) addReclaimCheck(found, suspect, owner);
+      }
       resembled.reset();
       break;
     }
@@ -149,7 +221,8 @@ Result<std::vector<Found>> judgeAll(Session& session, const Search& search,
 
 }  // namespace
 
-Claims::Claims(const aws::Tags& tags) : untouchable(tags.contains(aws::kUidTag)) {
+Claims::Claims(const aws::Tags& tags)
+    : untouchable(tags.contains(aws::kUidTag)), keep(tags.contains(aws::kKeepTag)) {
   for (const auto& [key, value] : tags) {
     if (key.starts_with(kClusterTagPrefix)) {
       clusters.insert(key.substr(kClusterTagPrefix.size()));
@@ -163,6 +236,19 @@ Claims::Claims(const aws::Tags& tags) : untouchable(tags.contains(aws::kUidTag))
       clusters.insert(value);
     }
   }
+}
+
+Result<Names> volumesAwaitingAnswer(Session session, const std::string& uid,
+                                    const std::string& clusterName) {
+  const Owner owner{{.uid = uid}, clusterName};
+  session.client.shareReads();
+  Names ids;
+  for (const auto& volume : BIVY_TRY(findVolumes(session, {}))) {
+    if (!volume.awaitsAnswer || volume.keep) continue;
+    const auto verdict = BIVY_TRY(judge(session, volume, owner));
+    if (verdict != Verdict::Unrelated && verdict != Verdict::LookAlike) ids.push_back(volume.id);
+  }
+  return ids;
 }
 
 void addDebris(Discovery& discovery, Session& session, const aws::UidFilter& uid) {
@@ -179,9 +265,10 @@ void addDebris(Discovery& discovery, Session& session, const aws::UidFilter& uid
 
   // A cluster vouches only for what was listed before it was read, so earlier reads are forgotten.
   session.client.shareReads();
+  const auto held = heldByKept(listings);
   for (std::size_t index = 0; index < all.size(); ++index) {
     sdk::addListing(discovery, all[index].kind, listings[index].and_then([&](const auto& suspects) {
-      return judgeAll(session, all[index], suspects, *owners, discovery.notices);
+      return judgeAll(session, all[index], suspects, *owners, held, discovery.notices);
     }));
   }
 }

@@ -13,6 +13,8 @@ inline constexpr const char* kClassicBalancer = "classic-load-balancer";
 inline constexpr const char* kBalancer = "load-balancer";
 inline constexpr const char* kTargetGroup = "target-group";
 inline constexpr const char* kPersistentVolume = "volume";
+/// The question to the cluster about its volumes. It is listed while one of them has no answer.
+inline constexpr const char* kReclaimCheck = "reclaim-check";
 inline constexpr const char* kVpcEndpoint = "vpc-endpoint";
 
 /// An object of a kind that EKS or a controller makes, which is neither marked nor shared.
@@ -26,6 +28,17 @@ struct Suspect {
   bool needsUid = false;
   /// The cluster uses it to the end.
   bool outlivesCluster = false;
+  /// It has `kKeepTag`.
+  bool keep = false;
+  /// The ids of what cannot be deleted while it stays, and of what holds it in that way.
+  Names uses;
+  Names usedBy;
+  /// A volume's zone, until the cluster's answer on it shows that it was judged to be ours.
+  std::string zone;
+  /// It is a volume with the tags of kops or Cluster API.
+  bool ofOtherInstaller = false;
+  /// It is a volume that the cluster has not been asked about.
+  bool awaitsAnswer = false;
 };
 using Suspects = std::vector<Suspect>;
 
@@ -38,6 +51,7 @@ struct Claims {
   bool made = false;
   /// It is shared, or is a part of some resource.
   bool untouchable = false;
+  bool keep = false;
 };
 
 /// All of a type in the region. No filter fits, as a cluster's name is in a tag's key, and is not
@@ -70,6 +84,10 @@ Result<Suspects> findLogGroups(aws::Session& session, const Names& ownVpcs);
 /// `session` shares its reads.
 void addDebris(Discovery& discovery, aws::Session& session, const aws::UidFilter& uid);
 
+/// The ids of the volumes of `uid`'s cluster `clusterName` that it has not been asked about.
+Result<Names> volumesAwaitingAnswer(aws::Session session, const std::string& uid,
+                                    const std::string& clusterName);
+
 /// A kind that only `addDebris` lists. Its ids are never reused, so whose it is stays proven; but
 /// `destroy` reads it again, as it may have been marked `shared` or put to use since.
 class Debris : public sdk::Removable<aws::Session> {
@@ -86,7 +104,10 @@ Result<Removal> deleteSecurityGroup(aws::Session& session, const std::string& id
 /// Interfaces, security groups and endpoints.
 aws::Kinds networkDebrisKinds();
 
-/// Load balancers, target groups and volumes.
+/// Load balancers and target groups.
 aws::Kinds workloadDebrisKinds();
+
+/// Volumes, the question about them, those that were kept, and the link for `volumes: delete`.
+aws::Kinds volumeKinds();
 
 }  // namespace bivy::eks

@@ -15,6 +15,8 @@ inline constexpr const char* kLogRetention = "log-retention";
 inline constexpr const char* kKeyPair = "key-pair";
 inline constexpr const char* kSshGroup = "ssh-group";
 inline constexpr const char* kSshRule = "ssh-rule";
+/// A tag on the instance profile that stands for `volumes: delete`. Its key is the kind's name too.
+inline constexpr const char* kVolumePolicy = "volume-policy";
 
 inline constexpr const char* kNameClashAdvice =
     "pass --unique-names, which appends the start of the uid, or leave clusterName out";
@@ -47,6 +49,11 @@ struct LogRetentionSpec {
   int days = 0;
 };
 BOOST_DESCRIBE_STRUCT(LogRetentionSpec, (), (logGroup, days))
+
+struct VolumePolicySpec {
+  std::string profile;
+};
+BOOST_DESCRIBE_STRUCT(VolumePolicySpec, (), (profile))
 
 struct KeyPairSpec {
   std::string publicKey;

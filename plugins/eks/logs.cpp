@@ -119,6 +119,9 @@ class LogGroup final : public sdk::Kind<Session, LogGroupSpec> {
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto group = BIVY_TRY(describeGroup(session, request.id));
     if (!group) return sdk::notFound();
+    if (group->tags.contains(aws::kKeepTag) && !group->tags.contains(aws::kUidTag)) {
+      return aws::keptByTag();
+    }
     if (!session.markIn(group->tags, request.uid) &&
         !BIVY_TRY(isRemade(session, *group, request))) {
       return sdk::notFound();
@@ -175,7 +178,8 @@ Result<Suspects> findLogGroups(Session& session, const Names& /*ownVpcs*/) {
                         .clusters = {clusterOf(group.logGroupName)},
                         .created = group.created(),
                         .needsUid = true,
-                        .outlivesCluster = true});
+                        .outlivesCluster = true,
+                        .keep = group.tags.contains(aws::kKeepTag)});
   }
   return suspects;
 }

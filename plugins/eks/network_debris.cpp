@@ -28,6 +28,13 @@ std::optional<std::string> clusterOfGroup(const std::string& name) {
   return clusterAndNumber.substr(0, clusterAndNumber.rfind('-'));
 }
 
+/// The security groups of an interface or an endpoint.
+Names groupsOf(const Xml& object) {
+  Names ids;
+  for (const auto& group : object.items("groupSet")) ids.push_back(group.text("groupId"));
+  return ids;
+}
+
 std::optional<Suspect> suspectInterface(const Xml& interface) {
   const auto tags = aws::ec2Tags(interface);
   Claims claims(tags);
@@ -48,7 +55,9 @@ std::optional<Suspect> suspectInterface(const Xml& interface) {
   return Suspect{.id = interface.text("networkInterfaceId"),
                  .vpc = interface.text("vpcId"),
                  .clusters = claims.clusters,
-                 .created = parseTime(aws::valueOf(tags, "node.k8s.amazonaws.com/createdAt"))};
+                 .created = parseTime(aws::valueOf(tags, "node.k8s.amazonaws.com/createdAt")),
+                 .keep = claims.keep,
+                 .uses = groupsOf(interface)};
 }
 
 std::optional<Suspect> suspectGroup(const Xml& group) {
@@ -68,7 +77,8 @@ std::optional<Suspect> suspectGroup(const Xml& group) {
                  .vpc = group.text("vpcId"),
                  .clusters = claims.clusters,
                  .needsUid = !ofControlPlane && !ofBalancer,
-                 .outlivesCluster = !ofBalancer};
+                 .outlivesCluster = !ofBalancer,
+                 .keep = claims.keep};
 }
 
 std::optional<Suspect> suspectEndpoint(const Xml& endpoint) {
@@ -79,7 +89,9 @@ std::optional<Suspect> suspectEndpoint(const Xml& endpoint) {
   return Suspect{.id = endpoint.text("vpcEndpointId"),
                  .vpc = endpoint.text("vpcId"),
                  .clusters = claims.clusters,
-                 .outlivesCluster = true};
+                 .outlivesCluster = true,
+                 .keep = claims.keep,
+                 .uses = groupsOf(endpoint)};
 }
 
 class Interface final : public Debris {
@@ -87,7 +99,9 @@ class Interface final : public Debris {
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto interface = BIVY_TRY(aws::describeOne(session, aws::kNetworkInterface, request.id));
-    if (!suspectInterface(interface)) return sdk::notFound();
+    const auto suspect = suspectInterface(interface);
+    if (!suspect) return sdk::notFound();
+    if (suspect->keep) return aws::keptByTag();
     return aws::removalOf(session.client.query(aws::kEc2, "DeleteNetworkInterface",
                                                {{"NetworkInterfaceId", request.id}}));
   }
@@ -102,6 +116,7 @@ class Endpoint final : public Debris {
         aws::kEc2, kEndpoints.describeAction, byId, kEndpoints.setElement)));
     if (!shown || shown->empty() || !suspectEndpoint(shown->front())) return sdk::notFound();
     if (shown->front().text("state") == "deleting") return sdk::removing();
+    if (aws::ec2Tags(shown->front()).contains(aws::kKeepTag)) return aws::keptByTag();
     const auto reply = BIVY_TRY(session.client.query(aws::kEc2, "DeleteVpcEndpoints", byId));
     // A failure comes inside a successful reply.
     const auto& error = reply.at("unsuccessful/item/error");
@@ -176,6 +191,7 @@ class SecurityGroup final : public Debris {
     const auto group = BIVY_TRY(aws::describeOne(session, aws::kSecurityGroup, request.id));
     const auto suspect = suspectGroup(group);
     if (!suspect) return sdk::notFound();
+    if (suspect->keep) return aws::keptByTag();
     return deleteSecurityGroup(session, request.id,
                                BIVY_TRY(revokeReferences(session, *suspect, request.uid)));
   }

@@ -126,6 +126,9 @@ Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
       "cluster", {"eks.amazonaws.com"}, {{"cluster-policy", "AmazonEKSClusterPolicy"}}};
   const auto role = BIVY_TRY(addRole(builder, purpose, config.clusterRole, "clusterRole"));
   const auto nodeRole = BIVY_TRY(addNodeRole(builder));
+  if (config.volumes == VolumePolicy::Delete) {
+    builder.add(kVolumePolicy, kVolumePolicy, VolumePolicySpec{kProfileKey}, {kProfileKey});
+  }
   const auto logs = BIVY_TRY(addLogs(builder));
   builder.add(kCluster, kCluster,
               ClusterSpec{builder.clusterName, role.ref, network.cluster.subnets, network.borrowed,

@@ -1,4 +1,4 @@
-// What Services, Ingresses and persistent claims come to: load balancers, target groups, volumes.
+// What Services and Ingresses come to: load balancers and target groups.
 
 #include "plugins/eks/debris.hpp"
 
@@ -54,6 +54,12 @@ Result<std::map<std::string, aws::Tags>> tagsByKey(Session& session, const ElbTy
   return tags;
 }
 
+Names valuesIn(const Xml& object, std::string_view list) {
+  Names values;
+  for (const auto& member : object.items(list)) values.push_back(member.value);
+  return values;
+}
+
 /// All in the region, as no listing can be narrowed by tag or VPC; or the one with `key`.
 Result<Suspects> findElb(Session& session, const ElbType& type, const std::string& key = {}) {
   aws::Params params;
@@ -73,7 +79,10 @@ Result<Suspects> findElb(Session& session, const ElbType& type, const std::strin
     suspects.push_back({.id = type.isClassic() ? aws::joinId(name, created) : name,
                         .vpc = object.text(type.vpcElement),
                         .clusters = claims.clusters,
-                        .created = parseTime(created)});
+                        .created = parseTime(created),
+                        .keep = claims.keep,
+                        .uses = valuesIn(object, "SecurityGroups"),
+                        .usedBy = valuesIn(object, "LoadBalancerArns")});
   }
   return suspects;
 }
@@ -84,46 +93,12 @@ class ElbDebris final : public Debris {
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto key = kType.isClassic() ? aws::splitId(request.id).first : request.id;
-    const auto suspects = BIVY_TRY(aws::ifFound(findElb(session, kType, key)));
-    if (!suspects || std::ranges::count(*suspects, request.id, &Suspect::id) == 0) {
-      return sdk::notFound();
-    }
+    const auto suspects = BIVY_TRY(aws::ifFound(findElb(session, kType, key))).value_or(Suspects{});
+    const auto suspect = std::ranges::find(suspects, request.id, &Suspect::id);
+    if (suspect == suspects.end()) return sdk::notFound();
+    if (suspect->keep) return aws::keptByTag();
     return aws::removalOf(session.client.query(kType.service, fmt::format("Delete{}", kType.noun),
                                                {{kType.keyElement, key}}));
-  }
-};
-
-constexpr aws::Ec2Type kVolumes{kPersistentVolume, "volume",   "DescribeVolumes",
-                                "volumeSet",       "volumeId", "volume-id"};
-
-std::optional<Suspect> suspectVolume(const Xml& volume) {
-  const Claims claims(aws::ec2Tags(volume));
-  const bool goesWithInstance = volume.text("attachmentSet/item/deleteOnTermination") == "true";
-  if (!claims.made || claims.untouchable || goesWithInstance ||
-      volume.text("status") == "deleted") {
-    return {};
-  }
-  return Suspect{.id = volume.text("volumeId"),
-                 .clusters = claims.clusters,
-                 .created = parseTime(volume.text("createTime"))};
-}
-
-class Volume final : public Debris {
-  KindInfo info() const override { return {.name = kPersistentVolume, .typicalTime = 5s}; }
-
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    const auto volume = BIVY_TRY(aws::describeOne(session, kVolumes, request.id));
-    if (!suspectVolume(volume)) return sdk::notFound();
-    if (volume.text("status") == "deleting") return sdk::removing();
-    Error inUse{ErrorClass::InUse, "the volume is attached", true};
-    for (const auto& attachment : volume.items("attachmentSet")) {
-      if (attachment.text("status") == "detached") continue;
-      inUse.holders.push_back({"instance", attachment.text("instanceId")});
-    }
-    if (!inUse.holders.empty()) return Failure(std::move(inUse));
-    const auto accepted = BIVY_TRY(
-        aws::ifFound(session.client.query(aws::kEc2, "DeleteVolume", {{"VolumeId", request.id}})));
-    return accepted ? sdk::removing() : sdk::notFound();
   }
 };
 
@@ -141,13 +116,9 @@ Result<Suspects> findTargetGroups(Session& session, const Names& /*ownVpcs*/) {
   return findElb(session, kTargetGroups);
 }
 
-Result<Suspects> findVolumes(Session& session, const Names& /*ownVpcs*/) {
-  return suspectsAmong(BIVY_TRY(describeAll(session, kVolumes)), suspectVolume);
-}
-
 aws::Kinds workloadDebrisKinds() {
   return aws::makeKinds<ElbDebris<kClassicBalancers>, ElbDebris<kBalancers>,
-                        ElbDebris<kTargetGroups>, Volume>();
+                        ElbDebris<kTargetGroups>>();
 }
 
 }  // namespace bivy::eks

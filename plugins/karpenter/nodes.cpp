@@ -19,6 +19,7 @@ constexpr const char* kNodeFinalizer = "karpenter.sh/termination";
 constexpr const char* kClassFinalizer = "karpenter.k8s.aws/termination";
 /// For this long after a claim was made, EC2 may not show its instance yet.
 constexpr Duration kLaunchLag = 2min;
+constexpr const char* kKeptState = "kept";
 
 Time drainEnds(const DestroyRequest& request, const Json& object) {
   const auto timeout = parseDuration(kube::metadataOf(object).annotation(kDrainTimeout));
@@ -61,7 +62,28 @@ Result<> clearFinalizer(const Entrance& entrance, const kube::Type& type, const 
   return patched || patched.error().code == kube::kNotFound ? Result<>() : Failure(patched.error());
 }
 
-/// Terminates the pool's instances. Returns the state of each that EC2 showed before, by its id.
+/// Karpenter knows nothing of `kKeepTag`, and terminates the nodes of a pool that is idle or
+/// deleted.
+Result<> protectKeptFromKarpenter(const Departure& departure) {
+  aws::Holders kept;
+  const auto instances = BIVY_TRY(aws::markedInstances(departure.session, departure.request.uid));
+  for (const auto& [instance, mark] : instances) {
+    if (aws::staysByTag(instance)) {
+      kept.push_back({aws::kInstanceKind, instance.text("instanceId")});
+    } else if (instance.text("instanceState/name") == "running") {
+      BIVY_TRY(aws::spareKeptDisks(departure.session, instance));
+    }
+  }
+  if (kept.empty() || !BIVY_TRY(controllerRuns(departure.entrance))) return {};
+  return refuseWhileHeld(
+      std::move(kept),
+      fmt::format("Karpenter would terminate nodes that have the tag {}; take the tag off, or stop "
+                  "Karpenter",
+                  aws::kKeepTag));
+}
+
+/// Terminates the pool's instances, but for those with `kKeepTag`. Returns the state of each that
+/// EC2 showed before, by its id; that of a kept one is `kKeptState`.
 Result<StringMap> terminateInstances(Session& session, const std::string& uid) {
   StringMap states;
   aws::Params running;
@@ -69,8 +91,10 @@ Result<StringMap> terminateInstances(Session& session, const std::string& uid) {
     // Someone else's pool may have borrowed the class, and with it the mark.
     if (aws::valueOf(aws::ec2Tags(instance), kPoolLabel) != poolName(uid)) continue;
     const auto& id = instance.text("instanceId");
-    const auto& state = states[id] = instance.text("instanceState/name");
-    if (state == "shutting-down" || state == "terminated") continue;
+    const auto& state = states[id] =
+        aws::staysByTag(instance) ? kKeptState : instance.text("instanceState/name");
+    if (state == "shutting-down" || state == "terminated" || state == kKeptState) continue;
+    BIVY_TRY(aws::spareKeptDisks(session, instance));
     running.emplace(fmt::format("InstanceId.{}", running.size() + 1), id);
   }
   if (!running.empty()) BIVY_TRY(session.client.query(aws::kEc2, "TerminateInstances", running));
@@ -84,6 +108,7 @@ Result<Removal> deleteTemplate(Session& session, const std::string& id) {
 
 Result<> deleteTemplates(Session& session, const std::string& uid) {
   for (const auto& each : BIVY_TRY(aws::describeMarked(session, eks::kTemplates, uid))) {
+    if (aws::ec2Tags(each.object).contains(aws::kKeepTag)) continue;
     BIVY_TRY(deleteTemplate(session, each.object.text(eks::kTemplates.idElement)));
   }
   return {};
@@ -157,6 +182,12 @@ class Placeholder final : public PoolKind {
     }
     return Observation{.reason = reason};
   }
+
+  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+                         const std::optional<Json>& deployment) const override {
+    if (deployment) BIVY_TRY(protectKeptFromKarpenter(departure));
+    return ObjectKind::remove(departure, type, deployment);
+  }
 };
 
 /// It counts as there until its last claim, node and instance have gone.
@@ -194,13 +225,19 @@ class NodePool final : public PoolKind {
 
     const bool launches = pool && !isDeleted(*pool);
     if (drains && (launches || !running)) BIVY_TRY(refuseWhileOthersRun(departure, nodes, end));
-    if (launches) return eks::deleteObject(entrance, type, *pool);
+    if (launches) {
+      BIVY_TRY(protectKeptFromKarpenter(departure));
+      return eks::deleteObject(entrance, type, *pool);
+    }
     // The garbage collector would do it too, but learns of a new kind only after half a minute.
     if (BIVY_TRY(deleteAll(entrance, kNodeClaims, claims))) return sdk::removing();
     if (drains && running && !claims.empty()) return sdk::removing("Karpenter drains the nodes");
 
     const auto states = BIVY_TRY(terminateInstances(session, request.uid));
-    if (std::ranges::any_of(states, [](const auto& each) { return each.second != "terminated"; })) {
+    const auto isGoing = [](const auto& each) {
+      return each.second != "terminated" && each.second != kKeptState;
+    };
+    if (std::ranges::any_of(states, isGoing)) {
       return sdk::removing("its instances are shutting down");
     }
     for (const auto& claim : claims) {
@@ -304,10 +341,20 @@ class Instance final : public sdk::Removable<Session> {
   KindInfo info() const override { return {.name = aws::kInstanceKind, .typicalTime = 1min}; }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
-    return aws::listInstances(session, uid);
+    auto found = BIVY_TRY(aws::listInstances(session, uid));
+    for (const auto& [instance, mark] : BIVY_TRY(aws::markedInstances(session, uid))) {
+      if (!aws::staysByTag(instance)) continue;
+      const auto& id = instance.text("instanceId");
+      std::erase_if(found, [&](const Found& each) { return each.id == id; });
+      session.notices.push_back(aws::keepNotice(aws::kInstanceKind, id));
+    }
+    return found;
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    if (aws::staysByTag(BIVY_TRY(aws::describeInstance(session, request.id)))) {
+      return aws::keptByTag();
+    }
     return aws::terminateInstance(session, request.id);
   }
 };
@@ -318,12 +365,23 @@ class LaunchTemplate final : public sdk::Removable<Session> {
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
     for (auto& [object, mark] : BIVY_TRY(aws::describeMarked(session, eks::kTemplates, uid))) {
-      found.push_back({eks::kLaunchTemplate, object.text(eks::kTemplates.idElement), mark});
+      const auto& id = object.text(eks::kTemplates.idElement);
+      if (aws::ec2Tags(object).contains(aws::kKeepTag)) {
+        session.notices.push_back(aws::keepNotice(eks::kLaunchTemplate, id));
+      } else {
+        found.push_back({eks::kLaunchTemplate, id, mark});
+      }
     }
     return found;
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    for (const auto& each : BIVY_TRY(aws::describeMarked(session, eks::kTemplates, request.uid))) {
+      if (each.object.text(eks::kTemplates.idElement) == request.id &&
+          aws::ec2Tags(each.object).contains(aws::kKeepTag)) {
+        return aws::keptByTag();
+      }
+    }
     return deleteTemplate(session, request.id);
   }
 };
@@ -350,6 +408,10 @@ class KarpentersProfile final : public sdk::Removable<Session> {
       for (const auto& entry : BIVY_TRY(aws::profilesOfRole(session, role.text("RoleName")))) {
         const auto profile = BIVY_TRY(aws::getProfile(session, entry.text("InstanceProfileName")));
         if (!isKarpenters(aws::iamTags(profile), cluster)) continue;
+        if (aws::iamTags(profile).contains(aws::kKeepTag)) {
+          session.notices.push_back(aws::keepNotice(kKarpentersProfile, idOf(profile)));
+          continue;
+        }
         found.push_back({kKarpentersProfile, idOf(profile), eks::withoutTerms(mark), true});
       }
     }
@@ -361,6 +423,7 @@ class KarpentersProfile final : public sdk::Removable<Session> {
     const auto& role = profile.text("Roles/member/RoleName");
     const bool isReused = !role.empty() && !role.starts_with(nameOfPart(request.uid, ""));
     if (idOf(profile) != request.id || isReused) return sdk::notFound();
+    if (aws::iamTags(profile).contains(aws::kKeepTag)) return aws::keptByTag();
     return aws::deleteProfile(session, profile);
   }
 };

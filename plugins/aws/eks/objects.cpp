@@ -65,14 +65,14 @@ std::string Entrance::life() const {
   return fmt::format("{}@{}", cluster.name, born.time_since_epoch().count());
 }
 
-Result<> Entrance::knock() const {
+Result<> Entrance::knock(const kube::Type& type) const {
   const auto& endpoint = client.cluster().endpoint();
   const auto credential = BIVY_TRY(client.cluster().credential(client.host()));
   const auto reply =
-      client.host().send({.url = endpoint.server + kube::pathOf(kube::kNodes, {}) + "?limit=1",
+      client.host().send({.url = endpoint.server + kube::pathOf(type, {}) + "?limit=1",
                           .headers = {{"Authorization", "Bearer " + credential.token}},
                           .mutating = false,
-                          .operation = "list nodes",
+                          .operation = "list " + type.plural,
                           .timeout = 5s,
                           .caPem = endpoint.caPem});
   if (reply && reply->status == 200) return {};

@@ -25,8 +25,9 @@ struct Entrance {
 
   /// The cluster's name, and the second of its birth, which tells it from the next of that name.
   std::string life() const;
-  /// Whether the API answers and lets us in. It takes at most half the time that an intent lasts.
-  Result<> knock() const;
+  /// Whether the API answers and lets us list `type`. It takes at most half the time that an intent
+  /// lasts.
+  Result<> knock(const kube::Type& type = kube::kNodes) const;
   /// Empty if the cluster does not serve the type.
   Result<std::vector<Json>> list(const kube::Type& type, const kube::Query& query = {}) const;
   Result<std::optional<Json>> find(const kube::Type& type, const kube::Key& key) const;

@@ -7,7 +7,9 @@ from lab_steps import Steps
 @pytest.fixture(autouse=True)
 def scene(proxy, account, bivy):
     """Automatic, so that no test runs bivy without the lab's endpoint."""
-    return Scene(bivy, proxy, account)
+    scene = Scene(bivy, proxy, account)
+    with scene.servers:
+        yield scene
 
 
 @pytest.fixture

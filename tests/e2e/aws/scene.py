@@ -1,5 +1,7 @@
 """The steps and the judgements that the AWS tests share."""
 
+import contextlib
+import functools
 import json
 import shutil
 import subprocess
@@ -11,6 +13,7 @@ from typing import Any
 
 from awslab import REGION, SECRET, Call, Item, Proxy, census, duplicates
 from awslab.clients import aws_variables
+from awslab.cluster_api import ClusterApi
 from awslab.fixtures import Account
 from harness import EXAMPLES, Argument, Bivy, Process, wait_until
 
@@ -57,6 +60,12 @@ class Scene:
     def __init__(self, bivy: Bivy, proxy: Proxy, account: Account) -> None:
         self.bivy, self.proxy, self.account = bivy, proxy, account
         bivy.env |= aws_variables(proxy.endpoint) | {"BIVY_SETTLE": "400ms"}
+        self.servers = contextlib.ExitStack()
+
+    @functools.cached_property
+    def cluster_api(self) -> ClusterApi:
+        """Until this is first used, no cluster's endpoint answers."""
+        return self.servers.enter_context(ClusterApi(self.proxy))
 
     def manifest(
         self, name: str = NAME, spec: Mapping[str, Any] | None = None, **config: Any

@@ -20,6 +20,7 @@ DESTROY_CALLS = {
     "elbv2:DeleteLoadBalancer": 1,
     "elbv2:DeleteTargetGroup": 1,
     "ec2:DeleteNetworkInterface": 1,
+    "ec2:CreateTags": 1,
     "ec2:DeleteVolume": 1,
     "ec2:RevokeSecurityGroupIngress": 2,
     "ec2:DeleteSecurityGroup": 2,

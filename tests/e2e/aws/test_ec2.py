@@ -148,7 +148,7 @@ def test_our_volume_on_a_strangers_instance_is_named_and_never_detached(scene, f
     fleet.borrowed = scene.account.inventory() - before
 
     blocked = scene.bivy.spawn("destroy", NODES)
-    scene.wait_for(blocked, lambda: theirs in blocked.log)
+    scene.wait_for(blocked, lambda: theirs in blocked.log and scene.accepted("TerminateInstances"))
     assert {call.action for call in scene.proxy.mutations} == {"RunInstances", "TerminateInstances"}
     stranger.ec2.detach_volume(VolumeId=volume, InstanceId=theirs, Device="/dev/sdf")
     blocked.finish()

@@ -51,7 +51,8 @@ def test_the_policy_is_what_the_code_calls(scene, bivy, proxy, stranger):
     for command in ("protect", "unprotect", "destroy"):
         bivy.run(command, NAME)
 
-    called = {iam_name(call.service, call.action) for call in proxy.calls if call.service != "sts"}
+    calls = (call for call in proxy.calls if call.service not in ("sts", "kubernetes"))
+    called = {iam_name(call.service, call.action) for call in calls}
     named = named_in_the_source()
     assert called - allowed() == set()
     assert [candidates for candidates in named if not candidates & allowed()] == []

@@ -9,6 +9,9 @@ from aws.scene import NAME, Scene
 from awslab import REGION, Item, client
 from lab_steps import Steps, tagged
 
+CSI_TAGS = {"CSIVolumeName": "pvc-1", "ebs.csi.aws.com/cluster": "true"}
+KEEP = {"bivy.dev/keep": ""}
+
 _serial = itertools.count()
 
 
@@ -37,6 +40,7 @@ class Workloads(Steps):
 
     def __init__(self, scene: Scene, name: str, value: str = "owned") -> None:
         super().__init__(scene.proxy.endpoint)
+        self.scene = scene
         self.name, self.tags = name, {f"kubernetes.io/cluster/{name}": value}
         self.cluster = self.eks.describe_cluster(name=name)["cluster"]
         network = self.cluster["resourcesVpcConfig"]
@@ -98,13 +102,17 @@ class Workloads(Steps):
         )
         return str(reply["NetworkInterface"]["NetworkInterfaceId"])
 
-    def volume(self) -> str:
+    def volume(
+        self, policy: str | None = "Delete", zone: str = "a", tags: dict[str, str] = CSI_TAGS
+    ) -> str:
+        """With a PersistentVolume that has this reclaim policy, if one is given."""
         # moto dates a volume to the second, and this one is to be younger than its cluster.
         time.sleep(max(0, self.cluster["createdAt"].timestamp() + 1 - time.time()))
-        tags = self.tags | {"CSIVolumeName": "pvc-1", "ebs.csi.aws.com/cluster": "true"}
         reply = self.ec2.create_volume(
-            AvailabilityZone=f"{REGION}a", Size=1, **tagged("volume", tags)
+            AvailabilityZone=REGION + zone, Size=1, **tagged("volume", self.tags | tags)
         )
+        if policy:
+            self.scene.cluster_api.add(self.name, reply["VolumeId"], policy)
         return str(reply["VolumeId"])
 
     def capacity(self, stranger: Steps) -> None:

@@ -100,6 +100,8 @@ class Client {
 
   const Identity& identity() const { return identity_; }
   Host& host() const { return host_; }
+  /// The time by AWS's clock.
+  Time now() const { return login_.clock().now(host_); }
 
   /// From now on a repeated read gets the answer of the first, so that kinds can share listings.
   void shareReads() { sharedReads_.emplace(); }
