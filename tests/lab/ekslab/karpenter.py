@@ -88,6 +88,7 @@ class Karpenter:
                 TagSpecifications=[{"ResourceType": "launch-template", "Tags": tags}],
             )
         disk = {"DeviceName": "/dev/xvda", "Ebs": {"VolumeSize": 20, "DeleteOnTermination": True}}
+        profile = node_class["spec"]["instanceProfile"]
         (instance,) = self._moto.call(
             "ec2",
             "RunInstances",
@@ -97,6 +98,7 @@ class Karpenter:
             SubnetId=node_class["spec"]["subnetSelectorTerms"][0]["id"],
             SecurityGroupIds=[t["id"] for t in node_class["spec"]["securityGroupSelectorTerms"]],
             BlockDeviceMappings=[disk],
+            **({"IamInstanceProfile": {"Name": profile}} if self._has_profile(node_class) else {}),
             TagSpecifications=[{"ResourceType": t, "Tags": tags} for t in ("instance", "volume")],
         )["Instances"]
         interfaces = [each["NetworkInterfaceId"] for each in instance["NetworkInterfaces"]]

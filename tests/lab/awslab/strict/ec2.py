@@ -120,6 +120,22 @@ def _create_route(context: Context) -> Json:
     return context.forward()
 
 
+@RULES.on("ec2:DescribeRouteTables")
+def _describe_route_tables(context: Context) -> Json:
+    """A route whose gateway is gone or detached stays, as a black hole."""
+    reply = context.forward()
+    for table in reply["RouteTables"]:
+        for route in table.get("Routes", []):
+            if nat_id := route.get("NatGatewayId"):
+                live = bool(context.describe("NatGateways", NatGatewayId=nat_id, State="available"))
+            elif (gateway_id := route.get("GatewayId", "")).startswith("igw-"):
+                live = gateway_id in gateways_of(context, table["VpcId"])
+            else:
+                continue
+            route["State"] = "active" if live else "blackhole"
+    return reply
+
+
 @RULES.on("ec2:DescribeLaunchTemplates", "ec2:DescribeKeyPairs")
 def _describe_by_id(context: Context) -> Json:
     plural = context.call.action.removeprefix("Describe")

@@ -5,6 +5,7 @@ They exist only in the proxy, and go with their cluster.
 
 import re
 import uuid
+from datetime import UTC, datetime
 
 from awslab.call import Json
 from awslab.errors import AwsError
@@ -20,6 +21,17 @@ ADDON_VERSIONS = ("v1.9.0-eksbuild.2", "v1.19.2-eksbuild.10", "v1.19.2-eksbuild.
 _DAEMONS = ("vpc-cni", "kube-proxy", "eks-pod-identity-agent")  # healthy with no nodes
 _DEPLOYMENTS = re.compile(r"coredns|metrics-server|external-dns|(aws|amazon|eks)-.*")
 _ACCESS_POLICY = re.compile(r"arn:[\w-]+:eks::aws:cluster-access-policy/Amazon\w+Policy")
+
+_ARN_TYPES = {
+    "addon": "addon",
+    "access entry": "access-entry",
+    "association": "podidentityassociation",
+}
+_ARN_FIELDS = {
+    "addon": "addonArn",
+    "access entry": "accessEntryArn",
+    "association": "associationArn",
+}
 
 
 def _held(context: Context, kind: str) -> dict[str, Json]:
@@ -37,6 +49,9 @@ def _add(context: Context, kind: str, name: str, **fields: object) -> Json:
         raise AwsError("InvalidRequestException", "The cluster is not in ACTIVE status")
     if name in (held := _held(context, kind)):
         raise clusters.in_use(f"The specified {kind} is already in use on this cluster")
+    cluster = clusters.get(context, context.params["clusterName"])["arn"]
+    arn = f"{cluster.replace(':cluster/', f':{_ARN_TYPES[kind]}/')}/{uuid.uuid4()}"
+    fields |= {_ARN_FIELDS[kind]: arn, "createdAt": datetime.now(UTC)}
     held[name] = context.params | fields | {"lab:born": context.world.timeline.now()}
     return held[name]
 
@@ -53,6 +68,19 @@ def _get(context: Context, kind: str, key: str) -> Json:
     if found := _shown(context, kind).get(context.params[key]):
         return found
     raise _not_found(kind)
+
+
+def with_arn(context: Context, arn: str) -> Json | None:
+    """The member with this ARN, or None if ARNs of its type name no members."""
+    arn_type, _, rest = arn.rpartition(":")[2].partition("/")
+    for kind in (kind for kind, each in _ARN_TYPES.items() if each == arn_type):
+        cluster = clusters.get(context, rest.partition("/")[0])
+        held: dict[str, Json] = context.overlay(cluster["arn"]).get(f"lab:{kind}", {})
+        for member in held.values():
+            if member[_ARN_FIELDS[kind]] == arn:
+                return member
+        raise _not_found(kind)
+    return None
 
 
 def _offered(name: str) -> bool:

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from awslab.call import Json
 from awslab.errors import AwsError
-from awslab.strict import clusters
+from awslab.strict import clusters, members
 from awslab.strict.config import Issue
 from awslab.strict.iam import require_role
 from awslab.strict.world import Context, Rules
@@ -86,6 +86,11 @@ def _delete(context: Context) -> Json:
     return {"nodegroup": group | overlay}
 
 
+def _retagged(item: Json, params: Json) -> Json:
+    tags = item.get("tags", {}) | params.get("tags", {})
+    return {key: value for key, value in tags.items() if key not in params.get("tagKeys", [])}
+
+
 @RULES.on("eks:TagResource", "eks:UntagResource", "eks:ListTagsForResource")
 def _tags(context: Context) -> Json:
     """moto cannot retag a node group, so the new tags show only through the proxy."""
@@ -93,6 +98,9 @@ def _tags(context: Context) -> Json:
     arn = params["resourceArn"]
     missing = AwsError("NotFoundException", f"Resource {arn} was not found", 404)
     try:
+        if member := members.with_arn(context, arn):
+            member["tags"] = _retagged(member, params)
+            return {"tags": member["tags"]}
         match arn.rpartition(":")[2].split("/"):
             case ["nodegroup", cluster, name, _]:
                 group = _get(context, cluster, name)
@@ -106,7 +114,5 @@ def _tags(context: Context) -> Json:
         raise missing if error.status == 404 else error from None
     if group["nodegroupArn"] != arn:
         raise missing
-    tags = group.get("tags", {}) | params.get("tags", {})
-    kept = {key: value for key, value in tags.items() if key not in params.get("tagKeys", [])}
-    context.overlay(arn)["tags"] = kept
+    context.overlay(arn)["tags"] = kept = _retagged(group, params)
     return {"tags": kept}
