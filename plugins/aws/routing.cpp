@@ -63,7 +63,9 @@ class GatewayAttachment final : public Link<GatewayAttachmentSpec> {
     const auto& id = idOf(request, spec.gateway);
     const auto& vpc = idOf(request, spec.vpc);
     const auto gateway = BIVY_TRY(describeOne(session, kInternetGateway, id));
-    return seen(gateway.text("attachmentSet/item/vpcId") == vpc, joinId(id, vpc));
+    const auto& attachment = gateway.at("attachmentSet/item");
+    return seen(attachment.text("vpcId") == vpc && !attachment.text("state").starts_with("detach"),
+                joinId(id, vpc));
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
@@ -165,8 +167,10 @@ class DefaultRoute final : public Link<DefaultRouteSpec> {
                              const StatusRequest& request) const override {
     const auto& id = idOf(request, spec.table);
     const auto table = BIVY_TRY(describeOne(session, kRouteTable, id));
+    // A route outlives its gateway, as a black hole.
     const auto isOurs = [&](const Xml& route) {
       return route.text("destinationCidrBlock") == kEverywhere &&
+             route.text("state") != "blackhole" &&
              route.text(spec.nat ? "natGatewayId" : "gatewayId") == idOf(request, spec.gateway);
     };
     return seen(std::ranges::any_of(table.items("routeSet"), isOurs), joinId(id, kEverywhere));

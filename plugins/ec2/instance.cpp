@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <set>
 
 namespace bivy::ec2 {
 namespace {
@@ -46,6 +47,15 @@ bool mayBeTooNew(const Error& error) {
            error.message.find("no associated IAM Roles") != std::string::npos));
 }
 
+/// Whether EC2's reason for ending an instance is one that it gives for a launch that failed.
+bool failedToLaunch(const std::string& reason) {
+  constexpr std::array<std::string_view, 5> kEndsOfLife{
+      "Client.UserInitiated", "Client.InstanceInitiated", "Client.InstanceTerminated",
+      "Server.SpotInstance", "Server.Scheduled"};
+  return !reason.empty() &&
+         std::ranges::none_of(kEndsOfLife, [&](auto code) { return reason.starts_with(code); });
+}
+
 std::string nameOf(const Choice& choice) {
   return choice.instanceType + (choice.subnetId.empty() ? "" : " in " + choice.subnetId);
 }
@@ -67,7 +77,10 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
                              const CreateRequest& request) const override {
     auto search = takeSearch(request.token);
     auto outcome = launch(session, spec, request, search);
-    if (outcome) return outcome;
+    if (outcome) {
+      noteStarting(*outcome);
+      return outcome;
+    }
 
     auto& error = outcome.error();
     if (mayBeTooNew(error)) {
@@ -117,7 +130,25 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
 
   Result<Observation> status(Session& session, const InstanceSpec& /*spec*/,
                              const StatusRequest& request) const override {
-    return aws::instanceStatus(session, request);
+    auto seen = BIVY_TRY(request.id.empty() ? aws::instanceStatus(session, request)
+                                            : observeKnown(session, request.id));
+    noteStarting(seen);
+    return seen;
+  }
+
+  /// An instance that ends while it starts has failed. One that ends later is absent.
+  Result<Observation> observeKnown(Session& session, const std::string& id) const {
+    for (const auto& instance : BIVY_TRY(aws::describeInstances(session, "instance-id", id))) {
+      if (instance.text("instanceId") != id) continue;
+      auto seen = aws::observeInstance(instance);
+      const auto& state = instance.text("instanceState/name");
+      if ((state == "shutting-down" || state == "terminated") && !isStarting(id) &&
+          !failedToLaunch(instance.text("stateReason/message"))) {
+        seen.state = Presence::Absent;
+      }
+      return seen;
+    }
+    return Observation{Presence::Absent};
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
@@ -130,6 +161,20 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
 
   Result<Retagged> retag(Session& session, const RetagRequest& request) const override {
     return aws::retagInstance(session, request);
+  }
+
+  void noteStarting(const Observation& seen) const {
+    const std::scoped_lock lock(mutex_);
+    if (seen.state == Presence::Pending) {
+      starting_.insert(seen.id);
+    } else {
+      starting_.erase(seen.id);
+    }
+  }
+
+  bool isStarting(const std::string& id) const {
+    const std::scoped_lock lock(mutex_);
+    return starting_.contains(id);
   }
 
   Search takeSearch(const std::string& token) const {
@@ -146,6 +191,8 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
   mutable std::mutex mutex_;
   /// By the token of their part's attempt.
   mutable std::map<std::string, Search> searches_;
+  /// The ids that were last seen pending. After a kill, only EC2's reason tells a failed launch.
+  mutable std::set<std::string> starting_;
 };
 
 }  // namespace

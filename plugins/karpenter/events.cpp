@@ -205,7 +205,9 @@ class EventTarget final : public aws::Link<EventTargetSpec> {
                              const StatusRequest& request) const override {
     const auto& rule = aws::idOf(request, spec.eventRule);
     const auto ids = BIVY_TRY(targetIds(session, rule));
-    return seen(std::count(ids.begin(), ids.end(), Json(kTargetId)) > 0, rule);
+    const auto queue = BIVY_TRY(aws::ifFound(
+        session.client.json(kSqs, "GetQueueUrl", {{"QueueName", aws::idOf(request, kQueue)}})));
+    return seen(queue && std::count(ids.begin(), ids.end(), Json(kTargetId)) > 0, rule);
   }
 };
 
