@@ -1,8 +1,8 @@
 # The kinds that AWS plugins share.
-bivy_add_library(aws_kinds ec2.cpp iam.cpp routing.cpp session.cpp user_data.cpp vpc.cpp)
+bivy_add_library(aws_kinds ec2.cpp iam.cpp routing.cpp session.cpp sharing.cpp user_data.cpp vpc.cpp)
 target_link_libraries(bivy_aws_kinds PUBLIC bivy::aws bivy::sdk)
 
-bivy_add_library(aws_compute compute.cpp)
+bivy_add_library(aws_compute compute.cpp node_access.cpp)
 target_link_libraries(bivy_aws_compute PUBLIC bivy::aws_kinds)
 
 bivy_add_library(aws_eks eks/access.cpp eks/api.cpp eks/builder.cpp eks/members.cpp eks/objects.cpp)

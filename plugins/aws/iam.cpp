@@ -335,6 +335,10 @@ Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilt
   return marked(session, kProfiles, uid);
 }
 
+Result<Xml> getRole(Session& session, const std::string& name) {
+  return get(session, kRoles, name);
+}
+
 Result<Xml> getProfile(Session& session, const std::string& name) {
   return get(session, kProfiles, name);
 }
@@ -348,6 +352,15 @@ Result<Removal> deleteProfile(Session& session, const Xml& profile) {
     BIVY_TRY(leaveProfile(session, role.text("RoleName"), profile));
   }
   return removalOf(callOn(session, kProfiles, "Delete", profile.text("InstanceProfileName")));
+}
+
+bool postdatesEntry(const Xml& role, const Json& createdAt) {
+  // The two times come from the clocks of two services.
+  constexpr Duration kMargin = 2s;
+  const auto born = parseTime(role.text("CreateDate"));
+  if (!born || !createdAt.is_number()) return false;
+  const std::chrono::duration<double> sinceEpoch(createdAt.to_number<double>());
+  return born->time_since_epoch() > sinceEpoch + kMargin;
 }
 
 Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role) {

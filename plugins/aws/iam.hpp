@@ -77,11 +77,16 @@ Tags iamTags(const Xml& object);
 Result<std::vector<MarkedObject>> markedRoles(Session& session, const UidFilter& uid);
 Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilter& uid);
 
-/// An element with no name if IAM does not know it.
+/// These two return an element with no name if IAM does not know it.
+Result<Xml> getRole(Session& session, const std::string& name);
 Result<Xml> getProfile(Session& session, const std::string& name);
 Result<std::vector<Xml>> profilesOfRole(Session& session, const std::string& role);
 /// Takes its role out, and deletes it. The caller has proved whose it is.
 Result<Removal> deleteProfile(Session& session, const Xml& profile);
+
+/// Whether `role` was made after an access entry whose `createdAt` this is. EKS ties an entry to
+/// the role's id, so the entry does not serve a later role with the same ARN.
+bool postdatesEntry(const Xml& role, const Json& createdAt);
 
 /// The id of a role's `InlinePolicySpec` part, if it has one.
 Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role);

@@ -1,45 +1,33 @@
-// An entry's id is `<cluster>/<role's ARN>`.
-
 #include "plugins/ec2/access.hpp"
 
 #include "plugins/aws/compute.hpp"
+#include "plugins/aws/sharing.hpp"
 
 #include <set>
 
 namespace bivy::ec2 {
 namespace {
 
+using aws::describeAccessEntry;
 using aws::kEks;
+using aws::kTakesNoEntries;
 using aws::Session;
 
-/// What EKS answers about the entries of a cluster that takes none, or none just now.
-constexpr std::string_view kTakesNoEntries = "InvalidRequestException";
-
-struct Entry {
-  std::string accessEntryArn;
-  aws::Tags tags;
+/// The role of a spec, and the entry that it has. With no role, the id is empty.
+struct Sighting {
+  std::string id;
+  std::optional<aws::AccessEntry> entry;
+  /// The entry was made for an earlier role with the same ARN.
+  bool outdated = false;
 };
-BOOST_DESCRIBE_STRUCT(Entry, (), (accessEntryArn, tags))
 
-std::vector<std::string> pathOf(const std::string& id) {
-  const auto [cluster, role] = aws::splitId(id);
-  return {"clusters", cluster, "access-entries", role};
-}
-
-Result<std::optional<Entry>> describeEntry(Session& session, const std::string& id) {
-  return aws::ifFound(
-      session.client.rest(kEks, {"DescribeAccessEntry", "GET", pathOf(id), "accessEntry"})
-          .and_then(fromJson<Entry>));
-}
-
-Result<std::string> idFor(Session& session, const NodeAccessSpec& spec) {
-  const auto name = spec.instanceProfile.substr(spec.instanceProfile.rfind('/') + 1);
-  const auto reply = BIVY_TRY(
-      session.client.query(aws::kIam, "GetInstanceProfile", {{"InstanceProfileName", name}}));
-  const auto& role = reply.text("InstanceProfile/Roles/member/Arn");
-  if (!role.empty()) return aws::joinId(spec.cluster, role);
-  return Failure(Error{ErrorClass::Transient, fmt::format("the profile {} holds no role", name),
-                       true, "RoleNotFound"});
+Result<Sighting> look(Session& session, const NodeAccessSpec& spec) {
+  const auto role = BIVY_TRY(aws::roleInProfile(session, spec.instanceProfile));
+  if (role.text("Arn").empty()) return {};
+  Sighting seen{aws::joinId(spec.cluster, role.text("Arn"))};
+  seen.entry = BIVY_TRY(describeAccessEntry(session, seen.id));
+  seen.outdated = seen.entry && aws::postdatesEntry(role, seen.entry->createdAt);
+  return seen;
 }
 
 Result<std::vector<std::string>> listNames(Session& session, const aws::RestCall& call) {
@@ -57,7 +45,7 @@ Result<> listIn(Session& session, const std::string& cluster, const aws::UidFilt
   }
   for (const auto& role : *roles) {
     const auto id = aws::joinId(cluster, role);
-    const auto entry = BIVY_TRY(describeEntry(session, id));
+    const auto entry = BIVY_TRY(describeAccessEntry(session, id));
     const auto mark = entry ? session.markIn(entry->tags, uid) : std::nullopt;
     if (!mark) continue;
     found.push_back({.kind = kNodeAccess,
@@ -69,36 +57,63 @@ Result<> listIn(Session& session, const std::string& cluster, const aws::UidFilt
   return {};
 }
 
-/// Finds entries whose instances have long gone. Someone who uses no EKS has no right to look.
-Result<> listElsewhere(Session& session, const std::set<std::string>& done,
-                       std::vector<Found>& found) {
-  const auto unlessDenied = [&](const Error& error) -> Result<> {
-    if (error.class_ != ErrorClass::Denied || error.code == kBadCredentials ||
-        error.code == kWrongScope) {
-      return Failure(error);
-    }
-    session.client.host().log(LogLevel::Warning,
-                              "not looking for stray access entries: " + error.summary());
-    return {};
-  };
-  const auto clusters = listNames(session, {"ListClusters", "GET", {"clusters"}, "clusters"});
-  if (!clusters) return unlessDenied(clusters.error());
-  for (const auto& cluster : *clusters) {
-    if (done.contains(cluster)) continue;
-    BIVY_TRY(listIn(session, cluster, std::nullopt, found).or_else(unlessDenied));
+/// For a look that nothing calls for: someone who uses no entries has no right to look.
+Result<> unlessDenied(Session& session, Result<> listing) {
+  if (listing) return {};
+  const auto& error = listing.error();
+  if (error.class_ != ErrorClass::Denied || error.code == kBadCredentials ||
+      error.code == kWrongScope) {
+    return listing;
   }
+  session.client.host().log(LogLevel::Warning,
+                            "not looking for stray access entries: " + error.summary());
   return {};
 }
 
-/// A role has one entry in a cluster. Anyone's serves the nodes, and only ours is changed.
-class NodeAccess final : public sdk::Kind<Session, NodeAccessSpec> {
-  KindInfo info() const override {
-    return {.name = kNodeAccess, .takesToken = true, .retaggable = true};
+/// What the marked instances say of entries.
+struct Nodes {
+  /// The clusters in which an entry was planned.
+  std::set<std::string> planned;
+  /// The clusters in which an entry may have been handed over.
+  std::set<std::string> joined;
+  std::set<std::string> liveUids;
+};
+
+Result<Nodes> surveyNodes(Session& session, const aws::UidFilter& uid) {
+  Nodes nodes;
+  for (const auto& [instance, mark] : BIVY_TRY(aws::markedInstances(session, uid))) {
+    if (instance.text("instanceState/name") != "terminated") nodes.liveUids.insert(mark.uid);
+    for (const auto& [key, value] : aws::ec2Tags(instance)) {
+      if (key == kNodeAccessTag) nodes.planned.insert(value);
+      if (key.starts_with(aws::kClusterTagPrefix) && value == "owned") {
+        nodes.joined.insert(key.substr(aws::kClusterTagPrefix.size()));
+      }
+    }
   }
+  return nodes;
+}
+
+/// Anyone's entry serves the nodes. Its terms are never rewritten, as it may be another resource's.
+class NodeAccess final : public sdk::Kind<Session, NodeAccessSpec> {
+  KindInfo info() const override { return {.name = kNodeAccess, .takesToken = true}; }
 
   Result<Observation> create(Session& session, const NodeAccessSpec& spec,
                              const CreateRequest& request) const override {
-    const auto id = BIVY_TRY(idFor(session, spec));
+    const auto [id, entry, outdated] = BIVY_TRY(look(session, spec));
+    if (id.empty()) {
+      return refuse(ErrorClass::Transient, "the profile {} holds no role", spec.instanceProfile);
+    }
+    if (entry && aws::isLeaving(session, entry->tags)) {
+      return refuse(ErrorClass::Transient, "another resource is removing the entry {}", id);
+    }
+    if (outdated) {
+      return refuse(ErrorClass::Conflict,
+                    "the entry {} was made for an earlier role of that name; delete it", id);
+    }
+    if (entry) return Observation{Presence::Ready, id};
+
+    auto mark = request.mark;
+    if (mark.terms) mark.terms->hold = false;
     auto made = session.client.rest(kEks, {"CreateAccessEntry",
                                            "POST",
                                            {"clusters", spec.cluster, "access-entries"},
@@ -107,69 +122,61 @@ class NodeAccess final : public sdk::Kind<Session, NodeAccessSpec> {
                                            {{"principalArn", aws::splitId(id).second},
                                             {"type", "EC2_LINUX"},
                                             {"clientRequestToken", request.token},
-                                            {"tags", toJson(aws::tagsOf(request.mark))}}});
+                                            {"tags", toJson(aws::tagsOf(mark))}}});
     if (made) return Observation{Presence::Ready, id};
+    // "In use" is tried again, and then the entry that came first is used.
     if (aws::isNotFound(made.error())) made.error().class_ = ErrorClass::Invalid;
-    if (made.error().class_ == ErrorClass::InUse && BIVY_TRY(describeEntry(session, id))) {
-      return Observation{Presence::Ready, id};
-    }
     return Failure(made.error());
   }
 
   Result<Observation> status(Session& session, const NodeAccessSpec& spec,
                              const StatusRequest& request) const override {
-    auto id = request.id;
-    if (id.empty()) id = BIVY_TRY(idFor(session, spec));
-    if (BIVY_TRY(describeEntry(session, id))) return Observation{Presence::Ready, id};
-    return Observation{Presence::Absent};
+    const auto [id, entry, outdated] = BIVY_TRY(look(session, spec));
+    if (!request.id.empty() && (outdated || id != request.id)) {
+      if (!BIVY_TRY(describeAccessEntry(session, request.id))) return Observation{Presence::Absent};
+      return Observation{Presence::Failed, request.id, {}, "its role has left the profile"};
+    }
+    if (!entry || outdated || aws::isLeaving(session, entry->tags)) {
+      return Observation{Presence::Absent};
+    }
+    return Observation{Presence::Ready, id};
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
-    std::set<std::string> clusters;
-    for (const auto& instance : BIVY_TRY(aws::markedInstances(session, uid))) {
-      clusters.insert(aws::valueOf(aws::ec2Tags(instance.object), kNodeAccessTag));
+    auto nodes = BIVY_TRY(surveyNodes(session, uid));
+    if (!uid) {
+      // This finds entries whose instances have long gone.
+      const auto addAll = [&](const auto& all) { nodes.joined.insert(all.begin(), all.end()); };
+      BIVY_TRY(unlessDenied(
+          session,
+          listNames(session, {"ListClusters", "GET", {"clusters"}, "clusters"}).map(addAll)));
     }
-    clusters.erase("");
     std::vector<Found> found;
-    for (const auto& cluster : clusters) BIVY_TRY(listIn(session, cluster, uid, found));
-    if (!uid) BIVY_TRY(listElsewhere(session, clusters, found));
+    for (const auto& cluster : nodes.planned) BIVY_TRY(listIn(session, cluster, uid, found));
+    for (const auto& cluster : nodes.joined) {
+      if (nodes.planned.contains(cluster)) continue;
+      BIVY_TRY(unlessDenied(session, listIn(session, cluster, uid, found)));
+    }
+    // An entry's terms may be stale, and count only once the instances are gone.
+    for (auto& entry : found) {
+      if (nodes.liveUids.contains(entry.mark.uid)) entry.mark.terms.reset();
+    }
     return found;
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    auto removal = remove(session, request);
-    // As when the cluster is being deleted, which will take the entry with it.
-    if (!removal && removal.error().code == kTakesNoEntries) {
-      removal.error().class_ = ErrorClass::Transient;
-    }
-    return removal;
-  }
-
-  static Result<Removal> remove(Session& session, const DestroyRequest& request) {
-    const auto entry = BIVY_TRY(describeEntry(session, request.id));
-    if (!entry || !session.markIn(entry->tags, request.uid)) return sdk::notFound();
-    const auto reply = BIVY_TRY(aws::ifFound(
-        session.client.rest(kEks, {"DeleteAccessEntry", "DELETE", pathOf(request.id)})));
-    return reply ? sdk::removed() : sdk::notFound();
-  }
-
-  Result<Retagged> retag(Session& session, const RetagRequest& request) const override {
-    const auto entry = BIVY_TRY(describeEntry(session, request.id)).value_or(Entry{});
-    return aws::rewriteTerms(session, entry.tags, request,
-                             aws::eksTagWriter(session, entry.accessEntryArn));
+    return aws::releaseNodeAccess(session, request);
   }
 };
 
 }  // namespace
 
 Result<Access> lookUpAccess(Session& session, const NodeAccessSpec& spec) {
-  const auto entry =
-      idFor(session, spec).and_then([&](const auto& id) { return describeEntry(session, id); });
-  if (entry) return *entry ? Access::Granted : Access::Missing;
+  const auto seen = look(session, spec);
   // What does not exist is for the launch to wait for, or to report.
-  if (aws::isNotFound(entry.error())) return Access::Missing;
-  if (entry.error().code == kTakesNoEntries) return Access::ByConfigMap;
-  auto error = entry.error();
+  if (seen) return seen->entry ? Access::Granted : Access::Missing;
+  if (seen.error().code == kTakesNoEntries) return Access::ByConfigMap;
+  auto error = seen.error();
   if (error.class_ == ErrorClass::Denied && error.code != kBadCredentials) {
     error.message += "; if the nodes' role has access already, set cluster.accessEntry to false";
   }

@@ -2,12 +2,14 @@
 
 // The access entry that lets a role's instances join a cluster.
 
-#include "plugins/aws/session.hpp"
+#include "plugins/aws/node_access.hpp"
 
 namespace bivy::ec2 {
 
 /// Both its kind and its key.
-inline constexpr const char* kNodeAccess = "node-access";
+using aws::kNodeAccess;
+/// Its key where it joins a plan later than the instances, which then lack `kNodeAccessTag`.
+inline constexpr const char* kLateNodeAccess = "late-node-access";
 /// On the instance that the entry needs. It says which cluster to look in.
 inline constexpr const char* kNodeAccessTag = "bivy.dev/node-access";
 

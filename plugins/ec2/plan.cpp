@@ -73,22 +73,30 @@ Result<> check(const Config& config) {
   return aws::withoutValue(userDataOf(config));
 }
 
+/// The part is planned even if the role has an entry: that may go before the instances are up.
 Result<> addNodeAccess(Plan& plan, const Config& config, const PlanRequest& request,
                        aws::Session* session) {
   const NodeAccessSpec spec{config.cluster->name, config.instanceProfile};
-  auto access = Access::Missing;
-  if (session != nullptr && std::ranges::count(request.knownParts, kNodeAccess) == 0) {
-    access = BIVY_TRY(lookUpAccess(*session, spec));
-  }
-  if (access == Access::ByConfigMap) {
-    plan.warnings.push_back(
-        fmt::format("{} takes no access entries, so nodes join only if aws-auth maps their role",
-                    spec.cluster));
-  }
-  if (access != Access::Missing) return {};
   auto& first = plan.parts.front();
-  first.spec["tags"].as_object()[kNodeAccessTag] = spec.cluster;
-  plan.parts.push_back({.key = kNodeAccess,
+  const auto knows = [&](const std::string& key) {
+    return std::ranges::count(request.knownParts, key) > 0;
+  };
+  // An instance that was planned without the part must keep its spec.
+  const bool late = knows(first.key) && !knows(kNodeAccess);
+  const char* key = late ? kLateNodeAccess : kNodeAccess;
+  if (!knows(key)) {
+    const auto access =
+        session == nullptr ? Access::Granted : BIVY_TRY(lookUpAccess(*session, spec));
+    if (access == Access::ByConfigMap) {
+      plan.warnings.push_back(
+          fmt::format("{} takes no access entries, so nodes join only if aws-auth maps their role",
+                      spec.cluster));
+      return {};
+    }
+    if (late && access == Access::Granted) return {};
+  }
+  if (!late) first.spec["tags"].as_object()[kNodeAccessTag] = spec.cluster;
+  plan.parts.push_back({.key = key,
                         .kind = kNodeAccess,
                         .spec = sdk::toObject(spec),
                         .needs = {first.key},

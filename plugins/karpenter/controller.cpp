@@ -26,6 +26,37 @@ bool runsKarpenter(const Json& deployment) {
   return false;
 }
 
+/// The other resources on the cluster that have no controller of their own, by their roles and
+/// profiles. One with `pool: false`, or whose create is under way, shows in nothing else.
+Result<> addBorrowers(aws::Holders& holders, const Departure& departure) {
+  StringMap names;
+  std::set<std::string> installers{departure.request.uid};
+  for (const auto marked : {aws::markedRoles, aws::markedProfiles}) {
+    for (const auto& [object, mark] : BIVY_TRY(marked(departure.session, std::nullopt))) {
+      const auto cluster = aws::valueOf(aws::iamTags(object), eks::kClusterNameTag);
+      if (cluster != departure.entrance.cluster.name) continue;
+      names[mark.uid] = mark.name;
+      if (mark.part == kControllerRole) installers.insert(mark.uid);
+    }
+  }
+  for (const auto& [uid, name] : names) {
+    if (!installers.contains(uid))
+      holders.push_back({"resource", fmt::format("{} ({})", name, uid)});
+  }
+  return {};
+}
+
+/// A Karpenter that was installed after ours had gone uses the definitions and the Lease it found.
+Result<> refuseWhileAnotherRuns(const Departure& departure) {
+  aws::Holders holders;
+  for (const auto& deployment : BIVY_TRY(controllersIn(departure.entrance))) {
+    const auto metadata = kube::metadataOf(deployment);
+    if (departure.session.markIn(metadata.annotations, departure.request.uid)) continue;
+    holders.push_back({kDeployments.kind, metadata.key().text()});
+  }
+  return refuseWhileHeld(std::move(holders), "another Karpenter uses it");
+}
+
 class Controller final : public eks::ObjectKind {
  public:
   Controller() : ObjectKind({kController, true, false, 1min}, {kDeployments}) {}
@@ -47,6 +78,7 @@ class Controller final : public eks::ObjectKind {
     // Ours went first, so any that is left is someone else's.
     auto holders = BIVY_TRY(usersOfClass(departure.entrance));
     BIVY_TRY(addHolders(holders, departure.entrance, kNodeClasses));
+    if (!departure.clusterGoing) BIVY_TRY(addBorrowers(holders, departure));
     BIVY_TRY(refuseWhileHeld(std::move(holders), "other people's pools depend on this Karpenter"));
     return eks::deleteObject(departure.entrance, type, *deployment);
   }
@@ -66,7 +98,12 @@ class ChartObject final : public eks::ObjectKind {
   Result<Removal> remove(const Departure& departure, const kube::Type& type,
                          const std::optional<Json>& object) const override {
     if (!object) return sdk::notFound();
-    if (type.kind == kDefinitions.kind && !kube::metadataOf(*object).deletionTimestamp) {
+    const bool stays = !kube::metadataOf(*object).deletionTimestamp;
+    if (stays && !departure.clusterGoing &&
+        (type.kind == kDefinitions.kind || type.kind == kube::kLeases.kind)) {
+      BIVY_TRY(refuseWhileAnotherRuns(departure));
+    }
+    if (stays && type.kind == kDefinitions.kind) {
       aws::Holders holders;
       BIVY_TRY(addHolders(holders, departure.entrance, definedBy(*object)));
       BIVY_TRY(refuseWhileHeld(std::move(holders), "other people's objects would go with it"));

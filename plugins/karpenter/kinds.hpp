@@ -83,6 +83,9 @@ const std::vector<kube::Type>& chartTypes();
 /// IAM's kinds, with a controller's policy that is listed, and that stays while others need it.
 aws::Kinds guardedIamKinds();
 
+/// The kinds of a cluster's members, and the OIDC provider. Those that others use are guarded.
+aws::Kinds sharedGuestKinds();
+
 /// The Deployments of Karpenter, whoever installed them.
 Result<std::vector<Json>> controllersIn(const eks::Entrance& entrance);
 inline bool isAvailable(const Json& deployment) {

@@ -77,6 +77,12 @@ class Planner {
     return knows(key) || !tags || session_->markIn(*tags, request_.uid);
   }
 
+  /// The same for the agent or the OIDC provider. One that another karpenter resource made may go
+  /// at any time, so its part looks again once this resource shows as a user.
+  bool lacksShared(const std::string& key, const std::optional<aws::Tags>& tags) const {
+    return knows(key) || !tags || session_->markIn(*tags, std::nullopt);
+  }
+
   void warn(std::string text) { builder_.plan.warnings.push_back(std::move(text)); }
 
   std::string roleArn(const std::string& key) const {
@@ -209,9 +215,9 @@ class Planner {
       agent = BIVY_TRY(eks::api::describeMember(
           *session_, eks::kAddon, aws::joinId(config_.clusterName, eks::kIdentityAddon)));
     }
-    if (lacks(key, agent ? std::optional(agent->tags) : std::nullopt)) {
+    if (lacksShared(key, agent ? std::optional(agent->tags) : std::nullopt)) {
       keys.push_back(builder_.add(key, eks::kAddon, member(eks::kIdentityAddon), {},
-                                  concat(role.parts, nodes)));
+                                  concat(concat(role.parts, nodes), keys)));
     }
     return keys;
   }
@@ -227,7 +233,7 @@ class Planner {
         BIVY_TRY(eks::addRole(builder_, {kController, {.webIdentity = trust}}, {}, ""));
     std::optional<aws::Tags> tags;
     if (session_ != nullptr) tags = BIVY_TRY(eks::oidcProviderTags(*session_, arn));
-    if (!lacks(kOidc, tags)) return {};
+    if (!lacksShared(kOidc, tags)) return {};
     return Keys{builder_.add(kOidc, eks::kOidcProvider,
                              eks::OidcProviderSpec{builder_.tags(), issuer}, {}, role.parts)};
   }

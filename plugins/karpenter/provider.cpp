@@ -72,7 +72,13 @@ void dropStaleTerms(std::vector<Found>& listing) {
 
 void addGuests(Discovery& discovery, aws::Session& session, const aws::UidFilter& uid) {
   const auto addAll = [&]() -> Result<> {
-    for (const auto& cluster : BIVY_TRY(eks::borrowedClusters(session, uid))) {
+    auto clusters = BIVY_TRY(eks::borrowedClusters(session, uid));
+    // Terminated instances outlast the roles, and lead to an entry that was handed over late.
+    for (const auto& each : BIVY_TRY(aws::markedInstances(session, uid))) {
+      clusters.insert(aws::valueOf(aws::ec2Tags(each.object), kClusterTag));
+    }
+    clusters.erase("");
+    for (const auto& cluster : clusters) {
       std::ranges::move(BIVY_TRY(eks::listGuests(session, cluster, uid)),
                         std::back_inserter(discovery.found));
     }
@@ -92,10 +98,9 @@ eks::ObjectKinds objectKinds() {
 class KarpenterProvider final : public aws::AwsProvider<Config> {
  public:
   KarpenterProvider() : AwsProvider("karpenter") {
-    for (const auto family : {guardedIamKinds, eks::guestKinds, eventKinds, launchedKinds}) {
+    for (const auto family : {guardedIamKinds, sharedGuestKinds, eventKinds, launchedKinds}) {
       for (auto& kind : family()) add(std::move(kind));
     }
-    add(eks::oidcProviderKind());
     for (auto& kind : objectKinds()) add(std::move(kind));
   }
 

@@ -73,6 +73,18 @@ class AccessPolicy final : public aws::Link<AccessPolicySpec> {
   }
 };
 
+/// The karpenter resources whose controllers depend on an OIDC provider.
+Result<std::vector<Mark>> heirsOf(Session& session, const std::string& arn) {
+  const auto path = fmt::format("/bivy/{}/", session.client.identity().region);
+  std::vector<Mark> heirs;
+  for (const auto& name : BIVY_TRY(rolesTrusting(session, arn, path))) {
+    const auto mark = aws::anyMarkIn(session, aws::iamTags(BIVY_TRY(aws::getRole(session, name))));
+    if (!mark || mark->provider != kKarpenterProvider) continue;
+    heirs.push_back({mark->uid, mark->name, mark->provider, "oidc"});
+  }
+  return heirs;
+}
+
 /// Its id is its ARN, which follows from the cluster's issuer.
 class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
   KindInfo info() const override { return {kOidcProvider}; }
@@ -89,6 +101,13 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
     const auto reply = session.client.query(aws::kIam, "CreateOpenIDConnectProvider", params);
     if (reply) return Observation{Presence::Ready, reply->text("OpenIDConnectProviderArn")};
     if (reply.error().class_ != ErrorClass::Conflict) return Failure(reply.error());
+    // A replacement looks like a removal at first, so the earlier one may have been handed over.
+    const auto arn = oidcProviderArn(session.client.identity(), issuerOf(spec, request));
+    const auto earlier = BIVY_TRY(oidcProviderTags(session, arn));
+    if (earlier && aws::wasHandedOverBy(session, *earlier, request.mark.uid)) {
+      BIVY_TRY(remove(session, arn));
+      return refuse(ErrorClass::Transient, "the earlier OIDC provider was in the way");
+    }
     return aws::resolveNameClash(reply.error(), status(session, spec, {request}),
                                  "delete it, or take oidcProvider out");
   }
@@ -99,8 +118,18 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
                          ? oidcProviderArn(session.client.identity(), issuerOf(spec, request))
                          : request.id;
     const auto tags = BIVY_TRY(oidcProviderTags(session, arn));
-    if (!tags) return Observation{Presence::Absent};
-    return aws::judgeByMark(session, *tags, request, {Presence::Ready, arn});
+    if (!tags || aws::wasHandedOverBy(session, *tags, request.mark.uid)) {
+      return Observation{Presence::Absent};
+    }
+    auto seen = aws::judgeByMark(session, *tags, request, {Presence::Ready, arn});
+    if (seen.state != Presence::Ready || request.id.empty() || spec.issuer) return seen;
+    // A provider outlives its cluster, and the next cluster of that name has another issuer.
+    const auto cluster = BIVY_TRY(api::describeCluster(session, aws::idOf(request, kCluster)));
+    if (cluster &&
+        oidcProviderArn(session.client.identity(), cluster->identity.oidc.issuer) == arn) {
+      return seen;
+    }
+    return Observation{Presence::Failed, arn, {}, "the cluster that it was made for is gone"};
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
@@ -124,9 +153,19 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto tags = BIVY_TRY(oidcProviderTags(session, request.id));
-    if (!tags || !session.markIn(*tags, request.uid)) return sdk::notFound();
+    if (!tags || !aws::answersFor(session, *tags, request.uid)) return sdk::notFound();
+    if (session.provider == kProvider) {
+      const auto handed =
+          BIVY_TRY(aws::handOver(session, {request.id, *tags, oidcTagWriter(session, request.id)},
+                                 request.uid, [&] { return heirsOf(session, request.id); }));
+      if (handed) return *handed;
+    }
+    return remove(session, request.id);
+  }
+
+  static Result<Removal> remove(Session& session, const std::string& arn) {
     return aws::removalOf(session.client.query(aws::kIam, "DeleteOpenIDConnectProvider",
-                                               {{"OpenIDConnectProviderArn", request.id}}));
+                                               {{"OpenIDConnectProviderArn", arn}}));
   }
 };
 
@@ -146,6 +185,27 @@ Result<std::optional<aws::Tags>> oidcProviderTags(Session& session, const std::s
   const auto provider = BIVY_TRY(aws::ifFound(session.client.query(
       aws::kIam, "GetOpenIDConnectProvider", {{"OpenIDConnectProviderArn", arn}})));
   return provider ? std::optional(aws::iamTags(*provider)) : std::nullopt;
+}
+
+aws::TagWriter oidcTagWriter(Session& session, const std::string& arn) {
+  const auto put = [&session, arn](const aws::Tags& tags) {
+    aws::Params params{{"OpenIDConnectProviderArn", arn}};
+    aws::addTags(params, "Tags.member", tags);
+    return aws::withoutValue(session.client.query(aws::kIam, "TagOpenIDConnectProvider", params));
+  };
+  return {put, [](const Names& /*keys*/) { return Result<>(); }};
+}
+
+Result<Names> rolesTrusting(Session& session, const std::string& arn, const std::string& path) {
+  // The policy comes percent-encoded, which leaves the issuer's random id as it is.
+  const auto issuerId = aws::nameInArn(arn);
+  Names names;
+  for (const auto& role : BIVY_TRY(session.client.queryAll(
+           aws::kIam, "ListRoles", {{"PathPrefix", path}, {"MaxItems", "1000"}}, "Roles"))) {
+    if (role.text("AssumeRolePolicyDocument").find(issuerId) == std::string::npos) continue;
+    names.push_back(role.text("RoleName"));
+  }
+  return names;
 }
 
 aws::Kinds accessKinds() { return aws::makeKinds<AccessPolicy, OidcProvider>(); }

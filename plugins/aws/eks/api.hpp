@@ -26,11 +26,14 @@ struct Object {
 BOOST_DESCRIBE_STRUCT(Object, (), (status, tags, health))
 
 struct Member : Object {
+  Json createdAt;
+  std::string addonArn;
   std::string associationId;
   std::string nodeRole;
   std::string podExecutionRoleArn;
 };
-BOOST_DESCRIBE_STRUCT(Member, (Object), (associationId, nodeRole, podExecutionRoleArn))
+BOOST_DESCRIBE_STRUCT(Member, (Object),
+                      (createdAt, addonArn, associationId, nodeRole, podExecutionRoleArn))
 
 struct Certificate {
   std::string data;

@@ -79,6 +79,16 @@ const std::string& clusterOf(const MemberSpec& spec, const PartRequest& request)
   return spec.cluster ? *spec.cluster : aws::idOf(request, kCluster);
 }
 
+/// A degraded group keeps its nodes and may recover, unless something that it is made of is gone.
+Observation observeGroup(const api::Member& group, const std::string& id) {
+  auto seen = api::observe(group, id);
+  const auto isLoss = [](const api::Issue& issue) { return issue.code.ends_with("NotFound"); };
+  if (group.status == "DEGRADED" && std::ranges::none_of(group.health.issues, isLoss)) {
+    seen.state = Presence::Pending;
+  }
+  return seen;
+}
+
 class Member : public sdk::Kind<Session, MemberSpec> {
  protected:
   explicit Member(const MemberType& spelling) : type(spelling) {}
@@ -97,12 +107,26 @@ class Member : public sdk::Kind<Session, MemberSpec> {
 
   virtual Observation observe(const api::Member& member, const std::string& id,
                               const PartRequest& /*request*/) const {
+    if (&type == &kNodeGroups) return observeGroup(member, id);
     return type.isInstant() ? Observation{Presence::Ready, id} : api::observe(member, id);
   }
 
   virtual Result<bool> isOurs(Session& session, const api::Member& member,
                               const DestroyRequest& request) const {
     return session.markIn(member.tags, request.uid).has_value();
+  }
+
+  /// Why a member that EKS shows as healthy cannot work. Empty if it can.
+  virtual Result<std::string> faultOf(Session& /*session*/, const MemberSpec& /*spec*/,
+                                      const api::Member& /*member*/) const {
+    return {};
+  }
+
+  /// Leaves it to another resource that uses it. Returns no value if there is none.
+  virtual Result<std::optional<Removal>> handOver(Session& /*session*/,
+                                                  const api::Member& /*member*/,
+                                                  const DestroyRequest& /*request*/) const {
+    return std::nullopt;
   }
 
   const MemberType& type;
@@ -144,8 +168,13 @@ class Member : public sdk::Kind<Session, MemberSpec> {
       id = aws::joinId(cluster, name);
     }
     const auto member = BIVY_TRY(describe(session, type, id));
-    if (!member) return Observation{Presence::Absent};
-    return aws::judgeByMark(session, member->tags, request, observe(*member, id, request));
+    if (!member || aws::wasHandedOverBy(session, member->tags, request.mark.uid)) {
+      return Observation{Presence::Absent};
+    }
+    auto seen = aws::judgeByMark(session, member->tags, request, observe(*member, id, request));
+    if (seen.state != Presence::Ready) return seen;
+    const auto fault = BIVY_TRY(faultOf(session, spec, *member));
+    return fault.empty() ? seen : Observation{Presence::Failed, id, {}, fault};
   }
 
   /// Most types are deleted along with their cluster, and need no listing.
@@ -158,6 +187,7 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     const auto member = BIVY_TRY(describe(session, type, request.id));
     if (!member || !BIVY_TRY(isOurs(session, *member, request))) return sdk::notFound();
     if (member->status == "DELETING") return sdk::removing();
+    if (auto handed = BIVY_TRY(handOver(session, *member, request))) return *handed;
     const auto accepted = BIVY_TRY(aws::ifFound(session.client.rest(
         aws::kEks, {type.action("Delete"), "DELETE", type.pathOf(request.id)})));
     if (!accepted) return sdk::notFound();
@@ -256,6 +286,10 @@ class Addon final : public Member {
  private:
   Result<> complete(Session& session, const MemberSpec& spec, const PartRequest& request,
                     JsonObject& body) const override {
+    if (session.provider == kProvider && spec.name == kIdentityAddon) {
+      BIVY_TRY(
+          removeHandedOver(session, aws::joinId(clusterOf(spec, request), spec.name), request));
+    }
     auto* version = body.if_contains("addonVersion");
     if (version == nullptr || *version != "latest") return {};
     const auto kubernetes = clusterOutput(request, "version");
@@ -274,19 +308,66 @@ class Addon final : public Member {
     return {};
   }
 
+  /// A replacement looks like a removal at first, so the earlier agent may have been handed over.
+  Result<> removeHandedOver(Session& session, const std::string& id,
+                            const PartRequest& request) const {
+    const auto earlier = BIVY_TRY(describe(session, type, id));
+    if (!earlier || !aws::wasHandedOverBy(session, earlier->tags, request.mark.uid)) return {};
+    const bool deleting = earlier->status == "DELETING";
+    if (!deleting) {
+      BIVY_TRY(session.client.rest(aws::kEks, {type.action("Delete"), "DELETE", type.pathOf(id)}));
+    }
+    return Failure(Error{ErrorClass::Transient, "the earlier add-on is being deleted", deleting});
+  }
+
   /// It is degraded until its pods run, which is for ever if it was given no nodes to wait for.
   Observation observe(const api::Member& addon, const std::string& id,
                       const PartRequest& request) const override {
+    // Someone else's update has failed. To replace the CNI for that would take the nodes too.
+    if (addon.status == "UPDATE_FAILED") return {Presence::Pending, id, {}, api::reasonOf(addon)};
     if (addon.status != "DEGRADED") return api::observe(addon, id);
     const bool hasNodes = std::ranges::any_of(
         request.needs, [](const auto& need) { return need.first.starts_with(kNodesKeyPrefix); });
     return {hasNodes ? Presence::Pending : Presence::Ready, id, {}, api::reasonOf(addon)};
+  }
+
+  /// An eks resource may drop the Pod Identity agent from its config while Karpenter uses it.
+  Result<std::optional<Removal>> handOver(Session& session, const api::Member& addon,
+                                          const DestroyRequest& request) const override {
+    const auto id = aws::splitId(request.id);
+    if (session.provider != kProvider || id.second != kIdentityAddon) return std::nullopt;
+    const auto findHeirs = [&]() -> Result<std::vector<Mark>> {
+      std::vector<Mark> heirs;
+      for (const auto& each : BIVY_TRY(podIdentitiesIn(session, id.first))) {
+        const auto mark = aws::anyMarkIn(session, each.second);
+        if (!mark || mark->provider != kKarpenterProvider) continue;
+        heirs.push_back({mark->uid, mark->name, mark->provider, "addon-" + id.second});
+      }
+      return heirs;
+    };
+    return aws::handOver(session,
+                         {request.id, addon.tags, aws::eksTagWriter(session, addon.addonArn)},
+                         request.uid, findHeirs);
+  }
+
+  Result<bool> isOurs(Session& session, const api::Member& addon,
+                      const DestroyRequest& request) const override {
+    return aws::answersFor(session, addon.tags, request.uid);
   }
 };
 
 class AccessEntry final : public Member {
  public:
   AccessEntry() : Member(kAccessEntries) {}
+
+ private:
+  Result<std::string> faultOf(Session& session, const MemberSpec& spec,
+                              const api::Member& entry) const override {
+    if (!spec.role) return {};
+    const auto role = BIVY_TRY(aws::getRole(session, aws::nameInArn(spec.name)));
+    if (!role.name.empty() && !aws::postdatesEntry(role, entry.createdAt)) return {};
+    return "the role that it was made for is gone";
+  }
 };
 
 class PodIdentity final : public Member {
@@ -338,6 +419,15 @@ Result<std::vector<Found>> listGuests(Session& session, const std::string& clust
     }
   }
   return found;
+}
+
+Result<std::map<std::string, aws::Tags>> podIdentitiesIn(Session& session,
+                                                         const std::string& cluster) {
+  std::map<std::string, aws::Tags> all;
+  for (const auto& id : BIVY_TRY(idsIn(session, kPodIdentities, cluster))) {
+    if (auto member = BIVY_TRY(describe(session, kPodIdentities, id))) all[id] = member->tags;
+  }
+  return all;
 }
 
 aws::Kinds guestKinds() { return aws::makeKinds<GuestGroup, Addon, AccessEntry, PodIdentity>(); }

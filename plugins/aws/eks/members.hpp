@@ -5,12 +5,15 @@
 
 #include "plugins/aws/ec2.hpp"
 #include "plugins/aws/iam.hpp"
+#include "plugins/aws/sharing.hpp"
 
 namespace bivy::eks {
 
 using Names = std::vector<std::string>;
 
 inline constexpr const char* kProvider = "eks";
+/// Its resources use a cluster's Pod Identity agent or OIDC provider, if there is one.
+inline constexpr const char* kKarpenterProvider = "karpenter";
 
 /// A plan has at most one, whose key is the kind's name too.
 inline constexpr const char* kCluster = "cluster";
@@ -130,11 +133,19 @@ aws::Kinds guestKinds();
 Result<std::vector<Found>> listGuests(aws::Session& session, const std::string& cluster,
                                       const aws::UidFilter& uid);
 
+/// The tags of each Pod Identity association, by its id.
+Result<std::map<std::string, aws::Tags>> podIdentitiesIn(aws::Session& session,
+                                                         const std::string& cluster);
+
 /// Access policies and the OIDC provider.
 aws::Kinds accessKinds();
 std::unique_ptr<sdk::Removable<aws::Session>> oidcProviderKind();
 std::string oidcProviderArn(const aws::Identity& identity, const std::string& issuer);
 /// No value if there is no such provider.
 Result<std::optional<aws::Tags>> oidcProviderTags(aws::Session& session, const std::string& arn);
+/// It only adds tags, since a provider bears no terms. It refers to `session`.
+aws::TagWriter oidcTagWriter(aws::Session& session, const std::string& arn);
+/// The names of the roles under `path` whose trust policy names the OIDC provider.
+Result<Names> rolesTrusting(aws::Session& session, const std::string& arn, const std::string& path);
 
 }  // namespace bivy::eks

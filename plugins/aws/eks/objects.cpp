@@ -52,12 +52,6 @@ Result<> knockPatiently(const Entrance& entrance) {
   return admitted;
 }
 
-/// Either it is the resource's own, or bivy made it and is destroying what the resource stands on.
-bool isGoing(const Session& session, const api::Cluster& cluster, const DestroyRequest& request) {
-  if (session.markIn(cluster.tags, request.uid)) return true;
-  return request.dependenciesGoing && aws::valueOf(cluster.tags, aws::kProviderTag) == kProvider;
-}
-
 }  // namespace
 
 std::string Entrance::life() const {
@@ -127,6 +121,11 @@ JsonObject newObject(const kube::Type& type, const std::string& name) {
   JsonObject metadata{{"name", name}};
   if (type.namespaced) metadata["namespace"] = kSystemNamespace;
   return {{"apiVersion", type.apiVersion}, {"kind", type.kind}, {"metadata", metadata}};
+}
+
+bool isGoing(const Session& session, const api::Cluster& cluster, const DestroyRequest& request) {
+  if (session.markIn(cluster.tags, request.uid)) return true;
+  return request.dependenciesGoing && aws::valueOf(cluster.tags, aws::kProviderTag) == kProvider;
 }
 
 Result<Removal> deleteObject(const Entrance& entrance, const kube::Type& type, const Json& object) {

@@ -53,6 +53,11 @@ BOOST_DESCRIBE_STRUCT(ObjectSpec, (), (cluster, object))
 /// An object with no more than its type and name. It lies in kube-system if it lies anywhere.
 JsonObject newObject(const kube::Type& type, const std::string& name);
 
+/// Whether the cluster is being destroyed too: either it is the resource's own, or bivy made it and
+/// is destroying what the resource stands on.
+bool isGoing(const aws::Session& session, const api::Cluster& cluster,
+             const DestroyRequest& request);
+
 /// One destroy call, in a cluster that could be entered.
 struct Departure {
   aws::Session& session;

@@ -174,8 +174,8 @@ def test_nodes_go_before_their_cluster(scene, bivy, proxy):
     made = len(proxy.mutations)
     bivy.run("destroy", "-f", JOINED)
     scene.assert_empty()
-    first = sorted(call.action for call in proxy.mutations[made:][:3])
-    assert first == ["DeleteAccessEntry", "TerminateInstances", "TerminateInstances"]
+    first = sorted(call.action for call in proxy.mutations[made:][:4])
+    assert first == ["DeleteAccessEntry", "TagResource", "TerminateInstances", "TerminateInstances"]
 
 
 def test_each_providers_sweep_sees_its_own_and_together_they_leave_nothing(scene, bivy):

@@ -37,6 +37,7 @@ DESTROY_CALLS = {
     "RemoveTargets": 2,
     "DeleteRule": 2,
     "DeleteQueue": 1,
+    "TagResource": 1,
     "DeleteAddon": 1,
     "DeleteNodegroup": 1,
     "DeletePodIdentityAssociation": 1,

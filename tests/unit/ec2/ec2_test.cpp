@@ -121,10 +121,30 @@ class Nodes : public Instances {
   Config config;
 };
 
-TEST_F(Nodes, KeepTheAccessEntryThatAnEarlierPlanGaveThem) {
+TEST_F(Nodes, ThatWerePlannedWithAnEntryKeepTheirSpecs) {
   host.on("eks:DescribeAccessEntry", HttpResponse{200, {}, R"({"accessEntry": {}})"});
-  EXPECT_THAT(makePlan(config, {}, &session).value().parts, SizeIs(1));
-  EXPECT_THAT(makePlan(config, {.knownParts = {kNodeAccess}}, &session).value().parts, SizeIs(2));
+  const auto first = makePlan(config, {}, &session).value().parts;
+  ASSERT_THAT(first, SizeIs(2));
+  EXPECT_TRUE(first[0].spec.at("tags").as_object().contains(kNodeAccessTag));
+  const PlanRequest again{.knownParts = {"instance-1", kNodeAccess}};
+  EXPECT_TRUE(makePlan(config, again, &session).value().parts == first);
+  EXPECT_TRUE(makePlan(config, again, nullptr).value().parts == first);
+}
+
+TEST_F(Nodes, ThatWerePlannedWithNoEntryKeepTheirSpecsAndGetOneOnceItIsMissing) {
+  host.on("eks:DescribeAccessEntry", HttpResponse{200, {}, R"({"accessEntry": {}})"});
+  host.on("eks:DescribeAccessEntry", jsonError(404, "ResourceNotFoundException"));
+  PlanRequest again{.knownParts = {"instance-1"}};
+  const auto stored = makePlan(config, again, &session).value().parts;
+  ASSERT_THAT(stored, SizeIs(1));
+  EXPECT_FALSE(stored[0].spec.at("tags").as_object().contains(kNodeAccessTag));
+  EXPECT_TRUE(makePlan(config, again, nullptr).value().parts == stored);
+
+  const auto grown = makePlan(config, again, &session).value().parts;
+  ASSERT_THAT(grown, SizeIs(2));
+  EXPECT_TRUE(grown[0] == stored[0]);
+  again.knownParts.push_back(grown[1].key);
+  EXPECT_TRUE(makePlan(config, again, nullptr).value().parts == grown);
 }
 
 TEST_F(Nodes, OfAClusterThatTakesNoEntriesGetAWarning) {
@@ -136,26 +156,40 @@ TEST_F(Nodes, OfAClusterThatTakesNoEntriesGetAWarning) {
 
 TEST_F(Nodes, UseAnEntryThatAStrangerMadeFirstAndLeaveIt) {
   host.on("eks:CreateAccessEntry", jsonError(409, "ResourceInUseException"));
+  host.on("eks:DescribeAccessEntry", jsonError(404, "ResourceNotFoundException"));
   host.on("eks:DescribeAccessEntry", HttpResponse{200, {}, R"({"accessEntry": {}})"});
   kind = nodeAccessKind();
   request.spec = sdk::toObject(NodeAccessSpec{"c", "p"});
+  EXPECT_TRUE(errorIn(create()).retryable());
   const auto entry = create().value();
   EXPECT_EQ(entry.state, Presence::Ready);
   EXPECT_EQ(kind->destroy(session, {.uid = "uid", .id = entry.id}).value().state, Presence::Absent);
   EXPECT_THAT(host.mutations(), ElementsAre("eks:CreateAccessEntry"));
 }
 
-TEST_F(Nodes, RewriteTheTermsOnTheirAccessEntry) {
-  const JsonObject entry{{"accessEntryArn", "arn:e/1"},
-                         {"tags", toJson(aws::tagsOf(request.mark))}};
-  host.on("eks:DescribeAccessEntry", HttpResponse{200, {}, serialize({{"accessEntry", entry}})});
-  host.on("eks:TagResource", HttpResponse{200});
-  host.on("eks:UntagResource", HttpResponse{200});
-  const RetagRequest unprotect{.id = "c/role", .mark = request.mark, .previous = {.hold = true}};
-  EXPECT_FALSE(nodeAccessKind()->retag(session, unprotect).value().absent);
-  EXPECT_THAT(host.mutations(), ElementsAre("eks:TagResource", "eks:UntagResource"));
-  EXPECT_THAT(host.requests.back().url,
-              testing::EndsWith("/tags/arn%3Ae%2F1?tagKeys=bivy.dev%2Fhold"));
+HttpResponse terminatedFor(std::string_view reason) {
+  return xmlReply("DescribeInstances",
+                  fmt::format("<reservationSet><item><instancesSet><item><instanceId>i-1"
+                              "</instanceId><instanceState><name>terminated</name></instanceState>"
+                              "<stateReason><message>{}</message></stateReason></item>"
+                              "</instancesSet></item></reservationSet>",
+                              reason));
+}
+
+TEST_F(Instances, ThatEndHaveFailedOnlyIfTheyNeverRan) {
+  const auto observe = [&] { return kind->decodeAndObserve(session, {request, "i-1"}).value(); };
+  host.on("ec2:DescribeInstances", terminatedFor("Client.VolumeLimitExceeded: full"));
+  host.on("ec2:DescribeInstances", terminatedFor("Server.SpotInstanceTermination: taken back"));
+  EXPECT_EQ(observe().state, Presence::Failed);
+  EXPECT_EQ(observe().state, Presence::Absent);
+
+  host.on("ec2:RunInstances",
+          xmlReply("RunInstances",
+                   "<instancesSet><item><instanceId>i-1</instanceId></item></instancesSet>"));
+  ASSERT_EQ(create().value().state, Presence::Pending);
+  const auto seen = observe();
+  EXPECT_EQ(seen.state, Presence::Failed);
+  EXPECT_THAT(seen.reason, HasSubstr("taken back"));
 }
 
 TEST_F(Instances, DoNotQuoteAParameterThatIsNoImage) {
