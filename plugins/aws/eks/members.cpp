@@ -206,7 +206,11 @@ class Capacity : public Member {
                       const DestroyRequest& request) const final {
     if (member.tags.contains(aws::kUidTag)) return Member::isOurs(session, member, request);
     const auto cluster = BIVY_TRY(api::describeCluster(session, aws::splitId(request.id).first));
-    return cluster && session.markIn(cluster->tags, request.uid);
+    if (!cluster || !session.markIn(cluster->tags, request.uid)) return false;
+    if (!member.tags.contains(aws::kKeepTag) || member.status == "DELETING") return true;
+    // It stays a target, so that the cluster and the network that it needs wait for it.
+    return refuse(ErrorClass::Fatal, "it has the tag {}, and EKS keeps its cluster while it stays",
+                  aws::kKeepTag);
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const final {

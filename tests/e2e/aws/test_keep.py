@@ -76,3 +76,16 @@ def test_a_kept_disk_outlives_its_instance_and_every_sweep(scene, stranger):
     assert volume in scene.bivy.run("destroy", NODES).stderr
     assert volume in scene.bivy.run(*SWEEP_EC2, "--uid", uid, "--delete").stderr
     assert [item.id for item in everything(scene)] == [volume]
+
+
+def test_a_kept_node_group_is_named_and_keeps_its_cluster(scene, stranger):
+    ours = create(scene)
+    stranger.eks.create_nodegroup(
+        clusterName=ours.name,
+        nodegroupName="by-hand",
+        subnets=ours.subnets,
+        nodeRole=ours.cluster["roleArn"],
+        tags=KEEP,
+    )
+    assert "bivy.dev/keep" in scene.bivy.run("destroy", NAME, expect=3).stderr
+    assert scene.only("nodegroup")
