@@ -22,7 +22,7 @@ bivy_add_library(core
   host/runtime.cpp
   lifecycle/build.cpp
   lifecycle/creation.cpp
-  lifecycle/deletion_check.cpp
+  lifecycle/mark_check.cpp
   lifecycle/destruction.cpp
   lifecycle/doubt.cpp
   lifecycle/garbage.cpp

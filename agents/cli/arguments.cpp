@@ -417,7 +417,7 @@ class Parser {
         .group("");
     command(app_, "supervise", superviseCommand, "Run the command of a `bivy run`", "")
         .group("")
-        ->add_option("DESCRIPTOR", args_.descriptor, "Where to report a failure to start it");
+        ->add_option("DESCRIPTOR", args_.descriptors, "For a failure to start it; the guardian's");
   }
 
   Arguments& args_;

@@ -60,7 +60,7 @@ struct Arguments {
   /// An output, or a finalizer.
   std::string key;
   std::vector<std::string> commandLine;
-  int descriptor = -1;
+  std::vector<int> descriptors;
   bool all = false;
   bool cascade = false;
   bool ignoreNotFound = false;

@@ -23,6 +23,8 @@ constexpr int kEndSignal = SIGUSR1;
 /// From SIGTERM to SIGKILL, and from then until the survivors are named and left.
 constexpr Duration kGrace = 10s;
 constexpr Duration kKillPatience = 2s;
+/// A signal that `run` passes on within this time of the group's is taken for the same one.
+constexpr Duration kSameSignal = 1s;
 constexpr long kPollNanoseconds = 20'000'000;
 
 std::string readProc(pid_t pid, const char* file) {
@@ -61,12 +63,14 @@ std::vector<pid_t> descendants() {
   return tree;
 }
 
+bool inOurGroup(pid_t pid) { return ::getpgid(pid) == ::getpgrp(); }
+
 class Supervisor {
  public:
-  explicit Supervisor(App& app) : app_(app), parent_(::getppid()) {
+  explicit Supervisor(App& app) : app_(app) {
     // Those from the terminal reach the command by themselves, and must not end this process.
     ::sigemptyset(&signals_);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD, kEndSignal}) {
+    for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD, SIGRTMIN, kEndSignal}) {
       ::sigaddset(&signals_, number);
     }
     ::sigprocmask(SIG_BLOCK, &signals_, nullptr);
@@ -76,10 +80,11 @@ class Supervisor {
 
   /// Returns the command's exit status, once nothing of its tree is left.
   int await(pid_t command) {
+    command_ = command;
     while (!status_ && !killAt_) {
       siginfo_t info{};
       onSignal(::sigwaitinfo(&signals_, &info), info);
-      reap(command);
+      reap();
     }
     killAt_ = now() + kGrace;
     for (auto tree = descendants(); !tree.empty(); tree = descendants()) {
@@ -92,9 +97,9 @@ class Supervisor {
       siginfo_t info{};
       const timespec pause{.tv_nsec = kPollNanoseconds};
       onSignal(::sigtimedwait(&signals_, &info, &pause), info);
-      reap(command);
+      reap();
     }
-    reap(command);
+    reap();
     return status_.value_or(kRunFailed);
   }
 
@@ -102,13 +107,27 @@ class Supervisor {
   Instant now() const { return app_.runtime->now().boot; }
 
   void onSignal(int number, const siginfo_t& info) {
-    // A signal for the whole process group has reached the command already.
-    if (number < 0 || number == SIGCHLD || info.si_pid != parent_) return;
     if (number == kEndSignal) {
       killAt_ = killAt_.value_or(now() + kGrace);
-      return;
+    } else if (number == SIGRTMIN) {
+      forward(info.si_value.sival_int);
+    } else if (number > 0 && number != SIGCHLD) {
+      noteGroupSignal(number);
     }
+  }
+
+  /// A signal that reaches this process directly has gone to its whole process group.
+  void noteGroupSignal(int number) {
+    groupSignalledAt_[number] = now();
+    if (number != SIGTERM) return;
+    std::ranges::copy_if(descendants(), std::inserter(terminated_, terminated_.end()), inOurGroup);
+  }
+
+  void forward(int number) {
+    const auto earlier = groupSignalledAt_.extract(number);
+    const bool groupHasIt = earlier && now() < earlier.mapped() + kSameSignal;
     for (const pid_t pid : descendants()) {
+      if (groupHasIt && inOurGroup(pid) && pid != command_) continue;
       ::kill(pid, number);
       if (number == SIGTERM) terminated_.insert(pid);
     }
@@ -124,36 +143,39 @@ class Supervisor {
     }
   }
 
-  void reap(pid_t command) {
+  void reap() {
     int status = 0;
     for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-      if (pid == command) status_ = shellStatus(status);
+      if (pid == command_) status_ = shellStatus(status);
     }
   }
 
   App& app_;
-  pid_t parent_;
+  pid_t command_ = 0;
   sigset_t signals_{};
   std::optional<int> status_;
   std::optional<Instant> killAt_;
   std::set<pid_t> terminated_;
+  std::map<int, Instant> groupSignalledAt_;
 };
 
 }  // namespace
 
-Result<CommandTree> CommandTree::start(Runtime& runtime, Command command) {
+Result<CommandTree> CommandTree::start(Runtime& runtime, Command command, int lifeline) {
   // The supervisor closes this pipe once the command runs, or writes why it does not.
   std::array<int, 2> report{};
   if (::pipe2(report.data(), O_CLOEXEC) != 0) {
     return refuse(ErrorClass::Fatal, "cannot make a pipe: {}", std::strerror(errno));
   }
-  ::fcntl(report[1], F_SETFD, 0);
-  command.argv.insert(command.argv.begin(),
-                      {"/proc/self/exe", "supervise", std::to_string(report[1]), "--"});
+  for (const int inherited : {report[1], lifeline}) ::fcntl(inherited, F_SETFD, 0);
+  command.argv.insert(
+      command.argv.begin(),
+      {"/proc/self/exe", "supervise", std::to_string(report[1]), std::to_string(lifeline), "--"});
   // An enclosing run leaves this tree to the run that it belongs to.
   command.environment[kDetachedVariable] = "1";
   auto supervisor = runtime.start(command);
   ::close(report[1]);
+  ::fcntl(lifeline, F_SETFD, FD_CLOEXEC);
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(::fdopen(report[0], "r"), std::fclose);
   const auto failure = BIVY_TRY(readFile("the supervisor's report", pipe.get()));
   if (!supervisor) return Failure(supervisor.error());
@@ -164,10 +186,13 @@ Result<CommandTree> CommandTree::start(Runtime& runtime, Command command) {
 void CommandTree::end() const { ::kill(pid(), kEndSignal); }
 
 int superviseCommand(App& app) {
-  const int report = app.args.descriptor;
-  if (app.args.commandLine.empty() || ::fcntl(report, F_SETFD, FD_CLOEXEC) != 0) {
+  const auto& descriptors = app.args.descriptors;
+  const auto keepFromCommand = [](int each) { return ::fcntl(each, F_SETFD, FD_CLOEXEC) == 0; };
+  if (app.args.commandLine.empty() || descriptors.empty() ||
+      !std::ranges::all_of(descriptors, keepFromCommand)) {
     throw Refusal{{"only `bivy run` starts a supervisor"}};
   }
+  const int report = descriptors.front();
   ::unsetenv(kDetachedVariable);
   Supervisor supervisor(app);
   const auto command = startProcess({.argv = app.args.commandLine});

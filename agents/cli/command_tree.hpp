@@ -14,11 +14,13 @@ inline constexpr const char* kDetachedVariable = "BIVY_DETACHED";
 /// and job control work as they do without bivy.
 class CommandTree {
  public:
-  static Result<CommandTree> start(Runtime& runtime, Command command);
+  /// `lifeline` is a descriptor that stays open until the tree has ended, even if this process
+  /// dies.
+  static Result<CommandTree> start(Runtime& runtime, Command command, int lifeline);
 
   /// The command's exit status, once its whole tree has ended.
   std::optional<int> poll() { return supervisor_->poll(); }
-  /// A SIGINT, SIGTERM or SIGHUP from this process to that one reaches the whole tree.
+  /// For `signals::forwardTo`.
   pid_t pid() const { return supervisor_->pid(); }
   /// Sends SIGTERM now, and SIGKILL ten seconds later.
   void end() const;

@@ -17,6 +17,8 @@ class Guardian {
   ~Guardian();
 
   void dismiss() const;
+  /// The guardian waits for as long as any process has this descriptor open.
+  int lifeline() const { return lifeline_; }
 
  private:
   int lifeline_ = -1;

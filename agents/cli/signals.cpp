@@ -27,7 +27,7 @@ void onSignal(int number, siginfo_t* info, void* /*context*/) {
   if (const pid_t pid = child; pid != 0) {
     const int savedErrno = errno;
     // A terminal signals the whole process group, so the child has that one already.
-    if (info->si_code != SI_KERNEL || number != SIGINT) ::kill(pid, number);
+    if (info->si_code != SI_KERNEL || number != SIGINT) forward(pid, number);
     errno = savedErrno;
   } else if (again) {
     const auto& [farewell, status] = *currentExit;
@@ -52,6 +52,8 @@ void catchInterrupts(std::string farewell, int status) {
 }
 
 bool interrupted() { return seen; }
+
+void forward(pid_t pid, int number) { ::sigqueue(pid, SIGRTMIN, {.sival_int = number}); }
 
 void forwardTo(pid_t pid) { child = pid; }
 

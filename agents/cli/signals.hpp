@@ -13,7 +13,9 @@ void catchInterrupts(std::string farewell, int status);
 
 bool interrupted();
 
-/// While `pid` is not 0 they are passed on to it instead, however many come.
+/// While `pid` is not 0 they are passed on to it instead, however many come. Each goes as the value
+/// of a SIGRTMIN, which cannot merge with a signal that its whole process group has got.
 void forwardTo(pid_t pid);
+void forward(pid_t pid, int number);
 
 }  // namespace bivy::cli::signals

@@ -188,9 +188,14 @@ bool translate(const Field& cluster, Document& manifest) {
     return false;
   }
   const auto root = beginManifest(manifest, cluster["metadata"], "eks");
-  if (root && !cluster.report().options.namesOnly)
-    translateCluster(cluster, (*root)["spec"]["config"]);
-  return root.has_value();
+  if (!root) return false;
+  const auto config = (*root)["spec"]["config"];
+  if (!cluster.report().options.namesOnly) {
+    translateCluster(cluster, config);
+  } else if (const auto region = cluster["metadata"]["region"]; region.peek().is_string()) {
+    config["region"].set(region.peek(), region);
+  }
+  return true;
 }
 
 bool translateKarpenter(const Field& cluster, Document& manifest) {

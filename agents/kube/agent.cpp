@@ -118,8 +118,8 @@ Outcome work(const Services& services, KubeStore& store, const Brief& brief,
   for (bool halted = false; !engine.idle();) {
     engine.step();
     const auto& dossier = store.dossier(brief.uid);
-    const bool unwanted =
-        dossier.assignment.recalledAt || (dossier.requests.deletion && !brief.destroys);
+    const bool doomed = dossier.requests.deletion && !dossier.deletionProvisional();
+    const bool unwanted = dossier.assignment.recalledAt || (doomed && !brief.destroys);
     if ((interrupted || unwanted) && !std::exchange(halted, true)) {
       engine.halt({ErrorClass::Transient,
                    unwanted ? "stopped by the controller" : "the agent's pod was stopped"});
@@ -140,6 +140,7 @@ int runAgent(const Dossiers& dossiers, Providers& providers, Runtime& runtime,
                           .runtime = runtime,
                           .onEvent = logEvent,
                           .settle = settings.settle,
+                          .limits = {.mayDestroy = brief.destroys},
                           .environment = {{"PATH", commandPath()}},
                           .scratch = std::filesystem::temp_directory_path()};
   try {

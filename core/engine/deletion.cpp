@@ -102,8 +102,11 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
     }
     // Only now, so that a refusal writes nothing even inside a larger transaction.
     for (auto& [record, forced] : going) {
+      // Nobody has asked for such a dependent to go, so its marks may still save it.
+      if (record.deletionProvisional() && !options.cascade && !contains(uids, record.uid)) continue;
+      const bool force = forced || contains(options.gone, record.uid);
       commitRequest(store, record,
-                    {.cause = options.cause, .force = forced, .expiry = options.expiry}, now);
+                    {.cause = options.cause, .force = force, .expiry = options.expiry}, now);
     }
     std::ranges::copy_if(releasing, std::back_inserter(queue),
                          [&](const std::string& uid) { return taken.insert(uid).second; });

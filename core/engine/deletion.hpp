@@ -20,6 +20,8 @@ struct DeletionOptions {
   bool cascade = false;
   /// In spite of protection and of `destructionPolicy: never`.
   bool force = false;
+  /// Those of which the cloud has nothing, so that there is nothing to release.
+  Uids gone;
   /// See `Deletion::expiry`.
   std::optional<Time> expiry;
 };

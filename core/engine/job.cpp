@@ -144,6 +144,8 @@ void Job::takeOver(const Lease& lease) {
   inherit(site.journal, {lease.fenced, bootId.empty() || bootId != status.bootId},
           services_.runtime.now().boot);
   status.bootId = bootId;
+  if (status.lockId.empty()) status.lockId = services_.store.lockId();
+  site.copied = status.lockId != services_.store.lockId();
   work_->lifecycle.emplace(site, record_, services_.limits);
 }
 
@@ -240,6 +242,7 @@ void Job::save() {
     });
   }
   if (status.failure) status.failure->message = redact(status.failure->message);
+  for (auto& blocker : status.blockers) blocker.reason = redact(std::move(blocker.reason));
 
   const bool changed = status != saved;
   if (changed || !site.journal.edited().empty()) {
@@ -251,7 +254,8 @@ void Job::save() {
     if (changed) saved = status;
     site.journal.markSaved();
   }
-  if (lifecycle->takeRequestsEdited()) services_.store.saveRequests(record_);
+  // A tombstone has been scrubbed, and must not get its secrets back.
+  if (lifecycle->takeRequestsEdited() && status.live()) services_.store.saveRequests(record_);
   for (auto& event : std::exchange(site.agenda.events, {})) {
     event.resource = record_.name();
     event.message = redact(std::move(event.message));

@@ -13,6 +13,13 @@ bool outlives(const Terms& terms, const JudgedGroup& judged) {
          (!terms.expires || terms.expires > judged.group.terms->expires);
 }
 
+/// A later attempt than the tombstone's is no late arrival: a copy of the record has made it.
+bool isTombstoneOf(const Record& record, const Group& group) {
+  const auto& status = record.status;
+  return status.phase == Phase::Destroyed &&
+         (status.lastAttempt == 0 || group.lastAttempt <= status.lastAttempt);
+}
+
 }  // namespace
 
 Sweep::Sweep(const Services& services, Engine& engine, Provider& provider, SweepOptions options)
@@ -114,8 +121,8 @@ void Sweep::judgeAll(const std::vector<Found>& listing, const Evidence& evidence
       addTerms(group, stored);
       if (record->requests.deletion && !record->deletionProvisional()) group.terms->hold = false;
     }
-    const auto verdict = judge(group, options_.selection, evidence,
-                               record && record->status.phase == Phase::Destroyed);
+    const auto verdict =
+        judge(group, options_.selection, evidence, record && isTombstoneOf(*record, group));
     if (verdict == Verdict::NotNamed) continue;
     const auto terms = group.terms;
     const auto [first, isNew] = groups_.try_emplace(uid, std::move(group), verdict);

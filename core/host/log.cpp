@@ -14,7 +14,6 @@
 namespace bivy {
 namespace {
 
-constexpr std::size_t kShortestSecret = 6;
 constexpr std::size_t kShortestSecretLine = 20;
 
 /// By their first characters, then by length, longest first: the hashes of the secrets. A server

@@ -73,8 +73,15 @@ void Creation::checkHealth() {
   // A part that is dead may yet recover, so a refusal leaves the journal as it is.
   auto journal = site_.journal;
   health_.applyTo(journal);
-  const auto allowed = refuseDestructive(compare(journal, plan_),
-                                         fmt::format("making {} again", join(keysOf(losses))));
+  auto allowed = refuseDestructive(compare(journal, plan_),
+                                   fmt::format("making {} again", join(keysOf(losses))));
+  for (const auto& [key, reason] : losses) {
+    if (!allowed || !record_.requests.protect || !journal.at(key).mayExist()) continue;
+    allowed = refuse(ErrorClass::Invalid,
+                     "it is protected, and making {} again would remove what is left of that; pass "
+                     "--replace to allow it",
+                     key);
+  }
   for (const auto& [key, reason] : losses) site_.agenda.note(EventType::Notice, key, reason);
   if (!allowed && !record_.requests.replace) {
     failure_ = allowed.error();
@@ -117,7 +124,11 @@ void Creation::doomOutdatedParts(const Terms& wanted) {
     return;
   }
 
-  if (std::ranges::any_of(changes, &PartChange::destructive) && !runHooks()) return;
+  // A part that has died since the resource was ready may still hold what a hook is to save.
+  const auto exists = [this](const std::string& key) { return site_.journal.at(key).mayExist(); };
+  const bool takesAway = std::ranges::any_of(changes, &PartChange::destructive) ||
+                         (record_.status.wasReady && std::ranges::any_of(going, exists));
+  if (takesAway && !runHooks()) return;
   stage_ = Stage::Retire;
   for (const auto& warning : plan_.warnings) site_.agenda.note(EventType::Notice, "", warning);
   if (std::ranges::count(changes, Change::Keep, &PartChange::change) != std::ssize(changes)) {

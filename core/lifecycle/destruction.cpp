@@ -35,6 +35,7 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
   if (!deleting_) {
     if (!site_.agenda.drained()) return;
     creation_.reset();
+    markCheck_.reset();
     access_.clear();
     deleting_ = true;
     since_ = site_.agenda.now.boot;
@@ -44,6 +45,7 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
     if (!confirmDeletion(peers)) return;
     beginDestruction();
   }
+  if (!limits_.mayDestroy) return halt({ErrorClass::Transient, "the destroy is left to another"});
   // The scope comes first, so that wrong credentials stop the command at once and reach no hook.
   if (record_.status.scope && !confirmScope(peers)) {
     outOfTime(false);
@@ -60,23 +62,27 @@ bool Lifecycle::confirmDeletion(const Peers& peers) {
   if (!record_.deletionProvisional() || !status.scope) return true;
   if (outOfTime(false) || !confirmScope(peers)) return false;
 
-  using enum DeletionCheck::Verdict;
-  const auto verdict = deletionCheck_.advance();
-  const auto& unlisted = deletionCheck_.unlisted();
-  status.blockers = unlisted ? std::vector{toBlocker(*unlisted)} : std::vector<Blocker>();
-  if (verdict == Unreadable) {
-    halt({ErrorClass::Denied, "its marks cannot be read, and may say that it is wanted"});
-  } else if (verdict == NotDue) {
+  auto& agenda = site_.agenda;
+  const auto& deletion = *record_.requests.deletion;
+  if (deletion.expiry && *deletion.expiry > agenda.cloudNow() + kClockTolerance) {
     withdrawDeletion("it has not expired by the cloud's time, which is " +
-                     formatTime(std::chrono::floor<std::chrono::seconds>(site_.agenda.cloudNow())));
-  } else if (verdict == Wanted) {
-    deletionCheck_.adoptMarks();
-    const auto& [expires, hold, labels] = status.terms;
-    withdrawDeletion(hold      ? "its marks say that it is protected or released"
-                     : expires ? "its marks say that it expires at " + formatTime(*expires)
-                               : "its marks say that it never expires");
+                     formatTime(std::chrono::floor<std::chrono::seconds>(agenda.cloudNow())));
+    return false;
   }
-  return verdict == Confirmed;
+  if (deletion.expiry && !agenda.reached(*deletion.expiry)) return false;
+
+  // `onFailure` asks for a rollback, and a missing permission is the usual reason for one.
+  const bool mustRead = deletion.cause != DeletionCause::Rollback;
+  if (!markCheck_) markCheck_.emplace(site_, record_, mustRead);
+  using enum MarkCheck::Verdict;
+  const auto verdict = markCheck_->advance();
+  const auto& unlisted = markCheck_->unlisted();
+  status.blockers = unlisted ? std::vector{toBlocker(*unlisted)} : std::vector<Blocker>();
+  if (verdict == Changed) withdrawDeletion(markCheck_->adoptMarks());
+  if (verdict == Unreadable && mustRead) {
+    halt({ErrorClass::Denied, "its marks cannot be read, and may say that it is wanted"});
+  }
+  return verdict == Unchanged || (verdict == Unreadable && !mustRead);
 }
 
 void Lifecycle::withdrawDeletion(std::string reason) {

@@ -22,6 +22,7 @@ std::vector<Group> groupByUid(const std::vector<Found>& listing) {
     group.uid = mark.uid;
     if (group.name.empty()) group.name = mark.name;
     if (mark.terms) addTerms(group, *mark.terms);
+    group.lastAttempt = std::max(group.lastAttempt, mark.attempt);
     group.parts.push_back({found.kind, found.id});
   }
   std::vector<Group> groups;

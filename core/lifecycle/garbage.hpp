@@ -22,6 +22,7 @@ struct Group {
   /// The latest expiry, any hold, and all labels. Absent if no part carries terms.
   std::optional<Terms> terms;
   std::vector<ObjectRef> parts;
+  int lastAttempt = 0;
 };
 
 /// The groups that the operator names as garbage.

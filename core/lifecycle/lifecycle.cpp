@@ -41,7 +41,6 @@ Lifecycle::Lifecycle(Site& site, Record& record, Limits limits)
       since_(site.agenda.now.boot),
       scopeCheck_(site),
       marks_(site),
-      deletionCheck_(site, record),
       hooks_(site, record, record.status.hooksDone) {}
 
 void Lifecycle::create(JsonObject config, StringMap access) {
@@ -111,6 +110,26 @@ void Lifecycle::startOnCloudTime(const Peers& peers) {
   status.terms = wantedTerms(record_, peers);
 }
 
+/// True once a rewrite cannot undo what the original of a copied record has put on the marks.
+bool Lifecycle::knowMarks(const Peers& peers) {
+  auto& [uid, requests, status] = record_;
+  if (marksKnown_ || !site_.copied || !status.scope) return true;
+  if (!confirmScope(peers)) return false;
+  if (!markCheck_) markCheck_.emplace(site_, record_, false);
+  using enum MarkCheck::Verdict;
+  const auto verdict = markCheck_->advance();
+  if (verdict == Unreadable) halt(markCheck_->unlisted()->error);
+  if (verdict == Changed) {
+    // An expiry that has just been asked for is the latest word.
+    const auto asked = requests.expires;
+    const bool extended = wantedTerms(record_, peers).expires != status.terms.expires;
+    site_.agenda.note(EventType::Notice, "", markCheck_->adoptMarks());
+    if (extended) requests.expires = asked;
+    requestsEdited_ = true;
+  }
+  return marksKnown_ = verdict == Unchanged || verdict == Changed;
+}
+
 /// True once no rewrite is left to try.
 bool Lifecycle::rewriteMarks(const Terms& wanted) {
   auto& status = record_.status;
@@ -127,7 +146,7 @@ void Lifecycle::advanceCreation(const Peers& peers) {
   auto& agenda = site_.agenda;
   auto& status = record_.status;
   // The scope comes before the expiry, which is judged by the cloud's time.
-  const bool inScope = confirmScope(peers);
+  const bool inScope = knowMarks(peers) && confirmScope(peers);
   if (inScope && !status.terms.hold && status.terms.expires &&
       agenda.reached(*status.terms.expires)) {
     stop(Ending::Expired, Error{ErrorClass::Fatal, "it expired before it was ready"});
@@ -158,7 +177,7 @@ void Lifecycle::advanceCreation(const Peers& peers) {
 void Lifecycle::advanceMarks(const Peers& peers) {
   auto& status = record_.status;
   if (status.startedAt) {
-    if (outOfTime(true)) return;
+    if (outOfTime(true) || !knowMarks(peers)) return;
     if (marks_.anyStale(wantedTerms(record_, peers)) && !confirmScope(peers)) return;
     const auto wanted = wantedTerms(record_, peers);
     if (!rewriteMarks(wanted) || !site_.agenda.idle()) return;
@@ -218,6 +237,9 @@ void Lifecycle::forget(Phase phase, std::string message) {
   status.blockers.clear();
   status.outputs.clear();
   status.outputTemplate.clear();
+  for (const auto& [key, part] : site_.journal.parts()) {
+    status.lastAttempt = std::max(status.lastAttempt, part.mark.attempt);
+  }
   // A released resource keeps its journal: the ids are all that is known of what stays.
   if (phase == Phase::Destroyed) site_.journal.eraseIf([](const Part&) { return true; });
   site_.agenda.note(phase == Phase::Destroyed ? EventType::Destroyed : EventType::Released, "",

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/lifecycle/creation.hpp"
-#include "core/lifecycle/deletion_check.hpp"
 #include "core/lifecycle/doubt.hpp"
+#include "core/lifecycle/mark_check.hpp"
 #include "core/lifecycle/marks.hpp"
 #include "core/lifecycle/scope_check.hpp"
 #include "core/lifecycle/site.hpp"
@@ -39,6 +39,8 @@ struct Limits {
   /// For a create, in place of the document's; and for anything else, in place of 30 minutes.
   std::optional<Duration> timeout;
   Patience patience = Patience::None;
+  /// Without this it only confirms or withdraws a deletion.
+  bool mayDestroy = true;
 };
 
 enum class Ending {
@@ -92,6 +94,7 @@ class Lifecycle {
   void advanceDestruction(const Peers& peers);
   bool rewriteMarks(const Terms& wanted);
   bool confirmScope(const Peers& peers);
+  bool knowMarks(const Peers& peers);
   void startOnCloudTime(const Peers& peers);
   bool confirmDeletion(const Peers& peers);
   void withdrawDeletion(std::string reason);
@@ -114,7 +117,8 @@ class Lifecycle {
   ScopeCheck scopeCheck_;
   Marks marks_;
   std::optional<Creation> creation_;
-  DeletionCheck deletionCheck_;
+  std::optional<MarkCheck> markCheck_;
+  bool marksKnown_ = false;
   HookRunner hooks_;
   std::optional<Teardown> teardown_;
   /// It has turned to a deletion request; and, once that is confirmed, begun the destroy.

@@ -20,6 +20,8 @@ struct Site {
   std::vector<KindInfo> kinds;
   Duration settle{};
   Dice dice;
+  /// The record is in a copy of the store that made it.
+  bool copied = false;
 
   /// A kind that the provider did not describe gets the cautious defaults.
   KindInfo kindOf(const Part& part) const;

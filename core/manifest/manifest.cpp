@@ -296,6 +296,8 @@ std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Over
     auto& resource = names.emplace_back(std::move(entry.manifest.resource));
     if (const auto* spec = member(entry.json, "spec")) {
       resource.spec.provider = textMember(*spec, "provider");
+      const auto* config = member(*spec, "config");
+      if (config != nullptr && config->is_object()) resource.spec.config = config->get_object();
     }
   }
   return names;

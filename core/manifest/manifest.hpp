@@ -58,8 +58,8 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
 Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
                       Problems& problems);
 
-/// Only the names, namespaces and providers, so that a file that no longer validates can still be
-/// destroyed.
+/// The names and namespaces, with providers and configs unchecked, so that a file that no longer
+/// validates can still be destroyed.
 std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems);
 

@@ -1,6 +1,9 @@
 #include "core/manifest/secrets.hpp"
 
 #include "core/manifest/references.hpp"
+#include "core/model/text.hpp"
+
+#include <boost/algorithm/string/replace.hpp>
 
 namespace bivy {
 
@@ -20,6 +23,16 @@ Requests withoutSecrets(Requests requests) {
   requests.document = maskFields(requests.document, requests.secretFields);
   requests.vars.clear();
   return requests;
+}
+
+bool maskVariables(std::string& text, const JsonObject& vars) {
+  const auto before = text;
+  for (const auto& [name, value] : vars) {
+    const auto given = plainText(value);
+    if (given.size() < kShortestSecret) continue;
+    boost::replace_all(text, given, fmt::format("${{var.{}}}", std::string_view(name)));
+  }
+  return text != before;
 }
 
 Part withoutSecrets(Part part) {

@@ -11,6 +11,10 @@ Resource maskFields(const Resource& resource, const std::vector<std::string>& pa
 /// What a tombstone keeps of its requests: no variables, and no secret of the document.
 Requests withoutSecrets(Requests requests);
 
+/// Puts `${var.NAME}` in place of each value that is long enough to be told from other text.
+/// Returns whether `text` has changed.
+bool maskVariables(std::string& text, const JsonObject& vars);
+
 /// What a tombstone keeps of a part: enough to name it.
 Part withoutSecrets(Part part);
 

@@ -119,6 +119,8 @@ struct Status {
   bool wasReady = false;
   /// Committed before any intent. Without it, nothing was called.
   std::optional<Scope> scope;
+  /// The `Store::lockId` of the store that first worked on it.
+  std::string lockId;
   /// The boot that the journal's instants belong to.
   std::string bootId;
   /// How far the cloud's calendar was ahead of the latest worker's. Absent if it tells no time.
@@ -135,6 +137,8 @@ struct Status {
   std::vector<Blocker> blockers;
   std::vector<std::string> hooksDone;
   std::vector<KeptObject> kept;
+  /// In a tombstone: the highest attempt of its parts, or 0 if that is not known.
+  int lastAttempt = 0;
 
   bool operator==(const Status&) const = default;
 
@@ -149,9 +153,9 @@ struct Status {
   bool overdue(Time now) const { return expiredAt(cloudTime(now)); }
 };
 BOOST_DESCRIBE_STRUCT(Status, (),
-                      (phase, startedAt, endedAt, wasReady, scope, bootId, clockOffsetSeconds,
-                       revision, outputTemplate, outputs, secretOutputs, terms, failure, blockers,
-                       hooksDone, kept))
+                      (phase, startedAt, endedAt, wasReady, scope, lockId, bootId,
+                       clockOffsetSeconds, revision, outputTemplate, outputs, secretOutputs, terms,
+                       failure, blockers, hooksDone, kept, lastAttempt))
 
 struct Record {
   std::string uid;

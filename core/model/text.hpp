@@ -33,6 +33,9 @@ std::string plainText(const Json& value);
 /// `cluster` and `clusterName` give `BIVY_CLUSTER_CLUSTER_NAME`.
 std::string variableName(std::string_view resource, std::string_view output);
 
+/// A shorter one cannot be told from other text, and is not masked.
+inline constexpr std::size_t kShortestSecret = 6;
+
 /// Whether a variable or field of this name holds a credential, as `DB_PASSWORD` or `apiKey` does.
 bool namesSecret(std::string_view name);
 

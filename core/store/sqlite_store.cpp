@@ -78,7 +78,9 @@ class SqliteStore final : public SqlStore {
  public:
   /// With no `lock`, nobody else can open the database.
   SqliteStore(Database database, std::unique_ptr<WorkerLock> lock)
-      : database_(std::move(database)), lock_(std::move(lock)) {
+      : database_(std::move(database)),
+        lock_(std::move(lock)),
+        lockId_(lock_ ? lock_->fileId() : "") {
     database_.runScript(
         "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;"
         "PRAGMA secure_delete = ON;");
@@ -245,7 +247,7 @@ class SqliteStore final : public SqlStore {
   WorkerId self() const override { return lock_ ? lock_->id() : 1; }
   bool alive(WorkerId worker) override { return lock_ ? lock_->alive(worker) : worker == self(); }
 
-  std::string lockId() const override { return lock_ ? lock_->fileId() : ""; }
+  std::string lockId() const override { return lockId_; }
 
   bool changedElsewhere() override {
     const auto version = database_.integer("PRAGMA data_version");
@@ -287,9 +289,27 @@ class SqliteStore final : public SqlStore {
         {uid, key, encode(part)});
   }
 
+  /// A cloud or a process may have quoted a variable that nothing marks as secret.
+  void scrubMessages(const Record& tombstone) {
+    const auto& [uid, requests, status] = tombstone;
+    std::map<std::int64_t, Event> events;
+    database_.run("SELECT seq, event FROM events WHERE uid = ?", {uid}, [&](const Row& row) {
+      events[row.integer(0)] = database_.decode<Event>(row.text(1));
+    });
+    for (auto& [seq, event] : events) {
+      if (!maskVariables(event.message, requests.vars)) continue;
+      database_.run("UPDATE events SET event = ? WHERE seq = ?", {encode(event), seq});
+    }
+    if (auto masked = status;
+        masked.failure && maskVariables(masked.failure->message, requests.vars)) {
+      database_.run("UPDATE resources SET status = ? WHERE uid = ?", {encode(masked), uid});
+    }
+  }
+
   void scrub(const Record& tombstone) {
     database_.run("UPDATE resources SET requests = ? WHERE uid = ?",
                   {encode(withoutSecrets(tombstone.requests)), tombstone.uid});
+    if (!tombstone.requests.vars.empty()) scrubMessages(tombstone);
     const auto kept = journal(tombstone.uid);
     for (const auto& [key, part] : kept.parts()) savePart(tombstone.uid, key, withoutSecrets(part));
     logHasSecrets_ = true;
@@ -317,6 +337,7 @@ class SqliteStore final : public SqlStore {
 
   Database database_;
   std::unique_ptr<WorkerLock> lock_;
+  std::string lockId_;
   std::int64_t dataVersion_ = 0;
   bool logHasSecrets_ = false;
 };

@@ -475,6 +475,20 @@ TEST(Expiry, ABaseStopsAtOnceForADependentThatTheMarksSave) {
   EXPECT_LT(world.runtime.elapsed() - start, 1min);
 }
 
+TEST(Destroy, OfABaseLeavesADependentsExpiryToItsMarks) {
+  World world;
+  world.create(manifest("base", kOne) +
+               manifest("top", "{key: t, kind: plain}", "dependsOn: [base], ttl: 1m"));
+  world.cloud.partOf("t").mark.terms->expires = world.now() + 5h;
+  world.runtime.pass(1h);
+  expireOverdue(*world.store, {world.record("top").uid}, world.now());
+  world.engine->attend(
+      requestDeletion(*world.store, {world.record("base").uid}, {}, world.now()).value());
+  world.run();
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+  EXPECT_EQ(world.phase("top"), Phase::Ready);
+}
+
 TEST(Create, AHoldOnTheMarksStopsARollback) {
   World world;
   world.cloud.onMade = [](ModelCloud::Object& object) { object.mark.terms->hold = true; };

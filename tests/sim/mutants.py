@@ -1,4 +1,4 @@
-"""Breaks the core one rule at a time, and has the simulator catch each. No source file is touched."""
+"""Breaks the core one rule at a time, in a copy, and has the simulator catch each."""
 
 import argparse
 import os
@@ -149,9 +149,9 @@ MUTANTS = [
     ),
     Mutant(
         "resume goes by its own clock",
-        "lifecycle/deletion_check.cpp",
-        "expiry && !settledAt_",
-        "false",
+        "engine/deletion.cpp",
+        ".expiry = status.terms.expires",
+        ".expiry = {}",
         "Trial",
     ),
     Mutant(
@@ -163,24 +163,27 @@ MUTANTS = [
     ),
     Mutant(
         "a copy ignores a hold",
-        "lifecycle/deletion_check.cpp",
+        "lifecycle/mark_check.cpp",
         "held |= seen->hold &&",
         "held |= false &&",
         "Trial",
     ),
     Mutant(
         "a copy ignores a later expiry",
-        "lifecycle/deletion_check.cpp",
+        "lifecycle/mark_check.cpp",
         "addTerms(extended, *seen);",
         "",
         "Trial",
     ),
     Mutant(
         "unread marks confirm a deletion",
-        "lifecycle/deletion_check.cpp",
+        "lifecycle/mark_check.cpp",
         "} else if (!unlisted_) {",
         "} else if (true) {",
         "Trial",
+    ),
+    Mutant(
+        "a copy rewrites marks unread", "lifecycle/lifecycle.cpp", "!site_.copied", "true", "Trial"
     ),
     Mutant(
         "a copy takes a run for dead",

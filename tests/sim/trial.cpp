@@ -103,6 +103,10 @@ void Trial::copyMeetsLaterChange() {
                                            : errands::release(name));
     keep(name, 11h, "the original has protected, extended or released it");
   }
+  if (change == 1 && roll(2) == 0) {
+    wait(kSettle);
+    finish("extend base on the copy", errands::extend("base", kTtl), copy.get());
+  }
   // Longer than any clock is off, so that the copy takes it for expired.
   wait(kTtl + 5h);
   cloud.fate = [this](const ModelCloud::Call&) {

@@ -1,10 +1,37 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
+#include "core/engine/drift.hpp"
 #include "core/lifecycle/garbage.hpp"
 #include "core/manifest/names.hpp"
 
 namespace bivy::cli {
 namespace {
+
+/// Two files may use one name for resources in different regions, and only one can be in the store.
+void refuseIfElsewhere(App& app, const Spec& written, const Record& stored) {
+  if (!stored.status.live() || !stored.status.scope) return;
+  for (const auto& [key, place] : stored.status.scope->identity) {
+    const auto* value = written.config.if_contains(key);
+    const auto text = value == nullptr ? "" : plainText(*value);
+    // What is not a plain word may be a reference or a placeholder.
+    if (text == place || checkName(text)) continue;
+    throw Refusal{
+        {fmt::format("the file has \"{}\" in the {} {}, but this store's lives in {}; to "
+                     "destroy that one, run: {}",
+                     stored.name(), key, text, place, app.destroyCommandFor({stored.uid}))}};
+  }
+}
+
+/// Those that their policy would release, although the cloud has nothing of them.
+Uids goneAndKeptForEver(App& app, Uids uids) {
+  std::erase_if(uids, [&](const std::string& uid) {
+    const auto record = app.store().get(uid).value();
+    if (record.spec().destructionPolicy != DestructionPolicy::Never) return true;
+    const auto present = confirmPresent(app.services(), record);
+    return present || present.error().code != kGone;
+  });
+  return uids;
+}
 
 /// Finds what a `destroy` names, and tells the user of what it cannot find.
 class Targets {
@@ -103,13 +130,15 @@ int destroyCommand(App& app) {
   Targets targets(app);
   for (const auto& name : app.args.names) targets.addNamed(name, app.lookUp(name));
   for (const auto& [apiVersion, kind, metadata, spec] : fromFiles) {
-    targets.addNamed(metadata.name, app.store().latest(metadata.namespace_, metadata.name),
-                     checkName(spec.provider) ? "" : spec.provider);
+    const auto record = app.store().latest(metadata.namespace_, metadata.name);
+    if (record) refuseIfElsewhere(app, spec, *record);
+    targets.addNamed(metadata.name, record, checkName(spec.provider) ? "" : spec.provider);
   }
   if (app.args.all || !app.args.labels.empty()) targets.addMatching();
 
-  const auto uids = orRefuse(
-      requestDeletion(app.store(), targets.uids(), {.cascade = app.args.cascade}, app.now()));
+  const DeletionOptions options{.cascade = app.args.cascade,
+                                .gone = goneAndKeptForEver(app, targets.uids())};
+  const auto uids = orRefuse(requestDeletion(app.store(), targets.uids(), options, app.now()));
   app.beginWork(app.destroyCommandFor(uids));
   app.engine().attend(uids);
   app.drive(App::OnInterrupt::Halt);

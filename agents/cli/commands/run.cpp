@@ -5,6 +5,7 @@
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
 #include "core/engine/amendments.hpp"
+#include "core/engine/drift.hpp"
 #include "core/engine/environment.hpp"
 
 #include <csignal>
@@ -16,16 +17,17 @@ constexpr Duration kExpiryCheck = 500ms;
 
 class Run {
  public:
-  Run(App& app, std::string namespaceName, std::optional<Duration> heartbeat)
-      : app_(app), namespace_(std::move(namespaceName)), heartbeat_(heartbeat) {}
+  Run(App& app, const Guardian& guardian, std::string namespaceName,
+      std::optional<Duration> heartbeat)
+      : app_(app),
+        guardian_(guardian),
+        namespace_(std::move(namespaceName)),
+        heartbeat_(heartbeat) {}
 
   /// The command's exit status, or nothing if bivy failed it.
   std::optional<int> createAndTest(const Uids& uids) {
     uids_ = uids;
-    const auto batch = createBatch(app_, uids, Patience::All, [this] {
-      beatIfDue();
-      return false;
-    });
+    const auto batch = createBatch(app_, uids, Patience::All, whileBeating());
     if (!batch.ready) return std::nullopt;
     auto process = startCommand(uids);
     if (!process) {
@@ -40,6 +42,7 @@ class Run {
 
   /// True if something may be left.
   bool tearDown() {
+    if (expired_) destroyExpired();
     const auto uids = endRun(app_.store(), namespace_, ending_, app_.now());
     for (const auto& uid : uids) {
       // A rollback that has just given up would only take as long to give up again.
@@ -60,19 +63,28 @@ class Run {
     app_.engine().attend(beat(app_.services(), namespace_, *heartbeat_));
   }
 
+  /// For `App::drive`.
+  std::function<bool()> whileBeating() {
+    return [this] {
+      beatIfDue();
+      return false;
+    };
+  }
+
   Result<CommandTree> startCommand(const Uids& uids) {
     if (signals::interrupted()) return refuse(ErrorClass::Fatal, "interrupted");
     auto base = app_.services().environment;
     base[kRunVariable] = uids.front();
     CommandEnvironment environment(app_.services().scratch, std::move(base));
     for (const auto& uid : uids) BIVY_TRY(environment.add(app_.store().get(uid).value()));
-    return CommandTree::start(*app_.runtime, {app_.args.commandLine, environment.variables()});
+    return CommandTree::start(*app_.runtime, {app_.args.commandLine, environment.variables()},
+                              guardian_.lifeline());
   }
 
   int await(CommandTree& process) {
     signals::forwardTo(process.pid());
     // One that came while the command was being started.
-    if (signals::interrupted()) ::kill(process.pid(), SIGTERM);
+    if (signals::interrupted()) signals::forward(process.pid(), SIGTERM);
     while (true) {
       app_.engine().step();
       if (const auto status = process.poll()) {
@@ -85,36 +97,33 @@ class Run {
   }
 
   void enforceExpiry(const CommandTree& process) {
-    const auto now = app_.runtime->now();
-    if (expired_ || now.boot < nextExpiryCheck_) return;
-    nextExpiryCheck_ = now.boot + kExpiryCheck;
-
-    // Another process may have been the first to notice.
-    auto& store = app_.store();
-    Uids overdue;
-    for (const auto& uid : uids_) {
-      const auto record = store.get(uid).value();
+    const auto now = app_.runtime->now().boot;
+    if (expired_ || now < nextExpiryCheck_) return;
+    nextExpiryCheck_ = now + kExpiryCheck;
+    expired_ = std::ranges::any_of(uids_, [this](const std::string& uid) {
+      const auto record = app_.store().get(uid).value();
       const auto& deletion = record.requests.deletion;
-      if (!deletion && record.status.live() && record.status.overdue(now.wall)) {
-        overdue.push_back(uid);
-      }
-      if (!deletion || deletion->cause != DeletionCause::Expiry) continue;
-      // The marks may yet show that it is wanted, and the command then goes on.
-      const bool inDoubt =
-          record.deletionProvisional() && (app_.engine().atWorkOn(uid) || store.heldByOther(uid));
-      if (inDoubt) nextExpiryCheck_ = now.boot;
-      expired_ |= !inDoubt;
-    }
-    if (!overdue.empty()) {
-      app_.engine().attend(expireOverdue(store, overdue, now.wall));
-      nextExpiryCheck_ = now.boot;
-    }
+      // Another process may have been the first to notice.
+      if (deletion && !record.deletionProvisional())
+        return deletion->cause == DeletionCause::Expiry;
+      return record.status.live() && record.status.expiredAt(cloudNow(app_.services(), record));
+    });
     if (!expired_) return;
     app_.console.error("the environment has expired, so the command is being stopped");
     process.end();
   }
 
+  /// An expiry also takes what the end of the run would keep.
+  void destroyExpired() {
+    for (const auto& uid : uids_) {
+      const auto time = cloudNow(app_.services(), app_.store().get(uid).value());
+      app_.engine().attend(expireAt(app_.store(), {uid}, app_.now(), time));
+    }
+    app_.drive(App::OnInterrupt::FailCreates, whileBeating());
+  }
+
   App& app_;
+  const Guardian& guardian_;
   std::string namespace_;
   std::optional<Duration> heartbeat_;
   Uids uids_;
@@ -145,7 +154,7 @@ int runCommand(App& app) {
   app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));
   app.console.notice("namespace " + namespaceName);
 
-  Run run(app, namespaceName, options.heartbeat);
+  Run run(app, guardian, namespaceName, options.heartbeat);
   const auto status = run.createAndTest(admission.uids);
   const bool remains = run.tearDown();
   guardian.dismiss();

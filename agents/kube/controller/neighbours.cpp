@@ -95,7 +95,8 @@ Result<Terms> Neighbours::termsFor(const Record& record, Time now) const try {
     // Its marks do not show an expiry that was brought forward into the past.
     for (const auto& below : store.listLive(key_.namespace_)) {
       const auto& deletion = below.requests.deletion;
-      if (deletion && deletion->cause == DeletionCause::Expiry) peers.expiries.push_back({now});
+      if (deletion && deletion->cause == DeletionCause::Expiry && !below.deletionProvisional())
+        peers.expiries.push_back({now});
     }
     return wantedTerms(record, peers);
   });

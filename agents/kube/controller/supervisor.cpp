@@ -165,6 +165,9 @@ Result<> Supervisor::updateRequests() {
   if (!requests.deletion) {
     // Stored once: a later edit cannot take it back. Only its agent can, for what the cloud shows.
     requests.deletion = BIVY_TRY(deletionDue(wanted));
+  } else if (wanted.deletionProvisional() && subject_.deleted()) {
+    if (BIVY_TRY(mayBeDeleted())) requests.deletion = {DeletionCause::Requested, now_.wall};
+    remarks_.blocked.reset();
   }
   if (requests.deletion) requests.finalizers = subject_.foreignFinalizers();
 
@@ -268,6 +271,12 @@ Result<std::optional<Order>> Supervisor::wantedOrder() {
     order.revision = digestOf(toJson(terms_));
     const bool due = dossier_.status.scope && !dossier_.rebuilt && dossier_.status.terms != terms_;
     return due ? std::optional(order) : std::nullopt;
+  }
+  // Its dependents go first, but not before an agent has confirmed that it is to go.
+  if (dossier_.deletionProvisional() && !BIVY_TRY(neighbours_.dependents()).empty()) {
+    order.task = Task::Mark;
+    order.revision = "confirm";
+    return order;
   }
   const auto space =
       BIVY_TRY(context_.client.find(kube::kNamespaces, {"", subject_.metadata.namespace_}));

@@ -1,21 +1,16 @@
-#include "core/lifecycle/deletion_check.hpp"
+#include "core/lifecycle/mark_check.hpp"
 
 #include "core/lifecycle/garbage.hpp"
 
 namespace bivy {
 namespace {
 
-/// How often a rollback tries for a listing before it goes on without.
-constexpr int kRollbackTries = 3;
+constexpr int kFewTries = 3;
 
 }  // namespace
 
-DeletionCheck::Verdict DeletionCheck::advance() {
+MarkCheck::Verdict MarkCheck::advance() {
   auto& agenda = site_.agenda;
-  if (const auto& expiry = record_.requests.deletion->expiry; expiry && !settledAt_) {
-    if (*expiry > agenda.cloudNow() + kClockTolerance) return Verdict::NotDue;
-    if (!agenda.reached(*expiry)) return Verdict::Working;
-  }
   if (verdict_ != Verdict::Working || !pace_.ready(site_)) return verdict_;
 
   if (!settledAt_) settledAt_ = agenda.now.boot + site_.settle;
@@ -25,35 +20,32 @@ DeletionCheck::Verdict DeletionCheck::advance() {
   return verdict_;
 }
 
-void DeletionCheck::onListing(Instant began, const Result<Discovery>& outcome) {
+void MarkCheck::onListing(Instant began, const Result<Discovery>& outcome) {
   if (site_.agenda.draining) return;
   const auto listing = outcome ? *outcome : Discovery{{}, {{kEverything, outcome.error()}}};
   const auto gap =
       std::ranges::find_if(listing.unlisted, [this](const auto& each) { return hidesMarks(each); });
   unlisted_ = gap == listing.unlisted.end() ? std::nullopt : std::optional(*gap);
-  const bool rollsBack = record_.requests.deletion->cause == DeletionCause::Rollback;
 
   if (const auto foreign = foreignTerms(listing.found)) {
     marked_ = *foreign;
-    if (began >= *settledAt_) {
-      verdict_ = Verdict::Wanted;
+    if (began >= *settledAt_ || marked_ == record_.status.terms) {
+      verdict_ = Verdict::Changed;
       return;
     }
     site_.agenda.note(EventType::Waiting, "", "its marks differ from its record; reading again");
     pace_.resume(*settledAt_);
   } else if (!unlisted_) {
-    verdict_ = Verdict::Confirmed;
-  } else if (unlisted_->error.retryable() &&
-             (!rollsBack || pace_.failures() + 1 < kRollbackTries)) {
+    verdict_ = Verdict::Unchanged;
+  } else if (unlisted_->error.retryable() && (persistent_ || pace_.failures() + 1 < kFewTries)) {
     pace_.backOff(site_, unlisted_->error);
   } else {
-    // `onFailure` asks for a rollback, and a missing permission is the usual reason for one.
-    verdict_ = rollsBack ? Verdict::Confirmed : Verdict::Unreadable;
+    verdict_ = Verdict::Unreadable;
   }
 }
 
 /// One mark is enough for a hold, so every kind that may carry the resource's terms counts.
-bool DeletionCheck::hidesMarks(const Unlisted& unlisted) const {
+bool MarkCheck::hidesMarks(const Unlisted& unlisted) const {
   const auto kind = std::ranges::find(site_.kinds, unlisted.kind, &KindInfo::name);
   if (kind == site_.kinds.end()) return true;
   return kind->retaggable && std::ranges::any_of(site_.journal.parts(), [&](const auto& entry) {
@@ -62,7 +54,7 @@ bool DeletionCheck::hidesMarks(const Unlisted& unlisted) const {
 }
 
 /// The terms that this record may have left on a listed object.
-std::vector<Terms> DeletionCheck::writtenOn(const Found& found) const {
+std::vector<Terms> MarkCheck::writtenOn(const Found& found) const {
   const auto* part = site_.journal.find(found.mark.part);
   if (part == nullptr || part->mark.attempt != found.mark.attempt || !part->mark.terms) {
     return {record_.status.terms};
@@ -74,7 +66,7 @@ std::vector<Terms> DeletionCheck::writtenOn(const Found& found) const {
 }
 
 /// The record's terms with what others have put on the marks, if that saves the resource.
-std::optional<Terms> DeletionCheck::foreignTerms(const std::vector<Found>& listing) const {
+std::optional<Terms> MarkCheck::foreignTerms(const std::vector<Found>& listing) const {
   auto terms = record_.status.terms;
   bool held = false;
   Group extended;
@@ -88,16 +80,20 @@ std::optional<Terms> DeletionCheck::foreignTerms(const std::vector<Found>& listi
     if (std::ranges::count(written, seen->expires, &Terms::expires) == 0) addTerms(extended, *seen);
   }
   if (extended.terms) terms.expires = extended.terms->expires;
+  held = held && !terms.hold;
   terms.hold |= held;
   const bool inTime = !terms.expires || *terms.expires > site_.agenda.cloudNow();
   return held || (extended.terms && inTime) ? std::optional(terms) : std::nullopt;
 }
 
-void DeletionCheck::adoptMarks() {
+std::string MarkCheck::adoptMarks() {
   auto& requests = record_.requests;
-  requests.protect |= marked_.hold && !requests.wantsHold();
-  requests.expires = marked_.expires;
-  if (requests.heartbeatExpires) requests.heartbeatExpires = marked_.expires;
+  const auto& known = record_.status.terms;
+  requests.protect |= marked_.hold && !known.hold && !requests.wantsHold();
+  if (marked_.expires != known.expires) {
+    requests.expires = marked_.expires;
+    if (requests.heartbeatExpires) requests.heartbeatExpires = marked_.expires;
+  }
   record_.status.terms = marked_;
   // Any mark may have these terms, so a later rewrite must take them off every one.
   for (const auto& [key, part] : site_.journal.parts()) {
@@ -107,6 +103,9 @@ void DeletionCheck::adoptMarks() {
     edited.terms.hold |= marked_.hold;
     edited.termsAdopted = true;
   }
+  if (marked_.hold) return "its marks say that it is protected or released";
+  return marked_.expires ? "its marks say that it expires at " + formatTime(*marked_.expires)
+                         : "its marks say that it never expires";
 }
 
 }  // namespace bivy

@@ -5,25 +5,27 @@
 
 namespace bivy {
 
-/// Holds a deletion that nobody asked for against the cloud's time and the marks. The record may be
-/// a copy whose original has since protected or extended the resource.
-class DeletionCheck {
+/// Looks on a resource's marks for a hold or an expiry that its record never wrote. The record may
+/// be a copy whose original has since protected or extended the resource.
+class MarkCheck {
  public:
   enum class Verdict {
     Working,
-    Confirmed,
-    NotDue,      ///< By the cloud's time it has not expired.
-    Wanted,      ///< Its marks have a hold or an expiry that this record never wrote.
-    Unreadable,  ///< Its marks cannot be listed, and waiting will not help.
+    Unchanged,
+    Changed,     ///< They have such a hold, or such an expiry in the future.
+    Unreadable,  ///< They cannot all be listed.
   };
 
-  DeletionCheck(Site& site, Record& record) : site_(site), record_(record) {}
+  /// Unless it is `persistent`, a listing that fails only a few times is `Unreadable`.
+  MarkCheck(Site& site, Record& record, bool persistent)
+      : site_(site), record_(record), persistent_(persistent) {}
 
   /// Asks for a listing, if one is needed. The site must have its scope.
   Verdict advance();
 
-  /// After `Wanted`: makes the hold and expiry on the marks those of the record and the journal.
-  void adoptMarks();
+  /// After `Changed`: makes the hold and expiry on the marks those of the record and the journal,
+  /// and says what they are.
+  std::string adoptMarks();
 
   /// Why the latest listing did not show every mark.
   const std::optional<Unlisted>& unlisted() const { return unlisted_; }
@@ -36,6 +38,7 @@ class DeletionCheck {
 
   Site& site_;
   Record& record_;
+  bool persistent_;
   Verdict verdict_ = Verdict::Working;
   Pace pace_;
   /// From then on, no listing shows terms that this record has itself replaced.
