@@ -17,10 +17,10 @@ export {ASAN,UBSAN,TSAN}_OPTIONS="log_path=$reports/report"
 CXXFLAGS=$(sed -n 's/^CMAKE_CXX_FLAGS:[A-Z]*=//p' "$BIVY_TEST_BUILD/CMakeCache.txt")
 export CXXFLAGS
 
-selection=(-m "not uses_clang")
+selection=(-m "not uses_clang and not uses_faketime")
 if [[ $1 == thread ]]; then
   # Debian's gRPC is not built with TSan, so that preset has no bivyd.
-  selection=(-m "not uses_clang and not uses_bivyd" --ignore-glob='*/server' --ignore-glob='*/test_server.py')
+  selection=(-m "not uses_clang and not uses_faketime and not uses_bivyd" --ignore-glob='*/server' --ignore-glob='*/test_server.py')
 fi
 
 status=0

@@ -200,9 +200,9 @@ class Daemon:
     def log(self) -> list[Message]:
         return [json.loads(line) for line in self.process.log.split("\n")[:-1]]
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self, timeout: float = PATIENCE) -> dict[str, float]:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://127.0.0.1:{self.metrics_port}/metrics") as reply:
+        with opener.open(f"http://127.0.0.1:{self.metrics_port}/metrics", timeout=timeout) as reply:
             lines = re.findall(r"^(bivy_.*) (\S+)$", reply.read().decode(), re.MULTILINE)
         return {name: float(value) for name, value in lines}
 

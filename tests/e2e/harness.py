@@ -9,6 +9,7 @@ import subprocess
 import textwrap
 import time
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -48,6 +49,16 @@ def wait_until(
         assert time.monotonic() < deadline, f"still false after {timeout} s: {predicate}"
         time.sleep(interval)
     return value
+
+
+def clock_ahead(seconds: int) -> dict[str, str]:
+    """Variables that set a program's calendar wrong. Mark the test `uses_faketime`."""
+    (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    return {"LD_PRELOAD": str(library), "FAKETIME": f"{seconds:+}", "DONT_FAKE_MONOTONIC": "1"}
+
+
+def timestamp(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()
 
 
 class Process(subprocess.Popen[bytes]):

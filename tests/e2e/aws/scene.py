@@ -50,10 +50,6 @@ Result = subprocess.CompletedProcess[str]
 Snapshot = dict[Item, dict[str, str]]
 
 
-def timestamp(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
-
-
 class Scene:
     """Points `bivy` at the proxy. A resource is called NAME unless a test says otherwise."""
 

@@ -14,10 +14,10 @@ import botocore.credentials
 import pytest
 import yaml
 
-from aws.scene import EXAMPLE, EXAMPLE_CENSUS, EXPIRES, HOUR, NAME, UID, timestamp
+from aws.scene import EXAMPLE, EXAMPLE_CENSUS, EXPIRES, HOUR, NAME, UID
 from awslab import ACCOUNT, KEY, REGION, SECRET, AwsError, Strict, client, inject
 from awslab.wire import models
-from harness import PATIENCE
+from harness import PATIENCE, timestamp
 
 LISTED_OUTPUTS = set(re.findall(r"\w+", EXAMPLE.read_text().partition("# Outputs:")[2]))
 either_cloud = pytest.mark.parametrize("strict", [Strict(), None], ids=["strict", "plain-moto"])
@@ -219,7 +219,8 @@ def test_a_refresh_reports_what_has_vanished(scene, proxy, stranger):
     assert scene.bivy.json("status", NAME, "--refresh")["status"]["drift"] == []
     stranger.eks.delete_nodegroup(clusterName=cluster, nodegroupName=group)
     proxy.calls.clear()
-    assert scene.bivy.json("status", NAME, "--refresh")["status"]["drift"] == ["nodes-default"]
+    status = scene.bivy.json("status", NAME, "--refresh", expect=1)["status"]
+    assert (status["phase"], status["drift"]) == ("Failed", ["nodes-default"])
     assert proxy.mutations == []
 
 

@@ -15,14 +15,14 @@ import pytest
 import yaml
 
 from aws.fleet import NODES, Fleet
-from aws.scene import HOUR, NAME, timestamp
+from aws.scene import HOUR, NAME
 from awslab import ACCOUNT, KEY, OTHER_ACCOUNT, OTHER_KEY, REGION, SECRET, AwsError, Proxy
 from awslab.backend import send
 from awslab.call import Response
 from awslab.clients import HOST
 from awslab.server import Server
 from awslab.wire import replies, requests
-from harness import PATIENCE
+from harness import PATIENCE, timestamp
 
 ROLE = f"arn:aws:iam::{OTHER_ACCOUNT}:role/ci"
 

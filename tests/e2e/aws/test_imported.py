@@ -1,14 +1,16 @@
 """eksctl and TestSys files through create and destroy."""
 
 import base64
+import json
 import re
+import time
 
 import pytest
 
 from aws.samples import EKS_AND_EC2, SELF_CONTAINED, eksctl_sample, filled_sample
-from aws.scene import UID
+from aws.scene import EXPIRES, HOUR, UID
 from awslab import INSTANT, Hold, census
-from harness import EXAMPLES
+from harness import EXAMPLES, timestamp
 
 EKSCTL = EXAMPLES / "eksctl.yaml"
 TESTSYS = EXAMPLES / "testsys.yaml"
@@ -126,3 +128,26 @@ def test_a_testsys_sample_leaves_nothing(scene, bivy, tags, name):
     assert (made["cluster"], made["instance"]) == (1, 2)
     bivy.run("destroy", "-f", path)
     assert tags() == {}
+
+
+def test_an_eksctl_file_expires_and_runs_to_an_empty_account(scene, bivy):
+    script = "bivy sweep --provider eks --scope region=us-west-2 -o json"
+    result = bivy.run("run", "-f", EKSCTL, "--", "sh", "-c", script)
+    assert json.loads(result.stdout)[0]["expires"] != "never"
+    scene.assert_empty()
+
+    scene.create(EKSCTL)
+    (expires,) = scene.tag_values(EXPIRES)
+    assert timestamp(expires) - time.time() == pytest.approx(24 * HOUR, abs=600)
+
+
+def test_a_file_for_another_region_does_not_destroy_its_namesake(scene, bivy):
+    scene.create(scene.manifest("demo", region=REGION))
+    before = scene.snapshot()
+    eksctl = "apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\n"
+    eksctl += "metadata: {name: demo, region: %s}"
+    for other in scene.manifest("demo", region="eu-west-1"), bivy.write(eksctl % "eu-west-1"):
+        assert f"lives in {REGION}" in bivy.run("destroy", "-f", other, expect=2).stderr
+    assert scene.snapshot() == before
+    bivy.run("destroy", "-f", bivy.write(eksctl % REGION))
+    scene.assert_empty()

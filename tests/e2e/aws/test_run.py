@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from aws.scene import EXAMPLE, EXPIRES, timestamp
-from harness import wait_until
+from aws.scene import EXAMPLE, EXPIRES
+from harness import timestamp, wait_until
 
 HEARTBEAT = 9
 GRACE = 4  # ten settle windows

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from aws.scene import EXAMPLE, EXPIRES, HOLD, HOUR, NAME, SWEEP, UID, timestamp
+from aws.scene import EXAMPLE, EXPIRES, HOLD, HOUR, NAME, SWEEP, UID
 from awslab import OTHER_KEY
+from harness import timestamp
 
 ELSEWHERE = "--state=elsewhere"
 """Makes a sweep go by the marks alone, as one on another machine would."""

@@ -8,10 +8,11 @@ import time
 import pytest
 
 from aws import test_crashes
-from aws.scene import EXPIRES, HOLD, NAME, UID, timestamp
+from aws.scene import EXPIRES, HOLD, NAME, UID
 from aws.test_debris import FIXED, create, either_name
 from aws.workloads import CSI_TAGS, KEEP, assert_destroys, everything, listed, strangers_network
 from awslab import INSTANT, REGION, AwsError, inject
+from harness import timestamp
 
 WEEK = 7 * 24 * 3600
 QUESTION = "kubernetes:list-persistentvolumes"

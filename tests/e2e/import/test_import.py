@@ -46,7 +46,7 @@ def test_an_unsupported_field_is_refused_unless_it_is_to_be_ignored(bivy):
         result = bivy.run(command, "-f", path, expect=2)
         assert (message in result.stderr, result.stdout) == (True, "")
     assert message in bivy.run("validate", "-f", path, "--ignore-unsupported").stderr
-    assert "demo: unknown to this store" in bivy.run("destroy", "-f", path).stderr
+    assert "demo: unknown to this store" in bivy.run("destroy", "-f", path, expect=3).stderr
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from awslab.clients import aws_variables
 from kube.installation import SYSTEM, describe, install, secret
 from kube.stage import Stage, prepare
-from kube.tenant import Tenant
+from kube.tenant import Tenant, give_up
 from openstacklab.lab import cloud_entry
 from openstacklab.processes import READY
 from openstacklab.proxy import Proxy
@@ -32,10 +32,8 @@ def space(cluster):
     api = cluster.api.add_namespace(f"test-{secrets.token_hex(4)}")
     yield api
     print(describe(api), describe(api.within(SYSTEM)), sep="\n")
-    if api.all("Resource"):
-        cluster.kubectl(
-            "annotate", "-n", api.namespace, "resources", "--all", "bivy.dev/abandon=true"
-        )
+    for each in api.all("Resource"):
+        give_up(api, each["metadata"]["name"])
     if api.get("Namespace", api.namespace):
         api.delete("Namespace", api.namespace)
 

@@ -1,5 +1,6 @@
 """The steps and the judgements that the tests of Resources share."""
 
+import contextlib
 import json
 import os
 import signal
@@ -12,9 +13,10 @@ from awslab.clients import aws_variables
 from awslab.fixtures import Account
 from harness import PATIENCE
 from kube.installation import SYSTEM, secret
-from kubelab import Api, Lab, Object, condition, eventually
+from kubelab import Api, ApiError, Lab, Object, condition, eventually
 
 MARKER = "bivy.dev/cleanup-required"
+ABANDON = "bivy.dev/abandon"
 INSTANCE = {"provider": "ec2", "config": {"region": REGION, "ami": "ami-12345678"}}
 """The cheapest resource: one call makes it."""
 CLUSTER = {
@@ -42,6 +44,25 @@ def resource(name: str, spec: Object) -> Object:
         "metadata": metadata,
         "spec": spec,
     }
+
+
+def give_up(api: Api, name: str) -> None:
+    """Deletes a Resource, and abandons it as soon as the controller allows that."""
+
+    def allowed() -> bool:
+        item = api.get("Resource", name)
+        if not item or MARKER not in item["metadata"].get("finalizers", []):
+            return True
+        return bool(item.get("status", {}).get("mayBeAbandoned"))
+
+    def annotate(value: str | None) -> None:
+        api.patch("Resource", name, {"metadata": {"annotations": {ABANDON: value}}})
+
+    with contextlib.suppress(ApiError):  # it has gone meanwhile
+        annotate(None)
+        api.delete("Resource", name)
+        until(allowed)
+        annotate("true")
 
 
 class Tenant:

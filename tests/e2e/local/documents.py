@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from harness import Bivy
+from harness import Bivy, Process, timestamp, wait_until
 
 Document = dict[str, Any]
 
@@ -52,3 +52,43 @@ def processes_in(root: Path) -> list[int]:
 def remains(bivy: Bivy) -> list[str]:
     entries = sorted(os.listdir(bivy.root)) if bivy.root.exists() else []
     return entries + [f"pid {pid}" for pid in processes_in(bivy.root)]
+
+
+def lifetime(bivy: Bivy, name: str) -> float | None:
+    """Hours from its start to the expiry on its marks, as a sweep with no state reads that."""
+    status = bivy.json("status", "-A", name)["status"]
+    expires = group_of(bivy, name)["expires"]
+    if expires == "never":
+        return None
+    return round((timestamp(expires) - timestamp(status["startedAt"])) / 3600, 2)
+
+
+def elsewhere(bivy: Bivy) -> dict[str, str]:
+    """The variables of a machine that has never seen the state."""
+    return {"BIVY_STATE": str(bivy.folder / "elsewhere")}
+
+
+def group_of(bivy: Bivy, name: str) -> Document:
+    groups = bivy.json("sweep", "--provider", "local", env=elsewhere(bivy))
+    (group,) = (each for each in groups if each["name"].endswith(f"/{name}"))
+    return dict(group)
+
+
+def start_run(
+    bivy: Bivy, *flags: str, script: str = "touch running; exec sleep 600", **spec: Any
+) -> Process:
+    """Returns once the script has made the file `running`."""
+    manifest = write(bivy, resource("env", {"processes": [SLEEPER]}, **spec))
+    process = bivy.spawn("run", "-f", manifest, *flags, "--", "sh", "-c", script)
+    wait_until((bivy.folder / "running").exists)
+    return process
+
+
+def is_running(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def pid_in(file: Path) -> int:
+    return int(wait_until(lambda: file.exists() and file.read_text().strip()))

@@ -182,7 +182,8 @@ def test_a_forced_release_prints_what_it_abandons_and_touches_nothing(bivy):
 
 
 def test_sweep_needs_no_usable_store(bivy):
-    bivy.run("create", "-f", write(bivy, resource("env", {"processes": [SLEEPER]})), "-l", "job=1")
+    manifest = write(bivy, resource("env", {"processes": [SLEEPER]}, ttl="never"))
+    bivy.run("create", "-f", manifest, "-l", "job=1")
     (bivy.state / "bivy.db").write_bytes(b"rubbish" * 1000)
     for command in (["status"], ["destroy", "env"], ["create", "-f", "manifest.yaml"]):
         assert "bivy sweep" in bivy.run(*command, expect=2).stderr

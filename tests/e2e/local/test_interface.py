@@ -126,8 +126,8 @@ def test_refresh_reports_drift(bivy):
     assert bivy.json("status", "env", "--refresh")["status"]["drift"] == []
     for pid in processes_in(bivy.root):
         os.kill(pid, 9)
-    wait_until(lambda: bivy.json("status", "env", "--refresh")["status"]["drift"])
-    assert "process/idle" in bivy.run("status", "--refresh").stdout
+    wait_until(lambda: bivy.json("status", "env", "--refresh", expect=None)["status"]["drift"])
+    assert "process/idle" in bivy.run("status", "--refresh", expect=1).stdout
 
 
 def test_events_outlive_the_resource(bivy):
@@ -199,7 +199,7 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(bivy):
         ).returncode
         statuses.add(status)
         assert status in (0, 3) or remains(bivy) == []
-        bivy.run("destroy", "env")
+        bivy.run("destroy", "env", "--ignore-not-found")
         assert remains(bivy) == []
         shutil.rmtree(bivy.state)
     assert {0, 2, 3} <= statuses <= {0, 1, 2, 3}

@@ -3,14 +3,7 @@ import signal
 import pytest
 
 from harness import wait_until
-from local.documents import BROKEN, SLEEPER, gated, phases, remains, resource, write
-
-
-def start_run(bivy, *flags, script="touch running; exec sleep 600", **spec):
-    manifest = write(bivy, resource("env", {"processes": [SLEEPER]}, **spec))
-    process = bivy.spawn("run", "-f", manifest, *flags, "--", "sh", "-c", script)
-    wait_until((bivy.folder / "running").exists)
-    return process
+from local.documents import BROKEN, gated, phases, remains, resource, start_run, write
 
 
 def test_the_command_gets_the_outputs_and_gives_its_status(bivy):

@@ -176,3 +176,18 @@ def test_the_mark_follows_labels_expiry_and_hold(scene, value):
     assert ";hold;" in json.dumps(scene.only("network"))
     scene.run("unprotect", NAME)
     assert seen_elsewhere()["garbage"]
+
+
+def test_create_makes_again_what_a_sweep_from_elsewhere_has_removed(scene):
+    manifest = scene.manifest(servers=[SERVER])
+    scene.create(manifest)
+    before = scene.census()
+    elsewhere = {"BIVY_STATE": str(scene.bivy.folder / "elsewhere")}
+    scene.sweep("--uid", scene.uid(), "--delete", env=elsewhere)
+    scene.assert_empty()
+    assert "nothing of it is left" in scene.run("protect", NAME, expect=1).stderr
+
+    scene.create(manifest)
+    assert scene.census() == before
+    scene.destroy()
+    scene.assert_empty()

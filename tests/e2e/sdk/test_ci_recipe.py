@@ -6,9 +6,9 @@ import time
 import pytest
 import yaml
 
-from aws.scene import EXAMPLE, EXPIRES, Scene, timestamp
+from aws.scene import EXAMPLE, EXPIRES, Scene
 from awslab import REGION
-from harness import EXAMPLES, Process
+from harness import EXAMPLES, Process, timestamp
 from sdk.tools import run
 
 

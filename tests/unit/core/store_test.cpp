@@ -1,4 +1,5 @@
 #include "core/store/database.hpp"
+#include "core/store/ledger.hpp"
 #include "core/store/sqlite_store.hpp"
 #include "tests/unit/core/store_suite.hpp"
 #include "tests/unit/core/temporary_directory.hpp"
@@ -47,6 +48,13 @@ class SqliteStore : public testing::Test {
     return contents;
   }
 
+  void makeOld(const std::string& script) const {
+    fs::remove_all(state);
+    fs::create_directory(state);
+    std::ofstream(file).close();
+    Database(file).runScript(script);
+  }
+
   void expectRefusedUntouched(const std::string& cause) const {
     const auto before = files();
     for (const auto access : {StoreAccess::Read, StoreAccess::Update, StoreAccess::Create}) {
@@ -72,26 +80,55 @@ TEST_F(SqliteStore, IsPrivateAndMadeOnlyOnRequest) {
   }
 }
 
-TEST_F(SqliteStore, FormatOneOpensWhole) {
-  fs::create_directory(state);
-  std::ofstream(file).close();
-  std::vector<Json> stored;
-  {
-    Database database(file);
-    database.runScript(
+constexpr const char* kFormat1 =
 #include "tests/unit/core/store_format_1.sql.inc"
-    );
-    database.run("SELECT requests, status, part, event FROM resources, parts, events", {},
-                 [&](const Database::Row& row) {
-                   for (int i = 0; i < 4; ++i) stored.push_back(*parseJson(row.text(i)));
-                 });
+    ;
+constexpr const char* kFormat2 =
+#include "tests/unit/core/store_format_2.sql.inc"
+    ;
+
+TEST_F(SqliteStore, EachOlderFormatOpensWhole) {
+  for (const auto& script : {std::string(kFormat1), std::string(kFormat1) + kFormat2}) {
+    makeOld(script);
+    std::vector<Json> stored;
+    Database(file).run(
+        "SELECT requests, status, part, event FROM resources JOIN parts USING (uid)"
+        " JOIN events USING (uid)",
+        {}, [&](const Database::Row& row) {
+          for (int i = 0; i < 4; ++i) stored.push_back(*parseJson(row.text(i)));
+        });
+    const auto store = open();
+    const auto record = store->findLive("default", "cluster").value();
+    expectWhole(stored.at(0), toJson(record.requests));
+    expectWhole(stored.at(1), toJson(record.status));
+    expectWhole(stored.at(2), toJson(store->journal(record.uid).at("vpc")));
+    expectWhole(stored.at(3), toJson(store->events(record.uid).at(0)));
   }
-  const auto store = open();
-  const auto record = store->findLive("default", "cluster").value();
-  expectWhole(stored.at(0), toJson(record.requests));
-  expectWhole(stored.at(1), toJson(record.status));
-  expectWhole(stored.at(2), toJson(store->journal(record.uid).at("vpc")));
-  expectWhole(stored.at(3), toJson(store->events(record.uid).at(0)));
+}
+
+TEST_F(SqliteStore, FormatTwoKeepsItsExpiriesAndReceiptsAndLosesTheSecretsOfTombstones) {
+  makeOld(std::string(kFormat1) + kFormat2);
+  {
+    const auto store = openStore(state, StoreAccess::Read);
+    Ledger ledger(*store);
+    EXPECT_EQ(store->get("endless")->spec().ttl, std::nullopt);
+    EXPECT_THAT(ledger.overdue(*parseTime("2026-01-02T07:04:04Z")), IsEmpty());
+    EXPECT_THAT(ledger.overdue(*parseTime("2099-01-01T00:00:00Z")), ElementsAre("expiring"));
+    EXPECT_THAT(ledger.owed(), ElementsAre("endless"));
+    EXPECT_THAT(ledger.receipt("default", "job-17").uids, ElementsAre("endless"));
+    EXPECT_EQ(store->get("released")->spec().config.at("size"), 3);
+    EXPECT_EQ(store->journal("released").at("vpc").id, "vpc-2");
+  }
+  for (const auto& [name, bytes] : files()) EXPECT_EQ(bytes.find("secret-"), std::string::npos);
+}
+
+TEST_F(SqliteStore, AnExpiryIsDueByTheCloudsTime) {
+  const auto store = openStore(state, StoreAccess::Create);
+  store->saveRequests(recordOf("u1", "a"));
+  const Status status{.clockOffsetSeconds = -3600, .terms = {.expires = Time(5h)}};
+  ASSERT_TRUE(store->saveProgress(store->acquire("u1").value(), status, {}));
+  EXPECT_THAT(Ledger(*store).overdue(Time(6h - 1s)), IsEmpty());
+  EXPECT_THAT(Ledger(*store).overdue(Time(6h)), ElementsAre("u1"));
 }
 
 TEST_F(SqliteStore, ANewerFormatIsRefusedUntouched) {
