@@ -78,7 +78,7 @@ bool Lifecycle::confirmDeletion(const Peers& peers) {
   const auto verdict = markCheck_->advance();
   const auto& unlisted = markCheck_->unlisted();
   status.blockers = unlisted ? std::vector{toBlocker(*unlisted)} : std::vector<Blocker>();
-  if (verdict == Changed) withdrawDeletion(markCheck_->adoptMarks());
+  if (verdict == Changed) withdrawDeletion(adoptMarks(peers));
   if (verdict == Unreadable && mustRead) {
     halt({ErrorClass::Denied, "its marks cannot be read, and may say that it is wanted"});
   }

@@ -29,6 +29,7 @@ Terms wantedTerms(const Record& record, const Peers& peers) {
   Terms terms{.hold = requests.wantsHold(), .labels = requests.document.metadata.labels};
   terms.expires = earliest(requests.expires, requests.heartbeatExpires);
   for (const auto& expiry : peers.expiries) {
+    if (std::ranges::count(requests.outdatedLimits, expiry.time) > 0) continue;
     terms.expires = earliest(terms.expires, onOwnCalendar(expiry, record.status));
   }
   return terms;
@@ -110,6 +111,21 @@ void Lifecycle::startOnCloudTime(const Peers& peers) {
   status.terms = wantedTerms(record_, peers);
 }
 
+/// Returns what the marks say.
+std::string Lifecycle::adoptMarks(const Peers& peers) {
+  auto& [uid, requests, status] = record_;
+  auto said = markCheck_->adoptMarks();
+  // No dependent outlives its dependency, so whoever extended this one has extended those too.
+  requests.outdatedLimits.clear();
+  for (const auto& limit : peers.expiries) {
+    if (earliest(status.terms.expires, onOwnCalendar(limit, status)) == status.terms.expires)
+      continue;
+    requests.outdatedLimits.push_back(limit.time);
+  }
+  requestsEdited_ = true;
+  return said;
+}
+
 /// True once a rewrite cannot undo what the original of a copied record has put on the marks.
 bool Lifecycle::knowMarks(const Peers& peers) {
   auto& [uid, requests, status] = record_;
@@ -123,9 +139,8 @@ bool Lifecycle::knowMarks(const Peers& peers) {
     // An expiry that has just been asked for is the latest word.
     const auto asked = requests.expires;
     const bool extended = wantedTerms(record_, peers).expires != status.terms.expires;
-    site_.agenda.note(EventType::Notice, "", markCheck_->adoptMarks());
+    site_.agenda.note(EventType::Notice, "", adoptMarks(peers));
     if (extended) requests.expires = asked;
-    requestsEdited_ = true;
   }
   return marksKnown_ = verdict == Unchanged || verdict == Changed;
 }

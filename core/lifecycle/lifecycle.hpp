@@ -95,6 +95,7 @@ class Lifecycle {
   bool rewriteMarks(const Terms& wanted);
   bool confirmScope(const Peers& peers);
   bool knowMarks(const Peers& peers);
+  std::string adoptMarks(const Peers& peers);
   void startOnCloudTime(const Peers& peers);
   bool confirmDeletion(const Peers& peers);
   void withdrawDeletion(std::string reason);

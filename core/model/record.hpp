@@ -67,6 +67,8 @@ struct Requests {
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
   std::optional<Time> heartbeatExpires;
+  /// Expiries of its dependencies that its own marks have shown to be out of date.
+  std::vector<Time> outdatedLimits;
 
   std::vector<std::string> finalizers;
   bool protect = false;
@@ -84,7 +86,7 @@ struct Requests {
 BOOST_DESCRIBE_STRUCT(Requests, (),
                       (document, vars, flags, secretFields, directory, batch, rollsBack,
                        keepOnFailure, replace, run, runLockId, heartbeat, expires, heartbeatExpires,
-                       finalizers, protect, release, abandon, deletion))
+                       outdatedLimits, finalizers, protect, release, abandon, deletion))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {

@@ -172,7 +172,7 @@ MUTANTS = [
         "a copy ignores a later expiry",
         "lifecycle/mark_check.cpp",
         "addTerms(extended, *seen);",
-        "",
+        "{}",
         "Trial",
     ),
     Mutant(
@@ -184,6 +184,13 @@ MUTANTS = [
     ),
     Mutant(
         "a copy rewrites marks unread", "lifecycle/lifecycle.cpp", "!site_.copied", "true", "Trial"
+    ),
+    Mutant(
+        "a copy cuts to an outdated limit",
+        "lifecycle/lifecycle.cpp",
+        "requests.outdatedLimits.push_back(limit.time);",
+        "",
+        "Trial",
     ),
     Mutant(
         "a copy takes a run for dead",

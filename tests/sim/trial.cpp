@@ -76,7 +76,8 @@ void Trial::clockIsSetDuringRun() {
   declare("", "");
   for (auto& machine : machines) setClock(machine);
   const auto end = timeline.elapsed() + 5min;
-  startRun(5min);
+  // Two readings of a clock may each be off by the tolerance, and the heartbeat must cover that.
+  startRun(5min, 4 * kClockTolerance);
   for (const auto* name : kNames) keep(name, end - timeline.elapsed(), "its run is alive");
   while (timeline.elapsed() < end - 1min && !broken()) {
     setClock(pick(machines));
@@ -103,9 +104,13 @@ void Trial::copyMeetsLaterChange() {
                                            : errands::release(name));
     keep(name, 11h, "the original has protected, extended or released it");
   }
+  wait(kSettle);
   if (change == 1 && roll(2) == 0) {
-    wait(kSettle);
     finish("extend base on the copy", errands::extend("base", kTtl), copy.get());
+  }
+  // The copy then has a later expiry for the top than for the base.
+  if (change == 2 && roll(2) == 0) {
+    finish("unprotect top on the copy", errands::protect("top", false), copy.get());
   }
   // Longer than any clock is off, so that the copy takes it for expired.
   wait(kTtl + 5h);
@@ -198,9 +203,8 @@ void Trial::declare(const std::string& base, const std::string& top) {
   if (!problems.empty()) throw std::invalid_argument(problems.front().text());
 }
 
-void Trial::startRun(Duration length) {
-  // Long enough for a create whose reads lag.
-  start("run", errands::steadyRun(manifests_, 3 * kHeartbeat / 2, length));
+void Trial::startRun(Duration length, Duration heartbeat) {
+  start("run", errands::steadyRun(manifests_, heartbeat, length));
   runFor(kPatience, [this] {
     const auto top = disk->store->latest("default", "top");
     return top && top->phase() != Phase::Pending && top->phase() != Phase::Creating;

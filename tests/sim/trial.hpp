@@ -24,8 +24,8 @@ class Trial : public Fleet {
 
   /// Each argument has more fields of that resource's spec.
   void declare(const std::string& base, const std::string& top);
-  /// Starts a run, and returns once its resources are ready.
-  void startRun(Duration length);
+  /// Starts a run, and returns once its resources are ready. The heartbeat outlasts lagging reads.
+  void startRun(Duration length, Duration heartbeat = 45s);
   /// Starts a worker, and kills it at some point.
   void cutShort(const std::string& what, errands::Errand errand, Disk* other = nullptr);
   /// A command that nobody meant to destroy anything that is wanted: `resume` or `sweep`.
