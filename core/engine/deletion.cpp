@@ -35,7 +35,7 @@ Failure refusal(const char* code, std::string message) {
   return Failure(Error{ErrorClass::Conflict, std::move(message), true, code});
 }
 
-void commitRequest(Store& store, Record& record, DeletionOptions options, Time now) {
+void commitRequest(Store& store, Record& record, const DeletionOptions& options, Time now) {
   // A deletion that someone asks for takes the place of one that the marks could still withdraw.
   const bool confirms = record.deletionProvisional() && options.cause == DeletionCause::Requested;
   if (record.requests.deletion && !confirms) return;

@@ -1,6 +1,7 @@
 // The controller that bivy installs. It stays for as long as anyone's nodes depend on it.
 
 #include "plugins/aws/compute.hpp"
+#include "plugins/karpenter/decorator.hpp"
 #include "plugins/karpenter/kinds.hpp"
 
 namespace bivy::karpenter {
@@ -120,23 +121,11 @@ class ChartObject final : public eks::ObjectKind {
 
 /// The first of the controller's parts in AWS to go, and the rest wait for it. If the cluster
 /// cannot be entered, nothing else has looked for other people's pools; their instances show them.
-class GuardedPolicy final : public sdk::Removable<Session> {
+class GuardedPolicy final : public Decorator {
  public:
-  explicit GuardedPolicy(std::unique_ptr<Removable> plain) : plain_(std::move(plain)) {}
+  using Decorator::Decorator;
 
  private:
-  KindInfo info() const override { return plain_->info(); }
-
-  Result<Observation> decodeAndCreate(Session& session,
-                                      const CreateRequest& request) const override {
-    return plain_->decodeAndCreate(session, request);
-  }
-
-  Result<Observation> decodeAndObserve(Session& session,
-                                       const StatusRequest& request) const override {
-    return plain_->decodeAndObserve(session, request);
-  }
-
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
     for (const auto& [role, owner] : BIVY_TRY(aws::markedRoles(session, uid))) {
@@ -178,8 +167,6 @@ class GuardedPolicy final : public sdk::Removable<Session> {
     }
     return holders;
   }
-
-  std::unique_ptr<Removable> plain_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ bool endedWell(App& app, const Record& record) {
 
 /// Says when each resource ends, as nothing else would tell of the default.
 void reportExpiries(App& app, const Uids& uids) {
-  std::optional<std::string> expiring;
+  std::vector<std::string> extend;
   for (const auto& uid : uids) {
     const auto record = app.store().get(uid).value();
     const auto& [expires, hold, labels] = record.status.terms;
@@ -31,11 +31,10 @@ void reportExpiries(App& app, const Uids& uids) {
         expires != record.requests.expires && expires != record.requests.heartbeatExpires;
     app.console.notice(fmt::format("{} expires at {}, in {}{}", record.name(), formatTime(*expires),
                                    formatDuration(shown), cut ? ", with what it depends on" : ""));
-    if (!expiring) expiring = app.nameOf(record);
+    const Duration longer = std::chrono::floor<std::chrono::days>(left + 1h) + 24h;
+    if (extend.empty()) extend = {"extend", app.nameOf(record), "--ttl", formatDuration(longer)};
   }
-  if (!expiring) return;
-  app.console.notice("To keep it longer, run: " +
-                     app.commandLine({"extend", *expiring, "--ttl", "2d"}));
+  if (!extend.empty()) app.console.notice("To keep it longer, run: " + app.commandLine(extend));
 }
 
 /// Waits for other processes and clears earlier lives away. Returns the batch or an exit status.

@@ -91,4 +91,4 @@ def is_running(pid: int) -> bool:
 
 
 def pid_in(file: Path) -> int:
-    return int(wait_until(lambda: file.exists() and file.read_text().strip()))
+    return int(wait_until(lambda: file.read_text().strip() if file.exists() else None))
