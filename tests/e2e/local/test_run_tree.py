@@ -6,6 +6,7 @@ import select
 import shlex
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -157,7 +158,7 @@ def test_commands_are_looked_for_on_the_path_that_they_get(bivy):
 
 def test_the_terminal_and_job_control_reach_the_command(bivy):
     manifest = write(bivy, resource("env"))
-    script = "trap 'exit 9' INT; while read line; do echo \"got-$line\"; done"
+    script = "echo $$ > pid; trap 'exit 9' INT; while read line; do echo \"got-$line\"; done"
     pid, terminal = pty.fork()
     if pid == 0:
         os.chdir(bivy.folder)
@@ -179,6 +180,9 @@ def test_the_terminal_and_job_control_reach_the_command(bivy):
         send("one\n", "got-one")
         send("\x1a", "prompt> ")
         assert b"Stopped" in screen
+        # Until the command has stopped too, it may still read what is typed for the shell.
+        stat = Path(f"/proc/{pid_in(bivy.folder / 'pid')}/stat")
+        wait_until(lambda: ") T " in stat.read_text())
         send("fg\n", "manifest.yaml")
         send("two\n", "got-two")
         send("\x03", "prompt> ")

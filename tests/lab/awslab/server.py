@@ -50,10 +50,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return
         self.send_response_only(response.status)
         for name, value in response.headers.items():
-            if name.lower() not in {*HOP_BY_HOP, "date"}:
+            if name.lower() not in HOP_BY_HOP:
                 self.send_header(name, value)
         # AWS dates every reply, and clients correct their clocks by it.
-        self.send_header("Date", self.date_time_string())
+        if "date" not in map(str.lower, response.headers):
+            self.send_header("Date", self.date_time_string())
         self.send_header("Content-Length", str(len(response.body)))
         self.end_headers()
         self.wfile.write(response.body)
