@@ -89,6 +89,11 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, DeletionOptions opt
           releasing.push_back(dependent.uid);
           continue;
         }
+        // An expiry cannot be refused. The marks may show a hold, and otherwise the destroy waits.
+        if (options.cause == DeletionCause::Expiry && isProtected(dependent) &&
+            dependent.status.startedAt) {
+          continue;
+        }
         if (!taken.insert(dependent.uid).second) continue;
         queue.push_back(dependent.uid);
         if (!options.cascade && !goesAnyway(dependent)) inTheWay.push_back(dependent.name());

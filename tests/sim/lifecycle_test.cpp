@@ -475,6 +475,23 @@ TEST(Expiry, ABaseStopsAtOnceForADependentThatTheMarksSave) {
   EXPECT_LT(world.runtime.elapsed() - start, 1min);
 }
 
+TEST(Expiry, AProtectionThatReachedOnlyTheMarksIsFoundUnderAProtectedDependent) {
+  World world;
+  world.create(manifest("base", kOne, "ttl: 1m") +
+               manifest("top", "{key: t, kind: plain}", "dependsOn: [base]"));
+  for (const auto* name : {"base", "top"}) {
+    ASSERT_TRUE(setProtection(*world.store, world.record(name).uid, true, world.now()));
+  }
+  world.serve("top");
+  world.engine->attend({world.record("base").uid});
+  world.runUntilCall("retag");
+  world.crash();
+  world.runtime.pass(1h);
+  world.resume();
+  EXPECT_TRUE(world.record("base").status.terms.hold);
+  EXPECT_THAT(world.cloud.ids(), SizeIs(2));
+}
+
 TEST(Destroy, OfABaseLeavesADependentsExpiryToItsMarks) {
   World world;
   world.create(manifest("base", kOne) +
