@@ -120,9 +120,10 @@ Overrides App::overrides() {
 std::optional<Record> App::lookUp(const std::string& name) {
   if (const auto slash = name.find('/'); slash != std::string::npos) {
     const auto space = name.substr(0, slash);
-    if (const auto problem =
-            checkName(space).has_value() ? checkName(space) : checkName(bare(name))) {
-      throw Refusal{{fmt::format("\"{}\" is not NAMESPACE/NAME: {}", name, *problem)}};
+    for (const auto& half : {space, bare(name)}) {
+      if (const auto problem = checkName(half)) {
+        throw Refusal{{fmt::format("\"{}\" is not NAMESPACE/NAME: {}", name, *problem)}};
+      }
     }
     if (typedNamespace().value_or(space) != space) {
       throw Refusal{{fmt::format("\"{}\" is not in the namespace {} of -n; give only one", name,

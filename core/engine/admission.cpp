@@ -59,7 +59,7 @@ Record toRecord(const Services& services, const Preview& preview, const CreateOp
   // What a command has changed since stays so, unless the document has changed too.
   if (spec.protected_ != record.spec().protected_) requests.protect = spec.protected_;
   if (record.status.startedAt && spec.ttl != record.spec().ttl) {
-    requests.expires = expiryAfter(*record.status.startedAt, spec.ttl);
+    requests.changeExpiry(expiryAfter(*record.status.startedAt, spec.ttl));
   }
   for (const auto& finalizer : document.metadata.finalizers) {
     if (contains(requests.document.metadata.finalizers, finalizer)) continue;

@@ -58,7 +58,7 @@ Result<> extend(Store& store, const std::string& uid, Ttl ttl, Time now) {
       return refuse(ErrorClass::Conflict, "\"{}\" has destructionPolicy never, which takes no ttl",
                     record.name());
     }
-    record.requests.expires = expiryAfter(now, ttl);
+    record.requests.changeExpiry(expiryAfter(now, ttl));
     return {};
   });
 }
@@ -115,6 +115,7 @@ void withdraw(Store& store, const std::string& uid, const Requests& before, cons
       if (record.requests.*member == asked.*member) record.requests.*member = before.*member;
     };
     restore(&Requests::expires);
+    restore(&Requests::expiryGeneration);
     restore(&Requests::protect);
     restore(&Requests::release);
     return {};

@@ -83,7 +83,7 @@ Result<Time> confirmPresent(const Services& services, const Record& record) {
     const auto seen =
         provider->call(StatusRequest{site.requestFor(part), part.id}, {.uid = record.uid});
     // The rewrite of the marks has retries, and notices a resource that is gone too.
-    gone = seen && (seen->state == Presence::Absent || seen->state == Presence::Foreign);
+    gone = seen && isGone(seen->state);
     if (!gone) break;
   }
   if (gone) return Failure(goneFromTheCloud());

@@ -5,8 +5,6 @@
 namespace bivy {
 namespace {
 
-bool isGone(Presence seen) { return seen == Presence::Absent || seen == Presence::Foreign; }
-
 void markMissing(Journal& journal, const std::string& key) {
   auto& part = journal.edit(key);
   part.state = PartState::Gone;

@@ -4,6 +4,8 @@
 
 namespace bivy {
 
+inline bool isGone(Presence seen) { return seen == Presence::Absent || seen == Presence::Foreign; }
+
 /// True for what a part that was ready shows when it has to be made again.
 inline bool isLost(Presence seen) { return seen != Presence::Ready && seen != Presence::Pending; }
 

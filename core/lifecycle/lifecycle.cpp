@@ -138,9 +138,8 @@ bool Lifecycle::knowMarks(const Peers& peers) {
   if (verdict == Changed) {
     // An expiry that has just been asked for is the latest word.
     const auto asked = requests.expires;
-    const bool extended = wantedTerms(record_, peers).expires != status.terms.expires;
     site_.agenda.note(EventType::Notice, "", adoptMarks(peers));
-    if (extended) requests.expires = asked;
+    if (requests.expiryGeneration > status.observedExpiryGeneration) requests.expires = asked;
   }
   return marksKnown_ = verdict == Unchanged || verdict == Changed;
 }
@@ -154,6 +153,7 @@ bool Lifecycle::rewriteMarks(const Terms& wanted) {
       marks_.inForce(wanted, status.terms)) {
     status.terms = wanted;
   }
+  if (status.terms == wanted) status.observedExpiryGeneration = record_.requests.expiryGeneration;
   return finished;
 }
 

@@ -66,6 +66,8 @@ struct Requests {
   std::optional<Duration> heartbeat;
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
+  /// Rises whenever a user changes `expires`.
+  int expiryGeneration = 0;
   std::optional<Time> heartbeatExpires;
   /// Expiries of its dependencies that its own marks have shown to be out of date.
   std::vector<Time> outdatedLimits;
@@ -79,14 +81,20 @@ struct Requests {
   /// Withdrawn only while it is provisional.
   std::optional<Deletion> deletion;
 
+  void changeExpiry(std::optional<Time> time) {
+    expires = time;
+    ++expiryGeneration;
+  }
+
   bool wantsHold() const {
     return protect || release || document.spec.destructionPolicy == DestructionPolicy::Never;
   }
 };
 BOOST_DESCRIBE_STRUCT(Requests, (),
                       (document, vars, flags, secretFields, directory, batch, rollsBack,
-                       keepOnFailure, replace, run, runLockId, heartbeat, expires, heartbeatExpires,
-                       outdatedLimits, finalizers, protect, release, abandon, deletion))
+                       keepOnFailure, replace, run, runLockId, heartbeat, expires, expiryGeneration,
+                       heartbeatExpires, outdatedLimits, finalizers, protect, release, abandon,
+                       deletion))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {
@@ -135,6 +143,8 @@ struct Status {
   std::vector<std::string> secretOutputs;
   /// In force, as opposed to asked for: the cloud knows them.
   Terms terms;
+  /// The `Requests::expiryGeneration` that `terms` answer to.
+  int observedExpiryGeneration = 0;
   std::optional<Error> failure;
   std::vector<Blocker> blockers;
   std::vector<std::string> hooksDone;
@@ -157,7 +167,7 @@ struct Status {
 BOOST_DESCRIBE_STRUCT(Status, (),
                       (phase, startedAt, endedAt, wasReady, scope, lockId, bootId,
                        clockOffsetSeconds, revision, outputTemplate, outputs, secretOutputs, terms,
-                       failure, blockers, hooksDone, kept, lastAttempt))
+                       observedExpiryGeneration, failure, blockers, hooksDone, kept, lastAttempt))
 
 struct Record {
   std::string uid;

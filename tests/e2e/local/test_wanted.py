@@ -175,6 +175,29 @@ def test_a_copy_does_not_write_over_a_hold_or_an_extension(bivy):
     assert not group_of(bivy, "env")["hold"]
 
 
+@pytest.mark.parametrize("extended_before", [False, True])
+def test_a_copy_does_not_shorten_a_dependent_when_its_dependency_moves(bivy, extended_before):
+    top = resource("top", ttl="2h", dependsOn=["base"])
+    manifest = write(bivy, resource("base", ttl="1h"), top)
+    bivy.run("create", "-f", manifest)
+    if extended_before:
+        bivy.run("extend", "top", "--ttl", "3h")
+    copy = copy_state(bivy)
+    bivy.run("extend", "base", "--ttl", "3d")
+    bivy.run("extend", "top", "--ttl", "2d")
+    before = group_of(bivy, "top")
+    bivy.run("create", "-f", manifest, env=copy)
+    assert group_of(bivy, "top") == before
+
+
+def test_a_copy_can_shorten_what_its_original_has_extended(bivy):
+    bivy.run("create", "-f", write(bivy, resource("env", ttl="1h")))
+    copy = copy_state(bivy)
+    bivy.run("extend", "env", "--ttl", "2d")
+    bivy.run("extend", "env", "--ttl", "2h", env=copy)
+    assert timestamp(group_of(bivy, "env")["expires"]) - time.time() == pytest.approx(7200, abs=600)
+
+
 def test_a_tombstone_does_not_take_what_a_copy_has_made_again(bivy):
     manifest = write(bivy, resource("env"))
     bivy.run("create", "-f", manifest)
