@@ -1,6 +1,7 @@
 #include "agents/verify/checks.hpp"
 
 #include "core/engine/config.hpp"
+#include "core/lifecycle/health_check.hpp"
 
 #include <deque>
 
@@ -96,7 +97,7 @@ Remark checkDiscover(Life& life, Life& /*neighbour*/) {
   for (const auto& made : ledger) {
     for (const auto& id : {made.id, std::string()}) {
       const auto seen = life.observe({made.request, id});
-      const bool there = seen.state != Presence::Absent && seen.state != Presence::Foreign;
+      const bool there = !isGone(seen.state);
       if (there && (seen.id == made.id || (seen.id.empty() && !id.empty()))) continue;
       throw Violation{Rule::Discoverable, made.part(),
                       fmt::format("status by {} answers {} {} for {}", id.empty() ? "mark" : "id",

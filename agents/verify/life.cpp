@@ -3,6 +3,7 @@
 #include "core/engine/admission.hpp"
 #include "core/engine/amendments.hpp"
 #include "core/engine/sweep.hpp"
+#include "core/lifecycle/health_check.hpp"
 #include "core/store/sqlite_store.hpp"
 
 namespace bivy::verify {
@@ -332,7 +333,7 @@ Observation Life::observe(const StatusRequest& request) {
 bool Life::exists(const Made& made) {
   const auto state = observe({made.request, made.id}).state;
   if (state != Presence::Failed || made.id.empty()) {
-    return state != Presence::Absent && state != Presence::Foreign;
+    return !isGone(state);
   }
   // Some clouds go on showing the remains of what has ended, such as a terminated instance.
   const auto removal = probe_.destroyHarmlessly(removalOf(made), intent());

@@ -1,5 +1,6 @@
 #include "agents/verify/probe.hpp"
 
+#include "core/lifecycle/health_check.hpp"
 #include "core/lifecycle/revision.hpp"
 
 namespace bivy::verify {
@@ -159,7 +160,7 @@ Result<Observation> Probe::call(const StatusRequest& request, const CallLimits& 
   const bool nameless = find([&](const Made& made) {
                           return made.part() == request.mark.part && made.id.empty();
                         }).has_value();
-  if (nameless && seen.state != Presence::Absent && seen.state != Presence::Foreign) {
+  if (nameless && !isGone(seen.state)) {
     enter(request, seen.id);
   }
   return seen;
