@@ -150,6 +150,10 @@ void configure(CURL* handle, Transfer& transfer, const HttpSettings& settings) {
   curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, long{kConnectTimeout.count()});
   curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, kMaxIdleSeconds);
   if (request.direct) curl_easy_setopt(handle, CURLOPT_PROXY, "");
+  if (request.insecure) {
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, 0L);
+    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, 0L);
+  }
   if (request.stream) {
     // A stream may be silent for minutes. Probes tell that from a peer that has vanished.
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);

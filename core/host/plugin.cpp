@@ -116,6 +116,11 @@ class Plugin final : public Provider {
   Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override {
     return invoke(table_.retag, request, limits);
   }
+  Result<Diagnosis> diagnose(const DiagnoseRequest& request, const CallLimits& limits) override {
+    const bool hasVerb = table_.size >= offsetof(bivy_plugin, diagnose) + sizeof(bivy_verb) &&
+                         table_.diagnose != nullptr;
+    return hasVerb ? invoke(table_.diagnose, request, limits) : Diagnosis{};
+  }
 
  private:
   template <class Request>

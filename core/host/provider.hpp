@@ -49,6 +49,11 @@ class Provider {
   virtual Result<Removal> call(const DestroyRequest& request, const CallLimits& limits) = 0;
   virtual Result<Discovery> call(const DiscoverRequest& request, const CallLimits& limits) = 0;
   virtual Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) = 0;
+  /// A provider need not have checks of its own.
+  virtual Result<Diagnosis> diagnose(const DiagnoseRequest& /*request*/,
+                                     const CallLimits& /*limits*/) {
+    return {};
+  }
 };
 
 /// Providers by name, for one thread.

@@ -16,6 +16,8 @@ struct Ec2Type {
   const char* setElement;
   const char* idElement;
   const char* idFilter;
+  /// The highest `MaxResults` that its listing takes. Zero if it has no pages.
+  int pageSize = 1000;
 };
 
 // clang-format off
@@ -25,16 +27,16 @@ inline constexpr Ec2Type
     kInternetGateway{"internet-gateway", "internet-gateway", "DescribeInternetGateways",
                      "internetGatewaySet", "internetGatewayId", "internet-gateway-id"},
     kAddress{"address", "elastic-ip", "DescribeAddresses",
-             "addressesSet", "allocationId", "allocation-id"},
+             "addressesSet", "allocationId", "allocation-id", 0},
     kNatGateway{"nat-gateway", "natgateway", "DescribeNatGateways",
                 "natGatewaySet", "natGatewayId", "nat-gateway-id"},
     kRouteTable{"route-table", "route-table", "DescribeRouteTables",
-                "routeTableSet", "routeTableId", "route-table-id"},
+                "routeTableSet", "routeTableId", "route-table-id", 100},
     kNetworkInterface{"network-interface", "network-interface", "DescribeNetworkInterfaces",
                       "networkInterfaceSet", "networkInterfaceId", "network-interface-id"},
     kSecurityGroup{"security-group", "security-group", "DescribeSecurityGroups",
                    "securityGroupInfo", "groupId", "group-id"},
-    kEbsVolume{"volume", "volume", "DescribeVolumes", "volumeSet", "volumeId", "volume-id"};
+    kEbsVolume{"volume", "volume", "DescribeVolumes", "volumeSet", "volumeId", "volume-id", 500};
 // clang-format on
 
 Tags ec2Tags(const Xml& object);

@@ -1,7 +1,7 @@
 bivy_add_library(eks
   plan.cpp plan_members.cpp plan_network.cpp plan_nodes.cpp user_data.cpp
-  cluster.cpp launch.cpp logs.cpp portable.cpp
-  debris.cpp network_debris.cpp volumes.cpp workload_debris.cpp)
+  cluster.cpp launch.cpp logs.cpp portable.cpp)
+add_subdirectory(debris)
 target_link_libraries(bivy_eks PUBLIC bivy::aws_eks)
 
 bivy_embed(config.schema.json)

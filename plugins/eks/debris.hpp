@@ -1,7 +1,7 @@
 #pragma once
 
 // What a cluster makes by itself. Each family says what its objects claim about their origin;
-// debris.cpp alone decides whose they are.
+// debris/ownership.cpp alone decides whose they are.
 
 #include "plugins/eks/kinds.hpp"
 

@@ -79,12 +79,14 @@ struct Cluster : Object {
   NetworkConfig kubernetesNetworkConfig;
   Identity identity;
   Access accessConfig;
+  bool deletionProtection = false;
 
   std::optional<Time> created() const;
 };
 BOOST_DESCRIBE_STRUCT(Cluster, (Object),
                       (name, arn, version, endpoint, roleArn, createdAt, certificateAuthority,
-                       resourcesVpcConfig, kubernetesNetworkConfig, identity, accessConfig))
+                       resourcesVpcConfig, kubernetesNetworkConfig, identity, accessConfig,
+                       deletionProtection))
 
 /// Sets the member at a path such as `accessConfig.authenticationMode`, unless `value` is null.
 void setMember(JsonObject& object, std::string_view path, Json value);

@@ -54,6 +54,7 @@ constexpr bivy_plugin kTable{
     .destroy = serve<DestroyRequest>,
     .discover = serve<DiscoverRequest>,
     .retag = serve<RetagRequest>,
+    .diagnose = serve<DiagnoseRequest>,
 };
 
 }  // namespace

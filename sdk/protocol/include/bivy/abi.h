@@ -70,6 +70,8 @@ typedef struct bivy_plugin {
   bivy_verb destroy;
   bivy_verb discover;
   bivy_verb retag;
+  /* Optional: it may be NULL, or lie past `size`. */
+  bivy_verb diagnose;
 } bivy_plugin;
 
 /* The one symbol that a plugin exports. It is called before any verb; NULL declines the host. */

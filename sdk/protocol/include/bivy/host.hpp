@@ -33,11 +33,13 @@ struct HttpRequest {
   /// Takes the body of a 2xx response piece by piece as it arrives, and returns false to hang up.
   /// It does not cross the plugin boundary: a plugin gets the whole body in the response.
   std::function<bool(std::string_view)> stream;
+  /// Accept any certificate from the server. Only for a user who has asked for that.
+  bool insecure = false;
 };
 // Bodies may be any bytes, so they travel beside the JSON.
 BOOST_DESCRIBE_STRUCT(HttpRequest, (),
                       (method, url, headers, mutating, operation, timeout, caFile, certFile,
-                       keyFile, direct, caPem, certPem, keyPem))
+                       keyFile, direct, caPem, certPem, keyPem, insecure))
 
 struct HttpResponse {
   int status = 0;

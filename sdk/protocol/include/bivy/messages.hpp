@@ -1,6 +1,6 @@
 #pragma once
 
-// The requests and replies of the eight plugin verbs. Their JSON form is the ABI: members may be
+// The requests and replies of the plugin verbs. Their JSON form is the ABI: members may be
 // added, never renamed or removed.
 
 #include <bivy/error.hpp>
@@ -228,8 +228,10 @@ BOOST_DESCRIBE_STRUCT(Found, (), (kind, id, mark, unmarked, userNamed, after, be
 struct Unlisted {
   std::string kind;
   Error error;
+  /// In a listing for all: the uids that provably own none of what could not be read.
+  std::vector<std::string> unaffected;
 };
-BOOST_DESCRIBE_STRUCT(Unlisted, (), (kind, error))
+BOOST_DESCRIBE_STRUCT(Unlisted, (), (kind, error, unaffected))
 
 struct Discovery {
   std::vector<Found> found;
@@ -240,13 +242,31 @@ struct Discovery {
 };
 BOOST_DESCRIBE_STRUCT(Discovery, (), (found, unlisted, notices))
 
+/// What the journal has of a part that may exist, or once did.
+struct SentPart {
+  std::string kind;
+  /// Empty if the create had no answer.
+  std::string id;
+  JsonObject spec;
+  JsonObject outputs;
+};
+BOOST_DESCRIBE_STRUCT(SentPart, (), (kind, id, spec, outputs))
+
 /// Lists what bears this provider's mark, and its debris: for one uid, or for all.
 struct DiscoverRequest {
   using Reply = Discovery;
   Scope scope;
   std::optional<std::string> uid;
+
+  // The rest are hints for a cloud that cannot filter by tag. A provider may ignore them.
+
+  /// When the sweep or teardown began. An object that was read since then, and was someone else's,
+  /// need not be read again.
+  std::optional<Time> since;
+  /// The parts of `uid` for which a create was ever sent. Absent when there is no journal.
+  std::optional<std::vector<SentPart>> sent;
 };
-BOOST_DESCRIBE_STRUCT(DiscoverRequest, (), (scope, uid))
+BOOST_DESCRIBE_STRUCT(DiscoverRequest, (), (scope, uid, since, sent))
 
 struct Retagged {
   /// There was nothing of ours to write on.
@@ -265,5 +285,38 @@ struct RetagRequest {
   Terms previous;
 };
 BOOST_DESCRIBE_STRUCT(RetagRequest, (), (scope, kind, id, mark, previous))
+
+enum class Severity {
+  Ok,
+  Warning,  ///< A first run works, but not every config does.
+  Problem,  ///< A first run fails, or cannot be cleaned up.
+};
+BOOST_DESCRIBE_ENUM(Severity, Ok, Warning, Problem)
+template <>
+inline constexpr bool kLowerCamelCase<Severity> = true;
+
+/// The result of one check.
+struct Finding {
+  /// What was checked, in a word or two, such as `quota: VPCs`.
+  std::string check;
+  Severity severity = Severity::Ok;
+  std::string message;
+  /// What to do, unless the severity is `Ok`.
+  std::string advice;
+};
+BOOST_DESCRIBE_STRUCT(Finding, (), (check, severity, message, advice))
+
+struct Diagnosis {
+  std::vector<Finding> findings;
+};
+BOOST_DESCRIBE_STRUCT(Diagnosis, (), (findings))
+
+/// Checks, changing nothing, what only the provider knows that a first run needs: quotas, programs,
+/// and reads that an empty listing does not try. bivy checks credentials, clock and listing itself.
+struct DiagnoseRequest {
+  using Reply = Diagnosis;
+  Scope scope;
+};
+BOOST_DESCRIBE_STRUCT(DiagnoseRequest, (), (scope))
 
 }  // namespace bivy

@@ -20,9 +20,11 @@ from awslab.strict import (
     instances,
     interfaces,
     lag,
+    leftovers,
     members,
     nat,
     nodegroups,
+    offers,
     paging,
     quotas,
     tokens,
@@ -42,12 +44,14 @@ _LAYERS: list[Layer] = [
     control_plane.layer,
     fargate.layer,
     quotas.layer,
+    *leftovers.LAYERS,
+    *offers.LAYERS,
 ]
 _RULES: dict[str, Handler] = {
     name: handler
     for module in (
         *(auth, balancers, clusters, ec2, fargate, iam, images, interfaces),
-        *(members, nat, nodegroups, quotas, tokens),
+        *(leftovers, members, nat, nodegroups, offers, quotas, tokens),
     )
     for name, handler in module.RULES.items()
 }

@@ -43,6 +43,7 @@ class Strict:
     page_size: int | None = None
     empty_pages: bool = True  # with page_size, a listing starts with an empty page and a token
 
+    rates: float = 0.0  # AWS's token buckets, refilled this many times as fast as AWS does
     throttle: float = 0.0  # share of all calls
     lost_replies: float = 0.0  # share of mutating calls; they take effect
     seed: int = 0

@@ -9,7 +9,7 @@
 
 namespace bivy::sdk {
 
-/// The eight verbs. Authors derive from `Provider`, which implements them.
+/// The verbs. Authors derive from `Provider`, which implements them.
 class Verbs {
  public:
   virtual ~Verbs() = default;
@@ -22,6 +22,9 @@ class Verbs {
   virtual Result<Removal> handle(Host& host, const DestroyRequest& request) = 0;
   virtual Result<Discovery> handle(Host& host, const DiscoverRequest& request) = 0;
   virtual Result<Retagged> handle(Host& host, const RetagRequest& request) = 0;
+  virtual Result<Diagnosis> handle(Host& /*host*/, const DiagnoseRequest& /*request*/) {
+    return {};
+  }
 };
 
 /// Adds one kind's listing to `discovery`, or its error to the kinds that could not be listed.
@@ -49,6 +52,12 @@ class Provider : public Verbs {
     }
     return discovery;
   }
+
+  /// Runs before `discover`. Override it to use the hints of the request.
+  virtual void takeHints(Session& /*session*/, const DiscoverRequest& /*request*/) {}
+
+  /// For `bivy doctor`. Changes nothing.
+  virtual Result<Diagnosis> diagnose(Session& /*session*/) { return {}; }
 
   void add(std::unique_ptr<Removable<Session>> kind) { kinds_.push_back(std::move(kind)); }
 
@@ -85,7 +94,13 @@ class Provider : public Verbs {
 
   Result<Discovery> handle(Host& host, const DiscoverRequest& request) final {
     auto session = BIVY_TRY(open(host, request.scope));
+    takeHints(session, request);
     return discover(session, request.uid);
+  }
+
+  Result<Diagnosis> handle(Host& host, const DiagnoseRequest& request) final {
+    auto session = BIVY_TRY(open(host, request.scope));
+    return diagnose(session);
   }
 
   template <class Request, class Method>
