@@ -296,7 +296,7 @@ template <>
 inline constexpr bool kLowerCamelCase<Severity> = true;
 
 /// The result of one check.
-struct Finding {
+struct CheckResult {
   /// What was checked, in a word or two, such as `quota: VPCs`.
   std::string check;
   Severity severity = Severity::Ok;
@@ -304,10 +304,10 @@ struct Finding {
   /// What to do, unless the severity is `Ok`.
   std::string advice;
 };
-BOOST_DESCRIBE_STRUCT(Finding, (), (check, severity, message, advice))
+BOOST_DESCRIBE_STRUCT(CheckResult, (), (check, severity, message, advice))
 
 struct Diagnosis {
-  std::vector<Finding> findings;
+  std::vector<CheckResult> findings;
 };
 BOOST_DESCRIBE_STRUCT(Diagnosis, (), (findings))
 
