@@ -242,15 +242,15 @@ struct Discovery {
 };
 BOOST_DESCRIBE_STRUCT(Discovery, (), (found, unlisted, notices))
 
-/// What the journal has of a part that may exist, or once did.
-struct SentPart {
+/// What the journal has of a part, whether that is planned, made or gone.
+struct KnownPart {
   std::string kind;
-  /// Empty if the create had no answer.
+  /// Empty until a create has been answered.
   std::string id;
   JsonObject spec;
   JsonObject outputs;
 };
-BOOST_DESCRIBE_STRUCT(SentPart, (), (kind, id, spec, outputs))
+BOOST_DESCRIBE_STRUCT(KnownPart, (), (kind, id, spec, outputs))
 
 /// Lists what bears this provider's mark, and its debris: for one uid, or for all.
 struct DiscoverRequest {
@@ -263,10 +263,12 @@ struct DiscoverRequest {
   /// When the sweep or teardown began. An object that was read since then, and was someone else's,
   /// need not be read again.
   std::optional<Time> since;
-  /// The parts of `uid` for which a create was ever sent. Absent when there is no journal.
-  std::optional<std::vector<SentPart>> sent;
+  /// The parts of `uid`. Absent when there is no journal. It may be an outdated copy.
+  std::optional<std::vector<KnownPart>> journal;
+  /// In a listing for all: uids that may be left out.
+  std::vector<std::string> ignore;
 };
-BOOST_DESCRIBE_STRUCT(DiscoverRequest, (), (scope, uid, since, sent))
+BOOST_DESCRIBE_STRUCT(DiscoverRequest, (), (scope, uid, since, journal, ignore))
 
 struct Retagged {
   /// There was nothing of ours to write on.
