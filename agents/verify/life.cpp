@@ -14,7 +14,7 @@ constexpr int kTries = 5;
 
 std::optional<Error> gapIn(const Discovery& listing) {
   if (listing.unlisted.empty()) return std::nullopt;
-  auto [kind, error] = listing.unlisted.front();
+  auto [kind, error, unaffected] = listing.unlisted.front();
   error.message = fmt::format("cannot list {}: {}", kind, error.message);
   return error;
 }

@@ -102,8 +102,8 @@ void Sweep::onSurvey(Evidence evidence, const Result<Discovery>& outcome) {
     return;
   }
   for (const auto& notice : listing.notices) site_.agenda.note(EventType::Notice, "", notice);
-  for (const auto& [kind, error] : listing.unlisted) {
-    blockers_.push_back({kind, "", "cannot be listed: " + error.text()});
+  for (const auto& each : listing.unlisted) {
+    blockers_.push_back({each.kind, "", "cannot be listed: " + each.error.text()});
   }
   stopping_ = true;
 }

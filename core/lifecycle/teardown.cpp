@@ -20,8 +20,8 @@ std::string adviceFor(const Error& error) {
 }  // namespace
 
 Blocker toBlocker(const Unlisted& unlisted) {
-  const auto& [kind, error] = unlisted;
-  return {kind, "", "cannot be listed: " + error.summary(),
+  const auto& error = unlisted.error;
+  return {unlisted.kind, "", "cannot be listed: " + error.summary(),
           error.class_ == ErrorClass::Denied ? adviceFor(error) : "wait"};
 }
 
@@ -212,8 +212,8 @@ void Teardown::onListing(Began began, Result<Discovery> outcome) {
   if (site_.agenda.draining) return;
   auto listing = outcome ? std::move(*outcome) : Discovery{{}, {{kEverything, outcome.error()}}};
   unlisted_ = std::move(listing.unlisted);
-  for (const auto& [kind, error] : unlisted_) {
-    listing.notices.push_back(fmt::format("cannot list {}: {}", kind, error.summary()));
+  for (const auto& each : unlisted_) {
+    listing.notices.push_back(fmt::format("cannot list {}: {}", each.kind, each.error.summary()));
   }
   for (const auto& notice : listing.notices) {
     if (notices_.insert(notice).second) site_.agenda.note(EventType::Notice, "", notice);
