@@ -13,10 +13,14 @@ std::string qualified(const Resource& resource, const std::string& name) {
   return resource.metadata.namespace_ + '/' + name;
 }
 
-Result<Plan> askTheCloud(Provider& provider, PlanRequest request, const StringMap& access) {
+Result<Plan> planWithScope(Provider& provider, PlanRequest request, const StringMap& access) {
   request.scope = BIVY_TRY(provider.call(ScopeRequest{access}, {}));
   request.check = true;
   return provider.call(request, {});
+}
+
+std::string fieldOf(const Error& error) {
+  return error.field.empty() ? kConfigPath : memberPath(kConfigPath, error.field);
 }
 
 /// With no network, a provider gives just the key of a known part that only the cloud can plan.
@@ -158,6 +162,36 @@ class Previewer {
     }
   }
 
+  /// The resource that a create would first make or destroy, which may change what the cloud says.
+  std::optional<std::string> awaitedBy(const Preview& preview) const {
+    const auto& resource = preview.manifest->resource;
+    if (preview.existing && preview.existing->leaving()) return "its earlier life is gone";
+    for (const auto& name : resource.spec.dependsOn) {
+      const auto stored = services_.store.findLive(resource.metadata.namespace_, name);
+      if (!stored || stored->phase() != Phase::Ready) return name + " is ready";
+    }
+    return std::nullopt;
+  }
+
+  /// Returns the plan that the provider makes with the cloud's help. If it makes none, that is a
+  /// problem where a create would fail too, and otherwise a warning.
+  std::optional<Plan> askTheCloud(Preview& preview, Provider& provider, PlanRequest request) {
+    auto plan = planWithScope(provider, std::move(request), preview.access);
+    if (plan) return *std::move(plan);
+    auto error = plan.error();
+    if (const auto awaited = awaitedBy(preview)) {
+      preview.warnings.push_back(fmt::format(
+          "fails its check for now, and is checked again when {}: {}", *awaited, error.text()));
+    } else if (error.retryable()) {
+      preview.warnings.push_back("could not be checked: " + error.text());
+    } else {
+      const auto field = fieldOf(error);
+      error.field.clear();
+      reject(*preview.manifest, field, error.text());
+    }
+    return std::nullopt;
+  }
+
   void plan(Preview& preview, const Record& record, Provider& provider) {
     const auto& manifest = *preview.manifest;
     const auto config = resolveConfig(record, provider, lookupFrom(manifest.resource, true));
@@ -167,9 +201,9 @@ class Previewer {
     preview.secretFields = config.secretFields;
     const auto& symbolic = config.expansion.symbolic;
     preview.access = accessOf(config.value.get_object(), provider.description());
-    std::erase_if(preview.access, [&](const auto& entry) {
-      return symbolic.contains(memberPath(kConfigPath, entry.first));
-    });
+    const bool scopeIsKnown = std::erase_if(preview.access, [&](const auto& entry) {
+                                return symbolic.contains(memberPath(kConfigPath, entry.first));
+                              }) == 0;
 
     const auto journal = services_.store.journal(record.uid);
     PlanRequest request{.uid = record.uid.empty() ? kFutureUid : record.uid,
@@ -178,12 +212,12 @@ class Previewer {
                         .knownParts = keysOf(journal.parts())};
     auto plan = provider.call(request, {.offline = true});
     if (plan) assumeUnchanged(*plan, journal);
-    if (plan && depth_ == Depth::AskTheCloud) {
-      auto checked = askTheCloud(provider, std::move(request), preview.access);
-      if (checked)
-        plan = std::move(checked);
-      else
-        preview.warnings.push_back("could not be checked: " + checked.error().text());
+    if (depth_ == Depth::AskTheCloud) {
+      if (plan && scopeIsKnown) {
+        if (auto checked = askTheCloud(preview, provider, std::move(request))) plan = *checked;
+      } else if (!symbolic.empty()) {
+        preview.warnings.emplace_back("is checked only when the outputs that it uses are known");
+      }
     }
     if (plan) plan = checkPlan(std::move(*plan), provider.description().kinds);
     if (plan) {
@@ -193,7 +227,7 @@ class Previewer {
       return;
     }
     const auto& error = plan.error();
-    const auto field = error.field.empty() ? kConfigPath : memberPath(kConfigPath, error.field);
+    const auto field = fieldOf(error);
     const bool dueToSymbol = std::ranges::any_of(symbolic, [&](const std::string& path) {
       return path.starts_with(field) || field.starts_with(path);
     });

@@ -30,7 +30,7 @@ struct Preview {
 
 enum class Depth {
   Offline,
-  AskTheCloud,  ///< Providers may read, to warn of trouble ahead.
+  AskTheCloud,  ///< Providers may read. Whatever would fail a create is a problem.
 };
 
 /// Checks manifests against their providers, each other and the store, and returns them in
