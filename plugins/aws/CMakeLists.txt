@@ -5,5 +5,8 @@ target_link_libraries(bivy_aws_kinds PUBLIC bivy::aws bivy::sdk)
 bivy_add_library(aws_compute compute.cpp node_access.cpp)
 target_link_libraries(bivy_aws_compute PUBLIC bivy::aws_kinds)
 
+bivy_add_library(aws_checks checks.cpp limits.cpp offerings.cpp quotas.cpp)
+target_link_libraries(bivy_aws_checks PUBLIC bivy::aws_kinds)
+
 bivy_add_library(aws_eks eks/access.cpp eks/api.cpp eks/builder.cpp eks/members.cpp eks/objects.cpp)
 target_link_libraries(bivy_aws_eks PUBLIC bivy::aws_kinds bivy::kube)

@@ -58,6 +58,9 @@ struct Config : InstanceSpec {
 };
 BOOST_DESCRIBE_STRUCT(Config, (InstanceSpec), (count))
 
+/// The key of an instance's part. They are numbered from 1.
+inline std::string instanceKey(int number) { return fmt::format("instance-{}", number); }
+
 /// One part for each instance, and one for the access of nodes that have none. With no session it
 /// uses no network, and assumes that they have none.
 Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Session* session);

@@ -40,6 +40,13 @@ bool meansNoRoom(const Error& error) {
   return std::ranges::find(kCodes, error.code) != kCodes.end();
 }
 
+/// The region lacks the type, or the type cannot run the image. Another type may work.
+bool meansWrongType(const Error& error) {
+  return error.code == "InvalidParameterValue" &&
+         (error.message.find("instance types do not exist") != std::string::npos ||
+          error.message.find("does not match the architecture") != std::string::npos);
+}
+
 bool mayBeTooNew(const Error& error) {
   return aws::isNotFound(error) ||
          (error.code == "InvalidParameterValue" &&
@@ -116,14 +123,15 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
       // It was made, and has been gone for so long that reads no longer show it.
       ++search.spentTokens;
       error.class_ = ErrorClass::Transient;
-    } else if (meansNoRoom(error)) {
+    } else if (meansNoRoom(error) || meansWrongType(error)) {
       const bool more = ++search.choice < choices.size();
       error.class_ = more ? ErrorClass::Transient : ErrorClass::Quota;
       error.refused = true;
-      error.message = fmt::format("no room for {}, {}: {}", nameOf(choice),
-                                  more ? "so " + nameOf(choices[search.choice]) + " is next"
-                                       : "and no other type or subnet is left to try",
-                                  error.message);
+      error.message = fmt::format(
+          "{} {}, {}: {}", meansNoRoom(error) ? "no room for" : "cannot launch", nameOf(choice),
+          more ? "so " + nameOf(choices[search.choice]) + " is next"
+               : "and no other type or subnet is left to try",
+          error.message);
     }
     return Failure(std::move(error));
   }

@@ -2,7 +2,7 @@
 
 #include "plugins/ec2/launch.hpp"
 
-#include "plugins/aws/ec2.hpp"
+#include "plugins/aws/offerings.hpp"
 
 #include <bivy/aws/encoding.hpp>
 
@@ -31,14 +31,6 @@ Result<std::string> imageIdOf(Session& session, const InstanceSpec& spec) {
   // Any other value is not quoted, as it may be a secret.
   if (auto id = textAt(*reply, "/Parameter/Value"); id.starts_with("ami-")) return id;
   return invalidField("amiParameter", "its value is not an image's id; name the one that is");
-}
-
-Result<Xml> describeImage(Session& session, const std::string& id) {
-  auto images = BIVY_TRY(aws::ifFound(
-      session.client.queryAll(aws::kEc2, "DescribeImages", {{"ImageId.1", id}}, "imagesSet")));
-  if (images && !images->empty()) return std::move(images->front());
-  return invalidField("ami", fmt::format("this account sees no {} in {}; an id holds in one region",
-                                         id, session.client.identity().region));
 }
 
 /// Asks EKS for what the config leaves out.
@@ -111,17 +103,31 @@ void addMarks(Params& params, const InstanceSpec& spec, const Mark& mark) {
 
 }  // namespace
 
+Result<Xml> imageOf(Session& session, const InstanceSpec& spec) {
+  return aws::describeImage(session, BIVY_TRY(imageIdOf(session, spec)));
+}
+
+std::vector<std::string> instanceTypesOf(const InstanceSpec& spec, const Xml& image) {
+  if (!spec.instanceTypes.empty()) return spec.instanceTypes;
+  return {image.text("architecture") == "arm64" ? "m6g.large" : kDefaultType};
+}
+
+Result<> checkDevices(const InstanceSpec& spec, const Xml& image) {
+  Params unused;
+  return addVolumes(unused, spec.volumes, image);
+}
+
 Result<Launch> Launch::prepare(Session& session, InstanceSpec spec, const Mark& mark) {
   const auto imageId = BIVY_TRY(imageIdOf(session, spec));
-  const auto image = BIVY_TRY(describeImage(session, imageId));
+  const auto image = BIVY_TRY(aws::describeImage(session, imageId));
   if (spec.cluster) BIVY_TRY(complete(session, *spec.cluster));
-  if (spec.instanceTypes.empty()) {
-    spec.instanceTypes = {image.text("architecture") == "arm64" ? "m6g.large" : "m5.large"};
-  }
+  spec.instanceTypes = instanceTypesOf(spec, image);
 
   Params params{{"ImageId", imageId},
                 {"MinCount", "1"},
                 {"MaxCount", "1"},
+                // With tags in the metadata service, EC2 refuses the slash in the mark's keys.
+                {"MetadataOptions.InstanceMetadataTags", "disabled"},
                 {"KeyName", spec.keyName},
                 {"UserData", aws::base64(BIVY_TRY(userDataOf(spec)))},
                 {spec.instanceProfile.starts_with("arn:") ? "IamInstanceProfile.Arn"

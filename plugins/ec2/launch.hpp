@@ -5,6 +5,17 @@
 
 namespace bivy::ec2 {
 
+inline constexpr const char* kDefaultType = "m5.large";
+
+/// The image that `ami` or `amiParameter` names.
+Result<aws::Xml> imageOf(aws::Session& session, const InstanceSpec& spec);
+
+/// The spec's types, or the default for the image's architecture.
+std::vector<std::string> instanceTypesOf(const InstanceSpec& spec, const aws::Xml& image);
+
+/// Refuses volumes that do not fit the devices of the image.
+Result<> checkDevices(const InstanceSpec& spec, const aws::Xml& image);
+
 /// One of the ways to launch an instance.
 struct Choice {
   std::string instanceType;

@@ -1,4 +1,5 @@
 #include "plugins/aws/compute.hpp"
+#include "plugins/aws/limits.hpp"
 #include "plugins/ec2/config.hpp"
 
 #include <algorithm>
@@ -30,17 +31,11 @@ Result<> checkVolumes(const std::vector<Volume>& volumes) {
   std::set<std::string> devices;
   for (const auto& volume : volumes) {
     const auto field = fmt::format("volumes[{}]", devices.size());
-    const bool provisioned = volume.type.starts_with("io");
     if (!devices.insert(volume.device).second) {
       return invalidField(field, "an earlier volume has the same device; give each its own");
     }
-    if (provisioned && !volume.iops) return invalidField(field, volume.type + " needs iops");
-    if (volume.iops && !provisioned && volume.type != "gp3") {
-      return invalidField(field + ".iops", "only gp3, io1 and io2 take it");
-    }
-    if (volume.throughput && volume.type != "gp3") {
-      return invalidField(field + ".throughput", "only gp3 takes it");
-    }
+    BIVY_TRY(aws::checkVolume(
+        {volume.type, volume.size, volume.iops, volume.throughput, volume.device.empty()}, field));
   }
   return {};
 }
@@ -53,14 +48,7 @@ Result<> checkCluster(const Config& config) {
   if (config.subnetIds.empty()) {
     return invalidField("cluster", "a node needs subnetIds in its cluster's VPC");
   }
-  constexpr std::string_view kLabelCharacters =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_./";
-  for (const auto& [key, value] : config.cluster->labels) {
-    if (!key.empty() && key.find_first_not_of(kLabelCharacters) == std::string::npos) continue;
-    return invalidField("cluster.labels",
-                        fmt::format("\"{}\" is not a key such as example.com/role", key));
-  }
-  return {};
+  return aws::checkNodeLabels(config.cluster->labels, "cluster.labels");
 }
 
 Result<> check(const Config& config) {
@@ -111,8 +99,7 @@ Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Ses
   Plan plan;
   InstanceSpec spec = config;
   for (int number = 1; number <= config.count; ++number) {
-    plan.parts.push_back(
-        {fmt::format("instance-{}", number), aws::kInstanceKind, sdk::toObject(spec)});
+    plan.parts.push_back({instanceKey(number), aws::kInstanceKind, sdk::toObject(spec)});
     if (!spec.subnetIds.empty()) std::ranges::rotate(spec.subnetIds, spec.subnetIds.begin() + 1);
   }
   plan.outputs["region"] = session == nullptr ? "" : session->client.identity().region;

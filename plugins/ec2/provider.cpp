@@ -1,5 +1,7 @@
 #include "plugins/aws/provider.hpp"
 #include "plugins/aws/compute.hpp"
+#include "plugins/aws/quotas.hpp"
+#include "plugins/ec2/check.hpp"
 #include "plugins/ec2/launch.hpp"
 
 #include <bivy/sdk/export.hpp>
@@ -31,7 +33,11 @@ class Ec2Provider final : public aws::AwsProvider<Config> {
   Result<Plan> plan(Host& host, const Config& config, const PlanRequest& request) override {
     if (!request.scope) return makePlan(config, request, nullptr);
     auto session = BIVY_TRY(open(host, *request.scope));
-    return makePlan(config, request, &session);
+    return checkInCloud(session, config, request, BIVY_TRY(makePlan(config, request, &session)));
+  }
+
+  Result<Diagnosis> diagnose(aws::Session& session) override {
+    return Diagnosis{{aws::checkRoomForInstances(session, kDefaultType, Config{}.count)}};
   }
 };
 

@@ -7,13 +7,50 @@
 
 namespace bivy::eks {
 
+inline constexpr const char* kDefaultInstanceType = "m5.large";
+inline constexpr int kDefaultGroupSize = 2;
+/// A VPC is cut into sixteenths, of which each zone takes two.
+inline constexpr int kMostZones = 8;
+
+inline constexpr const char* kClusterPrincipal = "eks.amazonaws.com";
+inline constexpr const char* kFargatePrincipal = "eks-fargate-pods.amazonaws.com";
+
 struct PlanBuilder : PartsBuilder {
-  PlanBuilder(const Config& of, std::string name)
-      : PartsBuilder{of.tags, of.permissionsBoundary}, config(of), clusterName(std::move(name)) {}
+  PlanBuilder(const Config& of, std::string name, Keys known)
+      : PartsBuilder{of.tags, of.permissionsBoundary},
+        config(of),
+        clusterName(std::move(name)),
+        knownParts(std::move(known)) {}
+
+  /// Whether an earlier plan of the resource has the part.
+  bool knows(const std::string& key) const { return std::ranges::count(knownParts, key) > 0; }
 
   const Config& config;
   std::string clusterName;
+  Keys knownParts;
+  /// The indices of the usable zones that a new network should take first.
+  std::vector<int> preferredZones;
 };
+
+// The keys of the parts that the items of a config become.
+std::string groupKey(const NodeGroupConfig& group);
+std::string fargateKey(const FargateProfileConfig& profile);
+std::string addonKey(const AddonConfig& addon);
+std::string identityKey(const PodIdentityConfig& identity);
+std::string entryKey(const AccessEntryConfig& entry);
+std::string accessPolicyKey(const AccessEntryConfig& entry, const AccessPolicyConfig& policy);
+
+/// How many nodes the group starts with.
+int desiredSize(const NodeGroupConfig& group);
+
+/// The device that a group's `volume` describes.
+inline const char* volumeDevice(AmiFamily family) {
+  return family == AmiFamily::Bottlerocket ? "/dev/xvdb" : "/dev/xvda";
+}
+
+/// Refuses a group for whose image EKS has no release with this version of Kubernetes.
+Result<> checkImageFor(const std::string& version, const NodeGroupConfig& group,
+                       const std::string& field);
 
 Result<> requireCidrs(const Names& cidrs, const std::string& field);
 
@@ -37,7 +74,8 @@ struct Network {
 
 Result<Network> addNetwork(PlanBuilder& builder);
 
-/// Returns the keys of the node groups and Fargate profiles. Nodes also wait for `nodeNeeds`.
+/// Returns the keys of what runs pods from the start: the Fargate profiles, and the node groups
+/// that are not empty. Nodes also wait for `nodeNeeds`.
 Result<Keys> addCapacity(PlanBuilder& builder, const Network& network, const PlannedRole& nodeRole,
                          const Keys& nodeNeeds);
 

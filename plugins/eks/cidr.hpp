@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -37,6 +38,33 @@ struct Cidr {
   }
 
   std::string text() const { return fmt::format("{}/{}", address(0), prefix); }
+
+  bool contains(const Cidr& other) const {
+    return prefix <= other.prefix && std::uint64_t{first ^ other.first} >> (32 - prefix) == 0;
+  }
+
+  bool overlaps(const Cidr& other) const { return contains(other) || other.contains(*this); }
+
+  bool liesInOneOf(std::initializer_list<const char*> ranges) const {
+    return std::ranges::any_of(ranges, [this](const char* range) {
+      const auto outer = parse(range);
+      return outer && outer->contains(*this);
+    });
+  }
+
+  /// Whether it lies in a range that is set aside for private networks or carrier-grade NAT.
+  bool isPrivate() const {
+    return liesInOneOf({"10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"});
+  }
+
+  /// Whether it lies in a range that no network can have, such as loopback or multicast.
+  bool isSpecial() const {
+    return liesInOneOf({"0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/4"});
+  }
+
+  bool isForDocumentation() const {
+    return liesInOneOf({"192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"});
+  }
 
   Cidr sixteenth(int index) const {
     return {first + (static_cast<std::uint32_t>(index) << (32 - prefix - 4)), prefix + 4};

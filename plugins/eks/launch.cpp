@@ -1,6 +1,8 @@
 // A node group's launch template, and the key pair and security group that it may name.
 
+#include "plugins/eks/builder.hpp"
 #include "plugins/eks/debris.hpp"
+#include "plugins/eks/pathless_role.hpp"
 #include "plugins/eks/user_data.hpp"
 
 #include <bivy/aws/encoding.hpp>
@@ -22,7 +24,7 @@ void addVolume(aws::Params& data, const VolumeConfig& volume, AmiFamily family) 
   const auto set = [&](const char* name, const auto& value) {
     data.emplace(fmt::format("BlockDeviceMapping.1.{}", name), fmt::to_string(value));
   };
-  set("DeviceName", family == AmiFamily::Bottlerocket ? "/dev/xvdb" : "/dev/xvda");
+  set("DeviceName", volumeDevice(family));
   set("Ebs.DeleteOnTermination", true);
   set("Ebs.VolumeSize", volume.size);
   set("Ebs.VolumeType", volume.type);
@@ -36,7 +38,9 @@ void addVolume(aws::Params& data, const VolumeConfig& volume, AmiFamily family) 
 Result<aws::Params> templateData(const LaunchTemplateSpec& spec, const PartRequest& request) {
   // Two hops let pods reach the metadata service, as add-ons that use the node's role must.
   aws::Params data{{"MetadataOptions.HttpTokens", spec.allowImdsV1 ? "optional" : "required"},
-                   {"MetadataOptions.HttpPutResponseHopLimit", "2"}};
+                   {"MetadataOptions.HttpPutResponseHopLimit", "2"},
+                   // With tags in the metadata service, EC2 refuses the slash in the keys of EKS.
+                   {"MetadataOptions.InstanceMetadataTags", "disabled"}};
   if (spec.bootstrap.ami) data.emplace("ImageId", *spec.bootstrap.ami);
   if (spec.volume) addVolume(data, *spec.volume, spec.bootstrap.family);
   if (spec.keyName) data.emplace("KeyName", *spec.keyName);
@@ -190,6 +194,8 @@ class SshRule final : public aws::Link<SshRuleSpec> {
 
 }  // namespace
 
-aws::Kinds launchKinds() { return aws::makeKinds<LaunchTemplate, KeyPair, SshGroup, SshRule>(); }
+aws::Kinds launchKinds() {
+  return aws::makeKinds<LaunchTemplate, KeyPair, SshGroup, SshRule, PathlessRole>();
+}
 
 }  // namespace bivy::eks

@@ -2,7 +2,7 @@
 
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/builder.hpp"
+#include "plugins/eks/check.hpp"
 #include "plugins/eks/cidr.hpp"
 #include "plugins/eks/portable.hpp"
 
@@ -17,6 +17,20 @@ std::string defaultClusterName(std::string name, const std::string& uid) {
   std::ranges::replace_if(
       name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
   return name.substr(0, kLongestClusterName - suffix.size()) + suffix;
+}
+
+Result<> requirePublicCidrs(const Names& cidrs, const std::string& field) {
+  BIVY_TRY(requireCidrs(cidrs, field));
+  for (int index = 0; const auto& cidr : cidrs) {
+    const auto range = Cidr::parse(cidr).value_or(Cidr{});
+    if (range.isPrivate() || range.isSpecial() || range.isForDocumentation()) {
+      return invalidField(fmt::format("{}[{}]", field, index),
+                          "EKS refuses private and reserved ranges; give the public address that "
+                          "your requests come from");
+    }
+    ++index;
+  }
+  return {};
 }
 
 /// The members of a CreateCluster request that follow from the config alone.
@@ -48,10 +62,14 @@ Result<JsonObject> clusterSettings(const Config& config) {
           "network.serviceCidr",
           "expected the first address of a /12 to /24 range, such as 172.20.0.0/16");
     }
+    if (!range->isPrivate()) {
+      return invalidField("network.serviceCidr",
+                          "must lie in 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16");
+    }
     set("kubernetesNetworkConfig.serviceIpv4Cidr", services);
   }
   if (const auto& endpoint = config.endpoint) {
-    BIVY_TRY(requireCidrs(endpoint->publicCidrs, "endpoint.publicCidrs"));
+    BIVY_TRY(requirePublicCidrs(endpoint->publicCidrs, "endpoint.publicCidrs"));
     if (!endpoint->public_ && !endpoint->publicCidrs.empty()) {
       return invalidField("endpoint.publicCidrs", "needs public: true");
     }
@@ -123,7 +141,7 @@ Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
   const auto settings = BIVY_TRY(clusterSettings(config));
   const auto network = BIVY_TRY(addNetwork(builder));
   const RolePurpose purpose{
-      "cluster", {"eks.amazonaws.com"}, {{"cluster-policy", "AmazonEKSClusterPolicy"}}};
+      "cluster", {kClusterPrincipal}, {{"cluster-policy", "AmazonEKSClusterPolicy"}}};
   const auto role = BIVY_TRY(addRole(builder, purpose, config.clusterRole, "clusterRole"));
   const auto nodeRole = BIVY_TRY(addNodeRole(builder));
   if (config.volumes == VolumePolicy::Delete) {
@@ -202,67 +220,48 @@ Result<bool> usesFoundCluster(const Config& config, const PlanRequest& request,
   return isOthers;
 }
 
-struct Quota {
-  const aws::Ec2Type& type;
-  const char* service;
-  const char* code;
-  const char* plural;
-  const char* advice;
-};
-
-constexpr std::array<Quota, 2> kQuotas{
-    {{aws::kVpc, "vpc", "L-F678F1CE", "VPCs", "use subnets that exist"},
-     {aws::kAddress, "ec2", "L-0263D0A3", "Elastic IP addresses", "use fewer NAT gateways"}}};
-
-Result<double> limitOf(aws::Session& session, const Quota& quota) {
-  const auto ask = [&](const char* action) {
-    return session.client.json(aws::kServiceQuotas, action,
-                               {{"ServiceCode", quota.service}, {"QuotaCode", quota.code}},
-                               "Quota");
-  };
-  // An account that has never changed a quota may have no value of its own.
-  auto reply = BIVY_TRY(aws::ifFound(ask("GetServiceQuota")));
-  if (!reply) reply = BIVY_TRY(ask("GetAWSDefaultServiceQuota"));
-  std::error_code missing;
-  const auto* value = reply->at("Quota").find_pointer("/Value", missing);
-  return api::decode<double>("servicequotas:GetServiceQuota", value != nullptr ? *value : Json());
-}
-
-Result<> checkRoom(aws::Session& session, const Quota& quota, const PlanRequest& request,
-                   Plan& plan) {
-  const auto& type = quota.type;
-  const auto wanted = std::ranges::count(plan.parts, type.kind, &PlannedPart::kind);
-  if (wanted == 0) return {};
-  const auto limit = BIVY_TRY(limitOf(session, quota));
-  const auto used = std::ranges::count_if(
-      BIVY_TRY(session.client.queryAll(aws::kEc2, type.describeAction, {}, type.setElement)),
-      [&](const aws::Xml& object) { return !session.markIn(aws::ec2Tags(object), request.uid); });
-  if (static_cast<double>(used + wanted) <= limit) return {};
-  plan.warnings.push_back(fmt::format(
-      "the quota of {} in {} has no room: {} of {} are in use, and this needs {}; release some, "
-      "have quota {} raised, or {}",
-      quota.plural, session.client.identity().region, used, limit, wanted, quota.code,
-      quota.advice));
-  return {};
+/// Plans again with the zones that suit the node groups, and checks that plan against the cloud.
+Result<Plan> planInCloud(PlanBuilder builder, Plan plan, const PlanRequest& request,
+                         const aws::Session& session) {
+  const auto& config = builder.config;
+  aws::Checks checks(session, request, [&](const std::string& part) {
+    return isUnchanged(session, config, builder.clusterName, part);
+  });
+  const Review review{checks, config, plan, builder.clusterName};
+  if (!review.specOf<ClusterSpec>(kCluster).network && config.network.availabilityZones.empty()) {
+    builder.preferredZones = rankZones(review);
+    plan = BIVY_TRY(planNewCluster(builder, request.uid));
+  }
+  checkVersions(review);
+  checkAccess(review);
+  checkNodeGroups(review, checkNetwork(review));
+  if (request.check) checkQuotas(review);
+  return checks.finish(plan);
 }
 
 }  // namespace
 
 Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Session* session) {
   const PlanBuilder empty{
-      config, config.clusterName.value_or(defaultClusterName(request.name, request.uid))};
+      config, config.clusterName.value_or(defaultClusterName(request.name, request.uid)),
+      request.knownParts};
   // This comes first even if the cluster is found, so that a config is good or bad in any account.
   auto plan = BIVY_TRY(planNewCluster(empty, request.uid));
   if (BIVY_TRY(usesFoundCluster(config, request, session)))
     return planFoundCluster(empty, request.uid);
-  if (session == nullptr || !request.check) return plan;
-  for (const auto& quota : kQuotas) {
-    const auto checked = checkRoom(*session, quota, request, plan);
-    if (checked) continue;
-    plan.warnings.push_back(fmt::format("the quota of {} could not be checked: {}", quota.plural,
-                                        checked.error().summary()));
-  }
-  return plan;
+  return session == nullptr ? plan : planInCloud(empty, std::move(plan), request, *session);
+}
+
+std::vector<CheckResult> quotaFindings(aws::Session& session) {
+  std::vector<aws::Quota> quotas{aws::vpcQuota(), aws::addressQuota(), aws::internetGatewayQuota(),
+                                 aws::clusterQuota()};
+  const auto zones = aws::usableZones(session);
+  if (zones && !zones->empty()) quotas.push_back(aws::natGatewayQuota(zones->front()));
+  std::vector<CheckResult> findings;
+  findings.reserve(quotas.size() + 1);
+  for (const auto& quota : quotas) findings.push_back(aws::checkRoom(session, {quota, 1}));
+  findings.push_back(aws::checkRoomForInstances(session, kDefaultInstanceType, kDefaultGroupSize));
+  return findings;
 }
 
 }  // namespace bivy::eks

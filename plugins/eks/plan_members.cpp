@@ -1,3 +1,4 @@
+#include "plugins/aws/checks.hpp"
 #include "plugins/eks/builder.hpp"
 
 namespace bivy::eks {
@@ -5,6 +6,7 @@ namespace {
 
 constexpr const char* kOidcKey = "oidc";
 constexpr const char* kCniAddon = "vpc-cni";
+constexpr const char* kEfsAddon = "aws-efs-csi-driver";
 
 // These are named as in the EKS API.
 struct AddonSettings {
@@ -35,7 +37,7 @@ std::optional<std::string> serviceAccountOf(const std::string& addon) {
   static const StringMap kAccounts{
       {kCniAddon, "kube-system:aws-node"},
       {"aws-ebs-csi-driver", "kube-system:ebs-csi-controller-sa"},
-      {"aws-efs-csi-driver", "kube-system:efs-csi-controller-sa"},
+      {kEfsAddon, "kube-system:efs-csi-*"},
       {"aws-fsx-csi-driver", "kube-system:fsx-csi-controller-sa"},
       {"aws-mountpoint-s3-csi-driver", "kube-system:s3-csi-driver-sa"},
       {"amazon-cloudwatch-observability", "amazon-cloudwatch:cloudwatch-agent"},
@@ -47,15 +49,23 @@ std::optional<std::string> serviceAccountOf(const std::string& addon) {
 Result<PlannedRole> addAddonRole(PlanBuilder& builder, const AddonConfig& addon,
                                  const std::string& field) {
   if (!builder.config.oidcProvider) return invalidField(field, "needs oidcProvider: true");
-  const auto account = serviceAccountOf(addon.name);
+  auto account = serviceAccountOf(addon.name);
   if (!account && !addon.role->arn) {
     return invalidField(field,
                         "bivy does not know this add-on's service account; give its role "
                         "in podIdentities instead");
   }
+  auto name = "addon." + keyWord(addon.name);
+  if (addon.name == kEfsAddon) {
+    // A role that trusts only the controller stays as it is, since a change would replace it.
+    if (builder.knows(name + "-role")) {
+      account = "kube-system:efs-csi-controller-sa";
+    } else {
+      name = "addon.efs-csi_all";
+    }
+  }
   const aws::WebIdentity identity{kOidcKey, "system:serviceaccount:" + account.value_or("")};
-  auto role = BIVY_TRY(addRole(builder, {"addon." + keyWord(addon.name), {.webIdentity = identity}},
-                               *addon.role, field));
+  auto role = BIVY_TRY(addRole(builder, {name, {.webIdentity = identity}}, *addon.role, field));
   role.parts.emplace_back(kOidcKey);
   return role;
 }
@@ -72,7 +82,28 @@ Result<std::string> addAddon(PlanBuilder& builder, const AddonConfig& addon, Key
     spec.role = role.ref;
     needs = concat(std::move(needs), role.parts);
   }
-  return builder.add("addon-" + addon.name, kAddon, spec, {kCluster}, needs);
+  return builder.add(addonKey(addon), kAddon, spec, {kCluster}, needs);
+}
+
+Result<> checkPrincipal(const AccessEntryConfig& entry, const std::string& field) {
+  const aws::Arn arn(entry.principalArn);
+  if (arn.service == "sts") return invalidField(field, "is a session; give the ARN of its role");
+  if (arn.service != "iam") return invalidField(field, "expected the ARN of an IAM user or role");
+  if (arn.resource.starts_with("role/aws-service-role/")) {
+    return invalidField(field, "is a service-linked role, for which EKS takes no entry");
+  }
+  if (entry.type == "STANDARD" || arn.resource.starts_with("role/")) return {};
+  return invalidField(field, fmt::format("an entry of the type {} needs a role", entry.type));
+}
+
+Result<> checkUsername(const std::string& username, const std::string& field) {
+  for (const char* prefix : {"system:", "eks:", "aws:", "amazon:", "iam:"}) {
+    if (!username.starts_with(prefix)) continue;
+    return invalidField(field, fmt::format("EKS reserves the prefix {}; use another", prefix));
+  }
+  const auto session = username.find("{{SessionName}}");
+  if (session == std::string::npos || username.find(':') < session) return {};
+  return invalidField(field, "needs a colon before {{SessionName}}");
 }
 
 Result<> addAccessEntry(PlanBuilder& builder, const AccessEntryConfig& entry,
@@ -81,19 +112,23 @@ Result<> addAccessEntry(PlanBuilder& builder, const AccessEntryConfig& entry,
       (entry.username || !entry.groups.empty() || !entry.policies.empty())) {
     return invalidField(field + ".type", "only STANDARD takes username, groups and policies");
   }
-  if (entry.principalArn.find(":sts:") != std::string::npos) {
-    return invalidField(field + ".principalArn", "is a session; give the ARN of its role");
+  BIVY_TRY(checkPrincipal(entry, field + ".principalArn"));
+  BIVY_TRY(checkUsername(entry.username.value_or(""), field + ".username"));
+  for (const auto& group : entry.groups) {
+    if (!group.starts_with("system:")) continue;
+    return invalidField(field + ".groups",
+                        "EKS refuses groups that begin with system:; to make an "
+                        "administrator, use the policy AmazonEKSClusterAdminPolicy");
   }
   BIVY_TRY(requireDistinct(entry.policies, field + ".policies", ".policy",
                            [](const auto& each) { return aws::nameInArn(each.policy); }));
   const auto settings = settingsOf(AccessEntrySettings{entry.type, entry.username, entry.groups});
-  // The name comes first to be read, and the rest of the ARN to tell namesakes apart.
-  const auto key = builder.add(
-      "access." + keyWord(aws::nameInArn(entry.principalArn) + ' ' + entry.principalArn),
-      kAccessEntry, MemberSpec{entry.principalArn, builder.tags(), settings}, {kCluster});
-  for (const auto& [policy, namespaces] : entry.policies) {
-    builder.add(fmt::format("{}.{}", key, keyWord(aws::nameInArn(policy))), kAccessPolicy,
-                AccessPolicySpec{key, policy, namespaces}, {key});
+  const auto key =
+      builder.add(entryKey(entry), kAccessEntry,
+                  MemberSpec{entry.principalArn, builder.tags(), settings}, {kCluster});
+  for (const auto& policy : entry.policies) {
+    builder.add(accessPolicyKey(entry, policy), kAccessPolicy,
+                AccessPolicySpec{key, policy.policy, policy.namespaces}, {key});
   }
   return {};
 }
@@ -121,7 +156,7 @@ Result<Keys> addPodIdentities(PlanBuilder& builder) {
   Keys keys;
   for (const auto& identity : identities) {
     const auto field = fmt::format("podIdentities[{}]", keys.size());
-    const auto key = "identity." + keyWord(accountOf(identity));
+    const auto key = identityKey(identity);
     const auto role = BIVY_TRY(
         addRole(builder, {key, {aws::kPodIdentityPrincipal}}, identity.role, field + ".role"));
     const PodIdentitySettings settings{identity.namespace_, identity.serviceAccount,
@@ -135,6 +170,21 @@ Result<Keys> addPodIdentities(PlanBuilder& builder) {
 }
 
 }  // namespace
+
+std::string addonKey(const AddonConfig& addon) { return "addon-" + addon.name; }
+
+std::string identityKey(const PodIdentityConfig& identity) {
+  return "identity." + keyWord(accountOf(identity));
+}
+
+std::string entryKey(const AccessEntryConfig& entry) {
+  // The name comes first to be read, and the rest of the ARN to tell namesakes apart.
+  return "access." + keyWord(aws::nameInArn(entry.principalArn) + ' ' + entry.principalArn);
+}
+
+std::string accessPolicyKey(const AccessEntryConfig& entry, const AccessPolicyConfig& policy) {
+  return fmt::format("{}.{}", entryKey(entry), keyWord(aws::nameInArn(policy.policy)));
+}
 
 Result<> addMembers(PlanBuilder& builder, const Network& network, const PlannedRole& nodeRole) {
   const auto& config = builder.config;
@@ -150,15 +200,22 @@ Result<> addMembers(PlanBuilder& builder, const Network& network, const PlannedR
     addons.push_back({kIdentityAddon});
   }
 
-  // A node takes its network settings when it starts, so the CNI comes before the nodes. The other
-  // add-ons come after them, and after the identities that their pods get when they start.
+  // A node is not ready without the CNI, so the CNI and what gives it credentials come before the
+  // nodes, and go after them. The other add-ons come after the nodes, and after the identities that
+  // their pods get when they start.
   Keys beforeNodes;
+  for (const auto& identity : config.podIdentities) {
+    if (accountOf(identity) == "kube-system/aws-node") beforeNodes.push_back(identityKey(identity));
+  }
+  const auto comesFirst = [cniHasIdentity = !beforeNodes.empty()](const AddonConfig& addon) {
+    return addon.name == kCniAddon || (cniHasIdentity && addon.name == kIdentityAddon);
+  };
   for (const auto& addon : addons) {
-    if (addon.name == kCniAddon) beforeNodes.push_back(BIVY_TRY(addAddon(builder, addon, {})));
+    if (comesFirst(addon)) beforeNodes.push_back(BIVY_TRY(addAddon(builder, addon, {})));
   }
   const auto capacity = BIVY_TRY(addCapacity(builder, network, nodeRole, beforeNodes));
   for (const auto& addon : addons) {
-    if (addon.name != kCniAddon) BIVY_TRY(addAddon(builder, addon, concat(capacity, identities)));
+    if (!comesFirst(addon)) BIVY_TRY(addAddon(builder, addon, concat(capacity, identities)));
   }
   return {};
 }

@@ -2,6 +2,9 @@
 #include "plugins/eks/builder.hpp"
 #include "plugins/eks/cidr.hpp"
 
+#include <numeric>
+#include <set>
+
 namespace bivy::eks {
 namespace {
 
@@ -21,17 +24,57 @@ Keys addRouting(PlanBuilder& builder, const std::string& name, const std::string
   return links;
 }
 
+std::string numbered(const char* name, int zone) { return fmt::format("{}-{}", name, zone + 1); }
+
+int zoneCount(const Config& config) {
+  const auto& network = config.network;
+  std::set<std::string> named(network.availabilityZones.begin(), network.availabilityZones.end());
+  if (named.empty()) {
+    for (const auto& group : config.nodeGroups) {
+      named.insert(group.availabilityZones.begin(), group.availabilityZones.end());
+    }
+  }
+  return network.zones.value_or(std::clamp(static_cast<int>(named.size()), 2, kMostZones));
+}
+
+/// Indices, in order, into `network.availabilityZones` or else into the region's usable zones. The
+/// keys of a network's parts hold these, so it keeps the zones that it was first given.
+std::vector<int> chooseZones(const PlanBuilder& builder) {
+  std::vector<int> all(kMostZones);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<int> candidates;
+  if (builder.config.network.availabilityZones.empty()) {
+    std::ranges::copy_if(all, std::back_inserter(candidates),
+                         [&](int zone) { return builder.knows(numbered("public", zone)); });
+  }
+  const int count = zoneCount(builder.config);
+  std::set<int> chosen;
+  for (const int zone : concat(concat(candidates, builder.preferredZones), all)) {
+    if (std::ssize(chosen) < count) chosen.insert(zone);
+  }
+  return {chosen.begin(), chosen.end()};
+}
+
+std::vector<int> zonesWithNat(const PlanBuilder& builder, const std::vector<int>& zones) {
+  const auto mode = builder.config.network.nat.value_or(NatMode::Single);
+  if (mode != NatMode::Single) return mode == NatMode::PerZone ? zones : std::vector<int>{};
+  const auto known =
+      std::ranges::find_if(zones, [&](int zone) { return builder.knows(numbered("nat", zone)); });
+  return {known == zones.end() ? zones.front() : *known};
+}
+
 /// One subnet in each zone. Its range depends on nothing else, so that zones can be added later.
-Keys addSubnets(PlanBuilder& builder, const std::string& vpc, const Cidr& range, int zones,
-                bool isPublic) {
+Keys addSubnets(PlanBuilder& builder, const std::string& vpc, const Cidr& range,
+                const std::vector<int>& zones, bool isPublic) {
   const auto& zoneNames = builder.config.network.availabilityZones;
   const auto tags = builder.tags(
       {{isPublic ? "kubernetes.io/role/elb" : "kubernetes.io/role/internal-elb", "1"}});
   Keys subnets;
-  for (int zone = 0; zone < zones; ++zone) {
-    aws::SubnetSpec spec{vpc, range.sixteenth(isPublic ? zone : zone + 8).text(), zone, tags};
+  for (const int zone : zones) {
+    aws::SubnetSpec spec{vpc, range.sixteenth(isPublic ? zone : zone + kMostZones).text(), zone,
+                         tags};
     if (!zoneNames.empty()) spec.zoneName = zoneNames[zone];
-    subnets.push_back(builder.add(fmt::format("{}-{}", isPublic ? "public" : "private", zone + 1),
+    subnets.push_back(builder.add(numbered(isPublic ? "public" : "private", zone),
                                   aws::kSubnet.kind, spec, {vpc}));
   }
   return subnets;
@@ -56,9 +99,16 @@ Result<Network> addVpc(PlanBuilder& builder, const NetworkConfig& config) {
     return invalidField("network.cidr",
                         "expected the first address of a /16 to /24 range, such as 10.0.0.0/16");
   }
-  const int zones =
-      config.zones.value_or(std::max(2, static_cast<int>(config.availabilityZones.size())));
-  const auto natMode = config.nat.value_or(NatMode::Single);
+  if (range->isSpecial()) {
+    return invalidField("network.cidr",
+                        "a VPC cannot have this range; use one such as 10.0.0.0/16");
+  }
+  if (const auto services = Cidr::parse(config.serviceCidr.value_or(""));
+      services && services->overlaps(*range)) {
+    return invalidField("network.serviceCidr",
+                        fmt::format("overlaps the VPC's {}; choose another range", range->text()));
+  }
+  const auto zones = chooseZones(builder);
 
   const auto vpc = builder.add(
       "vpc", aws::kVpc.kind,
@@ -77,16 +127,16 @@ Result<Network> addVpc(PlanBuilder& builder, const NetworkConfig& config) {
         builder.add(subnet + "-ips", aws::kPublicIps, aws::PublicIpsSpec{subnet}, {subnet}));
   }
 
-  const bool perZone = natMode == NatMode::PerZone;
-  const int natCount = perZone ? zones : (natMode == NatMode::Single ? 1 : 0);
-  for (int zone = 0; zone < natCount; ++zone) {
-    const auto name = fmt::format("nat-{}", zone + 1);
+  const auto natZones = zonesWithNat(builder, zones);
+  for (const int zone : natZones) {
+    const auto name = numbered("nat", zone);
+    const auto home = numbered("public", zone);
     const auto address =
         builder.add(name + "-address", aws::kAddress.kind, aws::TagsSpec{builder.tags()});
-    const auto nat = builder.add(name, aws::kNatGateway.kind,
-                                 aws::NatGatewaySpec{publics[zone], address, builder.tags()},
-                                 {publics[zone]}, {address, attachment});
-    const auto served = perZone ? Keys{privates[zone]} : privates;
+    const auto nat =
+        builder.add(name, aws::kNatGateway.kind, aws::NatGatewaySpec{home, address, builder.tags()},
+                    {home}, {address, attachment});
+    const auto served = config.nat == NatMode::PerZone ? Keys{numbered("private", zone)} : privates;
     wayOut = concat(std::move(wayOut), addRouting(builder, name, vpc, served, nat, std::nullopt));
   }
 
@@ -100,7 +150,7 @@ Result<Network> addVpc(PlanBuilder& builder, const NetworkConfig& config) {
   Network network{.vpc = vpc,
                   .cluster = {{forCluster}, concat(forCluster, {dns})},
                   .publics = Placement{{publics}, concat(publics, wayOut)}};
-  if (natCount > 0) network.privates = Placement{{privates}, concat(privates, wayOut)};
+  if (!natZones.empty()) network.privates = Placement{{privates}, concat(privates, wayOut)};
   network.nodes = network.privates.value_or(*network.publics);
   return network;
 }

@@ -1,5 +1,9 @@
+#include "plugins/aws/limits.hpp"
 #include "plugins/eks/builder.hpp"
+#include "plugins/eks/pathless_role.hpp"
 #include "plugins/eks/user_data.hpp"
+
+#include <cstring>
 
 namespace bivy::eks {
 namespace {
@@ -33,8 +37,7 @@ Result<Scaling> scalingOf(const NodeGroupConfig& group, const std::string& field
   if (group.min && group.max && *group.min > *group.max) {
     return invalidField(field + ".min", fmt::format("is more than max ({})", *group.max));
   }
-  const int least = group.min.value_or(0);
-  const int desired = group.desired.value_or(std::max(least, std::min(2, group.max.value_or(2))));
+  const int desired = desiredSize(group);
   const Scaling scaling{group.min.value_or(desired), desired,
                         group.max.value_or(std::max(desired, 1))};
   if (desired < scaling.minSize || desired > scaling.maxSize) {
@@ -106,7 +109,9 @@ Result<NodeGroupSettings> nodeSettings(const NodeGroupConfig& group, const std::
                              .launchTemplate = group.launchTemplate,
                              .updateConfig = group.updateConfig,
                              .nodeRepairConfig = group.nodeRepair};
-  if (group.instanceTypes.empty() && !group.launchTemplate) settings.instanceTypes = {"m5.large"};
+  if (group.instanceTypes.empty() && !group.launchTemplate) {
+    settings.instanceTypes = {kDefaultInstanceType};
+  }
   if (group.spot) settings.capacityType = "SPOT";
   for (auto& taint : settings.taints) taint.effect = constantCase(taint.effect);
   return settings;
@@ -186,13 +191,36 @@ Result<Placement> placementOf(const NodeGroupConfig& group, const Network& netwo
   return *placement;
 }
 
-Result<> checkVolume(const VolumeConfig& volume, const std::string& field) {
-  if (volume.throughput && volume.type != "gp3") {
-    return invalidField(field + ".throughput", "is only for gp3");
+Result<> checkLabelsAndTaints(const NodeGroupConfig& group, const std::string& field) {
+  constexpr std::size_t kLongestKey = 63;
+  for (const auto& [key, value] : group.labels) {
+    const auto problem = [&](std::string_view what) {
+      return invalidField(field + ".labels", fmt::format("the label \"{}\" {}", key, what));
+    };
+    for (const char* prefix : {"kubernetes.io/", "k8s.io/", "eks.amazonaws.com/"}) {
+      if (key.starts_with(prefix)) return problem("has a prefix that EKS reserves; use another");
+    }
+    if (key.size() > kLongestKey) return problem("has a key of more than 63 characters");
+    if (value.empty()) return problem("needs a value, as EKS takes no empty one");
   }
-  const bool provisioned = volume.type.starts_with("io");
-  if (volume.iops ? !provisioned && volume.type != "gp3" : provisioned) {
-    return invalidField(field + ".iops", "is needed for io1 and io2, and otherwise only for gp3");
+  BIVY_TRY(aws::checkNodeLabels(group.labels, field + ".labels"));
+  for (int index = 0; const auto& taint : group.taints) {
+    const auto item = fmt::format("{}.taints[{}]", field, index++);
+    BIVY_TRY(aws::checkKubernetesKey(taint.key, item + ".key"));
+    BIVY_TRY(aws::checkKubernetesValue(taint.value.value_or(""), item + ".value"));
+  }
+  return requireDistinct(group.taints, field + ".taints", "",
+                         [](const Taint& taint) { return taint.key + ':' + taint.effect; });
+}
+
+Result<> checkVolume(const NodeGroupConfig& group, const VolumeConfig& volume,
+                     const std::string& field) {
+  constexpr int kAmazonLinuxSize = 20;
+  const bool isRoot = group.amiFamily != AmiFamily::Bottlerocket;
+  BIVY_TRY(
+      aws::checkVolume({volume.type, volume.size, volume.iops, volume.throughput, isRoot}, field));
+  if (isRoot && !group.ami && volume.size < kAmazonLinuxSize) {
+    return invalidField(field + ".size", "the Amazon Linux image of EKS needs at least 20 GiB");
   }
   if (volume.kmsKey && volume.encrypted == false) {
     return invalidField(field + ".kmsKey", "needs encrypted: true");
@@ -208,6 +236,14 @@ Result<Keys> addSsh(PlanBuilder& builder, const SshConfig& ssh, const Network& n
   BIVY_TRY(requireCidrs(ssh.sourceCidrs, field + ".sourceCidrs"));
   if (ssh.publicKey && ssh.publicKey->find("PRIVATE KEY") != std::string::npos) {
     return invalidField(field + ".publicKey", "is a private key; give the text of the .pub file");
+  }
+  for (const char* type : {"ecdsa-", "ssh-dss", "sk-"}) {
+    if (!ssh.publicKey.value_or("").starts_with(type)) continue;
+    return invalidField(field + ".publicKey", "EC2 takes only RSA and ED25519 keys");
+  }
+  if (network.vpc && !builder.knows(*network.vpc) && !ssh.sourceSecurityGroupIds.empty()) {
+    return invalidField(field + ".sourceSecurityGroupIds",
+                        "needs a VPC that exists: name it or its subnets in network");
   }
   Keys parts;
   launch.keyName = ssh.keyName;
@@ -250,8 +286,12 @@ Result<std::optional<std::string>> addTemplate(PlanBuilder& builder, const NodeG
   if (const auto userData = userDataOf(launch.bootstrap, {}); !userData) {
     return invalidField(field, userData.error().message);
   }
-  if (group.volume) BIVY_TRY(checkVolume(*group.volume, field + ".volume"));
-  const auto key = kNodesKeyPrefix + group.name;
+  if (const auto merged = checkEksCanMerge(launch.bootstrap); !merged) {
+    return invalidField(field + (group.userData ? ".userData" : ".bottlerocket"),
+                        merged.error().message);
+  }
+  if (group.volume) BIVY_TRY(checkVolume(group, *group.volume, field + ".volume"));
+  const auto key = groupKey(group);
   Keys needs{kCluster};
   if (group.ssh) {
     needs =
@@ -273,21 +313,40 @@ Result<PlannedRole> addGroupRole(PlanBuilder& builder, const NodeGroupConfig& gr
   return addRole(builder, nodePurpose("group." + keyWord(group.name)), role, field);
 }
 
+/// The role as the part `user` should name it. aws-auth matches no ARN that has a path, and the
+/// roles of a plan have one. A part that was made with the path keeps it, as a change would replace
+/// it.
+PlannedRole mappableRole(PlanBuilder& builder, const std::string& user, PlannedRole role) {
+  const auto key = user + ".role-arn";
+  const bool hasPath = !role.ref.part.empty() || std::ranges::count(role.ref.borrowedArn, '/') > 1;
+  if (builder.config.access.mode != "CONFIG_MAP" || !hasPath ||
+      (builder.knows(user) && !builder.knows(key))) {
+    return role;
+  }
+  builder.add(key, kPathlessRole, PathlessRoleSpec{role.ref}, {},
+              role.ref.part.empty() ? Keys{} : Keys{role.ref.part});
+  return {{key}, concat(role.parts, {key})};
+}
+
 Result<std::string> addNodeGroup(PlanBuilder& builder, const NodeGroupConfig& group,
                                  const Network& network, const PlannedRole& nodeRole,
                                  const Keys& nodeNeeds, const std::string& field) {
   BIVY_TRY(refuseContradictions(group, field));
+  BIVY_TRY(checkLabelsAndTaints(group, field));
+  if (const auto& version = builder.config.version) BIVY_TRY(checkImageFor(*version, group, field));
   const auto settings = BIVY_TRY(nodeSettings(group, field));
   const auto tags = BIVY_TRY(builder.checkedTags(group.tags, field + ".tags"));
   const auto placement =
       BIVY_TRY(placementOf(group, network, builder.config.network.availabilityZones, field));
-  const auto role = group.role ? BIVY_TRY(addGroupRole(builder, group, field + ".role")) : nodeRole;
+  const auto role =
+      mappableRole(builder, groupKey(group),
+                   group.role ? BIVY_TRY(addGroupRole(builder, group, field + ".role")) : nodeRole);
   const auto launch = BIVY_TRY(addTemplate(builder, group, network, tags, field));
 
   auto needs = concat(concat(role.parts, placement.needs), nodeNeeds);
   if (launch) needs.push_back(*launch);
   return builder.add(
-      kNodesKeyPrefix + group.name, kNodeGroup,
+      groupKey(group), kNodeGroup,
       MemberSpec{group.name, tags, settingsOf(settings), role.ref, placement.subnets, launch},
       {kCluster}, needs);
 }
@@ -300,18 +359,23 @@ Result<Keys> addFargateProfiles(PlanBuilder& builder, const Network& network) {
   }
   BIVY_TRY(requireDistinct(profiles, "fargateProfiles", ".name", &FargateProfileConfig::name));
   const RolePurpose purpose{"fargate",
-                            {"eks-fargate-pods.amazonaws.com"},
+                            {kFargatePrincipal},
                             {{"fargate-policy", "AmazonEKSFargatePodExecutionRolePolicy"}}};
-  const auto role = BIVY_TRY(addRole(builder, purpose, builder.config.fargateRole, "fargateRole"));
+  const auto shared =
+      BIVY_TRY(addRole(builder, purpose, builder.config.fargateRole, "fargateRole"));
   Keys keys;
   for (const auto& profile : profiles) {
-    const auto field = fmt::format("fargateProfiles[{}].tags", keys.size());
+    const auto field = fmt::format("fargateProfiles[{}]", keys.size());
+    if (profile.name.starts_with("eks-")) {
+      return invalidField(field + ".name", "EKS reserves the prefix eks-; use another");
+    }
+    const auto role = mappableRole(builder, fargateKey(profile), shared);
     const MemberSpec spec{profile.name,
-                          BIVY_TRY(builder.checkedTags(profile.tags, field)),
+                          BIVY_TRY(builder.checkedTags(profile.tags, field + ".tags")),
                           {{"selectors", toJson(profile.selectors)}},
                           role.ref,
                           network.privates->subnets};
-    keys.push_back(builder.add("fargate." + profile.name, kFargateProfile, spec, {kCluster},
+    keys.push_back(builder.add(fargateKey(profile), kFargateProfile, spec, {kCluster},
                                concat(role.parts, network.privates->needs)));
   }
   return keys;
@@ -319,14 +383,44 @@ Result<Keys> addFargateProfiles(PlanBuilder& builder, const Network& network) {
 
 }  // namespace
 
+std::string groupKey(const NodeGroupConfig& group) { return kNodesKeyPrefix + group.name; }
+
+std::string fargateKey(const FargateProfileConfig& profile) { return "fargate." + profile.name; }
+
+int desiredSize(const NodeGroupConfig& group) {
+  return group.desired.value_or(std::max(
+      group.min.value_or(0), std::min(kDefaultGroupSize, group.max.value_or(kDefaultGroupSize))));
+}
+
+Result<> checkImageFor(const std::string& version, const NodeGroupConfig& group,
+                       const std::string& field) {
+  if (group.amiFamily == AmiFamily::AmazonLinux2 && !group.ami &&
+      ::strverscmp(version.c_str(), "1.32") > 0) {
+    return invalidField(field + ".amiFamily",
+                        fmt::format("EKS has AmazonLinux2 only up to Kubernetes 1.32, and the "
+                                    "cluster has {}; use AmazonLinux2023",
+                                    version));
+  }
+  // A release of Bottlerocket has a number of its own.
+  if (group.amiFamily != AmiFamily::Bottlerocket && group.releaseVersion &&
+      !group.releaseVersion->starts_with(version + '.')) {
+    return invalidField(field + ".releaseVersion",
+                        fmt::format("is not a release for Kubernetes {}, which the cluster has; "
+                                    "leave it out, or set version to match",
+                                    version));
+  }
+  return {};
+}
+
 Result<Keys> addCapacity(PlanBuilder& builder, const Network& network, const PlannedRole& nodeRole,
                          const Keys& nodeNeeds) {
   const auto& groups = builder.config.nodeGroups;
   BIVY_TRY(requireDistinct(groups, "nodeGroups", ".name", &NodeGroupConfig::name));
   Keys keys;
-  for (const auto& group : groups) {
-    const auto field = fmt::format("nodeGroups[{}]", keys.size());
-    keys.push_back(BIVY_TRY(addNodeGroup(builder, group, network, nodeRole, nodeNeeds, field)));
+  for (int index = 0; const auto& group : groups) {
+    const auto field = fmt::format("nodeGroups[{}]", index++);
+    const auto key = BIVY_TRY(addNodeGroup(builder, group, network, nodeRole, nodeNeeds, field));
+    if (desiredSize(group) > 0) keys.push_back(key);
   }
   return concat(keys, BIVY_TRY(addFargateProfiles(builder, network)));
 }

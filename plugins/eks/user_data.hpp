@@ -9,4 +9,7 @@ namespace bivy::eks {
 /// EKS tells the others itself.
 Result<std::string> userDataOf(const Bootstrap& bootstrap, aws::Membership cluster);
 
+/// Refuses Bottlerocket settings that EKS, which merges them with its own, does not support.
+Result<> checkEksCanMerge(const Bootstrap& bootstrap);
+
 }  // namespace bivy::eks

@@ -25,6 +25,19 @@ std::string lowerCase(std::string text) {
   return text;
 }
 
+Result<> checkInlinePolicy(const JsonObject& document, const std::string& field) {
+  constexpr std::ptrdiff_t kLongest = 10240;
+  if (!document.contains("Statement")) return invalidField(field, "needs a Statement");
+  // IAM counts characters, and leaves out spaces.
+  const auto length = std::ranges::count_if(bivy::serialize(document), [](unsigned char byte) {
+    return byte != ' ' && (byte & 0xC0) != 0x80;
+  });
+  if (length <= kLongest) return {};
+  return invalidField(field, fmt::format("has {} characters, and IAM takes {}; make it a managed "
+                                         "policy, and list that in policies",
+                                         length, kLongest));
+}
+
 }  // namespace
 
 Result<aws::Tags> PartsBuilder::checkedTags(const aws::Tags& more, const std::string& field) const {
@@ -35,6 +48,12 @@ Result<aws::Tags> PartsBuilder::checkedTags(const aws::Tags& more, const std::st
     const auto lower = lowerCase(key);
     if (lower.starts_with("aws:") || lower.starts_with("bivy.dev/") || lower == kClusterNameTag) {
       return problem("has a reserved prefix; choose another key");
+    }
+    const auto differsInCase = [&](const auto& other) {
+      return other.first != key && lowerCase(other.first) == lower;
+    };
+    if (commonTags.contains(key) && std::ranges::any_of(commonTags, differsInCase)) {
+      return problem("differs from another only in case, which IAM refuses; remove one");
     }
     if (key.empty() || key.size() > kLongestTagKey) return problem("needs a key of 1 to 127 bytes");
     if (!suitsEveryService(key + value)) {
@@ -91,6 +110,9 @@ Result<PlannedRole> addRole(PartsBuilder& builder, const RolePurpose& purpose,
                          {"inlinePolicy", config.inlinePolicy.has_value()},
                          {"permissionsBoundary", config.permissionsBoundary.has_value()}}));
   if (config.arn) return PlannedRole{{.borrowedArn = *config.arn}};
+  if (config.inlinePolicy) {
+    BIVY_TRY(checkInlinePolicy(*config.inlinePolicy, field + ".inlinePolicy"));
+  }
 
   auto spec = purpose.trust;
   spec.tags = builder.tags();

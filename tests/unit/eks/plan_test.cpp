@@ -1,4 +1,5 @@
 #include "plugins/eks/plan.hpp"
+#include "plugins/eks/addon_schema.hpp"
 #include "plugins/eks/builder.hpp"
 #include "plugins/eks/user_data.hpp"
 #include "tests/unit/aws/fake_aws.hpp"
@@ -183,6 +184,124 @@ TEST(Planning, RefusesABadConfigByItsField) {
       {R"({"nodeGroups": [{"name": "a", "instanceTypes": ["m5.large", "m7g.large"]}]})",
        "nodeGroups[0].instanceTypes"}};
   for (const auto& [config, field] : fieldByConfig) EXPECT_EQ(errorIn(planOf(config)).field, field);
+}
+
+TEST(Planning, RefusesWhatAwsWouldByItsField) {
+  const auto withEntry = [](std::string_view principal, std::string_view members = "") {
+    return fmt::format(R"({{"access": {{"entries": [{{"principalArn": "arn:aws:{}"{}}}]}}}})",
+                       principal, members);
+  };
+  const auto withSettings = [](std::string_view settings) {
+    return withGroup(fmt::format(R"("amiFamily": "Bottlerocket", "bottlerocket": {})", settings));
+  };
+  const StringMap fieldByConfig{
+      {R"({"network": {"cidr": "169.254.0.0/16"}})", "network.cidr"},
+      {R"({"network": {"serviceCidr": "8.8.0.0/16"}})", "network.serviceCidr"},
+      {R"({"network": {"serviceCidr": "10.0.0.0/12"}})", "network.serviceCidr"},
+      {R"({"network": {"serviceCidr": "10.0.9.0/24"}})", "network.serviceCidr"},
+      {R"({"endpoint": {"publicCidrs": ["0.0.0.0/0", "10.1.0.0/16"]}})", "endpoint.publicCidrs[1]"},
+      {R"({"endpoint": {"publicCidrs": ["192.0.2.7/32"]}})", "endpoint.publicCidrs[0]"},
+      {R"({"tags": {"Team": "a", "team": "b"}})", "tags"},
+      {R"({"nodeRole": {"inlinePolicy": {"Version": "2012-10-17"}}})", "nodeRole.inlinePolicy"},
+      {fmt::format(R"({{"nodeRole": {{"inlinePolicy": {{"Statement": "{:a<10240}"}}}}}})", ""),
+       "nodeRole.inlinePolicy"},
+      {R"({"fargateProfiles": [{"name": "eks-a"}]})", "fargateProfiles[0].name"},
+      {withEntry("s3:::bucket"), "access.entries[0].principalArn"},
+      {withEntry("iam::1:role/aws-service-role/a/b"), "access.entries[0].principalArn"},
+      {withEntry("iam::1:user/a", R"(, "type": "EC2_LINUX")"), "access.entries[0].principalArn"},
+      {withEntry("iam::1:role/a", R"(, "username": "eks:a")"), "access.entries[0].username"},
+      {withEntry("iam::1:role/a", R"(, "username": "a{{SessionName}}:")"),
+       "access.entries[0].username"},
+      {withEntry("iam::1:role/a", R"(, "groups": ["system:masters"])"), "access.entries[0].groups"},
+      {R"({"version": "1.33", "nodeGroups": [{"name": "a", "amiFamily": "AmazonLinux2"}]})",
+       "nodeGroups[0].amiFamily"},
+      {R"({"version": "1.3", "nodeGroups": [{"name": "a", "releaseVersion": "1.34.1-2"}]})",
+       "nodeGroups[0].releaseVersion"},
+      {withGroup(R"("labels": {"a": ""})"), "nodeGroups[0].labels"},
+      {withGroup(R"("labels": {"a": "b c"})"), "nodeGroups[0].labels"},
+      {withGroup(R"("labels": {"A.b/c": "d"})"), "nodeGroups[0].labels"},
+      {withGroup(R"("labels": {"eks.amazonaws.com/a": "b"})"), "nodeGroups[0].labels"},
+      {withGroup(R"("labels": {"node-role.kubernetes.io/a": "b"})"), "nodeGroups[0].labels"},
+      {withGroup(R"("taints": [{"key": "a b"}])"), "nodeGroups[0].taints[0].key"},
+      {withGroup(R"("taints": [{"key": "a", "value": "-"}])"), "nodeGroups[0].taints[0].value"},
+      {withGroup(R"("taints": [{"key": "a"}, {"key": "a"}])"), "nodeGroups[0].taints[1]"},
+      {withGroup(R"("volume": {"size": 10})"), "nodeGroups[0].volume.size"},
+      {withGroup(R"("volume": {"type": "standard", "size": 2000})"), "nodeGroups[0].volume.size"},
+      {withGroup(R"("volume": {"type": "st1", "size": 500})"), "nodeGroups[0].volume.type"},
+      {withGroup(R"("volume": {"iops": 2000})"), "nodeGroups[0].volume.iops"},
+      {withGroup(R"("volume": {"type": "io1", "iops": 1001})"), "nodeGroups[0].volume.iops"},
+      {withGroup(R"("volume": {"throughput": 751})"), "nodeGroups[0].volume.throughput"},
+      {withGroup(R"("ssh": {"publicKey": "ecdsa-sha2-nistp256 A"})"),
+       "nodeGroups[0].ssh.publicKey"},
+      {withGroup(R"("ssh": {"sourceSecurityGroupIds": ["sg-1"]})"),
+       "nodeGroups[0].ssh.sourceSecurityGroupIds"},
+      {withSettings(R"({"a": [1, "b"]})"), "nodeGroups[0].bottlerocket"},
+      {withSettings(R"({"a": [1, 0.5]})"), "nodeGroups[0].bottlerocket"},
+      {withSettings(R"({"a\"": 1})"), "nodeGroups[0].bottlerocket"},
+      {withSettings(R"({"a": "\"\u0001"})"), "nodeGroups[0].bottlerocket"},
+      {withGroup(R"("amiFamily": "Bottlerocket", "userData": "[settings.\"a.b\"]")"),
+       "nodeGroups[0].userData"}};
+  for (const auto& [config, field] : fieldByConfig) {
+    EXPECT_EQ(errorIn(planOf(config)).field, field) << config.substr(0, 200);
+  }
+}
+
+TEST(Planning, AcceptsWhatLiesJustWithinTheLimits) {
+  const Names configs{
+      R"({"version": "1.32", "nodeGroups": [{"name": "a", "amiFamily": "AmazonLinux2"}]})",
+      R"({"version": "1.34", "nodeGroups": [{"amiFamily": "AmazonLinux2", "ami": "ami-1"}]})",
+      R"({"version": "1.34", "nodeGroups": [{"name": "a", "releaseVersion": "1.34.1-2"}]})",
+      R"({"network": {"serviceCidr": "10.1.0.0/16"}, "endpoint": {"publicCidrs": ["0.0.0.0/0"]}})",
+      withGroup(R"("labels": {"node.kubernetes.io/a": "b", "notkubernetes.io/a": "b"})"),
+      withGroup(R"("volume": {"throughput": 750})"),
+      withGroup(R"("volume": {"type": "io1", "iops": 1000})"),
+      withGroup(R"("amiFamily": "Bottlerocket", "volume": {"size": 4, "iops": 3000})"),
+      withGroup(R"("amiFamily": "Bottlerocket", "ami": "ami-1", "bottlerocket": {"a": [1, "b"]})")};
+  for (const auto& config : configs) EXPECT_TRUE(planOf(config).has_value()) << config;
+}
+
+TEST(Planning, KeepsTheZonesAndTheNatGatewayOfAnEarlierPlan) {
+  const Keys known{"nat-3", "public-3", "public-4"};
+  EXPECT_EQ(partOf(planOf("{}", known).value(), "private-4").spec["zone"], 3);
+  const auto grown = planOf(R"({"network": {"zones": 3}})", known).value();
+  EXPECT_THAT(partOf(grown, "cluster").needs, IsSupersetOf({"public-1", "public-3", "public-4"}));
+  EXPECT_EQ(partOf(grown, "nat-3").spec["subnet"], "public-3");
+}
+
+TEST(Planning, KeepsRolesAsAnEarlierPlanHadThem) {
+  constexpr std::string_view kConfig = R"({"access": {"mode": "CONFIG_MAP"}, "oidcProvider": true,
+      "addons": [{"name": "aws-efs-csi-driver", "role": {}}], "nodeGroups": [{"name": "a"}]})";
+  constexpr const char* kRole = "addon.aws-efs-csi-driver-role";
+  const auto plan = planOf(kConfig, {"nodes-a", kRole}).value();
+  EXPECT_EQ(memberOf(plan, "nodes-a").role->part, "node-role");
+  EXPECT_EQ(partOf(plan, kRole).spec["webIdentity"].at("subject"),
+            "system:serviceaccount:kube-system:efs-csi-controller-sa");
+}
+
+TEST(Planning, LetsAddonsWaitOnlyForGroupsThatHaveNodes) {
+  const auto plan = planOf(R"({"addons": [{"name": "coredns"}],
+                               "nodeGroups": [{"name": "a", "desired": 0}, {"name": "b"}]})")
+                        .value();
+  EXPECT_THAT(partOf(plan, "addon-coredns").needs, ElementsAre("cluster", "nodes-b"));
+}
+
+TEST(AddonSchema, FindsOnlyWhatIsCertain) {
+  const auto schema = parseJson(R"({"$ref": "#/definitions/Top", "definitions": {
+      "Loop": {"$ref": "#/definitions/Loop"},
+      "Top": {"type": "object", "additionalProperties": false, "properties": {
+        "list": {"items": {"type": ["string", "null"]}},
+        "loop": {"$ref": "#/definitions/Loop"},
+        "far": {"$ref": "other.json"},
+        "open": {"additionalProperties": false, "patternProperties": {"a": {}}}}}}})")
+                          .value();
+  const StringMap misfitByValues{
+      {R"({"list": ["a", null], "loop": 1, "far": 1, "open": {"a": 1}})", ""},
+      {R"({"list": ["a", true]})", R"(list[1] must be of the type ["string","null"])"},
+      {R"({"lits": []})", "there is no setting lits"},
+      {"[]", R"(it must be of the type "object")"}};
+  for (const auto& [values, misfit] : misfitByValues) {
+    EXPECT_EQ(findMisfit(parseJson(values).value(), schema).value_or(""), misfit);
+  }
 }
 
 TEST(UserData, QuotesWhatGoesToTheShell) {

@@ -269,13 +269,16 @@ TEST(Eksctl, ADriverGetsItsRoleOnlyWithOidc) {
 }
 
 TEST(Eksctl, GathersPodIdentitiesFromBothPlaces) {
-  EXPECT_EQ(cluster(R"(
-iam: {podIdentityAssociations: [{namespace: a, serviceAccountName: b, roleARN: "arn:r"}]}
+  EXPECT_EQ(
+      cluster(R"(
+iam:
+  podIdentityAssociations:
+    - {namespace: a, serviceAccountName: b, roleARN: "arn:aws:iam::111122223333:role/r"}
 addons:
 - name: x
   podIdentityAssociations: [{namespace: c, serviceAccountName: d, permissionPolicyARNs: [p]}])")
-                .config("/podIdentities"),
-            yaml(R"([{namespace: a, serviceAccount: b, role: {arn: "arn:r"}},
+          .config("/podIdentities"),
+      yaml(R"([{namespace: a, serviceAccount: b, role: {arn: "arn:aws:iam::111122223333:role/r"}},
                      {namespace: c, serviceAccount: d, role: {policies: [p]}}])"));
 }
 

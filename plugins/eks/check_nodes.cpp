@@ -1,0 +1,243 @@
+#include "plugins/aws/network.hpp"
+#include "plugins/eks/check.hpp"
+
+#include <numeric>
+
+namespace bivy::eks {
+namespace {
+
+using aws::NameSet;
+using aws::objection;
+using aws::Xml;
+
+/// The data of the group's borrowed template. An element with no name if it borrows none.
+Result<Xml> templateOf(const Review& review, const NodeGroupConfig& group) {
+  if (!group.launchTemplate) return Xml{};
+  const auto& id = group.launchTemplate->id;
+  const auto version = group.launchTemplate->version.value_or("$Default");
+  const auto versions = review.session().client.queryAll(
+      aws::kEc2, "DescribeLaunchTemplateVersions",
+      {{"LaunchTemplateId", id}, {"LaunchTemplateVersion.1", version}}, "launchTemplateVersionSet");
+  if (versions && !versions->empty()) return versions->front().at("launchTemplateData");
+  if (!versions && !versions.error().code.starts_with("InvalidLaunchTemplateId.")) {
+    return Failure(versions.error());
+  }
+  return objection("there is no {}{} in {}", id,
+                   group.launchTemplate->version ? " with the version " + version : "",
+                   review.region());
+}
+
+/// Empty if the group's template cannot be read.
+Names typesOf(const Review& review, const NodeGroupConfig& group) {
+  if (!group.instanceTypes.empty()) return group.instanceTypes;
+  if (!group.launchTemplate) return {kDefaultInstanceType};
+  const auto data = templateOf(review, group);
+  if (!data) return {};
+  const auto& type = data->text("instanceType");
+  return {type.empty() ? "t3.medium" : type};
+}
+
+/// Every read asks for the types of all groups, so that one call serves them all.
+NameSet allTypes(const Review& review) {
+  NameSet types;
+  for (const auto& group : review.config.nodeGroups) {
+    for (const auto& type : typesOf(review, group)) types.insert(type);
+  }
+  return types;
+}
+
+Result<> checkTemplate(const NodeGroupConfig& group, const Xml& data) {
+  const auto has = [&](const char* path) { return !data.text(path).empty(); };
+  const auto namesSubnet = [](const Xml& interface) { return !interface.text("subnetId").empty(); };
+  for (const auto& [what, isGiven] :
+       {Given{"an instance profile",
+              has("iamInstanceProfile/arn") || has("iamInstanceProfile/name")},
+        {"a subnet", std::ranges::any_of(data.items("networkInterfaceSet"), namesSubnet)},
+        {"a shutdown behavior", has("instanceInitiatedShutdownBehavior")},
+        {"hibernation", data.text("hibernationOptions/configured") == "true"}}) {
+    if (isGiven) return objection("EKS refuses a template that sets {}; take that out", what);
+  }
+  if (has("instanceType") && !group.instanceTypes.empty()) {
+    return objection("the template names an instance type, so leave instanceTypes out");
+  }
+  if (has("imageId") && (group.amiFamily || group.releaseVersion)) {
+    return objection("the template names an image, so leave amiFamily and releaseVersion out");
+  }
+  return {};
+}
+
+class GroupChecks {
+ public:
+  GroupChecks(const Review& review, const NodeGroupConfig& group, std::string field)
+      : review_(review),
+        session_(review.session()),
+        group_(group),
+        field_(std::move(field)),
+        spec_(review.specOf<MemberSpec>(groupKey(group))),
+        types_(typesOf(review, group)) {}
+
+  void runAll(const std::string& vpcId) {
+    run(".launchTemplate", [&]() -> Result<> {
+      const auto data = BIVY_TRY(templateOf(review_, group_));
+      BIVY_TRY(checkTemplate(group_, data));
+      return findImage(data.text("imageId"));
+    });
+    if (group_.ami) run(".ami", [&] { return findImage(*group_.ami); });
+    run(group_.subnetIds.empty() ? (group_.availabilityZones.empty() ? "" : ".availabilityZones")
+                                 : ".subnetIds",
+        [&] { return checkNodeSubnets(review_, *spec_.subnets, vpcId, !group_.launchTemplate); });
+    run(".instanceTypes", [&] { return checkTypes(); });
+    run(".instanceTypes", [&] { return checkOfferings(); });
+    run(".securityGroupIds",
+        [&] { return aws::requireSecurityGroups(session_, group_.securityGroupIds, vpcId); });
+    if (group_.volume) checkVolume(*group_.volume);
+    if (group_.ssh) checkSsh(*group_.ssh);
+  }
+
+  /// No value if the group exists already, or starts no nodes.
+  std::optional<aws::Demand> demand() const {
+    const auto known = aws::describeInstanceTypes(session_, allTypes(review_));
+    if (!known || review_.checks.knows(groupKey(group_))) return std::nullopt;
+    return aws::vcpuDemand(*known, types_, group_.spot, desiredSize(group_));
+  }
+
+ private:
+  void run(const char* member, const aws::Checks::Check& check) {
+    review_.checks.run(groupKey(group_), field_ + member, check);
+  }
+
+  /// With no id, EKS picks the image. A template may also name an SSM parameter, which is not read.
+  Result<> findImage(const std::string& id) {
+    if (id.starts_with("ami-")) {
+      image_ = BIVY_TRY(aws::describeImage(session_, id));
+      architecture_ = image_.text("architecture");
+    } else if (id.empty() && !group_.ami) {
+      const auto* type = spec_.settings.if_contains("amiType");
+      const bool isArm =
+          type != nullptr && type->get_string().find("ARM") != std::string_view::npos;
+      architecture_ = isArm ? "arm64" : "x86_64";
+    }
+    return {};
+  }
+
+  Result<> checkTypes() {
+    const auto known = BIVY_TRY(aws::describeInstanceTypes(session_, allTypes(review_)));
+    for (const auto& type : types_) {
+      BIVY_TRY(aws::requireLaunchable(session_, known, type, "", group_.spot));
+      auto fits = aws::requireLaunchable(session_, known, type, architecture_, group_.spot);
+      if (!fits && group_.launchTemplate && image_.name.empty()) {
+        fits.error().message += ", as with amiFamily and instanceTypes beside the template";
+      }
+      BIVY_TRY(fits);
+    }
+    return {};
+  }
+
+  /// EKS refuses a zone that lacks the group's type. With several types, it may accept the zone.
+  Result<> checkOfferings() {
+    if (types_.empty()) return {};
+    const auto offerings = BIVY_TRY(aws::zonesOffering(session_, allTypes(review_)));
+    for (const auto& zone : BIVY_TRY(zonesOf(review_, *spec_.subnets))) {
+      Names missing;
+      std::ranges::copy_if(types_, std::back_inserter(missing),
+                           [&](const auto& type) { return !offerings.at(type).contains(zone); });
+      if (missing.empty()) continue;
+      const auto& elsewhere = offerings.at(missing.front());
+      const auto fault =
+          fmt::format("{} is not offered in {}{}{}", missing.front(), zone,
+                      elsewhere.empty() ? "" : ", only in ", fmt::join(elsewhere, ", "));
+      if (missing.size() == types_.size()) {
+        return objection("{}; choose another type, or set the group's {}", fault,
+                         group_.subnetIds.empty() ? "availabilityZones" : "subnetIds");
+      }
+      review_.checks.warn(field_ + ".instanceTypes", fault + ", so EKS may refuse the group");
+    }
+    return {};
+  }
+
+  void checkVolume(const VolumeConfig& volume) {
+    run(".volume.kmsKey",
+        [&] { return aws::requireLocalKey(session_, volume.kmsKey.value_or("")); });
+    run(".volume.size", [&] {
+      return aws::requireRoomForImage(
+          session_, image_, volumeDevice(group_.amiFamily.value_or(AmiFamily::AmazonLinux2023)),
+          volume.size);
+    });
+  }
+
+  void checkSsh(const SshConfig& ssh) {
+    if (ssh.keyName)
+      run(".ssh.keyName", [&] { return aws::requireKeyPair(session_, *ssh.keyName); });
+    // A source may lie in a peered VPC.
+    run(".ssh.sourceSecurityGroupIds",
+        [&] { return aws::requireSecurityGroups(session_, ssh.sourceSecurityGroupIds, ""); });
+  }
+
+  const Review& review_;
+  aws::Session& session_;
+  const NodeGroupConfig& group_;
+  std::string field_;
+  MemberSpec spec_;
+  Names types_;
+  /// These two stay empty if they are not known.
+  Xml image_;
+  std::string architecture_;
+};
+
+/// What speaks against a zone. Fewer is better, and an earlier member counts for more.
+struct Drawbacks {
+  bool isNamedByNoGroup = true;
+  int groupsWithNoType = 0;
+  int missingTypes = 0;
+
+  auto operator<=>(const Drawbacks&) const = default;
+};
+
+Result<std::vector<Drawbacks>> drawbacksOfZones(const Review& review) {
+  const auto zones = BIVY_TRY(aws::usableZones(review.session()));
+  auto offerings = aws::zonesOffering(review.session(), allTypes(review));
+  if (!offerings && offerings.error().retryable()) return Failure(offerings.error());
+  std::vector<Drawbacks> all(std::min<std::size_t>(zones.size(), kMostZones));
+  for (const auto& group : review.config.nodeGroups) {
+    const auto types = typesOf(review, group);
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      const auto& zone = zones[index];
+      if (std::ranges::count(group.availabilityZones, zone) > 0)
+        all[index].isNamedByNoGroup = false;
+      if (!offerings || !group.availabilityZones.empty()) continue;
+      const auto missing = std::ranges::count_if(
+          types, [&](const auto& type) { return !(*offerings)[type].contains(zone); });
+      all[index].missingTypes += static_cast<int>(missing);
+      if (missing == std::ssize(types)) ++all[index].groupsWithNoType;
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+std::vector<int> rankZones(const Review& review) {
+  std::vector<int> order;
+  review.checks.run(kCluster, "network.zones", [&]() -> Result<> {
+    const auto drawbacks = BIVY_TRY(drawbacksOfZones(review));
+    order.resize(drawbacks.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](int index) { return drawbacks[index]; });
+    return {};
+  });
+  return order;
+}
+
+void checkNodeGroups(const Review& review, const std::string& vpcId) {
+  std::map<std::string, aws::Demand> demands;
+  for (int index = 0; const auto& group : review.config.nodeGroups) {
+    GroupChecks checks(review, group, fmt::format("nodeGroups[{}]", index++));
+    checks.runAll(vpcId);
+    if (const auto demand = checks.demand()) {
+      demands.try_emplace(demand->quota.code, demand->quota).first->second.amount += demand->amount;
+    }
+  }
+  for (const auto& [code, demand] : demands) aws::requireLimit(review.checks, demand, "nodeGroups");
+}
+
+}  // namespace bivy::eks

@@ -1,0 +1,206 @@
+#include "plugins/aws/eks/api.hpp"
+#include "plugins/eks/addon_schema.hpp"
+#include "plugins/eks/check.hpp"
+
+#include <cstring>
+
+namespace bivy::eks {
+namespace {
+
+using aws::objection;
+
+// These are named as in the EKS API.
+struct ClusterVersion {
+  std::string clusterVersion;
+  bool defaultVersion = false;
+  std::string versionStatus;
+};
+BOOST_DESCRIBE_STRUCT(ClusterVersion, (), (clusterVersion, defaultVersion, versionStatus))
+
+struct Compatibility {
+  std::string clusterVersion;
+  bool defaultVersion = false;
+};
+BOOST_DESCRIBE_STRUCT(Compatibility, (), (clusterVersion, defaultVersion))
+
+struct AddonRelease {
+  std::string addonVersion;
+  std::vector<Compatibility> compatibilities;
+};
+BOOST_DESCRIBE_STRUCT(AddonRelease, (), (addonVersion, compatibilities))
+
+struct AddonInfo {
+  std::vector<AddonRelease> addonVersions;
+};
+BOOST_DESCRIBE_STRUCT(AddonInfo, (), (addonVersions))
+
+struct AddonConfiguration {
+  std::string configurationSchema;
+};
+BOOST_DESCRIBE_STRUCT(AddonConfiguration, (), (configurationSchema))
+
+/// What is compared of a node group or an add-on that exists.
+struct LiveMember {
+  Names instanceTypes;
+  std::string addonVersion;
+  std::string configurationValues;
+};
+BOOST_DESCRIBE_STRUCT(LiveMember, (), (instanceTypes, addonVersion, configurationValues))
+
+bool isOlder(const std::string& left, const std::string& right) {
+  return ::strverscmp(left.c_str(), right.c_str()) < 0;
+}
+
+/// Those that a new cluster can have, oldest first.
+Result<std::vector<ClusterVersion>> clusterVersions(aws::Session& session) {
+  auto versions = BIVY_TRY(api::listIn<ClusterVersion>(
+      session, {"DescribeClusterVersions", "GET", {"cluster-versions"}, "clusterVersions"}));
+  std::erase_if(versions, [](const auto& each) { return each.versionStatus == "UNSUPPORTED"; });
+  if (versions.empty()) return refuse(ErrorClass::Fatal, "EKS lists no versions");
+  std::ranges::sort(versions, isOlder, &ClusterVersion::clusterVersion);
+  return versions;
+}
+
+Result<> checkClusterVersion(const Review& review, const std::string& version) {
+  Names all;
+  Names standard;
+  bool isExtended = false;
+  for (const auto& each : BIVY_TRY(clusterVersions(review.session()))) {
+    all.push_back(each.clusterVersion);
+    if (each.versionStatus != "EXTENDED_SUPPORT") {
+      standard.push_back(each.clusterVersion);
+    } else if (each.clusterVersion == version) {
+      isExtended = true;
+    }
+  }
+  if (std::ranges::count(all, version) == 0) {
+    return objection("EKS has no version {} in {}; leave version out, or use one of {}", version,
+                     review.region(), fmt::join(all, ", "));
+  }
+  if (!isExtended) return {};
+  const auto advice = fmt::format("leave version out, or use one of {}", fmt::join(standard, ", "));
+  if (review.config.upgradePolicy == "standard") {
+    return invalidField(
+        "upgradePolicy",
+        fmt::format("cannot be standard, as {} is in extended support; {}", version, advice));
+  }
+  review.checks.warn("version", fmt::format("{} is in extended support, for which EKS charges six "
+                                            "times the cluster fee; {}",
+                                            version, advice));
+  return {};
+}
+
+/// The version that the cluster has, or will have.
+Result<std::string> effectiveVersion(const Review& review) {
+  if (review.config.version) return *review.config.version;
+  if (review.checks.knows(kCluster)) {
+    const auto cluster = BIVY_TRY(api::describeCluster(review.session(), review.clusterName));
+    if (cluster) return cluster->version;
+  }
+  for (const auto& each : BIVY_TRY(clusterVersions(review.session()))) {
+    if (each.defaultVersion) return each.clusterVersion;
+  }
+  return refuse(ErrorClass::Fatal, "EKS names no default version");
+}
+
+/// Returns the version that would be installed, or nothing if EKS does not say.
+Result<std::string> addonVersionOf(const Review& review, const AddonConfig& addon,
+                                   const std::string& field) {
+  const auto kubernetes = BIVY_TRY(effectiveVersion(review));
+  const auto offers = BIVY_TRY(api::listIn<AddonInfo>(
+      review.session(), {"DescribeAddonVersions",
+                         "GET",
+                         {"addons", "supported-versions"},
+                         "addons",
+                         {{"addonName", addon.name}, {"kubernetesVersion", kubernetes}}}));
+  Names versions;
+  std::string byDefault;
+  for (const auto& offer : offers) {
+    for (const auto& [version, compatibilities] : offer.addonVersions) {
+      versions.push_back(version);
+      for (const auto& each : compatibilities) {
+        if (each.defaultVersion && each.clusterVersion == kubernetes) byDefault = version;
+      }
+    }
+  }
+  if (versions.empty()) {
+    return invalidField(field + ".name", fmt::format("EKS has no add-on {} for Kubernetes {} in {}",
+                                                     addon.name, kubernetes, review.region()));
+  }
+  if (!addon.version) return byDefault;
+  const auto newest = std::ranges::max(versions, isOlder);
+  if (addon.version == "latest") return newest;
+  if (std::ranges::count(versions, *addon.version) > 0) return *addon.version;
+  return invalidField(field + ".version",
+                      fmt::format("EKS has no {} of {} for Kubernetes {}; the newest is {}",
+                                  *addon.version, addon.name, kubernetes, newest));
+}
+
+Result<> checkAddon(const Review& review, const AddonConfig& addon, const std::string& field) {
+  const auto version = BIVY_TRY(addonVersionOf(review, addon, field));
+  // YAML is left to EKS, since the type of a plain scalar depends on its parser.
+  const auto values = parseJson(addon.configuration.value_or(""));
+  if (version.empty() || !values) return {};
+  const auto reply = BIVY_TRY(api::send<AddonConfiguration>(
+      review.session(), {"DescribeAddonConfiguration",
+                         "GET",
+                         {"addons", "configuration-schemas"},
+                         "",
+                         {{"addonName", addon.name}, {"addonVersion", version}}}));
+  const auto schema = parseJson(reply.configurationSchema);
+  const auto misfit = schema ? findMisfit(*values, *schema) : std::nullopt;
+  if (!misfit) return {};
+  return invalidField(field + ".configuration",
+                      fmt::format("for {} {}, {}", addon.name, version, *misfit));
+}
+
+}  // namespace
+
+void checkVersions(const Review& review) {
+  auto& checks = review.checks;
+  const auto& config = review.config;
+  if (config.version) {
+    checks.run(kCluster, "version", [&] { return checkClusterVersion(review, *config.version); });
+  }
+  for (int index = 0; const auto& group : config.nodeGroups) {
+    const auto field = fmt::format("nodeGroups[{}]", index++);
+    if (group.amiFamily != AmiFamily::AmazonLinux2 && !group.releaseVersion) continue;
+    checks.run(groupKey(group), field, [&]() -> Result<> {
+      return checkImageFor(BIVY_TRY(effectiveVersion(review)), group, field);
+    });
+  }
+  for (int index = 0; const auto& addon : config.addons) {
+    const auto field = fmt::format("addons[{}]", index++);
+    checks.run(addonKey(addon), field, [&] { return checkAddon(review, addon, field); });
+  }
+}
+
+Result<bool> isUnchanged(aws::Session session, const Config& config, const std::string& clusterName,
+                         const std::string& part) {
+  const auto describe = [&](const char* action, const char* segment, const char* member,
+                            const std::string& name) {
+    return aws::ifFound(api::send<LiveMember>(
+        session, {action, "GET", {"clusters", clusterName, segment, name}, member}));
+  };
+  const auto cluster = BIVY_TRY(api::describeCluster(session, clusterName));
+  // EKS upgrades an old cluster by itself, so only a newer version is a sure change.
+  if (!cluster || isOlder(cluster->version, config.version.value_or(""))) return false;
+  for (const auto& group : config.nodeGroups) {
+    if (part != groupKey(group)) continue;
+    const auto live =
+        BIVY_TRY(describe("DescribeNodegroup", "node-groups", "nodegroup", group.name));
+    return live && (group.instanceTypes.empty() ||
+                    std::ranges::is_permutation(group.instanceTypes, live->instanceTypes));
+  }
+  for (const auto& addon : config.addons) {
+    if (part != addonKey(addon)) continue;
+    const auto live = BIVY_TRY(describe("DescribeAddon", "addons", "addon", addon.name));
+    const auto version = addon.version.value_or("latest");
+    return live && (version == "latest" || !isOlder(live->addonVersion, version)) &&
+           parseJson(live->configurationValues).value_or(Json()) ==
+               parseJson(addon.configuration.value_or("")).value_or(Json());
+  }
+  return true;
+}
+
+}  // namespace bivy::eks
