@@ -8,7 +8,6 @@ spec:
   ttl: 4h
   config:
     region: us-west-2
-    version: "1.33"
 ---
 apiVersion: bivy.dev/v1alpha1
 kind: Resource

@@ -10,14 +10,14 @@ spec:
   timeout: 45m
   config:
     region: us-west-2
-    version: "1.33"
     tags: {team: storage}              # on everything, nodes and their volumes included
     network:
       availabilityZones: [us-west-2a, us-west-2b]
       nat: perZone
       serviceCidr: 172.20.0.0/16
     endpoint:
-      publicCidrs: [192.0.2.0/24]      # private access comes on, so that nodes can join
+      private: true                    # nodes reach the API inside the VPC
+      # publicCidrs: [YOUR-ADDRESS/32] # who else may reach it; default: everyone
     logs:
       types: [api, audit]
       retentionDays: 7

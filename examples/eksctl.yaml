@@ -7,7 +7,6 @@ kind: ClusterConfig
 metadata:
   name: checkout-tests
   region: us-west-2
-  version: "1.33"
   tags: {team: payments}
 
 availabilityZones: [us-west-2a, us-west-2b]

@@ -13,7 +13,6 @@ spec:
     configuration:
       clusterName: nightly
       region: us-west-2
-      version: v1.33
 ---
 apiVersion: testsys.system/v1
 kind: Resource

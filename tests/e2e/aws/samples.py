@@ -5,9 +5,9 @@ from pathlib import Path
 
 from harness import SHARED_DATA, Bivy
 
-SELF_CONTAINED = [1, 3, 6, 9, 11, 16, 18, 20, 25, 26, 34, 41, 45, 46, 49]
+SELF_CONTAINED = [1, 3, 6, 9, 11, 16, 18, 25, 26, 34, 41, 45, 46, 49]
 """The eksctl samples that are accepted and name nothing that must exist, by number."""
-NEEDING_OBJECTS = [4, 10, 19, 38, 40]
+NEEDING_OBJECTS = [4, 10, 19, 20, 38, 40]
 """Accepted too, but they name subnets, keys or principals."""
 
 EKS_AND_EC2 = ["k8s-workload-test", "sonobuoy-migration-test", "sonobuoy-test"]

@@ -16,6 +16,7 @@ import yaml
 
 from aws.scene import EXAMPLE, EXAMPLE_CENSUS, EXPIRES, HOUR, NAME, UID
 from awslab import ACCOUNT, KEY, REGION, SECRET, AwsError, Strict, client, inject
+from awslab.strict.offers import versions
 from awslab.wire import models
 from harness import PATIENCE, timestamp
 
@@ -76,7 +77,7 @@ def test_outputs_are_what_the_cloud_reports(scene, proxy):
     assert outputs == {
         "clusterName": name,
         "region": REGION,
-        "version": "1.33",
+        "version": versions.DEFAULT,
         "endpoint": cluster["endpoint"],
         "certificate": cluster["certificateAuthority"]["data"],
         "clusterArn": cluster["arn"],
@@ -170,7 +171,9 @@ def test_every_object_is_marked_by_the_call_that_creates_it(scene, proxy):
 
 
 def test_an_unquoted_version_keeps_its_trailing_zero(scene, proxy):
-    scene.create(scene.bivy.write(EXAMPLE.read_text().replace('"1.33"', "1.30")))
+    scene.create(
+        scene.bivy.write(EXAMPLE.read_text().replace('# version: "1.35"', "version: 1.30"))
+    )
     assert {call.params["version"] for call in proxy.find("CreateCluster")} == {"1.30"}
 
 

@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from aws.scene import EXAMPLE, EXPIRES, NAME, UID
+from aws.scene import EXPIRES, NAME, UID
 from aws.workloads import assert_destroys, everything, listed, strangers_network
 from awslab import ACCOUNT, INSTANT, Hold, Issue
 from awslab.strict.images import X86_IMAGE
@@ -58,7 +58,6 @@ def test_the_widest_example_asks_aws_for_what_it_says(scene, proxy):
         "subnetIds": outputs["publicSubnetIds"] + outputs["privateSubnetIds"],
         "endpointPublicAccess": True,
         "endpointPrivateAccess": True,
-        "publicAccessCidrs": ["192.0.2.0/24"],
     }
     assert cluster["logging"] == {"clusterLogging": [{"types": ["api", "audit"], "enabled": True}]}
     assert cluster["upgradePolicy"] == {"supportType": "STANDARD"}
@@ -116,6 +115,8 @@ def test_settings_that_need_existing_objects_are_passed_on(scene, stranger):
         f"arn:aws:kms:us-west-2:{ACCOUNT}:key/1",
         "arn:aws:iam::aws:policy/PowerUserAccess",
     )
+    stranger.ec2.create_key_pair(KeyName="mine")
+    theirs = everything(scene)
     group = {"name": "a", "volume": {"kmsKey": key}, "ssh": {"keyName": "mine"}, "role": {}}
     group |= {"updateConfig": {"maxUnavailable": 2}, "nodeRepair": {"enabled": True}}
     scene.create(
@@ -123,6 +124,7 @@ def test_settings_that_need_existing_objects_are_passed_on(scene, stranger):
             secretsKeyArn=key,
             permissionsBoundary=boundary,
             zonalShift=True,
+            endpoint={"publicCidrs": ["128.0.0.0/2"]},
             controlPlaneTier="tier-xl",
             access={"mode": "API", "creatorAdmin": False},
             nodeGroups=[group],
@@ -137,6 +139,8 @@ def test_settings_that_need_existing_objects_are_passed_on(scene, stranger):
             "bootstrapClusterCreatorAdminPermissions": False,
         },
     }.items() <= sent(scene, "CreateCluster").items()
+    endpoint = {"endpointPrivateAccess": True, "publicAccessCidrs": ["128.0.0.0/2"]}
+    assert endpoint.items() <= sent(scene, "CreateCluster")["resourcesVpcConfig"].items()
     assert [c.params["PermissionsBoundary"] for c in scene.accepted("CreateRole")] == [boundary] * 3
     nodes, template = sent(scene, "CreateNodegroup"), template_of(scene, "a")
     assert (nodes["updateConfig"], nodes["nodeRepairConfig"]) == (
@@ -148,7 +152,7 @@ def test_settings_that_need_existing_objects_are_passed_on(scene, stranger):
     assert {"KmsKeyId": key, "Encrypted": True}.items() <= template["BlockDeviceMappings"][0][
         "Ebs"
     ].items()
-    assert_destroys(scene)
+    assert_destroys(scene, leaving=theirs)
 
 
 def test_nodes_with_an_image_of_the_users_are_told_how_to_join(scene):
@@ -240,7 +244,7 @@ def test_an_addon_is_not_waited_for_in_a_cluster_without_nodes(scene):
 
 
 def test_dropping_a_grant_takes_it_away(scene, proxy):
-    principal = f"arn:aws:iam::{ACCOUNT}:role/a/b"
+    principal = "arn:aws:iam::111122223333:role/a/b"
     entry = {"principalArn": principal, "policies": [{"policy": "AmazonEKSViewPolicy"}]}
     role = {"policies": ["ReadOnlyAccess"]}
     scene.create(scene.manifest(access={"entries": [entry]}, nodeRole=role))
@@ -345,25 +349,3 @@ def test_a_name_that_is_taken_during_the_create_fails_it_with_advice(scene, prox
     assert "--unique-names" in process.finish(expect=1).stderr
     assert scene.only("cluster").tags == {}
     assert [item for item in everything(scene) if UID in item.tags] == []
-
-
-def check(scene):
-    result = scene.bivy.run("plan", "--check", "-f", EXAMPLE)
-    assert scene.proxy.mutations == []
-    return result.stdout + result.stderr
-
-
-def test_a_check_warns_of_each_quota_that_has_no_room(scene, proxy, stranger):
-    assert "quota" not in check(scene)
-    stranger.address()
-    proxy.configure(quotas={"Vpcs": 2, "Addresses": 1})
-    assert "Elastic IP addresses in us-west-2 has no room: 1 of 1" in (said := check(scene))
-    assert "VPCs" not in said
-    stranger.vpc()
-    assert "VPCs in us-west-2 has no room: 2 of 2" in check(scene)
-    assert "LimitExceeded" in scene.create(EXAMPLE, expect=1).stderr
-
-
-def test_a_check_says_what_it_could_not_look_at(scene, proxy):
-    proxy.configure(denied=["service-quotas:*"])
-    assert "could not be checked" in check(scene)

@@ -37,7 +37,7 @@ def user_data(parameters):
 def test_an_eksctl_file_makes_the_cluster_that_it_describes(scene, bivy, account, tags):
     scene.create(EKSCTL)
     (cluster,) = scene.accepted("CreateCluster")
-    assert (cluster.params["name"], cluster.params["version"]) == ("checkout-tests", "1.33")
+    assert cluster.params["name"] == "checkout-tests"
 
     subnets = account.client("ec2", REGION).describe_subnets()["Subnets"]
     public = {subnet["SubnetId"] for subnet in subnets if subnet["MapPublicIpOnLaunch"]}

@@ -70,10 +70,12 @@ def test_changing_a_ready_part_takes_replace(scene, proxy):
 def test_replacing_the_cluster_takes_its_nodes_and_keeps_the_network(scene, proxy):
     scene.create(EXAMPLE)
     proxy.calls.clear()
-    scene.create(scene.bivy.write(EXAMPLE.read_text().replace('"1.33"', '"1.34"')), "--replace")
+    scene.create(
+        scene.bivy.write(EXAMPLE.read_text().replace("# version:", "version:")), "--replace"
+    )
     actions = [call.action for call in proxy.mutations]
     assert actions == ["DeleteNodegroup", "DeleteCluster", "CreateCluster", "CreateNodegroup"]
-    assert scene.bivy.json("outputs", NAME)["version"] == "1.34"
+    assert scene.bivy.json("outputs", NAME)["version"] == "1.35"
     scene.assert_ready()
     scene.assert_destroys()
 

@@ -37,10 +37,36 @@ def require(context: Context, image_id: str) -> Json:
     raise AwsError("InvalidAMIID.NotFound", f"The image id '[{image_id}]' does not exist")
 
 
+def _snapshot_id(image_id: str, index: int) -> str:
+    return f"snap-{image_id.removeprefix('ami-')}{index}"
+
+
+def snapshots(params: Json) -> list[Json]:
+    """The snapshots of the public images that a request's filters name."""
+    named = {value for each in params.get("Filters", []) for value in each["Values"]}
+    return [
+        {"SnapshotId": _snapshot_id(image_id, index), "VolumeSize": disk["Ebs"]["VolumeSize"]}
+        for image_id, (_, disks) in _PUBLIC.items()
+        for index, disk in enumerate(disks)
+        if _snapshot_id(image_id, index) in named
+    ]
+
+
+def _with_snapshots(image: Json) -> Json:
+    """Only reads show them, as moto would refuse a launch from a snapshot that it lacks."""
+    if image["ImageId"] not in _PUBLIC:
+        return image
+    disks = [
+        disk | {"Ebs": disk["Ebs"] | {"SnapshotId": _snapshot_id(image["ImageId"], index)}}
+        for index, disk in enumerate(image["BlockDeviceMappings"])
+    ]
+    return image | {"BlockDeviceMappings": disks}
+
+
 @RULES.on("ec2:DescribeImages")
 def _describe(context: Context) -> Json:
     if ids := context.params.get("ImageIds"):
-        return {"Images": [require(context, image_id) for image_id in ids]}
+        return {"Images": [_with_snapshots(require(context, image_id)) for image_id in ids]}
     return context.forward()
 
 

@@ -3,6 +3,7 @@
 They exist only in the proxy, and go with their cluster.
 """
 
+import json
 import re
 import uuid
 from datetime import UTC, datetime
@@ -20,7 +21,28 @@ ADDON_VERSIONS = ("v1.9.0-eksbuild.2", "v1.19.2-eksbuild.10", "v1.19.2-eksbuild.
 
 _DAEMONS = ("vpc-cni", "kube-proxy", "eks-pod-identity-agent")  # healthy with no nodes
 _DEPLOYMENTS = re.compile(r"coredns|metrics-server|external-dns|(aws|amazon|eks)-.*")
-_ACCESS_POLICY = re.compile(r"arn:[\w-]+:eks::aws:cluster-access-policy/Amazon\w+Policy")
+_ACCESS_POLICIES = [
+    f"AmazonEKS{name}Policy" for name in ("Admin", "AdminView", "ClusterAdmin", "Edit", "View")
+]
+_ENVIRONMENT = {
+    "type": "object",
+    "additionalProperties": False,
+    "properties": {"ENABLE_PREFIX_DELEGATION": {"type": "string", "format": "boolean"}},
+}
+_ADDON_SCHEMA = {
+    "$ref": "#/definitions/Addon",
+    "definitions": {
+        "Addon": {
+            "type": "object",
+            "additionalProperties": False,
+            "properties": {
+                "env": {"$ref": "#/definitions/Env"},
+                "replicaCount": {"type": "integer"},
+            },
+        },
+        "Env": _ENVIRONMENT,
+    },
+}
 
 _ARN_TYPES = {
     "addon": "addon",
@@ -34,7 +56,7 @@ _ARN_FIELDS = {
 }
 
 
-def _held(context: Context, kind: str) -> dict[str, Json]:
+def all_of(context: Context, kind: str) -> dict[str, Json]:
     cluster = clusters.get(context, context.params["clusterName"])
     held: dict[str, Json] = context.overlay(cluster["arn"]).setdefault(f"lab:{kind}", {})
     return held
@@ -47,7 +69,7 @@ def _not_found(what: str) -> AwsError:
 def _add(context: Context, kind: str, name: str, **fields: object) -> Json:
     if clusters.get(context, context.params["clusterName"])["status"] != "ACTIVE":
         raise AwsError("InvalidRequestException", "The cluster is not in ACTIVE status")
-    if name in (held := _held(context, kind)):
+    if name in (held := all_of(context, kind)):
         raise clusters.in_use(f"The specified {kind} is already in use on this cluster")
     cluster = clusters.get(context, context.params["clusterName"])["arn"]
     arn = f"{cluster.replace(':cluster/', f':{_ARN_TYPES[kind]}/')}/{uuid.uuid4()}"
@@ -61,7 +83,9 @@ def _shown(context: Context, kind: str) -> dict[str, Json]:
     newest = context.world.timeline.now() - (
         0 if context.call.mutating else context.strict.read_lag
     )
-    return {name: each for name, each in _held(context, kind).items() if each["lab:born"] <= newest}
+    return {
+        name: each for name, each in all_of(context, kind).items() if each["lab:born"] <= newest
+    }
 
 
 def _get(context: Context, kind: str, key: str) -> Json:
@@ -90,15 +114,27 @@ def _offered(name: str) -> bool:
 @RULES.on("eks:DescribeAddonVersions")
 def _describe_addon_versions(context: Context) -> Json:
     name = context.params.get("addonName", "vpc-cni")
-    versions = [{"addonVersion": version} for version in ADDON_VERSIONS]
+    kubernetes = context.params.get("kubernetesVersion", "")
+    versions = [
+        {
+            "addonVersion": version,
+            "compatibilities": [{"clusterVersion": kubernetes, "defaultVersion": index == 0}],
+        }
+        for index, version in enumerate(ADDON_VERSIONS)
+    ]
     return {"addons": [{"addonName": name, "addonVersions": versions}] if _offered(name) else []}
+
+
+@RULES.on("eks:DescribeAddonConfiguration")
+def _describe_addon_configuration(context: Context) -> Json:
+    return context.params | {"configurationSchema": json.dumps(_ADDON_SCHEMA)}
 
 
 @RULES.on("eks:CreateAddon")
 def _create_addon(context: Context) -> Json:
     name = context.params["addonName"]
     version = context.params.get("addonVersion", ADDON_VERSIONS[0])
-    if not _offered(name) or not re.fullmatch(r"v\d+\.\d+\.\d+-eksbuild\.\d+", version):
+    if not _offered(name) or version not in ADDON_VERSIONS:
         raise clusters.invalid(f"Addon {name} {version} specified is not supported")
     addon = _add(context, "addon", name, addonVersion=version, status="CREATING")
 
@@ -110,11 +146,19 @@ def _create_addon(context: Context) -> Json:
     return {"addon": addon}
 
 
+def _running_groups(context: Context) -> list[Json]:
+    cluster = {"clusterName": context.params["clusterName"]}
+    groups = (
+        context.moto.call("eks", "DescribeNodegroup", **cluster, nodegroupName=name)["nodegroup"]
+        for name in context.moto.call("eks", "ListNodegroups", **cluster)["nodegroups"]
+    )
+    return [group for group in groups if group["scalingConfig"]["desiredSize"] > 0]
+
+
 @RULES.on("eks:DescribeAddon")
 def _describe_addon(context: Context) -> Json:
-    addon, cluster = _get(context, "addon", "addonName"), context.params["clusterName"]
-    nodes = context.moto.call("eks", "ListNodegroups", clusterName=cluster)["nodegroups"]
-    if addon["status"] != "ACTIVE" or addon["addonName"] in _DAEMONS or nodes:
+    addon = _get(context, "addon", "addonName")
+    if addon["status"] != "ACTIVE" or addon["addonName"] in _DAEMONS or _running_groups(context):
         return {"addon": addon}
     issue = {"code": "InsufficientNumberOfReplicas", "message": "no nodes available"}
     return {"addon": addon | {"status": "DEGRADED", "health": {"issues": [issue]}}}
@@ -127,7 +171,7 @@ def _list_addons(context: Context) -> Json:
 
 @RULES.on("eks:DeleteAddon")
 def _delete_addon(context: Context) -> Json:
-    addon, held = _get(context, "addon", "addonName"), _held(context, "addon")
+    addon, held = _get(context, "addon", "addonName"), all_of(context, "addon")
 
     def finish() -> None:
         del held[addon["addonName"]]
@@ -169,15 +213,21 @@ def _list_access_entries(context: Context) -> Json:
 @RULES.on("eks:DeleteAccessEntry")
 def _delete_access_entry(context: Context) -> Json:
     entry = _get(context, "access entry", "principalArn")
-    del _held(context, "access entry")[entry["principalArn"]]
+    del all_of(context, "access entry")[entry["principalArn"]]
     return {}
+
+
+@RULES.on("eks:ListAccessPolicies")
+def _list_access_policies(_: Context) -> Json:
+    prefix = "arn:aws:eks::aws:cluster-access-policy/"
+    return {"accessPolicies": [{"name": name, "arn": prefix + name} for name in _ACCESS_POLICIES]}
 
 
 @RULES.on("eks:AssociateAccessPolicy")
 def _associate_access_policy(context: Context) -> Json:
     entry = _get(context, "access entry", "principalArn")
     arn, scope = context.params["policyArn"], context.params["accessScope"]
-    if not _ACCESS_POLICY.fullmatch(arn):
+    if arn.partition(":eks::aws:cluster-access-policy/")[2] not in _ACCESS_POLICIES:
         raise _not_found("policyArn")
     if entry["type"] != "STANDARD" or (scope.get("type") == "namespace") != ("namespaces" in scope):
         raise clusters.invalid("The entry's type or the access scope does not allow this")
@@ -208,7 +258,7 @@ def _matching(associations: dict[str, Json], params: Json) -> list[Json]:
 def _create_association(context: Context) -> Json:
     require_role(context, context.params["roleArn"], "pods.eks.amazonaws.com")
     require_role(context, context.params["roleArn"], "sts:TagSession")
-    if _matching(_held(context, "association"), context.params):
+    if _matching(all_of(context, "association"), context.params):
         raise clusters.in_use("Association already exists")
     name = f"a-{uuid.uuid4().hex[:17]}"
     return {"association": _add(context, "association", name, associationId=name)}
@@ -227,4 +277,4 @@ def _list_associations(context: Context) -> Json:
 @RULES.on("eks:DeletePodIdentityAssociation")
 def _delete_association(context: Context) -> Json:
     association = _get(context, "association", "associationId")
-    return {"association": _held(context, "association").pop(association["associationId"])}
+    return {"association": all_of(context, "association").pop(association["associationId"])}

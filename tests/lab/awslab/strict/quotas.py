@@ -1,4 +1,4 @@
-"""The quotas of VPCs and addresses. Only those that a test sets are enforced."""
+"""Service Quotas. Of those that a test sets, the quotas of VPCs and addresses are enforced."""
 
 from awslab.call import Json
 from awslab.errors import AwsError
@@ -6,8 +6,18 @@ from awslab.strict.world import Context, Handler, Rules
 
 RULES = Rules()
 
-_DEFAULT = 5
-_BY_CODE = {("vpc", "L-F678F1CE"): "Vpcs", ("ec2", "L-0263D0A3"): "Addresses"}
+_BY_CODE = {
+    ("vpc", "L-F678F1CE"): "Vpcs",
+    ("vpc", "L-A4707A72"): "InternetGateways",
+    ("vpc", "L-FE5A380F"): "NatGateways",
+    ("ec2", "L-0263D0A3"): "Addresses",
+    ("eks", "L-1194D53C"): "Clusters",
+    ("ec2", "L-1216C47A"): "Vcpus",
+    ("ec2", "L-34B43A08"): "SpotVcpus",
+    ("ec2", "L-DB2E81BA"): "GpuVcpus",
+}
+_DEFAULTS = dict.fromkeys(_BY_CODE.values(), 5) | {"Clusters": 100, "GpuVcpus": 0}
+_RAISED_BY_AWS = {"Vcpus": 1152, "SpotVcpus": 1152}
 _BY_CREATE = {
     "ec2:CreateVpc": ("Vpcs", "VpcLimitExceeded"),
     "ec2:AllocateAddress": ("Addresses", "AddressLimitExceeded"),
@@ -24,11 +34,11 @@ def layer(context: Context, inner: Handler) -> Json:
 
 @RULES.on("service-quotas:GetServiceQuota", "service-quotas:GetAWSDefaultServiceQuota")
 def _get(context: Context) -> Json:
-    """An account has a value of its own only for a quota that was set."""
+    """An account has a value of its own only for a quota that was set or raised."""
     plural = _BY_CODE.get((context.params["ServiceCode"], context.params["QuotaCode"]), "")
-    values = context.strict.quotas
+    values = {**_RAISED_BY_AWS, **context.strict.quotas}
     if context.call.action == "GetAWSDefaultServiceQuota":
-        values = dict.fromkeys(_BY_CODE.values(), _DEFAULT)
+        values = _DEFAULTS
     if plural not in values:
         raise AwsError("NoSuchResourceException", "The request failed: no such quota")
     return {"Quota": context.params | {"Value": float(values[plural])}}

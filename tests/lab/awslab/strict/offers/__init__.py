@@ -1,6 +1,13 @@
 """What AWS offers, and the creates that it refuses."""
 
+from awslab.strict.offers import capacity, joining, metadata, settings, versions
 from awslab.strict.world import Handler, Layer
 
-LAYERS: list[Layer] = []
-RULES: dict[str, Handler] = {}
+LAYERS: list[Layer] = [
+    versions.layer,
+    settings.layer,
+    capacity.layer,
+    metadata.layer,
+    joining.layer,
+]
+RULES: dict[str, Handler] = capacity.RULES | metadata.RULES | versions.RULES
