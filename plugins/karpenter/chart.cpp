@@ -10,13 +10,17 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <sstream>
 
 namespace bivy::karpenter {
 namespace {
 
 constexpr const char* kUpstreamChart = "oci://public.ecr.aws/karpenter/karpenter";
 constexpr const char* kPinnedVersion = "1.14.1";
-constexpr Duration kPatience = 3min;
+constexpr Duration kRenderTimeout = 3min;
+constexpr Duration kVersionTimeout = 20s;
+/// The first that reads a chart from an OCI registry.
+constexpr std::pair kOldestHelm{3, 8};
 
 /// A file with no name, so that a crash leaves none and a full pipe blocks no one.
 class Buffer {
@@ -64,16 +68,18 @@ Result<pid_t> startHelm(Names words, const Streams& streams) {
                 std::strerror(error));
 }
 
-Result<std::string> runHelm(Host& host, Names words, std::string_view input) {
+/// If helm fails, the error is of class `Invalid` and has helm's complaint as its message.
+Result<std::string> runHelm(Host& host, Names words, std::string_view input, Duration patience) {
   const Streams streams{Buffer(input), Buffer(), Buffer()};
   const auto pid = BIVY_TRY(startHelm(std::move(words), streams));
-  const auto deadline = host.now() + kPatience;
+  const auto deadline = host.now() + patience;
   int status = -1;
   while (::waitpid(pid, &status, WNOHANG) == 0) {
     if (host.cancelled() || host.now() > deadline) {
       ::kill(pid, SIGKILL);
       TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
-      return refuse(ErrorClass::Transient, "helm has not rendered the chart in time");
+      return refuse(ErrorClass::Transient, "helm has not ended within {}",
+                    formatDuration(patience));
     }
     // Not the host's pause, as the program runs in real time whatever the host's clock does.
     ::usleep(10'000);
@@ -82,12 +88,21 @@ Result<std::string> runHelm(Host& host, Names words, std::string_view input) {
   auto complaint = streams[STDERR_FILENO].text();
   std::ranges::replace(complaint, '\n', ' ');
   complaint.erase(complaint.find_last_not_of(' ') + 1);
-  return invalidField("controller", "helm cannot render the chart: " + complaint);
+  return refuse(ErrorClass::Invalid, "{}", complaint.empty() ? "it gave no reason" : complaint);
 }
 
 /// helm would take a bare relative path for a repository and a chart in it.
 std::string locationOf(const std::string& chart) {
   return chart.starts_with('/') || chart.find("://") != std::string::npos ? chart : "./" + chart;
+}
+
+/// The major and minor number in a text such as `v3.19.0+g3d8990f`.
+std::optional<std::pair<int, int>> versionIn(const std::string& text) {
+  std::istringstream stream(text.substr(std::min(text.find_first_of("0123456789"), text.size())));
+  std::pair<int, int> version;
+  char dot = 0;
+  if (stream >> version.first >> dot >> version.second && dot == '.') return version;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -111,8 +126,11 @@ Result<std::vector<JsonObject>> renderChart(Host& host, const ControllerConfig& 
   // The chart's two replicas need two nodes in two zones.
   values.emplace("replicas", 1);
 
-  auto rendered = BIVY_TRY(runHelm(host, std::move(words), bivy::serialize(values)));
-  auto documents = readYaml("the rendered chart", std::move(rendered));
+  auto rendered = runHelm(host, std::move(words), bivy::serialize(values), kRenderTimeout);
+  if (!rendered && rendered.error().class_ == ErrorClass::Invalid) {
+    return invalidField("controller", "helm cannot render the chart: " + rendered.error().message);
+  }
+  auto documents = readYaml("the rendered chart", BIVY_TRY(std::move(rendered)));
   if (!documents) return invalidField("controller", documents.error().text());
   std::vector<JsonObject> objects;
   for (auto& document : *documents) {
@@ -121,6 +139,29 @@ Result<std::vector<JsonObject>> renderChart(Host& host, const ControllerConfig& 
     objects.push_back(std::move(document.root.get_object()));
   }
   return objects;
+}
+
+CheckResult checkHelm(Host& host) {
+  const auto problem = [](std::string message) {
+    return CheckResult{
+        "helm", Severity::Problem, std::move(message),
+        fmt::format("put helm {}.{} or later first on the PATH: "
+                    "https://helm.sh/docs/intro/install. Only a cluster that already has "
+                    "Karpenter needs none",
+                    kOldestHelm.first, kOldestHelm.second)};
+  };
+  const auto said = runHelm(host, {"helm", "version", "--short"}, "", kVersionTimeout);
+  if (!said) {
+    const bool ran = said.error().class_ == ErrorClass::Invalid;
+    return problem((ran ? "`helm version` fails: " : "") + said.error().message);
+  }
+  const auto line = said->substr(0, said->find('\n'));
+  const auto version = versionIn(line);
+  if (!version) return problem(fmt::format("`helm version` prints no version: \"{:.80}\"", line));
+  if (*version < kOldestHelm) {
+    return problem(fmt::format("helm {} cannot read the chart {}", line, kUpstreamChart));
+  }
+  return {"helm", Severity::Ok, fmt::format("helm {} is on the PATH", line)};
 }
 
 }  // namespace bivy::karpenter

@@ -119,6 +119,19 @@ class ChartObject final : public eks::ObjectKind {
   }
 };
 
+/// Karpenter validates a class by launches whose pool tag is empty, and IAM's `Null` takes an empty
+/// value for none. So each tag that a statement requires is matched with `StringLike: *`.
+void acceptEmptyTags(Json& policy) {
+  for (auto& statement : policy.at("Statement").as_array()) {
+    const auto required = fromJson<StringMap>(kube::valueAt(statement, "/Condition/Null"));
+    if (!required || required->empty()) continue;
+    auto& condition = statement.at("Condition").as_object();
+    condition.erase("Null");
+    auto& patterns = condition.emplace("StringLike", JsonObject()).first->value().as_object();
+    for (const auto& tag : *required) patterns[tag.first] = "*";
+  }
+}
+
 /// The first of the controller's parts in AWS to go, and the rest wait for it. If the cluster
 /// cannot be entered, nothing else has looked for other people's pools; their instances show them.
 class GuardedPolicy final : public Decorator {
@@ -126,6 +139,14 @@ class GuardedPolicy final : public Decorator {
   using Decorator::Decorator;
 
  private:
+  /// The planned document stays as it is: a change there would replace every running controller.
+  Result<Observation> decodeAndCreate(Session& session,
+                                      const CreateRequest& request) const override {
+    auto completed = request;
+    acceptEmptyTags(completed.spec.at("document"));
+    return plain_->decodeAndCreate(session, completed);
+  }
+
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
     for (const auto& [role, owner] : BIVY_TRY(aws::markedRoles(session, uid))) {

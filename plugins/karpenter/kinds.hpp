@@ -13,6 +13,7 @@ inline constexpr const char* kNodePool = "node-pool";
 inline constexpr const char* kNodeClass = "node-class";
 inline constexpr const char* kController = "controller";
 inline constexpr const char* kQueue = "queue";
+inline constexpr const char* kKeyPolicy = "key-policy";
 
 inline constexpr const char* kEventRule = "event-rule";
 inline constexpr const char* kEventTarget = "event-target";
@@ -68,6 +69,14 @@ struct EventTargetSpec {
 };
 BOOST_DESCRIBE_STRUCT(EventTargetSpec, (), (eventRule))
 
+struct KeyPolicySpec {
+  /// As `kmsKey` names them.
+  eks::Names keys;
+};
+BOOST_DESCRIBE_STRUCT(KeyPolicySpec, (), (keys))
+
+aws::Kinds keyPolicyKinds();
+
 /// The queue, its rules and their targets.
 aws::Kinds eventKinds();
 
@@ -78,6 +87,9 @@ aws::Kinds launchedKinds();
 
 /// The controller's Deployment, and the rest of its chart.
 eks::ObjectKinds controllerKinds();
+/// Makes the controller's kind wait for its pods' AWS credentials. Returns any other as it is.
+std::unique_ptr<sdk::Removable<aws::Session>> withCredentials(
+    std::unique_ptr<eks::ObjectKind> kind);
 /// What a chart may hold beside its Deployment. Only these can be found again without the chart.
 const std::vector<kube::Type>& chartTypes();
 /// IAM's kinds, with a controller's policy that is listed, and that stays while others need it.

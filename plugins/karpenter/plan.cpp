@@ -2,6 +2,7 @@
 
 #include "plugins/aws/network.hpp"
 
+#include <fmt/ranges.h>
 #include <boost/algorithm/string/replace.hpp>
 
 namespace bivy::karpenter {
@@ -50,10 +51,12 @@ class Planner {
     BIVY_TRY(checkPlacement());
     const auto nodeRole = BIVY_TRY(addNodeRole());
     auto needs = nodeRole.parts;
-    if (!BIVY_TRY(borrowsController())) {
+    const bool borrows = BIVY_TRY(borrowsController());
+    if (!borrows) {
       BIVY_TRY(addController(nodeRole));
       needs.emplace_back(kController);
     }
+    needs = concat(needs, addKeyPolicy(borrows));
     if (config_.pool) {
       addPool(builder_, config_, request_.uid, concat(needs, addProfile(nodeRole.ref)));
     }
@@ -179,6 +182,23 @@ class Planner {
     if (session_ != nullptr) return addChart();
     builder_.add(kController, kController, sdk::NoSpec{}, {}, {kControllerPolicy});
     return {};
+  }
+
+  Keys addKeyPolicy(bool borrowsController) {
+    std::set<std::string> keys;
+    for (const auto& device : config_.blockDevices) {
+      if (device.kmsKey) keys.insert(*device.kmsKey);
+    }
+    if (keys.empty()) return {};
+    if (borrowsController) {
+      warn(
+          fmt::format("its role must be allowed to use {} through EC2, or its instances end as "
+                      "soon as they are launched",
+                      fmt::join(keys, " and ")));
+      return {};
+    }
+    return {builder_.add(kKeyPolicy, kKeyPolicy, KeyPolicySpec{Names(keys.begin(), keys.end())},
+                         {kControllerRole})};
   }
 
   Result<Keys> addSystemNodes() {

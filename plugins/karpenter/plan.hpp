@@ -27,4 +27,7 @@ struct Release {
 Result<std::vector<JsonObject>> renderChart(Host& host, const ControllerConfig& config,
                                             const Release& release);
 
+/// Whether the helm that `renderChart` would run can read the upstream chart. It fetches nothing.
+CheckResult checkHelm(Host& host);
+
 }  // namespace bivy::karpenter

@@ -98,10 +98,11 @@ eks::ObjectKinds objectKinds() {
 class KarpenterProvider final : public aws::AwsProvider<Config> {
  public:
   KarpenterProvider() : AwsProvider("karpenter") {
-    for (const auto family : {guardedIamKinds, sharedGuestKinds, eventKinds, launchedKinds}) {
+    for (const auto family :
+         {guardedIamKinds, keyPolicyKinds, sharedGuestKinds, eventKinds, launchedKinds}) {
       for (auto& kind : family()) add(std::move(kind));
     }
-    for (auto& kind : objectKinds()) add(std::move(kind));
+    for (auto& kind : objectKinds()) add(withCredentials(std::move(kind)));
   }
 
   Result<Description> describe() const override {
@@ -122,6 +123,12 @@ class KarpenterProvider final : public aws::AwsProvider<Config> {
     dropStaleTerms(discovery.found);
     std::ranges::for_each(discovery.found, order);
     return discovery;
+  }
+
+  Result<Diagnosis> diagnose(aws::Session& session) override {
+    auto diagnosis = BIVY_TRY(AwsProvider::diagnose(session));
+    diagnosis.findings.push_back(checkHelm(session.client.host()));
+    return diagnosis;
   }
 };
 

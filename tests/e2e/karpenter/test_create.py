@@ -203,6 +203,7 @@ def test_a_strangers_object_with_a_name_of_the_charts_is_left_as_it_is(scene):
         ("labels: {bivy.dev/uid: x}", "bivy's or Karpenter's to set"),
         ("tags: {karpenter.sh/nodepool: x}", "bivy's or Karpenter's to set"),
         ("tags: {bivy.dev/hold: x}", "reserved prefix"),
+        ("blockDevices: [{device: /dev/xvda, size: 9, kmsKey: '*'}]", "kmsKey"),
         ("controller: {version: 0.37.0}", "controller.version"),
     ],
 )

@@ -9,10 +9,12 @@ from typing import Self
 from awslab import Proxy
 from ekslab.connections import KeptApi
 from ekslab.door import Door
+from ekslab.identity import NAMESPACE, Identity
 from ekslab.karpenter import Karpenter, custom_objects
 from ekslab.nodes import Nodes, is_controller, is_deleted, racing
 from kubelab.api import Object, condition, eventually
 from kubelab.lab import Lab
+from kubelab.webhook import mutating_webhook
 
 _ROUND = 0.1
 _CUSTOM_KINDS = ("NodePool", "NodeClaim", "EC2NodeClass")
@@ -42,7 +44,9 @@ class Cluster:
     def __init__(self, proxy: Proxy, lab: Lab) -> None:
         self.api = KeptApi(lab.api.port, lab.api.tls, "")
         self.nodes = Nodes(self.api, proxy)
-        self.karpenter = Karpenter(self.api, proxy, self.nodes)
+        self.identity = Identity(self.api, proxy)
+        self._webhook = mutating_webhook(lab, NAMESPACE, ["pods"], self.identity.admit)
+        self.karpenter = Karpenter(self.api, proxy, self.nodes, self.identity)
         self.door = Door(proxy, lab, self.api, self.nodes.follow_groups)
         self.controller_works = True
         self._round = threading.Lock()
@@ -50,6 +54,7 @@ class Cluster:
         self._failure: BaseException | None = None
 
     def __enter__(self) -> Self:
+        self._webhook.__enter__()
         self.door.__enter__()
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
@@ -58,6 +63,7 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.door.__exit__()
         self.stop()
+        self._webhook.__exit__(None, None, None)
         eventually(self._remove_everything)
         self.api.close()
         if self._failure:
@@ -125,7 +131,7 @@ class Cluster:
 
     def _run_round(self) -> None:
         self.nodes.follow_groups()
-        pods = self.nodes.run_pods(self.controller_works)
+        pods = self.nodes.run_pods(lambda pod: self.controller_works and self.identity.serves(pod))
         for pod in filter(is_controller, pods):
             if self.controller_works and condition(pod, "Ready") and not is_deleted(pod):
                 self.karpenter.reconcile(pod, pods)

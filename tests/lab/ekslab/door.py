@@ -81,4 +81,7 @@ def _call_of(request: Request, target: str) -> Call:
         verb = "apply"
     elif verb == "get" and not name:
         verb = "list"
-    return Call("kubernetes", f"{verb}-{plural}", request.method != "GET", request, {"name": name})
+    elif "dryRun=All" in target:
+        verb = "try"
+    mutating = verb not in ("get", "list", "try")
+    return Call("kubernetes", f"{verb}-{plural}", mutating, request, {"name": name})

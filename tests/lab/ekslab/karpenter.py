@@ -5,9 +5,10 @@ It gives each pod that selects a pool a node of its own, and knows no prices and
 
 import secrets
 
-from awslab import REGION, AwsError, Proxy
+from awslab import ACCOUNT, REGION, AwsError, Proxy
 from awslab.backend import Backend
 from awslab.strict.images import X86_IMAGE
+from ekslab.identity import Identity
 from ekslab.nodes import Nodes, conditions, is_deleted, name_of, racing
 from kubelab.api import Api, ApiError, Object, condition
 
@@ -16,6 +17,10 @@ CLASS = "karpenter.k8s.aws/ec2nodeclass"
 NODE_FINALIZER = "karpenter.sh/termination"
 CLASS_FINALIZER = "karpenter.k8s.aws/termination"
 
+_KEY_ACTIONS = (
+    *("CreateGrant", "Decrypt", "DescribeKey", "GenerateDataKeyWithoutPlaintext"),
+    *("ReEncryptFrom", "ReEncryptTo"),
+)
 _COLLECTIONS = {
     "NodePool": "/apis/karpenter.sh/v1/nodepools",
     "NodeClaim": "/apis/karpenter.sh/v1/nodeclaims",
@@ -47,11 +52,11 @@ def _instance_of(claim: Object) -> str:
 
 
 class Karpenter:
-    def __init__(self, api: Api, proxy: Proxy, nodes: Nodes) -> None:
+    def __init__(self, api: Api, proxy: Proxy, nodes: Nodes, identity: Identity) -> None:
         self.launch_failure = ""  # what EC2 says to every launch
         self.finalizes_classes = True
         self._api, self._proxy, self._nodes = api.within(""), proxy, nodes
-        self._moto = Backend(proxy.upstream)
+        self._moto, self._identity = Backend(proxy.upstream), identity
         self._cluster = ""
         self._terminations = 0
 
@@ -152,7 +157,34 @@ class Karpenter:
         elif CLASS_FINALIZER not in held_by:
             self._set_finalizers("EC2NodeClass", node_class, [*held_by, CLASS_FINALIZER])
         elif not condition(node_class, "Ready") and self._has_profile(node_class):
-            self._set_status(node_class, conditions=conditions(Ready=True))
+            if self._may_launch(node_class, pool=""):  # Its validation launches for no pool.
+                self._set_status(node_class, conditions=conditions(Ready=True))
+
+    def _may_launch(self, node_class: Object, pool: str) -> bool:
+        tags = self._tags_of(node_class) | {POOL: pool}
+        template = f"arn:aws:ec2:{REGION}:{ACCOUNT}:launch-template/lt-0"
+        return all(
+            self._identity.allows(action, template, {f"{sort}/{k}": v for k, v in tags.items()})
+            for action, sort in (
+                ("ec2:CreateLaunchTemplate", "aws:RequestTag"),
+                ("ec2:CreateFleet", "aws:ResourceTag"),
+            )
+        )
+
+    def _may_encrypt(self, node_class: Object) -> bool:
+        """EBS uses a volume's key in the name of whoever launches the instance."""
+        for mapping in node_class["spec"].get("blockDeviceMappings", []):
+            if not (key := mapping["ebs"].get("kmsKeyID")):
+                continue
+            *owner, name = key.split(":")
+            context = {"kms:ViaService": f"ec2.{REGION}.amazonaws.com"}
+            if name.startswith("alias/"):
+                context["kms:ResourceAliases"], name = name, "behind-an-alias"
+            place = ":".join(owner) or f"arn:aws:kms:{REGION}:{ACCOUNT}"
+            arn = f"{place}:key/{name.removeprefix('key/')}"
+            if not all(self._identity.allows(f"kms:{a}", arn, context) for a in _KEY_ACTIONS):
+                return False
+        return True
 
     def _tend_pool(
         self,
@@ -185,6 +217,7 @@ class Karpenter:
         if not _instance_of(claim):
             with self._proxy.paused():  # In EC2, the check and the launch are one call.
                 failure = self.launch_failure if self._has_profile(node_class) else "No profile"
+                failure = failure or ("" if self._may_encrypt(node_class) else "InvalidKMSKey")
                 instance = None if failure else self.launch(node_class, metadata["labels"][POOL])
             if instance:
                 self._set_status(claim, providerID=f"aws:///{REGION}a/{instance}")

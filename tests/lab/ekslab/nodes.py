@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 
 from awslab import Proxy
@@ -84,13 +84,13 @@ class Nodes:
                     self._api.delete("Node", name)
             self._groups = set(groups)
 
-    def run_pods(self, controller_works: bool) -> list[Object]:
+    def run_pods(self, controller_works: Callable[[Object], bool]) -> list[Object]:
         """One round for all nodes. Returns the pods as they were before it."""
         pods = self._api.all("Pod")
         nodes = {name_of(node) for node in self._api.all("Node")}
         for pod in pods:
             api, node = self._api.within(pod["metadata"]["namespace"]), pod["spec"].get("nodeName")
-            works = controller_works or not is_controller(pod)
+            works = not is_controller(pod) or controller_works(pod)
             with racing():
                 if node and (is_deleted(pod) or node not in nodes):
                     api.delete("Pod", name_of(pod), gracePeriodSeconds=0)
