@@ -11,6 +11,7 @@ add_executable(bivy-kube
   controller/credentials.cpp
   controller/election.cpp
   controller/index.cpp
+  controller/kueue.cpp
   controller/launcher.cpp
   controller/neighbours.cpp
   controller/reconciler.cpp

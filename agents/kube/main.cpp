@@ -42,10 +42,11 @@ CLI::Option* addDuration(CLI::App& app, const char* name, Target& target, Durati
   return app.add_option_function<std::string>(name, read, help);
 }
 
-CLI::Option* addObject(CLI::App& app, const char* name, JsonObject& target, const char* help) {
+template <class Target>
+CLI::Option* addObject(CLI::App& app, const char* name, Target& target, const char* help) {
   const auto read = [&target, name](const std::string& text) {
-    const auto object = fromJsonText<JsonObject>(text);
-    if (!object) throw CLI::ValidationError(name, "takes a JSON object");
+    const auto object = fromJsonText<Target>(text);
+    if (!object) throw CLI::ValidationError(name, "takes a JSON object: " + object.error().text());
     target = *object;
   };
   return app.add_option_function<std::string>(name, read, help);
@@ -65,6 +66,10 @@ void describeController(CLI::App& app, Arguments& args) {
       ->envname("BIVY_AGENT_POD");
   addObject(app, "--agent-container", settings.container, "JSON members for their containers")
       ->envname("BIVY_AGENT_CONTAINER");
+  addObject(app, "--agent-labels", settings.labels, "JSON labels for their Jobs and pods")
+      ->envname("BIVY_AGENT_LABELS");
+  addObject(app, "--agent-annotations", settings.annotations, "JSON annotations for the same")
+      ->envname("BIVY_AGENT_ANNOTATIONS");
   app.add_option("--credential-variable", settings.credentialVariables,
                  "Also copy the variables with this prefix")
       ->envname("BIVY_CREDENTIAL_VARIABLES")

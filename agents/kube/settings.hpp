@@ -18,6 +18,9 @@ struct Settings {
   /// Members for the pod's and the container's spec, in every agent Job.
   JsonObject pod;
   JsonObject container;
+  /// For every agent's Job and pod.
+  StringMap labels;
+  StringMap annotations;
   /// Prefixes of the variables that are copied as credentials, beside those of bivy's own clouds.
   std::vector<std::string> credentialVariables;
   std::optional<Duration> settle;

@@ -1,6 +1,7 @@
 #include "agents/kube/controller/controller.hpp"
 
 #include "agents/kube/controller/election.hpp"
+#include "agents/kube/controller/kueue.hpp"
 #include "agents/kube/controller/reconciler.hpp"
 #include "agents/kube/gates/gates.hpp"
 #include "core/host/call_host.hpp"
@@ -108,7 +109,7 @@ struct Memory {
 [[noreturn]] void lead(const kube::Client& client, Runtime& runtime, const Settings& settings) {
   Queue queue(runtime);
   Index index(settings, [&](const std::string& uid) { queue.add(uid, kGathering); });
-  std::latch listed(3);
+  std::latch listed(4);
   const auto follow = [&](const kube::Type& type, kube::Query query, kube::Observer observer) {
     observer.synced = [&listed, first = true]() mutable {
       if (std::exchange(first, false)) listed.count_down();
@@ -122,6 +123,7 @@ struct Memory {
       follow(kResources, {}, index.resourceObserver()),
       follow(kube::kSecrets, {.metadataOnly = true}, index.secretObserver()),
       follow(kube::kJobs, {.labels = kTaskLabel, .metadataOnly = true}, index.jobObserver()),
+      follow(kube::kPods, {.labels = kStandaloneLabel, .metadataOnly = true}, index.podObserver()),
       std::jthread([&client] { gates::run(client); }),
   };
   listed.wait();

@@ -1,5 +1,6 @@
 #include "agents/kube/controller/credentials.hpp"
 
+#include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
 
 #include <filesystem>
@@ -44,6 +45,30 @@ bool isReserved(const std::string& mountPath) {
   return !within("/") || within("//") || std::ranges::any_of(kReserved, overlaps);
 }
 
+/// Such a key could put an agent into a queue, loosen its sandbox, or pass it off as something
+/// else.
+bool isReservedKey(std::string_view key) {
+  const auto slash = key.find('/');
+  if (slash == std::string_view::npos) return key == "job-name" || key == "controller-uid";
+  const auto domain = fmt::format(".{}", key.substr(0, slash));
+  if (domain == ".app.kubernetes.io") return key == kManagedByLabel;
+  return std::ranges::any_of(std::array{".bivy.dev", ".kubernetes.io", ".k8s.io", ".x-k8s.io"},
+                             [&](const char* suffix) { return domain.ends_with(suffix); });
+}
+
+Result<> checkMetadata(std::string_view field, const StringMap& entries, bool areLabels) {
+  for (const auto& [key, value] : entries) {
+    if (const auto problem = areLabels ? checkLabel(key, value) : checkKey(key)) {
+      return refuse(ErrorClass::Invalid, "spec.agent.{}: {}", field, *problem);
+    }
+    if (!isReservedKey(key)) continue;
+    return refuse(ErrorClass::Invalid,
+                  "spec.agent.{}: \"{}\" is kept for bivy, Kubernetes and the chart; remove it",
+                  field, key);
+  }
+  return {};
+}
+
 const JsonObject& dataOf(const Json& secret) {
   static const JsonObject kNone;
   const auto& data = kube::valueAt(secret, "/data");
@@ -68,6 +93,8 @@ Result<> checkAgent(const Settings& settings, const Subject& subject) {
                   "path such as /etc/openstack or /credentials",
                   file.mountPath);
   }
+  BIVY_TRY(checkMetadata("labels", agent.labels, true));
+  BIVY_TRY(checkMetadata("annotations", agent.annotations, false));
   if (subject.metadata.namespace_ != settings.home) return {};
 
   const auto isOurs = [](const std::string& name) {
@@ -77,11 +104,12 @@ Result<> checkAgent(const Settings& settings, const Subject& subject) {
     return !value.empty() && value != usual;
   };
   if (chosen(agent.image, settings.image) ||
-      chosen(agent.serviceAccountName, settings.serviceAccount) ||
-      std::ranges::any_of(agent.credentialSecrets(), isOurs)) {
+      chosen(agent.serviceAccountName, settings.serviceAccount) || !agent.labels.empty() ||
+      !agent.annotations.empty() || std::ranges::any_of(agent.credentialSecrets(), isOurs)) {
     return refuse(ErrorClass::Invalid,
-                  "spec.agent: in the controller's namespace an agent cannot choose its image or "
-                  "service account, or use the controller's Secrets; use another namespace");
+                  "spec.agent: in the controller's namespace an agent cannot choose its image, "
+                  "service account, labels or annotations, or use the controller's Secrets; use "
+                  "another namespace");
   }
   return {};
 }

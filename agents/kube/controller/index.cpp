@@ -126,10 +126,10 @@ kube::Observer Index::secretObserver() {
           [this](const kube::Key& key) { setSecret(key, nullptr); }};
 }
 
-kube::Observer Index::jobObserver() {
-  const auto set = [this](const kube::Key& key, const std::string& uid) {
+kube::Observer Index::agentObserver(Owned& agents) {
+  const auto set = [this, &agents](const kube::Key& key, const std::string& uid) {
     const std::lock_guard lock(mutex_);
-    setOwned(jobs_, key, uid);
+    setOwned(agents, key, uid);
   };
   return {[set](const Json& object) {
             const auto metadata = kube::metadataOf(object);
@@ -188,6 +188,7 @@ Index::Traces Index::tracesOf(const std::string& uid) const {
           .dossier = endedAt != nullptr,
           .endedAt = endedAt != nullptr ? *endedAt : std::nullopt,
           .jobs = keysIn(jobs_),
+          .pods = keysIn(pods_),
           .outputs = keysIn(outputs_)};
 }
 

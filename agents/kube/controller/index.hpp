@@ -40,6 +40,8 @@ class Index {
     bool dossier = false;
     std::optional<Time> endedAt;
     std::vector<kube::Key> jobs;
+    /// Agents' pods that have no Job.
+    std::vector<kube::Key> pods;
     std::vector<kube::Key> outputs;
   };
 
@@ -48,9 +50,10 @@ class Index {
       : settings_(settings), wake_(std::move(wake)) {}
 
   kube::Observer resourceObserver();
-  /// These two need only metadata.
+  /// These three need only metadata.
   kube::Observer secretObserver();
-  kube::Observer jobObserver();
+  kube::Observer jobObserver() { return agentObserver(jobs_); }
+  kube::Observer podObserver() { return agentObserver(pods_); }
 
   std::optional<Entry> byUid(const std::string& uid) const;
   std::optional<Entry> byKey(const kube::Key& key) const;
@@ -65,6 +68,7 @@ class Index {
   /// Who each of some objects was made for.
   using Owned = std::map<kube::Key, std::string>;
 
+  kube::Observer agentObserver(Owned& agents);
   void setResource(const kube::Key& key, std::optional<Entry> entry);
   void setSecret(const kube::Key& key, const kube::Metadata* metadata);
   void setOwned(Owned& objects, const kube::Key& key, const std::string& uid);
@@ -79,6 +83,7 @@ class Index {
   std::map<std::string, kube::Key> copies_;
   std::map<std::string, std::optional<Time>> dossiers_;
   Owned jobs_;
+  Owned pods_;
   Owned outputs_;
 };
 

@@ -1,6 +1,7 @@
 #include "agents/kube/controller/launcher.hpp"
 
 #include "agents/kube/controller/credentials.hpp"
+#include "agents/kube/controller/kueue.hpp"
 
 #include <bivy/mark.hpp>
 
@@ -140,10 +141,21 @@ Result<JsonObject> Launcher::podSpec(const Subject& subject, const Assignment& a
   return pod;
 }
 
-Result<> Launcher::launch(const Subject& subject, const Assignment& assignment,
-                          const std::vector<std::string>& dependencies) const {
+/// bivy's own keys take precedence over the operator's, and those over the tenant's.
+kube::Metadata Launcher::jobMetadata(const Subject& subject, const Assignment& assignment) const {
   auto metadata = subject.stamp(keyOf(subject, assignment));
   metadata.labels[kTaskLabel] = verbOf(assignment);
+  metadata.labels.merge(StringMap(settings_.labels));
+  metadata.annotations.merge(StringMap(settings_.annotations));
+  if (assignment.order.confined) return metadata;
+  metadata.labels.merge(StringMap(subject.agent.labels));
+  metadata.annotations.merge(StringMap(subject.agent.annotations));
+  return metadata;
+}
+
+Result<> Launcher::launch(const Subject& subject, const Assignment& assignment,
+                          const std::vector<std::string>& dependencies) const {
+  auto metadata = jobMetadata(subject, assignment);
   const auto pod = BIVY_TRY(podSpec(subject, assignment, dependencies));
 
   const kube::Key account{metadata.namespace_, kube::textAt(pod, "/serviceAccountName")};
@@ -154,7 +166,8 @@ Result<> Launcher::launch(const Subject& subject, const Assignment& assignment,
   }
   BIVY_TRY(grant(subject, account, dependencies));
 
-  const JsonObject podMetadata{{"labels", toJson(metadata.labels)}};
+  const JsonObject podMetadata{{"labels", toJson(metadata.labels)},
+                               {"annotations", toJson(metadata.annotations)}};
   // A foreground deletion would take a Job with an owner away, and so never let a destroy finish.
   if (assignment.order.task != Task::Destroy && !subject.deleted()) {
     metadata.ownerReferences = {{kResources.apiVersion, kResources.kind, subject.metadata.name,
@@ -164,20 +177,38 @@ Result<> Launcher::launch(const Subject& subject, const Assignment& assignment,
   const JsonObject spec{{"backoffLimit", 0},
                         {"ttlSecondsAfterFinished", kJobKept.count()},
                         {"template", JsonObject{{"metadata", podMetadata}, {"spec", pod}}}};
-  BIVY_TRY(client_.create(kube::kJobs, JsonObject{{"metadata", toJson(metadata)}, {"spec", spec}}));
+  const Json job = JsonObject{{"metadata", toJson(metadata)}, {"spec", spec}};
+  if (!queuesAgents() && BIVY_TRY(wouldBeQueued(client_, job))) {
+    return startStandalone(client_, job);
+  }
+  BIVY_TRY(client_.create(kube::kJobs, job));
   return {};
 }
 
 Result<Launcher::JobState> Launcher::stateOf(const kube::Key& job) const {
-  const auto found = BIVY_TRY(client_.find(kube::kJobs, job));
+  auto found = BIVY_TRY(client_.find(kube::kJobs, job));
+  if (!found) found = BIVY_TRY(client_.find(kube::kPods, job));
   if (!found) return JobState::Absent;
   const auto conditions = kube::conditionsOf(*found);
-  const bool ended = kube::isTrue(conditions, "Failed") || kube::isTrue(conditions, "Complete");
-  return ended ? JobState::Ended : JobState::Active;
+  const auto podPhase = kube::textAt(*found, "/status/phase");
+  if (kube::isTrue(conditions, "Failed") || kube::isTrue(conditions, "Complete") ||
+      podPhase == "Failed" || podPhase == "Succeeded") {
+    return JobState::Ended;
+  }
+  const bool queued = !queuesAgents() && BIVY_TRY(isQueued(client_, *found));
+  return queued ? JobState::Queued : JobState::Active;
+}
+
+Result<> Launcher::remove(const kube::Key& job) const {
+  if (!BIVY_TRY(client_.remove(kube::kJobs, job))) BIVY_TRY(client_.remove(kube::kPods, job));
+  return {};
 }
 
 Result<std::string> Launcher::diagnose(const kube::Key& job) const {
-  const auto pods = BIVY_TRY(client_.list(kube::kPods, {job.namespace_, "job-name=" + job.name}));
+  auto pods = BIVY_TRY(client_.list(kube::kPods, {job.namespace_, "job-name=" + job.name}));
+  if (pods.empty()) {
+    pods = BIVY_TRY(client_.list(kube::kPods, {job.namespace_, "", "metadata.name=" + job.name}));
+  }
   if (pods.empty()) {
     const auto refusals = BIVY_TRY(
         client_.list(kube::kEvents,

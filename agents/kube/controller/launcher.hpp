@@ -7,7 +7,8 @@
 
 namespace bivy::pods {
 
-/// Makes agent Jobs, and gives each the right to its own dossier and no more.
+/// Makes agent Jobs, and gives each the right to its own dossier and no more. Where Kueue would
+/// take the Job, a pod with the same key stands in for it.
 class Launcher {
  public:
   Launcher(const kube::Client& client, const Settings& settings, const Dossiers& dossiers)
@@ -19,8 +20,14 @@ class Launcher {
   Result<> launch(const Subject& subject, const Assignment& assignment,
                   const std::vector<std::string>& dependencies) const;
 
-  enum class JobState { Absent, Active, Ended };
+  enum class JobState {
+    Absent,
+    Active,
+    Queued,  ///< Kueue holds it up, and the operator has not asked for that.
+    Ended,
+  };
   Result<JobState> stateOf(const kube::Key& job) const;
+  Result<> remove(const kube::Key& job) const;
 
   /// Why its pod is not running, if that is known.
   Result<std::string> diagnose(const kube::Key& job) const;
@@ -29,6 +36,8 @@ class Launcher {
   Result<> revoke(const std::string& uid) const;
 
  private:
+  bool queuesAgents() const { return settings_.labels.contains(kQueueLabel); }
+  kube::Metadata jobMetadata(const Subject& subject, const Assignment& assignment) const;
   Result<> grant(const Subject& subject, const kube::Key& account,
                  const std::vector<std::string>& dependencies) const;
   Result<> ensureAccount(const kube::Metadata& metadata) const;

@@ -15,12 +15,17 @@ Result<> removeAll(const Context& context, const kube::Type& type,
   return {};
 }
 
+Result<> removeAgents(const Context& context, const Index::Traces& traces) {
+  BIVY_TRY(removeAll(context, kube::kJobs, traces.jobs));
+  return removeAll(context, kube::kPods, traces.pods);
+}
+
 /// Removes all that was made for a uid, but for its tombstone, which is emptied of secrets.
 /// `thorough` also takes what may have been made a moment ago.
 Result<> clearAway(const Context& context, const std::string& uid,
                    std::optional<Dossier>& tombstone, bool thorough) {
   const auto traces = context.index.tracesOf(uid);
-  BIVY_TRY(removeAll(context, kube::kJobs, traces.jobs));
+  BIVY_TRY(removeAgents(context, traces));
   for (const auto& key : traces.outputs) {
     // The next life of that name may have taken it over.
     const auto secret = BIVY_TRY(context.client.find(kube::kSecrets, key));
@@ -128,9 +133,11 @@ class Pass {
     if (!subject_.deleted()) BIVY_TRY(setFinalizer(true));
     BIVY_TRY(Supervisor(context_, subject_, *dossier_, pulse_, reminder_, remarks_).run());
 
-    auto jobs = context_.index.tracesOf(subject_.uid).jobs;
-    std::erase(jobs, context_.launcher.keyOf(subject_, dossier_->assignment));
-    return removeAll(context_, kube::kJobs, jobs);
+    auto earlier = context_.index.tracesOf(subject_.uid);
+    const auto latest = context_.launcher.keyOf(subject_, dossier_->assignment);
+    std::erase(earlier.jobs, latest);
+    std::erase(earlier.pods, latest);
+    return removeAgents(context_, earlier);
   }
 
   /// Whether it may start. If not, the remarks say why.

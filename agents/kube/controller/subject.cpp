@@ -68,9 +68,7 @@ std::vector<std::string> Subject::foreignFinalizers() const {
 kube::Metadata Subject::stamp(kube::Key key) const {
   return {.namespace_ = std::move(key.namespace_),
           .name = std::move(key.name),
-          .labels = {{"app.kubernetes.io/managed-by", "bivy"},
-                     {kUidLabel, uid},
-                     {kResourceKey, metadata.name}},
+          .labels = {{kManagedByLabel, "bivy"}, {kUidLabel, uid}, {kResourceKey, metadata.name}},
           .annotations = {{kResourceKey, metadata.key().text()}}};
 }
 

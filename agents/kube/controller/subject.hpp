@@ -3,6 +3,7 @@
 // A Resource object, as the controller reads it. packaging/helm/bivy/crds/resources.yaml describes
 // each field.
 
+#include "agents/kube/labels.hpp"
 #include "core/model/record.hpp"
 
 #include <bivy/kube/object.hpp>
@@ -24,8 +25,8 @@ inline constexpr const char* kAbandonAnnotation = "bivy.dev/abandon";
 inline constexpr const char* kRetryAnnotation = "bivy.dev/retry";
 
 // On what the controller makes for a resource.
+inline constexpr const char* kManagedByLabel = "app.kubernetes.io/managed-by";
 inline constexpr const char* kUidLabel = "bivy.dev/uid";
-inline constexpr const char* kTaskLabel = "bivy.dev/task";
 /// As a label it has the name, and as an annotation `namespace/name`.
 inline constexpr const char* kResourceKey = "bivy.dev/resource";
 
@@ -58,11 +59,14 @@ struct AgentSpec {
   std::vector<Variable> env;
   std::vector<VariableSource> envFrom;
   std::vector<FileSource> files;
+  StringMap labels;
+  StringMap annotations;
 
   std::vector<std::string> credentialSecrets() const;
 };
 BOOST_DESCRIBE_STRUCT(AgentSpec, (),
-                      (image, imagePullSecrets, serviceAccountName, env, envFrom, files))
+                      (image, imagePullSecrets, serviceAccountName, env, envFrom, files, labels,
+                       annotations))
 
 /// `status`, which only the controller writes. It holds no secret.
 struct Shown {

@@ -303,7 +303,7 @@ Result<bool> Supervisor::failOverdueCreate() {
   const Error error{ErrorClass::Fatal,
                     fmt::format("timed out after {}, with no agent at work{}{}",
                                 formatDuration(timeout), cause.empty() ? "" : ": ", cause)};
-  BIVY_TRY(context_.client.remove(kube::kJobs, job));
+  BIVY_TRY(context_.launcher.remove(job));
   BIVY_TRY(amend([&](Dossier& draft) {
     closeAssignment(draft);
     draft.assignment.order = createOrder_;
@@ -337,6 +337,9 @@ Result<> Supervisor::followAgent(const std::optional<Order>& wanted) {
     return conclude(fmt::format("the Job {} was cut off: {}", job.name,
                                 BIVY_TRY(context_.launcher.diagnose(job))));
   }
+  if (state == Launcher::JobState::Queued) {
+    return conclude(fmt::format("Kueue held up the Job {}, so another takes its place", job.name));
+  }
   if (!assignment.started && state == Launcher::JobState::Absent) return launch();
   if (!assignment.started) {
     const auto waited = now_.wall - assignment.since;
@@ -355,7 +358,7 @@ Result<> Supervisor::followAgent(const std::optional<Order>& wanted) {
     return {};
   }
   BIVY_TRY(conclude(fmt::format("the agent of the Job {} fell silent", job.name)));
-  BIVY_TRY(context_.client.remove(kube::kJobs, job));
+  BIVY_TRY(context_.launcher.remove(job));
   return {};
 }
 
@@ -368,7 +371,7 @@ Result<> Supervisor::recall(const kube::Key& job) {
     return amend([this](Dossier& draft) { draft.assignment.recalledAt = now_.wall; });
   }
   BIVY_TRY(conclude(""));
-  BIVY_TRY(context_.client.remove(kube::kJobs, job));
+  BIVY_TRY(context_.launcher.remove(job));
   return {};
 }
 

@@ -1,5 +1,6 @@
 // Resources for the ProvisioningRequests that Kueue makes.
 
+#include "agents/kube/gates/demand.hpp"
 #include "agents/kube/gates/steps.hpp"
 
 namespace bivy::gates {
@@ -10,27 +11,25 @@ using kube::valueAt;
 
 const kube::Type kTemplates{kApiVersion, "ResourceTemplate", "resourcetemplates"};
 
-/// A request is gone, too, once its whole kind is.
-Result<std::optional<Json>> findRequest(const Client& client, const kube::Key& key) {
-  auto request = client.find(kRequests, key);
-  if (!request && request.error().code == kube::kNotServed &&
-      !BIVY_TRY(client.discover(kRequests.apiVersion, kRequests.kind))) {
-    return std::optional<Json>();
-  }
-  if (request && *request && kube::metadataOf(**request).deletionTimestamp) request->reset();
-  return request;
-}
-
-bool hasEnded(const kube::Conditions& request) {
-  return isTrue(request, "Failed") || isTrue(request, "CapacityRevoked");
-}
-
 /// The same each time, so that a repeated create makes no second one.
 std::string resourceName(const kube::Metadata& request) {
   auto stem = request.name.substr(0, 30);
   std::ranges::replace(stem, '.', '-');
   return fmt::format("{}-{}", stem.substr(0, stem.find_last_not_of('-') + 1),
                      request.uid.substr(0, 8));
+}
+
+/// Whether a key or a text in `spec` has `word`, at any depth. A label may be set in user data.
+bool mentions(const Json& spec, std::string_view word) {
+  return serialize(spec).find(word) != std::string::npos;
+}
+
+/// Lays `values` over the mapping `name` in `vars`. A template may use that name for something
+/// else.
+void overlay(JsonObject& vars, std::string_view name, const JsonObject& values) {
+  auto* mapping = vars.emplace(name, JsonObject()).first->value().if_object();
+  if (mapping == nullptr) return;
+  for (const auto& [key, value] : values) (*mapping)[key] = value;
 }
 
 class Request {
@@ -44,22 +43,24 @@ class Request {
 
   Result<Recheck> serve() {
     if (hasEnded(conditions_)) return Recheck();
-    const auto resource =
-        BIVY_TRY(findAs<ResourceView>(client_, kResources, {metadata_.namespace_, name_}));
-    const auto now = client_.host().now();
-    if (resource) {
-      BIVY_TRY(follow(*resource, now));
+    const auto found = BIVY_TRY(client_.find(kResources, {metadata_.namespace_, name_}));
+    if (found) {
+      labelsNodes_ = mentions(valueAt(*found, "/spec"), kNodeLabel);
+      BIVY_TRY(follow(ResourceView(*found)));
     } else if (isTrue(conditions_, "Accepted")) {
       end(deleted(name_));
     } else {
       BIVY_TRY(makeResource());
     }
     if (changed_) {
+      StringMap details{{"resource", name_}};
+      // Kueue leaves out a node selector whose detail is missing.
+      if (labelsNodes_) details["nodeSelector"] = name_;
       const JsonObject status{{"conditions", toJson(conditions_)},
-                              {"provisioningClassDetails", {{"resource", name_}}}};
+                              {"provisioningClassDetails", toJson(details)}};
       BIVY_TRY(amend(client_, kRequests, metadata_, {{"status", status}}, kube::Section::Status));
     }
-    return resource ? resource->untilExpiry(now) : Recheck();
+    return recheck_;
   }
 
  private:
@@ -83,31 +84,44 @@ class Request {
         trouble.message);
   }
 
-  Result<> follow(const ResourceView& resource, Time now) {
+  Result<> follow(const ResourceView& resource) {
+    const auto now = client_.host().now();
+    recheck_ = resource.untilExpiry(now);
     accept();
     const bool provisioned = isTrue(conditions_, "Provisioned");
     const bool inUse = provisioned && resource.metadata.hasFinalizer(kRequestHold);
     if (const auto trouble = inUse ? resource.loss(now) : resource.obstacle(now)) {
       end(*trouble);
-    } else if (resource.ready) {
+    } else if (!resource.ready) {
+      if (!provisioned) set("Provisioned", false, "Provisioning", resource.progress);
+    } else if (provisioned || BIVY_TRY(nodesHaveRoom(resource, now))) {
       // Held first: from the moment that it is said to be provisioned, pods may rely on it.
       BIVY_TRY(addFinalizer(client_, kResources, resource.metadata, kRequestHold));
-      set("Provisioned", true, "ResourceReady", "Resource \"" + name_ + "\" is Ready");
-    } else if (!provisioned) {
-      set("Provisioned", false, "Provisioning", resource.progress);
+      set("Provisioned", true, "ResourceReady",
+          fmt::format("Resource \"{}\" is Ready, and {}", name_,
+                      labelsNodes_ ? "its nodes have room for the pods"
+                                   : fmt::format("gives no node the label {}", kNodeLabel)));
     }
     return {};
   }
 
-  std::int64_t podCount() const {
-    std::int64_t count = 0;
-    for (const auto& podSet : kube::itemsAt(object_, "/spec/podSets")) {
-      count += fromJson<int>(valueAt(podSet, "/count")).value_or(0);
+  /// If they have none, the conditions say why. The nodes get as long to join as the create had.
+  Result<bool> nodesHaveRoom(const ResourceView& resource, Time now) {
+    if (!labelsNodes_) return true;
+    auto demand = BIVY_TRY(Demand::of(client_, object_));
+    const auto why = BIVY_TRY(shortfallOf(client_, std::move(demand), metadata_.key(), name_));
+    if (!why) return true;
+    set("Provisioned", false, "WaitingForNodes", *why);
+    if (now < resource.readySince.value_or(now) + resource.timeout) {
+      recheck_ = kPodPoll;
+    } else {
+      end({kNodesNotReady, fmt::format("{} after Resource \"{}\" was Ready, {}",
+                                       formatDuration(resource.timeout), name_, *why)});
     }
-    return count;
+    return false;
   }
 
-  Json resourceFrom(const Json& pattern) const {
+  Json resourceFrom(const Json& pattern, const Demand& demand) const {
     const auto given = kube::metadataOf(pattern);
     kube::Metadata metadata{.namespace_ = metadata_.namespace_,
                             .name = name_,
@@ -116,9 +130,22 @@ class Request {
     // It has no owner reference, as it may have to outlive the request.
     metadata.annotations[kRequestAnnotation] = metadata_.name;
     metadata.annotations[kRequestUidAnnotation] = metadata_.uid;
+    for (const auto& owner : metadata_.ownerReferences) {
+      if (owner.kind != kWorkloads.kind || !owner.apiVersion.starts_with("kueue.x-k8s.io/"))
+        continue;
+      metadata.annotations[kWorkloadAnnotation] = owner.name;
+      metadata.annotations[kWorkloadUidAnnotation] = owner.uid;
+    }
     auto spec = fromJson<JsonObject>(valueAt(pattern, "/spec")).value_or(JsonObject());
     auto vars = fromJson<JsonObject>(spec["vars"]).value_or(JsonObject());
-    vars["count"] = podCount();
+    vars["count"] = demand.podCount();
+    // Whoever submits a workload can set its parameters, so they never replace another variable.
+    overlay(vars, "parameters",
+            fromJson<JsonObject>(valueAt(object_, "/spec/parameters")).value_or(JsonObject()));
+    overlay(vars, "requests", demand.totalRequests());
+    if (auto* requests = vars["requests"].if_object()) {
+      for (const char* name : {"cpu", "memory"}) requests->emplace(name, 0);
+    }
     spec["vars"] = std::move(vars);
     return {{"apiVersion", kResources.apiVersion},
             {"kind", kResources.kind},
@@ -137,11 +164,25 @@ class Request {
                        metadata_.namespace_, ours)});
       return {};
     }
+    const auto& pattern = valueAt(*found, "/spec/template");
+    const auto demand = BIVY_TRY(Demand::of(client_, object_));
+    if (std::ranges::any_of(demand.podSets, &PodSet::isAgent)) {
+      end({"AgentInQueue",
+           "it is for an agent of bivy, and its Resource would need another agent; put agents in "
+           "no queue, or in one that does not have this admission check"});
+      return {};
+    }
+    if (const auto& missing = demand.incomplete;
+        missing && (mentions(pattern, kNodeLabel) || mentions(pattern, "var.requests"))) {
+      set("Provisioned", false, missing->reason, missing->message);
+      recheck_ = kPodPoll;
+      return {};
+    }
     // Strictly, or the API server would drop a mistyped `ttl` in silence.
     const auto made = client_.send(
         {.method = "POST",
          .path = pathOf(kResources, {metadata_.namespace_}) + "?fieldValidation=Strict",
-         .body = resourceFrom(valueAt(*found, "/spec/template")),
+         .body = resourceFrom(pattern, demand),
          .action = fmt::format("create a Resource from the template \"{}\"", name)});
     if (made) {
       accept();
@@ -160,31 +201,11 @@ class Request {
   kube::Metadata metadata_;
   kube::Conditions conditions_;
   std::string name_;
+  /// Its Resource makes nodes for this cluster.
+  bool labelsNodes_ = false;
   bool changed_ = false;
+  Recheck recheck_;
 };
-
-/// The Jobs that consume a request. One that runs counts even while it has no pod.
-struct Consumers {
-  bool running = false;
-  bool waiting = false;
-  bool anyFinished = false;
-  bool allPassed = true;
-};
-
-/// Those that finished before `since` used an earlier request of that name.
-Result<Consumers> consumersOf(const Client& client, const kube::Key& request, Time since) {
-  Consumers consumers;
-  for (const auto& job : BIVY_TRY(listJobs(client, request.namespace_))) {
-    if (job.request != request.name) continue;
-    if (!job.over()) {
-      (job.suspended ? consumers.waiting : consumers.running) = true;
-    } else if (job.finishedAt >= since) {
-      consumers.anyFinished = true;
-      consumers.allPassed = consumers.allPassed && job.passed;
-    }
-  }
-  return consumers;
-}
 
 }  // namespace
 
@@ -201,38 +222,6 @@ Result<Recheck> serveRequest(const Client& client, const kube::Key& request) {
   auto object = BIVY_TRY(findRequest(client, request));
   if (!object || templateOf(*object).empty()) return Recheck();
   return Request(client, *std::move(object)).serve();
-}
-
-Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) {
-  const auto view = BIVY_TRY(findAs<ResourceView>(client, kResources, resource));
-  if (!view || view->metadata.annotation(kRequestAnnotation).empty()) return Recheck();
-  const auto& metadata = view->metadata;
-  const kube::Key key{resource.namespace_, metadata.annotation(kRequestAnnotation)};
-  const auto request = BIVY_TRY(findRequest(client, key));
-  const bool requested =
-      request && kube::metadataOf(*request).uid == metadata.annotation(kRequestUidAnnotation);
-  const bool lost = view->loss(client.host().now()).has_value();
-  // The request is told why while there is still a Resource to say so.
-  if (lost && requested && !hasEnded(kube::conditionsOf(*request))) return Recheck();
-
-  const bool askedFor = requested && !metadata.deletionTimestamp;
-  const bool serving = metadata.hasFinalizer(kRequestHold) && !lost;
-  if (askedFor && !(serving && view->spent(true))) return Recheck();
-
-  if (serving) {
-    const auto jobs =
-        BIVY_TRY(consumersOf(client, key, metadata.creationTimestamp.value_or(Time())));
-    if (jobs.running) return Recheck();
-    if (askedFor && (jobs.waiting || !jobs.anyFinished || !view->spent(jobs.allPassed))) {
-      return Recheck();
-    }
-    for (const auto& pod : BIVY_TRY(livePods(client, key.namespace_))) {
-      if (consumedRequest(pod) == key.name) return kPodPoll;
-    }
-  }
-  BIVY_TRY(metadata.deletionTimestamp ? removeFinalizer(client, kResources, metadata, kRequestHold)
-                                      : deleteResource(client, metadata));
-  return Recheck();
 }
 
 }  // namespace bivy::gates

@@ -1,4 +1,4 @@
-// Turns changes of Jobs, Resources and ProvisioningRequests into steps, and takes those in turn.
+// Turns changes of Jobs, Resources, requests and Workloads into steps, and takes those in turn.
 
 #include "agents/kube/gates/gates.hpp"
 
@@ -20,11 +20,12 @@ using SteadyTime = std::chrono::steady_clock::time_point;
 constexpr Duration kFirstBackoff = 100ms;
 constexpr Duration kLongestBackoff = 15s;
 
-enum class Step { DriveTest, ConcludeTests, ServeRequest, RetireCapacity };
+enum class Step { DriveTest, ConcludeTests, ServeRequest, TrackConsumer, RetireCapacity };
 using Task = std::pair<Step, Key>;
 
 Result<Recheck> take(const kube::Client& client, const Task& task) {
-  constexpr std::array kSteps{driveTest, concludeTests, serveRequest, retireCapacity};
+  constexpr std::array kSteps{driveTest, concludeTests, serveRequest, trackConsumer,
+                              retireCapacity};
   return kSteps.at(static_cast<std::size_t>(task.first))(client, task.second);
 }
 
@@ -82,6 +83,9 @@ class Links {
     const bool open = job.tracked() || (job.isTest && !job.over());
     Needs needs{open ? job.resources : std::vector<std::string>(), job.request};
     if (open) agenda_.add({Step::DriveTest, key});
+    if (job.metadata.hasFinalizer(kConsumerFinalizer) || awaitsResults(key, job.request)) {
+      agenda_.add({Step::TrackConsumer, key});
+    }
     notify(key, needs);
     if (open || !needs.request.empty()) jobs_.emplace(key, std::move(needs));
   }
@@ -92,16 +96,22 @@ class Links {
       if (std::ranges::count(needs.resources, key.name) != 0) agenda_.add({Step::DriveTest, job});
     }
     if (object != nullptr) {
-      const auto metadata = kube::metadataOf(*object);
+      const ResourceView resource(*object);
+      const auto& metadata = resource.metadata;
       if (hasTests(metadata)) agenda_.add({Step::ConcludeTests, key});
       if (auto request = metadata.annotation(kRequestAnnotation); !request.empty()) {
-        capacity_[key] = std::move(request);
+        capacity_[key] = {std::move(request), metadata.annotation(kWorkloadAnnotation),
+                          resource.keepsFailures()};
         agenda_.add({Step::RetireCapacity, key});
       }
     }
     const auto capacity = capacity_.find(key);
     if (capacity == capacity_.end()) return;
-    agenda_.add({Step::ServeRequest, {key.namespace_, capacity->second}});
+    const auto& request = capacity->second.request;
+    agenda_.add({Step::ServeRequest, {key.namespace_, request}});
+    for (const auto& [job, needs] : within(jobs_, key.namespace_)) {
+      if (needs.request == request) agenda_.add({Step::TrackConsumer, job});
+    }
     if (object == nullptr) capacity_.erase(capacity);
   }
 
@@ -111,7 +121,20 @@ class Links {
     notify(key, {.request = key.name});
   }
 
+  void workloadChanged(const Key& key, const Json* /*object*/) {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [resource, capacity] : within(capacity_, key.namespace_)) {
+      if (capacity.workload == key.name) agenda_.add({Step::RetireCapacity, resource});
+    }
+  }
+
  private:
+  struct Capacity {
+    std::string request;
+    std::string workload;
+    bool keepsFailures = false;
+  };
+
   struct Needs {
     std::vector<std::string> resources;
     std::string request;
@@ -129,22 +152,28 @@ class Links {
                                [](const auto& name) { return name.starts_with(kHoldPrefix); });
   }
 
+  bool awaitsResults(const Key& job, const std::string& request) {
+    return std::ranges::any_of(within(capacity_, job.namespace_), [&](const auto& entry) {
+      return entry.second.keepsFailures && entry.second.request == request;
+    });
+  }
+
   /// Attends to the Resources behind `needs`.
   void notify(const Key& user, const Needs& needs) {
     for (const auto& name : needs.resources) {
       agenda_.add({Step::ConcludeTests, {user.namespace_, name}});
     }
     if (needs.request.empty()) return;
-    for (const auto& [resource, request] : within(capacity_, user.namespace_)) {
-      if (request == needs.request) agenda_.add({Step::RetireCapacity, resource});
+    for (const auto& [resource, capacity] : within(capacity_, user.namespace_)) {
+      if (capacity.request == needs.request) agenda_.add({Step::RetireCapacity, resource});
     }
   }
 
   Agenda& agenda_;
   std::mutex mutex_;
   std::map<Key, Needs> jobs_;
-  /// The request of each Resource that was made for one.
-  std::map<Key, std::string> capacity_;
+  /// The Resources that were made for requests.
+  std::map<Key, Capacity> capacity_;
 };
 
 void work(const kube::Client& client, Agenda& agenda) {
@@ -184,6 +213,7 @@ void run(const kube::Client& client, const std::string& namespaceName) {
   const std::jthread jobs(follow, kube::kJobs, &Links::jobChanged);
   const std::jthread resources(follow, kResources, &Links::resourceChanged);
   const std::jthread requests(follow, kRequests, &Links::requestChanged);
+  const std::jthread workloads(follow, kWorkloads, &Links::workloadChanged);
   work(client, agenda);
 }
 

@@ -51,12 +51,15 @@ ResourceView::ResourceView(const Json& resource)
       policy(fromJson<DestructionPolicy>(valueAt(resource, "/spec/destructionPolicy"))
                  .value_or(DestructionPolicy::OnDeletion)),
       protected_(valueAt(resource, "/spec/protected") == true),
+      keptOnFailure(textAt(resource, "/spec/onFailure") == "keep"),
+      timeout(parseDuration(textAt(resource, "/spec/timeout")).value_or(kDefaultTimeout)),
       phase(textAt(resource, "/status/phase")),
       expires(parseTime(textAt(resource, "/status/expires"))) {
   for (const auto& condition : kube::conditionsOf(resource)) {
     if (condition.observedGeneration.value_or(metadata.generation) != metadata.generation) continue;
     if (condition.type == "Ready") {
       ready = condition.status == "True";
+      if (ready) readySince = condition.lastTransitionTime;
       progress = condition.message;
     } else if (condition.type == "Failed" && condition.status == "True") {
       failure = {condition.reason, condition.message};
@@ -102,6 +105,26 @@ Trouble deleted(const std::string& resource) {
   return {"ResourceDeleted", fmt::format("Resource \"{}\" was deleted", resource)};
 }
 
+Result<std::optional<Json>> findIfServed(const kube::Client& client, const kube::Type& type,
+                                         const kube::Key& key) {
+  auto object = client.find(type, key);
+  if (!object && object.error().code == kube::kNotServed &&
+      !BIVY_TRY(client.discover(type.apiVersion, type.kind))) {
+    return std::optional<Json>();
+  }
+  return object;
+}
+
+Result<std::optional<Json>> findRequest(const kube::Client& client, const kube::Key& key) {
+  auto request = findIfServed(client, kRequests, key);
+  if (request && *request && kube::metadataOf(**request).deletionTimestamp) request->reset();
+  return request;
+}
+
+bool hasEnded(const kube::Conditions& request) {
+  return isTrue(request, "Failed") || isTrue(request, "CapacityRevoked");
+}
+
 Result<std::vector<JobView>> listJobs(const kube::Client& client,
                                       const std::string& namespaceName) {
   std::vector<JobView> jobs;
@@ -112,9 +135,7 @@ Result<std::vector<JobView>> listJobs(const kube::Client& client,
 
 Result<std::vector<kube::Metadata>> livePods(const kube::Client& client,
                                              const std::string& namespaceName) {
-  const kube::Query query{.namespace_ = namespaceName,
-                          .fields = "status.phase!=Succeeded,status.phase!=Failed",
-                          .metadataOnly = true};
+  const kube::Query query{.namespace_ = namespaceName, .fields = kLivePods, .metadataOnly = true};
   std::vector<kube::Metadata> pods;
   BIVY_TRY(client.forEach(kube::kPods, query,
                           [&](const Json& pod) { pods.push_back(kube::metadataOf(pod)); }));

@@ -2,6 +2,7 @@
 
 // What the gates read of Jobs, pods and Resources, and the small writes that they share.
 
+#include "agents/kube/labels.hpp"
 #include "core/model/resource.hpp"
 
 #include <bivy/kube/client.hpp>
@@ -15,6 +16,7 @@ namespace bivy::gates {
 inline const kube::Type kResources{kApiVersion, "Resource", "resources"};
 inline const kube::Type kRequests{"autoscaling.x-k8s.io/v1", "ProvisioningRequest",
                                   "provisioningrequests"};
+inline const kube::Type kWorkloads{"kueue.x-k8s.io/v1beta2", "Workload", "workloads"};
 
 /// On a Job: the Resources that it needs, with commas.
 inline constexpr const char* kResourcesAnnotation = "bivy.dev/resources";
@@ -31,6 +33,19 @@ inline const std::string kRequestHold = kHoldPrefix + "ProvisioningRequest";
 /// On a Resource that was made for a ProvisioningRequest.
 inline constexpr const char* kRequestAnnotation = "bivy.dev/provisioning-request";
 inline constexpr const char* kRequestUidAnnotation = "bivy.dev/provisioning-request-uid";
+/// Beside those, if a Workload of Kueue owns the request.
+inline constexpr const char* kWorkloadAnnotation = "bivy.dev/workload";
+inline constexpr const char* kWorkloadUidAnnotation = "bivy.dev/workload-uid";
+/// On a Job that consumes such a Resource, until its result is written there.
+inline constexpr const char* kConsumerFinalizer = "bivy.dev/consumer";
+
+/// The result of a Job.
+inline constexpr const char* kPassed = "Passed";
+inline constexpr const char* kFailed = "Failed";
+/// The reason of a request that has failed although its Resource is Ready.
+inline constexpr const char* kNodesNotReady = "NodesNotReady";
+/// Selects by field the pods that have not ended.
+inline constexpr const char* kLivePods = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// When to look again even if nothing changes.
 using Recheck = std::optional<Duration>;
@@ -60,7 +75,7 @@ struct JobView {
   bool started() const { return metadata.annotations.contains(kStartedAnnotation); }
   bool tracked() const { return metadata.hasFinalizer(kTestFinalizer); }
   /// Kueue suspends and resumes it.
-  bool queued() const { return metadata.labels.contains("kueue.x-k8s.io/queue-name"); }
+  bool queued() const { return metadata.labels.contains(kQueueLabel); }
   bool over() const { return finishedAt || metadata.deletionTimestamp; }
   bool needs(const std::string& resource) const;
 };
@@ -71,11 +86,14 @@ struct ResourceView {
   kube::Metadata metadata;
   DestructionPolicy policy = DestructionPolicy::OnDeletion;
   bool protected_ = false;
+  bool keptOnFailure = false;
+  Duration timeout = kDefaultTimeout;
   std::string phase;
   std::optional<Time> expires;
   /// These two speak of the present spec.
   bool ready = false;
   std::optional<Trouble> failure;
+  std::optional<Time> readySince;
   /// What it is waiting for.
   std::string progress;
 
@@ -85,6 +103,10 @@ struct ResourceView {
   std::optional<Trouble> obstacle(Time now) const;
   Recheck untilExpiry(Time now) const;
   bool endsWithTests() const;
+  /// Whether a failed test would keep it.
+  bool keepsFailures() const {
+    return policy == DestructionPolicy::OnTestSuccess && !metadata.deletionTimestamp;
+  }
   /// Whether its policy says that it goes, now that all of its tests have ended.
   bool spent(bool allPassed) const;
 };
@@ -97,6 +119,14 @@ Result<std::optional<View>> findAs(const kube::Client& client, const kube::Type&
   const auto object = BIVY_TRY(client.find(type, key));
   return object ? std::optional<View>(std::in_place, *object) : std::nullopt;
 }
+
+/// An object is gone, too, once its whole kind is.
+Result<std::optional<Json>> findIfServed(const kube::Client& client, const kube::Type& type,
+                                         const kube::Key& key);
+/// No value for one that is being deleted.
+Result<std::optional<Json>> findRequest(const kube::Client& client, const kube::Key& key);
+/// Whether a request with these conditions has failed or lost its capacity.
+bool hasEnded(const kube::Conditions& request);
 
 Result<std::vector<JobView>> listJobs(const kube::Client& client, const std::string& namespaceName);
 /// Those that have not ended. One that is being deleted still runs.

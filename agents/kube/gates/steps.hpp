@@ -16,7 +16,9 @@ Result<Recheck> concludeTests(const kube::Client& client, const kube::Key& resou
 std::string templateOf(const Json& request);
 /// Makes the Resource of a ProvisioningRequest, and reports on it in the request's conditions.
 Result<Recheck> serveRequest(const kube::Client& client, const kube::Key& request);
-/// Deletes such a Resource once it is neither asked for nor consumed.
+/// Writes the result of a Job that consumes such a Resource on it, if its policy asks for that.
+Result<Recheck> trackConsumer(const kube::Client& client, const kube::Key& job);
+/// Deletes such a Resource once it is neither asked for, nor consumed, nor kept by a failure.
 Result<Recheck> retireCapacity(const kube::Client& client, const kube::Key& resource);
 
 }  // namespace bivy::gates

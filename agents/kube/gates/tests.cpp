@@ -7,8 +7,6 @@ namespace {
 
 using kube::Client;
 
-constexpr const char* kPassed = "Passed";
-constexpr const char* kFailed = "Failed";
 constexpr std::size_t kLongestName = 63;
 
 std::string timestamp(const Client& client) {

@@ -17,6 +17,8 @@ resources:
   requests: {cpu: 50m, memory: 64Mi}
 nodeSelector: {}
 tolerations: []
+podLabels: {}
+podAnnotations: {}
 
 agent:
   # Empty: bivy-agent, which the controller makes in each namespace.
@@ -24,6 +26,9 @@ agent:
   # Laid over each agent's pod spec and container, such as nodeSelector and resources.
   pod: {}
   container: {}
+  # For each agent's Job and pod, over those that keep mesh sidecars and autoscalers away.
+  labels: {}
+  annotations: {}
 
 # Runs `bivy sweep` on a schedule, for what has lost its Resource.
 sweep:
@@ -37,3 +42,10 @@ sweep:
   # Credentials, from the release's namespace. As in spec.agent of a Resource.
   envFrom: []
   files: []
+  # For its Jobs and pods, as for agents.
+  labels: {}
+  annotations: {}
+  # For the account bivy-sweep, such as the annotation eks.amazonaws.com/role-arn.
+  serviceAccount:
+    labels: {}
+    annotations: {}

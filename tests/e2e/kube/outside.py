@@ -51,7 +51,8 @@ class _Handler(BaseHTTPRequestHandler):
             upstream.request(self.command, self.path, body, headers)
             self.server.upstreams.add(upstream.sock)
             reply = upstream.getresponse()
-            if self.command != "GET" and reply.status < 300 and "/leases" not in self.path:
+            writes = self.command != "GET" and "dryRun" not in self.path
+            if writes and reply.status < 300 and "/leases" not in self.path:
                 self.server.on_write(f"{self.command} {self.path}", body)
             self.send_response(reply.status)
             self.end_headers()
@@ -65,7 +66,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Controller:
-    def __init__(self, relay: Relay, folder: Path, identity: str) -> None:
+    def __init__(self, relay: Relay, folder: Path, identity: str, *flags: str) -> None:
         server = f"http://127.0.0.1:{relay.server_port}"
         entries = {"cluster": {"server": server}, "context": {"cluster": "lab"}}
         lists = {f"{sort}s": [{"name": "lab", sort: entry}] for sort, entry in entries.items()}
@@ -74,6 +75,7 @@ class Controller:
         self._argv = [str(BUILD / "bin/bivy-kube"), "controller", f"--kubeconfig={kubeconfig}"]
         self._argv += [f"--namespace={SYSTEM}", f"--image={IMAGE}", f"--identity={identity}"]
         self._argv += [f"--{name}={VALUES[name]}" for name in ("settle", "lease")]
+        self._argv += flags
         self._start()
 
     @property
@@ -92,9 +94,11 @@ class Controller:
 
 
 @contextlib.contextmanager
-def controller(lab: Lab, folder: Path, identity: str, on_write: OnWrite) -> Iterator[Controller]:
+def controller(
+    lab: Lab, folder: Path, identity: str, on_write: OnWrite, *flags: str
+) -> Iterator[Controller]:
     with Relay(lab, on_write) as relay:
-        running = Controller(relay, folder, identity)
+        running = Controller(relay, folder, identity, *flags)
         try:
             yield running
         finally:

@@ -13,6 +13,7 @@ from kube.installation import CHART
 from kubelab import Api, ApiError, Lab, Object, condition, eventually
 
 CONSUMES = "autoscaling.x-k8s.io/consume-provisioning-request"
+NODE_LABEL = "nodes.bivy.dev/resource"
 REQUEST = "ProvisioningRequest"
 REQUESTS = "provisioningrequests.autoscaling.x-k8s.io"
 PUBLISHED_DEFINITION = SHARED_DATA / "crds/autoscaling.x-k8s.io_provisioningrequests.yaml"
@@ -68,6 +69,11 @@ def job_consuming(name: str, request: str, pod: Object, **spec: Any) -> Object:
 def request(name: str, class_name: str, *counts: int) -> Object:
     sets = [{"count": count, "podTemplateRef": {"name": "pods"}} for count in counts or [1]]
     return document(REQUEST, name, {"provisioningClassName": class_name, "podSets": sets})
+
+
+def pod_template(name: str, pod: Object, **metadata: Any) -> Object:
+    kind = {"apiVersion": "v1", "kind": "PodTemplate"}
+    return {**kind, "metadata": {"name": name}, "template": {"metadata": metadata, "spec": pod}}
 
 
 def template(name: str, **spec: Any) -> Object:
@@ -144,12 +150,14 @@ class Stage:
         self.api.create(document("Resource", name, {"provider": "local", **spec}))
         self.report(name, "Ready" if ready else "Creating")
 
-    def report(self, name: str, phase: str, failure: str = "", **status: Any) -> None:
+    def report(
+        self, name: str, phase: str, failure: str = "", since: str = "", **status: Any
+    ) -> None:
         """Writes the status that the controller would."""
         shared = {
             "reason": failure or phase,
             "message": f"it is {failure or phase}",
-            "lastTransitionTime": "2030-01-01T00:00:00Z",
+            "lastTransitionTime": since or "2099-01-01T00:00:00Z",
             "observedGeneration": self.api.get("Resource", name)["metadata"]["generation"],
         }
         states = {"Ready": phase == "Ready", "Failed": bool(failure)}

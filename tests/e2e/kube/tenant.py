@@ -164,7 +164,7 @@ class Tenant:
         """Waits until the Resources have gone. By then the cloud must be empty."""
         self.wait_gone(*self.uids)
         assert self.account.inventory() == set()
-        kinds = "Job", "Secret", "Role", "RoleBinding", "ServiceAccount"
+        kinds = "Job", "Pod", "Secret", "Role", "RoleBinding", "ServiceAccount"
         until(lambda: not any(self.owned(kind, name) for kind in kinds for name in self.uids))
 
 

@@ -1,8 +1,10 @@
 """The Helm chart and the image."""
 
+import json
 import re
 
 import pytest
+import yaml
 
 from awslab.clients import aws_variables
 from harness import BUILD
@@ -15,11 +17,51 @@ SWEEP = "--set=sweep.enabled=true,sweep.providers={ec2},sweep.scope.region=us-we
 
 @pytest.mark.parametrize(
     ("value", "complaint"),
-    [("setle=1s", "setle"), ("settle=soon", "settle"), ("sweep.enabled=true", "sweep.providers")],
+    [
+        ("setle=1s", "setle"),
+        ("settle=soon", "settle"),
+        ("sweep.enabled=true", "sweep.providers"),
+        (r"agent.labels.bivy\.dev/uid=x", "bivy.dev/uid is bivy's"),
+        (r"podLabels.app\.kubernetes\.io/name=x", "name is bivy's"),
+    ],
 )
 def test_a_wrong_value_is_refused(control_plane, value, complaint):
     with pytest.raises(AssertionError, match=f"(?s)Error: .*{complaint}"):
         control_plane.helm("template", CHART, "--set", value)
+
+
+def test_labels_and_annotations_reach_the_controller_the_agents_and_the_sweep(control_plane):
+    places = "agent.", "sweep.", "sweep.serviceAccount."
+    values = [
+        f"{place}{sort}.by={place}x" for place in places for sort in ("labels", "annotations")
+    ]
+    values += [
+        "podLabels.by=pod",
+        "podAnnotations.by=pod",
+        r"agent.annotations.linkerd\.io/inject=enabled",
+    ]
+    manifests = control_plane.helm("template", CHART, SWEEP, "--set-string", ",".join(values))
+    items = {
+        (each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(manifests)
+    }
+    controller = items["Deployment", "bivy-controller"]["spec"]["template"]
+    variables = {
+        each["name"]: each.get("value") for each in controller["spec"]["containers"][0]["env"]
+    }
+    job = items["CronJob", "bivy-sweep"]["spec"]["jobTemplate"]
+    for sort in "labels", "annotations":
+        assert controller["metadata"][sort]["by"] == "pod"
+        assert json.loads(variables[f"BIVY_AGENT_{sort.upper()}"])["by"] == "agent.x"
+        assert items["ServiceAccount", "bivy-sweep"]["metadata"][sort] == {
+            "by": "sweep.serviceAccount.x"
+        }
+        assert (
+            job["metadata"][sort]["by"]
+            == job["spec"]["template"]["metadata"][sort]["by"]
+            == "sweep.x"
+        )
+    assert json.loads(variables["BIVY_AGENT_ANNOTATIONS"])["linkerd.io/inject"] == "enabled"
+    assert job["spec"]["template"]["metadata"]["annotations"]["linkerd.io/inject"] == "disabled"
 
 
 def test_its_pods_meet_the_restricted_security_level(control_plane, kube):

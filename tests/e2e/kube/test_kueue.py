@@ -47,7 +47,9 @@ def test_a_request_gets_one_resource_from_its_template(stage, kube):
     kube.create(request("foreign", "check-capacity.autoscaling.x-k8s.io"))
     name = "long." * 40 + "name"
     resource = ask(kube, name, "nodes.bivy.dev", 2, 3)
-    assert kube.get("Resource", resource)["spec"]["vars"] == {"count": 5, "zone": "a"}
+    assert (
+        kube.get("Resource", resource)["spec"]["vars"].items() >= {"count": 5, "zone": "a"}.items()
+    )
     with stage.down():
         kube.patch(REQUEST, name, {"status": None}, status=True)  # As if it had died before this.
         stage.report(resource, "Creating")

@@ -3,20 +3,25 @@
 import json
 import os
 import signal
+from base64 import b64decode
 
 import pytest
+import yaml
 
 from harness import EXAMPLES
 from kube.stage import (
+    NODE_LABEL,
     REQUEST,
     define_requests,
     document,
     job_consuming,
     job_needing,
     pod_spec,
+    pod_template,
     request,
 )
 from kubelab import eventually
+from lab_steps import Steps
 
 pytestmark = pytest.mark.usefixtures("aws_credentials")
 
@@ -32,6 +37,18 @@ def running_pod(space, job):
 def instances(proxy, account):
     with proxy.paused():
         return {item.id for item in account.inventory() if item.kind == "instance"}
+
+
+def add_cluster(account):
+    """Someone's EKS cluster. Returns what the example needs to know of it."""
+    steps = Steps(account.endpoint)
+    network = steps.eks.create_cluster(**steps.cluster_request())["cluster"]["resourcesVpcConfig"]
+    steps.role("node", "ec2")
+    steps.iam.create_instance_profile(InstanceProfileName="my-nodes")
+    steps.iam.add_role_to_instance_profile(InstanceProfileName="my-nodes", RoleName="node")
+    subnet = steps.ec2.describe_subnets(SubnetIds=network["subnetIds"])["Subnets"][0]
+    groups = [steps.group(subnet["VpcId"])]
+    return {"name": "c", "subnetIds": network["subnetIds"], "securityGroups": groups}
 
 
 def test_the_example_runs_its_test_and_leaves_nothing(cluster, space, proxy, account):
@@ -80,10 +97,25 @@ def test_a_failed_test_keeps_its_resource_and_a_running_one_holds_it_until_it_ex
 
 def test_a_job_whose_request_is_deleted_runs_to_completion(cluster, space, proxy, account):
     define_requests(cluster)
-    cluster.kubectl("apply", "-n", space.namespace, "-f", EXAMPLES / "kueue.yaml")
-    space.create(request("work", "nodes.bivy.dev", 1, 2))
+    example = yaml.safe_load((EXAMPLES / "kueue.yaml").read_text())
+    example["spec"]["template"]["spec"]["vars"]["cluster"] |= add_cluster(account)
+    before = account.inventory()
+    space.create(example)
+    space.create(pod_template("pods", UNTIL_TOLD))
+    asked = request("work", "nodes.bivy.dev", 1, 2)
+    asked["spec"]["parameters"] = {"instanceType": "c5.large"}
+    space.create(asked)
+    eventually(lambda: "WaitingForNodes" in str(space.get(REQUEST, "work").get("status")))
+    value = space.get(REQUEST, "work")["status"]["provisioningClassDetails"]["nodeSelector"]
+    launch = proxy.find("RunInstances")[0].params
+    assert launch["InstanceType"] == "c5.large"
+    assert value in b64decode(launch["UserData"]).decode()
+
+    # No instance boots here, so the lab's node stands in for them.
+    (node,) = space.all("Node")
+    space.patch("Node", node["metadata"]["name"], {"metadata": {"labels": {NODE_LABEL: value}}})
     space.wait_for(REQUEST, "work", "Provisioned")
-    space.create(job_consuming("work", "work", UNTIL_TOLD))
+    space.create(job_consuming("work", "work", UNTIL_TOLD | {"nodeSelector": {NODE_LABEL: value}}))
     space.delete(REQUEST, "work")
 
     pod = running_pod(space, "work")
@@ -94,4 +126,4 @@ def test_a_job_whose_request_is_deleted_runs_to_completion(cluster, space, proxy
     os.kill(cluster.pid_of(pod), signal.SIGUSR1)
     space.wait_for("Job", "work", "Complete")
     space.wait_gone("Resource", resource["metadata"]["name"])
-    assert account.inventory() == set()
+    assert account.inventory() == before

@@ -238,7 +238,7 @@ def test_a_namespace_takes_only_its_own_with_it_using_the_rotated_credentials(te
     )
     hooks = {"preDestroy": [{"name": "own", "command": ["bivy", "plugins"], "onError": "block"}]}
     tenant.add("same", hooks=hooks)
-    other.add("same", hooks=hooks)
+    other.add("same", hooks=hooks, agent={"labels": {"by": "tenant"}})
     tenant.wait_ready("same")
     other.wait_ready("same")
     staying = tenant.items("same")
@@ -255,7 +255,9 @@ def test_a_namespace_takes_only_its_own_with_it_using_the_rotated_credentials(te
 
     assert other.items("same") == []
     assert tenant.items("same") == staying
-    (pod,) = (each["spec"] for each in pods if each["metadata"]["namespace"] == SYSTEM)
+    (confined,) = (each for each in pods if each["metadata"]["namespace"] == SYSTEM)
+    assert "by" not in confined["metadata"]["labels"]
+    pod = confined["spec"]
     assert pod["serviceAccountName"] == f"bivy-agent-{other.uids['same']}"
     assert pod["containers"][0]["image"] == IMAGE
     assert "LD_PRELOAD" not in json.dumps(pod)

@@ -113,6 +113,14 @@ spec:
                             maxLength: 253
                             pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
                     serviceAccountName: *name
+                    labels:
+                      type: object
+                      description: For its Jobs and their pods.
+                      additionalProperties: {type: string}
+                    annotations:
+                      type: object
+                      description: For its Jobs and their pods.
+                      additionalProperties: {type: string}
                     env:
                       type: array
                       description: Variables that are no secret.

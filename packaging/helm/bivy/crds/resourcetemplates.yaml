@@ -34,7 +34,7 @@ spec:
                         annotations: {type: object, additionalProperties: {type: string}}
                     spec:
                       type: object
-                      description: The spec of a Resource. ${var.count} is the number of pods.
+                      description: The spec of a Resource. It gets the variables count, requests and parameters.
                       x-kubernetes-preserve-unknown-fields: true
                       required: [provider]
                       properties:

@@ -5,6 +5,8 @@
   "BIVY_CREDENTIAL_VARIABLES" (join "," .Values.credentialVariables)
   "BIVY_AGENT_SERVICE_ACCOUNT" .Values.agent.serviceAccountName
   "BIVY_AGENT_PULL_SECRETS" (join "," .Values.imagePullSecrets)
+  "BIVY_AGENT_LABELS" (include "bivy.jobLabels" .Values.agent)
+  "BIVY_AGENT_ANNOTATIONS" (include "bivy.jobAnnotations" .Values.agent)
   "BIVY_AGENT_POD" .Values.agent.pod
   "BIVY_AGENT_CONTAINER" (mergeOverwrite (dict "imagePullPolicy" .Values.imagePullPolicy) .Values.agent.container)
 -}}
@@ -25,6 +27,10 @@ spec:
       labels:
         app.kubernetes.io/component: controller
         {{- include "bivy.labels" . | nindent 8 }}
+        {{- with include "bivy.metadata" .Values.podLabels | fromJson }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      annotations: {{ include "bivy.metadata" .Values.podAnnotations }}
     spec:
       serviceAccountName: bivy-controller
       {{- include "bivy.pod" . | nindent 6 }}

@@ -7,12 +7,14 @@ metadata:
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [list]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [bivy.dev], resources: [resources], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [bivy.dev], resources: [resourcetemplates], verbs: [get]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -27,10 +27,10 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, create]
-  # To say why an agent does not start.
+  # To say why an agent does not start, and to run one with no Job where Kueue would take that.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get]
@@ -81,6 +81,10 @@ kind: ServiceAccount
 metadata:
   name: bivy-sweep
   namespace: {{ .Release.Namespace }}
+  {{- with .Values.sweep.serviceAccount }}
+  labels: {{ include "bivy.metadata" .labels }}
+  annotations: {{ include "bivy.metadata" .annotations }}
+  {{- end }}
 ---
 # For the tombstones.
 apiVersion: rbac.authorization.k8s.io/v1

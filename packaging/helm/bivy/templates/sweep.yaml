@@ -3,6 +3,9 @@
 {{- if not $sweep.providers }}
 {{- fail "sweep.providers must name at least one provider, such as {eks}" }}
 {{- end }}
+{{- $own := include "bivy.labels" . | fromYaml | merge (dict "app.kubernetes.io/component" "sweep") }}
+{{- $labels := include "bivy.jobLabels" $sweep | fromJson | merge $own }}
+{{- $metadata := dict "labels" $labels "annotations" (include "bivy.jobAnnotations" $sweep | fromJson) }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -13,15 +16,13 @@ spec:
   schedule: {{ quote $sweep.schedule }}
   concurrencyPolicy: Forbid
   jobTemplate:
+    metadata: {{ toJson $metadata }}
     spec:
       backoffLimit: 0
       # So that a pod that cannot start does not hold up every later sweep.
       activeDeadlineSeconds: 3600
       template:
-        metadata:
-          labels:
-            app.kubernetes.io/component: sweep
-            {{- include "bivy.labels" . | nindent 12 }}
+        metadata: {{ toJson $metadata }}
         spec:
           restartPolicy: Never
           serviceAccountName: bivy-sweep

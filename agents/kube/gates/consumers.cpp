@@ -1,0 +1,153 @@
+// The end of a Resource that was made for a ProvisioningRequest, and the results that decide it.
+
+#include "agents/kube/gates/steps.hpp"
+
+namespace bivy::gates {
+namespace {
+
+using kube::Client;
+
+/// On a Resource, before the name of a Job that consumed it: an annotation with the result.
+const std::string kConsumerPrefix = "consumer.bivy.dev/";
+/// No Job can have this name.
+const std::string kWorkloadResult = kConsumerPrefix + "Workload";
+
+enum class WorkloadState { Open, Finished, Failed };
+
+/// Before 0.18.3 Kueue keeps the request of a Workload that has finished, so only this tells.
+Result<WorkloadState> workloadOf(const Client& client, const kube::Metadata& resource) {
+  const auto name = resource.annotation(kWorkloadAnnotation);
+  if (name.empty()) return WorkloadState::Open;
+  const auto workload = BIVY_TRY(findIfServed(client, kWorkloads, {resource.namespace_, name}));
+  if (!workload || kube::metadataOf(*workload).uid != resource.annotation(kWorkloadUidAnnotation)) {
+    return WorkloadState::Open;
+  }
+  const auto conditions = kube::conditionsOf(*workload);
+  if (!isTrue(conditions, "Finished")) return WorkloadState::Open;
+  return findCondition(conditions, "Finished")->reason == "Failed" ? WorkloadState::Failed
+                                                                   : WorkloadState::Finished;
+}
+
+/// A Job that finished before the Resource was made used an earlier request of that name.
+bool hasResultFor(const JobView& job, const kube::Metadata& resource) {
+  return job.finishedAt && job.finishedAt >= resource.creationTimestamp;
+}
+
+Result<> writeResult(const Client& client, const kube::Metadata& resource, const std::string& key,
+                     const char* result) {
+  if (resource.annotation(key) == result) return {};
+  BIVY_TRY(amend(client, kResources, resource, {{"metadata", {{"annotations", {{key, result}}}}}}));
+  return {};
+}
+
+/// The Jobs that consume a request. One that runs counts even while it has no pod.
+struct Consumers {
+  bool running = false;
+  bool waiting = false;
+  bool anyFinished = false;
+  bool allPassed = true;
+
+  void addResult(bool passed) {
+    anyFinished = true;
+    allPassed = allPassed && passed;
+  }
+};
+
+Result<Consumers> consumersOf(const Client& client, const kube::Metadata& resource) {
+  Consumers consumers;
+  for (const auto& [key, result] : resource.annotations) {
+    if (key.starts_with(kConsumerPrefix)) consumers.addResult(result == kPassed);
+  }
+  for (const auto& job : BIVY_TRY(listJobs(client, resource.namespace_))) {
+    if (job.request != resource.annotation(kRequestAnnotation)) continue;
+    if (!job.over()) {
+      (job.suspended ? consumers.waiting : consumers.running) = true;
+    } else if (hasResultFor(job, resource)) {
+      consumers.addResult(job.passed);
+    }
+  }
+  return consumers;
+}
+
+/// The nodes never came, and nobody has asked to inspect them.
+bool isGivenUp(const Json& request, const ResourceView& resource) {
+  const auto conditions = kube::conditionsOf(request);
+  return isTrue(conditions, "Failed") &&
+         findCondition(conditions, "Failed")->reason == kNodesNotReady && !resource.keptOnFailure &&
+         !resource.protected_;
+}
+
+/// Those that were made for the request of `job`, and that a failure would keep.
+Result<std::vector<kube::Metadata>> resourcesAwaiting(const Client& client, const JobView& job) {
+  std::vector<kube::Metadata> resources;
+  if (job.request.empty()) return resources;
+  const kube::Query query{.namespace_ = job.metadata.namespace_, .metadataOnly = true};
+  for (const auto& item : BIVY_TRY(client.list(kResources, query))) {
+    const auto listed = kube::metadataOf(item);
+    if (listed.annotation(kRequestAnnotation) != job.request) continue;
+    const auto view = BIVY_TRY(findAs<ResourceView>(client, kResources, listed.key()));
+    if (view && view->keepsFailures()) resources.push_back(view->metadata);
+  }
+  return resources;
+}
+
+/// The name in an annotation's key has at most 63 characters, and ends with a letter or digit.
+std::string resultKeyOf(const JobView& job) {
+  const auto name = job.metadata.name.substr(0, 63);
+  return kConsumerPrefix + name.substr(0, name.find_last_not_of("-.") + 1);
+}
+
+}  // namespace
+
+Result<Recheck> trackConsumer(const Client& client, const kube::Key& job) {
+  const auto view = BIVY_TRY(findAs<JobView>(client, kube::kJobs, job));
+  if (!view) return Recheck();
+  const auto resources = BIVY_TRY(resourcesAwaiting(client, *view));
+  if (!view->over() && !resources.empty()) {
+    BIVY_TRY(addFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer));
+    return Recheck();
+  }
+  for (const auto& resource : resources) {
+    if (!hasResultFor(*view, resource)) continue;
+    BIVY_TRY(writeResult(client, resource, resultKeyOf(*view), view->passed ? kPassed : kFailed));
+  }
+  BIVY_TRY(removeFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer));
+  return Recheck();
+}
+
+Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) {
+  const auto view = BIVY_TRY(findAs<ResourceView>(client, kResources, resource));
+  if (!view || view->metadata.annotation(kRequestAnnotation).empty()) return Recheck();
+  const auto& metadata = view->metadata;
+  const kube::Key key{resource.namespace_, metadata.annotation(kRequestAnnotation)};
+  const auto request = BIVY_TRY(findRequest(client, key));
+  const bool requested =
+      request && kube::metadataOf(*request).uid == metadata.annotation(kRequestUidAnnotation);
+  const bool lost = view->loss(client.host().now()).has_value();
+  // The request is told why while there is still a Resource to say so.
+  if (lost && requested && !hasEnded(kube::conditionsOf(*request))) return Recheck();
+
+  const auto workload = BIVY_TRY(workloadOf(client, metadata));
+  const bool askedFor = requested && !metadata.deletionTimestamp &&
+                        workload == WorkloadState::Open && !isGivenUp(*request, *view);
+  const bool serving = metadata.hasFinalizer(kRequestHold) && !lost;
+  if (askedFor && !(serving && view->spent(true))) return Recheck();
+
+  if (serving) {
+    if (view->keepsFailures() && workload == WorkloadState::Failed) {
+      BIVY_TRY(writeResult(client, metadata, kWorkloadResult, kFailed));
+      return Recheck();
+    }
+    const auto jobs = BIVY_TRY(consumersOf(client, metadata));
+    if (jobs.running || (view->keepsFailures() && !jobs.allPassed)) return Recheck();
+    if (askedFor && (jobs.waiting || !jobs.anyFinished)) return Recheck();
+    for (const auto& pod : BIVY_TRY(livePods(client, key.namespace_))) {
+      if (consumedRequest(pod) == key.name) return kPodPoll;
+    }
+  }
+  BIVY_TRY(metadata.deletionTimestamp ? removeFinalizer(client, kResources, metadata, kRequestHold)
+                                      : deleteResource(client, metadata));
+  return Recheck();
+}
+
+}  // namespace bivy::gates
