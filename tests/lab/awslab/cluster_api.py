@@ -1,4 +1,4 @@
-"""A stand-in for the Kubernetes API of every cluster, which serves PersistentVolumes alone."""
+"""A stand-in for the Kubernetes API of every cluster, which lists only what stands for data."""
 
 import base64
 import json
@@ -15,7 +15,8 @@ from awslab.proxy import Proxy
 from awslab.server import Server
 
 TOKEN_PREFIX = "Bearer k8s-aws-v1."
-_PATH = "api/v1/persistentvolumes"
+_VOLUMES = "api/v1/persistentvolumes"
+_CONTENTS = "apis/snapshot.storage.k8s.io/v1/volumesnapshotcontents"
 
 
 def token_signer(proxy: Proxy, request: Request, cluster: str) -> str | None:
@@ -56,11 +57,12 @@ def persistent_volume(name: str, volume_id: str, policy: str, in_tree: bool = Fa
 
 
 class ClusterApi:
-    """Calls pass through the proxy's record and hooks as `kubernetes:list-persistentvolumes`."""
+    """Calls pass through the proxy's record and hooks as `kubernetes:list-<plural>`."""
 
     def __init__(self, proxy: Proxy) -> None:
         self.admitted = {KEY}  # the access keys that may list
         self.volumes: dict[str, list[Json]] = {}  # by the cluster's name
+        self.contents: dict[str, list[Json]] = {}  # the same; a cluster with none lacks the type
         self._proxy = proxy
 
     def __enter__(self) -> Self:
@@ -77,6 +79,29 @@ class ClusterApi:
         volumes = self.volumes.setdefault(cluster, [])
         volumes.append(persistent_volume(f"pvc-{len(volumes)}", volume_id, policy, in_tree))
 
+    def add_snapshot(self, cluster: str, snapshot_id: str, policy: str) -> None:
+        contents = self.contents.setdefault(cluster, [])
+        content = {
+            "metadata": {"name": f"snapcontent-{len(contents)}"},
+            "spec": {"deletionPolicy": policy, "driver": "ebs.csi.aws.com"},
+            "status": {"snapshotHandle": snapshot_id},
+        }
+        contents.append(content)
+
+    def _page(self, cluster: str, path: str, query: dict[str, str]) -> Json | None:
+        if path == "apis":
+            return {"kind": "APIGroupList", "groups": []}
+        if path == _VOLUMES:
+            kind, items = "PersistentVolumeList", self.volumes.get(cluster, [])
+        elif path == _CONTENTS and cluster in self.contents:
+            kind, items = "VolumeSnapshotContentList", self.contents[cluster]
+        else:
+            return None
+        start = int(query.get("continue", 0))
+        end = start + int(query.get("limit", len(items)))
+        metadata = {"continue": str(end)} if end < len(items) else {}
+        return {"kind": kind, "metadata": metadata, "items": items[start:end]}
+
     def _serve(self, request: Request) -> Response | None:
         url = urllib.parse.urlsplit(request.target)
         _, cluster, path = url.path.split("/", 2)
@@ -86,16 +111,9 @@ class ClusterApi:
         def land() -> Verdict:
             if token_signer(self._proxy, request, cluster) not in self.admitted:
                 return AwsError("Unauthorized", "Unauthorized", 401)
-            if (request.method, path) != ("GET", _PATH):
-                return AwsError("NotFound", "the lab serves only PersistentVolumes here", 404)
-            volumes = self.volumes.get(cluster, [])
-            start = int(query.get("continue", 0))
-            end = start + int(query.get("limit", len(volumes)))
-            page = {
-                "kind": "PersistentVolumeList",
-                "metadata": {"continue": str(end)} if end < len(volumes) else {},
-                "items": volumes[start:end],
-            }
+            page = self._page(cluster, path, query) if request.method == "GET" else None
+            if page is None:
+                return AwsError("NotFound", "the lab does not serve that here", 404)
             call.status, call.response = 200, Response(200, {}, json.dumps(page).encode())
             return None
 

@@ -9,7 +9,7 @@ from awslab.call import Json
 from awslab.clients import ACCOUNT, REGION
 from awslab.errors import AwsError
 
-VANISHED = ("NoSuchEntity", "ResourceNotFoundException")
+VANISHED = ("NoSuchEntity", "ResourceNotFoundException", "FileSystemNotFound")
 RESTARTS = 20
 
 
@@ -84,6 +84,7 @@ def _network(moto: Backend) -> Iterator[Item]:
     for address in _describe(moto, "Addresses"):
         yield _item("address", address, "AllocationId" if "AllocationId" in address else "PublicIp")
     yield from _routing(moto)
+    yield from _vpc_extras(moto)
     yield from _security_groups(moto)
 
     # A NAT gateway's interface goes with it on AWS; bare moto keeps it for ever.
@@ -110,6 +111,17 @@ def _routing(moto: Backend) -> Iterator[Item]:
             if route.get("GatewayId") != "local":
                 destination = next(v for k, v in route.items() if k.startswith("Destination") and v)
                 yield Item("route", f"{item.id}/{destination}")
+
+
+def _vpc_extras(moto: Backend) -> Iterator[Item]:
+    for endpoint in _describe(moto, "VpcEndpoints"):
+        if endpoint["State"] != "deleted":
+            yield _item("vpc-endpoint", endpoint, "VpcEndpointId")
+    for gateway in _describe(moto, "EgressOnlyInternetGateways"):
+        yield _item("egress-only-gateway", gateway, "EgressOnlyInternetGatewayId")
+    for acl in _describe(moto, "NetworkAcls"):
+        if not acl["IsDefault"]:
+            yield _item("network-acl", acl, "NetworkAclId")
 
 
 def _security_groups(moto: Backend) -> Iterator[Item]:
@@ -140,6 +152,7 @@ def _compute(moto: Backend) -> Iterator[Item]:
     for kind, plural, id_key in (
         ("launch-template", "LaunchTemplates", "LaunchTemplateId"),
         ("volume", "Volumes", "VolumeId"),
+        ("snapshot", "Snapshots", "SnapshotId"),
         ("key-pair", "KeyPairs", "KeyName"),
     ):
         yield from (_item(kind, found, id_key) for found in _describe(moto, plural))
@@ -179,6 +192,14 @@ def _wide(moto: Backend) -> Iterator[Item]:
         yield Item("load-balancer", found["LoadBalancerArn"])
     for found in moto.call("elbv2", "DescribeTargetGroups")["TargetGroups"]:
         yield Item("target-group", found["TargetGroupArn"])
+    for found in moto.call("autoscaling", "DescribeAutoScalingGroups")["AutoScalingGroups"]:
+        yield _item("auto-scaling-group", found, "AutoScalingGroupName")
+    for found in moto.call("efs", "DescribeFileSystems")["FileSystems"]:
+        yield (item := _item("file-system", found, "FileSystemId"))
+        for target in moto.call("efs", "DescribeMountTargets", FileSystemId=item.id)[
+            "MountTargets"
+        ]:
+            yield Item("mount-target", target["MountTargetId"])
     for found in moto.call("logs", "DescribeLogGroups")["logGroups"]:
         yield Item("log-group", found["logGroupName"])
     for url in moto.call("sqs", "ListQueues")["QueueUrls"]:

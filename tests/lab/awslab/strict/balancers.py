@@ -7,19 +7,6 @@ from awslab.strict.world import Context, Rules
 RULES = Rules()
 
 
-def _occupy(context: Context, description: str, subnets: list[str], groups: list[str]) -> None:
-    for subnet in subnets:
-        made = context.ec2(
-            "CreateNetworkInterface", SubnetId=subnet, Groups=groups, Description=description
-        )
-        interfaces.manage(context, made["NetworkInterface"]["NetworkInterfaceId"])
-
-
-def _vacate(context: Context, description: str) -> None:
-    for interface in context.describe("NetworkInterfaces", Description=description):
-        interfaces.remove(context, interface["NetworkInterfaceId"])
-
-
 def _description(name_or_arn: str) -> str:
     return "ELB " + name_or_arn.rpartition(":loadbalancer/")[2]
 
@@ -28,7 +15,7 @@ def _description(name_or_arn: str) -> str:
 def _create_balancer(context: Context) -> Json:
     params, reply = context.params, context.forward()
     name = params.get("LoadBalancerName") or reply["LoadBalancers"][0]["LoadBalancerArn"]
-    _occupy(
+    interfaces.occupy(
         context, _description(name), params.get("Subnets", []), params.get("SecurityGroups", [])
     )
     return reply
@@ -40,7 +27,7 @@ def _delete_balancer(context: Context) -> Json:
     name = context.params.get("LoadBalancerName") or context.params["LoadBalancerArn"]
     reply = context.forward()
     context.world.timeline.after(
-        context.strict.nat_delete, lambda: _vacate(context, _description(name))
+        context.strict.nat_delete, lambda: interfaces.vacate(context, _description(name))
     )
     return reply
 
@@ -51,7 +38,7 @@ def _create_endpoint(context: Context) -> Json:
     subnets = context.params.pop("SubnetIds", [])
     reply = context.forward()
     description = f"VPC Endpoint Interface {reply['VpcEndpoint']['VpcEndpointId']}"
-    _occupy(context, description, subnets, context.params.get("SecurityGroupIds", []))
+    interfaces.occupy(context, description, subnets, context.params.get("SecurityGroupIds", []))
     return reply
 
 
@@ -71,7 +58,7 @@ def _delete_endpoints(context: Context) -> Json:
         context.forward()
         for endpoint_id in ids:
             context.overlay(endpoint_id).clear()
-            _vacate(context, f"VPC Endpoint Interface {endpoint_id}")
+            interfaces.vacate(context, f"VPC Endpoint Interface {endpoint_id}")
 
     for endpoint_id in ids:
         context.overlay(endpoint_id)["State"] = "deleting"

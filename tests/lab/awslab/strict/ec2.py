@@ -43,7 +43,7 @@ def group_in_use(context: Context, group_id: str) -> bool:
     return any(group.get("GroupId") == group_id for group in named)
 
 
-def _has_dependencies(kind: str, object_id: str) -> AwsError:
+def has_dependencies(kind: str, object_id: str) -> AwsError:
     # Like AWS, it does not say which: a client has to find the holder itself.
     message = f"The {kind} '{object_id}' has dependencies and cannot be deleted."
     return AwsError("DependencyViolation", message)
@@ -54,7 +54,7 @@ def _delete_vpc(context: Context) -> Json:
     vpc_id = require(context, "Vpcs", context.params["VpcId"])["VpcId"]
     groups = context.describe("SecurityGroups", VpcId=vpc_id)
     if gateways_of(context, vpc_id) or any(group["GroupName"] != "default" for group in groups):
-        raise _has_dependencies("vpc", vpc_id)
+        raise has_dependencies("vpc", vpc_id)
     return context.forward()
 
 
@@ -64,7 +64,7 @@ def _delete_subnet(context: Context) -> Json:
     # Instances, NAT gateways and clusters all hold a subnet through an interface.
     has_nodes = any(subnet_id in subnets for subnets in context.world.node_subnets.values())
     if has_nodes or context.describe("NetworkInterfaces", SubnetId=subnet_id):
-        raise _has_dependencies("subnet", subnet_id)
+        raise has_dependencies("subnet", subnet_id)
     reply = context.forward()
     for table in context.describe("RouteTables"):
         for link in table.get("Associations", []):
@@ -80,7 +80,7 @@ def _delete_security_group(context: Context) -> Json:
         if group["GroupName"] == "default":
             raise AwsError("CannotDelete", "The default security group cannot be deleted by a user")
         if group_in_use(context, group["GroupId"]):
-            raise _has_dependencies("security group", group["GroupId"])
+            raise has_dependencies("security group", group["GroupId"])
     return context.forward()
 
 

@@ -36,6 +36,20 @@ def remove(context: Context, interface_id: str) -> None:
     context.world.overlays.pop(interface_id, None)
 
 
+def occupy(context: Context, description: str, subnets: list[str], groups: list[str]) -> None:
+    """Gives a service an interface in each subnet, until `vacate` with that description."""
+    for subnet in subnets:
+        made = context.ec2(
+            "CreateNetworkInterface", SubnetId=subnet, Groups=groups, Description=description
+        )
+        manage(context, made["NetworkInterface"]["NetworkInterfaceId"])
+
+
+def vacate(context: Context, description: str) -> None:
+    for interface in context.describe("NetworkInterfaces", Description=description):
+        remove(context, interface["NetworkInterfaceId"])
+
+
 def _shown(context: Context, interface: Json) -> Json:
     shown = interface | context.overlay(interface["NetworkInterfaceId"])
     return shown | {"Status": "in-use" if shown.get("Attachment") else "available"}

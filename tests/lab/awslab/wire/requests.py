@@ -14,6 +14,11 @@ Pairs = list[tuple[str, str]]
 
 UNSIGNED_ACTIONS = ("AssumeRoleWithWebIdentity", "AssumeRoleWithSAML")
 _READ_ONLY = ("Describe", "List", "Get", "Search", "Lookup", "Simulate", "AssumeRole")
+_SERVICES = {  # botocore's names, where they are not the signing names
+    "elasticfilesystem": "efs",
+    "servicequotas": "service-quotas",
+    "tagging": "resourcegroupstaggingapi",
+}
 _CREDENTIAL = re.compile(r"([^/ =]+)/(\d{8})/([^/]+)/([\w-]+)/aws4_request")
 
 
@@ -60,10 +65,8 @@ def decode(request: Request) -> tuple[Call, Violation | None]:
 def _service(signing_name: str, query: dict[str, str]) -> str:
     if signing_name == "elasticloadbalancing":
         return "elb" if query.get("Version") == "2012-06-01" else "elbv2"
-    if signing_name == "servicequotas":
-        return "service-quotas"
-    if signing_name == "tagging":
-        return "resourcegroupstaggingapi"
+    if signing_name in _SERVICES:
+        return _SERVICES[signing_name]
     return signing_name or ("sts" if query.get("Action") in UNSIGNED_ACTIONS else "unsigned")
 
 
