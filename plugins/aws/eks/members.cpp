@@ -26,6 +26,8 @@ struct MemberType {
   /// Zero for one that has no status, and comes and goes at once.
   Duration typicalTime;
   const char* clashAdvice;
+  /// The words with which EKS denies the listing to everyone, in a region that lacks the feature.
+  std::string_view notOffered;
 
   std::string action(std::string_view verb) const { return fmt::format("{}{}", verb, noun); }
   bool isInstant() const { return typicalTime == Duration::zero(); }
@@ -43,7 +45,11 @@ constexpr MemberType
                 "ListNodegroups", "nodegroups", 3min, "give this group another name"},
     kFargateProfiles{kFargateProfile, "FargateProfile", "fargate-profiles", "fargateProfile",
                      "fargateProfileName", "podExecutionRoleArn", "ListFargateProfiles",
-                     "fargateProfileNames", 2min, "give this profile another name"},
+                     "fargateProfileNames", 2min, "give this profile another name",
+                     "is not authorized to use this service"},
+    kCapabilities{kCapability, "Capability", "capabilities", "capability", "capabilityName", "",
+                  "ListCapabilities", "capabilities", 10min, "",
+                  "Unable to determine service/operation name"},
     kAddons{kAddon, "Addon", "addons", "addon", "addonName", "serviceAccountRoleArn",
             "ListAddons", "addons", 30s, "delete it, or take it out of addons"},
     kAccessEntries{kAccessEntry, "AccessEntry", "access-entries", "accessEntry", "principalArn", "",
@@ -62,16 +68,38 @@ Result<std::optional<api::Member>> describe(Session& session, const MemberType& 
       session, {type.action("Describe"), "GET", type.pathOf(id), type.replyMember}));
 }
 
-Result<Names> idsIn(Session& session, const MemberType& type, const std::string& cluster) {
+/// A denial by a policy is in other words, and proves nothing.
+bool isNotOffered(const MemberType& type, const Error& error) {
+  return error.class_ == ErrorClass::Denied && !type.notOffered.empty() &&
+         error.message.find(type.notOffered) != std::string::npos;
+}
+
+/// What associations and capabilities are listed as. Each has one of the two.
+struct Summary {
+  std::string associationId;
+  std::string capabilityName;
+};
+BOOST_DESCRIBE_STRUCT(Summary, (), (associationId, capabilityName))
+
+Result<Names> namesIn(Session& session, const MemberType& type, const std::string& cluster) {
   const aws::RestCall call{type.listAction, "GET", type.pathIn(cluster), type.listMember};
-  Names ids;
-  for (const auto& item : BIVY_TRY(api::listIn<Json>(session, call))) {
-    // Associations alone are listed as objects.
-    const auto name = item.is_string()
-                          ? std::string(item.get_string())
-                          : BIVY_TRY(api::decode<api::Member>(call.action, item)).associationId;
-    ids.push_back(aws::joinId(cluster, name));
+  auto items = api::listIn<Json>(session, call);
+  if (!items && isNotOffered(type, items.error())) return {};
+  Names names;
+  for (const auto& item : BIVY_TRY(std::move(items))) {
+    if (item.is_string()) {
+      names.emplace_back(item.get_string());
+    } else {
+      const auto summary = BIVY_TRY(api::decode<Summary>(call.action, item));
+      names.push_back(summary.associationId + summary.capabilityName);
+    }
   }
+  return names;
+}
+
+Result<Names> idsIn(Session& session, const MemberType& type, const std::string& cluster) {
+  auto ids = BIVY_TRY(namesIn(session, type, cluster));
+  for (auto& id : ids) id = aws::joinId(cluster, id);
   return ids;
 }
 
@@ -196,10 +224,13 @@ class Member : public sdk::Kind<Session, MemberSpec> {
   }
 };
 
-/// A member that runs pods. It holds its cluster, so one that was added by hand goes too.
-class Capacity : public Member {
+/// A member that keeps EKS from deleting its cluster, so that one added by hand goes too.
+class ClusterHolder : public Member {
  protected:
   using Member::Member;
+
+  /// What must stay until it is gone.
+  virtual std::vector<ObjectRef> neededBy(const api::Member& member) const = 0;
 
  private:
   Result<bool> isOurs(Session& session, const api::Member& member,
@@ -230,9 +261,26 @@ class Capacity : public Member {
     }
     return found;
   }
+};
 
+class Capability final : public ClusterHolder {
+ public:
+  Capability() : ClusterHolder(kCapabilities) {}
+
+ private:
+  std::vector<ObjectRef> neededBy(const api::Member& /*member*/) const override {
+    return aws::allOf({kCluster});
+  }
+};
+
+/// A member that runs pods.
+class Capacity : public ClusterHolder {
+ protected:
+  using ClusterHolder::ClusterHolder;
+
+ private:
   /// Nodes need their role and their way out of the VPC until they have drained.
-  static std::vector<ObjectRef> neededBy(const api::Member& member) {
+  std::vector<ObjectRef> neededBy(const api::Member& member) const final {
     auto needs = aws::allOf({kCluster, kLaunchTemplate, aws::kPolicyAttachment,
                              aws::kInstanceProfile, aws::kDefaultRoute, aws::kRouteAssociation,
                              aws::kRouteTable.kind, aws::kNatGateway.kind, aws::kGatewayAttachment,
@@ -396,7 +444,7 @@ class PodIdentity final : public Member {
 
 Result<aws::Holders> api::holdersOfCluster(Session& session, const std::string& name) {
   aws::Holders holders;
-  for (const auto* type : {&kNodeGroups, &kFargateProfiles}) {
+  for (const auto* type : {&kNodeGroups, &kFargateProfiles, &kCapabilities}) {
     for (const auto& id : BIVY_TRY(idsIn(session, *type, name))) {
       holders.push_back({type->kind, id});
     }
@@ -434,10 +482,18 @@ Result<std::map<std::string, aws::Tags>> podIdentitiesIn(Session& session,
   return all;
 }
 
+Result<Names> nodeGroupsIn(Session& session, const std::string& cluster) {
+  return namesIn(session, kNodeGroups, cluster);
+}
+
+Result<Names> addonsIn(Session& session, const std::string& cluster) {
+  return namesIn(session, kAddons, cluster);
+}
+
 aws::Kinds guestKinds() { return aws::makeKinds<GuestGroup, Addon, AccessEntry, PodIdentity>(); }
 
 aws::Kinds memberKinds() {
-  return aws::makeKinds<NodeGroup, FargateProfile, Addon, AccessEntry, PodIdentity>();
+  return aws::makeKinds<NodeGroup, FargateProfile, Capability, Addon, AccessEntry, PodIdentity>();
 }
 
 }  // namespace bivy::eks

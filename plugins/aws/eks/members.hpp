@@ -19,6 +19,8 @@ inline constexpr const char* kKarpenterProvider = "karpenter";
 inline constexpr const char* kCluster = "cluster";
 inline constexpr const char* kNodeGroup = "node-group";
 inline constexpr const char* kFargateProfile = "fargate-profile";
+/// A controller that EKS runs for the cluster, such as Argo CD. bivy only ever removes one.
+inline constexpr const char* kCapability = "capability";
 inline constexpr const char* kAddon = "addon";
 inline constexpr const char* kAccessEntry = "access-entry";
 inline constexpr const char* kAccessPolicy = "access-policy";
@@ -27,9 +29,13 @@ inline constexpr const char* kOidcProvider = "oidc-provider";
 inline constexpr const char* kLaunchTemplate = "launch-template";
 
 /// Templates have no filter by id, so they are only ever read by their mark.
-inline constexpr aws::Ec2Type kTemplates{kLaunchTemplate,           "launch-template",
-                                         "DescribeLaunchTemplates", "launchTemplates",
-                                         "launchTemplateId",        ""};
+inline constexpr aws::Ec2Type kTemplates{kLaunchTemplate,
+                                         "launch-template",
+                                         "DescribeLaunchTemplates",
+                                         "launchTemplates",
+                                         "launchTemplateId",
+                                         "",
+                                         200};
 
 inline constexpr const char* kIdentityAddon = "eks-pod-identity-agent";
 
@@ -126,9 +132,15 @@ inline std::string clusterOutput(const PartRequest& request, std::string_view na
   return std::string(request.needs.at(kCluster).outputs.at(name).as_string());
 }
 
-/// Node groups, Fargate profiles, add-ons, access entries and Pod Identity associations.
+/// The names of a cluster's node groups, and of its add-ons. Empty if the cluster is gone.
+Result<Names> nodeGroupsIn(aws::Session& session, const std::string& cluster);
+Result<Names> addonsIn(aws::Session& session, const std::string& cluster);
+
+/// Node groups, Fargate profiles, capabilities, add-ons, access entries and Pod Identity
+/// associations.
 aws::Kinds memberKinds();
-/// The same but for Fargate, in a cluster that is not the resource's own. `listGuests` lists them.
+/// The same but for Fargate and capabilities, in a cluster that is not the resource's own.
+/// `listGuests` lists them.
 aws::Kinds guestKinds();
 Result<std::vector<Found>> listGuests(aws::Session& session, const std::string& cluster,
                                       const aws::UidFilter& uid);
