@@ -44,14 +44,17 @@ Result<Xml> get(Session& session, const IamType& type, const std::string& name) 
   return refuse(ErrorClass::Transient, "iam:Get{0}: the reply has no {0}", type.noun);
 }
 
+Result<std::vector<Xml>> listUnder(Session& session, const IamType& type, const std::string& path) {
+  const auto plural = std::string(type.noun) + 's';
+  return session.client.queryAll(kIam, "List" + plural,
+                                 {{"PathPrefix", path}, {"MaxItems", "1000"}}, plural);
+}
+
 Result<std::vector<MarkedObject>> marked(Session& session, const IamType& type,
                                          const UidFilter& uid) {
   const auto path = pathOf(session, uid);
-  const auto plural = std::string(type.noun) + 's';
-  const Params params{{"PathPrefix", path}, {"MaxItems", "1000"}};
   std::vector<MarkedObject> objects;
-  for (const auto& entry :
-       BIVY_TRY(session.client.queryAll(kIam, "List" + plural, params, plural))) {
+  for (const auto& entry : BIVY_TRY(listUnder(session, type, path))) {
     if (!entry.text("Path").starts_with(path)) continue;
     // Listings leave out tags.
     auto object = BIVY_TRY(get(session, type, entry.text(type.nameField())));
@@ -345,6 +348,10 @@ Result<Xml> getProfile(Session& session, const std::string& name) {
 
 Result<std::vector<Xml>> profilesOfRole(Session& session, const std::string& role) {
   return listOfRole(session, "ListInstanceProfilesForRole", role, "InstanceProfiles");
+}
+
+Result<std::vector<Xml>> profilesUnder(Session& session, const std::string& path) {
+  return listUnder(session, kProfiles, path);
 }
 
 Result<Removal> deleteProfile(Session& session, const Xml& profile) {

@@ -81,6 +81,8 @@ Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilt
 Result<Xml> getRole(Session& session, const std::string& name);
 Result<Xml> getProfile(Session& session, const std::string& name);
 Result<std::vector<Xml>> profilesOfRole(Session& session, const std::string& role);
+/// The profiles of the account whose path begins with `path`, without their tags.
+Result<std::vector<Xml>> profilesUnder(Session& session, const std::string& path);
 /// Takes its role out, and deletes it. The caller has proved whose it is.
 Result<Removal> deleteProfile(Session& session, const Xml& profile);
 

@@ -13,6 +13,18 @@ inline constexpr const char* kGatewayAttachment = "gateway-attachment";
 inline constexpr const char* kDefaultRoute = "default-route";
 inline constexpr const char* kRouteAssociation = "route-association";
 
+// What bivy never makes in a VPC, but may find there.
+// clang-format off
+inline constexpr Ec2Type
+    kVpcEndpoint{"vpc-endpoint", "vpc-endpoint", "DescribeVpcEndpoints",
+                 "vpcEndpointSet", "vpcEndpointId", "vpc-endpoint-id"},
+    kNetworkAcl{"network-acl", "network-acl", "DescribeNetworkAcls",
+                "networkAclSet", "networkAclId", "network-acl-id"},
+    kEgressOnlyGateway{"egress-only-gateway", "egress-only-internet-gateway",
+                       "DescribeEgressOnlyInternetGateways", "egressOnlyInternetGatewaySet",
+                       "egressOnlyInternetGatewayId", "", 255};
+// clang-format on
+
 struct VpcSpec {
   std::string cidr;
   Tags tags;
@@ -81,6 +93,18 @@ BOOST_DESCRIBE_STRUCT(RouteAssociationSpec, (), (table, subnet))
 
 /// The names, in order, of the region's zones that EKS can use.
 Result<std::vector<std::string>> usableZones(Session& session);
+
+/// All of a type in the region that `params` let through. Unlike `describe`, it takes wildcards.
+Result<std::vector<Xml>> describeAll(Session& session, const Ec2Type& type, Params params = {});
+
+/// The VPC that an object lies in or is attached to.
+std::string vpcOf(const Xml& object);
+
+/// The default security group, the default ACL and the main route table go with their VPC.
+bool comesWithVpc(const Xml& object);
+
+/// Ends the associations that `table` shows, and deletes it. The caller has proved whose it is.
+Result<Removal> deleteRouteTable(Session& session, const std::string& id, const Xml& table);
 
 /// The VPC, its subnets and their attributes.
 Kinds vpcKinds();

@@ -28,6 +28,19 @@ Result<Removal> disassociate(Session& session, const std::string& association) {
       session.client.query(kEc2, "DisassociateRouteTable", {{"AssociationId", association}}));
 }
 
+Result<Removal> release(Session& session, const std::string& address) {
+  const auto reply = session.client.query(kEc2, "ReleaseAddress", {{"AllocationId", address}});
+  // For a while after a NAT gateway has gone, what EC2 does not find is that gateway's interface.
+  if (!reply && reply.error().code != "InvalidAllocationID.NotFound") return Failure(reply.error());
+  return removalOf(reply);
+}
+
+/// EC2 refuses a route in these words until it has seen that the gateway is attached.
+bool missesAttachment(const Error& error) {
+  return error.code == "InvalidParameterValue" &&
+         error.message.find("belong to different networks") != std::string::npos;
+}
+
 class InternetGateway final : public Ec2Kind<kInternetGateway, TagsSpec> {
   std::vector<ObjectRef> holds() const override { return allOf({kVpc.kind}); }
 
@@ -85,12 +98,10 @@ class Address final : public Ec2Kind<kAddress, TagsSpec> {
     // Releasing an address twice can be answered with AuthFailure.
     const auto address = BIVY_TRY(describeOne(session, kAddress, request.id));
     if (address.name.empty()) return sdk::notFound();
-    return namingHolders(
-        removalOf(session.client.query(kEc2, "ReleaseAddress", {{"AllocationId", request.id}})),
-        [&] {
-          const auto& interface = address.text("networkInterfaceId");
-          return interface.empty() ? Holders{} : Holders{{kNetworkInterface.kind, interface}};
-        });
+    return namingHolders(release(session, request.id), [&] {
+      const auto& interface = address.text("networkInterfaceId");
+      return interface.empty() ? Holders{} : Holders{{kNetworkInterface.kind, interface}};
+    });
   }
 };
 
@@ -140,11 +151,7 @@ class RouteTable final : public Ec2Kind<kRouteTable, RouteTableSpec> {
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto table = BIVY_TRY(describeOne(session, kRouteTable, request.id));
-    for (const auto& association : table.items("associationSet")) {
-      BIVY_TRY(disassociate(session, association.text("routeTableAssociationId")));
-    }
-    return removalOf(
-        session.client.query(kEc2, "DeleteRouteTable", {{"RouteTableId", request.id}}));
+    return deleteRouteTable(session, request.id, table);
   }
 };
 
@@ -158,9 +165,12 @@ class DefaultRoute final : public Link<DefaultRouteSpec> {
                         {"DestinationCidrBlock", kEverywhere},
                         {spec.nat ? "NatGatewayId" : "GatewayId", idOf(request, spec.gateway)}};
     auto route = link(session, kEc2, "CreateRoute", params, joinId(table, kEverywhere));
-    if (route || route.error().code != "RouteAlreadyExists") return route;
     // A route stays until its table goes, so one to a gateway that was replaced is still there.
-    return link(session, kEc2, "ReplaceRoute", params, joinId(table, kEverywhere));
+    if (!route && route.error().code == "RouteAlreadyExists") {
+      route = link(session, kEc2, "ReplaceRoute", params, joinId(table, kEverywhere));
+    }
+    if (!route && missesAttachment(route.error())) route.error().class_ = ErrorClass::Transient;
+    return route;
   }
 
   Result<Observation> status(Session& session, const DefaultRouteSpec& spec,
@@ -217,6 +227,13 @@ class RouteAssociation final : public Link<RouteAssociationSpec> {
 };
 
 }  // namespace
+
+Result<Removal> deleteRouteTable(Session& session, const std::string& id, const Xml& table) {
+  for (const auto& association : table.items("associationSet")) {
+    BIVY_TRY(disassociate(session, association.text("routeTableAssociationId")));
+  }
+  return removalOf(session.client.query(kEc2, "DeleteRouteTable", {{"RouteTableId", id}}));
+}
 
 Kinds routingKinds() {
   return makeKinds<InternetGateway, GatewayAttachment, Address, NatGateway, RouteTable,

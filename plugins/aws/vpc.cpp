@@ -26,25 +26,21 @@ Result<Holders> interfaceUsers(Session& session, const Ec2Type& container, const
   return holders;
 }
 
-/// The default group and the main route table go with their VPC.
-bool comesWithVpc(const Xml& object) {
-  return object.text("groupName") == "default" ||
-         std::ranges::any_of(object.items("associationSet"),
-                             [](const Xml& link) { return link.text("main") == "true"; });
-}
-
-Result<Holders> contentsOfVpc(Session& session, const std::string& id) {
-  auto holders = BIVY_TRY(interfaceUsers(session, kVpc, id));
-  for (const auto& type : {kSubnet, kSecurityGroup, kRouteTable}) {
-    for (const auto& object : BIVY_TRY(describeIn(session, type, kVpc, {id}))) {
-      if (!comesWithVpc(object)) holders.push_back({type.kind, object.text(type.idElement)});
+/// A listing that fails is left out, so that it does not hide what the others show.
+Holders contentsOfVpc(Session& session, const std::string& id) {
+  auto holders = interfaceUsers(session, kVpc, id).value_or(Holders{});
+  const auto add = [&](const Ec2Type& type, const Result<std::vector<Xml>>& listing) {
+    for (const auto& object : listing.value_or(std::vector<Xml>{})) {
+      if (vpcOf(object) != id || comesWithVpc(object) || object.text("state") == "deleted")
+        continue;
+      holders.push_back({type.kind, object.text(type.idElement)});
     }
+  };
+  for (const auto& type : {kSubnet, kSecurityGroup, kRouteTable, kNetworkAcl, kVpcEndpoint}) {
+    add(type, describeIn(session, type, kVpc, {id}));
   }
-  for (const auto& gateway :
-       BIVY_TRY(describe(session, kInternetGateway, "attachment.vpc-id", {id}))) {
-    if (gateway.text("attachmentSet/item/vpcId") != id) continue;
-    holders.push_back({kInternetGateway.kind, gateway.text(kInternetGateway.idElement)});
-  }
+  add(kInternetGateway, describe(session, kInternetGateway, "attachment.vpc-id", {id}));
+  add(kEgressOnlyGateway, describeAll(session, kEgressOnlyGateway));
   return holders;
 }
 
@@ -132,6 +128,22 @@ Result<std::vector<std::string>> usableZones(Session& session) {
   }
   std::ranges::sort(names);
   return names;
+}
+
+Result<std::vector<Xml>> describeAll(Session& session, const Ec2Type& type, Params params) {
+  if (type.pageSize > 0) params.emplace("MaxResults", std::to_string(type.pageSize));
+  return session.client.queryAll(kEc2, type.describeAction, params, type.setElement);
+}
+
+std::string vpcOf(const Xml& object) {
+  const auto& id = object.text("vpcId");
+  return id.empty() ? object.text("attachmentSet/item/vpcId") : id;
+}
+
+bool comesWithVpc(const Xml& object) {
+  return object.text("groupName") == "default" || object.text("default") == "true" ||
+         std::ranges::any_of(object.items("associationSet"),
+                             [](const Xml& link) { return link.text("main") == "true"; });
 }
 
 Kinds vpcKinds() { return makeKinds<Vpc, DnsHostnames, Subnet, PublicIps>(); }

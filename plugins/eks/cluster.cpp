@@ -3,6 +3,7 @@
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/eks/cidr.hpp"
 #include "plugins/eks/debris.hpp"
+#include "plugins/eks/debris/patience.hpp"
 
 #include <bivy/aws/encoding.hpp>
 
@@ -63,20 +64,17 @@ JsonObject outputsOf(const Session& session, const api::Cluster& cluster,
   return outputs;
 }
 
-/// Only the living cluster can say what its volumes are for, and its nodes may have left more of
-/// them since the engine last looked.
-Result<> refuseWhileVolumesAwaitAnswer(Session& session, const DestroyRequest& request) {
-  const auto volumes = volumesAwaitingAnswer(session, request.uid, request.id);
-  // A listing that is denied is reported by itself, and is no reason to pay for the cluster.
-  if (!volumes) return volumes.error().retryable() ? Failure(volumes.error()) : Result<>();
-  if (volumes->empty()) return {};
-  return refuse(ErrorClass::InUse, "the cluster is asked about its volumes first");
+/// Only the living cluster can say what its data is for, and its nodes may have left more of that
+/// since the engine last looked.
+Result<> refuseWhileDataAwaitsAnswer(Session& session, const DestroyRequest& request) {
+  if (!BIVY_TRY(dataAwaitsAnswer(session, request.uid, request.id))) return {};
+  return refuse(ErrorClass::InUse, "the cluster is asked about its data first");
 }
 
 /// Debris that only the living cluster proves to be ours. Its nodes may have left more of it since
 /// the engine last looked.
 Result<> refuseWhileDebrisNeedsIt(Session& session, const DestroyRequest& request) {
-  if (!isUserNamed(request.id, request.uid)) return refuseWhileVolumesAwaitAnswer(session, request);
+  if (!isUserNamed(request.id, request.uid)) return refuseWhileDataAwaitsAnswer(session, request);
   Discovery debris;
   session.client.shareReads();
   addDebris(debris, session, request.uid);
@@ -154,10 +152,31 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
       return refuse(ErrorClass::Transient, "EKS cannot delete the cluster {} while it is {}",
                     request.id, cluster->status);
     }
+    if (cluster->deletionProtection) {
+      return stopWithAdvice(
+          {.message = "the cluster has deletion protection"},
+          fmt::format("turn that off with `aws eks update-cluster-config --name {} "
+                      "--no-deletion-protection`",
+                      request.id));
+    }
     auto searcher = session;
     BIVY_TRY(refuseWhileDebrisNeedsIt(searcher, request));
-    return aws::namingHolders(startDelete(session, request),
-                              [&] { return api::holdersOfCluster(session, request.id); });
+    auto removal = aws::namingHolders(startDelete(session, request),
+                                      [&] { return api::holdersOfCluster(session, request.id); });
+    if (removal || !blamesUnlistedCapabilities(removal.error())) {
+      unlistedCapabilities_.reset(request.uid);
+      return removal;
+    }
+    if (!unlistedCapabilities_.runsOut(request.uid, session.client.host().now())) return removal;
+    return stopWithAdvice(removal.error(),
+                          fmt::format("bivy is shown none, so look for them with `aws eks "
+                                      "list-capabilities --cluster-name {}` and delete them",
+                                      request.id));
+  }
+
+  static bool blamesUnlistedCapabilities(const Error& error) {
+    return error.class_ == ErrorClass::InUse && error.holders.empty() &&
+           error.message.find("capabilities attached") != std::string::npos;
   }
 
   static Result<Removal> startDelete(Session& session, const DestroyRequest& request) {
@@ -177,6 +196,9 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
     return aws::rewriteTerms(session, cluster->tags, request,
                              aws::eksTagWriter(session, cluster->arn));
   }
+
+  /// The listing may lag behind the refusal for a moment.
+  mutable Patience unlistedCapabilities_{6s};
 };
 
 /// A cluster that someone else made. It is only ever read.
@@ -241,7 +263,8 @@ aws::Kinds allKinds() {
   aws::Kinds all;
   for (const auto family :
        {aws::vpcKinds, aws::routingKinds, aws::iamKinds, clusterKinds, memberKinds, accessKinds,
-        logKinds, launchKinds, networkDebrisKinds, workloadDebrisKinds, volumeKinds}) {
+        logKinds, launchKinds, nodeDebrisKinds, networkDebrisKinds, vpcExtraKinds, balancerKinds,
+        addonDebrisKinds, dataKinds}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   return all;

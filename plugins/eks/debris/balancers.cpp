@@ -60,12 +60,15 @@ Names valuesIn(const Xml& object, std::string_view list) {
   return values;
 }
 
-/// All in the region, as no listing can be narrowed by tag or VPC; or the one with `key`.
-Result<Suspects> findElb(Session& session, const ElbType& type, const std::string& key = {}) {
-  aws::Params params;
-  if (!key.empty()) params.emplace(fmt::format("{}s.member.1", type.keyElement), key);
-  const auto objects = BIVY_TRY(session.client.queryAll(
-      type.service, fmt::format("Describe{}s", type.noun), params, type.setElement));
+Result<std::vector<Xml>> describe(Session& session, const ElbType& type,
+                                  const aws::Params& params) {
+  return session.client.queryAll(type.service, fmt::format("Describe{}s", type.noun), params,
+                                 type.setElement);
+}
+
+/// It reads their tags.
+Result<Suspects> suspectsIn(Session& session, const ElbType& type,
+                            const std::vector<Xml>& objects) {
   auto tags = BIVY_TRY(tagsByKey(session, type, objects));
 
   Suspects suspects;
@@ -87,36 +90,55 @@ Result<Suspects> findElb(Session& session, const ElbType& type, const std::strin
   return suspects;
 }
 
+/// No listing can be narrowed by tag or VPC, but tags are read only where an owner may live.
+Result<Suspects> findElb(Session& session, const ElbType& type, const Owners& owners) {
+  auto objects = BIVY_TRY(describe(session, type, {{"PageSize", "400"}}));
+  std::erase_if(objects,
+                [&](const Xml& object) { return !owners.mayLiveIn(object.text(type.vpcElement)); });
+  return suspectsIn(session, type, objects);
+}
+
+Result<Suspects> findByKey(Session& session, const ElbType& type, const std::string& key) {
+  const aws::Params byKey{{fmt::format("{}s.member.1", type.keyElement), key}};
+  return suspectsIn(session, type, BIVY_TRY(describe(session, type, byKey)));
+}
+
 template <const ElbType& kType>
 class ElbDebris final : public Debris {
   KindInfo info() const override { return {kType.kind}; }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto key = kType.isClassic() ? aws::splitId(request.id).first : request.id;
-    const auto suspects = BIVY_TRY(aws::ifFound(findElb(session, kType, key))).value_or(Suspects{});
+    const auto suspects =
+        BIVY_TRY(aws::ifFound(findByKey(session, kType, key))).value_or(Suspects{});
     const auto suspect = std::ranges::find(suspects, request.id, &Suspect::id);
     if (suspect == suspects.end()) return sdk::notFound();
     if (suspect->keep) return aws::keptByTag();
-    return aws::removalOf(session.client.query(kType.service, fmt::format("Delete{}", kType.noun),
-                                               {{kType.keyElement, key}}));
+    const auto reply = session.client.query(kType.service, fmt::format("Delete{}", kType.noun),
+                                            {{kType.keyElement, key}});
+    return stopIf("OperationNotPermitted", aws::removalOf(reply),
+                  fmt::format("turn deletion protection off with `aws elbv2 "
+                              "modify-load-balancer-attributes --load-balancer-arn {} "
+                              "--attributes Key=deletion_protection.enabled,Value=false`",
+                              key));
   }
 };
 
 }  // namespace
 
-Result<Suspects> findClassicBalancers(Session& session, const Names& /*ownVpcs*/) {
-  return findElb(session, kClassicBalancers);
+Result<Suspects> findClassicBalancers(Session& session, const Owners& owners) {
+  return findElb(session, kClassicBalancers, owners);
 }
 
-Result<Suspects> findBalancers(Session& session, const Names& /*ownVpcs*/) {
-  return findElb(session, kBalancers);
+Result<Suspects> findBalancers(Session& session, const Owners& owners) {
+  return findElb(session, kBalancers, owners);
 }
 
-Result<Suspects> findTargetGroups(Session& session, const Names& /*ownVpcs*/) {
-  return findElb(session, kTargetGroups);
+Result<Suspects> findTargetGroups(Session& session, const Owners& owners) {
+  return findElb(session, kTargetGroups, owners);
 }
 
-aws::Kinds workloadDebrisKinds() {
+aws::Kinds balancerKinds() {
   return aws::makeKinds<ElbDebris<kClassicBalancers>, ElbDebris<kBalancers>,
                         ElbDebris<kTargetGroups>>();
 }

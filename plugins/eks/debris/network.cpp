@@ -1,5 +1,6 @@
-// Interfaces, security groups and endpoints that appear in a cluster's network.
+// Interfaces and security groups that appear in a cluster's network.
 
+#include "plugins/aws/network.hpp"
 #include "plugins/eks/debris.hpp"
 
 #include <algorithm>
@@ -14,25 +15,11 @@ using aws::Xml;
 constexpr std::string_view kControlPlaneDescription = "Amazon EKS ";
 constexpr std::string_view kClusterGroupPrefix = "eks-cluster-sg-";
 
-constexpr aws::Ec2Type kEndpoints{kVpcEndpoint,     "vpc-endpoint",  "DescribeVpcEndpoints",
-                                  "vpcEndpointSet", "vpcEndpointId", "vpc-endpoint-id"};
-
-bool isGuardDutys(const aws::Tags& tags) {
-  return aws::valueOf(tags, "GuardDutyManaged") == "true";
-}
-
 /// The cluster that EKS made a security group of this name for.
 std::optional<std::string> clusterOfGroup(const std::string& name) {
   if (!name.starts_with(kClusterGroupPrefix)) return std::nullopt;
   const auto clusterAndNumber = name.substr(kClusterGroupPrefix.size());
   return clusterAndNumber.substr(0, clusterAndNumber.rfind('-'));
-}
-
-/// The security groups of an interface or an endpoint.
-Names groupsOf(const Xml& object) {
-  Names ids;
-  for (const auto& group : object.items("groupSet")) ids.push_back(group.text("groupId"));
-  return ids;
 }
 
 std::optional<Suspect> suspectInterface(const Xml& interface) {
@@ -81,19 +68,6 @@ std::optional<Suspect> suspectGroup(const Xml& group) {
                  .keep = claims.keep};
 }
 
-std::optional<Suspect> suspectEndpoint(const Xml& endpoint) {
-  const auto tags = aws::ec2Tags(endpoint);
-  const Claims claims(tags);
-  if (!isGuardDutys(tags) || claims.untouchable || endpoint.text("state") == "deleted") return {};
-  // GuardDuty would make it again for as long as there is a cluster to watch.
-  return Suspect{.id = endpoint.text("vpcEndpointId"),
-                 .vpc = endpoint.text("vpcId"),
-                 .clusters = claims.clusters,
-                 .outlivesCluster = true,
-                 .keep = claims.keep,
-                 .uses = groupsOf(endpoint)};
-}
-
 class Interface final : public Debris {
   KindInfo info() const override { return {aws::kNetworkInterface.kind}; }
 
@@ -104,25 +78,6 @@ class Interface final : public Debris {
     if (suspect->keep) return aws::keptByTag();
     return aws::removalOf(session.client.query(aws::kEc2, "DeleteNetworkInterface",
                                                {{"NetworkInterfaceId", request.id}}));
-  }
-};
-
-class Endpoint final : public Debris {
-  KindInfo info() const override { return {.name = kVpcEndpoint, .typicalTime = 2min}; }
-
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    const aws::Params byId{{"VpcEndpointId.1", request.id}};
-    const auto shown = BIVY_TRY(aws::ifFound(session.client.queryAll(
-        aws::kEc2, kEndpoints.describeAction, byId, kEndpoints.setElement)));
-    if (!shown || shown->empty() || !suspectEndpoint(shown->front())) return sdk::notFound();
-    if (shown->front().text("state") == "deleting") return sdk::removing();
-    if (aws::ec2Tags(shown->front()).contains(aws::kKeepTag)) return aws::keptByTag();
-    const auto reply = BIVY_TRY(session.client.query(aws::kEc2, "DeleteVpcEndpoints", byId));
-    // A failure comes inside a successful reply.
-    const auto& error = reply.at("unsuccessful/item/error");
-    if (error.name.empty()) return sdk::removing();
-    return refuse(ErrorClass::Transient, "ec2:DeleteVpcEndpoints: {} ({})", error.text("message"),
-                  error.text("code"));
   }
 };
 
@@ -211,21 +166,16 @@ Result<Removal> deleteSecurityGroup(Session& session, const std::string& id, aws
       });
 }
 
-Result<Suspects> findInterfaces(Session& session, const Names& /*ownVpcs*/) {
+Result<Suspects> findInterfaces(Session& session, const Owners& /*owners*/) {
   return suspectsAmong(
       BIVY_TRY(aws::describe(session, aws::kNetworkInterface, "status", {"available"})),
       suspectInterface);
 }
 
-Result<Suspects> findSecurityGroups(Session& session, const Names& /*ownVpcs*/) {
-  return suspectsAmong(BIVY_TRY(describeAll(session, aws::kSecurityGroup)), suspectGroup);
+Result<Suspects> findSecurityGroups(Session& session, const Owners& /*owners*/) {
+  return suspectsAmong(BIVY_TRY(aws::describeAll(session, aws::kSecurityGroup)), suspectGroup);
 }
 
-Result<Suspects> findEndpoints(Session& session, const Names& ownVpcs) {
-  return suspectsAmong(BIVY_TRY(aws::describeIn(session, kEndpoints, aws::kVpc, ownVpcs)),
-                       suspectEndpoint);
-}
-
-aws::Kinds networkDebrisKinds() { return aws::makeKinds<Interface, Endpoint, SecurityGroup>(); }
+aws::Kinds networkDebrisKinds() { return aws::makeKinds<Interface, SecurityGroup>(); }
 
 }  // namespace bivy::eks

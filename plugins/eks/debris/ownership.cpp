@@ -1,59 +1,25 @@
 // Whose debris it is.
 
-#include "plugins/eks/debris.hpp"
-
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/network.hpp"
+#include "plugins/eks/debris/searches.hpp"
 
 #include <bivy/sdk/provider.hpp>
 
 #include <algorithm>
+#include <array>
 
 namespace bivy::eks {
 namespace {
 
 using aws::Session;
 
-/// Followed by a cluster's name. The value is `owned` or `shared`.
-constexpr std::string_view kClusterTagPrefix = "kubernetes.io/cluster/";
+/// How the tags of kops and Cluster API begin. `KubernetesCluster` is not among them, as the EBS
+/// driver writes that too.
+constexpr std::array kInstallerPrefixes{"k8s.io/etcd/", "k8s.io/role/", "kops.k8s.io/",
+                                        "sigs.k8s.io/cluster-api-provider-aws/"};
 
-struct Search {
-  const char* kind;
-  Result<Suspects> (*find)(Session&, const Names& ownVpcs);
-  /// The kinds that it is removed after, and before.
-  std::vector<ObjectRef> after;
-  std::vector<ObjectRef> before;
-};
-
-/// Most kinds wait for the nodes, on which the controllers run that would make them again. An
-/// interface does not, as it may be the reason why a node group cannot go.
-std::vector<Search> searches() {
-  using aws::allOf;
-  const auto nodes = allOf({kNodeGroup, kFargateProfile});
-  const auto heldByBalancer =
-      allOf({kTargetGroup, aws::kSecurityGroup.kind, aws::kGatewayAttachment,
-             aws::kInternetGateway.kind, aws::kSubnet.kind});
-  const auto heldByInterface = allOf({aws::kSecurityGroup.kind, aws::kSubnet.kind});
-  return {{kClassicBalancer, findClassicBalancers, nodes, heldByBalancer},
-          {kBalancer, findBalancers, nodes, heldByBalancer},
-          {kTargetGroup, findTargetGroups, nodes, {}},
-          {kPersistentVolume, findVolumes, allOf({kNodeGroup, kFargateProfile, kReclaimCheck}), {}},
-          {aws::kNetworkInterface.kind, findInterfaces, {}, heldByInterface},
-          {kVpcEndpoint, findEndpoints, {}, heldByInterface},
-          {aws::kSecurityGroup.kind, findSecurityGroups, nodes, {}},
-          {kLogGroup, findLogGroups, {}, {}}};
-}
-
-/// A resource that debris may belong to.
-struct Owner {
-  Mark mark;
-  /// Empty once neither its cluster nor its VPC is left to tell.
-  std::string clusterName;
-  Names ownVpcs;
-};
-
-Result<std::vector<Owner>> ownersOf(const Discovery& discovery, Session& session,
-                                    const aws::UidFilter& uid) {
+Result<Owners> ownersOf(const Discovery& discovery, Session& session, const aws::UidFilter& uid) {
   std::vector<Owner> owners;
   const auto ownerOf = [&](const Mark& mark) -> Owner& {
     const auto known =
@@ -65,14 +31,16 @@ Result<std::vector<Owner>> ownersOf(const Discovery& discovery, Session& session
   for (const auto& [vpc, mark] : BIVY_TRY(aws::describeMarked(session, aws::kVpc, uid))) {
     auto& owner = ownerOf(mark);
     owner.clusterName = aws::valueOf(aws::ec2Tags(vpc), kClusterNameTag);
-    owner.ownVpcs.push_back(vpc.text("vpcId"));
+    owner.ownVpcs[vpc.text("vpcId")] = mark.part;
   }
   for (const auto& [cluster, mark] : BIVY_TRY(api::markedClusters(session, uid))) {
-    ownerOf(mark).clusterName = cluster.name;
+    auto& owner = ownerOf(mark);
+    owner.clusterName = cluster.name;
+    owner.clusterVpc = cluster.resourcesVpcConfig.vpcId;
   }
   for (const auto& found : discovery.found) ownerOf(found.mark);
   if (uid) ownerOf({.uid = *uid});
-  return owners;
+  return Owners{std::move(owners)};
 }
 
 enum class Verdict {
@@ -98,9 +66,8 @@ Result<bool> anyIsIn(Session& session, const Names& subnets, const std::string& 
 /// Node groups count too, as they may lie in zones that the control plane does not use.
 Result<bool> hasSubnetIn(Session& session, const api::Cluster& cluster, const std::string& zone) {
   if (BIVY_TRY(anyIsIn(session, cluster.resourcesVpcConfig.subnetIds, zone))) return true;
-  for (const auto& [kind, id] : BIVY_TRY(api::holdersOfCluster(session, cluster.name))) {
-    if (kind != kNodeGroup) continue;
-    const Names path{"clusters", cluster.name, "node-groups", aws::splitId(id).second};
+  for (const auto& name : BIVY_TRY(nodeGroupsIn(session, cluster.name))) {
+    const Names path{"clusters", cluster.name, "node-groups", name};
     const auto group = BIVY_TRY(aws::ifFound(
         api::send<NodeGroupSubnets>(session, {"DescribeNodegroup", "GET", path, "nodegroup"})));
     if (group && BIVY_TRY(anyIsIn(session, group->subnets, zone))) return true;
@@ -108,25 +75,30 @@ Result<bool> hasSubnetIn(Session& session, const api::Cluster& cluster, const st
   return false;
 }
 
+/// Whether it is younger than the cluster and lies in its VPC, as far as it has a date and a VPC.
+bool fits(const Suspect& suspect, const api::Cluster& cluster) {
+  if (!suspect.vpc.empty() && suspect.vpc != cluster.resourcesVpcConfig.vpcId) return false;
+  if (!suspect.created) return !suspect.vpc.empty();
+  const auto born = cluster.created();
+  return born && *suspect.created > *born;
+}
+
 Result<Verdict> judge(Session& session, const Suspect& suspect, const Owner& owner) {
   if (suspect.clusters.size() > 1) return Verdict::Unrelated;
   const auto named = suspect.clusters.empty() ? "" : *suspect.clusters.begin();
-  if (std::ranges::count(owner.ownVpcs, suspect.vpc) > 0) {
+  if (owner.ownVpcs.contains(suspect.vpc) && !suspect.holdsData && !suspect.ofOtherInstaller) {
     return named.empty() || named == owner.clusterName ? Verdict::Ours : Verdict::Unrelated;
   }
-  const bool userNamed = isUserNamed(named, owner.mark.uid);
-  if (owner.clusterName.empty() ? userNamed : named != owner.clusterName) return Verdict::Unrelated;
+  if (suspect.ofVpc || !owner.mayBeCalled(named)) return Verdict::Unrelated;
 
+  const bool userNamed = isUserNamed(named, owner.mark.uid);
   const auto cluster = BIVY_TRY(api::describeCluster(session, named));
   const bool isOurs = cluster && session.markIn(cluster->tags, owner.mark.uid);
   // Someone may have named a cluster of their own after ours.
   if (!userNamed) return isOurs || !cluster ? Verdict::Ours : Verdict::Unrelated;
-  if (!isOurs || suspect.needsUid || suspect.ofOtherInstaller) return Verdict::LookAlike;
-  const auto born = cluster->created();
-  const bool fits = suspect.created
-                        ? born && *suspect.created > *born
-                        : !suspect.vpc.empty() && suspect.vpc == cluster->resourcesVpcConfig.vpcId;
-  if (!fits) return Verdict::LookAlike;
+  if (!isOurs || suspect.needsUid || suspect.ofOtherInstaller || !fits(suspect, *cluster)) {
+    return Verdict::LookAlike;
+  }
   if (!suspect.zone.empty() && !BIVY_TRY(hasSubnetIn(session, *cluster, suspect.zone))) {
     return Verdict::LookAlike;
   }
@@ -140,8 +112,10 @@ Found foundOf(const Search& search, const Suspect& suspect, const Owner& owner, 
               .id = suspect.id,
               .mark = owner.mark,
               .unmarked = true,
+              .userNamed = search.userNamed,
               .after = search.after,
               .before = search.before};
+  if (suspect.ofVpc) found.mark.part = aws::valueOf(owner.ownVpcs, suspect.vpc);
   if (verdict == Verdict::OursWhileClusterLives) {
     found.before.push_back({kCluster});
   } else if (suspect.outlivesCluster) {
@@ -152,22 +126,19 @@ Found foundOf(const Search& search, const Suspect& suspect, const Owner& owner, 
   return found;
 }
 
-/// The question goes before whatever lets bivy into the cluster, or carries it there.
-void addReclaimCheck(std::vector<Found>& found, const Suspect& volume, const Owner& owner) {
-  const auto& cluster = *volume.clusters.begin();
-  if (std::ranges::count(found, cluster, &Found::id) > 0) return;
-  found.push_back(
-      {.kind = kReclaimCheck,
-       .id = cluster,
-       .mark = owner.mark,
-       .unmarked = true,
-       .before = aws::allOf({kCluster, kAccessEntry, kAccessPolicy, kNodeGroup, kFargateProfile,
-                             aws::kSecurityGroup.kind, aws::kDefaultRoute, aws::kRouteAssociation,
-                             aws::kRouteTable.kind, aws::kNatGateway.kind, aws::kGatewayAttachment,
-                             aws::kInternetGateway.kind, aws::kInstanceProfile})});
+void addReclaimCheck(std::vector<Found>& found, const Suspect& data, const Owner& owner) {
+  const Found check{.kind = kReclaimCheck,
+                    .id = *data.clusters.begin(),
+                    .mark = owner.mark,
+                    .unmarked = true,
+                    .before = neededToAsk()};
+  const auto isSame = [&](const Found& each) {
+    return each.kind == check.kind && each.id == check.id;
+  };
+  if (std::ranges::none_of(found, isSame)) found.push_back(check);
 }
 
-/// For each id that cannot be deleted while an object with `kKeepTag` stays, that object's id.
+/// For each id that must stay while an object with `kKeepTag` does, that object's id.
 StringMap heldByKept(const std::vector<Result<Suspects>>& listings) {
   StringMap held;
   std::set<std::string> kept;
@@ -186,37 +157,42 @@ StringMap heldByKept(const std::vector<Result<Suspects>>& listings) {
   return held;
 }
 
-Result<std::vector<Found>> judgeAll(Session& session, const Search& search,
-                                    const Suspects& suspects, const std::vector<Owner>& owners,
-                                    const StringMap& held, Names& notices) {
-  std::vector<Found> found;
+/// Adds the suspects that are provably an owner's, and notices of those that stay. A failure
+/// leaves the rest unjudged.
+Result<> judgeAll(Discovery& discovery, Session& session, const Search& search,
+                  const Suspects& suspects, const Owners& owners, const StringMap& held) {
   for (const auto& suspect : suspects) {
+    const auto leave = [&](const std::string& why) {
+      discovery.notices.push_back(
+          fmt::format("{} {} {}, and is left alone", search.kind, suspect.id, why));
+    };
     std::optional<std::string> resembled;
-    for (const auto& owner : owners) {
+    for (const auto& owner : owners.all) {
       const auto verdict = BIVY_TRY(judge(session, suspect, owner));
       if (verdict == Verdict::Unrelated) continue;
-      if (suspect.keep) {
-        notices.push_back(aws::keepNotice(search.kind, suspect.id));
+      if (suspect.keep && suspect.whyLeft.empty()) {
+        discovery.notices.push_back(aws::keepNotice(search.kind, suspect.id));
       } else if (held.contains(suspect.id)) {
-        notices.push_back(
-            fmt::format("{} {} is used by {}, which has the tag {}, and is left alone", search.kind,
-                        suspect.id, held.at(suspect.id), aws::kKeepTag));
+        leave(
+            fmt::format("is used by {}, which has the tag {}", held.at(suspect.id), aws::kKeepTag));
       } else if (verdict == Verdict::LookAlike) {
         resembled = owner.clusterName;
         continue;
+      } else if (!suspect.whyLeft.empty()) {
+        leave(suspect.whyLeft);
       } else {
-        found.push_back(foundOf(search, suspect, owner, verdict));
-        if (suspect.awaitsAnswer) addReclaimCheck(found, suspect, owner);
+        discovery.found.push_back(foundOf(search, suspect, owner, verdict));
+        if (suspect.awaitsAnswer) addReclaimCheck(discovery.found, suspect, owner);
       }
       resembled.reset();
       break;
     }
-    if (!resembled) continue;
-    notices.push_back(fmt::format(
-        "{} {} names the cluster {}, but may belong to another of that name, and is left alone",
-        search.kind, suspect.id, *resembled));
+    if (resembled) {
+      leave(
+          fmt::format("names the cluster {}, but may belong to another of that name", *resembled));
+    }
   }
-  return found;
+  return {};
 }
 
 }  // namespace
@@ -226,50 +202,78 @@ Claims::Claims(const aws::Tags& tags)
   for (const auto& [key, value] : tags) {
     if (key.starts_with(kClusterTagPrefix)) {
       clusters.insert(key.substr(kClusterTagPrefix.size()));
-      made |= value == "owned";
+      owned |= value == "owned";
+      made |= owned;
       untouchable |= value == "shared";
     } else if (key == "aws:eks:cluster-name" || key == "elbv2.k8s.aws/cluster" ||
                key == "cluster.k8s.amazonaws.com/name") {
       clusters.insert(value);
       made = true;
-    } else if (key == "eks:cluster-name") {
+    } else if (key == "eks:cluster-name" || key == "eks:eks-cluster-name") {
       clusters.insert(value);
     }
+    ofOtherInstaller |= std::ranges::any_of(
+        kInstallerPrefixes, [&name = key](const char* prefix) { return name.starts_with(prefix); });
   }
 }
 
-Result<Names> volumesAwaitingAnswer(Session session, const std::string& uid,
-                                    const std::string& clusterName) {
-  const Owner owner{{.uid = uid}, clusterName};
-  session.client.shareReads();
+bool Owner::mayBeCalled(const std::string& cluster) const {
+  return clusterName.empty() ? !isUserNamed(cluster, mark.uid) : cluster == clusterName;
+}
+
+Names Owners::ownVpcs() const {
   Names ids;
-  for (const auto& volume : BIVY_TRY(findVolumes(session, {}))) {
-    if (!volume.awaitsAnswer || volume.keep) continue;
-    const auto verdict = BIVY_TRY(judge(session, volume, owner));
-    if (verdict != Verdict::Unrelated && verdict != Verdict::LookAlike) ids.push_back(volume.id);
+  for (const auto& owner : all) {
+    for (const auto& vpc : owner.ownVpcs) ids.push_back(vpc.first);
   }
   return ids;
+}
+
+bool Owners::mayBeNamedBy(const std::set<std::string>& clusters) const {
+  return clusters.size() == 1 && std::ranges::any_of(all, [&](const Owner& owner) {
+           return owner.mayBeCalled(*clusters.begin());
+         });
+}
+
+bool Owners::mayLiveIn(const std::string& vpc) const {
+  return std::ranges::any_of(all, [&](const Owner& owner) {
+    if (owner.clusterVpc.empty() && owner.ownVpcs.empty()) return true;
+    return owner.ownVpcs.contains(vpc) || (!vpc.empty() && vpc == owner.clusterVpc);
+  });
+}
+
+std::optional<std::string> Owners::soleCluster() const {
+  if (all.size() != 1 || all.front().clusterName.empty()) return std::nullopt;
+  return all.front().clusterName;
+}
+
+Result<bool> belongsTo(Session& session, const Suspect& suspect, const Owner& owner) {
+  const auto verdict = BIVY_TRY(judge(session, suspect, owner));
+  return verdict == Verdict::Ours || verdict == Verdict::OursWhileClusterLives;
 }
 
 void addDebris(Discovery& discovery, Session& session, const aws::UidFilter& uid) {
   const auto owners = ownersOf(discovery, session, uid);
   if (!owners) return sdk::addListing(discovery, "debris", Failure(owners.error()));
-  if (owners->empty()) return;
-  Names ownVpcs;
-  for (const auto& owner : *owners) std::ranges::copy(owner.ownVpcs, std::back_inserter(ownVpcs));
+  if (owners->all.empty()) return;
+  if (const auto& owner = owners->all.front(); uid && !owner.clusterVpc.empty()) {
+    std::ranges::move(noticesOfAddons(session, owner.clusterName),
+                      std::back_inserter(discovery.notices));
+  }
 
   const auto all = searches();
   std::vector<Result<Suspects>> listings;
   listings.reserve(all.size());
-  for (const auto& search : all) listings.push_back(search.find(session, ownVpcs));
+  for (const auto& search : all) listings.push_back(search.find(session, *owners));
 
   // A cluster vouches only for what was listed before it was read, so earlier reads are forgotten.
   session.client.shareReads();
   const auto held = heldByKept(listings);
   for (std::size_t index = 0; index < all.size(); ++index) {
-    sdk::addListing(discovery, all[index].kind, listings[index].and_then([&](const auto& suspects) {
-      return judgeAll(session, all[index], suspects, *owners, held, discovery.notices);
-    }));
+    const auto judged = listings[index].and_then([&](const Suspects& suspects) {
+      return judgeAll(discovery, session, all[index], suspects, *owners, held);
+    });
+    if (!judged) sdk::addListing(discovery, all[index].kind, Failure(judged.error()));
   }
 }
 

@@ -59,7 +59,8 @@ ErrorClass classOf(int status, std::string_view code) {
                      "ConcurrentModification", "ConcurrentTagAccess", "IncorrectState",
                      "EntityTemporarilyUnmodifiable", "ResourcePropagationDelayException",
                      "OperationAbortedException", "ServiceUnavailableException",
-                     "ConcurrentModificationException", "QueueDeletedRecently"})) {
+                     "ConcurrentModificationException", "QueueDeletedRecently",
+                     "ScalingActivityInProgress", "IncorrectFileSystemLifeCycleState"})) {
     return Transient;
   }
   if (status == 401 || status == 403 || meansBadCredentials(code) ||

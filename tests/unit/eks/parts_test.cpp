@@ -46,19 +46,27 @@ class Parts : public AwsTest {
     return ids;
   }
 
-  /// Those of one kind, where no other can be listed.
-  std::vector<std::string> debrisIds(const std::string& kind) {
+  /// Every listing that the test has not scripted is denied.
+  Discovery debris() {
     host.on("eks:ListClusters", HttpResponse{200, {}, R"({"clusters": []})"});
     for (const char* other :
-         {"ec2:DescribeVolumes", "ec2:DescribeVpcEndpoints", "ec2:DescribeSecurityGroups",
+         {"autoscaling:DescribeAutoScalingGroups", "ec2:DescribeEgressOnlyInternetGateways",
+          "ec2:DescribeInstances", "ec2:DescribeLaunchTemplates", "ec2:DescribeNetworkAcls",
+          "ec2:DescribeNetworkInterfaces", "ec2:DescribeRouteTables", "ec2:DescribeSecurityGroups",
+          "ec2:DescribeSnapshots", "ec2:DescribeVolumes", "ec2:DescribeVpcEndpoints",
+          "eks:ListAddons", "elasticfilesystem:DescribeFileSystems",
           "elasticloadbalancing:DescribeLoadBalancers", "elasticloadbalancing:DescribeTargetGroups",
-          "logs:DescribeLogGroups"}) {
+          "iam:ListInstanceProfiles", "logs:DescribeLogGroups"}) {
       host.on(other, xmlError(403, "AccessDenied"));
     }
     Discovery discovery;
     addDebris(discovery, session, kUid);
+    return discovery;
+  }
+
+  std::vector<std::string> debrisIds(const std::string& kind) {
     std::vector<std::string> ids;
-    for (const auto& found : discovery.found) {
+    for (const auto& found : debris().found) {
       if (found.kind == kind) ids.push_back(found.id);
     }
     return ids;
@@ -76,6 +84,23 @@ class Parts : public AwsTest {
     auto tags = aws::tagsOf(mark);
     tags[kClusterNameTag] = "demo";
     shows(aws::kVpc, {"<vpcId>vpc-1</vpcId>" + tagSet(tags)});
+  }
+
+  /// Under a chosen name, in a borrowed VPC.
+  void showsOurCluster() {
+    shows(aws::kVpc, {});
+    host.on("eks:ListClusters", HttpResponse{200, {}, R"({"clusters": ["demo"]})"});
+    host.on("eks:DescribeCluster",
+            eksReply("cluster", "ACTIVE", mark,
+                     {{"name", "demo"},
+                      {"createdAt", "2026-01-01T00:00:00Z"},
+                      {"resourcesVpcConfig", JsonObject{{"vpcId", "vpc-1"}}}}));
+  }
+
+  /// That of the first such request.
+  std::string bodyOf(const std::string& operation) const {
+    const auto request = std::ranges::find(host.requests, operation, &HttpRequest::operation);
+    return request == host.requests.end() ? "" : request->body;
   }
 
   static HttpResponse eksReply(const char* member, const char* status, const Mark& owner,
@@ -272,6 +297,75 @@ TEST_F(Parts, RevokeTheirOwnRulesButNotAStrangersToFreeAGroup) {
   EXPECT_THAT(host.mutations(),
               ElementsAre("ec2:RevokeSecurityGroupIngress", "ec2:DeleteSecurityGroup"));
   EXPECT_THAT(debrisIds("security-group"), ElementsAre("a", "b"));
+}
+
+TEST_F(Parts, TakeAnAddressForGoneOnlyIfItIsWhatEc2DoesNotFind) {
+  shows(aws::kAddress, {"<allocationId>a</allocationId>"});
+  host.on("ec2:ReleaseAddress", xmlError(400, "InvalidNetworkInterfaceID.NotFound"));
+  host.on("ec2:ReleaseAddress", xmlError(400, "InvalidAllocationID.NotFound"));
+  EXPECT_TRUE(errorIn(destroy("address", "a")).retryable());
+  EXPECT_EQ(destroy("address", "a").value().state, Presence::Absent);
+}
+
+TEST_F(Parts, DateAnInstanceByItsBirthAndNotByItsLastStart) {
+  const auto instance = [](const char* id, const char* attached, const char* more = "") {
+    return fmt::format(
+        "<instancesSet><item><instanceId>{}</instanceId><vpcId>vpc-1</vpcId>"
+        "<launchTime>2026-01-02T00:00:00Z</launchTime><networkInterfaceSet><item><attachment>"
+        "<deviceIndex>0</deviceIndex><attachTime>{}</attachTime></attachment></item>"
+        "</networkInterfaceSet>{}{}</item></instancesSet>",
+        id, attached, tagSet({{"kubernetes.io/cluster/demo", "owned"}}), more);
+  };
+  showsOurCluster();
+  shows({.describeAction = "DescribeInstances", .setElement = "reservationSet"},
+        {instance("new", "2026-01-02T00:00:00Z"), instance("restarted", "2025-01-01T00:00:00Z"),
+         instance("auto", "2026-01-02T00:00:00Z", "<operator><managed>true</managed></operator>")});
+  EXPECT_THAT(debrisIds("instance"), ElementsAre("new"));
+}
+
+TEST_F(Parts, TakeNoCopyOfASnapshotForTheDriversOwn) {
+  const auto snapshot = [](const char* id, const char* volume) {
+    return fmt::format(
+        "<snapshotId>{}</snapshotId><volumeId>{}</volumeId>"
+        "<startTime>2026-01-02T00:00:00Z</startTime>{}",
+        id, volume,
+        tagSet({{"kubernetes.io/cluster/demo", "owned"}, {"CSIVolumeSnapshotName", "s"}}));
+  };
+  showsOurCluster();
+  shows({.describeAction = "DescribeSnapshots", .setElement = "snapshotSet"},
+        {snapshot("own", "vol-1"), snapshot("copy", "vol-ffffffff")});
+  EXPECT_THAT(debrisIds("snapshot"), ElementsAre("own"));
+}
+
+TEST_F(Parts, ReadTheTagsOfNoBalancerInAnotherVpc) {
+  showsOurVpc();
+  host.on("elasticloadbalancing:DescribeTargetGroups",
+          xmlReply("DescribeTargetGroups",
+                   "<TargetGroups>"
+                   "<member><TargetGroupArn>near</TargetGroupArn><VpcId>vpc-1</VpcId></member>"
+                   "<member><TargetGroupArn>far</TargetGroupArn><VpcId>vpc-2</VpcId></member>"
+                   "</TargetGroups>"));
+  host.on("elasticloadbalancing:DescribeTags", xmlReply("DescribeTags", "<TagDescriptions/>"));
+  debris();
+  EXPECT_THAT(bodyOf("elasticloadbalancing:DescribeTags"),
+              testing::AllOf(HasSubstr("near"), testing::Not(HasSubstr("far"))));
+}
+
+TEST_F(Parts, AreSearchedForInTheLargestPagesAndByFilters) {
+  showsOurVpc();
+  debris();
+  for (const auto& [operation, words] : std::multimap<std::string, std::string>{
+           {"autoscaling:DescribeAutoScalingGroups", "MaxRecords=100&"},
+           {"autoscaling:DescribeAutoScalingGroups", "kubernetes.io%2Fcluster%2Fdemo"},
+           {"ec2:DescribeEgressOnlyInternetGateways", "MaxResults=255&"},
+           {"ec2:DescribeInstances", "Filter.1.Name=tag-key"},
+           {"ec2:DescribeLaunchTemplates", "MaxResults=200&"},
+           {"ec2:DescribeSecurityGroups", "MaxResults=1000&"},
+           {"ec2:DescribeSnapshots", "Owner.1=self"},
+           {"ec2:DescribeVolumes", "MaxResults=500&"},
+           {"elasticloadbalancing:DescribeLoadBalancers", "PageSize=400&"}}) {
+    EXPECT_THAT(bodyOf(operation), HasSubstr(words)) << operation;
+  }
 }
 
 }  // namespace

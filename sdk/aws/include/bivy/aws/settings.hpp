@@ -37,6 +37,8 @@ inline constexpr Service
     kElb{"elasticloadbalancing", "2012-06-01", "elastic_load_balancing", "Marker", "NextMarker"},
     kElbV2{"elasticloadbalancing", "2015-12-01", "elastic_load_balancing_v2", "Marker",
            "NextMarker"},
+    kAutoScaling{"autoscaling", "2011-01-01", "auto_scaling"},
+    kEfs{"elasticfilesystem", "2015-02-01", "efs", "Marker", "NextMarker"},
     kLogs{"logs", "2014-03-28", "cloudwatch_logs", "nextToken", "nextToken", "Logs_20140328"},
     kSsm{"ssm", "2014-11-06", "ssm", "NextToken", "NextToken", "AmazonSSM"},
     kSqs{"sqs", "2012-11-05", "sqs", "NextToken", "NextToken", "AmazonSQS", "1.0"},
