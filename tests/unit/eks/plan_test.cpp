@@ -304,6 +304,39 @@ TEST(AddonSchema, FindsOnlyWhatIsCertain) {
   }
 }
 
+using Quotas = AwsTest;
+
+TEST_F(Quotas, SayWhichHaveRoomAndWhichCouldNotBeRead) {
+  const auto ec2 = [&](const std::string& action, std::string_view content) {
+    host.on("ec2:" + action, xmlReply(action, content));
+  };
+  host.on("servicequotas:GetServiceQuota", HttpResponse{200, {}, R"({"Quota": {"Value": 2}})"});
+  ec2("DescribeAvailabilityZones", "<availabilityZoneInfo/>");
+  ec2("DescribeVpcs", "<vpcSet><item/><item><ownerId>222222222222</ownerId></item></vpcSet>");
+  ec2("DescribeAddresses", "<addressesSet><item/><item/></addressesSet>");
+  host.on("ec2:DescribeInternetGateways", xmlError(403, "UnauthorizedOperation"));
+  host.on("eks:ListClusters", HttpResponse{200, {}, R"({"clusters": ["a"]})"});
+  ec2("DescribeInstanceTypes",
+      "<instanceTypeSet><item><instanceType>m5.large</instanceType>"
+      "<vCpuInfo><defaultVCpus>2</defaultVCpus></vCpuInfo></item></instanceTypeSet>");
+  ec2("DescribeInstances", "<reservationSet/>");
+
+  aws::Session session{aws::Client(host, login, scope), kProvider};
+  std::map<std::string, Severity> severities;
+  for (const auto& finding : quotaFindings(session)) {
+    severities[finding.check] = finding.severity;
+    EXPECT_EQ(finding.advice.empty(), finding.severity == Severity::Ok) << finding.check;
+  }
+  const std::map<std::string, Severity> expected{
+      {"quota: VPCs", Severity::Ok},
+      {"quota: Elastic IP addresses", Severity::Problem},
+      {"quota: internet gateways", Severity::Warning},
+      {"quota: EKS clusters", Severity::Ok},
+      {"quota: on-demand vCPUs of standard instances", Severity::Problem}};
+  EXPECT_EQ(severities, expected);
+  EXPECT_TRUE(host.mutations().empty());
+}
+
 TEST(UserData, QuotesWhatGoesToTheShell) {
   const Bootstrap bootstrap{.family = AmiFamily::AmazonLinux2,
                             .ami = "ami-1",
