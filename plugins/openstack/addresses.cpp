@@ -1,16 +1,10 @@
-// What takes an address on the network: ports, floating IPs and load balancers.
+// What takes an address on the network: ports and floating IPs.
 
+#include "plugins/openstack/balancers.hpp"
 #include "plugins/openstack/kinds.hpp"
 
 namespace bivy::openstack {
 namespace {
-
-/// Empty leaves the choice to Neutron.
-Result<std::string> subnetFor(Session& session, const std::optional<BorrowedNetwork>& borrowed,
-                              const PartRequest& request) {
-  if (!borrowed) return idOf(request, kind::kSubnet);
-  return BIVY_TRY(session.subnetOf(*borrowed)).id();
-}
 
 class Port final : public MarkedKind<PortSpec> {
  public:
@@ -22,15 +16,21 @@ class Port final : public MarkedKind<PortSpec> {
 
   Result<JsonObject> fields(Session& session, const PortSpec& spec,
                             const CreateRequest& request) const override {
-    std::set groups{idOf(request, kind::kGroup)};
-    for (const auto& name : spec.securityGroups) {
-      groups.insert(BIVY_TRY(session.resolve(kSecurityGroups, name)).id());
+    const auto borrowed =
+        spec.borrowed ? BIVY_TRY(session.resolve(kNetworks, spec.borrowed->network)) : Object();
+    JsonObject port{{"network_id", spec.borrowed ? borrowed.id() : idOf(request, kind::kNetwork)}};
+    // A port inherits its network's port security, which only the network's project may override.
+    const bool inherited = hasPortSecurity(borrowed);
+    const bool mayChoose = !spec.borrowed || borrowed.project() == session.client.project();
+    const bool secured = spec.portSecurity.value_or(inherited || mayChoose);
+    if (secured != inherited) port["port_security_enabled"] = secured;
+    if (secured) {
+      std::set groups{idOf(request, kind::kGroup)};
+      for (const auto& name : spec.securityGroups) {
+        groups.insert(BIVY_TRY(session.resolve(kSecurityGroups, name)).id());
+      }
+      port["security_groups"] = toJson(std::vector(groups.begin(), groups.end()));
     }
-    const auto network = spec.borrowed
-                             ? BIVY_TRY(session.resolve(kNetworks, spec.borrowed->network)).id()
-                             : idOf(request, kind::kNetwork);
-    JsonObject port{{"network_id", network},
-                    {"security_groups", toJson(std::vector(groups.begin(), groups.end()))}};
     if (const auto subnet = BIVY_TRY(subnetFor(session, spec.borrowed, request)); !subnet.empty()) {
       port["fixed_ips"].emplace_array().push_back(JsonObject{{"subnet_id", subnet}});
     }
@@ -98,82 +98,35 @@ class FloatingIp final : public MarkedKind<FloatingIpSpec> {
     return {.state = Presence::Ready,
             .outputs = {{"address", address.text("floating_ip_address")}}};
   }
-};
 
-/// Made with its listeners, pools and members in one call, and removed with them in another.
-class Balancer final : public MarkedKind<BalancerSpec> {
- public:
-  Balancer()
-      : MarkedKind({.info = {.name = kind::kBalancer, .typicalTime = 2min},
-                    .collection = kLoadBalancers,
-                    .mayBeDebris = true,
-                    .before = {kind::kGroup}}) {}
+  /// Debris goes while what it is attached to can still be seen to be ours.
+  void order(const Object& /*address*/, Found& found) const override {
+    if (!found.unmarked) return;
+    found.before.push_back({kind::kBalancer});
+    found.before.push_back({kind::kPort});
+  }
 
-  Result<JsonObject> fields(Session& session, const BalancerSpec& spec,
-                            const CreateRequest& request) const override {
-    const auto subnet = BIVY_TRY(subnetFor(session, spec.borrowed, request));
-    JsonArray listeners;
-    for (const auto& listener : spec.listeners) {
-      const auto name = fmt::format("{}-{}", nameOf(request.mark), listener.port);
-      listeners.push_back(JsonObject{{"name", name},
-                                     {"protocol", "TCP"},
-                                     {"protocol_port", listener.port},
-                                     {"default_pool", poolFor(listener, name, subnet, request)}});
+  /// A cloud controller that takes over an address leaves the old description on it.
+  ReasonToLeave reasonToLeave(Session& session, const Object& address,
+                              const std::string& uid) const override {
+    if (!address.children("port_forwardings").empty()) return "has port forwardings";
+    const auto port = address.text("port_id");
+    if (port.empty()) return std::nullopt;
+    for (const auto& balancer : BIVY_TRY(liveBalancers(session))) {
+      if (balancer.text("vip_port_id") != port) continue;
+      if (balancerGoesWith(balancer, uid)) return std::nullopt;
+      return fmt::format("is attached to {} {}, which stays", kind::kBalancer, balancer.id());
     }
-    return JsonObject{{"vip_subnet_id", subnet}, {"listeners", std::move(listeners)}};
-  }
-
-  Observation observe(const Object& balancer, const PartRequest& /*request*/) const override {
-    const auto status = balancer.text("provisioning_status");
-    if (status == "ERROR") return {.state = Presence::Failed, .reason = "Octavia reports ERROR"};
-    if (isGoing(status)) return {Presence::Deleting};
-    if (status != "ACTIVE") return {.state = Presence::Pending, .reason = status};
-    return {.state = Presence::Ready,
-            .outputs = {{"portId", balancer.text("vip_port_id")},
-                        {"address", balancer.text("vip_address")}}};
-  }
-
-  Result<std::vector<Object>> listObjects(Session& session) const override {
-    auto balancers = BIVY_TRY(Marked::listObjects(session));
-    std::erase_if(balancers,
-                  [](const Object& each) { return each.text("provisioning_status") == "DELETED"; });
-    return balancers;
-  }
-
-  void order(const Object& balancer, Found& found) const override {
-    found.before.push_back({kind::kSubnet, balancer.text("vip_subnet_id")});
-    found.before.push_back({kind::kNetwork, balancer.text("vip_network_id")});
-  }
-
-  Result<Removal> remove(Session& session, const Object& balancer,
-                         const std::string& /*uid*/) const override {
-    const auto status = balancer.text("provisioning_status");
-    if (isGoing(status)) return status == "DELETED" ? sdk::removed() : sdk::removing();
-    if (status.starts_with("PENDING_")) return Removal{.reason = "it cannot go while " + status};
-    const bool known =
-        BIVY_TRY(session.client.remove(kLoadBalancers, balancer.id(), "?cascade=true"));
-    return known ? sdk::removing() : sdk::notFound();
-  }
-
- private:
-  static bool isGoing(const std::string& status) {
-    return status == "PENDING_DELETE" || status == "DELETED";
-  }
-
-  static JsonObject poolFor(const ListenerSpec& listener, const std::string& name,
-                            const std::string& subnet, const CreateRequest& request) {
-    JsonArray members;
-    for (const auto& port : listener.members) {
-      members.push_back(JsonObject{{"address", outputOf(request, port, "address")},
-                                   {"protocol_port", listener.targetPort},
-                                   {"subnet_id", subnet}});
+    for (const auto& each : BIVY_TRY(session.inventory(kPorts))) {
+      if (each.id() == port && belongsTo(each, uid)) return std::nullopt;
     }
-    return {{"name", name},
-            {"protocol", "TCP"},
-            {"lb_algorithm", "ROUND_ROBIN"},
-            {"members", std::move(members)},
-            {"healthmonitor",
-             JsonObject{{"type", "TCP"}, {"delay", 5}, {"timeout", 3}, {"max_retries", 2}}}};
+    // A balancer of ours may have gone since the address was read.
+    const auto again = BIVY_TRY(session.client.find(kFloatingIps, address.id()));
+    if (!again || again->text("port_id") != port) {
+      return refuse(ErrorClass::Transient, "floating IP {} changed while it was read",
+                    address.id());
+    }
+    return fmt::format("is attached to {} {}, which stays", kind::kPort, port);
   }
 };
 
@@ -182,7 +135,6 @@ class Balancer final : public MarkedKind<BalancerSpec> {
 void addAddressKinds(Kinds& kinds) {
   kinds.push_back(std::make_unique<Port>());
   kinds.push_back(std::make_unique<FloatingIp>());
-  kinds.push_back(std::make_unique<Balancer>());
 }
 
 }  // namespace bivy::openstack

@@ -109,39 +109,16 @@ Result<> checkBalancer(const BalancerConfig& balancer, const Config& config) {
   return checkFloatingIp(balancer.floatingIp, config, "loadBalancer");
 }
 
-Result<> require(Session& session, const Service& service, std::string field) {
-  if (BIVY_TRY(session.client.offers(service))) return {};
-  return invalidField(std::move(field),
-                      fmt::format("this needs the {} service, which the cloud's catalog lacks in "
-                                  "this region; remove it, or use another region",
-                                  service.type));
-}
-
-Result<> checkNetworkAgainstCloud(Session& session, const Config& config) {
-  if (const auto& name = config.network.externalNetwork) {
-    const auto* field = "network.externalNetwork";
-    if (!BIVY_TRY(session.resolve(kNetworks, *name, field)).flag("router:external")) {
-      return invalidField(field,
-                          "this network is not external; `openstack network list "
-                          "--external` shows those that are");
-    }
-  }
-  if (const auto borrowed = config.network.borrowed()) {
-    if (BIVY_TRY(session.subnetOf(*borrowed)).id().empty() && config.loadBalancer) {
-      return invalidField("network.subnet", "set this to the subnet for the load balancer");
-    }
-  }
-  for (std::size_t i = 0; i < config.securityGroups.size(); ++i) {
-    const auto field = fmt::format("securityGroups[{}]", i);
-    BIVY_TRY(session.resolve(kSecurityGroups, config.securityGroups[i], field));
-  }
-  return {};
-}
-
 }  // namespace
 
 Result<> checkConfig(const Config& config) {
   BIVY_TRY(checkNetwork(config.network));
+  if (const auto* field = config.fieldForSecurityGroups();
+      field != nullptr && config.network.turnsOffPortSecurity()) {
+    return invalidField(field,
+                        "without port security nothing is filtered; remove this, or "
+                        "network.portSecurity");
+  }
   for (std::size_t i = 0; i < config.ingress.size(); ++i) {
     BIVY_TRY(checkRule(config.ingress[i], fmt::format("ingress[{}]", i)));
   }
@@ -150,22 +127,6 @@ Result<> checkConfig(const Config& config) {
     BIVY_TRY(checkServer(config.servers[i], config, fmt::format("servers[{}]", i)));
   }
   return config.loadBalancer ? checkBalancer(*config.loadBalancer, config) : Result<>();
-}
-
-Result<> checkAgainstCloud(Session& session, const Config& config) {
-  session.distrustDirectory();
-  if (config.loadBalancer) BIVY_TRY(require(session, kLoadBalancing, "loadBalancer"));
-  for (std::size_t i = 0; i < config.servers.size(); ++i) {
-    const auto& server = config.servers[i];
-    const auto path = fmt::format("servers[{}]", i);
-    BIVY_TRY(require(session, kCompute, path));
-    BIVY_TRY(require(session, kImage, path));
-    if (server.bootVolume) BIVY_TRY(require(session, kBlockStorage, path + ".bootVolume"));
-    if (!server.volumes.empty()) BIVY_TRY(require(session, kBlockStorage, path + ".volumes"));
-    BIVY_TRY(session.resolve(kImages, server.image, path + ".image"));
-    BIVY_TRY(session.resolve(kFlavors, server.flavor, path + ".flavor"));
-  }
-  return checkNetworkAgainstCloud(session, config);
 }
 
 }  // namespace bivy::openstack

@@ -17,19 +17,24 @@ struct NetworkConfig {
   std::optional<std::string> externalNetwork;
   std::optional<std::string> id;
   std::optional<std::string> subnet;
+  std::optional<bool> portSecurity;
+
+  bool turnsOffPortSecurity() const { return !portSecurity.value_or(true); }
 
   std::optional<BorrowedNetwork> borrowed() const {
     return id ? std::optional(BorrowedNetwork{*id, subnet}) : std::nullopt;
   }
 };
-BOOST_DESCRIBE_STRUCT(NetworkConfig, (), (cidr, dnsServers, externalNetwork, id, subnet))
+BOOST_DESCRIBE_STRUCT(NetworkConfig, (),
+                      (cidr, dnsServers, externalNetwork, id, subnet, portSecurity))
 
 struct VolumeConfig {
   std::string name;
   int size = 0;
   std::optional<std::string> type;
+  std::optional<std::string> zone;
 };
-BOOST_DESCRIBE_STRUCT(VolumeConfig, (), (name, size, type))
+BOOST_DESCRIBE_STRUCT(VolumeConfig, (), (name, size, type, zone))
 
 struct ServerConfig {
   std::string name;
@@ -57,8 +62,19 @@ BOOST_DESCRIBE_STRUCT(ListenerConfig, (), (port, targetPort, servers))
 struct BalancerConfig {
   bool floatingIp = false;
   std::vector<ListenerConfig> listeners;
+  std::optional<std::string> provider;
 };
-BOOST_DESCRIBE_STRUCT(BalancerConfig, (), (floatingIp, listeners))
+BOOST_DESCRIBE_STRUCT(BalancerConfig, (), (floatingIp, listeners, provider))
+
+enum class DataPolicy { Keep, Delete };
+BOOST_DESCRIBE_ENUM(DataPolicy, Keep, Delete)
+
+}  // namespace bivy::openstack
+
+template <>
+inline constexpr bool bivy::kLowerCamelCase<bivy::openstack::DataPolicy> = true;
+
+namespace bivy::openstack {
 
 struct Config {
   NetworkConfig network;
@@ -66,18 +82,44 @@ struct Config {
   std::vector<std::string> securityGroups;
   std::vector<ServerConfig> servers;
   std::optional<BalancerConfig> loadBalancer;
+  DataPolicy backupsAndShares = DataPolicy::Keep;
+
+  /// The first field that only security groups can enforce; null if there is none.
+  const char* fieldForSecurityGroups() const {
+    if (!ingress.empty()) return "ingress";
+    return securityGroups.empty() ? nullptr : "securityGroups";
+  }
 };
-BOOST_DESCRIBE_STRUCT(Config, (), (network, ingress, securityGroups, servers, loadBalancer))
+BOOST_DESCRIBE_STRUCT(Config, (),
+                      (network, ingress, securityGroups, servers, loadBalancer, backupsAndShares))
+
+/// `server-worker-2`, for the second of the servers named worker.
+inline std::string keyOf(std::string_view prefix, const ServerConfig& server, int number) {
+  return fmt::format("{}-{}-{}", prefix, server.name, number);
+}
+
+inline bool isKnown(const PlanRequest& request, const std::string& key) {
+  return std::ranges::count(request.knownParts, key) > 0;
+}
 
 /// Refuses the mistakes that the schema lets through. It asks OpenStack nothing.
 Result<> checkConfig(const Config& config);
 
-/// Refuses a config that needs a service which the cloud lacks, or has a name which stands for
-/// nothing there, or for several things.
-Result<> checkAgainstCloud(Session& session, const Config& config);
+/// What planning has learnt from the cloud.
+struct CloudFacts {
+  /// The balancer is to be made by the provider OVN.
+  bool balancerUsesOvn = false;
+  std::vector<std::string> warnings;
+};
+
+/// Refuses a config that the cloud is certain to refuse: one that needs a service which the cloud
+/// lacks, has a name which stands for nothing there or for several things, or does not fit
+/// together.
+Result<CloudFacts> checkAgainstCloud(Session& session, const Config& config,
+                                     const PlanRequest& request);
 
 /// The parts for a config that passed `checkConfig`. It asks OpenStack nothing, so the outputs
 /// about a borrowed network are empty.
-Plan makePlan(const Config& config, const std::string& uid);
+Plan makePlan(const Config& config, const PlanRequest& request, const CloudFacts& facts = {});
 
 }  // namespace bivy::openstack

@@ -3,6 +3,7 @@
 #include <boost/algorithm/hex.hpp>
 
 #include <openssl/evp.h>
+#include <openssl/sha.h>
 
 #include <memory>
 #include <stdexcept>
@@ -50,6 +51,12 @@ std::string base64(std::string_view bytes) {
 }
 
 // The layout is that of PROTOCOL.key in OpenSSH, with no cipher.
+std::string sha256Hex(std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(bytesOf(bytes), bytes.size(), roomIn(digest));
+  return boost::algorithm::hex_lower(digest);
+}
+
 SshKey deriveSshKey(const std::string& seed) {
   const auto secret = boost::algorithm::unhex(seed);
   const auto half = publicHalf(secret);

@@ -6,6 +6,7 @@
 namespace bivy::openstack {
 
 std::string base64(std::string_view bytes);
+std::string sha256Hex(std::string_view bytes);
 
 /// An Ed25519 key pair in OpenSSH's formats.
 struct SshKey {

@@ -4,7 +4,8 @@ namespace bivy::openstack {
 
 Kinds allKinds() {
   Kinds kinds;
-  for (const auto add : {addNetworkKinds, addAddressKinds, addComputeKinds, addStorageKinds}) {
+  for (const auto add : {addNetworkKinds, addAddressKinds, addBalancerKinds, addComputeKinds,
+                         addStorageKinds, addDataKinds, addSecretKinds}) {
     add(kinds);
   }
   return kinds;
@@ -12,6 +13,13 @@ Kinds allKinds() {
 
 bool isMarked(const std::optional<Object>& object, const std::string& uid) {
   return object && describedMark(*object).value_or(Mark{}).uid == uid;
+}
+
+Result<std::optional<Object>> groupOf(Session& session, const std::string& uid) {
+  for (auto& group : BIVY_TRY(session.inventory(kSecurityGroups))) {
+    if (isMarked(group, uid)) return std::move(group);
+  }
+  return std::nullopt;
 }
 
 Failure heldBy(std::vector<ObjectRef> holders, std::string message) {
@@ -25,6 +33,30 @@ Result<Removal> namingHolders(Result<Removal> removal,
                               const std::function<Result<std::vector<ObjectRef>>()>& findHolders) {
   if (!removal && removal.error().class_ == ErrorClass::InUse) {
     removal.error().holders = findHolders().value_or(std::vector<ObjectRef>{});
+  }
+  return removal;
+}
+
+Result<std::string> subnetFor(Session& session, const std::optional<BorrowedNetwork>& borrowed,
+                              const PartRequest& request) {
+  if (!borrowed) return idOf(request, kind::kSubnet);
+  return BIVY_TRY(session.subnetOf(*borrowed)).id();
+}
+
+std::optional<Result<Removal>> obstacleIn(const Object& object) {
+  const auto status = object.text("status");
+  if (status == "deleting") return sdk::removing();
+  if (status == "error_deleting") {
+    return refuse(ErrorClass::Fatal,
+                  "the service failed to delete it, and only an operator can retry");
+  }
+  if (status == "available" || status.starts_with("error")) return std::nullopt;
+  return Removal{.reason = "it cannot go while " + status};
+}
+
+Result<Removal> refusalAsInUse(Result<Removal> removal) {
+  if (!removal && removal.error().class_ == ErrorClass::Invalid) {
+    removal.error().class_ = ErrorClass::InUse;
   }
   return removal;
 }
@@ -78,12 +110,11 @@ std::optional<Found> Marked::ownerOf(const Session& session, const Object& objec
   return found;
 }
 
-Result<std::optional<std::string>> Marked::reasonToKeep(Session& session,
-                                                        const Object& debris) const {
-  if (hasKeepTag(debris)) return fmt::format("has the tag {}", kKeepTag);
-  const auto user = BIVY_TRY(keptUserOf(session, debris));
-  if (!user) return std::nullopt;
-  return fmt::format("is used by {}, which has the tag {}", *user, kKeepTag);
+ReasonToLeave Marked::reasonToKeep(Session& session, const Object& object,
+                                   const Found& found) const {
+  if (isPart(found)) return std::nullopt;
+  if (hasKeepTag(object)) return fmt::format("has the tag {}", kKeepTag);
+  return reasonToLeave(session, object, found.mark.uid);
 }
 
 Observation Marked::seen(const Object& object, const PartRequest& request) const {
@@ -119,14 +150,19 @@ Result<Observation> Marked::findMarked(Session& session, const StatusRequest& re
 Result<std::vector<Found>> Marked::listMarked(Session& session, const UidFilter& uid) const {
   std::vector<Found> all;
   for (const auto& object : BIVY_TRY(listObjects(session))) {
+    const auto leave = [&](const std::string& reason) {
+      session.notices.push_back(
+          fmt::format("{} {} {}, and is left alone", traits_.info.name, identify(object), reason));
+    };
     auto found = ownerOf(session, object);
+    if (!found && traits_.mayBeDebris) {
+      const auto clusters = clustersNamedBy(object);
+      if (clusters.size() > 1 && (!uid || clusters.contains(*uid))) leave("names several clusters");
+    }
     if (!found || (uid && found->mark.uid != *uid)) continue;
-    if (found->unmarked) {
-      if (const auto reason = BIVY_TRY(reasonToKeep(session, object))) {
-        session.notices.push_back(
-            fmt::format("{} {} {}, and is left alone", found->kind, found->id, *reason));
-        continue;
-      }
+    if (const auto reason = BIVY_TRY(reasonToKeep(session, object, *found))) {
+      leave(*reason);
+      continue;
     }
     for (const char* later : traits_.before) found->before.push_back({.kind = later});
     order(object, *found);
@@ -140,7 +176,7 @@ Result<Removal> Marked::destroyMarked(Session& session, const DestroyRequest& re
   if (!object) return sdk::notFound();
   const auto owner = ownerOf(session, *object);
   if (owner && owner->mark.uid == request.uid) {
-    const auto reason = owner->unmarked ? BIVY_TRY(reasonToKeep(session, *object)) : std::nullopt;
+    const auto reason = BIVY_TRY(reasonToKeep(session, *object, *owner));
     if (!reason) return remove(session, *object, request.uid);
     return Removal{.state = Presence::Absent, .kept = Kept{"it " + *reason, "remove it by hand"}};
   }

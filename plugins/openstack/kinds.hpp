@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugins/openstack/clusters.hpp"
 #include "plugins/openstack/marks.hpp"
 #include "plugins/openstack/session.hpp"
 
@@ -15,8 +16,11 @@ using Kinds = std::vector<std::unique_ptr<sdk::Removable<Session>>>;
 
 void addNetworkKinds(Kinds& kinds);
 void addAddressKinds(Kinds& kinds);
+void addBalancerKinds(Kinds& kinds);
 void addComputeKinds(Kinds& kinds);
 void addStorageKinds(Kinds& kinds);
+void addDataKinds(Kinds& kinds);
+void addSecretKinds(Kinds& kinds);
 Kinds allKinds();
 
 /// The id of the part `key`, which `request` needs.
@@ -31,12 +35,33 @@ inline std::string outputOf(const PartRequest& request, const std::string& key, 
 /// Whether an object's description has the mark of `uid`.
 bool isMarked(const std::optional<Object>& object, const std::string& uid);
 
+/// The security group of `uid`. It goes after all debris, so with no value the resource has ended.
+Result<std::optional<Object>> groupOf(Session& session, const std::string& uid);
+
 /// An `InUse` error for something that was not even tried.
 Failure heldBy(std::vector<ObjectRef> holders, std::string message);
 
 /// Adds holders to an `InUse` error. If they cannot be listed, the error stands without them.
 Result<Removal> namingHolders(Result<Removal> removal,
                               const std::function<Result<std::vector<ObjectRef>>()>& findHolders);
+
+/// The subnet for a port or balancer. Empty leaves the choice to Neutron.
+Result<std::string> subnetFor(Session& session, const std::optional<BorrowedNetwork>& borrowed,
+                              const PartRequest& request);
+
+/// What the status of an object of Cinder or Manila means for its removal; no value if it can be
+/// deleted now.
+std::optional<Result<Removal>> obstacleIn(const Object& object);
+
+/// Cinder and Manila answer a delete with 400, whatever stands in its way.
+Result<Removal> refusalAsInUse(Result<Removal> removal);
+
+/// Why debris stays, in words that follow its id. No value if it is to go.
+using ReasonToLeave = Result<std::optional<std::string>>;
+
+inline std::string usedByKept(const std::string& user) {
+  return fmt::format("is used by {}, which has the tag {}", user, kKeepTag);
+}
 
 struct Traits {
   KindInfo info;
@@ -67,9 +92,11 @@ class Marked {
   /// Fails if the cloud showed too little of it to tell whose it is.
   virtual Result<> checkWhole(const Object& /*object*/) const { return {}; }
   virtual Result<std::vector<Object>> listObjects(Session& session) const;
-  /// The id of an object with `kKeepTag` that stops the cloud from deleting this one, if any.
-  virtual Result<std::optional<std::string>> keptUserOf(Session& /*session*/,
-                                                        const Object& /*object*/) const {
+  /// Whether bivy made it, so that `kKeepTag` does not apply.
+  virtual bool isPart(const Found& found) const { return !found.unmarked; }
+  /// For debris that names the cluster of `uid`, and has no `kKeepTag` itself.
+  virtual ReasonToLeave reasonToLeave(Session& /*session*/, const Object& /*debris*/,
+                                      const std::string& /*uid*/) const {
     return std::nullopt;
   }
   /// One step towards the absence of an object that was just seen to be `uid`'s.
@@ -89,8 +116,7 @@ class Marked {
  private:
   Result<std::optional<Object>> read(Session& session, const std::string& id) const;
   std::optional<Found> ownerOf(const Session& session, const Object& object) const;
-  /// Why this debris stays, or nothing if it is to go.
-  Result<std::optional<std::string>> reasonToKeep(Session& session, const Object& debris) const;
+  ReasonToLeave reasonToKeep(Session& session, const Object& object, const Found& found) const;
   Observation seen(const Object& object, const PartRequest& request) const;
 
   Traits traits_;
@@ -137,6 +163,30 @@ class MarkedKind : public sdk::Kind<Session, Spec>, public Marked {
   Result<Retagged> retag(Session& session, const RetagRequest& request) const final {
     return rewriteMark(session, request);
   }
+};
+
+/// A kind of object that only a cluster makes.
+class DebrisKind : public sdk::Removable<Session>, public Marked {
+ public:
+  explicit DebrisKind(Traits traits) : Marked(asDebris(std::move(traits))) {}
+
+  KindInfo info() const final { return traits().info; }
+
+  Result<std::vector<Found>> list(Session& session, const UidFilter& uid) const final {
+    return listMarked(session, uid);
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    return destroyMarked(session, request);
+  }
+
+ private:
+  static Traits asDebris(Traits traits) {
+    traits.mayBeDebris = true;
+    return traits;
+  }
+
+  bool isPart(const Found& /*found*/) const final { return false; }
 };
 
 }  // namespace bivy::openstack

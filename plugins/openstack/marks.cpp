@@ -2,14 +2,11 @@
 
 #include <charconv>
 #include <ranges>
-#include <set>
 
 namespace bivy::openstack {
 namespace {
 
 constexpr std::size_t kFieldLength = 255;
-constexpr std::string_view kClusterPrefix = "bivy-";
-constexpr std::size_t kUidLength = 32;
 
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> pieces;
@@ -17,25 +14,6 @@ std::vector<std::string> split(std::string_view text, char separator) {
     pieces.emplace_back(piece.begin(), piece.end());
   }
   return pieces;
-}
-
-bool isUid(std::string_view text) {
-  return text.size() == kUidLength &&
-         text.find_first_not_of("0123456789abcdef") == std::string::npos;
-}
-
-bool continuesName(unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '.'; }
-
-void collectClusters(std::string_view text, std::set<std::string>& uids) {
-  for (auto at = text.find(kClusterPrefix); at != std::string::npos;
-       at = text.find(kClusterPrefix, at + 1)) {
-    const auto uid = text.substr(at + kClusterPrefix.size(), kUidLength);
-    const auto end = at + kClusterPrefix.size() + uid.size();
-    // A longer name that has ours in it is another cluster's.
-    const bool whole = (at == 0 || !continuesName(text[at - 1])) &&
-                       (end == text.size() || !continuesName(text[end]));
-    if (whole && isUid(uid)) uids.emplace(uid);
-  }
 }
 
 Terms termsIn(const std::string& expiry, const std::string& hold, const std::string& labels) {
@@ -93,27 +71,9 @@ std::optional<Mark> readMark(std::string text, const std::string& name) {
   return mark;
 }
 
-std::string clusterNameOf(const std::string& uid) { return std::string(kClusterPrefix) + uid; }
-
-std::optional<std::string> clusterNamedBy(const Object& object) {
-  // Where the volume driver has written its cluster, no other text has a say.
-  const auto driver = object.child("metadata").text("cinder.csi.openstack.org/cluster");
-  std::set<std::string> uids;
-  if (!driver.empty()) {
-    collectClusters(driver, uids);
-  } else {
-    collectClusters(object.text("name"), uids);
-    collectClusters(object.text("description"), uids);
-    for (const auto& tag : object.texts("tags")) collectClusters(tag, uids);
-  }
-  return uids.size() == 1 ? std::optional(*uids.begin()) : std::nullopt;
-}
-
-bool hasKeepTag(const Object& object) {
-  return object.child("metadata").has(kKeepTag) ||
-         std::ranges::any_of(object.texts("tags"), [](const std::string& tag) {
-           return tag.substr(0, tag.find('=')) == kKeepTag;
-         });
+bool isUid(std::string_view text) {
+  return text.size() == kUidLength &&
+         text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 }  // namespace bivy::openstack

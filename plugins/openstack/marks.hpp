@@ -14,8 +14,9 @@ namespace bivy::openstack {
 
 inline constexpr const char* kProvider = "openstack";
 
-/// Users put it on debris that is to stay: as a tag, or as a key of its metadata.
-inline constexpr const char* kKeepTag = "bivy.dev/keep";
+inline constexpr std::size_t kUidLength = 32;
+/// The metadata key that holds the mark of a volume, backup or share.
+inline constexpr const char* kMarkKey = "bivy.dev/mark";
 
 /// What fits in a description and a name together, whatever the values.
 inline constexpr int kMaxLabels = 4;
@@ -38,14 +39,6 @@ inline std::optional<Mark> describedMark(const Object& object) {
   return readMark(object.text("description"), object.text("name"));
 }
 
-/// What a Kubernetes cluster on the resource's servers should be called. It has the whole uid, so
-/// that debris can be traced when nothing else is left.
-std::string clusterNameOf(const std::string& uid);
-
-/// The uid of the one cluster that an object names, in the places where Kubernetes writes it.
-std::optional<std::string> clusterNamedBy(const Object& object);
-
-/// Whether an object has `kKeepTag`, with any value or none.
-bool hasKeepTag(const Object& object);
+bool isUid(std::string_view text);
 
 }  // namespace bivy::openstack

@@ -194,11 +194,11 @@ class SecurityGroup final : public MarkedKind<> {
   }
 
   /// The tag saves only debris, so a port that is a part does not count.
-  Result<std::optional<std::string>> keptUserOf(Session& session,
-                                                const Object& group) const override {
+  ReasonToLeave reasonToLeave(Session& session, const Object& group,
+                              const std::string& /*uid*/) const override {
     for (const auto& port : BIVY_TRY(session.inventory(kPorts))) {
       const bool uses = std::ranges::count(port.texts("security_groups"), group.id()) > 0;
-      if (uses && hasKeepTag(port) && !describedMark(port)) return port.id();
+      if (uses && hasKeepTag(port) && !describedMark(port)) return usedByKept(port.id());
     }
     return std::nullopt;
   }

@@ -1,5 +1,6 @@
+#include "plugins/openstack/balancers.hpp"
+#include "plugins/openstack/clusters.hpp"
 #include "plugins/openstack/config.hpp"
-#include "plugins/openstack/marks.hpp"
 
 #include <bivy/sdk/kind.hpp>
 
@@ -7,11 +8,6 @@ namespace bivy::openstack {
 namespace {
 
 using Keys = std::vector<std::string>;
-
-/// `server-worker-2`, for the second of the servers named worker.
-std::string keyOf(std::string_view prefix, const ServerConfig& server, int number) {
-  return fmt::format("{}-{}-{}", prefix, server.name, number);
-}
 
 Keys joined(Keys first, const Keys& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -22,16 +18,21 @@ Keys joined(Keys first, const Keys& second) {
 /// them.
 class Planner {
  public:
-  explicit Planner(const Config& config) : config_(config), borrowed_(config.network.borrowed()) {}
+  Planner(const Config& config, const PlanRequest& request, const CloudFacts& facts)
+      : config_(config), request_(request), facts_(facts), borrowed_(config.network.borrowed()) {}
 
-  Plan plan(const std::string& uid) && {
-    plan_.outputs = {{"clusterName", clusterNameOf(uid)},
+  Plan plan() && {
+    plan_.warnings = facts_.warnings;
+    plan_.outputs = {{"clusterName", clusterNameOf(request_.uid)},
                      {"securityGroupId", partOutput(kind::kGroup, "id")},
                      {"networkId", ""},
                      {"subnetId", ""},
                      {"sshPrivateKey", ""}};
     add(kind::kGroup, kind::kGroup, sdk::NoSpec{});
     for (const auto& rule : config_.ingress) addRule(rule);
+    if (config_.backupsAndShares == DataPolicy::Delete) {
+      add(kind::kDataPolicy, kind::kDataPolicy, sdk::NoSpec{}, {kind::kGroup}, {kind::kGroup});
+    }
     if (!borrowed_) addNetwork();
     if (!config_.servers.empty()) {
       add(kind::kKeyPair, kind::kKeyPair, sdk::NoSpec{}, {kind::kGroup});
@@ -62,7 +63,7 @@ class Planner {
       if (port) key += fmt::format("-{}", *port);
     }
     key += '-' + (rule.fromSubnet ? kind::kSubnet : rule.from);
-    if (std::ranges::count(plan_.parts, key, &PlannedPart::key) > 0) return;
+    if (isPlanned(key)) return;
     add(key, kind::kRule, rule, {kind::kGroup}, {kind::kGroup});
   }
 
@@ -96,13 +97,14 @@ class Planner {
       group = add("placement-" + server.name, kind::kServerGroup,
                   ServerGroupSpec{*server.serverGroup}, {kind::kGroup});
     }
+    PortSpec portSpec{borrowed_, config_.securityGroups};
+    if (config_.network.turnsOffPortSecurity()) portSpec.portSecurity = false;
     JsonArray ids;
     JsonArray addresses;
     JsonArray floatingIps;
     for (int number = 1; number <= server.count; ++number) {
-      const auto port =
-          add(keyOf(kind::kPort, server, number), kind::kPort,
-              PortSpec{borrowed_, config_.securityGroups}, joined(subnet_, {kind::kGroup}));
+      const auto port = add(keyOf(kind::kPort, server, number), kind::kPort, portSpec,
+                            joined(subnet_, {kind::kGroup}));
       ids.push_back(partOutput(addServer(server, number, port, group), "id"));
       addresses.push_back(partOutput(port, "address"));
       if (server.floatingIp) {
@@ -123,10 +125,9 @@ class Planner {
     // Its user data may go to the internet as soon as it boots.
     auto needs = joined(wayOut_, {port, kind::kKeyPair});
     if (group) needs.push_back(*group);
-    if (const auto& boot = server.bootVolume) {
+    if (server.bootVolume) {
       spec.image.reset();
-      spec.bootVolume = add(keyOf("boot", server, number), kind::kVolume,
-                            VolumeSpec{boot->size, boot->type, server.image}, {kind::kGroup});
+      spec.bootVolume = addBootVolume(server, number);
       needs.push_back(*spec.bootVolume);
     }
     auto key = add(keyOf(kind::kServer, server, number), kind::kServer, spec, std::move(needs));
@@ -134,15 +135,48 @@ class Planner {
     for (const auto& each : server.volumes) {
       const auto suffix = '.' + each.name;
       const auto volume = add(keyOf(kind::kVolume, server, number) + suffix, kind::kVolume,
-                              VolumeSpec{each.size, each.type}, {kind::kGroup});
+                              VolumeSpec{each.size, each.type, {}, each.zone}, {kind::kGroup});
       add(keyOf(kind::kAttachment, server, number) + suffix, kind::kAttachment,
           AttachmentSpec{key, volume}, {key, volume}, {key, volume});
     }
     return key;
   }
 
+  /// One that is made for a zone has a key of its own. So a volume that was made with no zone keeps
+  /// its spec, and its data, when the server has one.
+  std::string addBootVolume(const ServerConfig& server, int number) {
+    const auto& boot = *server.bootVolume;
+    VolumeSpec spec{boot.size, boot.type, server.image, boot.zone};
+    auto key = keyOf("boot", server, number);
+    if (server.zone && !isKnown(request_, key)) {
+      spec.serverZone = server.zone;
+      key += ".zonal";
+    }
+    return add(key, kind::kVolume, spec, {kind::kGroup});
+  }
+
+  /// OVN passes on a client's own address, which the rule for the subnet does not admit. A rule of
+  /// the config for that port decides who may come instead.
+  void admitOutsideClients(const BalancerConfig& balancer, int port) {
+    const auto key = fmt::format("rule-clients-{}", port);
+    // Without the cloud, only an earlier plan shows that its default provider is OVN.
+    const bool usesOvn = balancer.provider ? balancer.provider == kOvn
+                                           : facts_.balancerUsesOvn || isKnown(request_, key);
+    const bool decided = std::ranges::any_of(config_.ingress, [&](const RuleSpec& rule) {
+      const bool covers =
+          !rule.port || (*rule.port <= port && port <= rule.lastPort.value_or(*rule.port));
+      return covers && rule.protocol.value_or("tcp") == "tcp" && rule.from != kFromSelf;
+    });
+    if (!usesOvn || !balancer.floatingIp || decided || isPlanned(key)) return;
+    add(key, kind::kRule, RuleSpec{"tcp", port, {}, "0.0.0.0/0"}, {kind::kGroup}, {kind::kGroup});
+  }
+
+  bool isPlanned(const std::string& key) const {
+    return std::ranges::count(plan_.parts, key, &PlannedPart::key) > 0;
+  }
+
   void addBalancer(const BalancerConfig& balancer) {
-    BalancerSpec spec{borrowed_};
+    BalancerSpec spec{borrowed_, {}, balancer.provider};
     std::set<std::string> ports;
     for (const auto& each : balancer.listeners) {
       auto& listener = spec.listeners.emplace_back(each.port, each.targetPort.value_or(each.port));
@@ -153,6 +187,7 @@ class Planner {
       ports.insert(listener.members.begin(), listener.members.end());
       // The balancer reaches its members from addresses of its own in the subnet.
       addRule({"tcp", listener.targetPort, {}, borrowed_ ? "" : cidr(), borrowed_});
+      admitOutsideClients(balancer, listener.targetPort);
     }
     add(kind::kBalancer, kind::kBalancer, spec, joined(subnet_, {ports.begin(), ports.end()}));
     plan_.outputs["loadBalancer"] = JsonObject{
@@ -165,6 +200,8 @@ class Planner {
   std::string cidr() const { return config_.network.cidr.value_or(kDefaultCidr); }
 
   const Config& config_;
+  const PlanRequest& request_;
+  const CloudFacts& facts_;
   std::optional<BorrowedNetwork> borrowed_;
   /// What a part needs to have an address, and to be reached from outside. Empty if borrowed.
   Keys subnet_;
@@ -174,6 +211,8 @@ class Planner {
 
 }  // namespace
 
-Plan makePlan(const Config& config, const std::string& uid) { return Planner(config).plan(uid); }
+Plan makePlan(const Config& config, const PlanRequest& request, const CloudFacts& facts) {
+  return Planner(config, request, facts).plan();
+}
 
 }  // namespace bivy::openstack

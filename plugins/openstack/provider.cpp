@@ -1,4 +1,5 @@
 #include "plugins/openstack/config.hpp"
+#include "plugins/openstack/diagnosis.hpp"
 #include "plugins/openstack/kinds.hpp"
 
 #include <bivy/sdk/export.hpp>
@@ -39,11 +40,10 @@ class OpenStackProvider final : public sdk::Provider<Config, Session> {
 
   Result<Plan> plan(Host& host, const Config& config, const PlanRequest& request) override {
     BIVY_TRY(checkConfig(config));
-    auto plan = makePlan(config, request.uid);
-    if (!request.scope) return plan;
+    if (!request.scope) return makePlan(config, request);
 
     auto session = BIVY_TRY(open(host, *request.scope));
-    BIVY_TRY(checkAgainstCloud(session, config));
+    auto plan = makePlan(config, request, BIVY_TRY(checkAgainstCloud(session, config, request)));
     if (const auto borrowed = config.network.borrowed()) {
       plan.outputs["networkId"] = BIVY_TRY(session.resolve(kNetworks, borrowed->network)).id();
       plan.outputs["subnetId"] = BIVY_TRY(session.subnetOf(*borrowed)).id();
@@ -62,6 +62,8 @@ class OpenStackProvider final : public sdk::Provider<Config, Session> {
     discovery.notices = std::move(session.notices);
     return discovery;
   }
+
+  Result<Diagnosis> diagnose(Session& session) override { return diagnoseProject(session); }
 
  private:
   Login login_;

@@ -12,6 +12,18 @@ bool usableBy(const std::string& project, const Object& object) {
          object.flag("router:external");
 }
 
+/// Whether a policy refused the call, as opposed to the credentials being bad.
+bool isForbidden(const Error& error) {
+  return error.class_ == ErrorClass::Denied && error.code != kBadCredentials &&
+         error.code != kWrongScope && error.code != kUnauthorized;
+}
+
+/// Clouds often keep these services from ordinary members.
+bool demandsOwnRole(const Service& service) {
+  return service.type == kLoadBalancing.type || service.type == kFileStorage.type ||
+         service.type == kKeyManager.type;
+}
+
 /// Those that have `name` as their id, or else as their name.
 std::vector<Object> called(const std::string& name, std::vector<Object> objects) {
   const auto byId = std::ranges::find(objects, name, &Object::id);
@@ -50,11 +62,33 @@ Session::Session(Host& host, Login& login, Directory& directory, const Scope& sc
     : client(host, login, scope), directory_(directory), place_(serialize(toJson(scope))) {}
 
 Result<std::vector<Object>> Session::inventory(const Collection& collection) {
-  if (!inventories_.contains(collection.path)) {
-    const bool offered = BIVY_TRY(client.offers(collection.service));
-    inventories_[collection.path] = offered ? client.listOwn(collection) : std::vector<Object>{};
+  const auto& service = collection.service;
+  const auto key = fmt::format("{}{}", service.type, collection.path);
+  if (!inventories_.contains(key)) {
+    const bool offered = BIVY_TRY(client.offers(service));
+    auto listing = offered ? client.listOwn(collection) : std::vector<Object>{};
+    if (!listing && isForbidden(listing.error()) && demandsOwnRole(service)) {
+      listing.error().message += fmt::format(
+          " (if nothing of yours uses this service, set `{}: false` for the cloud in clouds.yaml)",
+          switchOf(service));
+    }
+    inventories_[key] = std::move(listing);
   }
-  return inventories_.at(collection.path);
+  return inventories_.at(key);
+}
+
+Result<std::vector<std::string>> Session::namesIn(const Collection& collection, const char* field) {
+  const auto key = fmt::format("{}{}", collection.service.type, collection.path);
+  auto known = remembered(key, [&]() -> Result<Object> {
+    const auto listing = client.list(collection);
+    if (!listing && !isForbidden(listing.error())) return Failure(listing.error());
+    JsonArray names;
+    for (const auto& each : listing.value_or(std::vector<Object>{})) {
+      names.emplace_back(each.text(field));
+    }
+    return Object(JsonObject{{"names", std::move(names)}});
+  });
+  return BIVY_TRY(std::move(known)).texts("names");
 }
 
 Result<Object> Session::remembered(const std::string& key,

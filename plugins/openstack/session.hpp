@@ -25,6 +25,11 @@ class Directory {
   std::map<std::string, Object> entries_;
 };
 
+/// A Neutron that lacks the extension has no such field, and applies security groups everywhere.
+inline bool hasPortSecurity(const Object& network) {
+  return network.text("port_security_enabled") != "false";
+}
+
 /// What the kinds need during one call.
 class Session {
  public:
@@ -47,6 +52,14 @@ class Session {
   /// The subnet that is named, or else the only IPv4 one. Empty if there is no such choice.
   Result<Object> subnetOf(const BorrowedNetwork& borrowed);
 
+  /// The `field` of each choice that the cloud offers. None if its policy hides them.
+  Result<std::vector<std::string>> namesIn(const Collection& collection, const char* field);
+
+  /// Of `kServerZones` or `kVolumeZones`.
+  Result<std::vector<std::string>> zones(const Collection& collection) {
+    return namesIn(collection, "zoneName");
+  }
+
  private:
   Result<std::vector<Object>> candidates(const Collection& collection, const std::string& name);
   Result<Object> remembered(const std::string& key, const std::function<Result<Object>()>& lookUp);
@@ -55,7 +68,7 @@ class Session {
   std::string place_;
   bool trustsDirectory_ = true;
   std::set<std::string> lookedUp_;
-  std::map<std::string_view, Result<std::vector<Object>>> inventories_;
+  std::map<std::string, Result<std::vector<Object>>> inventories_;
 };
 
 }  // namespace bivy::openstack

@@ -21,6 +21,7 @@ inline constexpr const char* kRouter = "router";
 inline constexpr const char* kInterface = "router-interface";
 inline constexpr const char* kKeyPair = "key-pair";
 inline constexpr const char* kBalancer = "load-balancer";
+inline constexpr const char* kDataPolicy = "data-policy";
 
 inline constexpr const char* kRule = "rule";
 inline constexpr const char* kPort = "port";
@@ -29,9 +30,21 @@ inline constexpr const char* kServerGroup = "server-group";
 inline constexpr const char* kServer = "server";
 inline constexpr const char* kVolume = "volume";
 inline constexpr const char* kAttachment = "attachment";
+
+// Only a cluster makes these.
 inline constexpr const char* kSnapshot = "snapshot";
+inline constexpr const char* kBackup = "backup";
+inline constexpr const char* kShare = "share";
+inline constexpr const char* kListener = "listener";
+inline constexpr const char* kSecret = "secret";
 
 }  // namespace kind
+
+/// `server-web-2`, for the data volume `volume-web-2.data`.
+inline std::string serverKeyOf(const std::string& volumeKey) {
+  const auto start = volumeKey.find('-');
+  return kind::kServer + volumeKey.substr(start, volumeKey.find('.') - start);
+}
 
 /// A network that is used and never changed. In a spec, absent means the resource's own.
 struct BorrowedNetwork {
@@ -69,8 +82,10 @@ struct PortSpec {
   std::optional<BorrowedNetwork> borrowed;
   /// Beside the resource's own.
   std::vector<std::string> securityGroups;
+  /// False, or absent.
+  std::optional<bool> portSecurity;
 };
-BOOST_DESCRIBE_STRUCT(PortSpec, (), (borrowed, securityGroups))
+BOOST_DESCRIBE_STRUCT(PortSpec, (), (borrowed, securityGroups, portSecurity))
 
 struct FloatingIpSpec {
   std::string externalNetwork;
@@ -102,9 +117,14 @@ struct VolumeSpec {
   /// In GiB.
   int size = 0;
   std::optional<std::string> type;
+  /// Only a boot volume has one.
   std::optional<std::string> image;
+  /// The zone of Cinder that the config names.
+  std::optional<std::string> zone;
+  /// For a boot volume: the zone of Nova that its server is to be in.
+  std::optional<std::string> serverZone;
 };
-BOOST_DESCRIBE_STRUCT(VolumeSpec, (), (size, type, image))
+BOOST_DESCRIBE_STRUCT(VolumeSpec, (), (size, type, image, zone, serverZone))
 
 /// The keys of parts.
 struct AttachmentSpec {
@@ -124,7 +144,8 @@ BOOST_DESCRIBE_STRUCT(ListenerSpec, (), (port, targetPort, members))
 struct BalancerSpec {
   std::optional<BorrowedNetwork> borrowed;
   std::vector<ListenerSpec> listeners;
+  std::optional<std::string> provider;
 };
-BOOST_DESCRIBE_STRUCT(BalancerSpec, (), (borrowed, listeners))
+BOOST_DESCRIBE_STRUCT(BalancerSpec, (), (borrowed, listeners, provider))
 
 }  // namespace bivy::openstack

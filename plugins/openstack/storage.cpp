@@ -1,26 +1,14 @@
 // Volumes, their attachments, and the snapshots that Kubernetes takes.
 
 #include "plugins/openstack/kinds.hpp"
+#include "plugins/openstack/zones.hpp"
 
 namespace bivy::openstack {
 namespace {
 
-constexpr const char* kMarkKey = "bivy.dev/mark";
-
 /// Nova's record of which volumes a server has.
 std::string attachmentsOf(const std::string& server) {
   return pathOf(kServers, server) + "/os-volume_attachments";
-}
-
-/// What the state of a volume or snapshot means for its removal; no value if it can be deleted now.
-std::optional<Result<Removal>> obstacleIn(const Object& object) {
-  const auto status = object.text("status");
-  if (status == "deleting") return sdk::removing();
-  if (status == "error_deleting") {
-    return refuse(ErrorClass::Fatal, "Cinder failed to delete it, and only an operator can retry");
-  }
-  if (status == "available" || status.starts_with("error")) return std::nullopt;
-  return Removal{.reason = "it cannot go while " + status};
 }
 
 class Volume final : public MarkedKind<VolumeSpec> {
@@ -37,8 +25,11 @@ class Volume final : public MarkedKind<VolumeSpec> {
   }
 
   Result<JsonObject> fields(Session& session, const VolumeSpec& spec,
-                            const CreateRequest& /*request*/) const override {
+                            const CreateRequest& request) const override {
     JsonObject volume{{"size", spec.size}};
+    if (const auto zone = BIVY_TRY(zoneForVolume(session, spec, request.mark))) {
+      volume["availability_zone"] = *zone;
+    }
     if (spec.type) volume["volume_type"] = *spec.type;
     if (spec.image) volume["imageRef"] = BIVY_TRY(session.resolve(kImages, *spec.image)).id();
     return volume;
@@ -66,10 +57,17 @@ class Volume final : public MarkedKind<VolumeSpec> {
     }
   }
 
-  Result<std::optional<std::string>> keptUserOf(Session& session,
-                                                const Object& volume) const override {
+  ReasonToLeave reasonToLeave(Session& session, const Object& volume,
+                              const std::string& uid) const override {
+    // Cinder restores the metadata with the data, so whoever rescues a volume gets the old
+    // cluster's name.
+    if (volume.child("metadata").has("src_backup_id") && !BIVY_TRY(groupOf(session, uid))) {
+      return "was restored from a backup, and its cluster has ended";
+    }
     for (const auto& snapshot : BIVY_TRY(session.inventory(kSnapshots))) {
-      if (snapshot.text("volume_id") == volume.id() && hasKeepTag(snapshot)) return snapshot.id();
+      if (snapshot.text("volume_id") == volume.id() && hasKeepTag(snapshot)) {
+        return usedByKept(snapshot.id());
+      }
     }
     return std::nullopt;
   }
@@ -82,12 +80,8 @@ class Volume final : public MarkedKind<VolumeSpec> {
     }
     if (auto obstacle = obstacleIn(volume)) return *obstacle;
 
-    auto removal = Marked::remove(session, volume, uid);
-    // Cinder's answer to any obstacle is 400.
-    if (!removal && removal.error().class_ == ErrorClass::Invalid) {
-      removal.error().class_ = ErrorClass::InUse;
-    }
-    return namingHolders(std::move(removal), [&] { return snapshotsOf(session, volume.id()); });
+    return namingHolders(refusalAsInUse(Marked::remove(session, volume, uid)),
+                         [&] { return snapshotsOf(session, volume.id()); });
   }
 
  private:
@@ -149,25 +143,13 @@ class Attachment final : public sdk::Kind<Session, AttachmentSpec> {
   }
 };
 
-/// Only ever debris.
-class Snapshot final : public sdk::Removable<Session>, public Marked {
+class Snapshot final : public DebrisKind {
  public:
   Snapshot()
-      : Marked({.info = {.name = kind::kSnapshot, .typicalTime = 20s},
-                .collection = kSnapshots,
-                .mayBeDebris = true,
-                .goesSlowly = true,
-                .before = {kind::kGroup}}) {}
-
-  KindInfo info() const override { return traits().info; }
-
-  Result<std::vector<Found>> list(Session& session, const UidFilter& uid) const override {
-    return listMarked(session, uid);
-  }
-
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    return destroyMarked(session, request);
-  }
+      : DebrisKind({.info = {.name = kind::kSnapshot, .typicalTime = 20s},
+                    .collection = kSnapshots,
+                    .goesSlowly = true,
+                    .before = {kind::kGroup}}) {}
 
   void order(const Object& snapshot, Found& found) const override {
     found.before.push_back({kind::kVolume, snapshot.text("volume_id")});

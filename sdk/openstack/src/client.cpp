@@ -13,6 +13,10 @@ std::string actionOn(std::string_view verb, std::string_view noun) {
   return action;
 }
 
+std::string_view nounOf(const Collection& collection) {
+  return collection.singular.empty() ? collection.plural : collection.singular;
+}
+
 /// The link to the next page; empty on the last.
 std::string nextLink(const Collection& collection, const Object& page) {
   for (const auto& link : page.children(fmt::format("{}_links", collection.plural))) {
@@ -49,6 +53,8 @@ std::string pathOf(const Collection& collection, const std::string& id) {
   return fmt::format("{}/{}", collection.path, escape(id));
 }
 
+Result<Time> Client::now() { return host_.now() + BIVY_TRY(token())->clockOffset; }
+
 Result<bool> Client::offers(const Service& service) {
   const auto token = BIVY_TRY(login_.tokenFor(host_, scope_));
   return BIVY_TRY(token->urlOf(service, valueOf(scope_.identity, "region"))).has_value();
@@ -64,10 +70,8 @@ Result<Object> Client::sendWith(const Token& token, const Call& call) {
   request.mutating = call.method != "GET";
   request.operation = operationOf(call);
   request.headers["X-Auth-Token"] = token.secret;
-  if (!service.microversion.empty()) {
-    request.headers["OpenStack-API-Version"] =
-        fmt::format("{} {}", service.type, service.microversion);
-  }
+  if (!service.microversion.empty())
+    request.headers["OpenStack-API-Version"] = service.microversion;
   if (!call.body.empty()) {
     request.headers["Content-Type"] = "application/json";
     request.body = serialize(call.body);
@@ -159,12 +163,13 @@ Result<std::vector<Object>> Client::listByOffset(const Collection& collection,
 Result<std::vector<Object>> Client::list(const Collection& collection, const StringMap& filters) {
   std::string query;
   for (const auto& [key, value] : filters) query += fmt::format("&{}={}", key, escape(value));
+  if (collection.pageSize > 0) query += fmt::format("&limit={}", collection.pageSize);
   return collection.pagedByOffset ? listByOffset(collection, query)
                                   : listByMarker(collection, query);
 }
 
 Result<std::vector<Object>> Client::listOwn(const Collection& collection, StringMap filters) {
-  // Nova and Cinder keep to the token's project by themselves.
+  // The other services keep to the token's project by themselves.
   const auto type = collection.service.type;
   if (type == kNetwork.type || type == kLoadBalancing.type) filters["project_id"] = project();
   auto all = BIVY_TRY(list(collection, filters));
@@ -178,7 +183,7 @@ Result<std::optional<Object>> Client::find(const Collection& collection, const s
   const auto& member = collection.singular;
   const auto reply = send({collection.service,
                            "GET",
-                           actionOn("read", member.empty() ? collection.plural : member),
+                           actionOn("read", nounOf(collection)),
                            pathOf(collection, id),
                            {},
                            member});
@@ -206,7 +211,7 @@ Result<Object> Client::update(const Collection& collection, const std::string& i
 
 Result<bool> Client::remove(const Collection& collection, const std::string& id,
                             std::string_view query) {
-  const auto reply = send({collection.service, "DELETE", actionOn("delete", collection.singular),
+  const auto reply = send({collection.service, "DELETE", actionOn("delete", nounOf(collection)),
                            pathOf(collection, id).append(query)});
   if (reply || isNotFound(reply.error())) return reply.has_value();
   return Failure(reply.error());

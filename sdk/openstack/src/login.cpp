@@ -1,6 +1,12 @@
 #include <bivy/openstack/login.hpp>
 
 #include <bivy/openstack/reply.hpp>
+#include <bivy/yaml.hpp>
+
+#include <boost/algorithm/string/replace.hpp>
+
+#include <iomanip>
+#include <sstream>
 
 namespace bivy::openstack {
 namespace {
@@ -8,10 +14,49 @@ namespace {
 std::string versioned(std::string url, const Service& service) {
   while (url.ends_with('/')) url.pop_back();
   const auto path = url.find('/', url.find("//") + 2);
+  const auto isVersion = [&](std::size_t at) {
+    return std::isdigit(static_cast<unsigned char>(url[at + 2])) != 0;
+  };
+  auto last = std::string::npos;
   for (auto at = url.find("/v", path); at != std::string::npos; at = url.find("/v", at + 1)) {
-    if (std::isdigit(static_cast<unsigned char>(url[at + 2])) != 0) return url;
+    if (isVersion(at)) last = at;
   }
-  return url.append(service.versionPath);
+  if (last == std::string::npos) return url.append(service.versionPath);
+  // An entry may date from an older API, whose successor is served beside it.
+  const auto end = std::min(url.find_first_not_of("0123456789.", last + 2), url.size());
+  const bool isOlder = url[last + 2] < service.versionPath[2];
+  if (isOlder && (end == url.size() || url[end] == '/')) {
+    url.replace(last, end - last, service.versionPath);
+  }
+  return url;
+}
+
+std::vector<std::string_view> typesOf(const Service& service) {
+  std::vector types{service.type};
+  std::ranges::remove_copy(service.aliases, std::back_inserter(types), std::string_view());
+  return types;
+}
+
+std::string settingName(std::string_view prefix, std::string_view suffix) {
+  auto name = fmt::format("{}_{}", prefix, suffix);
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+/// A setting such as `volume_endpoint_override`, under any of the service's types.
+std::string settingOf(const Settings& settings, const Service& service, std::string_view suffix) {
+  for (const auto type : typesOf(service)) {
+    if (auto value = settings[settingName(type, suffix)]; !value.empty()) return value;
+  }
+  return {};
+}
+
+std::optional<Time> dateOf(const Reply& reply) {
+  std::istringstream text(valueOf(reply.headers, "date"));
+  text.imbue(std::locale::classic());
+  std::tm fields{};
+  if (!(text >> std::get_time(&fields, "%a, %d %b %Y %H:%M:%S GMT"))) return std::nullopt;
+  return Time(std::chrono::seconds(::timegm(&fields)));
 }
 
 std::vector<Endpoint> catalogOf(const Object& token) {
@@ -59,7 +104,9 @@ Login::TokenResult logIn(Host& host, Settings settings) {
               .project = body.child("project").id(),
               .user = body.child("user").id(),
               .catalog = catalogOf(body),
-              .renewAt = asked + lifetime * 3 / 4};
+              .renewAt = asked + lifetime * 3 / 4,
+              .clockOffset = dateOf(reply).value_or(asked) - asked};
+  for (const auto& role : body.children("roles")) token.roles.push_back(role.text("name"));
   if (token.secret.empty() || token.project.empty() || token.user.empty()) {
     return Failure(Error{ErrorClass::Denied,
                          "the login gave no token for a project; set project_name or project_id",
@@ -89,8 +136,59 @@ bool leadsTo(const Token& token, const Scope& scope) {
          token.user == valueOf(scope.identity, "user");
 }
 
-Login::TokenResult logInTo(Host& host, const Scope& scope) {
-  auto settings = BIVY_TRY(Settings::load(valueOf(scope.access, "cloud")));
+}  // namespace
+
+std::string switchOf(const Service& service) { return settingName("has", service.type); }
+
+HttpRequest requestTo(std::string url, const Settings& settings) {
+  return {.url = std::move(url),
+          .headers = {{"Accept", "application/json"}},
+          // A busy Neutron takes over half a minute, and giving up on a create costs a settle.
+          .timeout = 90s,
+          .caFile = settings.insecure() ? "" : settings["cacert"],
+          .certFile = settings["cert"],
+          .keyFile = settings["key"],
+          .insecure = settings.insecure()};
+}
+
+Result<std::optional<std::string>> Token::urlOf(const Service& service,
+                                                const std::string& region) const {
+  if (!asFlag(settings[switchOf(service)]).value_or(true)) return std::nullopt;
+  for (const char* suffix : {"endpoint_override", "endpoint"}) {
+    auto url = settingOf(settings, service, suffix);
+    boost::replace_all(url, "%(project_id)s", project);
+    if (!url.empty()) return versioned(std::move(url), service);
+  }
+
+  auto interface = settingOf(settings, service, "interface");
+  if (interface.empty()) interface = settings["interface"];
+  if (interface.empty()) interface = "public";
+  if (interface.ends_with("URL")) interface.resize(interface.size() - 3);
+  bool inRegion = false;
+  for (const auto type : typesOf(service)) {
+    for (const auto& endpoint : catalog) {
+      if (endpoint.type != type || endpoint.region != region) continue;
+      if (endpoint.interface == interface) return versioned(endpoint.url, service);
+      inRegion = true;
+    }
+  }
+  if (!inRegion) return std::nullopt;
+  return refuse(ErrorClass::Fatal, "the {} service has no {} endpoint; set another `interface`",
+                service.type, interface);
+}
+
+Login::Cloud& Login::cloudOf(const Scope& scope) { return clouds_[scope.access]; }
+
+Result<Settings> Login::settingsFor(Host& host, const StringMap& access) {
+  auto settings = BIVY_TRY(Settings::load(valueOf(access, "cloud"), valueOf(access, "region")));
+  if (settings.insecure() && warnedOf_.insert(settings.cloud()).second) {
+    host.log(LogLevel::Warning, fmt::format("OpenStack's {}; {}", kInsecureRisk, kInsecureAdvice));
+  }
+  return settings;
+}
+
+Login::TokenResult Login::logInTo(Host& host, const Scope& scope) {
+  auto settings = BIVY_TRY(settingsFor(host, scope.access));
   auto token = BIVY_TRY(logIn(host, std::move(settings)));
   if (leadsTo(*token, scope)) return token;
   return Failure(Error{ErrorClass::Denied,
@@ -101,41 +199,11 @@ Login::TokenResult logInTo(Host& host, const Scope& scope) {
                        true, kWrongScope});
 }
 
-}  // namespace
-
-HttpRequest requestTo(std::string url, const Settings& settings) {
-  return {.url = std::move(url),
-          .headers = {{"Accept", "application/json"}},
-          // A busy Neutron takes over half a minute, and giving up on a create costs a settle.
-          .timeout = 90s,
-          .caFile = settings["cacert"],
-          .certFile = settings["cert"],
-          .keyFile = settings["key"]};
-}
-
-Result<std::optional<std::string>> Token::urlOf(const Service& service,
-                                                const std::string& region) const {
-  auto interface = settings["interface"].empty() ? "public" : settings["interface"];
-  if (interface.ends_with("URL")) interface.resize(interface.size() - 3);
-  auto override = fmt::format("{}_endpoint_override", service.type);
-  std::ranges::replace(override, '-', '_');
-  if (!settings[override].empty()) return versioned(settings[override], service);
-
-  bool inRegion = false;
-  for (const auto& endpoint : catalog) {
-    const bool isService = endpoint.type == service.type || endpoint.type == service.alias;
-    if (!isService || endpoint.region != region) continue;
-    if (endpoint.interface == interface) return versioned(endpoint.url, service);
-    inRegion = true;
-  }
-  if (!inRegion) return std::nullopt;
-  return refuse(ErrorClass::Fatal, "the {} service has no {} endpoint; set another `interface`",
-                service.type, interface);
-}
-
 Result<Scope> Login::scope(Host& host, const StringMap& access) {
-  auto settings = BIVY_TRY(Settings::load(valueOf(access, "cloud")));
-  const auto wanted = access.contains("region") ? access.at("region") : settings["region_name"];
+  std::unique_lock lock(mutex_);
+  auto settings = BIVY_TRY(settingsFor(host, access));
+  lock.unlock();
+  const auto wanted = settings["region_name"];
   const auto token = BIVY_TRY(logIn(host, std::move(settings)));
   const auto region = BIVY_TRY(chooseRegion(*token, wanted));
   const auto& cloud = token->settings.cloud();
@@ -143,14 +211,14 @@ Result<Scope> Login::scope(Host& host, const StringMap& access) {
   if (!region.empty()) scope.access["region"] = region;
   if (!cloud.empty()) scope.access["cloud"] = cloud;
 
-  const std::scoped_lock lock(mutex_);
-  clouds_[cloud] = {token};
+  lock.lock();
+  cloudOf(scope) = {token};
   return scope;
 }
 
 Login::TokenResult Login::tokenFor(Host& host, const Scope& scope) {
   const std::scoped_lock lock(mutex_);
-  auto& cloud = clouds_[valueOf(scope.access, "cloud")];
+  auto& cloud = cloudOf(scope);
   if (!cloud.token || host.now() >= cloud.token->renewAt || !leadsTo(*cloud.token, scope)) {
     cloud = {BIVY_TRY(logInTo(host, scope))};
   }
@@ -160,7 +228,7 @@ Login::TokenResult Login::tokenFor(Host& host, const Scope& scope) {
 Login::TokenResult Login::renew(Host& host, const Scope& scope, const Token& stale,
                                 const std::string& operation, Error refusal) {
   const std::scoped_lock lock(mutex_);
-  auto& cloud = clouds_[valueOf(scope.access, "cloud")];
+  auto& cloud = cloudOf(scope);
   const bool renewedMeanwhile = cloud.token.get() != &stale && leadsTo(*cloud.token, scope);
   if (!renewedMeanwhile) {
     if (cloud.renewedFor.contains(operation)) return Failure(std::move(refusal));
@@ -172,7 +240,7 @@ Login::TokenResult Login::renew(Host& host, const Scope& scope, const Token& sta
 
 void Login::accepted(const Scope& scope, const std::string& operation) {
   const std::scoped_lock lock(mutex_);
-  clouds_[valueOf(scope.access, "cloud")].renewedFor.erase(operation);
+  cloudOf(scope).renewedFor.erase(operation);
 }
 
 }  // namespace bivy::openstack

@@ -2,6 +2,8 @@
 
 #include <bivy/openstack/settings.hpp>
 
+#include <charconv>
+
 namespace bivy::openstack {
 namespace {
 
@@ -15,13 +17,15 @@ const JsonArray& arrayAt(const JsonObject& members, std::string_view key) {
   return value != nullptr && value->is_array() ? value->get_array() : kNone;
 }
 
-/// Octavia has `faultstring`. The others have a `message`, most within one member of any name.
+/// Octavia has `faultstring`, and Barbican `description`. The others have a `message`, most within
+/// one member of any name.
 Error describeFault(const std::string& body) {
   Object fault(parseJson(body).value_or(Json()));
   if (fault.members().size() == 1 && fault.members().begin()->value().is_object()) {
     fault = Object(fault.members().begin()->value());
   }
   auto message = fault.text(fault.has("faultstring") ? "faultstring" : "message");
+  if (message.empty()) message = fault.text("description");
   std::ranges::replace(message, '\n', ' ');
   return {.message = std::move(message), .code = fault.text("type")};
 }
@@ -73,6 +77,13 @@ std::string Object::text(std::string_view key) const {
   return value == nullptr ? "" : textOf(*value);
 }
 
+std::optional<long> Object::number(std::string_view key) const {
+  const auto digits = text(key);
+  long value = 0;
+  const auto read = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return read.ec == std::errc() ? std::optional(value) : std::nullopt;
+}
+
 std::vector<std::string> Object::texts(std::string_view key) const {
   std::vector<std::string> all;
   std::ranges::transform(arrayAt(members_, key), std::back_inserter(all), textOf);
@@ -88,6 +99,12 @@ std::vector<Object> Object::children(std::string_view key) const {
   std::vector<Object> all;
   for (const auto& item : arrayAt(members_, key)) all.emplace_back(item);
   return all;
+}
+
+std::string Object::id() const {
+  // Barbican gives only a URL that ends in the id.
+  const auto url = text("secret_ref");
+  return url.empty() ? text("id") : url.substr(url.rfind('/') + 1);
 }
 
 std::string Object::project() const {

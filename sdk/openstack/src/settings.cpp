@@ -1,138 +1,75 @@
 #include <bivy/openstack/settings.hpp>
 
-#include <bivy/openstack/reply.hpp>
+#include "sdk/openstack/src/sources.hpp"
+
 #include <bivy/yaml.hpp>
 
-#include <unistd.h>
+#include <boost/algorithm/string/replace.hpp>
 
-#include <array>
+#include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 
 namespace bivy::openstack {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::array kSecrets{"password", "token", "application_credential_secret"};
-
-/// Older names of settings, and the ones that replaced them.
-constexpr std::array<std::pair<const char*, const char*>, 4> kAliases{
-    {{"tenant_id", "project_id"},
-     {"tenant_name", "project_name"},
-     {"endpoint_type", "interface"},
-     {"auth_token", "token"}}};
-
-Failure badCredentials(std::string message) {
-  return Failure(Error{ErrorClass::Denied, std::move(message), true, kBadCredentials});
+bool isUrl(const std::string& key) {
+  return key == "auth_url" || key.ends_with("_endpoint") || key.ends_with("_endpoint_override");
 }
 
-/// `OS_AUTH_URL` is there as `auth_url`.
-StringMap variables() {
-  StringMap values;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string text = *entry;
-    const auto equals = text.find('=');
-    if (!text.starts_with("OS_") || equals == std::string::npos || equals + 1 == text.size()) {
-      continue;
-    }
-    values[lowerCase(text.substr(3, equals - 3))] = text.substr(equals + 1);
-  }
-  return values;
-}
-
-/// The first `stem`.yaml in the places where the openstack command looks; empty if there is none.
-fs::path findFile(const std::string& stem) {
-  std::vector<fs::path> folders{"."};
-  if (const char* config = std::getenv("XDG_CONFIG_HOME")) {
-    folders.push_back(fs::path(config) / "openstack");
-  }
-  if (const char* home = std::getenv("HOME")) {
-    folders.push_back(fs::path(home) / ".config/openstack");
-  }
-  folders.emplace_back("/etc/openstack");
-  for (const auto& folder : folders) {
-    for (const char* extension : {".yaml", ".yml", ".json"}) {
-      std::error_code unreadable;
-      if (auto file = folder / (stem + extension); fs::exists(file, unreadable)) return file;
-    }
-  }
-  return {};
-}
-
-void flatten(const JsonObject& entry, StringMap& values) {
-  for (const auto& [key, value] : entry) {
-    std::string name(key);
-    std::ranges::replace(name, '-', '_');
-    if (name == "auth" && value.is_object()) {
-      flatten(value.get_object(), values);
-    } else if (name == "regions" && value.is_array() && !value.get_array().empty()) {
-      const auto& first = value.get_array().front();
-      values.emplace("region_name", first.is_object() ? Object(first).text("name") : textOf(first));
-    } else if (auto text = textOf(value); !text.empty()) {
-      values[name] = std::move(text);
-    }
-  }
-}
-
-/// Lays the entry `cloud` of a file, if it has one, over `values`.
-Result<> readEntry(const fs::path& file, const std::string& cloud, StringMap& values) {
-  if (file.empty()) return {};
-  const auto document = readLoginFile(file);
-  if (!document) return badCredentials(document.error().message);
-  flatten(Object(document->root).child("clouds").child(cloud).members(), values);
-  return {};
-}
-
-Result<StringMap> readFiles(const std::string& cloud, const StringMap& environment) {
-  const auto fileFor = [&](const std::string& stem, const std::string& variable) {
-    return environment.contains(variable) ? fs::path(environment.at(variable)) : findFile(stem);
-  };
-  const auto clouds = fileFor("clouds", "client_config_file");
-  StringMap values;
-  BIVY_TRY(readEntry(clouds, cloud, values));
-  BIVY_TRY(readEntry(fileFor("secure", "client_secure_file"), cloud, values));
-  if (values.empty()) {
-    return badCredentials(
-        clouds.empty()
-            ? fmt::format("there is no clouds.yaml to find the cloud \"{}\" in; put one in "
-                          "~/.config/openstack, or name it in OS_CLIENT_CONFIG_FILE",
-                          cloud)
-            : fmt::format("{} has no cloud \"{}\"", clouds.string(), cloud));
-  }
-  // The variables were meant for the cloud that they select, and go to no other.
-  if (cloud == valueOf(environment, "cloud")) {
-    for (const char* key : kSecrets) values.emplace(key, valueOf(environment, key));
-    for (const char* key : {"region_name", "cacert"})
-      values.emplace(key, valueOf(environment, key));
-  }
-  return values;
-}
+bool isFile(const std::string& key) { return key == "cacert" || key == "cert" || key == "key"; }
 
 }  // namespace
 
-Result<Settings> Settings::load(const std::string& cloud) {
-  auto environment = variables();
+Result<Settings> Settings::load(const std::string& cloud, const std::string& region) {
+  auto variables = readVariables();
   Settings settings;
-  settings.cloud_ = cloud.empty() ? valueOf(environment, "cloud") : cloud;
-  if (settings.cloud_.empty() && !environment.contains("auth_url")) {
+  settings.cloud_ = cloud.empty() ? valueOf(variables, "cloud") : cloud;
+  if (!settings.cloud_.empty()) {
+    settings.values_ = BIVY_TRY(readCloud(settings.cloud_, region, variables));
+  } else if (variables.contains("auth_url")) {
+    settings.values_ = std::move(variables);
+    if (!region.empty()) settings.values_["region_name"] = region;
+  } else {
     return badCredentials(
         "no OpenStack cloud is selected; set `cloud` in the config, or OS_CLOUD, or OS_AUTH_URL "
-        "and "
-        "the other variables of an openrc file");
-  }
-  settings.values_ = settings.cloud_.empty() ? std::move(environment)
-                                             : BIVY_TRY(readFiles(settings.cloud_, environment));
-  for (const auto& [old, current] : kAliases) {
-    if (settings[current].empty()) settings.values_[current] = settings[old];
+        "and the other variables of an openrc file");
   }
   BIVY_TRY(settings.required("auth_url"));
-  if (!asFlag(settings["verify"]).value_or(true) || asFlag(settings["insecure"]).value_or(false)) {
-    return settings.unusable(
-        "certificates are not to be verified, but bivy always does; remove `verify: false` or "
-        "`insecure`, and name the cloud's certificate authority in `cacert` (OS_CACERT)");
+  // As in Python's requests, `verify` may name the certificate authority.
+  const auto verify = settings["verify"];
+  if (settings["cacert"].empty() && verify.find_first_of("/.") != std::string::npos) {
+    settings.values_["cacert"] = verify;
   }
+  BIVY_TRY(settings.expandValues());
   return settings;
+}
+
+/// Fills in `{region_name}` and the like in URLs and paths, and `~` in paths.
+Result<> Settings::expandValues() {
+  auto fillers = values_;
+  for (const char* key : kSecretSettings) fillers.erase(key);
+  const char* home = std::getenv("HOME");
+  for (auto& [key, value] : values_) {
+    if (!isUrl(key) && !isFile(key)) continue;
+    for (const auto& [name, filler] : fillers) {
+      if (!filler.empty()) boost::replace_all(value, '{' + name + '}', filler);
+    }
+    if (isFile(key) && value.starts_with("~/") && home != nullptr) value.replace(0, 1, home);
+  }
+  const auto url = (*this)["auth_url"];
+  if (url.find("{region_name}") != std::string::npos) {
+    return unusable(
+        "auth_url has {region_name}, but no region is chosen; set `region` in the config, or "
+        "region_name");
+  }
+  if (url.find('{') != std::string::npos) {
+    return unusable("auth_url has a {placeholder} that names no setting; write its value there");
+  }
+  return {};
+}
+
+bool Settings::insecure() const {
+  return !asFlag((*this)["verify"]).value_or(true) || asFlag((*this)["insecure"]).value_or(false);
 }
 
 Failure Settings::unusable(std::string_view fault) const {
@@ -204,7 +141,7 @@ Result<JsonObject> Settings::loginRequest() const {
 }
 
 std::string Settings::redact(std::string text) const {
-  for (const char* key : kSecrets) text = without(std::move(text), (*this)[key]);
+  for (const char* key : kSecretSettings) text = without(std::move(text), (*this)[key]);
   return text;
 }
 

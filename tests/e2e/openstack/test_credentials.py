@@ -1,11 +1,13 @@
 """Ways to log in, and tokens that stop working."""
 
+import json
 import ssl
 import subprocess
 
 import pytest
 
 from openstack.scene import BARE, fault
+from openstacklab.api import REGION
 from openstacklab.lab import cloud_entry
 from openstacklab.proxy import Proxy
 
@@ -49,7 +51,7 @@ def test_a_token(scene, project, proxy, rescoped):
     come_and_go(scene)
 
 
-def test_a_private_certificate_authority_must_be_named(scene, lab, project, tmp_path):
+def test_a_private_certificate_needs_its_authority_or_verify_false(scene, lab, project, tmp_path):
     pem = tmp_path / "authority.pem"
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=lab -addext subjectAltName=IP:127.0.0.1"
     files = ["-keyout", tmp_path / "key.pem", "-out", pem]
@@ -59,12 +61,34 @@ def test_a_private_certificate_authority_must_be_named(scene, lab, project, tmp_
 
     with Proxy(lab.ports, tls) as secure:
         entry = cloud_entry(project, secure.auth_url)
-        for extra, words in ({}, "certificate"), ({"verify": False}, "`cacert`"):
-            scene.write_cloud(entry | extra)
-            assert words in scene.create(scene.manifest(**BARE), expect=1).stderr
+        scene.write_cloud(entry)
+        assert "certificate" in scene.create(scene.manifest(**BARE), expect=1).stderr
         assert secure.calls == []
         scene.write_cloud(entry | {"cacert": str(pem)})
-        come_and_go(scene)
+        assert "not verified" not in scene.create(scene.manifest(**BARE)).stderr
+        scene.write_cloud(entry | {"verify": False})
+        assert scene.destroy().stderr.count("certificates are not verified") == 1
+        scene.assert_empty()
+
+
+def test_a_profile_with_regions_and_a_catalog_with_older_types(scene, proxy, tmp_path):
+    del scene.entry["auth"]["auth_url"]
+    regions = ["Elsewhere", {"name": REGION, "values": {"interface": "internal"}}]
+    profile = {"auth": {"auth_url": f"{proxy.url}/{{region_name}}/v3"}, "regions": regions}
+    (tmp_path / "openstack").mkdir()
+    public = json.dumps({"public-clouds": {"acme": profile | {"interface": "admin"}}})
+    (tmp_path / "openstack/clouds-public.yaml").write_text(public)
+    scene.write_cloud({"profile": "acme", "auth": scene.entry["auth"]})
+
+    def serve_the_region(call, phase):
+        if call.service == REGION:
+            call.service = "keystone"
+        if phase == "after" and call.matches(LOGIN):
+            call.response.body = call.response.body.replace(b'"volumev3"', b'"volume"')
+
+    proxy.on_call = serve_the_region
+    come_and_go(scene, env={"XDG_CONFIG_HOME": str(tmp_path), "OS_REGION_NAME": REGION})
+    assert proxy.find("GET cinder.*/volumes")
 
 
 def test_a_wrong_password_is_tried_once_and_not_shown(scene, proxy):

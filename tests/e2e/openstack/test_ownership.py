@@ -11,7 +11,7 @@ CSI_KEY = "cinder.csi.openstack.org/cluster"
 
 
 def plant_volume(api, **fields):
-    id = api.create("volume", size=1, **fields)
+    id = api.create("volume", size=1, availability_zone="nova", **fields)
     wait_for(api, "volume", id, "available")
     return id
 

@@ -18,6 +18,8 @@ SERVICES = {
     "nova": ("compute", "/v2.1"),
     "cinder": ("volumev3", "/v3/%(project_id)s"),
     "octavia": ("load-balancer", ""),
+    "manila": ("sharev2", "/v2/%(project_id)s"),
+    "barbican": ("key-manager", ""),
 }
 """Each one's type and path in the catalog. Their ports follow this order."""
 
@@ -41,7 +43,10 @@ COLLECTIONS = {
     "server": ("nova", "/v2.1/servers"),
     "volume": ("cinder", "/v3/{project}/volumes"),
     "snapshot": ("cinder", "/v3/{project}/snapshots"),
+    "backup": ("cinder", "/v3/{project}/backups"),
     "loadbalancer": ("octavia", "/v2/lbaas/loadbalancers"),
+    "share": ("manila", "/v2/{project}/shares"),
+    "secret": ("barbican", "/v1/secrets"),
 }
 
 Item = dict[str, Any]
@@ -92,6 +97,10 @@ class Api:
         }
         if service == "nova":
             headers["OpenStack-API-Version"] = "compute 2.60"
+        if "/backups" in path:
+            headers["OpenStack-API-Version"] = "volume 3.43"
+        if service == "barbican":
+            headers["Accept"] = "application/json"
         data = body if raw else b"" if body is None else json.dumps(body).encode()
         reply = send(self.ports[service], method, path, headers, data)
         if reply.status >= 300:
@@ -118,16 +127,20 @@ class Api:
     def all(self, kind: str) -> list[Item]:
         """The project's own objects of a kind, read until a page is empty."""
         service = COLLECTIONS[kind][0]
-        detail = "/detail" if kind in ("server", "volume", "snapshot") else ""
+        detail = "/detail" if kind in ("server", "volume", "snapshot", "backup", "share") else ""
         own = f"project_id={self.project}&" if service in ("neutron", "octavia") else ""
         items: list[Item] = []
-        position = ""
+        position = "limit=100" if kind == "share" else ""
         while page := self.on(kind, "GET", f"{detail}?{own}{position}")[f"{kind}s"]:
             if kind == "keypair":
                 page = [{"id": each[kind]["name"], **each[kind]} for each in page]
+            if kind == "secret":
+                page = [{"id": each["secret_ref"].rpartition("/")[2], **each} for each in page]
             items += page
-            by_offset = kind == "server_group"
-            position = f"offset={len(items)}" if by_offset else f"marker={items[-1]['id']}"
+            if kind in ("server_group", "share", "secret"):
+                position = f"limit=100&offset={len(items)}"
+            else:
+                position = f"marker={items[-1]['id']}"
         return items
 
     def upload_image(self, **fields: Any) -> str:
@@ -135,6 +148,10 @@ class Api:
         id = str(self.call("glance", "POST", "/v2/images", image).json()["id"])
         self.call("glance", "PUT", f"/v2/images/{id}/file", bytes(1024))
         return id
+
+    def store_secret(self, name: str) -> str:
+        secret = {"name": name, "payload": "key", "payload_content_type": "text/plain"}
+        return str(self.on("secret", "POST", body=secret)["secret_ref"]).rpartition("/")[2]
 
     def inventory(self) -> dict[tuple[str, str], Item]:
         """All that the project holds, by kind and id, but for its default security group."""

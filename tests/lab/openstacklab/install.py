@@ -18,7 +18,9 @@ from openstacklab.processes import PREFIX, PYTHON, READY, TREE, LabError, librar
 
 LIBRARIES = ("openstackclient", "octaviaclient", "pymysql", "sqlalchemy-ext", "waitress")
 PACKAGES = [f"python3-{name}" for name in (*SERVICES, *LIBRARIES)]
-PASTE_PACKAGES = [f"{name}-common" for name in ("neutron", "glance", "nova", "cinder")]
+PASTE_PACKAGES = [
+    f"{name}-common" for name in ("neutron", "glance", "nova", "cinder", "manila", "barbican")
+]
 UNPACKED = re.compile(r"python|pycadf|mariadb-server-core|lib(?!.*(systemd|udev|iscsi|isns))")
 """Which of the dependencies that the system lacks are needed."""
 
@@ -37,7 +39,9 @@ MIGRATIONS = {
     "glance": ("glance-manage", "db sync"),
     "placement": ("placement-manage", "db sync"),
     "octavia": ("octavia-db-manage", "upgrade head"),
+    "manila": ("manila-manage", "db sync"),
 }
+"""Barbican makes its tables when it starts."""
 
 
 def install() -> None:

@@ -16,7 +16,8 @@ from openstacklab.processes import PREFIX, PYTHON, READY, TREE, LabError, Proces
 TEMPLATES = Path(__file__).parent / "templates"
 PAGE = 5
 """The most items in a page. Small, so that ordinary listings have several."""
-MEMBER = ("member", "load-balancer_member")
+MEMBER = ("member", "load-balancer_member", "creator")
+"""Octavia and Barbican each demand a role of their own."""
 
 
 def _listening(port: int) -> bool:
@@ -118,6 +119,7 @@ class Lab:
         (plugin / "METADATA").write_text("Name: lab\nVersion: 1\n")
         (plugin / "entry_points.txt").write_text(
             "[neutron.ml2.mechanism_drivers]\nlab = __main__:Binder\n"
+            "[octavia.api.drivers]\novn = __main__:Ovn\n"
         )
 
     def start_database(self, *extra: str) -> None:
@@ -155,8 +157,9 @@ class Lab:
         self._seed_networks(service)
         self._wait("nova")
         self._seed_flavors(service)
-        self._wait("cinder")
-        self._wait("octavia")
+        for name in "cinder", "octavia", "barbican", "manila":
+            self._wait(name)
+        self._seed_share_type(service)
 
     def _seed_catalog(self, admin: Api) -> None:
         admin.create("region", id=REGION)
@@ -167,7 +170,7 @@ class Lab:
                 admin.create(
                     "endpoint", service_id=service, interface=interface, region_id=REGION, url=url
                 )
-        for role in "service", "load-balancer_member":
+        for role in "service", "load-balancer_member", "creator":
             admin.create("role", name=role)
 
     def _seed_networks(self, service: Api) -> None:
@@ -179,6 +182,12 @@ class Lab:
     def _seed_flavors(self, service: Api) -> None:
         for id, name in ("1", "small"), ("2", "unschedulable"):
             service.create("flavor", id=id, name=name, vcpus=1, ram=512, disk=1)
+        service.create("flavor", id="3", name="diskless", vcpus=1, ram=512, disk=0)
         service.on("flavor", "POST", "/2/os-extra_specs", {"extra_specs": {"resources:VGPU": "1"}})
         room_for_amphorae = {"quota_set": {"instances": -1, "cores": -1}}
         service.call("nova", "PUT", f"/v2.1/os-quota-sets/{service.project}", room_for_amphorae)
+
+    def _seed_share_type(self, service: Api) -> None:
+        specs = {"driver_handles_share_servers": False, "snapshot_support": True}
+        share_type = {"share_type": {"name": "lab", "extra_specs": specs}}
+        service.call("manila", "POST", f"/v2/{service.project}/types", share_type)

@@ -48,8 +48,10 @@ TEST_F(OpenStackClient, WhatCouldBeMisreadIsRefusedWithItsCause) {
       {"clouds:\n  a: {}\n  a: {}", ":3:3: clouds.a: duplicate key, first given on line 2"},
       {"clouds:\n\ta: {}", "indent with spaces, not tabs"},
       {"```yaml\nclouds: {}\n```", "remove the ``` lines"},
-      {"clouds: {a: {auth_url: x, verify: Off}}", "`cacert`"},
-      {"clouds: {a: {auth_url: x, insecure: yes}}", "`cacert`"},
+      {"clouds:\n  a:\n    regions: [{name: r, auth_url: x}]", ":3: clouds.a.regions: each item"},
+      {"clouds: {a: {auth_url: 'https://{region_name}.test'}}", "set `region`"},
+      {"clouds: {a: {auth_url: 'https://{password}.test', password: x}}", "names no setting"},
+      {"clouds: {a: {profile: acme, username: me}}", "clouds-public.yaml"},
       {"clouds: {a: {}}\n---\nclouds: {a: {}}", ":3: this starts a second document"}};
   for (const auto& [text, cause] : causes) {
     provide("OS_CLIENT_CONFIG_FILE", text);
@@ -62,8 +64,6 @@ TEST_F(OpenStackClient, WhatCouldBeMisreadIsRefusedWithItsCause) {
 TEST_F(OpenStackClient, SettingsThatCannotBeUsedSayWhatToDo) {
   ::setenv("OS_AUTH_TYPE", "v3oidcpassword", 1);
   EXPECT_THAT(errorOf(login.scope(cloud, {})).message, HasSubstr("application credential"));
-  ::setenv("OS_INSECURE", "True", 1);
-  EXPECT_THAT(errorOf(login.scope(cloud, {})).message, HasSubstr("cacert"));
   ::unsetenv("OS_AUTH_URL");
   EXPECT_THAT(errorOf(login.scope(cloud, {})).message, HasSubstr("OS_CLOUD"));
   EXPECT_TRUE(cloud.logins.empty());

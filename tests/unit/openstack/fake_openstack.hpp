@@ -35,7 +35,9 @@ class FakeCloud final : public Host {
     return reply;
   }
 
-  void log(LogLevel /*level*/, std::string_view /*text*/) override {}
+  void log(LogLevel level, std::string_view text) override {
+    if (level == LogLevel::Warning) warnings.emplace_back(text);
+  }
   Time now() override { return time; }
   void pause(Duration /*duration*/) override {}
   bool cancelled() override { return false; }
@@ -54,7 +56,9 @@ class FakeCloud final : public Host {
                                 {"compute", "one", "public", "https://nova.test/v2.1"},
                                 {"volumev3", "one", "public", "https://cinder.test/v3/p1"},
                                 {"load-balancer", "one", "public", "https://octavia.test"}};
+  std::string role = "member";
   Time time;
+  std::vector<std::string> warnings;
   std::vector<HttpRequest> logins;
   std::vector<HttpRequest> requests;
 
@@ -70,8 +74,10 @@ class FakeCloud final : public Host {
     }
     auto response = answer(fmt::format(
         "{{'token':{{'project':{{'id':'{}'}},'user':{{'id':'u1'}},'catalog':[{}],"
+        "'roles':[{{'name':'{}'}}],"
         "'issued_at':'2030-01-01T00:00:00.000000Z','expires_at':'2030-01-01T01:00:00.000000Z'}}}}",
-        project, fmt::join(services, ",")));
+        project, fmt::join(services, ","), role));
+    response.headers["date"] = "Tue, 01 Jan 2030 00:00:00 GMT";
     response.headers["x-subject-token"] = fmt::format("token-{}", logins.size());
     return response;
   }
@@ -97,6 +103,13 @@ class OpenStackTest : public testing::Test {
   void provide(const char* variable, std::string_view text) const {
     std::ofstream(folder / variable) << text;
     ::setenv(variable, (folder / variable).c_str(), 1);
+  }
+
+  /// Puts a file in `~/.config/openstack`.
+  void install(const char* name, std::string_view text) const {
+    ::setenv("HOME", folder.c_str(), 1);
+    std::filesystem::create_directories(folder / ".config/openstack");
+    std::ofstream(folder / ".config/openstack" / name) << text;
   }
 
   template <class T>

@@ -1,9 +1,7 @@
 // Marks, plans, and the states that the lab cannot be brought into.
 
-#include "plugins/openstack/config.hpp"
 #include "plugins/openstack/encoding.hpp"
-#include "plugins/openstack/kinds.hpp"
-#include "tests/unit/openstack/fake_openstack.hpp"
+#include "tests/unit/openstack/provider_fixture.hpp"
 
 namespace bivy::openstack::test {
 namespace {
@@ -11,11 +9,6 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-
-const std::string kUid = "0123456789abcdef0123456789abcdef";
-const std::string kMarked = "'description':'bivy " + kUid + " part 1'";
-
-Object objectIn(const std::string& text) { return Object(parseJson(answer(text).body).value()); }
 
 TEST(OpenStackMark, TheLongestTermsSurviveADescriptionAndAName) {
   Terms terms{parseTime("2030-01-02T03:04:05.678Z"), true};
@@ -57,8 +50,6 @@ TEST(OpenStackKey, ItIsTheEd25519KeyOfItsSeed) {
   EXPECT_ANY_THROW(deriveSshKey(""));
 }
 
-Config configOf(const std::string& text) { return fromJsonText<Config>(answer(text).body).value(); }
-
 TEST(OpenStackPlan, MistakesAreRefusedAtTheirField) {
   const std::vector<std::pair<std::string, const char*>> cases{
       {"{'network':{'cidr':'10.0.0.1/24'}}", "network.cidr"},
@@ -71,6 +62,7 @@ TEST(OpenStackPlan, MistakesAreRefusedAtTheirField) {
       {"{'ingress':[{'from':'self','port':22}]}", "ingress[0].port"},
       {"{'ingress':[{'from':'::/0','protocol':'tcp','port':2,'lastPort':1}]}",
        "ingress[0].lastPort"},
+      {"{'network':{'portSecurity':false},'ingress':[{'from':'self'}]}", "ingress"},
       {"{'servers':[{'name':'a'},{'name':'a'}]}", "servers[1].name"},
       {"{'servers':[{'floatingIp':true}]}", "servers[0].floatingIp"},
       {"{'servers':[{'volumes':[{'name':'v'},{'name':'v'}]}]}", "servers[0].volumes[1].name"},
@@ -85,30 +77,15 @@ TEST(OpenStackPlan, MistakesAreRefusedAtTheirField) {
 TEST(OpenStackPlan, MoreServersAndRulesChangeNoPartThatWasThere) {
   const auto before = makePlan(
       configOf("{'ingress':[{'from':'self'}],'servers':[{'name':'a','serverGroup':'affinity'}]}"),
-      kUid);
+      {kUid});
   const auto after =
       makePlan(configOf("{'ingress':[{'from':'::/0'},{'from':'self'},{'from':'self'}],"
                         "'servers':[{'name':'a','count':2,'serverGroup':'affinity'}]}"),
-               kUid);
+               {kUid});
   for (const auto& part : before.parts)
     EXPECT_EQ(std::ranges::count(after.parts, part), 1) << part.key;
   EXPECT_EQ(after.parts.size(), before.parts.size() + 3);
 }
-
-class OpenStackKinds : public OpenStackTest {
- protected:
-  const sdk::Removable<Session>& kindNamed(const std::string& name) const {
-    return **std::ranges::find(kinds, name, [](const auto& each) { return each->info().name; });
-  }
-
-  Result<Removal> destroy(const char* name) {
-    return kindNamed(name).destroy(session, {.uid = kUid, .kind = name, .id = "x"});
-  }
-
-  Kinds kinds = allKinds();
-  Directory directory;
-  Session session{cloud, login, directory, scope};
-};
 
 TEST_F(OpenStackKinds, ABalancerIsDeletedWithItsChildrenOnceItIsNotPending) {
   for (const char* status : {"PENDING_CREATE", "PENDING_UPDATE", "ERROR", "PENDING_DELETE"}) {

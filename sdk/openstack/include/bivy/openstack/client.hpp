@@ -13,13 +13,15 @@ namespace bivy::openstack {
 struct Collection {
   Service service;
   std::string_view path;
-  /// The members that wrap one object and a listing. Glance wraps no single object.
+  /// The members that wrap one object and a listing. Glance and Barbican wrap no single object.
   std::string_view singular;
   std::string_view plural;
   /// Added to `path` for a listing that has whole objects.
   std::string_view detail;
   /// It is cut off with no link to the rest, which an `offset` reaches.
   bool pagedByOffset = false;
+  /// The `limit` to ask for, where the default is small or makes the service ignore `offset`.
+  int pageSize = 0;
 };
 
 inline constexpr Collection kNetworks{kNetwork, "/networks", "network", "networks"};
@@ -32,7 +34,7 @@ inline constexpr Collection kSecurityGroups{kNetwork, "/security-groups", "secur
 inline constexpr Collection kRules{kNetwork, "/security-group-rules", "security_group_rule",
                                    "security_group_rules"};
 inline constexpr Collection kImages{kImage, "/images", "", "images"};
-inline constexpr Collection kFlavors{kCompute, "/flavors", "flavor", "flavors"};
+inline constexpr Collection kFlavors{kCompute, "/flavors", "flavor", "flavors", "/detail"};
 inline constexpr Collection kKeyPairs{kCompute, "/os-keypairs", "keypair", "keypairs"};
 inline constexpr Collection kServers{kCompute, "/servers", "server", "servers", "/detail"};
 inline constexpr Collection kServerGroups{
@@ -42,6 +44,20 @@ inline constexpr Collection kSnapshots{kBlockStorage, "/snapshots", "snapshot", 
                                        "/detail"};
 inline constexpr Collection kLoadBalancers{kLoadBalancing, "/lbaas/loadbalancers", "loadbalancer",
                                            "loadbalancers"};
+inline constexpr Collection kListeners{kLoadBalancing, "/lbaas/listeners", "listener", "listeners"};
+inline constexpr Collection kPools{kLoadBalancing, "/lbaas/pools", "pool", "pools"};
+inline constexpr Collection kBalancerProviders{kLoadBalancing, "/lbaas/providers", "provider",
+                                               "providers"};
+inline constexpr Collection kServerZones{kCompute, "/os-availability-zone", "",
+                                         "availabilityZoneInfo"};
+inline constexpr Collection kVolumeZones{kBlockStorage, "/os-availability-zone", "",
+                                         "availabilityZoneInfo"};
+inline constexpr Collection kBackups{kBackupStorage, "/backups", "backup", "backups", "/detail"};
+inline constexpr Collection kShares{kFileStorage, "/shares", "share", "shares",
+                                    "/detail",    true,      1000};
+inline constexpr Collection kShareSnapshots{kFileStorage, "/snapshots", "snapshot", "snapshots",
+                                            "/detail",    true,         1000};
+inline constexpr Collection kSecrets{kKeyManager, "/secrets", "", "secrets", "", true, 100};
 
 /// One request.
 struct Call {
@@ -69,6 +85,11 @@ class Client {
       : host_(host), login_(login), scope_(std::move(scope)) {}
 
   std::string project() const { return valueOf(scope_.identity, "project"); }
+  const Scope& scope() const { return scope_; }
+  /// The token that calls are made with.
+  Login::TokenResult token() { return login_.tokenFor(host_, scope_); }
+  /// The time by the cloud's clock.
+  Result<Time> now();
 
   /// Whether the catalog has the service in this region.
   Result<bool> offers(const Service& service);

@@ -2,6 +2,7 @@
 
 #include <bivy/host.hpp>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,11 +20,12 @@ class Object {
   bool has(std::string_view key) const { return members_.contains(key); }
   bool flag(std::string_view key) const { return text(key) == "true"; }
   std::string text(std::string_view key) const;
+  std::optional<long> number(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
   Object child(std::string_view key) const;
   std::vector<Object> children(std::string_view key) const;
 
-  std::string id() const { return text("id"); }
+  std::string id() const;
   /// The project that owns it, under whichever name its service uses; empty if it does not say.
   std::string project() const;
 
