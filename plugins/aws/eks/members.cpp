@@ -68,8 +68,12 @@ Result<std::optional<api::Member>> describe(Session& session, const MemberType& 
       session, {type.action("Describe"), "GET", type.pathOf(id), type.replyMember}));
 }
 
-/// A denial by a policy is in other words, and proves nothing.
+/// A denial by a policy is in other words, and proves nothing. Were the answer wrong, EKS would
+/// still refuse to delete the cluster.
 bool isNotOffered(const MemberType& type, const Error& error) {
+  // An endpoint that is older than capabilities has no error code for their path.
+  if (&type == &kCapabilities && error.class_ == ErrorClass::Fatal && error.code.empty())
+    return true;
   return error.class_ == ErrorClass::Denied && !type.notOffered.empty() &&
          error.message.find(type.notOffered) != std::string::npos;
 }
