@@ -4,3 +4,6 @@ add_subdirectory(eks)
 add_subdirectory(karpenter)
 add_subdirectory(local)
 add_subdirectory(openstack)
+
+target_sources(bivy_aws_kinds PRIVATE aws/scan.cpp)
+target_sources(bivy_aws_eks PRIVATE aws/eks/clusters.cpp)

@@ -30,6 +30,7 @@ Sweep::Sweep(const Services& services, Engine& engine, Provider& provider, Sweep
       site_(services.siteFor(provider)),
       dispatcher_(services.runtime, provider, site_.agenda),
       since_(site_.agenda.now.boot),
+      began_(site_.agenda.now.wall),
       scopeCheck_(site_) {}
 
 void Sweep::step() {
@@ -66,20 +67,31 @@ void Sweep::halt() {
 }
 
 void Sweep::stop(std::vector<Blocker> blockers) {
+  // A blocker with no id is a listing that failed or never came.
+  confirmed_ = teardown_ && std::ranges::count(blockers, "", &Blocker::id) == 0;
   std::ranges::move(blockers, std::back_inserter(blockers_));
+  for (const auto& gap : unrelatedGaps_) blockers_.push_back(toBlocker(gap));
   stopping_ = true;
+}
+
+DiscoverRequest Sweep::listingRequest() const {
+  return {.scope = site_.scope,
+          .uid = options_.selection.uid,
+          .since = began_,
+          .ignore = {staying_.begin(), staying_.end()}};
 }
 
 void Sweep::survey() {
   if (!surveyPace_.ready(site_)) return;
   surveyPace_.begin(site_);
-  const Evidence evidence{.began = site_.agenda.cloudNow(), .settle = site_.settle};
-  site_.agenda.ask(
-      DiscoverRequest{site_.scope, options_.selection.uid},
-      [this, evidence](const Result<Discovery>& outcome) { onSurvey(evidence, outcome); });
+  const Evidence evidence{
+      .began = site_.agenda.cloudNow(), .complete = true, .settle = site_.settle};
+  site_.agenda.ask(listingRequest(), [this, evidence](const Result<Discovery>& outcome) {
+    onSurvey(evidence, outcome);
+  });
 }
 
-void Sweep::onSurvey(Evidence evidence, const Result<Discovery>& outcome) {
+void Sweep::onSurvey(const Evidence& evidence, const Result<Discovery>& outcome) {
   if (stopping_) return;
   const auto listing = outcome ? *outcome : Discovery{{}, {{kEverything, outcome.error()}}};
   const auto passing = std::ranges::find_if(listing.unlisted, &Error::retryable, &Unlisted::error);
@@ -87,18 +99,18 @@ void Sweep::onSurvey(Evidence evidence, const Result<Discovery>& outcome) {
     surveyPace_.backOff(site_, passing->error);
     return;
   }
-  evidence.complete = listing.unlisted.empty();
-  judgeAll(listing.found, evidence);
+  judgeAll(listing, evidence);
 
   // What is named may have been made a moment ago, so even an empty listing is repeated.
   const auto& selection = options_.selection;
   const bool namesMore = !selection.empty() && !(selection.uid && groups_.contains(*selection.uid));
   if (options_.remove && (!garbage_.empty() || namesMore)) {
-    teardown_.emplace(
-        site_, Teardown::Order{.uid = selection.uid,
-                               .select = [this](std::vector<Found>& found) { keepGarbage(found); },
-                               .since = evidence.began - site_.agenda.cloudOffset(),
-                               .blindUntil = since_ + site_.settle});
+    teardown_.emplace(site_,
+                      Teardown::Order{.uid = selection.uid,
+                                      .request = [this] { return listingRequest(); },
+                                      .select = [this](Discovery& later) { keepGarbage(later); },
+                                      .since = evidence.began - site_.agenda.cloudOffset(),
+                                      .blindUntil = since_ + site_.settle});
     return;
   }
   for (const auto& notice : listing.notices) site_.agenda.note(EventType::Notice, "", notice);
@@ -108,9 +120,9 @@ void Sweep::onSurvey(Evidence evidence, const Result<Discovery>& outcome) {
   stopping_ = true;
 }
 
-void Sweep::judgeAll(const std::vector<Found>& listing, const Evidence& evidence) {
+void Sweep::judgeAll(const Discovery& listing, const Evidence& evidence) {
   Uids liveGarbage;
-  for (auto& group : groupByUid(listing)) {
+  for (auto& group : groupByUid(listing.found)) {
     const auto uid = group.uid;
     const auto record = services_.store.get(uid);
     const bool live = record && record->status.live();
@@ -121,8 +133,13 @@ void Sweep::judgeAll(const std::vector<Found>& listing, const Evidence& evidence
       addTerms(group, stored);
       if (record->requests.deletion && !record->deletionProvisional()) group.terms->hold = false;
     }
+    auto own = evidence;
+    own.complete &= std::ranges::none_of(listing.unlisted,
+                                         [&](const Unlisted& each) { return affects(each, uid); });
     const auto verdict =
-        judge(group, options_.selection, evidence, record && isTombstoneOf(*record, group));
+        judge(group, options_.selection, own, record && isTombstoneOf(*record, group));
+    // Without its terms, or with some of it unseen, a later listing may still name it.
+    if (!isGarbage(verdict) && group.terms && own.complete) staying_.insert(uid);
     if (verdict == Verdict::NotNamed) continue;
     const auto terms = group.terms;
     const auto [first, isNew] = groups_.try_emplace(uid, std::move(group), verdict);
@@ -183,10 +200,18 @@ void Sweep::delegate(const Uids& live) {
   std::ranges::move(going, std::back_inserter(delegated_));
 }
 
-void Sweep::keepGarbage(std::vector<Found>& listing) {
+void Sweep::keepGarbage(Discovery& listing) {
   // Expiry was judged on the survey, so this evidence is not offered as complete.
   judgeAll(listing, {.began = site_.agenda.cloudNow(), .settle = site_.settle});
-  std::erase_if(listing, [this](const Found& found) { return !garbage_.contains(found.mark.uid); });
+  std::erase_if(listing.found,
+                [this](const Found& found) { return !garbage_.contains(found.mark.uid); });
+  const auto holdsUp = [this](const Unlisted& gap) {
+    return gap.unaffected.empty() ||
+           std::ranges::any_of(garbage_, [&](const auto& uid) { return affects(gap, uid); });
+  };
+  const auto unrelated = std::ranges::stable_partition(listing.unlisted, holdsUp);
+  unrelatedGaps_.assign(unrelated.begin(), unrelated.end());
+  listing.unlisted.erase(unrelated.begin(), unrelated.end());
 }
 
 std::vector<KeptObject> Sweep::kept() const {
@@ -197,11 +222,7 @@ std::vector<KeptObject> Sweep::kept() const {
 
 bool Sweep::isRemoved(const std::string& uid) const {
   if (contains(delegated_, uid)) return services_.store.get(uid)->phase() == Phase::Destroyed;
-  // A blocker with no id is a listing that failed or never came.
-  if (!teardown_ || !garbage_.contains(uid) ||
-      std::ranges::count(blockers_, "", &Blocker::id) > 0) {
-    return false;
-  }
+  if (!confirmed_ || !garbage_.contains(uid)) return false;
   return std::ranges::none_of(site_.journal.parts(), [&](const auto& entry) {
     return entry.second.mark.uid == uid && entry.second.mayExist();
   });

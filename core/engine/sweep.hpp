@@ -50,13 +50,14 @@ class Sweep {
  private:
   void advance();
   void survey();
-  void onSurvey(Evidence evidence, const Result<Discovery>& outcome);
-  void judgeAll(const std::vector<Found>& listing, const Evidence& evidence);
+  DiscoverRequest listingRequest() const;
+  void onSurvey(const Evidence& evidence, const Result<Discovery>& outcome);
+  void judgeAll(const Discovery& listing, const Evidence& evidence);
   void spare(const std::string& uid);
   bool isRemoved(const std::string& uid) const;
   Uids withNamedDependents(Uids live) const;
   void delegate(const Uids& live);
-  void keepGarbage(std::vector<Found>& listing);
+  void keepGarbage(Discovery& listing);
   void stop(std::vector<Blocker> blockers);
 
   const Services& services_;
@@ -66,13 +67,20 @@ class Sweep {
   Site site_;
   Dispatcher dispatcher_;
   Instant since_;
+  Time began_;
   ScopeCheck scopeCheck_;
   Pace surveyPace_;
   std::optional<Teardown> teardown_;
 
   std::map<std::string, JudgedGroup> groups_;
   std::set<std::string> garbage_;
+  /// The groups that are judged and stay, so that later listings need not read them.
+  std::set<std::string> staying_;
   Uids delegated_;
+  /// What the latest listing could not read, of which no garbage has a share.
+  std::vector<Unlisted> unrelatedGaps_;
+  /// The teardown has ended with a listing that showed all of the garbage.
+  bool confirmed_ = false;
   std::vector<Blocker> blockers_;
   bool stopping_ = false;
 };

@@ -147,7 +147,7 @@ void Creation::removeAllBut(const std::function<bool(const Found&)>& stays) {
   teardown_.emplace(
       site_, Teardown::Order{
                  .uid = record_.uid,
-                 .select = [stays](std::vector<Found>& listing) { std::erase_if(listing, stays); },
+                 .select = [stays](Discovery& listing) { std::erase_if(listing.found, stays); },
                  .since = site_.agenda.now.wall});
 }
 

@@ -13,6 +13,10 @@ bool matches(const StringMap& labels, const StringMap& wanted) {
   return std::ranges::includes(labels, wanted);
 }
 
+bool affects(const Unlisted& unlisted, const std::string& uid) {
+  return std::ranges::count(unlisted.unaffected, uid) == 0;
+}
+
 std::vector<Group> groupByUid(const std::vector<Found>& listing) {
   std::map<std::string, Group> byUid;
   for (const auto& found : listing) {

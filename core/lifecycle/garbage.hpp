@@ -41,6 +41,7 @@ struct Selection {
 struct Evidence {
   /// On the cloud's calendar.
   Time began;
+  /// Nothing that could not be listed may be the group's.
   bool complete = false;
   Duration settle{};
 };
@@ -65,6 +66,9 @@ inline bool isGarbage(Verdict verdict) {
 
 /// Every label of `wanted` is in `labels`.
 bool matches(const StringMap& labels, const StringMap& wanted);
+
+/// What could not be listed may belong to `uid`.
+bool affects(const Unlisted& unlisted, const std::string& uid);
 
 void addTerms(Group& group, const Terms& terms);
 

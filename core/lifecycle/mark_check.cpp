@@ -13,9 +13,12 @@ MarkCheck::Verdict MarkCheck::advance() {
   auto& agenda = site_.agenda;
   if (verdict_ != Verdict::Working || !pace_.ready(site_)) return verdict_;
 
-  if (!settledAt_) settledAt_ = agenda.now.boot + site_.settle;
+  if (!settledAt_) {
+    settledAt_ = agenda.now.boot + site_.settle;
+    since_ = agenda.now.wall;
+  }
   pace_.begin(site_);
-  agenda.ask(DiscoverRequest{site_.scope, record_.uid},
+  agenda.ask(site_.listingOf(record_.uid, since_),
              [this, began = agenda.now.boot](const auto& outcome) { onListing(began, outcome); });
   return verdict_;
 }

@@ -41,6 +41,7 @@ class MarkCheck {
   bool persistent_;
   Verdict verdict_ = Verdict::Working;
   Pace pace_;
+  Time since_;
   /// From then on, no listing shows terms that this record has itself replaced.
   std::optional<Instant> settledAt_;
   std::optional<Unlisted> unlisted_;

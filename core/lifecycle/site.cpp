@@ -15,6 +15,14 @@ PartRequest Site::requestFor(const Part& part) const {
   return request;
 }
 
+DiscoverRequest Site::listingOf(const std::string& uid, Time since) const {
+  std::vector<KnownPart> known;
+  for (const auto& [key, part] : journal.parts()) {
+    known.push_back({part.plan.kind, part.id, part.plan.spec, part.outputs});
+  }
+  return {scope, uid, since, std::move(known)};
+}
+
 bool Pace::ready(Site& site) const {
   return !busy_ && site.agenda.hasRoom() && site.agenda.reached(notBefore_);
 }

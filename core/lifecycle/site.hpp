@@ -28,6 +28,9 @@ struct Site {
 
   /// The request that `create` and `status` share.
   PartRequest requestFor(const Part& part) const;
+
+  /// The request that lists the resource whose journal this is.
+  DiscoverRequest listingOf(const std::string& uid, Time since) const;
 };
 
 /// When the next call about one thing may go out.

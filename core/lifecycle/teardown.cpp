@@ -203,14 +203,21 @@ void Teardown::markGone(const std::string& key) {
 void Teardown::list() {
   listingWanted_ = false;
   listingPace_.begin(site_);
-  site_.agenda.ask(DiscoverRequest{site_.scope, order_.uid},
-                   [this, began = Began{site_.agenda.now.boot, changes_}](
-                       const Result<Discovery>& outcome) { onListing(began, outcome); });
+  site_.agenda.ask(
+      order_.request ? order_.request() : site_.listingOf(order_.uid.value(), order_.since),
+      [this, began = Began{site_.agenda.now.boot, changes_}](const Result<Discovery>& outcome) {
+        onListing(began, outcome);
+      });
 }
 
 void Teardown::onListing(Began began, Result<Discovery> outcome) {
   if (site_.agenda.draining) return;
   auto listing = outcome ? std::move(*outcome) : Discovery{{}, {{kEverything, outcome.error()}}};
+  // A provider's slip must not cost another resource its parts.
+  std::erase_if(listing.found, [this](const Found& found) {
+    return found.id.empty() || (order_.uid && found.mark.uid != *order_.uid);
+  });
+  order_.select(listing);
   unlisted_ = std::move(listing.unlisted);
   for (const auto& each : unlisted_) {
     listing.notices.push_back(fmt::format("cannot list {}: {}", each.kind, each.error.summary()));
@@ -219,11 +226,6 @@ void Teardown::onListing(Began began, Result<Discovery> outcome) {
     if (notices_.insert(notice).second) site_.agenda.note(EventType::Notice, "", notice);
   }
 
-  // A provider's slip must not cost another resource its parts.
-  std::erase_if(listing.found, [this](const Found& found) {
-    return found.id.empty() || (order_.uid && found.mark.uid != *order_.uid);
-  });
-  order_.select(listing.found);
   admit(listing.found, began);
   emptyListing_ = listing.found.empty() && unlisted_.empty() ? std::optional(began) : std::nullopt;
 

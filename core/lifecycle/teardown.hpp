@@ -21,8 +21,10 @@ class Teardown {
   struct Order {
     /// Whose things to list. Absent: everyone's.
     std::optional<std::string> uid;
-    /// Drops from a listing what is to stay.
-    std::function<void(std::vector<Found>&)> select = [](std::vector<Found>&) {};
+    /// Makes the request for a listing, if the journal is not that of `uid`.
+    std::function<DiscoverRequest()> request;
+    /// Drops from a listing what is to stay, and what could not be listed but does not matter.
+    std::function<void(Discovery&)> select = [](Discovery&) {};
     Time since;
     bool dependenciesGoing = false;
     /// With no journal, anything may be in doubt until then.

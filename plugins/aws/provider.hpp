@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugins/aws/session.hpp"
+#include "plugins/aws/scan.hpp"
 
 #include <bivy/sdk/provider.hpp>
 
@@ -19,16 +19,24 @@ class AwsProvider : public sdk::Provider<Config, Session> {
   }
 
   Result<Session> open(Host& host, const Scope& scope) final {
-    Session session{Client(host, login_, scope), name_};
+    Session session{Client(host, login_, scope), name_, {}, cacheFor(scope)};
     // Bad credentials then fail a discovery once, and not once for each kind.
     BIVY_TRY(login_.callerFor(host, session.client.identity()));
     return session;
+  }
+
+  void takeHints(Session& session, const DiscoverRequest& request) final {
+    session.hints = {request.since.value_or(session.hints.since),
+                     request.journal,
+                     {request.ignore.begin(), request.ignore.end()},
+                     request.uid};
   }
 
   Result<Discovery> discover(Session& session, const UidFilter& uid) override {
     session.client.shareReads();
     auto discovery = BIVY_TRY(sdk::Provider<Config, Session>::discover(session, uid));
     discovery.notices = std::exchange(session.notices, {});
+    std::ranges::move(unreadableKinds(session, uid), std::back_inserter(discovery.unlisted));
     return discovery;
   }
 
@@ -47,8 +55,17 @@ class AwsProvider : public sdk::Provider<Config, Session> {
   }
 
  private:
+  std::shared_ptr<ReadCache> cacheFor(const Scope& scope) {
+    const std::lock_guard lock(mutex_);
+    auto& cache = caches_[scope.identity];
+    if (!cache) cache = std::make_shared<ReadCache>();
+    return cache;
+  }
+
   std::string name_;
   Login login_;
+  std::mutex mutex_;
+  std::map<StringMap, std::shared_ptr<ReadCache>> caches_;
 };
 
 }  // namespace bivy::aws

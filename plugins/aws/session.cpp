@@ -37,7 +37,8 @@ std::optional<Mark> Session::markIn(const Tags& tags, const UidFilter& uid) cons
             .provider = valueOf(tags, kProviderTag),
             .part = valueOf(tags, kPartTag),
             .terms = termsIn(tags)};
-  if (mark.provider != provider || mark.uid.empty() || (uid && mark.uid != *uid)) {
+  if (mark.provider != provider || mark.uid.empty() ||
+      (uid ? mark.uid != *uid : hints.ignore.contains(mark.uid))) {
     return std::nullopt;
   }
   const auto attempt = valueOf(tags, kAttemptTag);

@@ -2,6 +2,8 @@
 
 // What all AWS kinds share: the session, and how a mark is written as tags.
 
+#include "plugins/aws/read_cache.hpp"
+
 #include <bivy/aws/client.hpp>
 #include <bivy/sdk/kind.hpp>
 
@@ -22,12 +24,26 @@ inline constexpr const char* kProviderTag = "bivy.dev/provider";
 /// Users put it on debris that is to stay. Its value does not matter.
 inline constexpr const char* kKeepTag = "bivy.dev/keep";
 
+/// What the engine has told a listing. `DiscoverRequest` explains each.
+struct Hints {
+  Time since;
+  std::optional<std::vector<KnownPart>> journal;
+  std::set<std::string> ignore;
+  UidFilter uid;
+};
+
 struct Session {
   Client client;
   /// The marks of any other provider are a stranger's.
   std::string provider;
   /// What the kinds' listings have to tell the user. `discover` passes it on.
   std::vector<std::string> notices;
+
+  std::shared_ptr<ReadCache> cache = std::make_shared<ReadCache>();
+  Hints hints{.since = client.host().now()};
+  /// The objects that `scan` has read, and by kind and name those that it may not read.
+  std::set<std::string> scanned;
+  std::map<std::pair<std::string, NameKind>, std::map<std::string, Error>> unreadable;
 
   /// The mark among `tags`, if it is this provider's and `uid` lets it through.
   std::optional<Mark> markIn(const Tags& tags, const UidFilter& uid) const;

@@ -1,6 +1,7 @@
 // The control plane's log group. bivy makes it before EKS would, so that it carries the mark.
 
 #include "plugins/aws/eks/api.hpp"
+#include "plugins/aws/scan.hpp"
 #include "plugins/eks/debris.hpp"
 
 #include <algorithm>
@@ -37,26 +38,63 @@ std::string arnOf(const Session& session, const std::string& name) {
                      identity.account, name);
 }
 
-/// The groups of clusters whose names begin with `prefix`, with their tags.
-Result<std::vector<Group>> describeGroups(Session& session, std::string_view prefix) {
+/// The clusters' groups whose names begin with `prefix`, without their tags.
+Result<std::vector<Group>> listGroups(Session& session, std::string_view prefix) {
   const auto listed = BIVY_TRY(session.client.jsonAll(
       aws::kLogs, "DescribeLogGroups", {{"logGroupNamePrefix", prefix}}, "logGroups"));
-  std::vector<Group> groups;
-  for (auto& group : BIVY_TRY(api::decode<std::vector<Group>>("logs:DescribeLogGroups", listed))) {
+  auto groups = BIVY_TRY(api::decode<std::vector<Group>>("logs:DescribeLogGroups", listed));
+  std::erase_if(groups, [&](const Group& group) {
     const auto& name = group.logGroupName;
-    if (!name.starts_with(prefix) || name != nameFor(clusterOf(name))) continue;
-    const auto reply = BIVY_TRY(aws::ifFound(session.client.json(
-        aws::kLogs, "ListTagsForResource", {{"resourceArn", arnOf(session, name)}})));
-    if (!reply) continue;
-    group.tags = BIVY_TRY(api::decode<Group>("logs:ListTagsForResource", *reply)).tags;
-    groups.push_back(std::move(group));
-  }
+    return !name.starts_with(prefix) || name != nameFor(clusterOf(name));
+  });
   return groups;
 }
 
+Result<std::optional<aws::Tags>> readTags(Session& session, const std::string& cluster) {
+  const auto reply = BIVY_TRY(aws::ifFound(session.client.json(
+      aws::kLogs, "ListTagsForResource", {{"resourceArn", arnOf(session, nameFor(cluster))}})));
+  if (!reply) return std::nullopt;
+  auto tags = BIVY_TRY(api::decode<Group>("logs:ListTagsForResource", *reply)).tags;
+  aws::noteName(session, aws::NameKind::Cluster, tags, cluster);
+  return tags;
+}
+
 Result<std::optional<Group>> describeGroup(Session& session, const std::string& name) {
-  const auto groups = BIVY_TRY(describeGroups(session, name));
-  return groups.empty() ? std::nullopt : std::optional(groups.front());
+  auto groups = BIVY_TRY(listGroups(session, name));
+  if (groups.empty()) return std::nullopt;
+  auto tags = BIVY_TRY(readTags(session, clusterOf(name)));
+  if (!tags) return std::nullopt;
+  groups.front().tags = *std::move(tags);
+  return groups.front();
+}
+
+Result<std::vector<Group>> scanGroups(Session& session, const aws::UidFilter& uid) {
+  // AWS allows an account five ListTagsForResource calls a second, which others need too.
+  constexpr aws::ScanType kGroups{kLogGroup, aws::NameKind::Cluster, 250ms};
+  auto groups = BIVY_TRY(listGroups(session, kPrefix));
+  std::vector<aws::ListedObject> listed;
+  listed.reserve(groups.size());
+  for (const auto& group : groups) {
+    listed.push_back({clusterOf(group.logGroupName), std::to_string(group.creationTime)});
+  }
+  const auto tags = BIVY_TRY(aws::scan(session, kGroups, listed, uid, [&](const auto& cluster) {
+    return readTags(session, cluster);
+  }));
+  std::erase_if(groups,
+                [&](const Group& each) { return !tags.contains(clusterOf(each.logGroupName)); });
+  for (auto& group : groups) group.tags = tags.at(clusterOf(group.logGroupName));
+  return groups;
+}
+
+/// The groups that may be those of `uid`, with their tags.
+Result<std::vector<Group>> describeGroups(Session& session, const aws::UidFilter& uid) {
+  const auto clusters = uid ? api::possibleClusterNames(session, *uid) : std::nullopt;
+  if (!clusters) return scanGroups(session, uid);
+  std::vector<Group> groups;
+  for (const auto& cluster : *clusters) {
+    if (auto group = BIVY_TRY(describeGroup(session, nameFor(cluster)))) groups.push_back(*group);
+  }
+  return groups;
 }
 
 Result<Removal> deleteBy(Session& session, const std::string& action, const std::string& name) {
@@ -104,7 +142,7 @@ class LogGroup final : public sdk::Kind<Session, LogGroupSpec> {
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
-    for (const auto& group : BIVY_TRY(describeGroups(session, kPrefix))) {
+    for (const auto& group : BIVY_TRY(describeGroups(session, uid))) {
       const auto mark = session.markIn(group.tags, uid);
       if (!mark) continue;
       found.push_back({.kind = kLogGroup,
@@ -172,7 +210,7 @@ class LogRetention final : public aws::Link<LogRetentionSpec> {
 
 Result<Suspects> findLogGroups(Session& session, const Names& /*ownVpcs*/) {
   Suspects suspects;
-  for (const auto& group : BIVY_TRY(describeGroups(session, kPrefix))) {
+  for (const auto& group : BIVY_TRY(describeGroups(session, session.hints.uid))) {
     if (group.tags.contains(aws::kUidTag)) continue;
     suspects.push_back({.id = group.logGroupName,
                         .clusters = {clusterOf(group.logGroupName)},

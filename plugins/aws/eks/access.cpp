@@ -1,6 +1,8 @@
 // What ties identities to a cluster, beside its members: access policies and the OIDC provider.
 
 #include "plugins/aws/eks/api.hpp"
+#include "plugins/aws/eks/objects.hpp"
+#include "plugins/aws/scan.hpp"
 
 #include <algorithm>
 
@@ -85,6 +87,59 @@ Result<std::vector<Mark>> heirsOf(Session& session, const std::string& arn) {
   return heirs;
 }
 
+/// The ARNs that the journal or the clusters of `uid` give for its provider.
+Result<std::set<std::string>> possibleProviders(Session& session, const std::string& uid,
+                                                const std::vector<KnownPart>& journal) {
+  std::set<std::string> arns;
+  const auto addIssuer = [&](const Json* issuer) {
+    if (issuer == nullptr || !issuer->is_string()) return;
+    arns.insert(oidcProviderArn(session.client.identity(), std::string(issuer->get_string())));
+  };
+  for (const auto& part : journal) {
+    if (part.kind == kCluster) addIssuer(part.outputs.if_contains("oidcIssuer"));
+    if (part.kind != kOidcProvider) continue;
+    addIssuer(part.spec.if_contains("issuer"));
+    arns.insert(part.id);
+  }
+  // The journal may be a copy, whose original has gone further.
+  if (session.provider == kProvider) {
+    BIVY_TRY(api::markedClusters(session, uid));
+    arns.merge(aws::provenNames(session, aws::NameKind::OidcProvider, uid));
+    return arns;
+  }
+  for (const auto& name : BIVY_TRY(borrowedClusters(session, uid))) {
+    const auto cluster = BIVY_TRY(api::describeCluster(session, name));
+    if (!cluster) continue;
+    arns.insert(oidcProviderArn(session.client.identity(), cluster->identity.oidc.issuer));
+  }
+  return arns;
+}
+
+/// The tags of the providers that may be those of `uid`, by ARN.
+Result<std::map<std::string, aws::Tags>> readProviders(Session& session,
+                                                       const aws::UidFilter& uid) {
+  // IAM is global, so the issuer's host name is what places a provider in a region.
+  const auto region = '.' + session.client.identity().region + '.';
+  std::vector<aws::ListedObject> listed;
+  for (const auto& entry : BIVY_TRY(session.client.queryAll(aws::kIam, "ListOpenIDConnectProviders",
+                                                            {}, "OpenIDConnectProviderList"))) {
+    const auto& arn = entry.text("Arn");
+    if (arn.find(region) != std::string::npos) listed.push_back({arn});
+  }
+  const auto read = [&](const std::string& arn) { return oidcProviderTags(session, arn); };
+  // A provider outlives a cluster that is deleted by hand, so without a journal any may be ours.
+  if (!uid || !session.hints.journal) {
+    return aws::scan(session, {kOidcProvider, aws::NameKind::OidcProvider}, listed, uid, read);
+  }
+  std::map<std::string, aws::Tags> all;
+  if (listed.empty()) return all;
+  for (const auto& arn : BIVY_TRY(possibleProviders(session, *uid, *session.hints.journal))) {
+    if (std::ranges::count(listed, arn, &aws::ListedObject::name) == 0) continue;
+    if (auto tags = BIVY_TRY(read(arn))) all[arn] = *std::move(tags);
+  }
+  return all;
+}
+
 /// Its id is its ARN, which follows from the cluster's issuer.
 class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
   KindInfo info() const override { return {kOidcProvider}; }
@@ -133,15 +188,9 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
-    // IAM is global, so the issuer's host name is what places a provider in a region.
-    const auto region = '.' + session.client.identity().region + '.';
     std::vector<Found> found;
-    for (const auto& entry : BIVY_TRY(session.client.queryAll(
-             aws::kIam, "ListOpenIDConnectProviders", {}, "OpenIDConnectProviderList"))) {
-      const auto& arn = entry.text("Arn");
-      if (arn.find(region) == std::string::npos) continue;
-      const auto tags = BIVY_TRY(oidcProviderTags(session, arn));
-      if (const auto mark = tags ? session.markIn(*tags, uid) : std::nullopt) {
+    for (const auto& [arn, tags] : BIVY_TRY(readProviders(session, uid))) {
+      if (const auto mark = session.markIn(tags, uid)) {
         found.push_back({.kind = kOidcProvider,
                          .id = arn,
                          .mark = withoutTerms(*mark),
@@ -184,7 +233,10 @@ std::string oidcProviderArn(const aws::Identity& identity, const std::string& is
 Result<std::optional<aws::Tags>> oidcProviderTags(Session& session, const std::string& arn) {
   const auto provider = BIVY_TRY(aws::ifFound(session.client.query(
       aws::kIam, "GetOpenIDConnectProvider", {{"OpenIDConnectProviderArn", arn}})));
-  return provider ? std::optional(aws::iamTags(*provider)) : std::nullopt;
+  if (!provider) return std::nullopt;
+  auto tags = aws::iamTags(*provider);
+  aws::noteName(session, aws::NameKind::OidcProvider, tags, arn);
+  return tags;
 }
 
 aws::TagWriter oidcTagWriter(Session& session, const std::string& arn) {

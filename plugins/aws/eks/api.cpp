@@ -85,23 +85,6 @@ std::optional<Time> Cluster::created() const {
   return Time(Duration(std::llround(createdAt.to_number<double>() * 1000)));
 }
 
-Result<std::optional<Cluster>> describeCluster(Session& session, const std::string& name) {
-  return aws::ifFound(
-      send<Cluster>(session, {"DescribeCluster", "GET", {"clusters", name}, "cluster"}));
-}
-
-Result<std::vector<MarkedCluster>> markedClusters(Session& session, const aws::UidFilter& uid) {
-  const auto listed = BIVY_TRY(
-      session.client.restAll(aws::kEks, {"ListClusters", "GET", {"clusters"}, "clusters"}));
-  std::vector<MarkedCluster> marked;
-  for (const auto& name : BIVY_TRY(decode<Names>("eks:ListClusters", listed))) {
-    const auto cluster = BIVY_TRY(describeCluster(session, name));
-    const auto mark = cluster ? session.markIn(cluster->tags, uid) : std::nullopt;
-    if (mark) marked.push_back({*cluster, *mark});
-  }
-  return marked;
-}
-
 std::string reasonOf(const Object& object) {
   Names issues;
   for (const auto& [code, message] : object.health.issues) {

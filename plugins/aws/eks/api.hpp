@@ -126,8 +126,15 @@ struct MarkedCluster {
   Mark mark;
 };
 
-/// Looks at every cluster: listings leave out tags, and the name may be the user's.
+/// Of all clusters in the region, whoever owns them.
+Result<Names> clusterNames(aws::Session& session);
+
+/// For one uid, it reads other clusters only if nothing tells the name of that uid's.
 Result<std::vector<MarkedCluster>> markedClusters(aws::Session& session, const aws::UidFilter& uid);
+
+/// The names that the cluster of `uid` has or had. No value if it could have had any.
+std::optional<std::set<std::string>> possibleClusterNames(aws::Session& session,
+                                                          const std::string& uid);
 
 /// The node groups and Fargate profiles, which keep a cluster from being deleted.
 Result<aws::Holders> holdersOfCluster(aws::Session& session, const std::string& name);

@@ -10,7 +10,10 @@ namespace bivy::aws {
 namespace {
 
 constexpr int kReadTries = 4;
+/// A read that fails costs its whole listing, whose repeat would add to the load that throttled it.
+constexpr int kThrottledReadTries = 8;
 constexpr Duration kFirstBackoff = 200ms;
+constexpr Duration kLongestBackoff = 5s;
 /// More than a slow reply explains, and well under the five minutes that AWS forgives.
 constexpr Duration kNoticeableSkew = 1min;
 
@@ -59,7 +62,7 @@ bool backOff(Host& host, const Error& error, int tries) {
                        (error.class_ == ErrorClass::Transient && !isNotFound(error));
   if (!mayPass || error.retryAfter || host.cancelled()) return false;
   std::random_device random;
-  const auto longest = kFirstBackoff.count() << (tries - 1);
+  const auto longest = std::min(kFirstBackoff.count() << (tries - 1), kLongestBackoff.count());
   host.pause(Duration(std::uniform_int_distribution(longest / 4, longest)(random)));
   return !host.cancelled();
 }
@@ -118,7 +121,8 @@ Result<HttpResponse> Channel::send(const Exchange& exchange, const Credentials* 
     if (credentials != nullptr) redact(error.message, credentials->sessionToken);
     if (request.mutating) return response;
     error.refused = true;
-    if (tries == kReadTries || !(trueTime || backOff(host, error, tries))) return response;
+    const int most = error.class_ == ErrorClass::Throttled ? kThrottledReadTries : kReadTries;
+    if (tries >= most || !(trueTime || backOff(host, error, tries))) return response;
   }
 }
 

@@ -75,7 +75,7 @@ def test_missing_credentials_fail_the_create_with_no_call(scene, proxy):
     assert proxy.calls == []
 
 
-@pytest.mark.parametrize("listing", ["ec2:DescribeVpcs", "iam:ListRoles", "eks:ListClusters"])
+@pytest.mark.parametrize("listing", ["ec2:DescribeVpcs", "iam:ListRoles", "eks:DescribeCluster"])
 def test_a_denied_listing_is_not_taken_for_an_empty_one(scene, proxy, listing):
     scene.create()
     proxy.configure(denied=[listing])

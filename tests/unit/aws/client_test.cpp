@@ -225,6 +225,13 @@ TEST_F(Calls, RetryAReadBrieflyUnlessCancelled) {
   EXPECT_THAT(host.pauses, SizeIs(1 + 3));
 }
 
+TEST_F(Calls, RetryAThrottledReadForLonger) {
+  host.on("ec2:DescribeVpcs", xmlError(503, "RequestLimitExceeded"));
+  EXPECT_EQ(errorIn(listVpcs()).class_, ErrorClass::Throttled);
+  EXPECT_THAT(host.pauses, SizeIs(7));
+  EXPECT_THAT(host.pauses, testing::Each(testing::Le(5s)));
+}
+
 TEST_F(Calls, TrustTheOperatorsCertificates) {
   set("AWS_CA_BUNDLE", "/bundle.pem");
   ASSERT_TRUE(login.scope(host, scope.access));
