@@ -34,6 +34,20 @@ def test_each_service_refuses_in_its_own_way(proxy, fault, service, code, status
         read()
 
 
+def test_each_action_has_a_token_bucket_that_refills(proxy):
+    proxy.configure(rates=1e-4)
+    logs = client("logs", proxy.endpoint)
+    for _ in range(10):
+        logs.describe_log_groups()
+    with refused("ThrottlingException"):
+        logs.describe_log_groups()
+    logs.create_log_group(logGroupName="another-bucket")
+    proxy.advance(1000)
+    logs.describe_log_groups()
+    with refused("ThrottlingException"):
+        logs.describe_log_groups()
+
+
 def test_throttling_follows_the_seed_and_a_throttled_call_does_nothing(account):
     def statuses(seed):
         with Proxy(account.endpoint, Strict(throttle=0.5, seed=seed)) as proxy:

@@ -27,6 +27,7 @@ from awslab.strict import (
     offers,
     paging,
     quotas,
+    rates,
     tokens,
 )
 from awslab.strict.config import Strict
@@ -35,6 +36,7 @@ from awslab.wire import models, replies
 
 # Outermost first. Pages are cut from what lag leaves, and a replayed token is not a new birth.
 _LAYERS: list[Layer] = [
+    rates.layer,
     faults.layer,
     ec2.dry_run,
     paging.layer,
