@@ -6,6 +6,7 @@ add_executable(bivy
   commands/convert.cpp
   commands/create.cpp
   commands/destroy.cpp
+  commands/doctor.cpp
   commands/plan.cpp
   commands/plugins.cpp
   commands/resume.cpp
@@ -21,6 +22,7 @@ add_executable(bivy
   main.cpp
   reference.cpp
   report.cpp
+  scopes.cpp
   signals.cpp)
 bivy_share_pch(bivy)
 target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)

@@ -273,7 +273,7 @@ class Parser {
         .add_flag("--show-secrets", args_.showSecrets, "With -o json, do not mask secret values");
     withManifests(command(app_, "plan", planCommand, "Show the parts and their order",
                           "bivy plan -f eks.yaml --var size=3"))
-        .add_flag("--check", args_.check, "Ask the cloud too, and warn of quotas with no room");
+        .add_flag("--check", args_.check, "Ask the cloud too; exit 2 if the create would fail");
     addFiles(command(app_, "convert", convertCommand,
                      "Print an eksctl or TestSys file as a manifest",
                      "bivy convert -f cluster.yaml > manifest.yaml"))
@@ -387,6 +387,18 @@ class Parser {
   }
 
   void addToolCommands() {
+    auto& doctor = command(app_, "doctor", doctorCommand,
+                           "Check credentials, permissions, clock and quotas; it changes nothing",
+                           "bivy doctor                  every installed provider\n"
+                           "  bivy doctor -f eks.yaml      those of a file, where it would live\n"
+                           "  bivy doctor --provider eks --scope region=us-west-2");
+    auto* files = addFiles(doctor);
+    addList(doctor, "--provider", args_.providers, "Check only this one")
+        ->type_name("PROVIDER")
+        ->excludes(files);
+    addPairs(doctor, "--scope", args_.scope, "Where to look, in the config's own keys");
+    doctor.get_option("--scope")->excludes(files);
+
     auto& token =
         command(app_, "token", tokenCommand, "Print the EKS credential that kubectl asks for",
                 "bivy token --cluster demo --region us-west-2");

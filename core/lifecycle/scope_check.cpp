@@ -6,22 +6,22 @@ namespace {
 /// An endpoint that never answers at all is a mistake more often than an outage.
 constexpr int kTriesWhenUnreachable = 5;
 
-std::string describe(const StringMap& identity) {
+}  // namespace
+
+std::string describeIdentity(const StringMap& identity) {
   std::vector<std::string> pairs;
   for (const auto& [key, value] : identity) pairs.push_back(fmt::format("{} {}", key, value));
   return join(pairs);
 }
 
-}  // namespace
-
 Result<> checkIdentity(const Scope& recorded, const Scope& reached) {
   if (recorded.identity == reached.identity) return {};
-  return Failure(
-      Error{.class_ = ErrorClass::Denied,
-            .message = fmt::format("it lives in {}, but these credentials lead to {}",
-                                   describe(recorded.identity), describe(reached.identity)),
-            .refused = true,
-            .code = kWrongScope});
+  return Failure(Error{.class_ = ErrorClass::Denied,
+                       .message = fmt::format("it lives in {}, but these credentials lead to {}",
+                                              describeIdentity(recorded.identity),
+                                              describeIdentity(reached.identity)),
+                       .refused = true,
+                       .code = kWrongScope});
 }
 
 bool ScopeCheck::advance(const std::optional<Scope>& recorded, StringMap access) {

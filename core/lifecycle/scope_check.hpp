@@ -6,6 +6,9 @@
 
 namespace bivy {
 
+/// Such as `account 123456789012, partition aws, region us-west-2`.
+std::string describeIdentity(const StringMap& identity);
+
 /// Refuses a scope that is not the recorded one, where silence would prove nothing.
 Result<> checkIdentity(const Scope& recorded, const Scope& reached);
 

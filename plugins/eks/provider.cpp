@@ -1,6 +1,8 @@
 #include "plugins/aws/provider.hpp"
 
+#include "plugins/aws/permissions.hpp"
 #include "plugins/eks/debris.hpp"
+#include "plugins/eks/permissions.hpp"
 #include "plugins/eks/plan.hpp"
 #include "plugins/eks/portable.hpp"
 
@@ -45,6 +47,14 @@ class EksProvider final : public aws::AwsProvider<Config> {
     }
     addDebris(discovery, session, uid);
     return discovery;
+  }
+
+  Result<Diagnosis> diagnose(aws::Session& session) override {
+    Diagnosis diagnosis;
+    for (const auto check : {aws::checkIamReads, checkReads}) {
+      std::ranges::move(check(session), std::back_inserter(diagnosis.findings));
+    }
+    return diagnosis;
   }
 };
 

@@ -1,4 +1,4 @@
-"""Counts the calls of `bivy run` in an account that others use too. It fails if a target is missed."""
+"""Counts the calls of `bivy run` in a shared account. It fails if a target is missed."""
 
 import argparse
 import contextlib

@@ -25,6 +25,7 @@ int unprotectCommand(App& app);
 int releaseCommand(App& app);
 int addFinalizerCommand(App& app);
 int removeFinalizerCommand(App& app);
+int doctorCommand(App& app);
 int verifyCommand(App& app);
 int tokenCommand(App& app);
 int pluginsCommand(App& app);

@@ -2,6 +2,7 @@
 
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
+#include "agents/cli/scopes.hpp"
 #include "agents/cli/signals.hpp"
 
 #include <list>
@@ -24,22 +25,6 @@ struct GroupView {
 BOOST_DESCRIBE_STRUCT(GroupView, (),
                       (uid, name, provider, expires, hold, labels, garbage, verdict, removed,
                        parts))
-
-std::vector<Provider*> chooseProviders(App& app) {
-  std::vector<Provider*> providers;
-  std::vector<std::string> scopeKeys;
-  for (const auto& name : std::set(app.args.providers.begin(), app.args.providers.end())) {
-    providers.push_back(orRefuse(app.catalog.find(name)));
-    std::ranges::copy(providers.back()->description().scopeKeys, std::back_inserter(scopeKeys));
-  }
-  for (const auto& [key, value] : app.args.scope) {
-    if (contains(scopeKeys, key)) continue;
-    const auto hint = didYouMean(key, scopeKeys);
-    throw Refusal{{fmt::format("--scope: unknown key \"{}\"{}", key,
-                               hint.empty() ? "; the keys are " + join(scopeKeys) : hint)}};
-  }
-  return providers;
-}
 
 void openStoreIfUsable(App& app) {
   try {
@@ -76,16 +61,12 @@ void printGroups(App& app, const std::vector<GroupView>& groups, bool complete) 
 }  // namespace
 
 int sweepCommand(App& app) {
-  const auto providers = chooseProviders(app);
+  const auto scopes = scopesOf(app, app.args.providers);
   openStoreIfUsable(app);
 
   const Selection selection{app.args.uid, app.args.force, app.args.labels, app.typedNamespace()};
   std::list<Sweep> sweeps;
-  for (auto* provider : providers) {
-    auto access = app.args.scope;
-    std::erase_if(access, [&](const auto& entry) {
-      return !contains(provider->description().scopeKeys, entry.first);
-    });
+  for (const auto& [provider, access] : scopes) {
     sweeps.emplace_back(app.services(), app.engine(), *provider,
                         SweepOptions{access, selection, app.args.remove});
   }

@@ -1,0 +1,44 @@
+#include "plugins/eks/permissions.hpp"
+
+#include "plugins/aws/eks/api.hpp"
+#include "plugins/aws/permissions.hpp"
+
+namespace bivy::eks {
+
+std::vector<CheckResult> checkReads(aws::Session& session) {
+  using aws::kUnusedName;
+  using aws::withoutValue;
+  auto& client = session.client;
+  const auto& identity = client.identity();
+  const auto inCluster = [&](const char* action, Names path) {
+    path.insert(path.begin(), {"clusters", kUnusedName});
+    return withoutValue(client.rest(aws::kEks, {action, "GET", std::move(path)}));
+  };
+  const auto logGroup = fmt::format("/aws/eks/{}/cluster", kUnusedName);
+  const auto logGroupArn = fmt::format("arn:{}:logs:{}:{}:log-group:{}", identity.partition,
+                                       identity.region, identity.account, logGroup);
+  const auto issuer = fmt::format("oidc.eks.{}.amazonaws.com/id/{}", identity.region, kUnusedName);
+  auto results = aws::judgeReads(
+      "clusters",
+      {withoutValue(api::clusterNames(session)),
+       withoutValue(client.query(aws::kEc2, "DescribeVpcEndpoints", {{"MaxResults", "5"}})),
+       inCluster("DescribeCluster", {}), inCluster("ListNodegroups", {"node-groups"}),
+       inCluster("DescribeNodegroup", {"node-groups", kUnusedName}),
+       withoutValue(oidcProviderTags(session, oidcProviderArn(identity, issuer))),
+       withoutValue(
+           client.json(aws::kLogs, "DescribeLogGroups", {{"logGroupNamePrefix", logGroup}})),
+       withoutValue(
+           client.json(aws::kLogs, "ListTagsForResource", {{"resourceArn", logGroupArn}}))});
+
+  // EKS denies this one to everybody in a region that has no Fargate.
+  auto fargate =
+      aws::judgeReads("Fargate", {inCluster("ListFargateProfiles", {"fargate-profiles"})}).front();
+  if (fargate.severity != Severity::Ok) {
+    fargate.severity = Severity::Warning;
+    fargate.advice = "allow it, unless the region has no Fargate";
+    results.push_back(std::move(fargate));
+  }
+  return results;
+}
+
+}  // namespace bivy::eks
