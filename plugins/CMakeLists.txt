@@ -4,7 +4,3 @@ add_subdirectory(eks)
 add_subdirectory(karpenter)
 add_subdirectory(local)
 add_subdirectory(openstack)
-
-target_sources(bivy_aws_kinds PRIVATE aws/permissions.cpp aws/scan.cpp)
-target_sources(bivy_aws_eks PRIVATE aws/eks/clusters.cpp)
-target_sources(bivy_eks PRIVATE eks/permissions.cpp)

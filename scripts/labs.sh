@@ -55,7 +55,7 @@ make_openstack_lab() {
     say "The OpenStack lab in $lab is up to date"
     return
   fi
-  say "Unpacking the OpenStack lab into $lab (700 MB)"
+  say "Unpacking the OpenStack lab into $lab (750 MB)"
   as_root apt-get update -qq || say "Going on with the package lists as they are"
   PYTHONPATH=tests/lab /usr/bin/python3 -m openstacklab install
   openstack_lab_basis >"$lab/basis"

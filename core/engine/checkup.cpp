@@ -15,7 +15,8 @@ std::string adviceFor(const Error& error) {
 }
 
 CheckResult problem(std::string check, const Error& error) {
-  return {std::move(check), Severity::Problem, error.summary(), adviceFor(error)};
+  return {std::move(check), Severity::Problem,
+          error.code == kBadCredentials ? error.message : error.summary(), adviceFor(error)};
 }
 
 CheckResult checkClock(Time cloud, Time ours) {

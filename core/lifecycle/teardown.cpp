@@ -14,7 +14,7 @@ std::string adviceFor(const Error& error) {
   }
   if (error.class_ == ErrorClass::Denied) return "get that permission";
   if (!error.holders.empty()) return "remove what holds it";
-  return error.retryable() ? "wait" : "remove it by hand";
+  return error.retryable() ? "wait" : "clear what is in its way, or remove it by hand";
 }
 
 }  // namespace

@@ -51,6 +51,12 @@ Observation observe(const Ec2Type& type, const Xml& object) {
   return observation;
 }
 
+Result<std::vector<Xml>> describeAll(Session& session, const Ec2Type& type, Params params) {
+  // Without pages a large listing times out, and that of interfaces is refused.
+  if (type.pageSize > 0) params.emplace("MaxResults", std::to_string(type.pageSize));
+  return session.client.queryAll(kEc2, type.describeAction, params, type.setElement);
+}
+
 Result<std::vector<Xml>> describe(Session& session, const Ec2Type& type, const std::string& filter,
                                   const std::vector<std::string>& values) {
   Params params;
@@ -60,7 +66,7 @@ Result<std::vector<Xml>> describe(Session& session, const Ec2Type& type, const s
       params.emplace(fmt::format("Filter.1.Value.{}", number++), withoutWildcards(value));
     }
   }
-  return session.client.queryAll(kEc2, type.describeAction, params, type.setElement);
+  return describeAll(session, type, std::move(params));
 }
 
 Result<std::vector<Xml>> describeIn(Session& session, const Ec2Type& type, const Ec2Type& container,

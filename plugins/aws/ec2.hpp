@@ -47,6 +47,9 @@ void addTags(Params& params, std::string_view list, const Tags& tags);
 /// An object's id and state. One of a type that has no states is ready.
 Observation observe(const Ec2Type& type, const Xml& object);
 
+/// All of a type in the region that `params` let through. Unlike `describe`, it takes wildcards.
+Result<std::vector<Xml>> describeAll(Session& session, const Ec2Type& type, Params params = {});
+
 /// The filter only saves traffic: callers check what comes back.
 Result<std::vector<Xml>> describe(Session& session, const Ec2Type& type, const std::string& filter,
                                   const std::vector<std::string>& values);

@@ -55,7 +55,9 @@ Result<std::vector<MarkedObject>> marked(Session& session, const IamType& type,
   const auto path = pathOf(session, uid);
   std::vector<MarkedObject> objects;
   for (const auto& entry : BIVY_TRY(listUnder(session, type, path))) {
-    if (!entry.text("Path").starts_with(path)) continue;
+    const auto& itsPath = entry.text("Path");
+    if (!itsPath.starts_with(path)) continue;
+    if (session.hints.ignore.contains(splitId(itsPath.substr(path.size())).first)) continue;
     // Listings leave out tags.
     auto object = BIVY_TRY(get(session, type, entry.text(type.nameField())));
     auto mark = session.markIn(iamTags(object), uid);
@@ -114,9 +116,10 @@ JsonObject trustOf(const RoleSpec& spec, const PartRequest& request) {
   const auto issuer = splitId(provider).second;
   const JsonObject claims{{issuer + ":aud", "sts.amazonaws.com"},
                           {issuer + ":sub", spec.webIdentity->subject}};
+  const bool isPattern = spec.webIdentity->subject.find('*') != std::string::npos;
   return {{"Principal", JsonObject{{"Federated", provider}}},
           {"Action", "sts:AssumeRoleWithWebIdentity"},
-          {"Condition", JsonObject{{"StringEquals", claims}}}};
+          {"Condition", JsonObject{{isPattern ? "StringLike" : "StringEquals", claims}}}};
 }
 
 template <const IamType& kType, class Spec>

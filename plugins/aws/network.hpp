@@ -94,9 +94,6 @@ BOOST_DESCRIBE_STRUCT(RouteAssociationSpec, (), (table, subnet))
 /// The names, in order, of the region's zones that EKS can use.
 Result<std::vector<std::string>> usableZones(Session& session);
 
-/// All of a type in the region that `params` let through. Unlike `describe`, it takes wildcards.
-Result<std::vector<Xml>> describeAll(Session& session, const Ec2Type& type, Params params = {});
-
 /// The VPC that an object lies in or is attached to.
 std::string vpcOf(const Xml& object);
 

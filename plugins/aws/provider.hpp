@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugins/aws/permissions.hpp"
 #include "plugins/aws/scan.hpp"
 
 #include <bivy/sdk/provider.hpp>
@@ -28,8 +29,7 @@ class AwsProvider : public sdk::Provider<Config, Session> {
   void takeHints(Session& session, const DiscoverRequest& request) final {
     session.hints = {request.since.value_or(session.hints.since),
                      request.journal,
-                     {request.ignore.begin(), request.ignore.end()},
-                     request.uid};
+                     {request.ignore.begin(), request.ignore.end()}};
   }
 
   Result<Discovery> discover(Session& session, const UidFilter& uid) override {
@@ -38,6 +38,10 @@ class AwsProvider : public sdk::Provider<Config, Session> {
     discovery.notices = std::exchange(session.notices, {});
     std::ranges::move(unreadableKinds(session, uid), std::back_inserter(discovery.unlisted));
     return discovery;
+  }
+
+  Result<Diagnosis> diagnose(Session& session) override {
+    return Diagnosis{checkIamReads(session)};
   }
 
  protected:

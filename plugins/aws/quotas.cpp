@@ -36,12 +36,6 @@ const VcpuClass* classOf(const std::string& type) {
   return nullptr;
 }
 
-Result<std::vector<Xml>> describeAll(Session& session, const Ec2Type& type) {
-  Params params;
-  if (type.pageSize > 0) params.emplace("MaxResults", std::to_string(type.pageSize));
-  return session.client.queryAll(kEc2, type.describeAction, params, type.setElement);
-}
-
 /// What another account shares with this one counts towards that account's quota.
 Result<int> countOwned(Session& session, const Ec2Type& type) {
   return static_cast<int>(

@@ -29,7 +29,6 @@ struct Hints {
   Time since;
   std::optional<std::vector<KnownPart>> journal;
   std::set<std::string> ignore;
-  UidFilter uid;
 };
 
 struct Session {

@@ -130,11 +130,6 @@ Result<std::vector<std::string>> usableZones(Session& session) {
   return names;
 }
 
-Result<std::vector<Xml>> describeAll(Session& session, const Ec2Type& type, Params params) {
-  if (type.pageSize > 0) params.emplace("MaxResults", std::to_string(type.pageSize));
-  return session.client.queryAll(kEc2, type.describeAction, params, type.setElement);
-}
-
 std::string vpcOf(const Xml& object) {
   const auto& id = object.text("vpcId");
   return id.empty() ? object.text("attachmentSet/item/vpcId") : id;

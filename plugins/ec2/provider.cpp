@@ -37,7 +37,9 @@ class Ec2Provider final : public aws::AwsProvider<Config> {
   }
 
   Result<Diagnosis> diagnose(aws::Session& session) override {
-    return Diagnosis{{aws::checkRoomForInstances(session, kDefaultType, Config{}.count)}};
+    auto diagnosis = BIVY_TRY(AwsProvider::diagnose(session));
+    diagnosis.findings.push_back(aws::checkRoomForInstances(session, kDefaultType, Config{}.count));
+    return diagnosis;
   }
 };
 

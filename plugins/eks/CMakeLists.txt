@@ -1,7 +1,7 @@
 bivy_add_library(eks
   plan.cpp plan_members.cpp plan_network.cpp plan_nodes.cpp user_data.cpp
   addon_schema.cpp check_access.cpp check_network.cpp check_nodes.cpp check_versions.cpp
-  cluster.cpp launch.cpp logs.cpp portable.cpp)
+  cluster.cpp launch.cpp logs.cpp permissions.cpp portable.cpp)
 add_subdirectory(debris)
 target_link_libraries(bivy_eks PUBLIC bivy::aws_checks bivy::aws_eks)
 

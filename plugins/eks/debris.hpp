@@ -89,6 +89,8 @@ struct Owner {
 /// Those whose debris a listing is for. A search uses them to spend no call on a stranger's object.
 struct Owners {
   std::vector<Owner> all;
+  /// The filter of the listing.
+  aws::UidFilter uid;
 
   Names ownVpcs() const;
   /// Whether `clusters` is just one name, and that may be an owner's.
@@ -146,7 +148,7 @@ Result<Suspects> findVolumes(aws::Session& session, const Owners& owners);
 Result<Suspects> findSnapshots(aws::Session& session, const Owners& owners);
 Result<Suspects> findFileSystems(aws::Session& session, const Owners& owners);
 Result<Suspects> findInsightsLogGroups(aws::Session& session, const Owners& owners);
-Result<Suspects> findLogGroups(aws::Session& session, const Names& ownVpcs);
+Result<Suspects> findLogGroups(aws::Session& session, const Owners& owners);
 
 /// Adds the debris of `uid`, or of every uid in `discovery`, and notices of its look-alikes.
 /// `session` shares its reads.

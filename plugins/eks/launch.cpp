@@ -1,8 +1,9 @@
 // A node group's launch template, and the key pair and security group that it may name.
 
+#include "plugins/aws/eks/group_template.hpp"
+#include "plugins/aws/eks/pathless_role.hpp"
 #include "plugins/eks/builder.hpp"
 #include "plugins/eks/debris.hpp"
-#include "plugins/eks/pathless_role.hpp"
 #include "plugins/eks/user_data.hpp"
 
 #include <bivy/aws/encoding.hpp>
@@ -15,7 +16,7 @@ using aws::Xml;
 
 // clang-format off
 constexpr aws::Ec2Type
-    kKeyPairs{kKeyPair, "key-pair", "DescribeKeyPairs", "keySet", "keyPairId", "key-pair-id"},
+    kKeyPairs{kKeyPair, "key-pair", "DescribeKeyPairs", "keySet", "keyPairId", "key-pair-id", 0},
     kSshGroups{kSshGroup, "security-group", "DescribeSecurityGroups",
                "securityGroupInfo", "groupId", "group-id"};
 // clang-format on
@@ -36,11 +37,7 @@ void addVolume(aws::Params& data, const VolumeConfig& volume, AmiFamily family) 
 
 /// The members of `LaunchTemplateData`.
 Result<aws::Params> templateData(const LaunchTemplateSpec& spec, const PartRequest& request) {
-  // Two hops let pods reach the metadata service, as add-ons that use the node's role must.
-  aws::Params data{{"MetadataOptions.HttpTokens", spec.allowImdsV1 ? "optional" : "required"},
-                   {"MetadataOptions.HttpPutResponseHopLimit", "2"},
-                   // With tags in the metadata service, EC2 refuses the slash in the keys of EKS.
-                   {"MetadataOptions.InstanceMetadataTags", "disabled"}};
+  auto data = metadataOptions(spec.allowImdsV1);
   if (spec.bootstrap.ami) data.emplace("ImageId", *spec.bootstrap.ami);
   if (spec.volume) addVolume(data, *spec.volume, spec.bootstrap.family);
   if (spec.keyName) data.emplace("KeyName", *spec.keyName);
@@ -72,51 +69,14 @@ Result<aws::Params> templateData(const LaunchTemplateSpec& spec, const PartReque
   return data;
 }
 
-class LaunchTemplate final : public sdk::Kind<Session, LaunchTemplateSpec> {
-  KindInfo info() const override { return {.name = kLaunchTemplate, .takesToken = true}; }
+class LaunchTemplate final : public GroupTemplate<LaunchTemplateSpec> {
+ public:
+  LaunchTemplate() : GroupTemplate(kLaunchTemplate, aws::allOf({kCluster, kKeyPair, kSshGroup})) {}
 
-  Result<Observation> create(Session& session, const LaunchTemplateSpec& spec,
-                             const CreateRequest& request) const override {
-    aws::Params params{{"LaunchTemplateName", aws::nameOf(request.mark)},
-                       {"ClientToken", request.token}};
-    for (const auto& [name, value] : BIVY_TRY(templateData(spec, request))) {
-      params.emplace("LaunchTemplateData." + name, value);
-    }
-    auto made =
-        BIVY_TRY(aws::createMarked(session, kTemplates, withoutTerms(request.mark),
-                                   {"CreateLaunchTemplate", params, "launchTemplate", spec.tags}));
-    // EKS refuses a template that reads do not show yet.
-    made.state = Presence::Pending;
-    return made;
-  }
-
-  Result<Observation> status(Session& session, const LaunchTemplateSpec& /*spec*/,
-                             const StatusRequest& request) const override {
-    for (const auto& found : BIVY_TRY(list(session, request.mark.uid))) {
-      if (request.id.empty() ? aws::sameAttempt(found.mark, request.mark)
-                             : found.id == request.id) {
-        return Observation{Presence::Ready, found.id};
-      }
-    }
-    return Observation{Presence::Absent};
-  }
-
-  Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
-    std::vector<Found> found;
-    for (const auto& [object, mark] : BIVY_TRY(aws::describeMarked(session, kTemplates, uid))) {
-      // The copy that EKS makes of a template is its own to delete, whatever tags it is given.
-      if (object.text("launchTemplateName") != aws::nameOf(mark)) continue;
-      found.push_back({.kind = kLaunchTemplate,
-                       .id = object.text(kTemplates.idElement),
-                       .mark = withoutTerms(mark),
-                       .before = aws::allOf({kCluster, kKeyPair, kSshGroup})});
-    }
-    return found;
-  }
-
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    return aws::removalOf(session.client.query(aws::kEc2, "DeleteLaunchTemplate",
-                                               {{"LaunchTemplateId", request.id}}));
+ private:
+  Result<aws::Params> data(const LaunchTemplateSpec& spec,
+                           const PartRequest& request) const override {
+    return templateData(spec, request);
   }
 };
 

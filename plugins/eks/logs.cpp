@@ -208,9 +208,9 @@ class LogRetention final : public aws::Link<LogRetentionSpec> {
 
 }  // namespace
 
-Result<Suspects> findLogGroups(Session& session, const Names& /*ownVpcs*/) {
+Result<Suspects> findLogGroups(Session& session, const Owners& owners) {
   Suspects suspects;
-  for (const auto& group : BIVY_TRY(describeGroups(session, session.hints.uid))) {
+  for (const auto& group : BIVY_TRY(describeGroups(session, owners.uid))) {
     if (group.tags.contains(aws::kUidTag)) continue;
     suspects.push_back({.id = group.logGroupName,
                         .clusters = {clusterOf(group.logGroupName)},

@@ -14,29 +14,32 @@ std::vector<CheckResult> checkReads(aws::Session& session) {
     path.insert(path.begin(), {"clusters", kUnusedName});
     return withoutValue(client.rest(aws::kEks, {action, "GET", std::move(path)}));
   };
+  const auto inVpc = [&](const char* action) {
+    return withoutValue(client.query(aws::kEc2, action, {{"MaxResults", "5"}}));
+  };
   const auto logGroup = fmt::format("/aws/eks/{}/cluster", kUnusedName);
   const auto logGroupArn = fmt::format("arn:{}:logs:{}:{}:log-group:{}", identity.partition,
                                        identity.region, identity.account, logGroup);
   const auto issuer = fmt::format("oidc.eks.{}.amazonaws.com/id/{}", identity.region, kUnusedName);
   auto results = aws::judgeReads(
-      "clusters",
-      {withoutValue(api::clusterNames(session)),
-       withoutValue(client.query(aws::kEc2, "DescribeVpcEndpoints", {{"MaxResults", "5"}})),
-       inCluster("DescribeCluster", {}), inCluster("ListNodegroups", {"node-groups"}),
-       inCluster("DescribeNodegroup", {"node-groups", kUnusedName}),
-       withoutValue(oidcProviderTags(session, oidcProviderArn(identity, issuer))),
-       withoutValue(
-           client.json(aws::kLogs, "DescribeLogGroups", {{"logGroupNamePrefix", logGroup}})),
-       withoutValue(
-           client.json(aws::kLogs, "ListTagsForResource", {{"resourceArn", logGroupArn}}))});
+      "clusters", {withoutValue(api::clusterNames(session)), inVpc("DescribeVpcEndpoints"),
+                   inVpc("DescribeNetworkAcls"), inVpc("DescribeEgressOnlyInternetGateways"),
+                   inCluster("DescribeCluster", {}), inCluster("ListNodegroups", {"node-groups"}),
+                   inCluster("DescribeNodegroup", {"node-groups", kUnusedName}),
+                   withoutValue(oidcProviderTags(session, oidcProviderArn(identity, issuer))),
+                   withoutValue(client.json(aws::kLogs, "DescribeLogGroups",
+                                            {{"logGroupNamePrefix", logGroup}})),
+                   withoutValue(client.json(aws::kLogs, "ListTagsForResource",
+                                            {{"resourceArn", logGroupArn}}))});
 
-  // EKS denies this one to everybody in a region that has no Fargate.
-  auto fargate =
-      aws::judgeReads("Fargate", {inCluster("ListFargateProfiles", {"fargate-profiles"})}).front();
-  if (fargate.severity != Severity::Ok) {
-    fargate.severity = Severity::Warning;
-    fargate.advice = "allow it, unless the region has no Fargate";
-    results.push_back(std::move(fargate));
+  // EKS denies these to everybody in a region that lacks the feature.
+  for (auto& result :
+       aws::judgeReads("features", {inCluster("ListFargateProfiles", {"fargate-profiles"}),
+                                    inCluster("ListCapabilities", {"capabilities"})})) {
+    if (result.severity == Severity::Ok) continue;
+    result.severity = Severity::Warning;
+    result.advice = "allow it, unless the region does not have that feature";
+    results.push_back(std::move(result));
   }
   return results;
 }

@@ -1,6 +1,6 @@
+#include "plugins/aws/eks/pathless_role.hpp"
 #include "plugins/aws/limits.hpp"
 #include "plugins/eks/builder.hpp"
-#include "plugins/eks/pathless_role.hpp"
 #include "plugins/eks/user_data.hpp"
 
 #include <cstring>
@@ -262,7 +262,8 @@ Result<Keys> addSsh(PlanBuilder& builder, const SshConfig& ssh, const Network& n
                                            {group})});
 }
 
-/// Adds a template if the group needs one, and returns its key.
+/// Adds a template unless the group borrows one, and returns its key. Without one, pods cannot
+/// reach the metadata service, and an account's default can put tags there that EC2 then refuses.
 Result<std::optional<std::string>> addTemplate(PlanBuilder& builder, const NodeGroupConfig& group,
                                                const Network& network, const aws::Tags& tags,
                                                const std::string& field) {
@@ -275,8 +276,13 @@ Result<std::optional<std::string>> addTemplate(PlanBuilder& builder, const NodeG
       .securityGroupIds = group.securityGroupIds,
       .allowImdsV1 = group.allowImdsV1,
       .tags = tags};
-  const bool plain = !group.ssh && toJson(launch) == toJson(LaunchTemplateSpec{});
-  if (plain || group.launchTemplate) return std::nullopt;
+  if (group.launchTemplate) return std::nullopt;
+  const auto key = groupKey(group);
+  if (!group.ssh && toJson(launch) == toJson(LaunchTemplateSpec{})) {
+    // A group that was made without a template stays so, since a change would replace it.
+    if (builder.knows(key) && !builder.knows(key + ".template")) return std::nullopt;
+    return builder.add(key + ".template", kLaunchTemplate, launch, {}, {kCluster});
+  }
 
   launch.bootstrap.family = group.amiFamily.value_or(AmiFamily::AmazonLinux2023);
   if (group.ami) {
@@ -291,7 +297,6 @@ Result<std::optional<std::string>> addTemplate(PlanBuilder& builder, const NodeG
                         merged.error().message);
   }
   if (group.volume) BIVY_TRY(checkVolume(group, *group.volume, field + ".volume"));
-  const auto key = groupKey(group);
   Keys needs{kCluster};
   if (group.ssh) {
     needs =

@@ -1,6 +1,5 @@
 #include "plugins/aws/provider.hpp"
 
-#include "plugins/aws/permissions.hpp"
 #include "plugins/eks/debris.hpp"
 #include "plugins/eks/permissions.hpp"
 #include "plugins/eks/plan.hpp"
@@ -50,8 +49,8 @@ class EksProvider final : public aws::AwsProvider<Config> {
   }
 
   Result<Diagnosis> diagnose(aws::Session& session) override {
-    Diagnosis diagnosis;
-    for (const auto check : {aws::checkIamReads, checkReads}) {
+    auto diagnosis = BIVY_TRY(AwsProvider::diagnose(session));
+    for (const auto check : {checkReads, quotaFindings}) {
       std::ranges::move(check(session), std::back_inserter(diagnosis.findings));
     }
     return diagnosis;

@@ -14,6 +14,8 @@ inline constexpr const char* kNodeClass = "node-class";
 inline constexpr const char* kController = "controller";
 inline constexpr const char* kQueue = "queue";
 inline constexpr const char* kKeyPolicy = "key-policy";
+/// The launch template of the node group that hosts the controller.
+inline constexpr const char* kSystemTemplate = "system-template";
 
 inline constexpr const char* kEventRule = "event-rule";
 inline constexpr const char* kEventTarget = "event-target";
@@ -82,7 +84,7 @@ aws::Kinds eventKinds();
 
 /// The placeholder, the pool and the class.
 eks::ObjectKinds poolKinds();
-/// Instances, launch templates and profiles.
+/// Instances, launch templates and profiles. The system group's template is among them.
 aws::Kinds launchedKinds();
 
 /// The controller's Deployment, and the rest of its chart.

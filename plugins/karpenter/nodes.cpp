@@ -5,6 +5,8 @@
 // Karpenter's: no more launches, no more instances, and only then no more finalizers.
 
 #include "plugins/aws/compute.hpp"
+#include "plugins/aws/eks/group_template.hpp"
+#include "plugins/aws/network.hpp"
 #include "plugins/karpenter/kinds.hpp"
 
 namespace bivy::karpenter {
@@ -106,8 +108,16 @@ Result<Removal> deleteTemplate(Session& session, const std::string& id) {
       session.client.query(aws::kEc2, "DeleteLaunchTemplate", {{"LaunchTemplateId", id}}));
 }
 
+/// The templates that Karpenter has made for the pool of `uid`.
+Result<std::vector<aws::MarkedObject>> launchedTemplates(Session& session,
+                                                         const aws::UidFilter& uid) {
+  auto templates = BIVY_TRY(aws::describeMarked(session, eks::kTemplates, uid));
+  std::erase_if(templates, [](const auto& each) { return each.mark.part == kSystemTemplate; });
+  return templates;
+}
+
 Result<> deleteTemplates(Session& session, const std::string& uid) {
-  for (const auto& each : BIVY_TRY(aws::describeMarked(session, eks::kTemplates, uid))) {
+  for (const auto& each : BIVY_TRY(launchedTemplates(session, uid))) {
     if (aws::ec2Tags(each.object).contains(aws::kKeepTag)) continue;
     BIVY_TRY(deleteTemplate(session, each.object.text(eks::kTemplates.idElement)));
   }
@@ -364,7 +374,7 @@ class LaunchTemplate final : public sdk::Removable<Session> {
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
-    for (auto& [object, mark] : BIVY_TRY(aws::describeMarked(session, eks::kTemplates, uid))) {
+    for (auto& [object, mark] : BIVY_TRY(launchedTemplates(session, uid))) {
       const auto& id = object.text(eks::kTemplates.idElement);
       if (aws::ec2Tags(object).contains(aws::kKeepTag)) {
         session.notices.push_back(aws::keepNotice(eks::kLaunchTemplate, id));
@@ -383,6 +393,17 @@ class LaunchTemplate final : public sdk::Removable<Session> {
       }
     }
     return deleteTemplate(session, request.id);
+  }
+};
+
+class SystemTemplate final : public eks::GroupTemplate<aws::TagsSpec> {
+ public:
+  SystemTemplate() : GroupTemplate(kSystemTemplate, {}) {}
+
+ private:
+  Result<aws::Params> data(const aws::TagsSpec& /*spec*/,
+                           const PartRequest& /*request*/) const override {
+    return eks::metadataOptions(false);
   }
 };
 
@@ -439,7 +460,7 @@ eks::ObjectKinds poolKinds() {
 }
 
 aws::Kinds launchedKinds() {
-  auto kinds = aws::makeKinds<Instance, LaunchTemplate, KarpentersProfile>();
+  auto kinds = aws::makeKinds<Instance, LaunchTemplate, SystemTemplate, KarpentersProfile>();
   std::ranges::move(aws::attachmentKinds(), std::back_inserter(kinds));
   return kinds;
 }

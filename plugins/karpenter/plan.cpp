@@ -1,5 +1,6 @@
 #include "plugins/karpenter/plan.hpp"
 
+#include "plugins/aws/eks/pathless_role.hpp"
 #include "plugins/aws/network.hpp"
 
 #include <fmt/ranges.h>
@@ -17,6 +18,7 @@ constexpr std::string_view kPolicy =
 
 constexpr const char* kServiceAccount = "karpenter";
 constexpr const char* kSystemNodes = "nodes-system";
+constexpr const char* kSystemRoleArn = "nodes-system.role-arn";
 constexpr const char* kPoolAccess = "pool-access";
 constexpr const char* kOidc = "oidc";
 /// Karpenter and CoreDNS tolerate it.
@@ -218,7 +220,20 @@ class Planner {
         {"instanceTypes", toJson(config_.controller.instanceTypes)},
         {"scalingConfig", JsonObject{{"minSize", 1}, {"desiredSize", 1}, {"maxSize", 1}}},
         {"taints", toJson(std::vector<eks::Taint>{{kSystemTaint, "true", "NO_SCHEDULE"}})}};
-    return Keys{builder_.add(kSystemNodes, eks::kNodeGroup, group, {}, role.parts)};
+    auto needs = role.parts;
+    // A group that was made without one of these stays so, since a change would replace it.
+    const bool isNew = !knows(kSystemNodes);
+    const bool usesAwsAuth = cluster_.accessConfig.authenticationMode == "CONFIG_MAP";
+    if ((isNew && usesAwsAuth) || knows(kSystemRoleArn)) {
+      group.role = {
+          needs.emplace_back(builder_.add(kSystemRoleArn, eks::kPathlessRole,
+                                          eks::PathlessRoleSpec{role.ref}, {}, {role.ref.part}))};
+    }
+    if (isNew || knows(kSystemTemplate)) {
+      group.launchTemplate = needs.emplace_back(builder_.add(
+          kSystemTemplate, kSystemTemplate, aws::TagsSpec{builder_.tags()}, {}, role.parts));
+    }
+    return Keys{builder_.add(kSystemNodes, eks::kNodeGroup, group, {}, needs)};
   }
 
   Result<Keys> addPodIdentityRole(const Keys& nodes) {

@@ -1,6 +1,7 @@
 #include "plugins/aws/provider.hpp"
 
 #include "plugins/aws/compute.hpp"
+#include "plugins/aws/eks/pathless_role.hpp"
 #include "plugins/karpenter/plan.hpp"
 
 #include <bivy/sdk/export.hpp>
@@ -37,6 +38,7 @@ const std::array<std::vector<Stage>, 2> kOrders{
       {eks::kPodIdentity, eks::kAddon, eks::kAccessEntry, eks::kOidcProvider, kEventRule,
        kKarpentersProfile},
       {eks::kNodeGroup, kQueue},
+      {kSystemTemplate},
       {aws::kRole}}}};
 
 /// The engine orders only what is listed, so a part of the journal alone is named from both sides.
@@ -102,6 +104,7 @@ class KarpenterProvider final : public aws::AwsProvider<Config> {
          {guardedIamKinds, keyPolicyKinds, sharedGuestKinds, eventKinds, launchedKinds}) {
       for (auto& kind : family()) add(std::move(kind));
     }
+    add(std::make_unique<eks::PathlessRole>());
     for (auto& kind : objectKinds()) add(withCredentials(std::move(kind)));
   }
 

@@ -30,7 +30,7 @@ def test_instance_holds_its_subnet_group_and_interface(account, aws):
     vpc = aws.vpc()
     subnet, group = aws.subnet(vpc), aws.group(vpc)
     instance = aws.instance(subnet, SecurityGroupIds=[group])
-    (interface,) = aws.ec2.describe_network_interfaces()["NetworkInterfaces"]
+    (interface,) = aws.ec2.describe_network_interfaces(MaxResults=5)["NetworkInterfaces"]
     with refused("DependencyViolation"):
         aws.ec2.delete_subnet(SubnetId=subnet)
     with refused("DependencyViolation"):
@@ -111,7 +111,9 @@ def test_nat_gateway_holds_everything_until_it_is_deleted(account, aws, proxy):
     assert nat_of(aws, nat)["State"] == "available"
 
     in_use = [{"Name": "status", "Values": ["in-use"]}]
-    (interface,) = aws.ec2.describe_network_interfaces(Filters=in_use)["NetworkInterfaces"]
+    (interface,) = aws.ec2.describe_network_interfaces(Filters=in_use, MaxResults=5)[
+        "NetworkInterfaces"
+    ]
     assert (interface["InterfaceType"], interface["RequesterManaged"]) == ("nat_gateway", True)
     with refused("InvalidNetworkInterface.InUse"):
         aws.ec2.delete_network_interface(NetworkInterfaceId=interface["NetworkInterfaceId"])
@@ -148,7 +150,7 @@ def test_nat_gateway_fails_without_a_gateway_or_a_free_address(aws):
     assert nat_of(aws, aws.nat(subnet, address))["State"] == "available"
     second = nat_of(aws, aws.nat(subnet, address))
     assert (second["State"], second["FailureCode"]) == ("failed", "Resource.AlreadyAssociated")
-    assert len(aws.ec2.describe_network_interfaces()["NetworkInterfaces"]) == 1
+    assert len(aws.ec2.describe_network_interfaces(MaxResults=5)["NetworkInterfaces"]) == 1
 
 
 def test_attached_policy_cannot_be_deleted(aws):

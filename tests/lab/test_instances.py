@@ -61,7 +61,7 @@ def test_an_instance_holds_its_subnet_until_it_has_shut_down(aws, proxy, subnets
     proxy.configure(instance_create=HOUR, instance_delete=HOUR)
     instance = aws.instance(subnets[0], **tagged("network-interface", {"a": "b"}))
     assert shown(aws, instance)["State"]["Name"] == "pending"
-    (interface,) = aws.ec2.describe_network_interfaces()["NetworkInterfaces"]
+    (interface,) = aws.ec2.describe_network_interfaces(MaxResults=5)["NetworkInterfaces"]
     assert interface["TagSet"] == [{"Key": "a", "Value": "b"}]
     aws.ec2.terminate_instances(InstanceIds=[instance])
     assert shown(aws, instance)["State"]["Name"] == "shutting-down"

@@ -12,7 +12,7 @@ LISTINGS = [
     ("ec2", "describe_nat_gateways", "NatGateways", {}),
     ("ec2", "describe_route_tables", "RouteTables", {}),
     ("ec2", "describe_security_groups", "SecurityGroups", {}),
-    ("ec2", "describe_network_interfaces", "NetworkInterfaces", {}),
+    ("ec2", "describe_network_interfaces", "NetworkInterfaces", {"MaxResults": 1000}),
     ("ec2", "describe_launch_templates", "LaunchTemplates", {}),
     ("ec2", "describe_instances", "Reservations", {}),
     ("iam", "list_roles", "Roles", {}),
@@ -54,6 +54,13 @@ def test_new_objects_are_missing_from_listings(aws, proxy):
     early = sizes(aws, listings)
     proxy.advance(HOUR)
     assert [action for action, size in sizes(aws, listings).items() if size <= early[action]] == []
+
+
+def test_interfaces_are_listed_only_in_pages_or_by_an_indexed_filter(aws, proxy):
+    aws.ec2.describe_network_interfaces(Filters=[{"Name": "vpc-id", "Values": ["vpc-1"]}])
+    with refused("OperationNotPermitted"):
+        aws.ec2.describe_network_interfaces(Filters=[{"Name": "tag:a", "Values": ["b"]}])
+    proxy.violations.pop()
 
 
 def test_new_objects_are_not_found_by_id(aws, proxy):

@@ -136,7 +136,7 @@ Result<std::vector<MarkedCluster>> markedClusters(aws::Session& session, const a
 std::optional<std::set<std::string>> possibleClusterNames(aws::Session& session,
                                                           const std::string& uid);
 
-/// The node groups and Fargate profiles, which keep a cluster from being deleted.
+/// The node groups, Fargate profiles and capabilities, which keep a cluster from being deleted.
 Result<aws::Holders> holdersOfCluster(aws::Session& session, const std::string& name);
 
 /// AWS's own words for what is wrong, or else the status.

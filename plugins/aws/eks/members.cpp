@@ -121,6 +121,13 @@ Observation observeGroup(const api::Member& group, const std::string& id) {
   return seen;
 }
 
+/// Nodes need these to join, to drain and to unmount volumes. So when such an add-on is deleted,
+/// its software stays, and goes with the cluster.
+bool isNeededByNodes(std::string_view addon) {
+  return addon == "vpc-cni" || addon == "kube-proxy" || addon == "coredns" ||
+         addon.ends_with("-csi-driver");
+}
+
 class Member : public sdk::Kind<Session, MemberSpec> {
  protected:
   explicit Member(const MemberType& spelling) : type(spelling) {}
@@ -220,8 +227,12 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     if (!member || !BIVY_TRY(isOurs(session, *member, request))) return sdk::notFound();
     if (member->status == "DELETING") return sdk::removing();
     if (auto handed = BIVY_TRY(handOver(session, *member, request))) return *handed;
-    const auto accepted = BIVY_TRY(aws::ifFound(session.client.rest(
-        aws::kEks, {type.action("Delete"), "DELETE", type.pathOf(request.id)})));
+    aws::RestCall call{type.action("Delete"), "DELETE", type.pathOf(request.id)};
+    if (&type == &kAddons && session.provider == kProvider &&
+        isNeededByNodes(aws::splitId(request.id).second)) {
+      call.query.emplace("preserve", "true");
+    }
+    const auto accepted = BIVY_TRY(aws::ifFound(session.client.rest(aws::kEks, call)));
     if (!accepted) return sdk::notFound();
     if (type.isInstant()) return sdk::removed();
     return sdk::removing(member->status == "DELETE_FAILED" ? api::reasonOf(*member) : "");

@@ -40,7 +40,7 @@ Result<Owners> ownersOf(const Discovery& discovery, Session& session, const aws:
   }
   for (const auto& found : discovery.found) ownerOf(found.mark);
   if (uid) ownerOf({.uid = *uid});
-  return Owners{std::move(owners)};
+  return Owners{std::move(owners), uid};
 }
 
 enum class Verdict {

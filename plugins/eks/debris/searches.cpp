@@ -12,10 +12,6 @@ std::vector<ObjectRef> plus(std::vector<ObjectRef> references,
   return references;
 }
 
-Result<Suspects> findClusterLogGroups(aws::Session& session, const Owners& owners) {
-  return findLogGroups(session, owners.ownVpcs());
-}
-
 }  // namespace
 
 // Most kinds wait for the nodes, on which the controllers run that would make them again. An
@@ -48,7 +44,7 @@ std::vector<Search> searches() {
           {kExtraRouteTable, findRouteTables, subnets, {}},
           {aws::kSecurityGroup.kind, findSecurityGroups, nodes, {}},
           {kInsightsLogGroup, findInsightsLogGroups, nodes, {}, true},
-          {kLogGroup, findClusterLogGroups, {}, {}}};
+          {kLogGroup, findLogGroups, {}, {}}};
 }
 
 std::vector<ObjectRef> neededToAsk() {

@@ -42,6 +42,7 @@ EXAMPLE_CENSUS = Counter(
         "profile-role": 1,
         "cluster": 1,
         "nodegroup": 1,
+        "launch-template": 1,
     }
 )
 _MADE_BY_EKS = ("security-group", "network-interface")

@@ -29,10 +29,12 @@ CREATE_CALLS = {
     "CreateInstanceProfile": 1,
     "AddRoleToInstanceProfile": 1,
     "CreateCluster": 1,
+    "CreateLaunchTemplate": 1,
     "CreateNodegroup": 1,
 }
 DESTROY_CALLS = {
     "DeleteNodegroup": 1,
+    "DeleteLaunchTemplate": 1,
     "DeleteCluster": 1,
     "RemoveRoleFromInstanceProfile": 1,
     "DeleteInstanceProfile": 1,

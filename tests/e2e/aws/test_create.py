@@ -164,10 +164,11 @@ def test_every_object_is_marked_by_the_call_that_creates_it(scene, proxy):
         assert owner == [uid, f"default/{NAME}", "eks", "1"], call
         if call.service == "iam":
             assert call.params["Path"] == f"/bivy/{REGION}/{uid}/"
-        if call.action != "CreateNodegroup":  # it lives on its cluster's terms
+        # These live on their cluster's terms.
+        if call.action not in ("CreateNodegroup", "CreateLaunchTemplate"):
             assert tags["bivy.dev/label/job"] == "42", call
             assert began <= timestamp(tags[EXPIRES]) - 4 * HOUR <= time.time() + 1, call
-    assert len(parts) == sum(UID in item.tags for item in scene.account.inventory()) == 15
+    assert len(parts) == sum(UID in item.tags for item in scene.account.inventory()) == 16
 
 
 def test_an_unquoted_version_keeps_its_trailing_zero(scene, proxy):
@@ -213,7 +214,8 @@ def test_existing_subnets_are_used_and_never_changed(scene, proxy, stranger):
     outputs = scene.bivy.json("outputs", NAME)
     assert (outputs["vpcId"], outputs["privateSubnetIds"]) == (vpc, subnets)
     scene.assert_destroys(leaving=theirs)
-    assert [call for call in proxy.mutations if call.service == "ec2"] == []
+    changes = [call.action for call in proxy.mutations if call.service == "ec2"]
+    assert changes == ["CreateLaunchTemplate", "DeleteLaunchTemplate"]
 
 
 def test_a_refresh_reports_what_has_vanished(scene, proxy, stranger):

@@ -18,13 +18,13 @@ DESTROY = ("destroy", NAME)
 CENSUS = EXAMPLE_CENSUS + Counter(
     {"address": 1, "nat-gateway": 1, "route-table": 1, "route": 1, "nodegroup": 1}
     | {"role": 3, "attached-policy": 3, "inline-policy": 1, "oidc-provider": 1}
-    | {"launch-template": 2, "key-pair": 1, "security-group-rule": 1}
+    | {"launch-template": 1, "key-pair": 1, "security-group-rule": 1}
 )
 # Beyond those of the plain example. A point is named by its action, as calls come in any order.
 CREATE_CALLS = Counter(test_crashes.CREATE_CALLS) + Counter(
     {"AllocateAddress": 1, "CreateNatGateway": 1, "CreateRouteTable": 1, "CreateRoute": 1}
     | {"CreateRole": 3, "AttachRolePolicy": 3, "PutRolePolicy": 1, "CreateOpenIDConnectProvider": 1}
-    | {"CreateLogGroup": 1, "PutRetentionPolicy": 1, "CreateLaunchTemplate": 2, "ImportKeyPair": 1}
+    | {"CreateLogGroup": 1, "PutRetentionPolicy": 1, "CreateLaunchTemplate": 1, "ImportKeyPair": 1}
     | {"CreateSecurityGroup": 1, "AuthorizeSecurityGroupIngress": 1, "CreateNodegroup": 1}
     | {"CreateAddon": 3, "CreateAccessEntry": 1, "AssociateAccessPolicy": 1}
     | {"CreatePodIdentityAssociation": 1, "CreateFargateProfile": 1}
@@ -33,7 +33,7 @@ DESTROY_CALLS = Counter(test_crashes.DESTROY_CALLS) + Counter(
     {"ReleaseAddress": 1, "DeleteNatGateway": 1, "DeleteRouteTable": 1}
     | {"DeleteRole": 3, "DetachRolePolicy": 3, "DeleteRolePolicy": 1}
     | {"DeleteOpenIDConnectProvider": 1, "DeleteLogGroup": 2, "DeleteRetentionPolicy": 1}
-    | {"DeleteLaunchTemplate": 2, "DeleteKeyPair": 1, "DeleteSecurityGroup": 1}
+    | {"DeleteLaunchTemplate": 1, "DeleteKeyPair": 1, "DeleteSecurityGroup": 1}
     | {"DeleteNodegroup": 1, "DeleteAddon": 3, "DeleteAccessEntry": 1}
     | {"DisassociateAccessPolicy": 1, "DeletePodIdentityAssociation": 1, "DeleteFargateProfile": 1}
 )

@@ -170,6 +170,7 @@ def test_a_role_that_has_not_propagated_is_waited_for(scene, proxy):
 
 @pytest.mark.parametrize("strict", [INSTANT], ids=["instant"])
 def test_any_other_bad_parameter_fails_at_once(scene, proxy):
+    proxy.configure(denied=["DescribeClusterVersions"])  # or the plan would refuse it
     result = scene.create(scene.manifest(version="1.99"), expect=1)
     assert "unsupported Kubernetes version" in result.stderr
     assert len(proxy.find("CreateCluster")) == 1

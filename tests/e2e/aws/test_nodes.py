@@ -29,7 +29,7 @@ def order(scene, pattern):
 def test_an_account_may_put_tags_in_the_metadata_service(scene, proxy):
     client("ec2", proxy.endpoint).modify_instance_metadata_defaults(InstanceMetadataTags="enabled")
     scene.create(Fleet(scene).manifest())
-    scene.create(scene.manifest(nodeGroups=[{"name": "a", "volume": {"size": 80}}]))
+    scene.create(scene.manifest(nodeGroups=[{"name": "a"}]))
     assert len(scene.accepted("RunInstances") + scene.accepted("CreateNodegroup")) == 2
 
 
@@ -49,6 +49,21 @@ def test_an_addon_is_not_waited_for_while_every_group_is_empty(scene):
     spec = {"timeout": "30s"}
     scene.create(scene.manifest(spec=spec, addons=[{"name": "coredns"}], nodeGroups=[empty]))
     assert scene.phase() == "Ready"
+
+
+def test_an_addon_gets_the_credentials_of_a_plain_groups_role(scene):
+    config = {"addons": [{"name": "aws-ebs-csi-driver"}], "nodeGroups": [{"name": "a"}]}
+    scene.create(scene.manifest(spec={"timeout": "30s"}, **config))
+    assert scene.phase() == "Ready"
+
+
+def test_addons_that_nodes_need_keep_running_while_the_nodes_drain(scene):
+    needed = {"vpc-cni", "kube-proxy", "coredns", "aws-ebs-csi-driver"}
+    addons = [{"name": name} for name in (*needed, "metrics-server")]
+    scene.create(scene.manifest(addons=addons, nodeGroups=[{"name": "a"}]))
+    scene.assert_destroys()
+    calls = scene.accepted("DeleteAddon")
+    assert {call.params["addonName"] for call in calls if call.params.get("preserve")} == needed
 
 
 def test_the_efs_drivers_role_trusts_its_node_account_too(scene):

@@ -12,7 +12,10 @@ from awslab.wire import models
 from harness import EXAMPLES, REPOSITORY
 
 POLICY = json.loads((REPOSITORY / "docs" / "aws-policy.json").read_text())
-SERVICES = ("ec2", "eks", "elb", "elbv2", "events", "iam", "logs", "service-quotas", "sqs", "ssm")
+SERVICES = (
+    *("autoscaling", "ec2", "efs", "eks", "elb", "elbv2", "events"),
+    *("iam", "logs", "service-quotas", "sqs", "ssm"),
+)
 LONGEST_MANAGED_POLICY = 6144
 
 

@@ -49,7 +49,7 @@ def test_a_corrected_file_replaces_only_the_failed_group(scene, proxy):
     request = proxy.mutations[-1].params
     assert (request["instanceTypes"], request["tags"]["bivy.dev/attempt"]) == (["m5.xlarge"], "2")
     assert request["clientRequestToken"] not in tokens
-    scene.assert_ready(EXAMPLE_CENSUS + Counter(nodegroup=1))
+    scene.assert_ready(EXAMPLE_CENSUS + Counter(["nodegroup", "launch-template"]))
     scene.assert_destroys()
 
 
@@ -74,7 +74,8 @@ def test_replacing_the_cluster_takes_its_nodes_and_keeps_the_network(scene, prox
         scene.bivy.write(EXAMPLE.read_text().replace("# version:", "version:")), "--replace"
     )
     actions = [call.action for call in proxy.mutations]
-    assert actions == ["DeleteNodegroup", "DeleteCluster", "CreateCluster", "CreateNodegroup"]
+    made = ["Cluster", "LaunchTemplate", "Nodegroup"]
+    assert actions == [f"Delete{each}" for each in made[::-1]] + [f"Create{each}" for each in made]
     assert scene.bivy.json("outputs", NAME)["version"] == "1.35"
     scene.assert_ready()
     scene.assert_destroys()
@@ -85,7 +86,7 @@ def test_a_failed_addition_does_not_destroy_what_was_ready(scene, proxy):
     proxy.calls.clear()
     proxy.configure(create_failures={"b": Issue()})
     scene.create(with_groups(scene, a="m5.large", b="m5.large"), expect=3)
-    assert changes(proxy) == [("CreateNodegroup", "b")]
+    assert changes(proxy) == [("CreateLaunchTemplate", None), ("CreateNodegroup", "b")]
     scene.assert_destroys()
 
 

@@ -32,11 +32,11 @@ class KarpenterScene(Scene):
         bivy.env["PATH"] += f"{os.pathsep}{TOOLS}"
         self.use_an_endpoint_for_each_service()
 
-    def add_cluster(self, with_node: bool = True) -> State:
+    def add_cluster(self, with_node: bool = True, mode: str = "API") -> State:
         """Someone else's, called CLUSTER. Returns the state of both servers."""
         steps = Steps(self.proxy.endpoint)
         steps.eks.create_cluster(
-            **steps.cluster_request(), accessConfig={"authenticationMode": "API"}
+            **steps.cluster_request(), accessConfig={"authenticationMode": mode}
         )
         if with_node:
             self.cluster.nodes.add({"name": "theirs"})

@@ -17,6 +17,7 @@ CREATE_CALLS = {
     "AddRoleToInstanceProfile": 1,
     "CreateAccessEntry": 1,
     "CreatePodIdentityAssociation": 1,
+    "CreateLaunchTemplate": 1,
     "CreateNodegroup": 1,
     "CreateAddon": 1,
     "CreateQueue": 1,
@@ -40,6 +41,7 @@ DESTROY_CALLS = {
     "TagResource": 1,
     "DeleteAddon": 1,
     "DeleteNodegroup": 1,
+    "DeleteLaunchTemplate": 1,
     "DeletePodIdentityAssociation": 1,
     "DeleteAccessEntry": 1,
     "RemoveRoleFromInstanceProfile": 1,
@@ -100,7 +102,7 @@ def test_the_points_cover_every_mutating_call(scene, proxy):
     scene.cluster.kill_controller()
     scene.destroy()
     calls = Counter(call.action for call in scene.changes(made) if call.action not in RACED_CALLS)
-    assert calls == DESTROY_CALLS | TAKEOVER_CALLS
+    assert calls == Counter(DESTROY_CALLS) + Counter(TAKEOVER_CALLS)
 
 
 def test_killed_create_is_destroyed(scene, create_point):

@@ -11,6 +11,7 @@ from awslab import Strict, census
 from ekslab.karpenter import POOL
 from harness import EXAMPLES
 from karpenter.scene import CLUSTER, NODES, assert_in_order
+from lab_steps import Steps
 
 NOTHING = ({}, set())
 
@@ -77,6 +78,18 @@ def test_the_testsys_sample_gets_a_node_for_the_controller_and_leaves_nothing(sc
     assert scene.custom("EC2NodeClass")["spec"]["amiSelectorTerms"] == [{"id": "ami-12345678"}]
     bivy.run("destroy", "-f", sample)
     scene.assert_back_to(NOTHING)
+
+
+def test_the_controllers_node_joins_under_aws_auth_and_tags_in_the_metadata_service(scene, proxy):
+    steps = Steps(proxy.endpoint)
+    steps.ec2.modify_instance_metadata_defaults(InstanceMetadataTags="enabled")
+    role = steps.role("mapped", "ec2")
+    before, _ = scene.add_cluster(with_node=False, mode="CONFIG_MAP")
+    scene.create(scene.nodes(nodeRole={"arn": role}, pool=False))
+    (group,) = scene.accepted("CreateNodegroup")
+    assert group.params["nodeRole"].count("/") == 1
+    scene.destroy()
+    assert scene.in_aws() == before
 
 
 def test_an_eksctl_file_installs_the_controller_alone(scene, bivy):

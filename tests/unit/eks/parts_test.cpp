@@ -49,6 +49,7 @@ class Parts : public AwsTest {
   /// Every listing that the test has not scripted is denied.
   Discovery debris() {
     host.on("eks:ListClusters", HttpResponse{200, {}, R"({"clusters": []})"});
+    host.on("eks:DescribeCluster", jsonError(404, "ResourceNotFoundException"));
     for (const char* other :
          {"autoscaling:DescribeAutoScalingGroups", "ec2:DescribeEgressOnlyInternetGateways",
           "ec2:DescribeInstances", "ec2:DescribeLaunchTemplates", "ec2:DescribeNetworkAcls",

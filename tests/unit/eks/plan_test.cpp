@@ -102,10 +102,15 @@ TEST(Planning, PicksTheImageThatSuitsTheInstances) {
   }
 }
 
-TEST(Planning, MakesATemplateOnlyForAGroupThatNeedsOne) {
-  EXPECT_FALSE(memberOf(planOf(withGroup(R"("spot": true)")).value(), "nodes-a").launchTemplate);
-  EXPECT_TRUE(
-      memberOf(planOf(withGroup(R"("tags": {"a": "b"})")).value(), "nodes-a").launchTemplate);
+TEST(Planning, MakesATemplateForEveryGroupButOneThatWasMadeWithout) {
+  const auto plain = withGroup(R"("spot": true)");
+  const auto hasTemplate = [](const std::string& config, const Keys& known) {
+    return memberOf(planOf(config, known).value(), "nodes-a").launchTemplate.has_value();
+  };
+  EXPECT_TRUE(hasTemplate(plain, {}));
+  EXPECT_TRUE(hasTemplate(plain, {"nodes-a", "nodes-a.template"}));
+  EXPECT_FALSE(hasTemplate(plain, {"nodes-a"}));
+  EXPECT_TRUE(hasTemplate(withGroup(R"("tags": {"a": "b"})"), {"nodes-a"}));
 }
 
 TEST(Planning, PutsTheCniBeforeTheNodesAndOtherAddonsAfter) {

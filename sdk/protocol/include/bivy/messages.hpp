@@ -113,7 +113,8 @@ struct PlanRequest {
   /// Keys of the parts that earlier plans have, so that a choice made by looking at the cloud
   /// stays.
   std::vector<std::string> knownParts;
-  /// Also look for trouble ahead, such as a quota with no room, and put it in `warnings`.
+  /// Also make the checks that cost many calls, such as whether quotas have room. An error means
+  /// that a create would fail.
   bool check = false;
 };
 BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope, knownParts, check))

@@ -146,7 +146,7 @@ def _create_addon(context: Context) -> Json:
     return {"addon": addon}
 
 
-def _running_groups(context: Context) -> list[Json]:
+def running_groups(context: Context) -> list[Json]:
     cluster = {"clusterName": context.params["clusterName"]}
     groups = (
         context.moto.call("eks", "DescribeNodegroup", **cluster, nodegroupName=name)["nodegroup"]
@@ -158,7 +158,7 @@ def _running_groups(context: Context) -> list[Json]:
 @RULES.on("eks:DescribeAddon")
 def _describe_addon(context: Context) -> Json:
     addon = _get(context, "addon", "addonName")
-    if addon["status"] != "ACTIVE" or addon["addonName"] in _DAEMONS or _running_groups(context):
+    if addon["status"] != "ACTIVE" or addon["addonName"] in _DAEMONS or running_groups(context):
         return {"addon": addon}
     issue = {"code": "InsufficientNumberOfReplicas", "message": "no nodes available"}
     return {"addon": addon | {"status": "DEGRADED", "health": {"issues": [issue]}}}

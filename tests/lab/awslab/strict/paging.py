@@ -10,6 +10,9 @@ from awslab.wire import models
 from awslab.wire.problems import refusal
 
 _NO_LIMIT_WITH_IDS = ("DescribeInstances", "DescribeNetworkInterfaces")
+_NARROW_INTERFACE_FILTERS = {
+    *("group-id", "mac-address", "private-dns-name", "private-ip-address", "subnet-id", "vpc-id")
+}
 
 
 def layer(context: Context, inner: Handler) -> Json:
@@ -22,6 +25,13 @@ def layer(context: Context, inner: Handler) -> Json:
         if limit and call.action in _NO_LIMIT_WITH_IDS:
             raise Violation("InvalidParameterCombination", "MaxResults cannot be used with ids")
         return inner(context)
+
+    # The lab stands for an account with many interfaces, in which AWS refuses this.
+    filters = {each["Name"] for each in params.get("Filters", [])}
+    if call.name == "ec2:DescribeNetworkInterfaces" and not (
+        limit or filters & _NARROW_INTERFACE_FILTERS
+    ):
+        raise Violation("OperationNotPermitted", "Use pagination, or a filter that AWS indexes")
 
     size = limit or (1000 if call.service == "ec2" else 100)
     size = min(size, strict.page_size or size)

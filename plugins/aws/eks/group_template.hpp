@@ -1,0 +1,78 @@
+#pragma once
+
+#include "plugins/aws/eks/members.hpp"
+
+namespace bivy::eks {
+
+/// The members of `LaunchTemplateData` that every managed node group gets.
+inline aws::Params metadataOptions(bool allowImdsV1) {
+  // Two hops let pods reach the metadata service, as add-ons that use the node's role must.
+  return {{"MetadataOptions.HttpTokens", allowImdsV1 ? "optional" : "required"},
+          {"MetadataOptions.HttpPutResponseHopLimit", "2"},
+          // With tags in the metadata service, EC2 refuses the slash in the keys of EKS.
+          {"MetadataOptions.InstanceMetadataTags", "disabled"}};
+}
+
+/// The launch template of a managed node group. `Spec` has `tags`.
+template <class Spec>
+class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
+ protected:
+  /// `holds` names the kinds that it is removed before.
+  GroupTemplate(const char* kind, std::vector<ObjectRef> holds)
+      : kind_(kind), holds_(std::move(holds)) {}
+
+  /// The members of `LaunchTemplateData`.
+  virtual Result<aws::Params> data(const Spec& spec, const PartRequest& request) const = 0;
+
+ private:
+  KindInfo info() const final { return {.name = kind_, .takesToken = true}; }
+
+  Result<Observation> create(aws::Session& session, const Spec& spec,
+                             const CreateRequest& request) const final {
+    aws::Params params{{"LaunchTemplateName", aws::nameOf(request.mark)},
+                       {"ClientToken", request.token}};
+    for (const auto& [name, value] : BIVY_TRY(data(spec, request))) {
+      params.emplace("LaunchTemplateData." + name, value);
+    }
+    auto made =
+        BIVY_TRY(aws::createMarked(session, kTemplates, withoutTerms(request.mark),
+                                   {"CreateLaunchTemplate", params, "launchTemplate", spec.tags}));
+    // EKS refuses a template that reads do not show yet.
+    made.state = Presence::Pending;
+    return made;
+  }
+
+  Result<Observation> status(aws::Session& session, const Spec& /*spec*/,
+                             const StatusRequest& request) const final {
+    for (const auto& found : BIVY_TRY(list(session, request.mark.uid))) {
+      if (request.id.empty() ? aws::sameAttempt(found.mark, request.mark)
+                             : found.id == request.id) {
+        return Observation{Presence::Ready, found.id};
+      }
+    }
+    return Observation{Presence::Absent};
+  }
+
+  Result<std::vector<Found>> list(aws::Session& session, const aws::UidFilter& uid) const final {
+    std::vector<Found> found;
+    for (const auto& [object, mark] : BIVY_TRY(aws::describeMarked(session, kTemplates, uid))) {
+      // The copy that EKS makes of a template is its own to delete, whatever tags it is given.
+      if (object.text("launchTemplateName") != aws::nameOf(mark)) continue;
+      found.push_back({.kind = kind_,
+                       .id = object.text(kTemplates.idElement),
+                       .mark = withoutTerms(mark),
+                       .before = holds_});
+    }
+    return found;
+  }
+
+  Result<Removal> destroy(aws::Session& session, const DestroyRequest& request) const final {
+    return aws::removalOf(session.client.query(aws::kEc2, "DeleteLaunchTemplate",
+                                               {{"LaunchTemplateId", request.id}}));
+  }
+
+  const char* kind_;
+  std::vector<ObjectRef> holds_;
+};
+
+}  // namespace bivy::eks
