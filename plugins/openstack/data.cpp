@@ -195,6 +195,7 @@ class PolicyLink final : public sdk::Kind<Session> {
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto group = BIVY_TRY(session.client.find(kSecurityGroups, request.id));
     if (!isMarked(group, request.uid) || !hasDeleteTag(*group)) return sdk::notFound();
+    BIVY_TRY(requireStorageListed(session));
     const auto reply =
         session.client.send({kNetwork, "DELETE", "untag security group", tagPath(request.id)});
     if (reply) return sdk::removed();

@@ -22,6 +22,13 @@ Result<std::optional<Object>> groupOf(Session& session, const std::string& uid) 
   return std::nullopt;
 }
 
+Result<> requireStorageListed(Session& session) {
+  for (const auto* collection : {&kVolumes, &kBackups, &kShares}) {
+    BIVY_TRY(session.inventory(*collection));
+  }
+  return {};
+}
+
 Failure heldBy(std::vector<ObjectRef> holders, std::string message) {
   return Failure(Error{.class_ = ErrorClass::InUse,
                        .message = std::move(message),
@@ -112,7 +119,7 @@ std::optional<Found> Marked::ownerOf(const Session& session, const Object& objec
 
 ReasonToLeave Marked::reasonToKeep(Session& session, const Object& object,
                                    const Found& found) const {
-  if (isPart(found)) return std::nullopt;
+  if (isPart(object, found)) return std::nullopt;
   if (hasKeepTag(object)) return fmt::format("has the tag {}", kKeepTag);
   return reasonToLeave(session, object, found.mark.uid);
 }

@@ -38,6 +38,10 @@ bool isMarked(const std::optional<Object>& object, const std::string& uid);
 /// The security group of `uid`. It goes after all debris, so with no value the resource has ended.
 Result<std::optional<Object>> groupOf(Session& session, const std::string& uid);
 
+/// Fails while volumes, backups or shares cannot be listed. The security group and its tag decide
+/// what becomes of those, so neither may go before they have been seen.
+Result<> requireStorageListed(Session& session);
+
 /// An `InUse` error for something that was not even tried.
 Failure heldBy(std::vector<ObjectRef> holders, std::string message);
 
@@ -93,7 +97,9 @@ class Marked {
   virtual Result<> checkWhole(const Object& /*object*/) const { return {}; }
   virtual Result<std::vector<Object>> listObjects(Session& session) const;
   /// Whether bivy made it, so that `kKeepTag` does not apply.
-  virtual bool isPart(const Found& found) const { return !found.unmarked; }
+  virtual bool isPart(const Object& /*object*/, const Found& found) const {
+    return !found.unmarked;
+  }
   /// For debris that names the cluster of `uid`, and has no `kKeepTag` itself.
   virtual ReasonToLeave reasonToLeave(Session& /*session*/, const Object& /*debris*/,
                                       const std::string& /*uid*/) const {
@@ -186,7 +192,7 @@ class DebrisKind : public sdk::Removable<Session>, public Marked {
     return traits;
   }
 
-  bool isPart(const Found& /*found*/) const final { return false; }
+  bool isPart(const Object& /*object*/, const Found& /*found*/) const final { return false; }
 };
 
 }  // namespace bivy::openstack

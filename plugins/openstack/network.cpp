@@ -205,6 +205,7 @@ class SecurityGroup final : public MarkedKind<> {
 
   Result<Removal> remove(Session& session, const Object& group,
                          const std::string& uid) const override {
+    if (isMarked(group, uid)) BIVY_TRY(requireStorageListed(session));
     return namingHolders(Marked::remove(session, group, uid),
                          [&] { return portsWith(session, "security_groups", group.id()); });
   }

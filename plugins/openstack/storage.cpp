@@ -57,6 +57,11 @@ class Volume final : public MarkedKind<VolumeSpec> {
     }
   }
 
+  /// A volume that was restored from a backup of ours has our mark, but someone else made it.
+  bool isPart(const Object& volume, const Found& found) const override {
+    return !found.unmarked && !volume.child("metadata").has("src_backup_id");
+  }
+
   ReasonToLeave reasonToLeave(Session& session, const Object& volume,
                               const std::string& uid) const override {
     // Cinder restores the metadata with the data, so whoever rescues a volume gets the old

@@ -164,6 +164,25 @@ TEST_F(OpenStackDebris, AVolumeThatWasRestoredAfterTheResourceEndedStays) {
   EXPECT_EQ(fateOf(kind::kVolume), "named");
 }
 
+TEST_F(OpenStackDebris, ARestoredCopyOfOurOwnVolumeStaysToo) {
+  show(kVolumes, "'status':'available','metadata':{'src_backup_id':'b','bivy.dev/mark':'bivy " +
+                     kUid + " volume-a 1'}");
+  cloud.on("network: list security groups", {answer("{'security_groups':[]}")});
+  EXPECT_EQ(fateOf(kind::kVolume), "named");
+}
+
+TEST_F(OpenStackDebris, TheSecurityGroupStaysWhileStorageCannotBeListed) {
+  show(kSecurityGroups, kMarked);
+  cloud.on("block-storage: list backups", {answer("{'backups':[]}")});
+  cloud.on("block-storage: list volumes", {answer("{}", 403)});
+  Session denied(cloud, login, directory, scope);
+  EXPECT_FALSE(
+      kindNamed(kind::kGroup).destroy(denied, {.uid = kUid, .kind = kind::kGroup, .id = "x"}));
+  EXPECT_THAT(cloud.changes(), IsEmpty());
+  cloud.on("block-storage: list volumes", {answer("{'volumes':[]}")});
+  EXPECT_EQ(fateOf(kind::kGroup), "removed");
+}
+
 TEST_F(OpenStackDebris, AShareIsNotDeletedWithAStrangersSnapshot) {
   cloud.catalog.push_back({"sharev2", "one", "public", "https://manila.test/v2"});
   show(kShares, "'status':'available','metadata':{'bivy.dev/mark':'bivy " + kUid + " kept 1'}");
