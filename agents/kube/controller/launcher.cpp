@@ -147,6 +147,7 @@ kube::Metadata Launcher::jobMetadata(const Subject& subject, const Assignment& a
   metadata.labels[kTaskLabel] = verbOf(assignment);
   metadata.labels.merge(StringMap(settings_.labels));
   metadata.annotations.merge(StringMap(settings_.annotations));
+  if (!queuesAgent(assignment)) metadata.labels.erase(kQueueLabel);
   if (assignment.order.confined) return metadata;
   metadata.labels.merge(StringMap(subject.agent.labels));
   metadata.annotations.merge(StringMap(subject.agent.annotations));
@@ -178,14 +179,15 @@ Result<> Launcher::launch(const Subject& subject, const Assignment& assignment,
                         {"ttlSecondsAfterFinished", kJobKept.count()},
                         {"template", JsonObject{{"metadata", podMetadata}, {"spec", pod}}}};
   const Json job = JsonObject{{"metadata", toJson(metadata)}, {"spec", spec}};
-  if (!queuesAgents() && BIVY_TRY(wouldBeQueued(client_, job))) {
+  if (!queuesAgent(assignment) && BIVY_TRY(wouldBeQueued(client_, job))) {
     return startStandalone(client_, job);
   }
   BIVY_TRY(client_.create(kube::kJobs, job));
   return {};
 }
 
-Result<Launcher::JobState> Launcher::stateOf(const kube::Key& job) const {
+Result<Launcher::JobState> Launcher::stateOf(const kube::Key& job,
+                                             const Assignment& assignment) const {
   auto found = BIVY_TRY(client_.find(kube::kJobs, job));
   if (!found) found = BIVY_TRY(client_.find(kube::kPods, job));
   if (!found) return JobState::Absent;
@@ -195,7 +197,7 @@ Result<Launcher::JobState> Launcher::stateOf(const kube::Key& job) const {
       podPhase == "Failed" || podPhase == "Succeeded") {
     return JobState::Ended;
   }
-  const bool queued = !queuesAgents() && BIVY_TRY(isQueued(client_, *found));
+  const bool queued = !queuesAgent(assignment) && BIVY_TRY(isQueued(client_, *found));
   return queued ? JobState::Queued : JobState::Active;
 }
 

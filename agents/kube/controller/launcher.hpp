@@ -26,7 +26,7 @@ class Launcher {
     Queued,  ///< Kueue holds it up, and the operator has not asked for that.
     Ended,
   };
-  Result<JobState> stateOf(const kube::Key& job) const;
+  Result<JobState> stateOf(const kube::Key& job, const Assignment& assignment) const;
   Result<> remove(const kube::Key& job) const;
 
   /// Why its pod is not running, if that is known.
@@ -36,7 +36,10 @@ class Launcher {
   Result<> revoke(const std::string& uid) const;
 
  private:
-  bool queuesAgents() const { return settings_.labels.contains(kQueueLabel); }
+  /// A confined agent runs in the controller's namespace, which need not have the queue.
+  bool queuesAgent(const Assignment& assignment) const {
+    return !assignment.order.confined && settings_.labels.contains(kQueueLabel);
+  }
   kube::Metadata jobMetadata(const Subject& subject, const Assignment& assignment) const;
   Result<> grant(const Subject& subject, const kube::Key& account,
                  const std::vector<std::string>& dependencies) const;

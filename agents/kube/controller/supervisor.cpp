@@ -332,7 +332,7 @@ Result<> Supervisor::followAgent(const std::optional<Order>& wanted) {
                            (!assignment.started && wanted->confined != order.confined));
   if (outdated || assignment.recalledAt || (!wanted && !assignment.started)) return recall(job);
 
-  const auto state = BIVY_TRY(context_.launcher.stateOf(job));
+  const auto state = BIVY_TRY(context_.launcher.stateOf(job, assignment));
   if (state == Launcher::JobState::Ended) {
     return conclude(fmt::format("the Job {} was cut off: {}", job.name,
                                 BIVY_TRY(context_.launcher.diagnose(job))));

@@ -20,7 +20,10 @@ std::string resourceName(const kube::Metadata& request) {
 }
 
 /// Whether a key or a text in `spec` has `word`, at any depth. A label may be set in user data.
-bool mentions(const Json& spec, std::string_view word) {
+/// The parameters do not count, as whoever submits a workload writes them.
+bool mentions(Json spec, std::string_view word) {
+  std::error_code absent;
+  if (auto* parameters = spec.find_pointer("/vars/parameters", absent)) *parameters = nullptr;
   return serialize(spec).find(word) != std::string::npos;
 }
 

@@ -2,9 +2,11 @@
 
 import pytest
 
+from awslab import Hold
+from kube.installation import SYSTEM
 from kube.kueue import MANAGED, QUEUE, webhooks
 from kube.outside import controller, without_the_charts_controller
-from kube.tenant import INSTANCE, resource, until
+from kube.tenant import INSTANCE, Tenant, resource, until
 
 
 @pytest.fixture
@@ -33,6 +35,11 @@ def test_agents_run_outside_kueue_however_it_is_set_up(tenant, kueue):
 
 
 def test_the_operator_can_put_agents_into_a_queue(tenant, kueue, tmp_path):
+    lab = tenant.lab
+    namespace = lab.api.add_namespace(f"{tenant.api.namespace}-b")
+    leaving = Tenant(lab, namespace, tenant.proxy, tenant.account)
+    leaving.add("b")
+    leaving.wait_ready("b")
     flag = f'--agent-labels={{"{QUEUE}": "agents"}}'
     with (
         without_the_charts_controller(tenant.lab),
@@ -43,6 +50,18 @@ def test_the_operator_can_put_agents_into_a_queue(tenant, kueue, tmp_path):
         (job,) = tenant.owned("Job", "a")
         assert (job["metadata"]["labels"][QUEUE], job["spec"]["suspend"]) == ("agents", True)
         tenant.delete("a")
+
+        # The controller's namespace, where this destroy runs, has no such queue.
+        tenant.proxy.on_call = hold = Hold("TerminateInstances")
+        lab.api.delete("Namespace", namespace.namespace)
+        try:
+            hold.wait()
+            pods = leaving.owned("Pod", "b")
+        finally:
+            hold.release()
+        (confined,) = (each for each in pods if each["metadata"]["namespace"] == SYSTEM)
+        assert QUEUE not in confined["metadata"]["labels"]
+        leaving.wait_gone("b")
         tenant.assert_nothing_left()
 
 

@@ -68,7 +68,11 @@ def test_a_template_gets_the_parameters_and_the_sum_of_the_pods_requests(stage, 
     kube.create(template("nodes", vars=defaults, config={"cpus": "${var.requests.cpu}"}))
     asked = request("work", "nodes.bivy.dev", 3, 2)
     asked["spec"]["podSets"][1]["podTemplateRef"]["name"] = "others"
-    asked["spec"]["parameters"] = {"type": "${secret.key}", "zone": "b", "count": "99"}
+    asked["spec"]["parameters"] = {
+        "type": "${secret.key}",
+        "zone": "nodes.bivy.dev/resource",
+        "count": "99",
+    }
     kube.create(asked)
     assert kube.wait_for(REQUEST, "work", "Provisioned", "False")["reason"] == "NoPodTemplate"
     assert kube.all("Resource") == []
@@ -86,7 +90,12 @@ def test_a_template_gets_the_parameters_and_the_sum_of_the_pods_requests(stage, 
     assert kube.get("Resource", details(kube)["resource"])["spec"]["vars"] == {
         "count": 5,
         "zone": "a",
-        "parameters": {"type": "${secret.key}", "disk": "20", "zone": "b", "count": "99"},
+        "parameters": {
+            "type": "${secret.key}",
+            "disk": "20",
+            "zone": "nodes.bivy.dev/resource",
+            "count": "99",
+        },
         "requests": {"cpu": 4, "memory": 3 * 1536 + 1908, "nvidia_com_gpu": 4},
     }
 
