@@ -17,7 +17,8 @@ Checks::Checks(Session of, const PlanRequest& forRequest, IsUnchanged isUnchange
   session.client.shareReads();
 }
 
-void Checks::run(const std::string& part, const std::string& field, const Check& check) {
+void Checks::run(const std::string& part, const std::string& field, const Check& check,
+                 OnOutage onOutage) {
   if (failure_) return;
   const auto outcome = check();
   if (outcome) return;
@@ -31,8 +32,8 @@ void Checks::run(const std::string& part, const std::string& field, const Check&
     }
     return;
   }
-  // A first create repeats the plan, because a passing fault must not decide its zones.
-  const bool repeats = error.retryable() && request.knownParts.empty() && !request.check;
+  const bool repeats = onOutage == OnOutage::Repeat && error.retryable() &&
+                       request.knownParts.empty() && !request.check;
   if (repeats || error.code == kBadCredentials || error.code == kWrongScope) {
     failure_ = std::move(error);
   } else {

@@ -13,13 +13,20 @@ class Checks {
   /// Whether a part of an earlier plan is still in the cloud as this plan has it.
   using IsUnchanged = std::function<Result<bool>(const std::string& part)>;
 
+  /// What a first create does about a read that may work later.
+  enum class OnOutage {
+    Warn,
+    Repeat,  ///< The check makes a choice that lasts, which a passing fault must not decide.
+  };
+
   /// The checks get a session of their own, in which a repeated read costs no call.
   Checks(Session of, const PlanRequest& forRequest, IsUnchanged isUnchanged);
 
   /// Runs a check of the config at `field`, which `part` is made from. The check objects by
   /// returning an `Invalid` or `Quota` error that has no code of AWS's. That fails the plan, unless
   /// the part exists unchanged. Any other error is a failed read, and becomes a warning.
-  void run(const std::string& part, const std::string& field, const Check& check);
+  void run(const std::string& part, const std::string& field, const Check& check,
+           OnOutage onOutage = OnOutage::Warn);
 
   void warn(std::string_view field, std::string_view message);
 

@@ -218,13 +218,16 @@ Result<std::vector<Drawbacks>> drawbacksOfZones(const Review& review) {
 
 std::vector<int> rankZones(const Review& review) {
   std::vector<int> order;
-  review.checks.run(kCluster, "network.zones", [&]() -> Result<> {
-    const auto drawbacks = BIVY_TRY(drawbacksOfZones(review));
-    order.resize(drawbacks.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int index) { return drawbacks[index]; });
-    return {};
-  });
+  review.checks.run(
+      kCluster, "network.zones",
+      [&]() -> Result<> {
+        const auto drawbacks = BIVY_TRY(drawbacksOfZones(review));
+        order.resize(drawbacks.size());
+        std::iota(order.begin(), order.end(), 0);
+        std::ranges::stable_sort(order, {}, [&](int index) { return drawbacks[index]; });
+        return {};
+      },
+      aws::Checks::OnOutage::Repeat);
   return order;
 }
 

@@ -47,7 +47,9 @@ std::vector<int> chooseZones(const PlanBuilder& builder) {
     std::ranges::copy_if(all, std::back_inserter(candidates),
                          [&](int zone) { return builder.knows(numbered("public", zone)); });
   }
-  const int count = zoneCount(builder.config);
+  // Another count would replace the cluster, so a change of node groups alone must not bring one.
+  const bool keepsCount = !candidates.empty() && !builder.config.network.zones;
+  const auto count = keepsCount ? std::ssize(candidates) : zoneCount(builder.config);
   std::set<int> chosen;
   for (const int zone : concat(concat(candidates, builder.preferredZones), all)) {
     if (std::ssize(chosen) < count) chosen.insert(zone);

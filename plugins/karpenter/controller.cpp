@@ -143,7 +143,7 @@ class GuardedPolicy final : public Decorator {
   Result<Observation> decodeAndCreate(Session& session,
                                       const CreateRequest& request) const override {
     auto completed = request;
-    acceptEmptyTags(completed.spec.at("document"));
+    if (request.mark.part == kControllerPolicy) acceptEmptyTags(completed.spec.at("document"));
     return plain_->decodeAndCreate(session, completed);
   }
 

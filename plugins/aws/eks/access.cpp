@@ -97,6 +97,11 @@ Result<std::set<std::string>> possibleProviders(Session& session, const std::str
   };
   for (const auto& part : journal) {
     if (part.kind == kCluster) addIssuer(part.outputs.if_contains("oidcIssuer"));
+    if (part.kind == aws::kRole) {
+      // A provider that a role only trusts may have been handed over to its resource since.
+      const auto trust = fromJson<aws::RoleSpec>(part.spec).value_or(aws::RoleSpec{}).webIdentity;
+      if (trust && trust->borrowedArn) arns.insert(*trust->borrowedArn);
+    }
     if (part.kind != kOidcProvider) continue;
     addIssuer(part.spec.if_contains("issuer"));
     arns.insert(part.id);

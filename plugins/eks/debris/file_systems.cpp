@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <cstring>
 
 namespace bivy::eks {
 namespace {
@@ -91,6 +92,17 @@ std::string fileSystemIn(const std::string& text) {
   return text.substr(start, text.find_first_of(":.", start) - start);
 }
 
+/// Whether a PersistentVolume names a directory or an access point outside its handle.
+bool isNarrowed(const Json& volume) {
+  const auto attributes = fromJson<StringMap>(kube::valueAt(volume, "/spec/csi/volumeAttributes"));
+  for (const auto& [key, value] : attributes.value_or(StringMap{})) {
+    if (::strcasecmp(key.c_str(), "path") == 0 && value != "/") return true;
+  }
+  return std::ranges::any_of(kube::itemsAt(volume, "/spec/mountOptions"), [](const Json& option) {
+    return option.is_string() && option.get_string().starts_with("accesspoint=");
+  });
+}
+
 class FileSystems final : public DataType {
   const char* kind() const override { return kFileSystem; }
 
@@ -139,7 +151,8 @@ class FileSystems final : public DataType {
       for (const char* field : {"/spec/csi/volumeHandle", "/spec/nfs/server"}) {
         const auto source = kube::textAt(volume, field);
         const auto id = fileSystemIn(source);
-        if (policy != "Delete" || source.ends_with(id)) addPolicy(policies, id, policy);
+        const bool isWhole = source.ends_with(id) && !isNarrowed(volume);
+        if (policy != "Delete" || isWhole) addPolicy(policies, id, policy);
       }
     }));
     return policies;

@@ -182,7 +182,10 @@ Result<> judgeAll(Discovery& discovery, Session& session, const Search& search,
         leave(suspect.whyLeft);
       } else {
         discovery.found.push_back(foundOf(search, suspect, owner, verdict));
-        if (suspect.awaitsAnswer) addReclaimCheck(discovery.found, suspect, owner);
+      }
+      // The cluster waits for the answer even on data that stays with what uses it.
+      if (suspect.awaitsAnswer && !suspect.keep && verdict != Verdict::LookAlike) {
+        addReclaimCheck(discovery.found, suspect, owner);
       }
       resembled.reset();
       break;

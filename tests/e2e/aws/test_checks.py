@@ -214,7 +214,7 @@ def zones_of(scene):
 def test_zones_are_picked_by_the_offerings_and_then_kept(scene, proxy, not_in_a):
     kind, offered = not_in_a
     # A read that fails for a while must not decide the zones.
-    proxy.on_call = inject("*Offerings", AwsError("RequestLimitExceeded", "", 503), times=6)
+    proxy.on_call = inject("*Offerings", AwsError("Unavailable", "", 503), times=6)
     manifest = scene.manifest(network={"nat": "single"}, **group(instanceTypes=[kind]))
     scene.create(manifest)
     assert zones_of(scene) == offered[:2]
@@ -253,6 +253,12 @@ def test_a_repeated_create_is_refused_only_for_what_has_changed(scene, proxy, st
     assert proxy.mutations == []
     scene.create(scene.manifest(**nodes))
     assert scene.phase() == "Ready"
+
+
+def test_a_check_that_gets_no_answer_is_a_warning(scene, proxy):
+    proxy.on_call = inject("DescribeClusterVersions", AwsError("Unavailable", "", 503), times=1000)
+    said = scene.create(scene.manifest(version="1.35"), "--timeout=60s").stderr
+    assert "version could not be checked" in said
 
 
 def test_a_check_that_is_denied_is_a_warning(scene, proxy):

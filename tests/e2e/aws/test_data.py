@@ -23,6 +23,10 @@ def test_each_follows_the_clusters_answer_and_a_sweep_ends_the_kept_ones(scene):
     retained = [ours.snapshot("Retain"), ours.file_system("Retain", part="::fsap-1")]
     scene.cluster_api.add(ours.name, retained[1], "Delete")
     undecided = [ours.snapshot(None), ours.file_system(None), ours.file_system(part="::fsap-2")]
+    undecided += [ours.file_system(), ours.file_system()]
+    *_, directory, access_point = (each["spec"] for each in scene.cluster_api.volumes[ours.name])
+    directory["csi"]["volumeAttributes"] = {"Path": "/scratch"}
+    access_point["mountOptions"] = ["tls", "accesspoint=fsap-3"]
 
     said = destroy(scene, expect=3)
     tags = left(scene)

@@ -132,6 +132,15 @@ def test_kept_nodes_stay_with_what_they_use(scene, stranger):
     assert [id for id in named if id not in said] == []
 
 
+def test_the_volume_of_a_kept_node_does_not_hold_up_the_cluster(scene, stranger):
+    ours = create(scene, network={"subnetIds": strangers_network(stranger)})
+    node, volume = ours.node(ours.karpenters_tags | KEEP), ours.volume()
+    ours.ec2.attach_volume(VolumeId=volume, InstanceId=node, Device="/dev/sdf")
+    assert volume in scene.bivy.run("destroy", NAME, "--timeout=60s").stderr
+    assert scene.items("cluster") == []
+    assert {node, volume} <= {item.id for item in everything(scene)}
+
+
 def test_an_instance_that_a_strangers_group_would_replace_is_named(scene, proxy, stranger):
     ours = create(scene, network={"subnetIds": strangers_network(stranger)})
     group = ours.scaling_group({"team": "web"})

@@ -1,5 +1,7 @@
 """The controller's role: that its pod gets it, and what it allows."""
 
+import json
+
 from awslab import ACCOUNT, REGION
 from karpenter.scene import NODES
 
@@ -24,6 +26,17 @@ def test_the_controller_gets_its_role_from_api_servers_that_are_behind(scene, pr
     assert len(proxy.find("apply-deployments")) == 1
     scene.destroy()
     scene.assert_back_to(before)
+
+
+def test_the_node_roles_own_policy_is_sent_as_it_was_written(scene):
+    untagged = {"Null": {"aws:RequestTag/team": "true"}}
+    denial = {"Effect": "Deny", "Action": "ec2:*", "Resource": "*", "Condition": untagged}
+    policy = {"Version": "2012-10-17", "Statement": [denial]}
+    scene.add_cluster()
+    scene.create(scene.nodes(pool=False, nodeRole={"inlinePolicy": policy}))
+    assert policy in [
+        json.loads(c.params["PolicyDocument"]) for c in scene.accepted("PutRolePolicy")
+    ]
 
 
 def test_the_role_may_use_just_the_pools_keys_and_another_key_keeps_the_controller(scene, proxy):

@@ -179,6 +179,16 @@ def test_an_eks_resource_can_replace_or_drop_what_karpenter_uses(scene, bivy, id
     assert scene.in_aws() == {}
 
 
+def test_an_inherited_provider_goes_even_after_its_cluster(scene, bivy):
+    scene.create(scene.manifest(oidcProvider=True))
+    scene.create(scene.nodes(clusterName="${cluster.clusterName}", pool=False, **small("irsa")))
+    sweep = ("sweep", "--provider=eks", "--uid", scene.uid(), "--delete", "--state=elsewhere")
+    bivy.run(*sweep)
+    assert owners(scene, "irsa") == [scene.uid(NODES)]
+    scene.destroy()
+    assert scene.in_aws() == {}
+
+
 def test_a_pool_inherits_the_entry_that_an_ec2_resource_made(scene, bivy, proxy):
     stranger, eks = Steps(scene.account.endpoint), Steps(proxy.endpoint).eks
     role = stranger.role("node", "ec2")

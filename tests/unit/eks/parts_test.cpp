@@ -49,7 +49,7 @@ class Parts : public AwsTest {
   /// Every listing that the test has not scripted is denied.
   Discovery debris() {
     host.on("eks:ListClusters", HttpResponse{200, {}, R"({"clusters": []})"});
-    host.on("eks:DescribeCluster", jsonError(404, "ResourceNotFoundException"));
+    if (!hasCluster) host.on("eks:DescribeCluster", jsonError(404, "ResourceNotFoundException"));
     for (const char* other :
          {"autoscaling:DescribeAutoScalingGroups", "ec2:DescribeEgressOnlyInternetGateways",
           "ec2:DescribeInstances", "ec2:DescribeLaunchTemplates", "ec2:DescribeNetworkAcls",
@@ -89,6 +89,7 @@ class Parts : public AwsTest {
 
   /// Under a chosen name, in a borrowed VPC.
   void showsOurCluster() {
+    hasCluster = true;
     shows(aws::kVpc, {});
     host.on("eks:ListClusters", HttpResponse{200, {}, R"({"clusters": ["demo"]})"});
     host.on("eks:DescribeCluster",
@@ -111,6 +112,7 @@ class Parts : public AwsTest {
     return {200, {}, bivy::serialize(JsonObject{{member, more}})};
   }
 
+  bool hasCluster = false;
   aws::Session session{{host, login, scope}, kProvider};
   std::map<std::string, aws::Kinds::value_type> kinds;
   Mark mark{kUid, "default/env", kProvider, "part", 2, Terms{host.now(), true, {{"team", "a b"}}}};

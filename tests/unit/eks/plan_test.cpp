@@ -273,6 +273,17 @@ TEST(Planning, KeepsTheZonesAndTheNatGatewayOfAnEarlierPlan) {
   EXPECT_EQ(partOf(grown, "nat-3").spec["subnet"], "public-3");
 }
 
+TEST(Planning, KeepsTheNumberOfZonesWhateverZonesTheGroupsName) {
+  const auto subnets = [](const char* zones, const Keys& known) {
+    const auto plan = planOf(withGroup(fmt::format(R"("availabilityZones": [{}])", zones)), known);
+    return std::ranges::count(plan.value().parts, aws::kSubnet.kind, &PlannedPart::kind);
+  };
+  constexpr const char* kThree = R"("us-west-2a", "us-west-2b", "us-west-2c")";
+  EXPECT_EQ(subnets(kThree, {}), 6);
+  EXPECT_EQ(subnets(kThree, {"public-1", "public-2"}), 4);
+  EXPECT_EQ(subnets(R"("us-west-2c")", {"public-1", "public-2", "public-3"}), 6);
+}
+
 TEST(Planning, KeepsRolesAsAnEarlierPlanHadThem) {
   constexpr std::string_view kConfig = R"({"access": {"mode": "CONFIG_MAP"}, "oidcProvider": true,
       "addons": [{"name": "aws-efs-csi-driver", "role": {}}], "nodeGroups": [{"name": "a"}]})";
