@@ -24,7 +24,8 @@ std::vector<CheckResult> checkReads(aws::Session& session) {
   auto results = aws::judgeReads(
       "clusters", {withoutValue(api::clusterNames(session)), inVpc("DescribeVpcEndpoints"),
                    inVpc("DescribeNetworkAcls"), inVpc("DescribeEgressOnlyInternetGateways"),
-                   inCluster("DescribeCluster", {}), inCluster("ListNodegroups", {"node-groups"}),
+                   inCluster("DescribeCluster", {}), inCluster("ListAddons", {"addons"}),
+                   inCluster("ListNodegroups", {"node-groups"}),
                    inCluster("DescribeNodegroup", {"node-groups", kUnusedName}),
                    withoutValue(oidcProviderTags(session, oidcProviderArn(identity, issuer))),
                    withoutValue(client.json(aws::kLogs, "DescribeLogGroups",

@@ -184,6 +184,9 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     if (!spec.name.empty()) body[type.nameField] = spec.name;
     if (spec.role && &type != &kAccessEntries) body[type.roleField] = spec.role->arn(request);
     if (spec.subnets) body["subnets"] = BIVY_TRY(api::subnetIds(session, *spec.subnets, request));
+    if (spec.launchTemplate) {
+      body["launchTemplate"] = toJson(TemplateRef{aws::idOf(request, *spec.launchTemplate), "1"});
+    }
     BIVY_TRY(complete(session, spec, request, body));
 
     const auto member = api::send<api::Member>(
@@ -309,15 +312,6 @@ class Capacity : public ClusterHolder {
 class NodeGroup final : public Capacity {
  public:
   NodeGroup() : Capacity(kNodeGroups) {}
-
- private:
-  Result<> complete(Session& /*session*/, const MemberSpec& spec, const PartRequest& request,
-                    JsonObject& body) const override {
-    if (spec.launchTemplate) {
-      body["launchTemplate"] = toJson(TemplateRef{aws::idOf(request, *spec.launchTemplate), "1"});
-    }
-    return {};
-  }
 };
 
 class GuestGroup final : public Member {

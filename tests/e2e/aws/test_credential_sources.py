@@ -238,7 +238,7 @@ def test_a_clock_that_is_hours_off_is_corrected(scene, bivy, account, fleet, ser
         return Response(reply.status, headers | {"Date": date}, reply.body)
 
     image = fleet.stranger.ec2.register_image(Name="own", RootDeviceName="/dev/sda1")["ImageId"]
-    volumes = [{"device": "/dev/sda1", "size": 8}]
+    volumes = [{"device": "/dev/sda1", "size": 20}]
     with Proxy(account.endpoint) as bare:
         bivy.env["AWS_ENDPOINT_URL"] = serve(aws_in_the_future)
         scene.create(fleet.manifest(ami=image, volumes=volumes), "--settle=1h")
@@ -251,6 +251,7 @@ def test_a_clock_that_is_hours_off_is_corrected(scene, bivy, account, fleet, ser
 )
 def test_another_partition_is_signed_for(scene, bivy, proxy, fleet, region, partition):
     role = f"arn:{partition}:iam::{ACCOUNT}:role/ci"
+    proxy.configure(denied=["*Offerings"])  # moto knows of none in these regions
     scene.create(fleet.manifest(region=region, assumeRole=role))
     assert scene.account.inventory(region) != set()
     bivy.run("destroy", NODES)

@@ -55,18 +55,14 @@ def test_a_run_reads_nothing_of_a_stranger(scene, bivy, proxy, stranger, theirs,
 
 
 def test_each_of_many_destroys_reads_only_its_own_cluster(scene, bivy, proxy):
-    scene.create(scene.manifest("alone"))
-    proxy.calls.clear()
-    bivy.run("destroy", "alone")
-    alone = len(proxy.find("DescribeCluster"))
-    for name in "abcd":
-        scene.create(scene.manifest(name))
+    """One that read its neighbours would read the one that stays too."""
+    scene.create(scene.manifest("stays"), "-n", "other")
+    staying = scene.only("cluster")
+    scene.create(scene.manifest("a"), "-f", scene.manifest("b"))
     proxy.calls.clear()
     bivy.run("destroy", "--all")
-    scene.assert_empty()
-    assert (
-        max(Counter(c.params["name"] for c in proxy.find("DescribeCluster")).values()) <= alone + 2
-    )
+    assert scene.only("cluster") == staying
+    assert staying.id not in {call.params["name"] for call in proxy.find("DescribeCluster")}
 
 
 def test_a_copy_of_the_state_finds_a_cluster_that_was_renamed_since(scene, bivy, stranger, theirs):

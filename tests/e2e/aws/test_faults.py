@@ -100,7 +100,7 @@ def test_lagging_reads_cause_no_duplicate_and_no_leak(scene, bivy, proxy):
 def test_a_rollback_removes_what_reads_do_not_show_yet(scene, bivy, proxy):
     proxy.on_call = inject("CreateVpc", AwsError("VpcLimitExceeded", "Too many VPCs"))
     process = bivy.spawn("create", "-f", EXAMPLE, "--settle=1h")
-    scene.wait_for(process, lambda: scene.accepted("DescribeCluster"))
+    scene.wait_for(process, lambda: scene.accepted("ListRoles"))
     proxy.advance(HOUR)
     assert "VpcLimitExceeded" in process.finish(expect=1).stderr
     scene.assert_empty()

@@ -180,7 +180,7 @@ def test_an_eks_resource_can_replace_or_drop_what_karpenter_uses(scene, bivy, id
 
 
 def test_an_inherited_provider_goes_even_after_its_cluster(scene, bivy):
-    scene.create(scene.manifest(oidcProvider=True))
+    scene.create(scene.manifest(oidcProvider=True, nodeGroups=[{"name": "a"}]))
     scene.create(scene.nodes(clusterName="${cluster.clusterName}", pool=False, **small("irsa")))
     sweep = ("sweep", "--provider=eks", "--uid", scene.uid(), "--delete", "--state=elsewhere")
     bivy.run(*sweep)

@@ -172,7 +172,10 @@ TEST_F(OpenStackDebris, ARestoredCopyOfOurOwnVolumeStaysToo) {
 }
 
 TEST_F(OpenStackDebris, TheSecurityGroupStaysWhileStorageCannotBeListed) {
-  show(kSecurityGroups, kMarked);
+  const auto group = "{'id':'x'," + kMarked + "}";
+  cloud.on("network: list security groups", {answer("{'security_groups':[" + group + "]}")});
+  cloud.on("network: read security group", {answer("{'security_group':" + group + "}")});
+  cloud.on("network: delete security group", {answer("", 204)});
   cloud.on("block-storage: list backups", {answer("{'backups':[]}")});
   cloud.on("block-storage: list volumes", {answer("{}", 403)});
   Session denied(cloud, login, directory, scope);
