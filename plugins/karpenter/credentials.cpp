@@ -13,8 +13,6 @@ namespace {
 using kube::itemsAt;
 using kube::textAt;
 
-constexpr const char* kDryRun = "?dryRun=All";
-
 /// Of Pod Identity, and of IRSA.
 bool isToken(const Json& volumeOrMount) {
   const auto name = textAt(volumeOrMount, "/name");
@@ -38,36 +36,15 @@ void copyItems(const Json& from, Json& to, const std::string& list, bool (*wante
   to.as_object()[list] = std::move(items);
 }
 
-/// The client takes every POST for a change, and a create may make only one of those.
-class DryRunHost final : public Host {
- public:
-  explicit DryRunHost(Host& inner) : inner_(inner) {}
-
-  Result<HttpResponse> send(const HttpRequest& request) override {
-    auto dryRun = request;
-    dryRun.mutating = request.mutating && !request.url.ends_with(kDryRun);
-    return inner_.send(dryRun);
-  }
-  void log(LogLevel level, std::string_view text) override { inner_.log(level, text); }
-  Time now() override { return inner_.now(); }
-  void pause(Duration duration) override { inner_.pause(duration); }
-  bool cancelled() override { return inner_.cancelled(); }
-
- private:
-  Host& inner_;
-};
-
 Result<> addCredentials(const eks::Entrance& entrance, JsonObject& deployment) {
   auto& pattern = deployment.at("spec").at("template");
   auto pod = pattern.as_object();
   eks::api::setMember(pod, "metadata.generateName", Json("karpenter-"));
-  DryRunHost host(entrance.client.host());
-  const auto admitted =
-      kube::Client(host, entrance.client.cluster())
-          .send({.method = "POST",
-                 .path = pathOf(kube::kPods, {kube::metadataOf(deployment).namespace_}) + kDryRun,
-                 .body = std::move(pod),
-                 .action = "try the controller's pod"});
+  const auto admitted = entrance.client.send(
+      {.method = "POST",
+       .path = pathOf(kube::kPods, {kube::metadataOf(deployment).namespace_}) + kube::kDryRun,
+       .body = std::move(pod),
+       .action = "try the controller's pod"});
   if (!admitted) {
     // A policy may refuse a pod that has no owner, and still admit those of the Deployment.
     if (!admitted.error().retryable()) return {};

@@ -30,7 +30,7 @@ Json podOf(const Json& job, const kube::Metadata& metadata) {
 Result<bool> wouldBeHeld(const kube::Client& client, const kube::Type& type, const Json& object) {
   const auto key = kube::metadataOf(object).key();
   const auto admitted = client.send({.method = "POST",
-                                     .path = pathOf(type, {key.namespace_}) + "?dryRun=All",
+                                     .path = pathOf(type, {key.namespace_}) + kube::kDryRun,
                                      .body = object,
                                      .action = fmt::format("try {} {}", type.kind, key.text())});
   if (!admitted && admitted.error().retryable()) return Failure(admitted.error());

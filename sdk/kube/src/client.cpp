@@ -190,7 +190,7 @@ HttpRequest Client::requestFor(const Call& call) const {
   HttpRequest request{.method = call.method,
                       .url = endpoint.server + call.path,
                       .headers = {{"Accept", call.accept}},
-                      .mutating = call.method != "GET",
+                      .mutating = call.method != "GET" && !call.path.ends_with(kDryRun),
                       .operation = call.action,
                       .direct = endpoint.direct,
                       .caPem = endpoint.caPem};

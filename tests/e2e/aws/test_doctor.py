@@ -23,7 +23,7 @@ def test_a_sound_account_has_no_problem_and_is_not_changed(scene, bivy, proxy):
     by_name = {check["check"]: check["message"] for check in having(checks, "ok")}
     assert having(checks, "problem") == []
     assert by_name["credentials"].endswith(f"account 123456789012, partition aws, region {REGION}")
-    assert {"clock", "listing"} <= set(by_name)
+    assert {"clock", "listing", "quota: VPCs"} <= set(by_name)
     assert proxy.mutations == []
     assert not bivy.state.exists()
 

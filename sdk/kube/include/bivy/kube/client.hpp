@@ -67,6 +67,9 @@ struct Call {
   std::string accept = "application/json";
 };
 
+/// Ends the path of a call that is admitted but changes nothing, and so counts as a read.
+inline constexpr const char* kDryRun = "?dryRun=All";
+
 /// Of the collection, if `key` has no name.
 std::string pathOf(const Type& type, const Key& key);
 
