@@ -128,7 +128,7 @@ Result<std::string> addonVersionOf(const Review& review, const AddonConfig& addo
                                                      addon.name, kubernetes, review.region()));
   }
   if (!addon.version) return byDefault;
-  const auto newest = std::ranges::max(versions, isOlder);
+  auto newest = std::ranges::max(versions, isOlder);
   if (addon.version == "latest") return newest;
   if (std::ranges::count(versions, *addon.version) > 0) return *addon.version;
   return invalidField(field + ".version",
