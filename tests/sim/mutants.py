@@ -136,8 +136,8 @@ MUTANTS = [
     Mutant(
         "sweep goes by its own clock",
         "engine/sweep.cpp",
-        "evidence{.began = site_.agenda.cloudNow()",
-        "evidence{.began = site_.agenda.now.wall",
+        ".began = site_.agenda.cloudNow(), .complete",
+        ".began = site_.agenda.now.wall, .complete",
         "Trial",
     ),
     Mutant(
