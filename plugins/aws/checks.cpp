@@ -1,5 +1,7 @@
 #include "plugins/aws/checks.hpp"
 
+#include "plugins/aws/denial.hpp"
+
 #include <algorithm>
 
 namespace bivy::aws {
@@ -34,7 +36,7 @@ void Checks::run(const std::string& part, const std::string& field, const Check&
   }
   const bool repeats = onOutage == OnOutage::Repeat && error.retryable() &&
                        request.knownParts.empty() && !request.check;
-  if (repeats || error.code == kBadCredentials || error.code == kWrongScope) {
+  if (repeats || isAboutCredentials(error)) {
     failure_ = std::move(error);
   } else {
     addWarning(fmt::format("{} could not be checked: {}", field, error.summary()));

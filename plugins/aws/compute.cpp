@@ -8,9 +8,6 @@
 namespace bivy::aws {
 namespace {
 
-constexpr Ec2Type kReservation{kInstanceKind,    "instance",   "DescribeInstances",
-                               "reservationSet", "instanceId", "instance-id"};
-
 struct AttachmentType {
   Ec2Type type;
   const char* instanceElement;

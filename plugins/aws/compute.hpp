@@ -7,6 +7,9 @@
 namespace bivy::aws {
 
 inline constexpr const char* kInstanceKind = "instance";
+/// EC2 lists instances by the reservation that they were launched in.
+inline constexpr Ec2Type kReservation{kInstanceKind,    "instance",   "DescribeInstances",
+                                      "reservationSet", "instanceId", "instance-id"};
 
 /// The filter only saves traffic: callers check what comes back.
 Result<std::vector<Xml>> describeInstances(Session& session, const std::string& filter,

@@ -1,5 +1,7 @@
 #include "plugins/aws/quotas.hpp"
 
+#include "plugins/aws/compute.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -74,11 +76,10 @@ Result<int> countClusters(Session& session) {
 }
 
 Result<int> countVcpus(Session& session, const VcpuClass* vcpuClass, bool spot) {
-  constexpr Ec2Type kReservations{"", "", "DescribeInstances", "reservationSet", "", ""};
   const std::vector<std::string> states{"pending", "running"};
   std::vector<std::string> types;
   for (const auto& reservation :
-       BIVY_TRY(describe(session, kReservations, "instance-state-name", states))) {
+       BIVY_TRY(describe(session, kReservation, "instance-state-name", states))) {
     for (const auto& instance : reservation.items("instancesSet")) {
       const auto& type = instance.text("instanceType");
       if (classOf(type) == vcpuClass && instance.text("placement/tenancy") != "host" &&

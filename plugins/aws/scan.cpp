@@ -1,5 +1,7 @@
 #include "plugins/aws/scan.hpp"
 
+#include "plugins/aws/denial.hpp"
+
 #include <algorithm>
 
 namespace bivy::aws {
@@ -7,12 +9,6 @@ namespace {
 
 /// So many reads go out at once, which spares a small account any wait.
 constexpr int kBurst = 4;
-
-/// The error is about one object, so the others can still be read.
-bool isDeniedForObject(const Error& error) {
-  return error.class_ == ErrorClass::Denied && error.code != kBadCredentials &&
-         error.code != kWrongScope;
-}
 
 /// Another provider's object may be handed over to this one, so only other verdicts last.
 bool staysUnwanted(const Session& session, const Tags& tags, const UidFilter& uid) {
@@ -50,7 +46,7 @@ Result<std::map<std::string, Tags>> scan(Session& session, const ScanType& type,
     // A second scan in one listing is answered from the shared reads, and need not wait.
     if (session.scanned.insert(key).second && ++reads > kBurst) host.pause(type.interval);
     const auto tags = read(name);
-    if (!tags && !isDeniedForObject(tags.error())) return Failure(tags.error());
+    if (!tags && !isDeniedByPolicy(tags.error())) return Failure(tags.error());
     if (!tags) {
       denials.emplace(name, tags.error());
     } else if (*tags) {

@@ -1,6 +1,7 @@
 #include "plugins/ec2/access.hpp"
 
 #include "plugins/aws/compute.hpp"
+#include "plugins/aws/denial.hpp"
 #include "plugins/aws/sharing.hpp"
 
 #include <set>
@@ -61,10 +62,7 @@ Result<> listIn(Session& session, const std::string& cluster, const aws::UidFilt
 Result<> unlessDenied(Session& session, Result<> listing) {
   if (listing) return {};
   const auto& error = listing.error();
-  if (error.class_ != ErrorClass::Denied || error.code == kBadCredentials ||
-      error.code == kWrongScope) {
-    return listing;
-  }
+  if (!aws::isDeniedByPolicy(error)) return listing;
   session.client.host().log(LogLevel::Warning,
                             "not looking for stray access entries: " + error.summary());
   return {};

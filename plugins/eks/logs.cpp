@@ -1,5 +1,7 @@
 // The control plane's log group. bivy makes it before EKS would, so that it carries the mark.
 
+#include "plugins/eks/logs.hpp"
+
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/scan.hpp"
 #include "plugins/eks/debris.hpp"
@@ -32,12 +34,6 @@ std::string clusterOf(const std::string& name) {
   return aws::splitId(name.substr(kPrefix.size())).first;
 }
 
-std::string arnOf(const Session& session, const std::string& name) {
-  const auto& identity = session.client.identity();
-  return fmt::format("arn:{}:logs:{}:{}:log-group:{}", identity.partition, identity.region,
-                     identity.account, name);
-}
-
 /// The clusters' groups whose names begin with `prefix`, without their tags.
 Result<std::vector<Group>> listGroups(Session& session, std::string_view prefix) {
   const auto listed = BIVY_TRY(session.client.jsonAll(
@@ -51,11 +47,8 @@ Result<std::vector<Group>> listGroups(Session& session, std::string_view prefix)
 }
 
 Result<std::optional<aws::Tags>> readTags(Session& session, const std::string& cluster) {
-  const auto reply = BIVY_TRY(aws::ifFound(session.client.json(
-      aws::kLogs, "ListTagsForResource", {{"resourceArn", arnOf(session, nameFor(cluster))}})));
-  if (!reply) return std::nullopt;
-  auto tags = BIVY_TRY(api::decode<Group>("logs:ListTagsForResource", *reply)).tags;
-  aws::noteName(session, aws::NameKind::Cluster, tags, cluster);
+  auto tags = BIVY_TRY(logGroupTags(session, nameFor(cluster)));
+  if (tags) aws::noteName(session, aws::NameKind::Cluster, *tags, cluster);
   return tags;
 }
 
@@ -172,7 +165,7 @@ class LogGroup final : public sdk::Kind<Session, LogGroupSpec> {
     if (!group) return Retagged{.absent = true};
     const auto send = [&](const char* action, const char* field, const Json& value) {
       return aws::withoutValue(session.client.json(
-          aws::kLogs, action, {{"resourceArn", arnOf(session, request.id)}, {field, value}}));
+          aws::kLogs, action, {{"resourceArn", logGroupArn(session, request.id)}, {field, value}}));
     };
     return aws::rewriteTerms(
         session, group->tags, request,
@@ -207,6 +200,19 @@ class LogRetention final : public aws::Link<LogRetentionSpec> {
 };
 
 }  // namespace
+
+std::string logGroupArn(const Session& session, const std::string& name) {
+  const auto& identity = session.client.identity();
+  return fmt::format("arn:{}:logs:{}:{}:log-group:{}", identity.partition, identity.region,
+                     identity.account, name);
+}
+
+Result<std::optional<aws::Tags>> logGroupTags(Session& session, const std::string& name) {
+  const auto reply = BIVY_TRY(aws::ifFound(session.client.json(
+      aws::kLogs, "ListTagsForResource", {{"resourceArn", logGroupArn(session, name)}})));
+  if (!reply) return std::nullopt;
+  return BIVY_TRY(api::decode<Group>("logs:ListTagsForResource", *reply)).tags;
+}
 
 Result<Suspects> findLogGroups(Session& session, const Owners& owners) {
   Suspects suspects;

@@ -2,6 +2,7 @@
 
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/permissions.hpp"
+#include "plugins/eks/logs.hpp"
 
 namespace bivy::eks {
 
@@ -18,8 +19,6 @@ std::vector<CheckResult> checkReads(aws::Session& session) {
     return withoutValue(client.query(aws::kEc2, action, {{"MaxResults", "5"}}));
   };
   const auto logGroup = fmt::format("/aws/eks/{}/cluster", kUnusedName);
-  const auto logGroupArn = fmt::format("arn:{}:logs:{}:{}:log-group:{}", identity.partition,
-                                       identity.region, identity.account, logGroup);
   const auto issuer = fmt::format("oidc.eks.{}.amazonaws.com/id/{}", identity.region, kUnusedName);
   auto results = aws::judgeReads(
       "clusters", {withoutValue(api::clusterNames(session)), inVpc("DescribeVpcEndpoints"),
@@ -31,7 +30,7 @@ std::vector<CheckResult> checkReads(aws::Session& session) {
                    withoutValue(client.json(aws::kLogs, "DescribeLogGroups",
                                             {{"logGroupNamePrefix", logGroup}})),
                    withoutValue(client.json(aws::kLogs, "ListTagsForResource",
-                                            {{"resourceArn", logGroupArn}}))});
+                                            {{"resourceArn", logGroupArn(session, logGroup)}}))});
 
   // EKS denies these to everybody in a region that lacks the feature.
   for (auto& result :

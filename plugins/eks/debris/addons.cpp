@@ -3,6 +3,7 @@
 
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/eks/debris.hpp"
+#include "plugins/eks/logs.hpp"
 
 namespace bivy::eks {
 namespace {
@@ -15,12 +16,11 @@ constexpr std::string_view kInsightsPrefix = "/aws/containerinsights/";
 struct LogGroup {
   std::string logGroupName;
   std::int64_t creationTime = 0;
-  aws::Tags tags;
 
   /// The date tells it from the next group of that name. No name has an `@`.
   std::string id() const { return fmt::format("{}@{}", logGroupName, creationTime); }
 };
-BOOST_DESCRIBE_STRUCT(LogGroup, (), (logGroupName, creationTime, tags))
+BOOST_DESCRIBE_STRUCT(LogGroup, (), (logGroupName, creationTime))
 
 Result<std::vector<LogGroup>> describeGroups(Session& session, const JsonObject& filter) {
   const auto listed =
@@ -37,21 +37,16 @@ std::string clusterOf(const LogGroup& group) {
 
 /// It reads the group's tags.
 Result<std::optional<Suspect>> suspectGroup(Session& session, const LogGroup& group) {
-  const auto& identity = session.client.identity();
-  const auto arn = fmt::format("arn:{}:logs:{}:{}:log-group:{}", identity.partition,
-                               identity.region, identity.account, group.logGroupName);
-  const auto reply = BIVY_TRY(
-      aws::ifFound(session.client.json(aws::kLogs, "ListTagsForResource", {{"resourceArn", arn}})));
-  if (!reply) return std::nullopt;
-  const auto tags = BIVY_TRY(api::decode<LogGroup>("logs:ListTagsForResource", *reply)).tags;
-  Claims claims(tags);
+  const auto tags = BIVY_TRY(logGroupTags(session, group.logGroupName));
+  if (!tags) return std::nullopt;
+  Claims claims(*tags);
   if (claims.untouchable) return std::nullopt;
   claims.clusters.insert(clusterOf(group));
   // The agents give a group no tags.
   return Suspect{.id = group.id(),
                  .clusters = claims.clusters,
                  .created = Time(Duration(group.creationTime)),
-                 .needsUid = !tags.empty(),
+                 .needsUid = !tags->empty(),
                  .keep = claims.keep};
 }
 

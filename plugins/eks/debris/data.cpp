@@ -2,6 +2,7 @@
 
 #include "plugins/eks/debris/data.hpp"
 
+#include "plugins/aws/denial.hpp"
 #include "plugins/eks/debris/inquirer.hpp"
 
 #include <bivy/aws/encoding.hpp>
@@ -69,10 +70,7 @@ Result<DataObjects> awaitingAnswer(Session session, const DataType& type, const 
   session.client.shareReads();
   auto candidates = candidatesOf(session, type, {{owner}});
   // A listing that a policy denies is reported by itself, and is no reason to pay for the cluster.
-  if (!candidates && candidates.error().class_ == ErrorClass::Denied &&
-      candidates.error().code != kBadCredentials && candidates.error().code != kWrongScope) {
-    return {};
-  }
+  if (!candidates && aws::isDeniedByPolicy(candidates.error())) return {};
   DataObjects objects;
   for (auto& [object, suspect] : BIVY_TRY(std::move(candidates))) {
     if (!suspect.awaitsAnswer || suspect.keep) continue;

@@ -1,5 +1,7 @@
 #include "plugins/eks/debris/inquirer.hpp"
 
+#include "plugins/aws/denial.hpp"
+
 #include <algorithm>
 
 namespace bivy::eks {
@@ -73,8 +75,7 @@ Result<StringMap> Inquirer::ask(Session& session, const std::string& uid,
   if (!policies) {
     const auto& error = policies.error();
     // Credentials that have expired say nothing about the cluster.
-    const bool isOurFault = error.code == kBadCredentials || error.code == kWrongScope;
-    if (isOurFault) return Failure(error);
+    if (aws::isAboutCredentials(error)) return Failure(error);
     if (!error.retryable() || patience_.runsOut(keyOf(uid, type), session.client.host().now())) {
       return forAll(noAnswer(error.message));
     }

@@ -14,8 +14,6 @@ using aws::Session;
 using aws::Xml;
 
 constexpr const char* kGroupTag = "aws:autoscaling:groupName";
-constexpr aws::Ec2Type kReservations{aws::kInstanceKind, "instance",   "DescribeInstances",
-                                     "reservationSet",   "instanceId", "instance-id"};
 
 /// What its tags say, unless EKS removes it along with its node group. AWS writes the cluster's
 /// name on every instance that joins it, whoever's that is, so only `owned` lets one go.
@@ -274,7 +272,7 @@ Result<Suspects> findScalingGroups(Session& session, const Owners& owners) {
 Result<Suspects> findInstances(Session& session, const Owners& owners) {
   Suspects suspects;
   for (const auto& reservation :
-       BIVY_TRY(aws::describeAll(session, kReservations, taggedForAnyCluster()))) {
+       BIVY_TRY(aws::describeAll(session, aws::kReservation, taggedForAnyCluster()))) {
     for (const auto& instance : reservation.items("instancesSet")) {
       auto suspect = suspectInstance(instance);
       if (!suspect || !owners.mayBeNamedBy(suspect->clusters)) continue;
