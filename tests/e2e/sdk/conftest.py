@@ -8,7 +8,7 @@ import yaml
 from harness import BUILD, Bivy
 from sdk.tools import follow, run, search_path, toy_cloud
 
-collect_ignore = [] if find_spec("moto") else ["test_ci_recipe.py"]
+collect_ignore = [] if find_spec("moto") else ["test_ci_recipe.py", "test_tutorial.py"]
 
 
 @pytest.fixture(scope="session")
