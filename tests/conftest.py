@@ -1,5 +1,6 @@
 """What every Python suite shares. The suites that need the AWS lab are left out without it."""
 
+import gc
 import os
 from importlib.util import find_spec
 
@@ -23,6 +24,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000, 20, 100)  # Each full collection walks all of botocore's models.
     config.addinivalue_line("markers", "shared_data: reads other projects' files, if they are here")
     config.addinivalue_line("markers", "uses_bivyd: which the build with TSan lacks")
     config.addinivalue_line("markers", "uses_clang: cannot link what g++'s sanitizers built")

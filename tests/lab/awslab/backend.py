@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import urllib.parse
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,16 +16,46 @@ from awslab.clients import ACCOUNT, ACCOUNT_HEADER, KEY, REGION, require_loopbac
 from awslab.errors import unsupported
 from awslab.wire import models, replies
 
+_idle: defaultdict[str, deque[http.client.HTTPConnection]] = defaultdict(deque)
+"""Open connections to moto, by endpoint."""
+
 
 def send(
     endpoint: str, method: str, target: str, headers: Mapping[str, str], body: bytes
 ) -> Response:
-    require_loopback(endpoint)
-    address = urllib.parse.urlsplit(endpoint).netloc
-    with contextlib.closing(http.client.HTTPConnection(address, timeout=120)) as connection:
+    """Sends one request on a new connection."""
+    with contextlib.closing(_connect(endpoint)) as connection:
         connection.request(method, target, body, headers)
-        reply = connection.getresponse()
-        return Response(reply.status, dict(reply.getheaders()), reply.read())
+        return _read_reply(connection)
+
+
+def close_connections(endpoint: str) -> None:
+    """Call this when a moto has ended, since another may get its port."""
+    for connection in _idle.pop(endpoint, ()):
+        connection.close()
+
+
+def _send_to_moto(
+    endpoint: str, method: str, target: str, headers: Mapping[str, str], body: bytes
+) -> Response:
+    try:
+        connection = _idle[endpoint].pop()
+    except IndexError:
+        connection = _connect(endpoint)
+    connection.request(method, target, body, headers)
+    response = _read_reply(connection)
+    _idle[endpoint].append(connection)
+    return response
+
+
+def _connect(endpoint: str) -> http.client.HTTPConnection:
+    require_loopback(endpoint)
+    return http.client.HTTPConnection(urllib.parse.urlsplit(endpoint).netloc, timeout=120)
+
+
+def _read_reply(connection: http.client.HTTPConnection) -> Response:
+    reply = connection.getresponse()
+    return Response(reply.status, dict(reply.getheaders()), reply.read())
 
 
 @dataclass(frozen=True)
@@ -66,7 +97,7 @@ class Backend:
             "Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, Signature=0",
             ACCOUNT_HEADER: self.account,
         }
-        response = send(self.endpoint, request["method"], target, headers, body)
+        response = _send_to_moto(self.endpoint, request["method"], target, headers, body)
         if response.status < 300:
             return replies.parse(operation, response)
         raise replies.parse_error(service, response) or unsupported(

@@ -1,22 +1,32 @@
 """The moto server process. Prints its port, then serves until its standard input closes."""
 
+import functools
 import gc
+import io
 import json
-import logging
 import re
 import socket
 import sys
 import threading
+import urllib.parse
 from typing import Any
 
+import boto3
+from flask import Flask
+from moto import backends
+from moto.core import responses, utils
 from moto.ec2.models.core import TaggedEC2Resource
 from moto.ec2.models.instances import Instance
 from moto.ec2.models.launch_templates import LaunchTemplate
 from moto.ec2.models.tags import TagBackend
 from moto.eks import models as eks
+from moto.eks import utils as eks_utils
 from moto.iam import models as iam
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import make_server
+
+from awslab.call import Request, Response
+from awslab.clients import HOST
+from awslab.server import Server
 
 # moto rebuilds every managed policy after a reset. With all of them, that is most of its cost.
 _KEPT_POLICIES = re.compile(
@@ -29,6 +39,15 @@ def _trim_managed_policies() -> None:
     policies = json.loads(iam.aws_managed_policies_data)
     kept = {name: policy for name, policy in policies.items() if _KEPT_POLICIES.search(name)}
     iam.aws_managed_policies_data = json.dumps(kept)
+
+
+def _compute_constants_once() -> None:
+    """For each call moto lists its own folder and a class's methods, and for each cluster it reads
+    all of AWS's endpoints."""
+    modules = frozenset(backends.list_of_moto_modules())
+    backends.list_of_moto_modules = lambda: modules
+    responses.method_names_from_class = functools.cache(utils.method_names_from_class)
+    eks_utils.Session = functools.cache(boto3.Session)
 
 
 def _look_up_tags_by_id() -> None:
@@ -67,27 +86,53 @@ def _release_interfaces_on_termination() -> None:
     Instance.terminate = terminate_and_release
 
 
-def _hand_out_a_closed_endpoint(host: str) -> socket.socket:
+def _hand_out_a_closed_endpoint() -> socket.socket:
     """moto reports a name under amazonaws.com for each cluster. The port of the returned socket
     refuses every connection, and nobody else can take it."""
     closed = socket.socket()
-    closed.bind((host, 0))
-    eks.ENDPOINT_TEMPLATE = f"https://{host}:{closed.getsockname()[1]}"
+    closed.bind((HOST, 0))
+    eks.ENDPOINT_TEMPLATE = f"https://{HOST}:{closed.getsockname()[1]}"
     return closed
+
+
+def _create_app(service: str) -> Flask:
+    app: Flask = create_backend_app(service)
+    app.debug = False  # Flask then logs an exception, and answers with HTTP 500.
+    return app
+
+
+def _answer(app: Any, request: Request) -> Response:
+    """Calls a WSGI application."""
+    path, _, query = request.target.partition("?")
+    environ = {
+        **{f"HTTP_{k.upper().replace('-', '_')}": v for k, v in request.headers.items()},
+        "REQUEST_METHOD": request.method,
+        "RAW_URI": request.target,
+        "PATH_INFO": urllib.parse.unquote(path, "latin-1"),
+        "QUERY_STRING": query,
+        "CONTENT_TYPE": request.headers.get("Content-Type", ""),
+        "CONTENT_LENGTH": str(len(request.body)),
+        "wsgi.input": io.BytesIO(request.body),
+        "wsgi.errors": sys.stderr,
+        "wsgi.url_scheme": "http",
+    }
+    head: list[Any] = []
+    body = b"".join(app(environ, lambda *status_and_headers: head.extend(status_and_headers)))
+    return Response(int(head[0].split()[0]), dict(head[1]), body)
 
 
 def main() -> None:
     _trim_managed_policies()
+    _compute_constants_once()
     _look_up_tags_by_id()
     _show_later_tags_of_templates()
     _release_interfaces_on_termination()
-    closed = _hand_out_a_closed_endpoint(sys.argv[1])
+    closed = _hand_out_a_closed_endpoint()
     # moto's heap is large and long-lived, so a full collection only stalls a call.
     gc.set_threshold(50_000, 20, 100)
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
-    app = DomainDispatcherApplication(create_backend_app)
-    server = make_server(sys.argv[1], 0, app, threaded=True)
+    # werkzeug's own server takes a new connection and a new thread for each call.
+    server = Server(functools.partial(_answer, DomainDispatcherApplication(_create_app)))
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.server_port, flush=True)
     sys.stdout = sys.stderr  # nobody reads the pipe from here on

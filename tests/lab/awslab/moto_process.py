@@ -7,16 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-from awslab.backend import send
+from awslab.backend import close_connections, send
 from awslab.clients import HOST, client_env
 
-_SETTINGS = {"MOTO_IAM_LOAD_MANAGED_POLICIES": "true", "MOTO_EC2_LOAD_DEFAULT_AMIS": "false"}
+_SETTINGS = {
+    "MOTO_IAM_LOAD_MANAGED_POLICIES": "true",
+    "MOTO_EC2_LOAD_DEFAULT_AMIS": "false",
+    "MOTO_DISABLE_GLOBAL_CORS": "true",
+}
 
 
 class Moto:
     """Runs moto on a port that the kernel picks. `env` adds settings; `log` takes its errors."""
 
-    endpoint: str
+    endpoint = ""
 
     def __init__(self, env: Mapping[str, str] | None = None, log: str | Path = os.devnull) -> None:
         self._env = {**client_env(f"http://{HOST}"), **_SETTINGS, **(env or {})}
@@ -25,7 +29,8 @@ class Moto:
     def __enter__(self) -> Self:
         with open(self._log, "ab") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("moto_main.py"), HOST],
+                [sys.executable, "-m", "awslab.moto_main"],
+                cwd=Path(__file__).parents[1],
                 env=self._env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -43,6 +48,7 @@ class Moto:
     def __exit__(self, *_: object) -> None:
         self._process.kill()
         self._process.communicate()
+        close_connections(self.endpoint)
 
     def reset(self) -> None:
         """Empties every account and region. A proxy remembers what it saw, so start a new one."""
