@@ -1,10 +1,15 @@
-"""One driver for each agent. The tests of this folder share one bivyd."""
+"""One driver for each agent. The tests of this folder share one bivyd and one control plane."""
+
+import os
 
 import pytest
 
 from agents.cli import CliDriver
+from agents.cluster import Cluster
+from agents.controller import ControllerDriver
 from agents.driver import SETTLE_FLAG
 from harness import Bivy
+from kubelab.fixtures import shared_lab
 
 
 @pytest.fixture
@@ -25,3 +30,27 @@ def bivyd(shared_daemon):
     from agents.server import ServerDriver
 
     return ServerDriver(shared_daemon.client(), shared_daemon.bivy.root)
+
+
+@pytest.fixture(scope="package")
+def private_lab(tmp_path_factory):
+    """A controller serves every namespace, so other tests cannot use the same control plane."""
+    yield from shared_lab(tmp_path_factory, "BIVY_TEST_KUBE", f"kube-{os.getpid()}")
+
+
+@pytest.fixture(scope="package")
+def shared_cluster(private_lab, tmp_path_factory):
+    cluster = Cluster(private_lab, tmp_path_factory.mktemp("cluster"))
+    cluster.start()
+    yield cluster
+    cluster.stop()
+
+
+@pytest.fixture
+def controller(shared_cluster):
+    start = shared_cluster.log_path.stat().st_size
+    driver = ControllerDriver(shared_cluster)
+    yield driver
+    print(shared_cluster.log_path.read_bytes()[start:].decode())
+    for item in driver.api.all("Resource"):
+        print(item["metadata"]["name"], item["metadata"].get("finalizers"), item.get("status"))
