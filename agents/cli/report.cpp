@@ -96,7 +96,7 @@ Json toDocument(const Record& record, const Journal& journal,
     if (part.ready() && seen.state != Presence::Ready) view.drift->push_back(key);
   }
 
-  auto document = toJson(shownDocument(record));
+  auto document = toJson(maskedDocument(record));
   document.at("metadata").as_object()["uid"] = record.uid;
   document.as_object()["status"] = toJson(view);
   return document;

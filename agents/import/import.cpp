@@ -2,6 +2,7 @@
 
 #include "agents/import/eksctl.hpp"
 #include "agents/import/testsys.hpp"
+#include "core/manifest/manifest.hpp"
 #include "core/model/text.hpp"
 
 namespace bivy::import {
@@ -11,25 +12,10 @@ constexpr std::string_view kUniqueSuffix = "-${self.shortUid}";
 /// EKS allows 100 characters, and the suffix comes to 13.
 constexpr std::size_t kLongestStem = 87;
 
-std::string textAt(const Json& json, std::string_view pointer) {
-  boost::json::error_code error;
-  const auto* value = json.find_pointer(pointer, error);
-  return value == nullptr ? "" : plainText(*value);
-}
-
-/// The manifests in a document, which may be a list of them.
-std::vector<Json*> manifestsIn(Json& root) {
-  auto* list = textAt(root, "/kind") == "List" ? root.get_object().if_contains("items") : &root;
-  if (list == nullptr || !list->is_array()) return {&root};
-  std::vector<Json*> manifests;
-  for (auto& item : list->get_array()) manifests.push_back(&item);
-  return manifests;
-}
-
 void makeNamesUnique(std::vector<Document>& documents) {
   std::vector<Json*> manifests;
   for (auto& document : documents) {
-    std::ranges::copy(manifestsIn(document.root), std::back_inserter(manifests));
+    for (const auto& [path, json] : resourcesIn(document.root)) manifests.push_back(json);
   }
   StringMap resourceOfCluster;
   for (auto* manifest : manifests) {

@@ -103,7 +103,7 @@ void fill(api::Event& out, const Entry& entry) {
 }
 
 void fill(api::Resource& out, Desk& desk, const Record& record) {
-  const auto document = shownDocument(record);
+  const auto document = maskedDocument(record);
   const auto& [name, namespaceName, labels, annotations, finalizers] = document.metadata;
   auto& metadata = *out.mutable_metadata();
   metadata.set_name(name);

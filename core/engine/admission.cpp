@@ -53,7 +53,7 @@ Record toRecord(const Services& services, const Preview& preview, const CreateOp
   auto document = preview.document;
   auto& spec = document.spec;
   spec.ttl = ttlOf(spec, preview.existing ? preview.existing->spec().ttl : options.defaultTtl);
-  auto record = preview.existing ? *preview.existing : Record{randomHex(services.dice(), 32)};
+  auto record = preview.existing ? *preview.existing : Record{randomHex(services.random(), 32)};
   auto& requests = record.requests;
 
   // What a command has changed since stays so, unless the document has changed too.
@@ -186,7 +186,7 @@ Admission admit(const Services& services, const std::vector<Manifest>& manifests
     }
     BIVY_TRY(goOn());
 
-    const auto batch = randomHex(services.dice(), 16);
+    const auto batch = randomHex(services.random(), 16);
     std::vector<Record> records;
     for (const auto& each : previews) {
       records.push_back(toRecord(services, each, options));

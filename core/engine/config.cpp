@@ -22,23 +22,18 @@ ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Loo
       check.secrets.emplace(path, plainText(text));
     }
   });
+  config.secretFields = keysOf(check.secrets);
+  for (const auto& [field, secret] : check.secrets) keepSecret(secret);
   for (const auto* vars : {&record.requests.vars, &record.spec().vars}) {
     for (const auto& [name, value] : *vars) {
-      if (!namesSecret(name)) continue;
-      keepSecret(plainText(value));
+      // A variable that went into a secret is secret too, since an error may quote it by itself.
+      const auto text = plainText(value);
+      const auto holdsIt = [&](const auto& each) {
+        return each.second.find(text) != std::string::npos;
+      };
+      if (!namesSecret(name) && std::ranges::none_of(check.secrets, holdsIt)) continue;
+      keepSecret(text);
       config.secretFields.push_back(memberPath("spec.vars", name));
-    }
-  }
-  for (const auto& [field, secret] : check.secrets) {
-    config.secretFields.push_back(field);
-    keepSecret(secret);
-    // What a variable put into it may be quoted by itself.
-    for (const auto* vars : {&record.requests.vars, &record.spec().vars}) {
-      for (const auto& [name, value] : *vars) {
-        if (secret.find(plainText(value)) == std::string::npos) continue;
-        keepSecret(plainText(value));
-        config.secretFields.push_back(memberPath("spec.vars", name));
-      }
     }
   }
   config.findings = std::move(check.findings);
@@ -64,7 +59,7 @@ Lookup storedOutputs(Store& store, const Record& record) {
   };
 }
 
-Resource shownDocument(const Record& record) {
+Resource maskedDocument(const Record& record) {
   auto resource = record.requests.document;
   resource.metadata.finalizers = record.requests.finalizers;
   resource.spec.protected_ = record.requests.protect;

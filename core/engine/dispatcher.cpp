@@ -20,9 +20,9 @@ void Dispatcher::deliver(const Ask<Request>& ask, const Result<typename Request:
       agenda_.cloudTimeAtBoot = *time - agenda_.now.boot.time_since_epoch();
     }
   }
-  news_ = true;
+  delivered_ = true;
   ask.then(outcome);
-  if (owner_.onNews) owner_.onNews();
+  if (owner_.onOutcome) owner_.onOutcome();
 }
 
 template <class Request>
@@ -37,7 +37,7 @@ void Dispatcher::start(Ask<Request> ask, Instant committed) {
 
   runtime_.submit(
       [call, limits, &provider = provider_, &clock = runtime_] {
-        // It may have waited in the queue, and not every provider sends through the host.
+        // The call may have waited in the queue, and not every provider sends through the host.
         if (limits.cancelled() || (limits.sendBy && clock.now().boot > *limits.sendBy)) {
           call->outcome = refuse(ErrorClass::Transient, "not sent");
         } else {
@@ -88,9 +88,9 @@ void Dispatcher::abort() {
   *cancel_ = agenda_.draining = true;
 }
 
-bool Dispatcher::takeNews() {
+bool Dispatcher::poll() {
   if (hook_) pollHook();
-  return std::exchange(news_, false);
+  return std::exchange(delivered_, false);
 }
 
 }  // namespace bivy

@@ -10,15 +10,16 @@
 
 namespace bivy {
 
-/// Carries out one agenda's actions, and feeds their outcomes back. It must outlive those calls.
+/// Makes the calls that an agenda asks for, and delivers their outcomes. A dispatcher must outlive
+/// its calls.
 class Dispatcher {
  public:
   /// The resource that the agenda belongs to, if it belongs to one.
   struct Owner {
     std::string uid;
     std::function<Result<Command>(const Hook&)> hookCommand;
-    /// Called after each outcome.
-    std::function<void()> onNews;
+    /// The dispatcher calls this after it has delivered an outcome.
+    std::function<void()> onOutcome;
   };
 
   Dispatcher(Runtime& runtime, Provider& provider, Agenda& agenda, Owner owner = {})
@@ -27,11 +28,11 @@ class Dispatcher {
   /// Starts the agenda's actions. Their intents were committed no earlier than `committed`.
   void dispatch(Instant committed);
 
-  /// The intents could not be committed: drops the actions, and cancels the calls that are out.
+  /// Drops the actions and cancels the calls in flight, when the intents could not be committed.
   void abort();
 
-  /// Whether an outcome has come in since the last call. Looks after a running hook, too.
-  bool takeNews();
+  /// Checks on a running hook, and returns whether any outcome was delivered since the last poll.
+  bool poll();
 
   bool hookRunning() const { return hook_.has_value(); }
 
@@ -56,7 +57,7 @@ class Dispatcher {
   Owner owner_;
   std::shared_ptr<std::atomic<bool>> cancel_ = std::make_shared<std::atomic<bool>>();
   std::optional<RunningHook> hook_;
-  bool news_ = false;
+  bool delivered_ = false;
 };
 
 }  // namespace bivy

@@ -7,10 +7,12 @@
 namespace bivy {
 namespace {
 
-/// For a record that has a scope: its provider, and its journal in the place where it lives.
-Result<std::pair<Provider*, Site>> visit(const Services& services, const Record& record) {
+/// Loads the provider and journal of a record that has a scope, and checks that the credentials
+/// still lead to that scope.
+Result<std::pair<Provider*, Site>> connect(const Services& services, const Record& record) {
   auto& provider = *BIVY_TRY(services.providers.find(record.spec().provider));
-  resolveConfig(record, provider, storedOutputs(services.store, record));  // Learns its secrets.
+  // Resolving the config keeps its secrets out of the logs.
+  resolveConfig(record, provider, storedOutputs(services.store, record));
   auto site = services.siteFor(provider);
   site.journal = services.store.journal(record.uid);
   site.scope =
@@ -25,19 +27,16 @@ Result<std::map<std::string, Observation>> observeParts(const Services& services
                                                         const Record& record) {
   std::map<std::string, Observation> seen;
   if (!record.status.scope || !record.status.live()) return seen;
-  auto [provider, site] = BIVY_TRY(visit(services, record));
+  auto [provider, site] = BIVY_TRY(connect(services, record));
 
   std::optional<Error> failure;
   for (const auto& [key, part] : site.journal.parts()) {
     if (!part.mayExist() || part.discovered) continue;
-    site.agenda.ask(StatusRequest{site.requestFor(part), part.id},
-                    [&, key = key](const Result<Observation>& outcome) {
-                      if (!outcome) {
-                        failure = outcome.error();
-                        return;
-                      }
-                      seen[key] = {outcome->state, outcome->id, {}, redact(outcome->reason)};
-                    });
+    const auto store = [&, key = key](const Result<Observation>& outcome) {
+      if (outcome) seen[key] = {outcome->state, outcome->id, {}, redact(outcome->reason)};
+      if (!outcome) failure = outcome.error();
+    };
+    site.agenda.ask(StatusRequest{site.requestFor(part), part.id}, store);
   }
   Dispatcher dispatcher(services.runtime, *provider, site.agenda, {record.uid});
   dispatcher.dispatch(site.agenda.now.boot);
@@ -67,22 +66,22 @@ Time cloudNow(const Services& services, const Record& record) {
   const auto& scope = record.status.scope;
   const auto provider =
       scope ? services.providers.find(record.spec().provider).value_or(nullptr) : nullptr;
-  const auto told = provider != nullptr ? provider->cloudTime(*scope) : std::nullopt;
-  return told ? now + clockOffset(*told, now) : record.status.cloudTime(now);
+  const auto reported = provider != nullptr ? provider->cloudTime(*scope) : std::nullopt;
+  return reported ? now + clockOffset(*reported, now) : record.status.cloudTime(now);
 }
 
 Result<Time> confirmPresent(const Services& services, const Record& record) {
   if (!record.status.scope || record.phase() == Phase::Destroying || !record.status.live()) {
     return cloudNow(services, record);
   }
-  const auto [provider, site] = BIVY_TRY(visit(services, record));
+  const auto [provider, site] = BIVY_TRY(connect(services, record));
   bool gone = false;
   for (const auto& [key, part] : site.journal.parts()) {
     // A part with no terms of its own may be a link between things that are only borrowed.
     if (!part.ready() || !site.kindOf(part).retaggable) continue;
     const auto seen =
         provider->call(StatusRequest{site.requestFor(part), part.id}, {.uid = record.uid});
-    // The rewrite of the marks has retries, and notices a resource that is gone too.
+    // A failed read is ignored: the rewrite of the marks retries, and also notices what is gone.
     gone = seen && isGone(seen->state);
     if (!gone) break;
   }

@@ -7,21 +7,21 @@
 
 namespace bivy {
 
-/// What the cloud says now about each part that may exist, by key. It changes nothing and needs no
-/// lease. If any part cannot be read, that is the error.
+/// Asks the cloud about each part that may exist, and returns the answers by key. The call changes
+/// nothing and needs no lease. It fails if any part cannot be read.
 Result<std::map<std::string, Observation>> observeParts(const Services& services,
                                                         const Record& record);
 
-/// `record` as a refresh shows it: `Failed`, if ready parts are missing or dead.
+/// Returns `record` as a refresh shows it: `Failed`, if ready parts are missing or dead.
 Record asObserved(Record record, const Journal& journal,
                   const std::map<std::string, Observation>& observed);
 
-/// The time where `record` lives, with no call. What this process has heard from the cloud comes
-/// first, since the record's own offset is wrong once this machine's clock has been set.
+/// Returns the time where `record` lives, with no call. What this process has heard from the cloud
+/// comes first, since the record's own offset is wrong once this machine's clock has been set.
 Time cloudNow(const Services& services, const Record& record);
 
 /// Fails with `kGone` if the cloud has none of the ready parts. Otherwise it returns the cloud's
-/// time. It changes nothing and needs no lease.
+/// time. The call changes nothing and needs no lease.
 Result<Time> confirmPresent(const Services& services, const Record& record);
 
 }  // namespace bivy

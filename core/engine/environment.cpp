@@ -14,7 +14,7 @@ std::string kubeconfigPath(const std::string& directory, const std::string& uid)
   return fmt::format("{}/{}.kubeconfig", directory, uid);
 }
 
-/// By renaming, since a command that another process started may be reading the file.
+/// Replaces the file atomically, since a command that another process started may be reading it.
 Result<> writePrivately(const std::string& path, std::string_view text) {
   std::string draft = path + ".XXXXXX";
   const int descriptor = ::mkstemp(draft.data());

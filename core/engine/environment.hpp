@@ -7,8 +7,8 @@
 
 namespace bivy {
 
-/// What a hook or a test command is told about resources: a variable for each output, and
-/// `KUBECONFIG` for those named `kubeconfig`.
+/// The environment variables of a hook or a test command: one for each output of a resource, and
+/// `KUBECONFIG` for the outputs named `kubeconfig`.
 ///
 /// Each kubeconfig is a file in `directory`, named after the uid so that it can go with its
 /// resource whoever destroys that.

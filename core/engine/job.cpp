@@ -35,7 +35,7 @@ Job::Job(const Services& services, std::string uid, Goal goal, Runner& runner)
 Job::~Job() = default;
 
 bool Job::needsTurn(Instant now) {
-  const bool news = work_ && work_->dispatcher && work_->dispatcher->takeNews();
+  const bool news = work_ && work_->dispatcher && work_->dispatcher->poll();
   if (aborted_) {
     if (!work_ || work_->site.agenda.idle()) outcome_ = {Ending::Halted, aborted_};
     return false;
@@ -275,7 +275,7 @@ void Job::note(EventType type, std::string message) {
 void Job::dispatch(Instant began) {
   if (!work_ || !work_->dispatcher || aborted_) return;
   work_->dispatcher->dispatch(began);
-  stale_ |= work_->dispatcher->takeNews();
+  stale_ |= work_->dispatcher->poll();
 }
 
 void Job::abort(const Error& error) {

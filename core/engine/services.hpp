@@ -26,7 +26,7 @@ struct Services {
   /// A private directory for the files that hooks are given.
   std::string scratch;
 
-  Dice dice() const {
+  Random random() const {
     return [&runtime = runtime] { return runtime.random(); };
   }
 
@@ -34,7 +34,7 @@ struct Services {
     return {.agenda = {.now = runtime.now()},
             .kinds = provider.description().kinds,
             .settle = settle.value_or(provider.description().settle),
-            .dice = dice()};
+            .random = random()};
   }
 };
 

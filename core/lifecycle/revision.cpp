@@ -142,7 +142,7 @@ void adopt(Site& site, Record& record, const Plan& plan) {
         .plan = planned,
         .mark = {record.uid, record.qualifiedName(), record.spec().provider, planned.key, attempt},
         .token = fmt::format("{}-{}-{}-{}", record.uid, revision, index, attempt),
-        .seed = randomHex(site.dice, 64)};
+        .seed = randomHex(site.random, 64)};
   }
   site.journal.eraseIf([&](const Part& part) { return outdated.contains(part.plan.key); });
   record.status.outputTemplate = plan.outputs;

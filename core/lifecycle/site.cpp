@@ -45,7 +45,7 @@ void Pace::poll(const Site& site, Duration typicalTime, Instant latest) {
 
 void Pace::backOff(const Site& site, const Error& error) {
   const auto ceiling = std::min<Duration>(200ms * (1 << std::min(failures_, 10)), 15s);
-  const auto jitter = Duration(site.dice() % (ceiling.count() / 2));
+  const auto jitter = Duration(site.random() % (ceiling.count() / 2));
   busy_ = false;
   ++failures_;
   notBefore_ = site.agenda.now.boot + std::max(ceiling - jitter, error.retryAfter.value_or(0s));

@@ -19,7 +19,7 @@ struct Site {
   Scope scope;
   std::vector<KindInfo> kinds;
   Duration settle{};
-  Dice dice;
+  Random random;
   /// The record is in a copy of the store that made it.
   bool copied = false;
 

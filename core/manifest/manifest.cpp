@@ -12,15 +12,15 @@ namespace bivy {
 namespace {
 
 const Schema& resourceSchema() {
-  static const auto schema = Schema::parse(*parseJson(
+  static constexpr std::string_view kText =
 #include "schemas/resource.schema.json.inc"
-                                               ))
-                                 .value();
+      ;
+  static const auto schema = parseJson(kText).and_then(Schema::parse).value();
   return schema;
 }
 
-/// One would-be resource: a document, or an item of a list.
-struct Entry {
+/// A manifest that is being read, with its working copy of the JSON and the mistakes found so far.
+struct Draft {
   Manifest manifest;
   Json json;
   Findings findings;
@@ -28,20 +28,15 @@ struct Entry {
   void reject(std::string field, std::optional<std::string> message) {
     if (message) findings.push_back({std::move(field), std::move(*message)});
   }
+
+  void reportTo(Problems& problems) const {
+    for (const auto& finding : findings) problems.push_back(manifest.problem(finding));
+  }
 };
 
-const Json* member(const Json& json, std::string_view key) {
-  return json.is_object() ? json.get_object().if_contains(key) : nullptr;
-}
-
-std::string textMember(const Json& json, std::string_view key) {
-  const auto* value = member(json, key);
-  return value == nullptr ? std::string() : plainText(*value);
-}
-
-std::vector<Entry> readEntries(const std::vector<SourceFile>& files, const Overrides& overrides,
-                               Problems& problems) {
-  std::vector<Entry> entries;
+std::vector<Draft> readDrafts(const std::vector<SourceFile>& files, const Overrides& overrides,
+                              Problems& problems) {
+  std::vector<Draft> drafts;
   for (const auto& file : files) {
     auto documents = readYaml(file.name, file.bytes);
     if (!documents) {
@@ -50,55 +45,44 @@ std::vector<Entry> readEntries(const std::vector<SourceFile>& files, const Overr
     }
     if (overrides.translate) overrides.translate(file.name, *documents, problems);
     for (auto& each : *documents) {
-      const auto document = std::make_shared<const Document>(std::move(each));
-      const auto add = [&](const Json& json, std::string root) {
-        entries.push_back(
-            {{.file = file.name, .document = document, .root = std::move(root)}, json});
-      };
-      const bool isList = textMember(document->root, "kind") == "List";
-      const auto* items = isList ? member(document->root, "items") : &document->root;
-      if (items == nullptr || !items->is_array()) {
-        add(document->root, "");
-        continue;
-      }
-      for (std::size_t i = 0; i < items->get_array().size(); ++i) {
-        add(items->get_array()[i], itemPath(isList ? "items" : "", i));
+      const auto document = std::make_shared<Document>(std::move(each));
+      for (const auto& [path, json] : resourcesIn(document->root)) {
+        drafts.push_back(
+            {{.file = file.name, .document = document, .source = json, .path = path}, *json});
       }
     }
   }
-  if (entries.empty() && problems.empty() && !files.empty()) {
+  if (drafts.empty() && problems.empty() && !files.empty()) {
     problems.push_back({.file = files.front().name, .message = "there is no resource in it"});
   }
-  return entries;
+  return drafts;
 }
 
-/// Settles the name and namespace, which everything else may refer to.
-bool identify(Entry& entry, const Overrides& overrides) {
-  if (textMember(entry.json, "kind") != "Resource" ||
-      textMember(entry.json, "apiVersion") != kApiVersion) {
-    const bool wrongKind = textMember(entry.json, "kind") != "Resource";
-    entry.reject(wrongKind ? "kind" : "apiVersion",
+/// Reads the name and namespace, which everything else may refer to. False for a foreign document.
+bool readIdentity(Draft& draft, const Overrides& overrides) {
+  const auto apiVersion = textAt(draft.json, "/apiVersion");
+  const auto kind = textAt(draft.json, "/kind");
+  if (kind != "Resource" || apiVersion != kApiVersion) {
+    draft.reject(kind != "Resource" ? "kind" : "apiVersion",
                  fmt::format("not a bivy manifest, which has \"apiVersion: {}\" and \"kind: "
                              "Resource\"; this has \"{:.60}\" and \"{:.60}\"",
-                             kApiVersion, textMember(entry.json, "apiVersion"),
-                             textMember(entry.json, "kind")));
+                             kApiVersion, apiVersion, kind));
     return false;
   }
-  const auto* written = member(entry.json, "metadata");
-  auto& metadata = entry.manifest.resource.metadata;
-  metadata.name = written == nullptr ? "" : textMember(*written, "name");
-  const auto ownNamespace = written == nullptr ? "" : textMember(*written, "namespace");
+  auto& metadata = draft.manifest.resource.metadata;
+  metadata.name = textAt(draft.json, "/metadata/name");
+  const auto ownNamespace = textAt(draft.json, "/metadata/namespace");
   metadata.namespace_ =
       overrides.namespaceName.value_or(ownNamespace.empty() ? "default" : ownNamespace);
 
-  entry.reject("metadata.name", metadata.name.empty() ? "missing; this field is required"
+  draft.reject("metadata.name", metadata.name.empty() ? "missing; this field is required"
                                                       : checkName(metadata.name));
   if (metadata.name == "var" || metadata.name == "self") {
-    entry.reject("metadata.name", "\"var\" and \"self\" are taken by references; choose another");
+    draft.reject("metadata.name", "\"var\" and \"self\" are taken by references; choose another");
   }
-  entry.reject("metadata.namespace", checkName(metadata.namespace_));
+  draft.reject("metadata.namespace", checkName(metadata.namespace_));
   if (!ownNamespace.empty() && ownNamespace != metadata.namespace_ && !overrides.replaceNamespace) {
-    entry.reject("metadata.namespace", fmt::format("differs from the namespace \"{}\" that was "
+    draft.reject("metadata.namespace", fmt::format("differs from the namespace \"{}\" that was "
                                                    "asked for; give only one",
                                                    metadata.namespace_));
   }
@@ -114,29 +98,29 @@ Json overrideValue(const std::string& text, const Json* fallback) {
 
 /// Expands the fields that the engine itself reads, and finds the dependencies that references
 /// imply. Config and hook commands are only searched: they are expanded when their turn comes.
-std::set<std::string> expandSpec(Entry& entry, JsonObject& spec, const Overrides& overrides,
+std::set<std::string> expandSpec(Draft& draft, JsonObject& spec, const Overrides& overrides,
                                  SchemaCheck& check) {
-  auto& resource = entry.manifest.resource;
-  auto& vars = entry.manifest.vars;
+  auto& resource = draft.manifest.resource;
+  auto& vars = draft.manifest.vars;
   if (const auto* defaults = spec.if_contains("vars"); defaults && defaults->is_object()) {
     resource.spec.vars = defaults->get_object();
   }
-  JsonObject offered;
+  JsonObject given;
   for (const auto& [name, text] : overrides.vars) {
-    offered[name] = overrideValue(text, resource.spec.vars.if_contains(name));
-    if (resource.spec.vars.contains(name)) vars[name] = offered[name];
+    given[name] = overrideValue(text, resource.spec.vars.if_contains(name));
+    if (resource.spec.vars.contains(name)) vars[name] = given[name];
   }
 
   std::set<std::string> implied;
   bool inHooks = false;
   const std::string noUid;
-  const auto lookup = lookupFor(resource, offered, noUid, [&](const Reference& reference) {
+  const auto lookup = lookupFor(resource, given, noUid, [&](const Reference& reference) {
     // A hook may use the outputs of its own resource.
     if (!inHooks || reference.source != resource.metadata.name) implied.insert(reference.source);
     return std::optional<Json>();
   });
-  const Lookup noting = [&](const Reference& reference) {
-    const auto* value = reference.source == "var" ? offered.if_contains(reference.name) : nullptr;
+  const Lookup recordingVars = [&](const Reference& reference) {
+    const auto* value = reference.source == "var" ? given.if_contains(reference.name) : nullptr;
     if (value != nullptr) vars[reference.name] = *value;
     return lookup(reference);
   };
@@ -147,70 +131,71 @@ std::set<std::string> expandSpec(Entry& entry, JsonObject& spec, const Overrides
     inHooks = field.key() == "hooks";
     const bool deferred = inHooks || field.key() == "config";
     Json expanded = field.value();
-    Expansion expansion{noting};
+    Expansion expansion{recordingVars};
     expansion.expand(expanded, path);
-    std::ranges::move(expansion.findings, std::back_inserter(entry.findings));
+    std::ranges::move(expansion.findings, std::back_inserter(draft.findings));
     if (deferred) continue;
     field.value() = std::move(expanded);
     check.substituted.merge(expansion.substituted);
-    if (!expansion.findings.empty()) check.symbolic.merge(expansion.symbolic);
-    if (expansion.findings.empty() && !expansion.symbolic.empty()) {
-      entry.reject(*expansion.symbolic.begin(),
+    if (!expansion.findings.empty()) {
+      check.symbolic.merge(expansion.symbolic);
+    } else if (!expansion.symbolic.empty()) {
+      draft.reject(*expansion.symbolic.begin(),
                    "outputs and ${self.uid} can be used only in config and in hook commands");
     }
   }
   return implied;
 }
 
-void checkMeaning(Entry& entry) {
-  const auto& [apiVersion, kind, metadata, spec] = entry.manifest.resource;
+void checkSemantics(Draft& draft) {
+  const auto& [apiVersion, kind, metadata, spec] = draft.manifest.resource;
   for (const auto& [key, value] : metadata.labels) {
-    entry.reject(memberPath("metadata.labels", key), checkLabel(key, value));
+    draft.reject(memberPath("metadata.labels", key), checkLabel(key, value));
   }
   for (const auto& finalizer : metadata.finalizers) {
-    entry.reject("metadata.finalizers", checkKey(finalizer));
+    draft.reject("metadata.finalizers", checkKey(finalizer));
   }
-  entry.reject("spec.provider", checkName(spec.provider));
+  draft.reject("spec.provider", checkName(spec.provider));
   for (const auto& name : spec.conflictsWith) {
-    entry.reject("spec.conflictsWith", checkName(name));
+    draft.reject("spec.conflictsWith", checkName(name));
     if (name == metadata.name || contains(spec.dependsOn, name)) {
-      entry.reject(
+      draft.reject(
           "spec.conflictsWith",
           fmt::format("it cannot conflict with \"{}\", which must be alive with it", name));
     }
   }
   const auto ttl = spec.ttl.value_or(Ttl{}).length;
-  if (ttl == 0s) entry.reject("spec.ttl", "must be longer than 0s, or never");
-  if (spec.timeout == 0s) entry.reject("spec.timeout", "must be longer than 0s");
+  if (ttl == 0s) draft.reject("spec.ttl", "must be longer than 0s, or never");
+  if (spec.timeout == 0s) draft.reject("spec.timeout", "must be longer than 0s");
   if (spec.destructionPolicy == DestructionPolicy::Never) {
-    if (ttl) entry.reject("spec.ttl", "destructionPolicy never takes no ttl; remove one of them");
-    if (entry.manifest.flags.ttl.value_or(Ttl{}).length) {
-      entry.reject("spec.destructionPolicy", "never takes no ttl; remove it, or leave out --ttl");
+    if (ttl) draft.reject("spec.ttl", "destructionPolicy never takes no ttl; remove one of them");
+    if (draft.manifest.flags.ttl.value_or(Ttl{}).length) {
+      draft.reject("spec.destructionPolicy", "never takes no ttl; remove it, or leave out --ttl");
     }
   }
   std::set<std::string> hookNames;
   for (const auto& hook : spec.hooks.preDestroy) {
     const auto path = itemPath("spec.hooks.preDestroy", hookNames.size());
-    if (!hookNames.insert(hook.name).second) entry.reject(path + ".name", "another hook has it");
+    if (!hookNames.insert(hook.name).second) draft.reject(path + ".name", "another hook has it");
   }
 }
 
-void complete(Entry& entry, const Overrides& overrides) {
-  auto& resource = entry.manifest.resource;
+void readResource(Draft& draft, const Overrides& overrides) {
+  auto& resource = draft.manifest.resource;
   SchemaCheck check;
   std::set<std::string> dependencies;
-  if (auto* spec = entry.json.get_object().if_contains("spec"); spec && spec->is_object()) {
-    dependencies = expandSpec(entry, spec->get_object(), overrides, check);
+  if (auto* spec = draft.json.get_object().if_contains("spec"); spec && spec->is_object()) {
+    dependencies = expandSpec(draft, spec->get_object(), overrides, check);
   }
-  check.conform(entry.json, resourceSchema(), "");
-  std::ranges::move(check.findings, std::back_inserter(entry.findings));
-  auto decoded = fromJson<Resource>(entry.json);
+  check.conform(draft.json, resourceSchema(), "");
+  std::ranges::move(check.findings, std::back_inserter(draft.findings));
+  auto decoded = fromJson<Resource>(draft.json);
   if (!decoded) {
     // The schema knows a ttl only as text.
     const auto& error = decoded.error();
     const bool badTtl = error.field == "spec.ttl" &&
-                        std::ranges::count(entry.findings, error.field, &Finding::field) == 0;
-    if (entry.findings.empty() || badTtl) entry.reject(error.field, error.message);
+                        std::ranges::count(draft.findings, error.field, &Finding::field) == 0;
+    if (draft.findings.empty() || badTtl) draft.reject(error.field, error.message);
     return;
   }
 
@@ -218,35 +203,42 @@ void complete(Entry& entry, const Overrides& overrides) {
   resource = std::move(*decoded);
   dependencies.insert(resource.spec.dependsOn.begin(), resource.spec.dependsOn.end());
   resource.spec.dependsOn.assign(dependencies.begin(), dependencies.end());
-  applyFlags(resource, entry.manifest.flags = overrides.flags);
-  if (entry.findings.empty()) checkMeaning(entry);
-  entry.manifest.readable = !checkName(resource.spec.provider);
+  applyFlags(resource, draft.manifest.flags = overrides.flags);
+  if (draft.findings.empty()) checkSemantics(draft);
+  draft.manifest.readable = !checkName(resource.spec.provider);
 }
 
 /// A misspelt `--var` would otherwise leave the default in force without a word.
 void rejectUnusedVars(const std::vector<Manifest>& manifests, const Overrides& overrides,
                       Problems& problems) {
-  for (const auto& [name, value] : overrides.vars) {
-    const auto uses = [&name = name](const Manifest& each) { return each.vars.contains(name); };
-    if (std::ranges::any_of(manifests, uses)) continue;
-    std::vector<std::string> declared;
-    for (const auto& each : manifests) {
-      std::ranges::move(keysOf(each.resource.spec.vars), std::back_inserter(declared));
-    }
+  std::vector<std::string> declared;
+  auto unused = overrides.vars;
+  for (const auto& each : manifests) {
+    std::ranges::move(keysOf(each.resource.spec.vars), std::back_inserter(declared));
+    for (const auto& name : keysOf(each.vars)) unused.erase(name);
+  }
+  for (const auto& name : keysOf(unused)) {
     problems.push_back({.file = "--var " + name,
                         .message = "no document uses this variable" + didYouMean(name, declared)});
   }
 }
 
-void report(const Entry& entry, Problems& problems) {
-  for (const auto& finding : entry.findings) problems.push_back(entry.manifest.problem(finding));
-}
-
 }  // namespace
 
 Problem Manifest::problem(const Finding& finding) const {
-  return {file, document->positionOf(memberPath(root, finding.field)), finding.field,
+  return {file, document->positionOf(memberPath(path, finding.field)), finding.field,
           finding.message};
+}
+
+std::vector<std::pair<std::string, Json*>> resourcesIn(Json& root) {
+  const bool isList = valueAt(root, "/kind") == "List";
+  auto* items = isList ? root.get_object().if_contains("items") : &root;
+  if (items == nullptr || !items->is_array()) return {{"", &root}};
+  std::vector<std::pair<std::string, Json*>> resources;
+  for (auto& item : items->get_array()) {
+    resources.emplace_back(itemPath(isList ? "items" : "", resources.size()), &item);
+  }
+  return resources;
 }
 
 void applyFlags(Resource& resource, const Flags& flags) {
@@ -260,20 +252,20 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
                                     const Overrides& overrides, Problems& problems) {
   std::vector<Manifest> manifests;
   std::map<std::pair<std::string, std::string>, Problem> firstSeen;
-  for (auto& entry : readEntries(files, overrides, problems)) {
-    if (identify(entry, overrides)) {
-      complete(entry, overrides);
-      const auto& metadata = entry.manifest.resource.metadata;
+  for (auto& draft : readDrafts(files, overrides, problems)) {
+    if (readIdentity(draft, overrides)) {
+      readResource(draft, overrides);
+      const auto& metadata = draft.manifest.resource.metadata;
       const auto [first, isNew] = firstSeen.try_emplace({metadata.namespace_, metadata.name},
-                                                        entry.manifest.problem({"metadata.name"}));
+                                                        draft.manifest.problem({"metadata.name"}));
       if (!isNew) {
-        entry.reject("metadata.name",
+        draft.reject("metadata.name",
                      fmt::format("duplicate: \"{}\" is also defined at {}:{}", metadata.name,
                                  first->second.file, first->second.position.line));
       }
     }
-    report(entry, problems);
-    manifests.push_back(std::move(entry.manifest));
+    draft.reportTo(problems);
+    manifests.push_back(std::move(draft.manifest));
   }
   if (problems.empty()) rejectUnusedVars(manifests, overrides, problems);
   return manifests;
@@ -290,15 +282,12 @@ Manifest readManifest(const std::string& name, const Json& root, Overrides overr
 std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems) {
   std::vector<Resource> names;
-  for (auto& entry : readEntries(files, overrides, problems)) {
-    identify(entry, overrides);
-    report(entry, problems);
-    auto& resource = names.emplace_back(std::move(entry.manifest.resource));
-    if (const auto* spec = member(entry.json, "spec")) {
-      resource.spec.provider = textMember(*spec, "provider");
-      const auto* config = member(*spec, "config");
-      if (config != nullptr && config->is_object()) resource.spec.config = config->get_object();
-    }
+  for (auto& draft : readDrafts(files, overrides, problems)) {
+    readIdentity(draft, overrides);
+    draft.reportTo(problems);
+    auto& spec = names.emplace_back(std::move(draft.manifest.resource)).spec;
+    spec.provider = textAt(draft.json, "/spec/provider");
+    if (const auto* config = valueAt(draft.json, "/spec/config").if_object()) spec.config = *config;
   }
   return names;
 }

@@ -29,37 +29,43 @@ struct Overrides {
   std::function<void(const std::string& file, std::vector<Document>&, Problems&)> translate;
 };
 
-/// A resource and where it was written. Its config has not met its provider yet.
+/// A resource and where it was written. Its config has not been checked against its provider yet.
 struct Manifest {
   Resource resource;
-  /// Those of `Overrides::vars` that it uses.
+  /// The values of `Overrides::vars` that the resource uses.
   JsonObject vars;
-  /// Already applied to the resource.
+  /// These flags have been applied to `resource`.
   Flags flags;
 
   std::string file;
   std::shared_ptr<const Document> document;
-  /// Its path in the document, if that is a list.
-  std::string root;
-  /// False if a fault kept it from being read. Then only its name and namespace are set.
+  /// The resource as written, inside `document`, and its path there if the document is a list.
+  const Json* source = nullptr;
+  std::string path;
+  /// False if a mistake kept the resource from being read. Then only its name and namespace are
+  /// set.
   bool readable = false;
 
   Problem problem(const Finding& finding) const;
 };
 
-/// A ttl passes over a resource whose policy is `never`.
+/// Returns the resources of a document by path: the document itself, or the items of a list.
+std::vector<std::pair<std::string, Json*>> resourcesIn(Json& root);
+
+/// Sets the labels and the ttl. A resource whose destruction policy is `never` gets no ttl.
 void applyFlags(Resource& resource, const Flags& flags);
 
-/// Every document of every file, in order. All that is wrong goes to `problems`.
+/// Reads every document of every file, in order. All that is wrong goes to `problems`.
 std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
                                     const Overrides& overrides, Problems& problems);
 
-/// A document that was never text, so that its numbers stay numbers. `name` stands for its file.
+/// Reads a document that was never text, so that its numbers stay numbers. `name` stands for its
+/// file.
 Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
                       Problems& problems);
 
-/// The names and namespaces, with providers and configs unchecked, so that a file that no longer
-/// validates can still be destroyed.
+/// Reads names and namespaces, and leaves providers and configs unchecked, so that a file that no
+/// longer validates can still be destroyed.
 std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems);
 

@@ -8,10 +8,10 @@
 
 namespace bivy {
 
-/// Of a resource, a namespace or a provider.
+/// Checks the name of a resource, a namespace or a provider.
 std::optional<std::string> checkName(std::string_view name);
 
-/// Of a label or a finalizer: `name` or `example.com/name`.
+/// Checks a label's key or a finalizer: `name` or `example.com/name`.
 std::optional<std::string> checkKey(std::string_view key);
 
 std::optional<std::string> checkLabel(std::string_view key, std::string_view value);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::string_view kWordCharacters =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
-/// Far beyond any real config, but a short file can name a large value many times.
+/// No real config nears this limit, but a short file can name a large value many times.
 constexpr std::size_t kLongestText = 16 << 20;
 
 bool skip(std::string_view& text, std::string_view prefix) {
@@ -56,9 +56,9 @@ Result<Reference> takeReference(std::string_view& text) {
   return Reference{words[0], words[1], {words.begin() + 2, words.end()}};
 }
 
-Result<Json> reachInto(const Json& root, const Reference& reference) {
+Result<Json> followSubpath(const Json& root, const Reference& reference) {
   const Json* value = &root;
-  for (const auto& step : reference.further) {
+  for (const auto& step : reference.subpath) {
     std::size_t index = 0;
     const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), index);
     const bool isIndex = error == std::errc{} && *end == '\0';
@@ -93,7 +93,7 @@ struct ExpandedText {
 Result<ExpandedText> expandText(std::string_view text, const Lookup& lookup) {
   const auto whole = text;
   ExpandedText result;
-  std::string symbolicPart;  // Up to and including the last unknown reference.
+  std::string symbolicPart;  // The text up to and including the last unknown reference.
   std::string literal;
   while (!text.empty()) {
     if (skip(text, "$${")) {
@@ -115,7 +115,7 @@ Result<ExpandedText> expandText(std::string_view text, const Lookup& lookup) {
       continue;
     }
     result.substituted = true;
-    result.value = BIVY_TRY(reachInto(*root, reference));
+    result.value = BIVY_TRY(followSubpath(*root, reference));
     if (written.size() == whole.size()) return result;
     if (result.value.is_structured() || result.value.is_null()) {
       return refuse(ErrorClass::Invalid, "{} is not text or a number, so it must stand alone",
@@ -133,8 +133,7 @@ Result<ExpandedText> expandText(std::string_view text, const Lookup& lookup) {
 void forEachText(Json& value, const std::string& path,
                  const std::function<void(Json&, const std::string&)>& visit) {
   if (auto* members = value.if_object()) {
-    for (auto& member : *members)
-      forEachText(member.value(), memberPath(path, member.key()), visit);
+    for (auto& each : *members) forEachText(each.value(), memberPath(path, each.key()), visit);
   } else if (auto* items = value.if_array()) {
     for (std::size_t i = 0; i < items->size(); ++i) {
       forEachText((*items)[i], itemPath(path, i), visit);

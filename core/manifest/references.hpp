@@ -11,14 +11,15 @@
 
 namespace bivy {
 
-/// `${source.name.further[0]}`: the source is a resource, `var` or `self`.
+/// In `${source.name.subpath[0]}`, the source is a resource, `var` or `self`.
 struct Reference {
   std::string source;
   std::string name;
-  std::vector<std::string> further;
+  std::vector<std::string> subpath;
 };
 
-/// The value of `source.name`; nothing if it is not known yet; an error if it never will be.
+/// Returns the value of `source.name`; nothing if it is not known yet; an error if it never will
+/// be.
 using Lookup = std::function<Result<std::optional<Json>>(const Reference&)>;
 
 /// Visits each text in `value`, with its path below `path`.
@@ -30,8 +31,9 @@ struct Expansion {
   Lookup lookup;
 
   Findings findings;
-  /// Paths of texts that still hold a reference. In those, a literal `${` stays escaped.
+  /// The paths of texts that still hold a reference. In those, a literal `${` stays escaped.
   std::set<std::string> symbolic;
+  /// The paths of texts in which a reference was replaced.
   std::set<std::string> substituted;
 
   void expand(Json& value, const std::string& path);

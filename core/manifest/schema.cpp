@@ -8,20 +8,17 @@
 
 namespace bivy {
 
-struct Schema::Pattern {
-  /// Without the locale's equivalence classes, `[[=a=]]`. JSON Schema has none, and preparing for
-  /// them is most of what it costs to compile a pattern.
-  struct Traits : std::regex_traits<char> {
-    template <class Iterator>
-    std::string transform_primary(Iterator first, Iterator last) const {
-      return {first, last};
-    }
-  };
+/// These traits omit the locale's equivalence classes, `[[=a=]]`. JSON Schema has none, and
+/// preparing for them is most of what it costs to compile a pattern.
+struct RegexTraits : std::regex_traits<char> {
+  template <class Iterator>
+  std::string transform_primary(Iterator first, Iterator last) const {
+    return {first, last};
+  }
+};
 
-  explicit Pattern(std::string text) : source(std::move(text)), regex(source) {}
-
-  std::string source;
-  std::basic_regex<char, Traits> regex;
+struct Schema::Regex : std::basic_regex<char, RegexTraits> {
+  using basic_regex::basic_regex;
 };
 
 namespace {
@@ -64,20 +61,23 @@ Result<> parseKeyword(Schema& schema, std::string_view keyword, const Json& valu
   if (keyword == "type" && type != kTypeNames.end()) {
     schema.type = type->type;
   } else if (keyword == "enum" && value.is_array()) {
-    schema.allowed = value.get_array();
+    schema.choices = value.get_array();
   } else if (keyword == "format" && value == "duration") {
     schema.duration = true;
   } else if (keyword == "additionalProperties" && value.is_bool()) {
     schema.closed = !value.get_bool();
   } else if (keyword == "additionalProperties" || keyword == "items") {
     schema.elements = std::make_shared<Schema>(BIVY_TRY(Schema::parse(value)));
+    schema.hasItems = keyword == "items";
   } else if (keyword == "properties" && value.is_object()) {
     for (const auto& [name, property] : value.get_object()) {
       schema.properties[name] = BIVY_TRY(Schema::parse(property));
+      schema.propertyOrder.emplace_back(name);
     }
   } else if (keyword == "pattern") {
+    schema.pattern = plainText(value);
     try {
-      schema.pattern = std::make_shared<Schema::Pattern>(plainText(value));
+      schema.regex = std::make_shared<Schema::Regex>(schema.pattern);
     } catch (const std::regex_error& error) {
       return refuse(ErrorClass::Invalid, "bad pattern {}: {}", serialize(value), error.what());
     }
@@ -127,12 +127,12 @@ bool convert(Json& value, Type type) {
   return false;
 }
 
-std::string shown(const Json& value) {
-  constexpr std::size_t kLongestShown = 60;
+std::string describeValue(const Json& value) {
+  constexpr std::size_t kLongestQuoted = 60;
   if (value.is_null()) return "no value";
   if (value.is_structured()) return value.is_array() ? "a list" : "a mapping";
   const auto text = plainText(value);
-  return text.size() > kLongestShown ? "a long text" : fmt::format("\"{}\"", text);
+  return text.size() > kLongestQuoted ? "a long text" : fmt::format("\"{}\"", text);
 }
 
 std::int64_t sizeOf(const Json& value) {
@@ -140,25 +140,24 @@ std::int64_t sizeOf(const Json& value) {
   return std::ranges::count_if(value.get_string(), [](char c) { return (c & 0xc0) != 0x80; });
 }
 
-/// What the value should have been, if it breaks a constraint.
+/// Returns what the value should have been, if it breaks a constraint.
 std::optional<std::string> unmetConstraint(const Json& value, const Schema& schema) {
-  if (!schema.allowed.empty() && std::ranges::count(schema.allowed, value) == 0) {
+  if (!schema.choices.empty() && std::ranges::count(schema.choices, value) == 0) {
     std::vector<std::string> names;
-    std::ranges::transform(schema.allowed, std::back_inserter(names), plainText);
+    std::ranges::transform(schema.choices, std::back_inserter(names), plainText);
     return "one of " + join(names);
   }
   if (value.is_number()) {
     const auto number = value.to_number<double>();
-    if (number < schema.minimum.value_or(number))
-      return fmt::format("at least {}", *schema.minimum);
-    if (number > schema.maximum.value_or(number)) return fmt::format("at most {}", *schema.maximum);
+    if (schema.minimum > number) return fmt::format("at least {}", *schema.minimum);
+    if (schema.maximum && number > schema.maximum)
+      return fmt::format("at most {}", *schema.maximum);
   }
   if (value.is_string() || value.is_array()) {
     const auto* unit = value.is_array() ? "item(s)" : "character(s)";
-    if (schema.minSize && sizeOf(value) < *schema.minSize) {
-      return fmt::format("at least {} {}", *schema.minSize, unit);
-    }
-    if (schema.maxSize && sizeOf(value) > *schema.maxSize) {
+    const auto size = sizeOf(value);
+    if (schema.minSize > size) return fmt::format("at least {} {}", *schema.minSize, unit);
+    if (schema.maxSize && size > schema.maxSize) {
       return fmt::format("at most {} {}", *schema.maxSize, unit);
     }
   }
@@ -166,9 +165,9 @@ std::optional<std::string> unmetConstraint(const Json& value, const Schema& sche
     if (schema.duration && !parseDuration(*text)) {
       return "a duration with a unit, such as 500ms, 90s, 1h30m or 2d";
     }
-    if (schema.pattern && (text->size() > kLongestMatched ||
-                           !std::regex_search(text->begin(), text->end(), schema.pattern->regex))) {
-      return "text that matches " + schema.pattern->source;
+    if (schema.regex && (text->size() > kLongestMatched ||
+                         !std::regex_search(text->begin(), text->end(), *schema.regex))) {
+      return "text that matches " + schema.pattern;
     }
   }
   return std::nullopt;
@@ -228,7 +227,7 @@ void SchemaCheck::conform(Json& value, const Schema& schema, const std::string& 
   if (expected) {
     const bool quotable = !schema.secret && !substituted.contains(path);
     findings.push_back({path, fmt::format("expected {}{}", *expected,
-                                          quotable ? ", but found " + shown(value) : "")});
+                                          quotable ? ", but found " + describeValue(value) : "")});
     return;
   }
   if (schema.secret) secrets[path] = plainText(value);

@@ -5,17 +5,17 @@
 
 namespace bivy {
 
-/// `resource` with `[secret]` for each text at or below one of the paths.
+/// Returns `resource` with `[secret]` for each text at or below one of the paths.
 Resource maskFields(const Resource& resource, const std::vector<std::string>& paths);
 
-/// What a tombstone keeps of its requests: no variables, and no secret of the document.
+/// Strips requests for a tombstone, which keeps no variables and no secret of the document.
 Requests withoutSecrets(Requests requests);
 
 /// Puts `${var.NAME}` in place of each value that is long enough to be told from other text.
 /// Returns whether `text` has changed.
 bool maskVariables(std::string& text, const JsonObject& vars);
 
-/// What a tombstone keeps of a part: enough to name it.
+/// Strips a part for a tombstone, which keeps only enough to name it.
 Part withoutSecrets(Part part);
 
 }  // namespace bivy

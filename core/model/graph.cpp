@@ -16,7 +16,7 @@ tl::expected<std::vector<std::size_t>, Cycle> dependencyOrder(const std::vector<
   };
   std::vector<Visit> visits(nodes.size(), Visit::No);
   std::vector<std::size_t> order;
-  std::vector<Frame> path;  // Not recursion: a chain may be as long as the user's file.
+  std::vector<Frame> path;  // The stack is explicit, as a chain may be as long as the user's file.
 
   const auto open = [&](std::size_t node) {
     visits[node] = Visit::Open;

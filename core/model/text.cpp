@@ -8,7 +8,7 @@ bool isLower(char c) { return c >= 'a' && c <= 'z'; }
 bool isAlphanumeric(char c) { return isUpper(c) || isLower(c) || (c >= '0' && c <= '9'); }
 char upper(char c) { return isLower(c) ? static_cast<char>(c - 'a' + 'A') : c; }
 
-/// Ignores case, and counts a swap of neighbours as one edit.
+/// The Damerau-Levenshtein distance, ignoring case: a swap of neighbours is one edit.
 std::size_t editDistance(std::string_view a, std::string_view b) {
   std::vector<std::vector<std::size_t>> cost(a.size() + 1, std::vector<std::size_t>(b.size() + 1));
   const auto same = [&](std::size_t i, std::size_t j) { return upper(a[i]) == upper(b[j]); };
@@ -42,9 +42,9 @@ std::string upperSnake(std::string_view word) {
 
 }  // namespace
 
-std::string randomHex(const Dice& dice, std::size_t digits) {
+std::string randomHex(const Random& random, std::size_t digits) {
   std::string hex;
-  while (hex.size() < digits) hex += fmt::format("{:016x}", dice());
+  while (hex.size() < digits) hex += fmt::format("{:016x}", random());
   return hex;
 }
 
@@ -100,6 +100,13 @@ std::string plainText(const Json& value) {
   if (value.is_string()) return std::string(value.get_string());
   if (value.is_double()) return fmt::to_string(value.get_double());
   return value.is_null() ? std::string() : serialize(value);
+}
+
+const Json& valueAt(const Json& root, std::string_view pointer) {
+  static const Json null;
+  boost::json::error_code error;
+  const auto* value = root.find_pointer(pointer, error);
+  return value == nullptr ? null : *value;
 }
 
 bool namesSecret(std::string_view name) {

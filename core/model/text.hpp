@@ -10,16 +10,16 @@
 
 namespace bivy {
 
-/// Uniform random bits. Real ones are fit for secrets; a simulation's are seeded.
-using Dice = std::function<std::uint64_t()>;
+/// A source of uniform random bits. The real one is fit for secrets; a simulation's is seeded.
+using Random = std::function<std::uint64_t()>;
 
-/// `digits` is a multiple of 16.
-std::string randomHex(const Dice& dice, std::size_t digits);
+/// `digits` must be a multiple of 16.
+std::string randomHex(const Random& random, std::size_t digits);
 
-/// One terminal line: control characters are spelt out.
+/// Escapes control characters, so that the text is one harmless terminal line.
 std::string printable(std::string_view text);
 
-/// `; did you mean "x"?` for the nearest candidate, or nothing if none is near.
+/// Returns `; did you mean "x"?` for the nearest candidate, or nothing if none is near.
 std::string didYouMean(std::string_view word, const std::vector<std::string>& candidates);
 
 std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
@@ -27,13 +27,20 @@ std::string join(const std::vector<std::string>& words, std::string_view separat
 /// One word for a POSIX shell.
 std::string shellQuote(std::string_view text);
 
-/// Text as it is, null as nothing, a number in its shortest form, and anything else as JSON.
+/// Returns a string as it is, null as nothing, a number in its shortest form, and the rest as JSON.
 std::string plainText(const Json& value);
 
-/// `cluster` and `clusterName` give `BIVY_CLUSTER_CLUSTER_NAME`.
+/// Returns the value at a JSON pointer such as `/metadata/name`, or null if there is none.
+const Json& valueAt(const Json& root, std::string_view pointer);
+
+inline std::string textAt(const Json& root, std::string_view pointer) {
+  return plainText(valueAt(root, pointer));
+}
+
+/// Names an output's variable: `cluster` and `clusterName` give `BIVY_CLUSTER_CLUSTER_NAME`.
 std::string variableName(std::string_view resource, std::string_view output);
 
-/// A shorter one cannot be told from other text, and is not masked.
+/// A shorter secret cannot be told from other text, and is not masked.
 inline constexpr std::size_t kShortestSecret = 6;
 
 /// Whether a variable or field of this name holds a credential, as `DB_PASSWORD` or `apiKey` does.

@@ -20,7 +20,7 @@ struct PartShape {
   }
 };
 
-std::vector<PartShape> randomParts(const std::string& resource, const Dice& dice) {
+std::vector<PartShape> randomParts(const std::string& resource, const Random& dice) {
   constexpr std::array kKinds{"plain", "token", "named"};
   std::vector<PartShape> parts;
   std::vector<std::string> supports;
@@ -49,13 +49,13 @@ std::string manifest(std::string_view name, std::string_view parts, std::string_
       name, parts, spec);
 }
 
-std::string randomPartsYaml(const std::string& resource, const Dice& dice) {
+std::string randomPartsYaml(const std::string& resource, const Random& dice) {
   std::vector<std::string> yaml;
   for (const auto& part : randomParts(resource, dice)) yaml.push_back(part.yaml(0));
   return join(yaml);
 }
 
-Scenario::Scenario(const Dice& dice) : ttl(dice() % 2 == 0 ? 90s : 24h) {
+Scenario::Scenario(const Random& dice) : ttl(dice() % 2 == 0 ? 90s : 24h) {
   for (auto left = 1 + dice() % 5 / 2; left > 0; --left) {
     const auto name = fmt::format("r{}", names.size());
     const auto dependency = names.empty() || dice() % 4 == 0 ? "" : names[dice() % names.size()];

@@ -11,11 +11,11 @@ namespace bivy::sim {
 std::string manifest(std::string_view name, std::string_view parts, std::string_view spec = "");
 
 /// A random graph of parts for `manifest`, whose keys start with `resource`.
-std::string randomPartsYaml(const std::string& resource, const Dice& dice);
+std::string randomPartsYaml(const std::string& resource, const Random& dice);
 
 /// Random resources that depend on each other, each a random graph of parts.
 struct Scenario {
-  explicit Scenario(const Dice& dice);
+  explicit Scenario(const Random& dice);
 
   struct Version {
     std::string yaml;

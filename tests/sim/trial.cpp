@@ -194,7 +194,7 @@ void Trial::releaseIsKilled() {
 }
 
 void Trial::declare(const std::string& base, const std::string& top) {
-  const Dice dice = [this] { return timeline.random(); };
+  const Random dice = [this] { return timeline.random(); };
   auto yaml = manifest("base", randomPartsYaml("base", dice), base);
   yaml += manifest("top", randomPartsYaml("top", dice), "dependsOn: [base], " + top);
   tell("{}", yaml);

@@ -7,17 +7,9 @@ namespace bivy::cli {
 
 int convertCommand(App& app) {
   const CheckedManifests checked(app, app.overrides());
-  // As translated rather than normalised, so that the provider's defaults are not spelt out.
+  // The documents are printed as translated, so that the provider's defaults are not spelt out.
   JsonArray documents;
-  const Document* previous = nullptr;
-  for (const auto& manifest : checked.manifests) {
-    if (std::exchange(previous, manifest.document.get()) == manifest.document.get()) continue;
-    const auto& root = manifest.document->root;
-    const auto& items = manifest.root.empty() ? JsonArray(1, root)
-                        : root.is_array()     ? root.get_array()
-                                              : root.at("items").as_array();
-    documents.insert(documents.end(), items.begin(), items.end());
-  }
+  for (const auto& manifest : checked.manifests) documents.push_back(*manifest.source);
   if (app.args.format == Format::JsonText) {
     printJson(documents);
   } else {
