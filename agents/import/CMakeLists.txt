@@ -6,6 +6,6 @@ bivy_add_library(import
   eksctl_roles.cpp
   field.cpp
   import.cpp
-  slot.cpp
+  target.cpp
   testsys.cpp)
 target_link_libraries(bivy_import PUBLIC bivy::core PRIVATE OpenSSL::Crypto)

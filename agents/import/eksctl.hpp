@@ -1,8 +1,9 @@
 #pragma once
 
-// eksctl's ClusterConfig as the config of the eks provider. docs/import.md lists the fields.
+// These functions translate eksctl's ClusterConfig into the config of the eks provider.
+// docs/import.md lists the fields.
 
-#include "agents/import/slot.hpp"
+#include "agents/import/target.hpp"
 
 namespace bivy::import::eksctl {
 
@@ -13,38 +14,38 @@ inline constexpr const char* kAl2023 = "AmazonLinux2023";
 inline constexpr const char* kAl2 = "AmazonLinux2";
 inline constexpr const char* kBottlerocket = "Bottlerocket";
 
-// AWS managed policies. eksctl gives the first two to every cluster and node, and bivy does not.
+// Of these AWS managed policies, eksctl gives the first two to every cluster and node. bivy does
+// not.
 inline constexpr const char* kClusterPolicy = "AmazonEKSVPCResourceController";
 inline constexpr const char* kNodePolicy = "AmazonSSMManagedInstanceCore";
 inline constexpr const char* kEbsPolicy = "service-role/AmazonEBSCSIDriverPolicy";
 inline constexpr const char* kEfsPolicy = "service-role/AmazonEFSCSIDriverPolicy";
 
-/// Returns whether `manifest` has been written.
-bool translate(const Field& cluster, Document& manifest);
+/// Returns the cluster's manifest, and a second one for a `karpenter` section; or none, after an
+/// error.
+std::vector<Document> translate(const Field& cluster);
 
-/// The same for the second resource that a `karpenter` section comes to. Call it after `translate`.
-bool translateKarpenter(const Field& cluster, Document& manifest);
+/// Translates the whole ClusterConfig, but for `karpenter` and what names and annotates the
+/// resource.
+void translateCluster(const Field& cluster, const Target& config);
 
-/// The whole ClusterConfig, but for `karpenter` and what names and annotates the resource.
-void translateCluster(const Field& cluster, const Slot& config);
+/// Translates the VPC, the endpoint and the range of services.
+void translateNetwork(const Field& cluster, const Target& config);
 
-/// The VPC, the endpoint and the range of services.
-void translateNetwork(const Field& cluster, const Slot& config);
+/// Writes the range and the zones of a VPC that eksctl makes.
+void writeNetworkDefaults(const std::string& region, const Field& zones, const Target& network);
 
-/// The range and the zones of a VPC that eksctl makes.
-void writeNetworkDefaults(const std::string& region, const Field& zones, const Slot& network);
+/// Translates a node group, managed or not.
+void translateNodeGroup(const Field& group, const Field& cluster, const Target& out);
 
-/// Managed and unmanaged groups alike.
-void translateNodeGroup(const Field& group, const Field& cluster, const Slot& out);
-
-struct Boot {
+struct BootOptions {
   std::string clusterName;
   std::string family;
   bool sshAllowed = false;
 };
 
-/// What a group's nodes run, or are told, when they start.
-void translateBoot(const Field& group, const Boot& boot, const Slot& out);
+/// Translates what a group's nodes run, or are told, when they start.
+void translateBoot(const Field& group, const BootOptions& boot, const Target& out);
 
 /// The sources of a role's permissions, whose names differ from place to place.
 struct Permissions {
@@ -55,10 +56,10 @@ struct Permissions {
   /// A mapping of flags such as `autoScaler: true`.
   Field wellKnown;
 };
-enum class Holder { Node, ServiceAccount };
+enum class Principal { Node, ServiceAccount };
 
-/// Returns whether it grants anything.
-bool translateRole(const Permissions& permissions, Holder holder, const Slot& role);
+/// Returns whether the role grants anything.
+bool translateRole(const Permissions& permissions, Principal principal, const Target& role);
 
 /// Whether the cluster goes in a VPC that exists.
 bool hasExistingNetwork(const Field& vpc);

@@ -32,7 +32,7 @@ std::string multipart(const std::vector<MimePart>& parts) {
   return fmt::format("{}\n--{}--\n", text, boundary);
 }
 
-void translateBottlerocket(const Field& group, const Boot& boot, const Slot& settings) {
+void translateBottlerocket(const Field& group, const BootOptions& boot, const Target& settings) {
   const auto written = group["bottlerocket"]["settings"];
   const auto admin = group["bottlerocket"]["enableAdminContainer"];
   if (boot.family != kBottlerocket) {
@@ -50,8 +50,9 @@ void translateBottlerocket(const Field& group, const Boot& boot, const Slot& set
   }
 }
 
-/// Nothing if it is not set, or cannot be honoured.
-std::optional<MimePart> overridingPart(const Field& command, const Boot& boot, bool customImage) {
+/// Translates `overrideBootstrapCommand`. Returns nothing if it is not set, or cannot be honoured.
+std::optional<MimePart> overridingPart(const Field& command, const BootOptions& boot,
+                                       bool customImage) {
   const auto text = command.text();
   const auto mentions = [&](std::string_view word) { return text.find(word) != std::string::npos; };
   if (text.empty()) return std::nullopt;
@@ -61,7 +62,7 @@ std::optional<MimePart> overridingPart(const Field& command, const Boot& boot, b
     command.unsupported("it calls a script that only eksctl puts on a node");
   } else if (customImage && boot.family == kAl2023) {
     command.unsupported("beside an ami, it needs amiFamily: AmazonLinux2");
-  } else if (command.report().options.uniqueNames && mentions(boot.clusterName)) {
+  } else if (command.context().options.uniqueNames && mentions(boot.clusterName)) {
     command.reject("it names the cluster, so with --unique-names its nodes would join another");
   } else {
     return boot.family == kAl2023 ? nodeConfig(text) : script(text);
@@ -71,7 +72,7 @@ std::optional<MimePart> overridingPart(const Field& command, const Boot& boot, b
 
 }  // namespace
 
-void translateBoot(const Field& group, const Boot& boot, const Slot& out) {
+void translateBoot(const Field& group, const BootOptions& boot, const Target& out) {
   translateBottlerocket(group, boot, out["bottlerocket"]);
 
   const bool customImage = group["ami"].text().starts_with("ami-");

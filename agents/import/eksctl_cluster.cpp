@@ -6,23 +6,24 @@
 namespace bivy::import::eksctl {
 namespace {
 
-void translateMetadata(const Field& metadata, const Slot& config) {
-  for (const auto& field : {metadata["region"], metadata["version"]}) {
-    const auto text = field.text();
-    if (text.empty() || rejectUnfilled(field)) continue;
-    if (field.key() == "version" && text == "latest") {
-      field.unsupported("name the version, or leave it to EKS");
-    } else if (field.key() == "region" || (text != "default" && text != "auto")) {
-      config[field.key()].set(Json(text), field);
-    }
+void translateMetadata(const Field& metadata, const Target& config) {
+  const auto region = metadata["region"];
+  if (!region.text().empty() && !rejectUnfilled(region)) {
+    config["region"].set(Json(region.text()), region);
+  }
+  const auto version = metadata["version"];
+  if (version.text() == "latest") {
+    version.unsupported("name the version, or leave it to EKS");
+  } else if (!contains({"", "default", "auto"}, version.text()) && !rejectUnfilled(version)) {
+    config["version"].set(Json(version.text()), version);
   }
   config["clusterName"].set(Json(metadata["name"].text()), metadata["name"]);
   config["tags"].copy(metadata["tags"]);
-  metadata["forceUpdateVersion"].restates(false, "bivy never upgrades a cluster");
-  metadata.lacks({"rollbackConfig"});
+  metadata["forceUpdateVersion"].acceptOnly(false, "bivy never upgrades a cluster");
+  metadata.unsupportedIfSet({"rollbackConfig"});
 }
 
-void translateLogs(const Field& logging, const Slot& logs) {
+void translateLogs(const Field& logging, const Target& logs) {
   const auto types = logging["enableTypes"];
   const auto isWildcard = [](const Field& type) { return contains({"*", "all"}, type.text()); };
   if (std::ranges::any_of(types.items(), isWildcard)) {
@@ -37,20 +38,20 @@ void translateLogs(const Field& logging, const Slot& logs) {
   }
 }
 
-void copyInLowerCase(const Field& from, const Slot& to) {
+void copyInLowerCase(const Field& from, const Target& to) {
   if (from) to.set(Json(boost::to_lower_copy(from.text())), from);
 }
 
-void translateAccessEntry(const Field& entry, const Slot& out) {
+void translateAccessEntry(const Field& entry, const Target& out) {
   out["principalArn"].copy(entry["principalARN"]);
   out["type"].copy(entry["type"]);
   out["username"].copy(entry["kubernetesUsername"]);
   out["groups"].copy(entry["kubernetesGroups"]);
   for (const auto& policy : entry["accessPolicies"].items()) {
-    const auto slot = out["policies"].append(policy);
+    const auto item = out["policies"].append(policy);
     const auto scope = policy["accessScope"];
-    slot["policy"].copy(policy["policyARN"]);
-    slot["namespaces"].copy(scope["namespaces"]);
+    item["policy"].copy(policy["policyARN"]);
+    item["namespaces"].copy(scope["namespaces"]);
     // To bivy no namespaces means all of them, which must never come about by mistake.
     if (scope["type"].text() != (isBlank(scope["namespaces"].peek()) ? "cluster" : "namespace")) {
       scope["type"].reject("expected cluster with no namespaces, or namespace with some");
@@ -58,7 +59,7 @@ void translateAccessEntry(const Field& entry, const Slot& out) {
   }
 }
 
-void translateAccess(const Field& access, const Slot& out) {
+void translateAccess(const Field& access, const Target& out) {
   out["mode"].copy(access["authenticationMode"]);
   out["creatorAdmin"].copyFlag(access["bootstrapClusterCreatorAdminPermissions"]);
   for (const auto& entry : access["accessEntries"].items()) {
@@ -66,24 +67,24 @@ void translateAccess(const Field& access, const Slot& out) {
   }
 }
 
-void translatePodIdentities(const Field& associations, const Slot& config) {
+void translatePodIdentities(const Field& associations, const Target& config) {
   for (const auto& each : associations.items()) {
     const auto out = config["podIdentities"].append(each);
     out["namespace"].copy(each["namespace"]);
     out["serviceAccount"].copy(each["serviceAccountName"]);
     translateRole({each["roleARN"], each["permissionPolicyARNs"], each["permissionPolicy"],
                    each["permissionsBoundaryARN"], each["wellKnownPolicies"]},
-                  Holder::ServiceAccount, out["role"]);
+                  Principal::ServiceAccount, out["role"]);
     out["targetRoleArn"].copy(each["targetRoleARN"]);
     out["disableSessionTags"].copyFlag(each["disableSessionTags"]);
     out["tags"].copy(each["tags"]);
-    each["createServiceAccount"].restates(false, "bivy makes no Kubernetes objects");
-    each.lacks("roleName", "bivy names the roles that it makes");
-    each.lacks({"permissionPolicyName", "policy"});
+    each["createServiceAccount"].acceptOnly(false, "bivy makes no Kubernetes objects");
+    each.unsupportedIfSet("roleName", "bivy names the roles that it makes");
+    each.unsupportedIfSet({"permissionPolicyName", "policy"});
   }
 }
 
-void translateIam(const Field& iam, const Slot& config) {
+void translateIam(const Field& iam, const Target& config) {
   const auto role = config["clusterRole"];
   role["arn"].copy(iam["serviceRoleARN"]);
   role["permissionsBoundary"].copy(iam["serviceRolePermissionsBoundary"]);
@@ -97,10 +98,11 @@ void translateIam(const Field& iam, const Slot& config) {
       iam["fargatePodExecutionRolePermissionsBoundary"]);
   config["oidcProvider"].copyFlag(iam["withOIDC"]);
   translatePodIdentities(iam["podIdentityAssociations"], config);
-  iam.lacks("serviceAccounts", "bivy makes no Kubernetes objects, but has podIdentityAssociations");
+  iam.unsupportedIfSet("serviceAccounts",
+                       "bivy makes no Kubernetes objects, but has podIdentityAssociations");
 }
 
-void translateAddon(const Field& addon, bool withOidc, const Slot& config) {
+void translateAddon(const Field& addon, bool withOidc, const Target& config) {
   const auto out = config["addons"].append(addon);
   copyInLowerCase(addon["name"], out["name"]);
   const auto version = addon["version"];
@@ -118,100 +120,41 @@ void translateAddon(const Field& addon, bool withOidc, const Slot& config) {
   const bool hasRole = translateRole(
       {addon["serviceAccountRoleARN"], addon["attachPolicyARNs"], addon["attachPolicy"],
        addon["permissionsBoundary"], addon["wellKnownPolicies"]},
-      Holder::ServiceAccount, out["role"]);
+      Principal::ServiceAccount, out["role"]);
   const StringMap recommended{{"aws-ebs-csi-driver", kEbsPolicy},
                               {"aws-efs-csi-driver", kEfsPolicy}};
   const auto policy = recommended.find(boost::to_lower_copy(addon["name"].text()));
   if (withOidc && !hasRole && isBlank(associations.peek()) && policy != recommended.end()) {
     out["role"]["policies"].append(addon).set(Json(policy->second), addon);
   }
-  addon["useDefaultPodIdentityAssociations"].restates(false, "list podIdentityAssociations");
-  addon.lacks({"namespaceConfig", "owners", "publishers", "types"});
+  addon["useDefaultPodIdentityAssociations"].acceptOnly(false, "list podIdentityAssociations");
+  addon.unsupportedIfSet({"namespaceConfig", "owners", "publishers", "types"});
 }
 
-void translateFargateProfile(const Field& profile, const Slot& out) {
+void translateFargateProfile(const Field& profile, const Target& out) {
   out["name"].copy(profile["name"]);
   for (const auto& selector : profile["selectors"].items()) {
-    const auto slot = out["selectors"].append(selector);
-    slot["namespace"].copy(selector["namespace"]);
-    slot["labels"].copy(selector["labels"]);
+    const auto item = out["selectors"].append(selector);
+    item["namespace"].copy(selector["namespace"]);
+    item["labels"].copy(selector["labels"]);
   }
   out["tags"].copy(profile["tags"]);
-  profile.lacks("podExecutionRoleARN", "set iam.fargatePodExecutionRoleARN for all profiles");
-  profile.lacks({"subnets"});
+  profile.unsupportedIfSet("podExecutionRoleARN",
+                           "set iam.fargatePodExecutionRoleARN for all profiles");
+  profile.unsupportedIfSet({"subnets"});
 }
 
-}  // namespace
-
-void translateCluster(const Field& cluster, const Slot& config) {
-  cluster["apiVersion"].restates(kApiVersion, "bivy reads eksctl.io/v1alpha5");
-  cluster["kind"].take();
-  translateMetadata(cluster["metadata"], config);
-  translateNetwork(cluster, config);
-  translateLogs(cluster["cloudWatch"]["clusterLogging"], config["logs"]);
-  config["secretsKeyArn"].copy(cluster["secretsEncryption"]["keyARN"]);
-  copyInLowerCase(cluster["upgradePolicy"]["supportType"], config["upgradePolicy"]);
-  config["zonalShift"].copyFlag(cluster["zonalShiftConfig"]["enabled"]);
-  config["controlPlaneTier"].copy(cluster["controlPlaneScalingConfig"]["tier"]);
-  translateIam(cluster["iam"], config);
-  translateAccess(cluster["accessConfig"], config["access"]);
-
-  const bool withOidc = cluster["iam"]["withOIDC"].flag() == true;
-  for (const auto& addon : cluster["addons"].items()) translateAddon(addon, withOidc, config);
-  const auto addonsConfig = cluster["addonsConfig"];
-  addonsConfig["autoApplyPodIdentityAssociations"].restates(false, "list podIdentityAssociations");
-  addonsConfig["disableDefaultAddons"].restates(false, "EKS installs its networking add-ons");
-
-  for (const auto& profile : cluster["fargateProfiles"].items()) {
-    translateFargateProfile(profile, config["fargateProfiles"].append(profile));
-  }
-  if (!cluster["nodeGroups"].items().empty()) {
-    cluster["nodeGroups"].warn("unmanaged node groups become managed ones");
-  }
-  for (const auto& groups : {cluster["nodeGroups"], cluster["managedNodeGroups"]}) {
-    for (const auto& group : groups.items()) {
-      translateNodeGroup(group, cluster, config["nodeGroups"].append(group));
-    }
-  }
-
-  cluster["autoModeConfig"]["enabled"].restates(false, "bivy has no Auto Mode");
-  cluster["autoModeConfig"].lacks({"nodePools", "nodeRoleARN", "permissionsBoundaryARN"});
-  cluster.lacks("iamIdentityMappings", "bivy leaves aws-auth alone, but has accessEntries");
-  cluster.lacks({"capabilities", "gitops", "identityProviders", "kubeAPIServerConfig",
-                 "kubeControllerManagerConfig", "kubeSchedulerConfig", "localZones", "outpost",
-                 "remoteNetworkConfig"});
-}
-
-bool translate(const Field& cluster, Document& manifest) {
-  if (cluster["kind"].text() != "ClusterConfig") {
-    cluster["kind"].reject("expected ClusterConfig");
-    return false;
-  }
-  const auto root = beginManifest(manifest, cluster["metadata"], "eks");
-  if (!root) return false;
-  const auto config = (*root)["spec"]["config"];
-  if (!cluster.report().options.namesOnly) {
-    translateCluster(cluster, config);
-  } else if (const auto region = cluster["metadata"]["region"]; region.peek().is_string()) {
-    config["region"].set(region.peek(), region);
-  }
-  return true;
-}
-
-bool translateKarpenter(const Field& cluster, Document& manifest) {
+void translateKarpenter(const Field& cluster, Document& manifest) {
   const auto karpenter = cluster["karpenter"];
-  if (isBlank(karpenter.peek())) {
-    karpenter.take();
-    return false;
-  }
   const auto clusterResource = resourceName(cluster["metadata"]["name"].text());
   const auto root =
       beginManifest(manifest, resourceName(clusterResource + "-karpenter"), karpenter, "karpenter");
-  if (cluster.report().options.namesOnly) return true;
+  if (cluster.context().options.namesOnly) return;
 
   const auto config = root["spec"]["config"];
   for (const char* output : {"region", "clusterName"}) {
-    config[output].setTemplate(Json(fmt::format("${{{}.{}}}", clusterResource, output)), karpenter);
+    config[output].setUnescaped(Json(fmt::format("${{{}.{}}}", clusterResource, output)),
+                                karpenter);
   }
   config["tags"].copy(cluster["metadata"]["tags"]);
   // eksctl installs the controller, and leaves pools to the user.
@@ -229,10 +172,75 @@ bool translateKarpenter(const Field& cluster, Document& manifest) {
   if (withOidc.flag() == true) controller["identity"].set("irsa", withOidc);
   const auto queue = karpenter["withSpotInterruptionQueue"];
   controller["interruptionQueue"].set(queue.flag().value_or(false), queue);
-  // It only says whether eksctl or the chart makes the account.
+  // This flag only says whether eksctl or the chart makes the account.
   karpenter["createServiceAccount"].flag();
-  karpenter.lacks("defaultInstanceProfile", "name the profile in your EC2NodeClass");
-  return true;
+  karpenter.unsupportedIfSet("defaultInstanceProfile", "name the profile in your EC2NodeClass");
+}
+
+}  // namespace
+
+void translateCluster(const Field& cluster, const Target& config) {
+  cluster["apiVersion"].acceptOnly(kApiVersion, "bivy reads eksctl.io/v1alpha5");
+  cluster["kind"].take();
+  translateMetadata(cluster["metadata"], config);
+  translateNetwork(cluster, config);
+  translateLogs(cluster["cloudWatch"]["clusterLogging"], config["logs"]);
+  config["secretsKeyArn"].copy(cluster["secretsEncryption"]["keyARN"]);
+  copyInLowerCase(cluster["upgradePolicy"]["supportType"], config["upgradePolicy"]);
+  config["zonalShift"].copyFlag(cluster["zonalShiftConfig"]["enabled"]);
+  config["controlPlaneTier"].copy(cluster["controlPlaneScalingConfig"]["tier"]);
+  translateIam(cluster["iam"], config);
+  translateAccess(cluster["accessConfig"], config["access"]);
+
+  const bool withOidc = cluster["iam"]["withOIDC"].flag() == true;
+  for (const auto& addon : cluster["addons"].items()) translateAddon(addon, withOidc, config);
+  const auto addonsConfig = cluster["addonsConfig"];
+  addonsConfig["autoApplyPodIdentityAssociations"].acceptOnly(false,
+                                                              "list podIdentityAssociations");
+  addonsConfig["disableDefaultAddons"].acceptOnly(false, "EKS installs its networking add-ons");
+
+  for (const auto& profile : cluster["fargateProfiles"].items()) {
+    translateFargateProfile(profile, config["fargateProfiles"].append(profile));
+  }
+  if (!cluster["nodeGroups"].items().empty()) {
+    cluster["nodeGroups"].warn("unmanaged node groups become managed ones");
+  }
+  for (const auto& groups : {cluster["nodeGroups"], cluster["managedNodeGroups"]}) {
+    for (const auto& group : groups.items()) {
+      translateNodeGroup(group, cluster, config["nodeGroups"].append(group));
+    }
+  }
+
+  cluster["autoModeConfig"]["enabled"].acceptOnly(false, "bivy has no Auto Mode");
+  cluster["autoModeConfig"].unsupportedIfSet(
+      {"nodePools", "nodeRoleARN", "permissionsBoundaryARN"});
+  cluster.unsupportedIfSet("iamIdentityMappings",
+                           "bivy leaves aws-auth alone, but has accessEntries");
+  cluster.unsupportedIfSet({"capabilities", "gitops", "identityProviders", "kubeAPIServerConfig",
+                            "kubeControllerManagerConfig", "kubeSchedulerConfig", "localZones",
+                            "outpost", "remoteNetworkConfig"});
+}
+
+std::vector<Document> translate(const Field& cluster) {
+  if (cluster["kind"].text() != "ClusterConfig") {
+    cluster["kind"].reject("expected ClusterConfig");
+    return {};
+  }
+  std::vector<Document> manifests(1);
+  const auto root = beginManifest(manifests.front(), cluster["metadata"], "eks");
+  if (!root) return {};
+  const auto config = (*root)["spec"]["config"];
+  if (!cluster.context().options.namesOnly) {
+    translateCluster(cluster, config);
+  } else if (const auto region = cluster["metadata"]["region"]; region.peek().is_string()) {
+    config["region"].set(region.peek(), region);
+  }
+  if (const auto karpenter = cluster["karpenter"]; isBlank(karpenter.peek())) {
+    karpenter.take();
+  } else {
+    translateKarpenter(cluster, manifests.emplace_back());
+  }
+  return manifests;
 }
 
 }  // namespace bivy::import::eksctl

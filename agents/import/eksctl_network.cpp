@@ -6,7 +6,7 @@
 namespace bivy::import::eksctl {
 namespace {
 
-void translateNat(const Field& gateway, const Slot& network) {
+void translateNat(const Field& gateway, const Target& network) {
   const StringMap modes{{"Single", "single"}, {"HighlyAvailable", "perZone"}, {"Disable", "none"}};
   if (const auto mode = modes.find(gateway.text()); mode != modes.end()) {
     network["nat"].set(Json(mode->second), gateway);
@@ -15,14 +15,14 @@ void translateNat(const Field& gateway, const Slot& network) {
   }
 }
 
-void translateSubnets(const Field& subnets, const Slot& ids) {
+void translateSubnets(const Field& subnets, const Target& ids) {
   for (const auto& subnet : subnets.members()) {
     if (!subnet["id"]) {
       subnet.unsupported("bivy needs the id of a subnet that exists");
       continue;
     }
     ids.append(subnet["id"]).copy(subnet["id"]);
-    // Beside an id, these only describe it.
+    // Beside an id, these fields only describe the subnet.
     subnet["cidr"].take();
     subnet["az"].take();
   }
@@ -37,15 +37,15 @@ bool hasExistingNetwork(const Field& vpc) {
          std::ranges::any_of(vpc["subnets"]["private"].members(), hasId);
 }
 
-void writeNetworkDefaults(const std::string& region, const Field& zones, const Slot& network) {
+void writeNetworkDefaults(const std::string& region, const Field& zones, const Target& network) {
   network["cidr"].set(kDefaultCidr, zones);
-  // In these eksctl settles for two zones, since EKS cannot use every one that they have.
+  // In these regions eksctl takes two zones, since EKS cannot use every zone that they have.
   const bool twoZones = contains({"", "us-east-1", "us-west-1", "ca-central-1"}, region);
   if (isBlank(zones.peek())) network["zones"].set(twoZones ? 2 : 3, zones);
   network["availabilityZones"].copy(zones);
 }
 
-void translateNetwork(const Field& cluster, const Slot& config) {
+void translateNetwork(const Field& cluster, const Target& config) {
   const auto vpc = cluster["vpc"];
   const auto network = config["network"];
   const auto gateway = vpc["nat"]["gateway"];
@@ -70,11 +70,11 @@ void translateNetwork(const Field& cluster, const Slot& config) {
   if (const auto group = vpc["securityGroup"]) {
     network["securityGroupIds"].append(group).copy(group);
   }
-  vpc["autoAllocateIPv6"].restates(false, "bivy's networks are IPv4");
-  vpc["hostnameType"].restates("ip-name", "hosts are named after their addresses");
-  vpc["manageSharedNodeSecurityGroupRules"].restates(true, "nodes share the cluster's group");
-  vpc.lacks({"controlPlaneEgressMode", "extraCIDRs", "extraIPv6CIDRs", "ipv6Cidr", "ipv6Pool",
-             "sharedNodeSecurityGroup"});
+  vpc["autoAllocateIPv6"].acceptOnly(false, "bivy's networks are IPv4");
+  vpc["hostnameType"].acceptOnly("ip-name", "hosts are named after their addresses");
+  vpc["manageSharedNodeSecurityGroupRules"].acceptOnly(true, "nodes share the cluster's group");
+  vpc.unsupportedIfSet({"controlPlaneEgressMode", "extraCIDRs", "extraIPv6CIDRs", "ipv6Cidr",
+                        "ipv6Pool", "sharedNodeSecurityGroup"});
 
   const auto endpoints = vpc["clusterEndpoints"];
   config["endpoint"]["public"].copyFlag(endpoints["publicAccess"]);
@@ -88,12 +88,12 @@ void translateNetwork(const Field& cluster, const Slot& config) {
       family && boost::to_lower_copy(family.text()) != "ipv4") {
     family.unsupported("bivy's networks are IPv4");
   }
-  kubernetes.lacks({"serviceIPv6CIDR"});
+  kubernetes.unsupportedIfSet({"serviceIPv6CIDR"});
 
   const auto privateCluster = cluster["privateCluster"];
-  privateCluster["enabled"].restates(false, "bivy makes no VPC endpoints");
+  privateCluster["enabled"].acceptOnly(false, "bivy makes no VPC endpoints");
   privateCluster["skipEndpointCreation"].flag();
-  privateCluster.lacks({"additionalEndpointServices"});
+  privateCluster.unsupportedIfSet({"additionalEndpointServices"});
 }
 
 }  // namespace bivy::import::eksctl

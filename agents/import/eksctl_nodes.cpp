@@ -13,7 +13,7 @@ constexpr int kDefaultNodeCount = 2;
 constexpr int kDefaultVolumeSize = 80;
 constexpr const char* kDefaultKeyPath = "~/.ssh/id_rsa.pub";
 
-void translateSize(const Field& group, const Slot& out) {
+void translateSize(const Field& group, const Target& out) {
   const auto desired = group["desiredCapacity"];
   // eksctl starts as few nodes as minSize allows, where bivy would start two.
   const auto fewest = group["minSize"].integer().value_or(kDefaultNodeCount);
@@ -23,7 +23,7 @@ void translateSize(const Field& group, const Slot& out) {
   out["max"].copy(group["maxSize"]);
 }
 
-void translateInstanceTypes(const Field& group, const Slot& out) {
+void translateInstanceTypes(const Field& group, const Target& out) {
   const auto distribution = group["instancesDistribution"];
   const auto single = group["instanceType"];
   bool given = single && single.text() != "mixed";
@@ -40,28 +40,28 @@ void translateInstanceTypes(const Field& group, const Slot& out) {
   constexpr auto kOneKind = "a managed group is all spot or all on-demand";
   if (percent == 0) {
     out["spot"].set(true, share);
-    distribution["onDemandBaseCapacity"].restates(0, kOneKind);
+    distribution["onDemandBaseCapacity"].acceptOnly(0, kOneKind);
   } else {
     distribution["onDemandBaseCapacity"].integer();
     if (percent != 100) share.unsupported(kOneKind);
   }
   constexpr auto kEksDecides = "EKS decides this for a managed group";
-  distribution["spotAllocationStrategy"].restates("price-capacity-optimized", kEksDecides);
-  distribution["capacityRebalance"].restates(true, kEksDecides);
-  distribution.lacks("maxPrice", kEksDecides);
-  distribution.lacks("spotInstancePools", kEksDecides);
-  group.lacks("instanceSelector", "list instanceTypes");
+  distribution["spotAllocationStrategy"].acceptOnly("price-capacity-optimized", kEksDecides);
+  distribution["capacityRebalance"].acceptOnly(true, kEksDecides);
+  distribution.unsupportedIfSet("maxPrice", kEksDecides);
+  distribution.unsupportedIfSet("spotInstancePools", kEksDecides);
+  group.unsupportedIfSet("instanceSelector", "list instanceTypes");
 }
 
-void translateTaints(const Field& taints, const Slot& out) {
+void translateTaints(const Field& taints, const Target& out) {
   if (!taints.isMapping()) {
     for (const auto& taint : taints.items()) {
-      const auto slot = out.append(taint);
-      for (const auto* key : {"key", "value", "effect"}) slot[key].copy(taint[key]);
+      const auto item = out.append(taint);
+      for (const auto* key : {"key", "value", "effect"}) item[key].copy(taint[key]);
     }
     return;
   }
-  // The older form, `key: value:Effect`.
+  // A mapping is the older form, `key: value:Effect`.
   for (const auto& taint : taints.members()) {
     const auto text = taint.text();
     const auto colon = text.rfind(':');
@@ -71,7 +71,7 @@ void translateTaints(const Field& taints, const Slot& out) {
   }
 }
 
-void translateLabelsAndTags(const Field& group, const std::string& clusterName, const Slot& out) {
+void translateLabelsAndTags(const Field& group, const std::string& clusterName, const Target& out) {
   // Workloads select nodes by the two labels that eksctl adds.
   if (!group["labels"].members().empty()) out["labels"].copy(group["labels"]);
   const auto groupName = group["name"].text();
@@ -86,7 +86,7 @@ void translateLabelsAndTags(const Field& group, const std::string& clusterName, 
   out["tags"]["Name"].set(Json(prefix ? prefix.text() + '-' + stem : stem), name ? name : prefix);
 }
 
-void translatePlacement(const Field& group, const Field& vpc, const Slot& out) {
+void translatePlacement(const Field& group, const Field& vpc, const Target& out) {
   const bool isPrivate = group["privateNetworking"].flag() == true;
   const auto* side = isPrivate ? "private" : "public";
   const auto named = vpc["subnets"][side].members();
@@ -107,11 +107,11 @@ void translatePlacement(const Field& group, const Field& vpc, const Slot& out) {
   const auto groups = group["securityGroups"];
   out["securityGroupIds"].copy(groups["attachIDs"]);
   for (const auto* key : {"withLocal", "withShared"}) {
-    groups[key].restates(true, "nodes share the cluster's group");
+    groups[key].acceptOnly(true, "nodes share the cluster's group");
   }
 }
 
-void translateVolume(const Field& group, const Slot& volume) {
+void translateVolume(const Field& group, const Target& volume) {
   if (isBlank(group["launchTemplate"].peek())) volume["size"].set(kDefaultVolumeSize, group);
   volume["size"].copy(group["volumeSize"]);
   volume["type"].copy(group["volumeType"]);
@@ -126,7 +126,7 @@ void translateVolume(const Field& group, const Slot& volume) {
 }
 
 /// Anything but a public key is refused unquoted: the path may lead to the private one.
-void readPublicKey(const std::string& written, const Field& from, const Slot& out) {
+void readPublicKey(const std::string& written, const Field& from, const Target& out) {
   auto path = written;
   const char* home = std::getenv("HOME");
   if (path.starts_with("~/") && home != nullptr) path.replace(0, 1, home);
@@ -148,12 +148,12 @@ void readPublicKey(const std::string& written, const Field& from, const Slot& ou
 }
 
 /// Returns whether SSH is allowed, which a key implies.
-bool translateSsh(const Field& group, const Field& vpc, const Slot& out) {
+bool translateSsh(const Field& group, const Field& vpc, const Target& out) {
   const auto ssh = group["ssh"];
   const auto path = ssh["publicKeyPath"];
   const auto sources = ssh["sourceSecurityGroupIds"];
   const bool hasKey = ssh["publicKeyName"] || ssh["publicKey"];
-  ssh["enableSsm"].restates(true, "EKS's images always run the agent");
+  ssh["enableSsm"].acceptOnly(true, "EKS's images always run the agent");
   out["keyName"].copy(ssh["publicKeyName"]);
   if (!ssh["allow"].flag().value_or(hasKey || path)) {
     for (const auto& unused : {path, ssh["publicKey"], sources}) {
@@ -181,7 +181,8 @@ bool translateSsh(const Field& group, const Field& vpc, const Slot& out) {
   return true;
 }
 
-std::string translateImage(const Field& group, const Slot& out) {
+/// Returns the AMI family.
+std::string translateImage(const Field& group, const Target& out) {
   const auto written = group["amiFamily"];
   std::string family = kAl2023;
   const std::array families{kAl2023, kAl2, kBottlerocket};
@@ -201,7 +202,7 @@ std::string translateImage(const Field& group, const Slot& out) {
 
 }  // namespace
 
-void translateNodeGroup(const Field& group, const Field& cluster, const Slot& out) {
+void translateNodeGroup(const Field& group, const Field& cluster, const Target& out) {
   const auto clusterName = cluster["metadata"]["name"].text();
   out["name"].copy(group["name"]);
   translateInstanceTypes(group, out);
@@ -217,9 +218,9 @@ void translateNodeGroup(const Field& group, const Field& cluster, const Slot& ou
   const auto iam = group["iam"];
   translateRole({iam["instanceRoleARN"], iam["attachPolicyARNs"], iam["attachPolicy"],
                  iam["instanceRolePermissionsBoundary"], iam["withAddonPolicies"]},
-                Holder::Node, out["role"]);
-  iam.lacks("instanceProfileARN", "give instanceRoleARN");
-  iam.lacks("instanceRoleName", "bivy names the roles that it makes");
+                Principal::Node, out["role"]);
+  iam.unsupportedIfSet("instanceProfileARN", "give instanceRoleARN");
+  iam.unsupportedIfSet("instanceRoleName", "bivy names the roles that it makes");
 
   if (const auto field = group["disableIMDSv1"]; field.flag() == false) {
     out["allowImdsV1"].set(true, field);
@@ -233,17 +234,18 @@ void translateNodeGroup(const Field& group, const Field& cluster, const Slot& ou
                           "maxParallelNodesRepairedCount", "maxParallelNodesRepairedPercentage"}) {
     out["nodeRepair"][key].copy(repair[key]);
   }
-  repair.lacks({"nodeRepairConfigOverrides"});
+  repair.unsupportedIfSet({"nodeRepairConfigOverrides"});
 
-  group["containerRuntime"].restates("containerd", "EKS's images run containerd");
+  group["containerRuntime"].acceptOnly("containerd", "EKS's images run containerd");
   for (const auto* key : {"disablePodIMDS", "ebsOptimized", "efaEnabled",
                           "enableDetailedMonitoring", "enclaveEnabled", "propagateASGTags"}) {
-    group[key].restates(false, "");
+    group[key].acceptOnly(false, "");
   }
-  group.lacks({"additionalVolumes", "asgMetricsCollection", "asgSuspendProcesses",
-               "capacityReservation", "classicLoadBalancerNames", "clusterDNS", "cpuCredits",
-               "instanceMarketOptions", "kubeletExtraConfig", "localZones", "maxInstanceLifetime",
-               "outpostARN", "placement", "targetGroupARNs", "volumeName"});
+  group.unsupportedIfSet({"additionalVolumes", "asgMetricsCollection", "asgSuspendProcesses",
+                          "capacityReservation", "classicLoadBalancerNames", "clusterDNS",
+                          "cpuCredits", "instanceMarketOptions", "kubeletExtraConfig", "localZones",
+                          "maxInstanceLifetime", "outpostARN", "placement", "targetGroupARNs",
+                          "volumeName"});
 }
 
 }  // namespace bivy::import::eksctl

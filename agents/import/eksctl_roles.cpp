@@ -3,24 +3,24 @@
 namespace bivy::import::eksctl {
 namespace {
 
-struct Grant {
+struct Statement {
   std::vector<std::string> actions;
   std::string resource = "*";
 };
 
 /// What one of eksctl's flags allows: by a policy that AWS manages, or else inline.
-struct WellKnown {
-  /// Its name in `withAddonPolicies` and in `wellKnownPolicies`; empty where it has none.
+struct WellKnownPolicy {
+  /// The flag's name in `withAddonPolicies` and in `wellKnownPolicies`; empty where it has none.
   std::string_view forNodes;
   std::string_view forServiceAccounts;
   std::string_view managedPolicy;
-  std::vector<Grant> grants;
+  std::vector<Statement> statements;
 };
 
-const std::vector<WellKnown>& wellKnownPolicies() {
-  static const Grant changeRecords{{"route53:ChangeResourceRecordSets"},
-                                   "arn:*:route53:::hostedzone/*"};
-  static const std::vector<WellKnown> policies{
+const std::vector<WellKnownPolicy>& wellKnownPolicies() {
+  static const Statement changeRecords{{"route53:ChangeResourceRecordSets"},
+                                       "arn:*:route53:::hostedzone/*"};
+  static const std::vector<WellKnownPolicy> policies{
       {"imageBuilder", "imageBuilder", "AmazonEC2ContainerRegistryPowerUser"},
       {"cloudWatch", "", "CloudWatchAgentServerPolicy"},
       {"ebs", "ebsCSIController", kEbsPolicy},
@@ -67,7 +67,7 @@ const std::vector<WellKnown>& wellKnownPolicies() {
   return policies;
 }
 
-/// The user's own document, if there is one, with these statements after its own.
+/// Returns the user's policy document, if there is one, with these statements after its own.
 Json withStatements(const Json& written, const JsonArray& added) {
   auto document = written.is_object() ? written.get_object() : JsonObject{};
   document.emplace("Version", "2012-10-17");
@@ -79,7 +79,7 @@ Json withStatements(const Json& written, const JsonArray& added) {
 
 }  // namespace
 
-bool translateRole(const Permissions& permissions, Holder holder, const Slot& role) {
+bool translateRole(const Permissions& permissions, Principal principal, const Target& role) {
   const auto& [roleArn, policyArns, policyDocument, boundary, wellKnown] = permissions;
   bool grantsAny = roleArn || policyDocument || !policyArns.items().empty();
   role["arn"].copy(roleArn);
@@ -88,13 +88,13 @@ bool translateRole(const Permissions& permissions, Holder holder, const Slot& ro
 
   JsonArray statements;
   for (const auto& policy : wellKnownPolicies()) {
-    const auto name = holder == Holder::Node ? policy.forNodes : policy.forServiceAccounts;
+    const auto name = principal == Principal::Node ? policy.forNodes : policy.forServiceAccounts;
     if (name.empty() || wellKnown[name].flag() != true) continue;
     grantsAny = true;
     if (!policy.managedPolicy.empty()) {
       role["policies"].append(wellKnown[name]).set(Json(policy.managedPolicy), wellKnown[name]);
     }
-    for (const auto& [actions, resource] : policy.grants) {
+    for (const auto& [actions, resource] : policy.statements) {
       statements.push_back(
           {{"Effect", "Allow"}, {"Action", toJson(actions)}, {"Resource", resource}});
     }
@@ -106,10 +106,10 @@ bool translateRole(const Permissions& permissions, Holder holder, const Slot& ro
   }
 
   constexpr auto kAdvice = "attach that policy by its ARN";
-  wellKnown["awsLoadBalancerController"].restates(false, kAdvice);
-  if (holder == Holder::Node) {
+  wellKnown["awsLoadBalancerController"].acceptOnly(false, kAdvice);
+  if (principal == Principal::Node) {
     for (const auto* name : {"albIngress", "appMesh", "appMeshPreview"}) {
-      wellKnown[name].restates(false, kAdvice);
+      wellKnown[name].acceptOnly(false, kAdvice);
     }
   }
   return grantsAny;

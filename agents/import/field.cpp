@@ -9,18 +9,15 @@ namespace {
 
 using Kind = boost::json::kind;
 
+const Json kAbsent;
+
 }  // namespace
 
 Field Source::root() { return {*this, &document_.root, ""}; }
 
-void Source::reportRest() { root().reportRest({}); }
+void Source::reportUnread() { root().reportUnread({}); }
 
 Field::operator bool() const { return !peek().is_null() && peek() != ""; }
-
-const Json& Field::peek() const {
-  static const Json nothing;
-  return value_ == nullptr ? nothing : *value_;
-}
 
 Position Field::position() const { return source_->document_.positionOf(path_); }
 
@@ -40,11 +37,11 @@ Field Field::member(std::string_view key) const {
     source_->opened_[value_].emplace_back(key);
     value = value_->get_object().if_contains(key);
   }
-  return {*source_, value, memberPath(path_, key), std::string(key)};
+  return {*source_, value == nullptr ? &kAbsent : value, memberPath(path_, key), std::string(key)};
 }
 
 Field Field::operator[](std::string_view key) const {
-  source_->asked_.insert(memberPath(path_, key));
+  source_->requestedPaths_.insert(memberPath(path_, key));
   return member(key);
 }
 
@@ -92,30 +89,30 @@ std::optional<std::int64_t> Field::integer() const {
   return std::nullopt;
 }
 
-void Field::restates(const Json& usual, std::string_view why) const {
-  const bool same = usual.is_bool() ? asFlag(plainText(take())) == usual.get_bool()
-                                    : plainText(take()) == plainText(usual);
+void Field::acceptOnly(const Json& only, std::string_view why) const {
+  const bool same = only.is_bool() ? asFlag(plainText(take())) == only.get_bool()
+                                   : plainText(take()) == plainText(only);
   if (!same && !isBlank(peek())) unsupported(why);
 }
 
-void Field::lacks(std::initializer_list<std::string_view> keys) const {
-  for (const auto key : keys) lacks(key, "");
+void Field::unsupportedIfSet(std::initializer_list<std::string_view> keys) const {
+  for (const auto key : keys) unsupportedIfSet(key, "");
 }
 
-void Field::lacks(std::string_view key, std::string_view why) const {
+void Field::unsupportedIfSet(std::string_view key, std::string_view why) const {
   if (const auto field = member(key); !isBlank(field.take())) field.unsupported(why);
 }
 
 Problem Field::problem(std::string message) const {
   const auto& root = source_->rootPath_;
-  return {report().file, position(), path_.empty() ? root : memberPath(root, path_),
+  return {context().file, position(), path_.empty() ? root : memberPath(root, path_),
           std::move(message)};
 }
 
 void Field::unsupported(std::string_view why) const {
   const auto message = fmt::format("not supported{}{}", why.empty() ? "" : ": ", why);
   take();
-  if (report().options.ignoreUnsupported) {
+  if (context().options.ignoreUnsupported) {
     warn(message + "; ignored");
   } else {
     reject(message + "; remove it, or pass --ignore-unsupported");
@@ -124,17 +121,17 @@ void Field::unsupported(std::string_view why) const {
 
 void Field::reject(std::string message) const {
   take();
-  report().problems.push_back(problem(std::move(message)));
+  context().problems.insert(problem(std::move(message)));
 }
 
 void Field::warn(std::string message) const {
-  report().warnings.push_back(problem(std::move(message)));
+  context().warnings.insert(problem(std::move(message)));
 }
 
-void Field::reportRest(const std::vector<std::string>& known) const {
+void Field::reportUnread(const std::vector<std::string>& known) const {
   if (source_->taken_.contains(value_)) return;
   if (const auto opened = source_->opened_.find(value_); opened != source_->opened_.end()) {
-    for (const auto& child : isList() ? items() : members()) child.reportRest(opened->second);
+    for (const auto& child : isList() ? items() : members()) child.reportUnread(opened->second);
   } else if (key_.empty() || contains(known, key_)) {
     if (!isBlank(peek())) unsupported("");
   } else if (const auto hint = didYouMean(key_, known); !hint.empty()) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// Reading another tool's document so that nothing in it can be overlooked: a value counts as
-// honoured only once it has been taken, and `Source::reportRest` names all the others.
+// These classes read another tool's document so that nothing in it can be overlooked: a value
+// counts as honoured only once it has been taken, and `Source::reportUnread` names all the others.
 
 #include "agents/import/import.hpp"
 
@@ -13,12 +13,13 @@
 
 namespace bivy::import {
 
-/// Where a translation's problems and warnings go.
-struct Report {
+/// The settings and diagnostics of one file's translation. A field that is read twice is reported
+/// once.
+struct Context {
   std::string file;
   Options options;
-  Problems problems;
-  Problems warnings;
+  std::set<Problem> problems;
+  std::set<Problem> warnings;
 };
 
 class Field;
@@ -27,22 +28,22 @@ class Field;
 class Source {
  public:
   /// `rootPath` is where the document lies, if it is inside another.
-  Source(const Document& document, Report& report, std::string rootPath = "")
-      : document_(document), report_(report), rootPath_(std::move(rootPath)) {}
+  Source(const Document& document, Context& context, std::string rootPath = "")
+      : document_(document), context_(context), rootPath_(std::move(rootPath)) {}
 
   Field root();
-  void reportRest();
+  void reportUnread();
 
-  /// Every path that was asked for, written or not.
-  const std::set<std::string>& asked() const { return asked_; }
+  /// Returns every path that was asked for, written or not.
+  const std::set<std::string>& requestedPaths() const { return requestedPaths_; }
 
  private:
   friend class Field;
 
   const Document& document_;
-  Report& report_;
+  Context& context_;
   std::string rootPath_;
-  std::set<std::string> asked_;
+  std::set<std::string> requestedPaths_;
   std::set<const Json*> taken_;
   /// The mappings and lists that were looked into, with the names that are known in each.
   std::map<const Json*, std::vector<std::string>> opened_;
@@ -52,15 +53,15 @@ class Source {
 /// reported, and then reads as absent.
 class Field {
  public:
-  /// False for null and for empty text too, as both tools read those as "not set".
+  /// Whether the field is set. Both tools read null and empty text as "not set".
   explicit operator bool() const;
-  bool isMapping() const { return value_ != nullptr && value_->is_object(); }
-  bool isList() const { return value_ != nullptr && value_->is_array(); }
-  /// The value, without taking it.
-  const Json& peek() const;
+  bool isMapping() const { return value_->is_object(); }
+  bool isList() const { return value_->is_array(); }
+  /// Returns the value without taking it.
+  const Json& peek() const { return *value_; }
   const std::string& key() const { return key_; }
   Position position() const;
-  Report& report() const { return source_->report_; }
+  Context& context() const { return source_->context_; }
 
   // These look inside, and take nothing.
   Field operator[](std::string_view key) const;
@@ -73,13 +74,14 @@ class Field {
   std::optional<bool> flag() const;
   std::optional<std::int64_t> integer() const;
 
-  /// Takes a value that says what bivy does anyway. Any other is unsupported.
-  void restates(const Json& usual, std::string_view why) const;
-  /// Members that the other tool has and bivy lacks, so that they are not called misspelt.
-  void lacks(std::initializer_list<std::string_view> keys) const;
-  /// The same for one member, with a reason or advice.
-  void lacks(std::string_view key, std::string_view why) const;
+  /// Takes a field that bivy can honour with one value only. Any other value is unsupported.
+  void acceptOnly(const Json& only, std::string_view why) const;
+  /// Declares members that the other tool has and bivy lacks, so that they are not called misspelt.
+  void unsupportedIfSet(std::initializer_list<std::string_view> keys) const;
+  /// Declares one such member, with a reason or advice.
+  void unsupportedIfSet(std::string_view key, std::string_view why) const;
 
+  /// Reports a problem, or with `ignoreUnsupported` a warning.
   void unsupported(std::string_view why) const;
   void reject(std::string message) const;
   void warn(std::string message) const;
@@ -92,20 +94,21 @@ class Field {
 
   Field member(std::string_view key) const;
   Problem problem(std::string message) const;
-  /// Whether it can be looked into as that kind of container.
+  /// Whether the value is that kind of container. A value of another kind is reported.
   bool open(boost::json::kind kind) const;
-  void reportRest(const std::vector<std::string>& known) const;
+  void reportUnread(const std::vector<std::string>& known) const;
 
   Source* source_;
+  /// This points to a shared null if nothing is written.
   const Json* value_;
   std::string path_;
   std::string key_;
 };
 
-/// It asks for nothing, whatever the field means: null, or an empty text, list or mapping.
+/// Whether the value is null, or an empty text, list or mapping.
 bool isBlank(const Json& value);
 
-/// Refuses a field that still holds a shell variable such as `${CLUSTER_NAME}`.
+/// Refuses a field that still holds a shell variable such as `${CLUSTER_NAME}`, and says if it did.
 bool rejectUnfilled(const Field& field);
 
 }  // namespace bivy::import

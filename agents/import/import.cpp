@@ -42,22 +42,15 @@ void makeNamesUnique(std::vector<Document>& documents) {
   }
 }
 
-/// A field that is read twice is reported twice.
-Problems withoutRepeats(Problems problems) {
-  std::ranges::sort(problems);
-  problems.erase(std::unique(problems.begin(), problems.end()), problems.end());
-  return problems;
-}
-
 }  // namespace
 
 Problems translate(const std::string& file, std::vector<Document>& documents,
                    const Options& options, Problems& problems) {
-  Report report{file, options};
+  Context context{file, options};
   // A resource that bivy cannot have made is no obstacle to destroying the others.
-  report.options.ignoreUnsupported |= options.namesOnly;
+  context.options.ignoreUnsupported |= options.namesOnly;
   std::vector<Document> manifests;
-  bool lostOne = false;
+  bool anyFailed = false;
   for (auto& document : documents) {
     const auto apiVersion = textAt(document.root, "/apiVersion");
     const bool isEksctl = apiVersion.starts_with("eksctl.io/");
@@ -65,25 +58,20 @@ Problems translate(const std::string& file, std::vector<Document>& documents,
       manifests.push_back(std::move(document));
       continue;
     }
-    Source source(document, report);
-    Document manifest;
-    const auto problemsBefore = report.problems.size();
-    if ((isEksctl ? eksctl::translate : testsys::translate)(source.root(), manifest)) {
-      manifests.push_back(std::move(manifest));
-      if (Document second; isEksctl && eksctl::translateKarpenter(source.root(), second)) {
-        manifests.push_back(std::move(second));
-      }
-      if (!options.namesOnly) source.reportRest();
-    } else {
-      lostOne |= report.problems.size() > problemsBefore;
-    }
+    Source source(document, context);
+    const auto problemsBefore = context.problems.size();
+    auto translated = (isEksctl ? eksctl::translate : testsys::translate)(source.root());
+    anyFailed |= translated.empty() && context.problems.size() > problemsBefore;
+    if (!translated.empty() && !options.namesOnly) source.reportUnread();
+    std::ranges::move(translated, std::back_inserter(manifests));
   }
-  // Its dependents would only add that they cannot find it.
-  if (lostOne) manifests.clear();
+  // The dependents of a document that failed would only add that they cannot find it.
+  if (anyFailed) manifests.clear();
   if (options.uniqueNames) makeNamesUnique(manifests);
   documents = std::move(manifests);
-  std::ranges::move(withoutRepeats(std::move(report.problems)), std::back_inserter(problems));
-  return options.namesOnly ? Problems{} : withoutRepeats(std::move(report.warnings));
+  problems.insert(problems.end(), context.problems.begin(), context.problems.end());
+  if (options.namesOnly) return {};
+  return {context.warnings.begin(), context.warnings.end()};
 }
 
 }  // namespace bivy::import

@@ -11,7 +11,7 @@ namespace bivy::import {
 struct Options {
   /// A field that bivy cannot honour is a warning instead of a problem.
   bool ignoreUnsupported = false;
-  /// Cluster names that the file chooses get `-${self.shortUid}` appended.
+  /// The cluster names that the file chooses get `-${self.shortUid}` appended.
   bool uniqueNames = false;
   /// Only the resources' names and namespaces matter, so no other field is a problem or a warning.
   bool namesOnly = false;

@@ -17,7 +17,8 @@ constexpr int kDefaultInstanceCount = 2;
 
 enum class Shape { Scalar, List };
 
-/// bivy's spelling of `${name.field}`, which to TestSys is a reference only as a whole value.
+/// Returns bivy's spelling of `${name.field}`, which to TestSys is a reference only as a whole
+/// value.
 std::optional<std::string> referenceIn(const Json& value, Shape shape = Shape::Scalar) {
   const auto text = value.is_string() ? plainText(value) : "";
   const auto dot = text.rfind('.');
@@ -32,18 +33,19 @@ std::optional<std::string> referenceIn(const Json& value, Shape shape = Shape::S
   return fmt::format("${{{}.{}}}", resourceName(text.substr(2, dot - 2)), output);
 }
 
-/// Whether it is still as the samples are before a shell has filled them in.
-bool rejectTemplate(const Field& field) {
+/// Refuses the shell syntax that TestSys's samples hold before they are filled in, and says if it
+/// did.
+bool rejectShellSyntax(const Field& field) {
   if (rejectUnfilled(field)) return true;
   const bool escaped = field.peek().is_string() && plainText(field.peek()).starts_with("\\${");
   if (escaped) field.reject("this \\ was meant for a shell; write ${name.field}");
   return escaped;
 }
 
-void copyValue(const Field& from, const Slot& to, Shape shape = Shape::Scalar) {
-  if (rejectTemplate(from)) return;
+void copyValue(const Field& from, const Target& to, Shape shape = Shape::Scalar) {
+  if (rejectShellSyntax(from)) return;
   if (const auto reference = referenceIn(from.peek(), shape)) {
-    to.setTemplate(Json(*reference), from);
+    to.setUnescaped(Json(*reference), from);
     from.take();
   } else if (from.isList()) {
     for (const auto& item : from.items()) copyValue(item, to.append(item));
@@ -53,7 +55,7 @@ void copyValue(const Field& from, const Slot& to, Shape shape = Shape::Scalar) {
 }
 
 std::optional<std::string> decodeText(const Field& field) {
-  if (rejectTemplate(field)) return std::nullopt;
+  if (rejectShellSyntax(field)) return std::nullopt;
   const auto encoded = field.text();
   const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> context(EVP_ENCODE_CTX_new(),
                                                                            EVP_ENCODE_CTX_free);
@@ -74,7 +76,7 @@ std::optional<std::string> decodeText(const Field& field) {
   return std::nullopt;
 }
 
-void translateEncodedConfig(const Field& encoded, const Slot& config) {
+void translateEncodedConfig(const Field& encoded, const Target& config) {
   const auto text = decodeText(encoded);
   if (!text) return;
   auto documents = readYaml("decoded", *text);
@@ -82,16 +84,16 @@ void translateEncodedConfig(const Field& encoded, const Slot& config) {
     encoded.reject(documents ? "expected one eksctl ClusterConfig" : documents.error().text());
     return;
   }
-  // All of it stands on one line of the user's file.
+  // The whole decoded document stands on one line of the user's file.
   documents->front().positions = {{"", encoded.position()}};
-  Source source(documents->front(), encoded.report(), "spec.agent.configuration.encodedConfig");
+  Source source(documents->front(), encoded.context(), "spec.agent.configuration.encodedConfig");
   eksctl::translateCluster(source.root(), config);
-  source.root().lacks("karpenter", "add a resource for the ec2-karpenter-provider");
-  source.reportRest();
+  source.root().unsupportedIfSet("karpenter", "add a resource for the ec2-karpenter-provider");
+  source.reportUnread();
 }
 
 /// TestSys takes `v1.30` and `1.30.2` too.
-void translateVersion(const Field& version, const Slot& out) {
+void translateVersion(const Field& version, const Target& out) {
   if (!version || plainText(version.peek()).find("${") != std::string::npos) {
     copyValue(version, out);
     return;
@@ -101,10 +103,10 @@ void translateVersion(const Field& version, const Slot& out) {
   out.set(Json(text.substr(0, text.find('.', text.find('.') + 1))), version);
 }
 
-void translateEks(const Field& from, const Slot& config) {
+void translateEks(const Field& from, const Target& config) {
   copyValue(from["assumeRole"], config["assumeRole"]);
   copyValue(from["creationPolicy"], config["creationPolicy"]);
-  from.lacks("eksServiceEndpoint", "set AWS_ENDPOINT_URL_EKS");
+  from.unsupportedIfSet("eksServiceEndpoint", "set AWS_ENDPOINT_URL_EKS");
   const auto name = from["clusterName"];
   const auto region = from["region"];
   const auto zones = from["zones"];
@@ -126,15 +128,16 @@ void translateEks(const Field& from, const Slot& config) {
     return;
   }
   // The agent runs eksctl, with no nodes.
-  rejectTemplate(zones);
+  rejectShellSyntax(zones);
   eksctl::writeNetworkDefaults(region ? plainText(region.peek()) : kDefaultRegion, zones,
                                config["network"]);
   config["clusterRole"]["policies"].set(JsonArray{eksctl::kClusterPolicy}, from);
   config["nodeRole"]["policies"].set(JsonArray{eksctl::kNodePolicy}, from);
 }
 
-void translateUserData(const Field& custom, const Slot& out) {
-  custom.lacks("replace", "bivy writes the settings that join the cluster, so use merge");
+void translateUserData(const Field& custom, const Target& out) {
+  custom.unsupportedIfSet("replace",
+                          "bivy writes the settings that join the cluster, so use merge");
   const auto encoded = custom["merge"]["encoded_userdata"];
   auto text = encoded ? decodeText(encoded).value_or("") : "";
   if (text.find("updates") == std::string::npos) {
@@ -143,7 +146,7 @@ void translateUserData(const Field& custom, const Slot& out) {
   out.set(Json(text), encoded);
 }
 
-void translateEc2(const Field& from, const Slot& config) {
+void translateEc2(const Field& from, const Target& config) {
   copyValue(from["region"], config["region"]);
   copyValue(from["assumeRole"], config["assumeRole"]);
   config["count"].set(kDefaultInstanceCount, from);
@@ -154,7 +157,7 @@ void translateEc2(const Field& from, const Slot& config) {
     copyValue(from[key], config[key], Shape::List);
   }
 
-  from["clusterType"].restates("eks", "bivy's instances join EKS clusters only");
+  from["clusterType"].acceptOnly("eks", "bivy's instances join EKS clusters only");
   const auto name = from["clusterName"];
   const auto cluster = config["cluster"];
   copyValue(name, cluster["name"]);
@@ -164,13 +167,13 @@ void translateEc2(const Field& from, const Slot& config) {
   copyValue(from["clusterDnsIp"], cluster["dnsIp"]);
   translateUserData(from["customUserData"], config["userData"]);
   if (const auto reference = referenceIn(name.peek())) {
-    config["tags"]["Name"].setTemplate(Json(*reference + "_node"), name);
+    config["tags"]["Name"].setUnescaped(Json(*reference + "_node"), name);
   } else {
     config["tags"]["Name"].set(Json(plainText(name.peek()) + "_node"), name);
   }
 }
 
-void translateKarpenter(const Field& from, const Slot& config) {
+void translateKarpenter(const Field& from, const Target& config) {
   for (const auto* key : {"region", "assumeRole", "clusterName"}) copyValue(from[key], config[key]);
   for (const auto* key : {"instanceTypes", "subnetIds"}) {
     copyValue(from[key], config[key], Shape::List);
@@ -178,7 +181,7 @@ void translateKarpenter(const Field& from, const Slot& config) {
   if (const auto group = from["clusterSg"]; !isBlank(group.take())) {
     copyValue(group, config["securityGroups"].append(group));
   }
-  // Karpenter asks EKS for it.
+  // Karpenter asks EKS for the endpoint.
   from["endpoint"].take();
   config["nodes"].set(kDefaultInstanceCount, from);
   copyValue(from["nodeAmi"], config["ami"]);
@@ -189,7 +192,7 @@ void translateKarpenter(const Field& from, const Slot& config) {
     copyValue(mapping["name"], device["device"]);
     copyValue(mapping["volumeSize"], device["size"]);
     copyValue(mapping["volumeType"], device["type"]);
-    mapping["deleteOnTermination"].restates(true, "bivy leaves no volume behind");
+    mapping["deleteOnTermination"].acceptOnly(true, "bivy leaves no volume behind");
   }
 }
 
@@ -197,28 +200,28 @@ void translateKarpenter(const Field& from, const Slot& config) {
 struct Agent {
   std::string name;
   const char* provider;
-  void (*translate)(const Field& configuration, const Slot& config);
+  void (*translate)(const Field& configuration, const Target& config);
 };
 
 const std::array<Agent, 3> kAgents{{{"eks", "eks", translateEks},
                                     {"ec2", "ec2", translateEc2},
                                     {"ec2-karpenter", "karpenter", translateKarpenter}}};
 
-void translateAgent(const Field& agent, const Slot& spec) {
-  // These describe the agent's pod, and bivy needs none.
+void translateAgent(const Field& agent, const Target& spec) {
+  // These fields describe the agent's pod, and bivy needs none.
   for (const auto* key :
        {"name", "image", "pullSecret", "keepRunning", "capabilities", "privileged"}) {
     agent[key].take();
   }
-  agent.lacks("secrets", "credentials come from the environment");
-  if (const auto timeout = agent["timeout"]; timeout && !rejectTemplate(timeout)) {
+  agent.unsupportedIfSet("secrets", "credentials come from the environment");
+  if (const auto timeout = agent["timeout"]; timeout && !rejectShellSyntax(timeout)) {
     const auto text = timeout.text();
     const bool seconds = text.find_first_not_of("0123456789") == std::string::npos;
     spec["timeout"].set(Json(seconds ? text + 's' : text), timeout);
   }
 }
 
-/// Null for an agent that bivy lacks, which is reported.
+/// Returns the resource's agent; or reports that bivy lacks it, and returns null.
 const Agent* agentOf(const Field& resource) {
   const auto agent = resource["spec"]["agent"];
   const auto name = agent["name"].text();
@@ -234,7 +237,7 @@ const Agent* agentOf(const Field& resource) {
       "the agent \"{:.80}\"{} is not supported: bivy has eks-provider, ec2-provider and "
       "ec2-karpenter-provider",
       name, image.empty() ? "" : fmt::format(" ({:.200})", image));
-  if (resource.report().options.ignoreUnsupported) {
+  if (resource.context().options.ignoreUnsupported) {
     agent["name"].warn(message + "; this resource is skipped");
   } else {
     agent["name"].reject(message + "; remove this resource, or pass --ignore-unsupported");
@@ -242,20 +245,21 @@ const Agent* agentOf(const Field& resource) {
   return nullptr;
 }
 
-void translateResource(const Field& resource, const Agent& agent, const Slot& manifest) {
-  resource["apiVersion"].restates("testsys.system/v1", "bivy reads testsys.system/v1");
+void translateResource(const Field& resource, const Agent& agent, const Target& manifest) {
+  resource["apiVersion"].acceptOnly("testsys.system/v1", "bivy reads testsys.system/v1");
   if (const auto labels = resource["metadata"]["labels"]; !isBlank(labels.peek())) {
-    manifest["metadata"]["labels"].setTemplate(labels.take(), labels);
+    manifest["metadata"]["labels"].setUnescaped(labels.take(), labels);
   }
 
   const auto from = resource["spec"];
   const auto spec = manifest["spec"];
   for (const auto* key : {"dependsOn", "conflictsWith"}) {
     for (const auto& name : from[key].items()) {
-      if (!rejectTemplate(name)) spec[key].append(name).set(Json(resourceName(name.text())), name);
+      if (!rejectShellSyntax(name))
+        spec[key].append(name).set(Json(resourceName(name.text())), name);
     }
   }
-  if (const auto policy = from["destructionPolicy"]; !rejectTemplate(policy)) {
+  if (const auto policy = from["destructionPolicy"]; !rejectShellSyntax(policy)) {
     spec["destructionPolicy"].copy(policy);
   }
   translateAgent(from["agent"], spec);
@@ -264,25 +268,26 @@ void translateResource(const Field& resource, const Agent& agent, const Slot& ma
 
 }  // namespace
 
-bool translate(const Field& document, Document& manifest) {
+std::vector<Document> translate(const Field& document) {
   const auto metadata = document["metadata"];
   const auto kind = document["kind"];
   if (kind.text() == "Test") {
     kind.warn(fmt::format("the Test \"{:.80}\" is skipped; `bivy run` runs a command instead",
                           metadata["name"].text()));
-    return false;
+    return {};
   }
   if (kind.text() != "Resource") {
     kind.reject("expected Resource or Test");
-    return false;
+    return {};
   }
   const auto* agent = agentOf(document);
-  if (agent == nullptr) return false;
+  if (agent == nullptr) return {};
+  Document manifest;
   const auto root = beginManifest(manifest, metadata, agent->provider);
-  if (!root || rejectUnfilled(metadata["namespace"])) return false;
+  if (!root || rejectUnfilled(metadata["namespace"])) return {};
   (*root)["metadata"]["namespace"].copy(metadata["namespace"]);
-  if (!document.report().options.namesOnly) translateResource(document, *agent, *root);
-  return true;
+  if (!document.context().options.namesOnly) translateResource(document, *agent, *root);
+  return {std::move(manifest)};
 }
 
 }  // namespace bivy::import::testsys

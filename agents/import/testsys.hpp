@@ -1,12 +1,11 @@
 #pragma once
 
-// TestSys's Resource documents as manifests. docs/import.md lists the fields.
-
-#include "agents/import/slot.hpp"
+#include "agents/import/target.hpp"
 
 namespace bivy::import::testsys {
 
-/// Returns whether `manifest` has been written. For a Test or another agent it has not.
-bool translate(const Field& document, Document& manifest);
+/// Translates a TestSys Resource into one manifest, or into none for a Test or an unknown agent.
+/// docs/import.md lists the fields.
+std::vector<Document> translate(const Field& document);
 
 }  // namespace bivy::import::testsys

@@ -13,7 +13,7 @@ namespace {
 
 using Tables = std::map<std::string, std::set<std::string>>;
 
-/// What is in backquotes in the first column, under each "### X fields".
+/// Returns what is in backquotes in the first column, under each "### X fields".
 Tables documented() {
   std::ifstream page(BIVY_SOURCE_DIR "/docs/import.md");
   Tables tables;
@@ -30,16 +30,16 @@ Tables documented() {
 }
 
 /// Files each innermost path under the first table whose marker it holds, less all up to that.
-void collect(const char* yaml, bool (*translate)(const Field&, Document&),
+void collect(const char* yaml, std::vector<Document> (*translate)(const Field&),
              const std::vector<std::pair<std::string, std::string>>& markers, Tables& tables) {
   const auto document = readYaml("skeleton", yaml).value().front();
-  Report report;
-  Source source(document, report);
-  Document manifest;
-  ASSERT_TRUE(translate(source.root(), manifest));
+  Context context;
+  Source source(document, context);
+  ASSERT_FALSE(translate(source.root()).empty());
 
   std::set<std::string> paths;
-  for (const auto& path : source.asked()) paths.insert(boost::replace_all_copy(path, "[0]", "[]"));
+  for (const auto& path : source.requestedPaths())
+    paths.insert(boost::replace_all_copy(path, "[0]", "[]"));
   for (const auto& path : paths) {
     const auto isInside = [&](const std::string& other) {
       return other.starts_with(path + '.') || other.starts_with(path + '[');
@@ -66,10 +66,7 @@ TEST(ImportDocs, ListEveryFieldThatIsReadAndNoOther) {
     fargateProfiles: [{selectors: [{}]}]
     nodeGroups: [{taints: [{}]}]
     managedNodeGroups: [{taints: [{}]}])",
-      [](const Field& cluster, Document& manifest) {
-        return eksctl::translate(cluster, manifest) &&
-               eksctl::translateKarpenter(cluster, manifest);
-      },
+      eksctl::translate,
       {{"wellKnownPolicies.", "Well-known policy"},
        {"podIdentityAssociations[].", "Pod Identity"},
        {"addons[].", "Add-on"},
