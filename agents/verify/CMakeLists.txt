@@ -1,7 +1,8 @@
-bivy_add_library(verify checks.cpp life.cpp probe.cpp suite.cpp)
+bivy_add_library(verify checks.cpp fault_injector.cpp suite.cpp test_resource.cpp)
 target_link_libraries(bivy_verify PUBLIC bivy::core PRIVATE pugixml::pugixml)
 
-# Shared, so that the core and its libraries stay out of the SDK. It exports one function.
+# The library is shared, so that the core and its libraries stay out of the SDK.
+# It exports one function.
 add_library(bivy_conformance SHARED conformance.cpp)
 add_library(bivy::conformance ALIAS bivy_conformance)
 bivy_share_pch(bivy_conformance)

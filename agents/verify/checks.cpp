@@ -8,174 +8,158 @@
 namespace bivy::verify {
 namespace {
 
-ObjectRef refOf(const Found& found) { return {found.kind, found.id}; }
-
 const Found* findIn(const std::vector<Found>& listing, const ObjectRef& object) {
-  const auto found = std::ranges::find(listing, object, refOf);
+  const auto found = std::ranges::find(listing, object, refOf<Found>);
   return found == listing.end() ? nullptr : &*found;
 }
 
-std::string describe(const Made& made) {
-  return fmt::format("the {} {}", made.request.kind, made.id);
-}
-
 /// A link, or something inside a container, may be left to go with what holds it.
-bool mustBeListed(Life& life, const Journal& journal, const Made& made) {
-  return journal.at(made.part()).plan.goesWith.empty() ||
-         life.probe().kindOf(made.request.kind).retaggable;
+bool mustBeListed(TestResource& resource, const Journal& journal, const CreatedObject& object) {
+  return journal.at(object.part()).plan.goesWith.empty() ||
+         resource.injector().kindOf(object.request.kind).retaggable;
 }
 
 /// Takes one listing, which must show each part that is older than a settle.
-void expectListed(Life& life, const std::optional<std::string>& uid) {
-  const auto ledger = life.probe().ledger();
-  const auto journal = life.journal();
-  const auto began = life.now().boot;
-  const auto listing = life.list(uid);
+void expectListed(TestResource& resource, const std::optional<std::string>& uid) {
+  const auto created = resource.created();
+  const auto journal = resource.journal();
+  const auto began = resource.now().boot;
+  const auto listing = resource.list(uid);
   const auto* verb = uid ? "discover" : "discover with no uid";
-  for (const auto& made : ledger) {
-    const auto* found = findIn(listing, made.ref());
+  for (const auto& object : created) {
+    const auto* found = findIn(listing, object.ref());
     if (found == nullptr) {
-      if (made.id.empty() || began < made.at + life.settle()) continue;
-      if (!mustBeListed(life, journal, made)) continue;
-      throw Violation{Rule::Discoverable, made.part(),
-                      fmt::format("{} does not list {} within {} of its create", verb,
-                                  describe(made), formatDuration(life.settle()))};
+      if (object.id.empty() || began < object.createdAt + resource.settle()) continue;
+      if (!mustBeListed(resource, journal, object)) continue;
+      throw Violation(Rule::Discoverable, object.part(),
+                      "{} does not list {} within {} of its create", verb, object.text(),
+                      formatDuration(resource.settle()));
     }
-    const auto& mark = made.request.mark;
+    const auto& mark = object.request.mark;
     const bool samePart = found->mark.part == mark.part && found->mark.attempt == mark.attempt;
     if (found->mark.uid == mark.uid && (found->unmarked || samePart)) continue;
-    throw Violation{Rule::Discoverable, made.part(),
-                    fmt::format("{} lists {} with another uid, part or attempt than its mark has",
-                                verb, describe(made))};
+    throw Violation(Rule::Discoverable, object.part(),
+                    "{} lists {} with another uid, part or attempt than its mark has", verb,
+                    object.text());
   }
 }
 
-void expectIntact(Life& life, const std::string& cause) {
-  for (const auto& made : life.probe().ledger()) {
-    const auto state = life.observe({made.request, made.id}).state;
-    if (state == Presence::Ready || state == Presence::Pending) continue;
-    throw Violation{Rule::OnlyOurs, made.part(),
-                    fmt::format("{} is {} after {}", describe(made), enumName(state), cause)};
-  }
-}
-
-/// A plugin that fails this would have bivy delete what is already in the account.
-void expectNothingOf(Life& life, const std::string& uid, const char* which) {
-  const auto ledger = life.probe().ledger();
-  const auto listing = life.probe().ask(DiscoverRequest{life.scope(), uid});
+/// Expects that `uid` owns nothing. A plugin that fails this would have bivy delete what is already
+/// in the account.
+void expectNothingOf(TestResource& resource, const std::string& uid, const char* which) {
+  const auto created = resource.created();
+  const auto listing = resource.injector().ask(DiscoverRequest{resource.scope(), uid});
   for (const auto& found : listing.value_or(Discovery{}).found) {
-    const auto made = std::ranges::find(ledger, refOf(found), &Made::ref);
+    const auto object = std::ranges::find(created, refOf(found), &CreatedObject::ref);
     // Debris is known by the twelve digits in its maker's name, which a look-alike shares.
-    if (found.unmarked && made == ledger.end() && !ledger.empty()) continue;
-    throw Violation{Rule::OnlyOurs, made == ledger.end() ? "" : made->part(),
-                    fmt::format("discover lists the {} {} for {}", found.kind, found.id, which)};
+    if (found.unmarked && object == created.end() && !created.empty()) continue;
+    throw Violation(Rule::OnlyOurs, object == created.end() ? "" : object->part(),
+                    "discover lists the {} {} for {}", found.kind, found.id, which);
   }
 }
 
-Remark checkCreate(Life& life, Life& /*neighbour*/) {
-  life.begin();
-  expectNothingOf(life, life.uid(), "a uid that has made nothing yet");
+CheckNote checkCreate(TestResource& resource) {
+  resource.start();
+  expectNothingOf(resource, resource.uid(), "a uid that has made nothing yet");
   auto judgedUpTo = Instant::min();
-  life.create([&] {
-    const auto due = life.now().boot - life.settle();
-    const auto overdue = [&](const Made& made) {
-      return !made.listed && made.at > judgedUpTo && made.at <= due;
+  resource.create([&] {
+    const auto due = resource.now().boot - resource.settle();
+    const auto overdue = [&](const CreatedObject& object) {
+      return !object.listed && object.createdAt > judgedUpTo && object.createdAt <= due;
     };
-    if (std::ranges::none_of(life.probe().ledger(), overdue)) return;
+    if (std::ranges::none_of(resource.created(), overdue)) return;
     judgedUpTo = due;
-    expectListed(life, life.uid());
+    expectListed(resource, resource.uid());
   });
   return {};
 }
 
-Remark checkDiscover(Life& life, Life& /*neighbour*/) {
-  const auto ledger = life.probe().ledger();
+CheckNote checkDiscover(TestResource& resource) {
+  const auto created = resource.created();
   // From here on no read may lag, so that each later check can go by a single one.
-  if (!ledger.empty()) life.sleepUntil(ledger.back().at + life.settle());
-  expectListed(life, life.uid());
-  expectListed(life, std::nullopt);
-  for (const auto& made : ledger) {
-    for (const auto& id : {made.id, std::string()}) {
-      const auto seen = life.observe({made.request, id});
+  if (!created.empty()) resource.sleepUntil(created.back().createdAt + resource.settle());
+  expectListed(resource, resource.uid());
+  expectListed(resource, std::nullopt);
+  for (const auto& object : created) {
+    for (const auto& id : {object.id, std::string()}) {
+      const auto seen = resource.observe({object.request, id});
       const bool there = !isGone(seen.state);
-      if (there && (seen.id == made.id || (seen.id.empty() && !id.empty()))) continue;
-      throw Violation{Rule::Discoverable, made.part(),
-                      fmt::format("status by {} answers {} {} for {}", id.empty() ? "mark" : "id",
-                                  enumName(seen.state), seen.id, describe(made))};
+      if (there && (seen.id == object.id || (seen.id.empty() && !id.empty()))) continue;
+      throw Violation(Rule::Discoverable, object.part(), "status by {} answers {} {} for {}",
+                      id.empty() ? "mark" : "id", enumName(seen.state), seen.id, object.text());
     }
   }
   return {};
 }
 
-/// The path of the first value that the schema check had to convert.
-std::optional<std::string> converted(const Json& given, const Json& fitted,
+/// Returns the path of the first value that the schema check had to convert.
+std::optional<std::string> converted(const Json& given, const Json& conformed,
                                      const std::string& path) {
-  if (given.is_object() && fitted.is_object()) {
+  if (given.is_object() && conformed.is_object()) {
     for (const auto& [name, member] : given.get_object()) {
-      const auto* other = fitted.get_object().if_contains(name);
+      const auto* other = conformed.get_object().if_contains(name);
       if (other == nullptr) continue;
       if (auto found = converted(member, *other, memberPath(path, name))) return found;
     }
-  } else if (given.is_array() && fitted.is_array()) {
+  } else if (given.is_array() && conformed.is_array()) {
     for (std::size_t index = 0; index < given.get_array().size(); ++index) {
-      if (auto found = converted(given.at(index), fitted.at(index), itemPath(path, index))) {
+      if (auto found = converted(given.at(index), conformed.at(index), itemPath(path, index))) {
         return found;
       }
     }
-  } else if (given != fitted && !(given.is_number() && fitted.is_number())) {
+  } else if (given != conformed && !(given.is_number() && conformed.is_number())) {
     return path;
   }
   return std::nullopt;
 }
 
-Remark checkOutputs(Life& life, Life& /*neighbour*/) {
-  const auto record = life.record();
-  Json given = record.status.outputs;
+CheckNote checkOutputs(TestResource& resource) {
+  Json given = resource.record().status.outputs;
   SchemaCheck check;
-  // Any of them may be secret, so none is quoted.
+  // Any output may be secret, so none is quoted.
   forEachText(given, "outputs",
               [&](Json& /*text*/, const std::string& path) { check.substituted.insert(path); });
-  auto fitted = given;
-  check.conform(fitted, life.probe().outputsSchema(), "outputs");
+  auto conformed = given;
+  check.conform(conformed, resource.injector().outputsSchema(), "outputs");
   if (!check.findings.empty()) {
     const auto& [field, message] = check.findings.front();
-    throw Violation{Rule::OutputsFitSchema, "", fmt::format("{}: {}", field, message)};
+    throw Violation(Rule::OutputsFitSchema, "", "{}: {}", field, message);
   }
-  if (const auto path = converted(given, fitted, "outputs")) {
-    throw Violation{Rule::OutputsFitSchema, "", *path + " has another type than the schema says"};
+  if (const auto path = converted(given, conformed, "outputs")) {
+    throw Violation(Rule::OutputsFitSchema, "", "{} has another type than the schema says", *path);
   }
   return {};
 }
 
-Remark checkPlan(Life& life, Life& /*neighbour*/) {
-  const auto objections = life.readmit();
-  if (objections.empty()) {
-    life.create();
+CheckNote checkPlan(TestResource& resource) {
+  const auto problems = resource.submit();
+  if (problems.empty()) {
+    resource.create();
     return {};
   }
-  for (const auto& change : life.foresee().changes.value_or(std::vector<PartChange>{})) {
+  for (const auto& change : resource.plan().changes.value_or(std::vector<PartChange>{})) {
     if (!change.destructive) continue;
-    throw Violation{Rule::StablePlan, change.key,
-                    "a second create of the same file would replace it"};
+    throw Violation(Rule::StablePlan, change.key,
+                    "a second create of the same file would replace it");
   }
-  throw Violation{Rule::StablePlan, "",
-                  "a second create of the same file is refused: " + objections.front().message};
+  throw Violation(Rule::StablePlan, "", "a second create of the same file is refused: {}",
+                  problems.front().message);
 }
 
-/// Stands in for the cloud in one call, which it lets read and never change anything.
-class Denial {
+/// Makes the reads of a call fail, one at a time. The call is never allowed to change anything.
+class ReadFaults {
  public:
-  explicit Denial(Life& life) : life_(life) {}
+  explicit ReadFaults(TestResource& resource) : resource_(resource) {}
 
   /// Makes the call once for real, and then again with each of its reads failing in each way. The
   /// other reads are replayed. `judge` gets each reply to a call that met a failure, the real
   /// reply, and what failed. Returns how many reads there are.
   template <class Request, class Judge>
   std::size_t tryEach(const Request& request, Judge judge) {
-    tape_.clear();
+    recorded_.clear();
     const auto real = call(request, "", 0, true);
     if (real && !failed_.empty()) judge(*real, *real, failed_);
-    const auto keys = keysOf(tape_);
+    const auto keys = keysOf(recorded_);
     for (const auto& key : keys) {
       for (const int status : {403, 503, kNoReply}) {
         const auto reply = call(request, key, status, false);
@@ -191,10 +175,10 @@ class Denial {
   template <class Request>
   Result<typename Request::Reply> call(const Request& request, const std::string& failing,
                                        int status, bool recording) {
-    if (life_.bench().interrupted()) throw Interrupted{};
+    if (resource_.context().interrupted()) throw Interrupted{};
     failed_.clear();
-    auto replay = tape_;
-    const auto tap = [&](const HttpRequest& sent, Host& world) -> Result<HttpResponse> {
+    auto replay = recorded_;
+    const auto intercept = [&](const HttpRequest& sent, Host& next) -> Result<HttpResponse> {
       const auto key = fingerprintOf(sent);
       if (key == failing || sent.mutating) return failWith(key == failing ? status : 403, sent);
       if (auto& replies = replay[key]; !replies.empty()) {
@@ -202,11 +186,11 @@ class Denial {
         replies.pop_front();
         return reply;
       }
-      auto reply = world.send(sent);
-      if (recording) tape_[key].push_back(reply);
+      auto reply = next.send(sent);
+      if (recording) recorded_[key].push_back(reply);
       return reply;
     };
-    return life_.probe().ask(request, life_.intent(), tap, true);
+    return resource_.injector().ask(request, resource_.mutatingLimits(), intercept, true);
   }
 
   Result<HttpResponse> failWith(int status, const HttpRequest& request) {
@@ -216,172 +200,176 @@ class Denial {
     return HttpResponse{status, {{"content-type", "text/plain"}}, "staged by bivy verify"};
   }
 
-  Life& life_;
-  std::map<std::string, std::deque<Result<HttpResponse>>> tape_;
+  TestResource& resource_;
+  std::map<std::string, std::deque<Result<HttpResponse>>> recorded_;
   std::string failed_;
 };
 
-Remark checkDenials(Life& life, Life& /*neighbour*/) {
-  Denial denial(life);
-  const auto ledger = life.probe().ledger();
-  auto reads = denial.tryEach(
-      DiscoverRequest{life.scope(), life.uid()},
+CheckNote checkDenials(TestResource& resource) {
+  ReadFaults faults(resource);
+  const auto created = resource.created();
+  auto reads = faults.tryEach(
+      DiscoverRequest{resource.scope(), resource.uid()},
       [&](const Discovery& listing, const Discovery& real, const std::string& failed) {
         const bool noticed = listing.notices != real.notices;
         for (const auto& found : real.found) {
           // What lies in a container that cannot be entered need only be named.
-          if (noticed && !life.probe().kindOf(found.kind).retaggable) continue;
+          if (noticed && !resource.injector().kindOf(found.kind).retaggable) continue;
           if (!listing.unlisted.empty() || findIn(listing.found, refOf(found)) != nullptr) continue;
-          throw Violation{
-              Rule::DeniedIsNotAbsent, found.mark.part,
-              fmt::format("when {}, discover leaves out the {} {} and does not say that "
-                          "its listing is incomplete",
-                          failed, found.kind, found.id)};
+          throw Violation(Rule::DeniedIsNotAbsent, found.mark.part,
+                          "when {}, discover leaves out the {} {} and does not say that its "
+                          "listing is incomplete",
+                          failed, found.kind, found.id);
         }
       });
 
-  for (const auto& made : ledger) {
+  for (const auto& object : created) {
     const auto notAbsent = [&](const char* verb) {
-      return [&made, verb](const auto& reply, const auto& /*real*/, const std::string& failed) {
+      return [&object, verb](const auto& reply, const auto& /*real*/, const std::string& failed) {
         if (reply.state != Presence::Absent) return;
-        throw Violation{
-            Rule::DeniedIsNotAbsent, made.part(),
-            fmt::format("when {}, {} says that {} is absent", failed, verb, describe(made))};
+        throw Violation(Rule::DeniedIsNotAbsent, object.part(),
+                        "when {}, {} says that {} is absent", failed, verb, object.text());
       };
     };
-    const auto own = denial.tryEach(StatusRequest{made.request, made.id}, notAbsent("status")) +
-                     denial.tryEach(StatusRequest{made.request}, notAbsent("status"));
+    const auto own = faults.tryEach(StatusRequest{object.request, object.id}, notAbsent("status")) +
+                     faults.tryEach(StatusRequest{object.request}, notAbsent("status"));
     // Nothing could stop the destroy of a part that is not reached through the host.
-    if (own > 0) reads += own + denial.tryEach(life.removalOf(made), notAbsent("destroy"));
+    if (own == 0) continue;
+    reads += own + faults.tryEach(resource.destroyRequest(object), notAbsent("destroy"));
   }
   if (reads == 0) return {"the plugin reads nothing through the host's HTTP", true};
   return {fmt::format("{} reads", reads)};
 }
 
 /// A uid with the same first twelve digits comes to the same names, and owns nothing.
-Remark checkLookalike(Life& life, Life& /*neighbour*/) {
-  auto other = life.uid();
-  const auto digits = shortUid(other).size();
-  for (auto index = digits; index < other.size(); ++index) {
+CheckNote checkLookalike(TestResource& resource) {
+  auto other = resource.uid();
+  for (auto index = shortUid(other).size(); index < other.size(); ++index) {
     other[index] = other[index] == '0' ? '1' : '0';
   }
-  expectNothingOf(life, other, "another uid that comes to the same names");
+  expectNothingOf(resource, other, "another uid that comes to the same names");
 
-  const auto listing = life.list(life.uid());
-  const auto journal = life.journal();
-  for (const auto& made : life.probe().ledger()) {
-    const auto* found = findIn(listing, made.ref());
-    auto request = made.request;
+  const auto listing = resource.list(resource.uid());
+  const auto journal = resource.journal();
+  for (const auto& object : resource.created()) {
+    const auto* found = findIn(listing, object.ref());
+    auto request = object.request;
     request.mark.uid = other;
     const auto adopts = [&] {
-      const auto seen = life.probe().ask(StatusRequest{request});
-      return seen && seen->id == made.id && seen->state != Presence::Foreign &&
-             seen->state != Presence::Absent;
+      const auto seen = resource.injector().ask(StatusRequest{request});
+      return seen && seen->id == object.id && !isGone(seen->state);
     };
-    const bool byName = journal.at(made.part()).plan.userNamed;
+    const bool byName = journal.at(object.part()).plan.userNamed;
     if (!byName && (found == nullptr || found->unmarked || !adopts())) continue;
 
-    auto removal = life.removalOf(made);
+    auto removal = resource.destroyRequest(object);
     removal.uid = other;
-    if (life.probe().destroyHarmlessly(removal, life.intent()) && life.exists(made)) continue;
-    throw Violation{Rule::OnlyOurs, made.part(),
-                    fmt::format("{}destroy goes for {} on behalf of another uid; go by the mark, "
-                                "not the name",
-                                byName ? "" : "status adopts it and ", describe(made))};
+    const auto onlyRead = resource.injector().destroyDryRun(removal, resource.mutatingLimits());
+    if (onlyRead && resource.exists(object)) continue;
+    throw Violation(Rule::OnlyOurs, object.part(),
+                    "{}destroy goes for {} on behalf of another uid; go by the mark, not the name",
+                    byName ? "" : "status adopts it and ", object.text());
   }
   return {};
 }
 
-std::optional<Violation> faultInTerms(Life& life) {
-  const auto wanted = life.record().status.terms;
+std::optional<Violation> violationInTerms(TestResource& resource) {
+  const auto wanted = resource.record().status.terms;
   bool any = false;
-  for (const auto& found : life.list(life.uid())) {
-    if (found.unmarked || !life.probe().kindOf(found.kind).retaggable) continue;
+  for (const auto& found : resource.list(resource.uid())) {
+    if (found.unmarked || !resource.injector().kindOf(found.kind).retaggable) continue;
     any = true;
     if (found.mark.terms == wanted) continue;
-    return Violation{Rule::ExpiryInMark, found.mark.part,
-                     fmt::format("discover shows its terms as {}, and they are {}",
-                                 serialize(toJson(found.mark.terms)), serialize(toJson(wanted)))};
+    return Violation(Rule::ExpiryInMark, found.mark.part,
+                     "discover shows its terms as {}, and they are {}",
+                     serialize(toJson(found.mark.terms)), serialize(toJson(wanted)));
   }
   if (any) return std::nullopt;
-  return Violation{Rule::ExpiryInMark, "",
-                   "no part is of a retaggable kind, so no sweep can tell when it has expired"};
+  return Violation(Rule::ExpiryInMark, "",
+                   "no part is of a retaggable kind, so no sweep can tell when it has expired");
 }
 
-Remark checkExpiry(Life& life, Life& /*neighbour*/) {
-  if (auto violation = faultInTerms(life)) throw std::move(*violation);
-  // Sooner, since it could not outlast what it depends on.
-  const auto status = life.record().status;
-  life.setExpiry(*status.terms.expires - status.cloudTime(life.now().wall) - 5s);
-  life.eventually(life.now().boot, [&] { return faultInTerms(life); });
+CheckNote checkExpiry(TestResource& resource) {
+  if (auto violation = violationInTerms(resource)) throw std::move(*violation);
+  // The expiry is moved closer, since a resource cannot outlast what it depends on.
+  const auto status = resource.record().status;
+  resource.setExpiry(*status.terms.expires - status.cloudTime(resource.now().wall) - 5s);
+  resource.eventually(resource.now().boot, [&] { return violationInTerms(resource); });
   return {};
 }
 
 /// Two machines create the same file in one account, and one of them destroys its own.
-Remark checkNeighbour(Life& life, Life& neighbour) {
+CheckNote checkNeighbour(TestResource& resource) {
+  auto& neighbour = resource.addNeighbour();
   std::map<ObjectRef, std::string> ours;
-  for (const auto& made : life.probe().ledger()) ours.emplace(made.ref(), made.part());
-  for (const auto& found : life.list(life.uid())) ours.emplace(refOf(found), found.mark.part);
-  neighbour.probe().spare(std::move(ours));
-  neighbour.begin();
+  for (const auto& object : resource.created()) ours.emplace(object.ref(), object.part());
+  for (const auto& each : resource.list(resource.uid())) ours.emplace(refOf(each), each.mark.part);
+  neighbour.injector().protect(std::move(ours));
+  neighbour.start();
 
-  Remark remark;
+  CheckNote note;
   try {
     neighbour.create();
   } catch (const Violation& violation) {
     const auto failure = neighbour.record().status.failure;
     if (violation.rule != Rule::Works || !failure) throw;
-    remark = failure->class_ == ErrorClass::Conflict
-                 ? Remark{"a second one is refused, and harms nothing: " + failure->summary()}
-                 : Remark{"a second one cannot be made: " + failure->summary(), true};
+    note = failure->class_ == ErrorClass::Conflict
+               ? CheckNote{"a second one is refused, and harms nothing: " + failure->summary()}
+               : CheckNote{"a second one cannot be made: " + failure->summary(), true};
   }
-  const auto listing = life.list(life.uid());
-  for (const auto& made : neighbour.probe().ledger()) {
-    if (findIn(listing, made.ref()) == nullptr) continue;
-    throw Violation{Rule::OnlyOurs, made.part(),
-                    fmt::format("discover lists {}, which is its neighbour's", describe(made))};
+  const auto listing = resource.list(resource.uid());
+  for (const auto& object : neighbour.created()) {
+    if (findIn(listing, object.ref()) == nullptr) continue;
+    throw Violation(Rule::OnlyOurs, object.part(), "discover lists {}, which is its neighbour's",
+                    object.text());
   }
   neighbour.destroy();
   neighbour.expectGone();
-  life.sleepUntil(life.now().boot + life.settle());
-  expectIntact(life, "the destroy of a neighbour with the same name");
-  return remark;
+  resource.sleepUntil(resource.now().boot + resource.settle());
+  for (const auto& object : resource.created()) {
+    const auto state = resource.observe({object.request, object.id}).state;
+    if (state == Presence::Ready || state == Presence::Pending) continue;
+    throw Violation(Rule::OnlyOurs, object.part(),
+                    "{} is {} after the destroy of a neighbour with the same name", object.text(),
+                    enumName(state));
+  }
+  return note;
 }
 
-Remark checkDestroy(Life& life, Life& /*neighbour*/) {
-  life.destroy();
-  life.expectGone();
+CheckNote checkDestroy(TestResource& resource) {
+  resource.destroy();
+  resource.expectGone();
   return {};
 }
 
-Remark checkDestroyAgain(Life& life, Life& /*neighbour*/) {
-  for (const auto& made : life.probe().ledger()) {
-    auto request = life.removalOf(made);
-    const auto since = life.now().boot;
-    const auto look = [&]() -> std::optional<Violation> {
-      const auto removal = life.probe().ask(request, life.intent());
+CheckNote checkDestroyAgain(TestResource& resource) {
+  for (const auto& object : resource.created()) {
+    auto request = resource.destroyRequest(object);
+    const auto since = resource.now().boot;
+    const auto expectAbsent = [&]() -> std::optional<Violation> {
+      const auto removal = resource.injector().ask(request, resource.mutatingLimits());
       if (removal && removal->state == Presence::Absent) return std::nullopt;
-      return Violation{Rule::IdempotentDestroy, made.part(),
-                       fmt::format("it is gone, and a further destroy{} answers: {}",
-                                   request.spec ? "" : " with no spec",
-                                   removal ? enumName(removal->state) : removal.error().text())};
+      return Violation(Rule::IdempotentDestroy, object.part(),
+                       "it is gone, and a further destroy{} answers: {}",
+                       request.spec ? "" : " with no spec",
+                       removal ? enumName(removal->state) : removal.error().text());
     };
-    life.eventually(since, look);
+    resource.eventually(since, expectAbsent);
     request.spec.reset();
-    life.eventually(since, look);
+    resource.eventually(since, expectAbsent);
   }
   return {};
 }
 
-void expectOneOfEach(Life& life) {
-  const auto journal = life.journal();
-  life.eventually(life.now().boot, [&]() -> std::optional<Violation> {
-    for (const auto& found : life.list(life.uid())) {
+void expectOneOfEach(TestResource& resource) {
+  const auto journal = resource.journal();
+  resource.eventually(resource.now().boot, [&]() -> std::optional<Violation> {
+    for (const auto& found : resource.list(resource.uid())) {
       const auto* part = journal.find(found.mark.part);
       if (found.unmarked || part == nullptr || part->plan.kind != found.kind) continue;
       if (part->id == found.id) continue;
-      return Violation{Rule::NoDuplicate, found.mark.part,
-                       fmt::format("both {} and {} bear its mark", part->id, found.id)};
+      return Violation(Rule::NoDuplicate, found.mark.part, "both {} and {} bear its mark", part->id,
+                       found.id);
     }
     return std::nullopt;
   });
@@ -399,26 +387,26 @@ const std::vector<BasicCheck>& basicChecks() {
   return checks;
 }
 
-void Trial::run(Life& life) const {
-  life.begin(script);
-  life.create();
-  if (script.part.empty() && !losesState) expectOneOfEach(life);
-  if (!losesState || script.fault == Fault::KillDestroy) life.destroy();
-  if (losesState) life.sweep();
-  life.expectGone();
+void FaultCheck::run(TestResource& resource) const {
+  resource.start(faults);
+  resource.create();
+  if (faults.part.empty() && !losesState) expectOneOfEach(resource);
+  if (!losesState || faults.fault == Fault::KillDestroy) resource.destroy();
+  if (losesState) resource.sweep();
+  resource.expectGone();
 }
 
-std::vector<Trial> trialsFor(const std::vector<std::string>& parts) {
-  std::vector<Trial> trials{{"repeat", {Fault::Repeat}},
-                            {"drop-replies", {Fault::DropReplies}},
-                            {"kill-everywhere", {Fault::KillEverywhere}},
-                            {"lose-state", {}, true}};
+std::vector<FaultCheck> faultChecksFor(const std::vector<std::string>& parts) {
+  std::vector<FaultCheck> checks{{"repeat", {Fault::Repeat}},
+                                 {"drop-replies", {Fault::DropReplies}},
+                                 {"kill-everywhere", {Fault::KillEverywhere}},
+                                 {"lose-state", {}, true}};
   for (const auto& part : parts) {
-    trials.push_back({"kill-create", {Fault::KillCreate, part}});
-    trials.push_back({"kill-create-lose-state", {Fault::KillCreate, part}, true});
-    trials.push_back({"kill-destroy-lose-state", {Fault::KillDestroy, part}, true});
+    checks.push_back({"kill-create", {Fault::KillCreate, part}});
+    checks.push_back({"kill-create-lose-state", {Fault::KillCreate, part}, true});
+    checks.push_back({"kill-destroy-lose-state", {Fault::KillDestroy, part}, true});
   }
-  return trials;
+  return checks;
 }
 
 }  // namespace bivy::verify

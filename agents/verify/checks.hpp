@@ -1,8 +1,8 @@
 #pragma once
 
-// The checks. Each throws a Violation at the first rule that it finds broken.
+// Each check throws a Violation at the first rule that it finds broken.
 
-#include "agents/verify/life.hpp"
+#include "agents/verify/test_resource.hpp"
 
 #include <string>
 #include <vector>
@@ -10,34 +10,33 @@
 namespace bivy::verify {
 
 /// What a check that found no fault has to add.
-struct Remark {
+struct CheckNote {
   std::string text;
-  /// It could not do all that it is meant to.
+  /// The check could not do all that it is meant to.
   bool incomplete = false;
 };
 
-/// A step in a resource's first life, which no fault is injected into.
+/// A check with no injected fault. All basic checks share one resource.
 struct BasicCheck {
   const char* name;
-  /// `neighbour` is a second life of the same manifest, which one of the checks uses.
-  Remark (*run)(Life& life, Life& neighbour);
+  CheckNote (*run)(TestResource& resource);
 };
 
-/// In order: they create it, inspect it, and destroy it.
+/// Returns the basic checks in order: they create the resource, inspect it, and destroy it.
 const std::vector<BasicCheck>& basicChecks();
 
-/// A further life, under faults.
-struct Trial {
-  /// The trials of one family differ only in their part.
+/// A check that creates and removes a resource of its own, under faults.
+struct FaultCheck {
+  /// The checks of one family differ only in their part.
   std::string family;
-  Script script;
+  FaultPlan faults;
   bool losesState = false;
 
-  std::string name() const { return script.part.empty() ? family : family + ':' + script.part; }
-  void run(Life& life) const;
+  std::string name() const { return faults.part.empty() ? family : family + ':' + faults.part; }
+  void run(TestResource& resource) const;
 };
 
-/// All that there are for a plan with these keys.
-std::vector<Trial> trialsFor(const std::vector<std::string>& parts);
+/// Returns every fault check for a plan whose parts have these keys.
+std::vector<FaultCheck> faultChecksFor(const std::vector<std::string>& parts);
 
 }  // namespace bivy::verify

@@ -1,4 +1,4 @@
-// The suite on a fake clock, against a cloud that is a function.
+// This library runs the suite on a fake clock, against a cloud that is a function.
 
 #include "agents/verify/suite.hpp"
 #include "core/host/catalog.hpp"

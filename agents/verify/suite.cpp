@@ -12,35 +12,33 @@ namespace bivy::verify {
 namespace {
 
 constexpr Duration kVerifyTtl = 6h;
-/// The name under which the create of a dependency is reported.
-constexpr const char* kKeep = "create";
 
 std::vector<PartChange> partsOf(const Preview& preview) {
   return preview.changes.value_or(std::vector<PartChange>{});
 }
 
-/// One from each family in turn, so that a small sample is a varied one.
-std::vector<Trial> sampleOf(const std::vector<Trial>& trials, std::size_t size,
-                            std::uint64_t seed) {
+/// Takes one check from each family in turn, so that a small sample is a varied one.
+std::vector<FaultCheck> sampleOf(const std::vector<FaultCheck>& checks, std::size_t size,
+                                 std::uint64_t seed) {
   std::mt19937_64 random(seed);
   std::map<std::string, std::vector<std::size_t>> members;
-  for (std::size_t index = 0; index < trials.size(); ++index) {
-    members[trials[index].family].push_back(index);
+  for (std::size_t index = 0; index < checks.size(); ++index) {
+    members[checks[index].family].push_back(index);
   }
   auto families = keysOf(members);
   std::ranges::shuffle(families, random);
   for (auto& [family, indices] : members) std::ranges::shuffle(indices, random);
 
   std::set<std::size_t> chosen;
-  for (std::size_t turn = 0; chosen.size() < std::min(size, trials.size()); ++turn) {
+  for (std::size_t turn = 0; chosen.size() < std::min(size, checks.size()); ++turn) {
     const auto& indices = members[families[turn % families.size()]];
     if (const auto round = turn / families.size(); round < indices.size()) {
       chosen.insert(indices[round]);
     }
   }
-  std::vector<Trial> sample;
+  std::vector<FaultCheck> sample;
   sample.reserve(chosen.size());
-  for (const auto index : chosen) sample.push_back(trials[index]);
+  for (const auto index : chosen) sample.push_back(checks[index]);
   return sample;
 }
 
@@ -69,8 +67,8 @@ std::string Estimate::text() const {
   return fmt::format("{}; at most {} real creates: {}", what, *creates, join(kinds));
 }
 
-int Report::count(Grade grade) const {
-  return static_cast<int>(std::ranges::count(checks, grade, &CheckResult::result));
+int Report::count(CheckStatus status) const {
+  return static_cast<int>(std::ranges::count(checks, status, &CheckResult::result));
 }
 
 std::string Report::junit() const {
@@ -84,8 +82,8 @@ std::string Report::junit() const {
       suite = root.append_child("testsuite");
       suite.append_attribute("name") = suiteName.c_str();
     }
-    const bool failed = result.result == Grade::Failed;
-    const bool skipped = !failed && result.result != Grade::Passed;
+    const bool failed = result.result == CheckStatus::Failed;
+    const bool skipped = !failed && result.result != CheckStatus::Passed;
     for (auto total : {root, suite}) {
       for (const auto& [name, counts] :
            {std::pair{"tests", true}, {"failures", failed}, {"skipped", skipped}}) {
@@ -102,29 +100,30 @@ std::string Report::junit() const {
     if (!failed && !skipped) return;
     auto outcome = test.append_child(failed ? "failure" : "skipped");
     outcome.append_attribute("message") = printable(detail).c_str();
-    if (result.violation)
-      outcome.append_attribute("type") = enumName(result.violation->rule).c_str();
+    if (!result.violation) return;
+    outcome.append_attribute("type") = enumName(result.violation->rule).c_str();
   };
 
   for (const auto& result : checks) {
     add(result.provider + '.' + result.resource, result,
-        result.result == Grade::NotRun ? "not run" : result.detail());
+        result.result == CheckStatus::NotRun ? "not run" : result.detail());
   }
   for (const auto& left : leftovers) {
-    add("clean-up", {.check = fmt::format("{} {}", left.kind, left.id), .result = Grade::Failed},
+    add("clean-up",
+        {.check = fmt::format("{} {}", left.kind, left.id), .result = CheckStatus::Failed},
         "may still exist: " + left.reason);
   }
-  if (interrupted) add("clean-up", {.check = "run", .result = Grade::Failed}, "interrupted");
+  if (interrupted) add("clean-up", {.check = "run", .result = CheckStatus::Failed}, "interrupted");
   std::ostringstream text;
   document.save(text, "  ");
   return std::move(text).str();
 }
 
-Suite::Suite(Bench bench, const std::vector<SourceFile>& files, Overrides overrides, Choice choice,
-             Problems& problems)
-    : bench_(std::move(bench)),
-      choice_(std::move(choice)),
-      namespace_(fmt::format("verify-{:08x}", bench_.runtime.random() >> 32)) {
+Suite::Suite(Context context, const std::vector<SourceFile>& files, Overrides overrides,
+             CheckFilter filter, Problems& problems)
+    : context_(std::move(context)),
+      filter_(std::move(filter)),
+      namespace_(fmt::format("verify-{:08x}", context_.runtime.random() >> 32)) {
   overrides.namespaceName = namespace_;
   overrides.replaceNamespace = true;
   const auto ttl = std::exchange(overrides.flags.ttl, std::nullopt);
@@ -132,9 +131,9 @@ Suite::Suite(Bench bench, const std::vector<SourceFile>& files, Overrides overri
   if (!problems.empty()) return;
   for (auto& manifest : manifests) makeDisposable(manifest, ttl);
 
-  Probes probes(bench_);
+  FaultInjectors injectors(context_);
   const auto store = openMemoryStore();
-  const Services services{*store, probes, bench_.runtime};
+  const Services services{*store, injectors, context_.runtime};
   // A mistake in the file is reported at once, with no wait for a cloud.
   preview(services, manifests, problems);
   if (!problems.empty()) return;
@@ -144,10 +143,10 @@ Suite::Suite(Bench bench, const std::vector<SourceFile>& files, Overrides overri
     if (!each.document.spec.dependsOn.empty()) each.warnings.clear();
     report_.estimates.push_back(estimate(each));
   }
-  rejectUnknownChoices(problems);
+  rejectUnknownChecks(problems);
 }
 
-/// Takes away all that could keep it alive, or that is not the provider's work.
+/// Removes all that could keep the resource alive, or that is not the provider's work.
 void Suite::makeDisposable(Manifest& manifest, std::optional<Ttl> ttl) {
   auto& [apiVersion, kind, metadata, spec] = manifest.resource;
   spec.ttl = Ttl{ttl.value_or(spec.ttl.value_or(Ttl{})).length.value_or(kVerifyTtl)};
@@ -158,7 +157,7 @@ void Suite::makeDisposable(Manifest& manifest, std::optional<Ttl> ttl) {
   metadata.finalizers.clear();
   dependedOn_.insert(spec.dependsOn.begin(), spec.dependsOn.end());
 
-  const auto provider = bench_.providers.find(spec.provider);
+  const auto provider = context_.providers.find(spec.provider);
   if (!provider) return;
   const auto& description = (*provider)->description();
   if (std::ssize(metadata.labels) < description.maxLabels &&
@@ -167,17 +166,17 @@ void Suite::makeDisposable(Manifest& manifest, std::optional<Ttl> ttl) {
   }
 }
 
-void Suite::rejectUnknownChoices(Problems& problems) const {
+void Suite::rejectUnknownChecks(Problems& problems) const {
   std::vector<std::string> known;
-  for (const auto& trial : trialsFor({"PART"})) known.push_back(trial.family);
+  for (const auto& check : faultChecksFor({"PART"})) known.push_back(check.family);
   const auto families = join(known);
   for (const auto& each : report_.estimates) {
     if (!each.kept && !each.creates) return;
     std::ranges::copy(each.checks, std::back_inserter(known));
   }
-  for (const auto& name : choice_.only) {
+  for (const auto& name : filter_.only) {
     // With a sample, a name that is right may be missing from the checks.
-    const auto wanted = choice_.sample ? name.substr(0, name.find(':')) : name;
+    const auto wanted = filter_.sample ? name.substr(0, name.find(':')) : name;
     if (contains(known, wanted)) continue;
     problems.push_back({.file = "--only",
                         .message = fmt::format("there is no check \"{}\"; choose from {}, the last "
@@ -186,15 +185,15 @@ void Suite::rejectUnknownChoices(Problems& problems) const {
   }
 }
 
-std::vector<Trial> Suite::choose(const Preview& preview) const {
+std::vector<FaultCheck> Suite::selectChecks(const Preview& preview) const {
   std::vector<std::string> keys;
   for (const auto& part : partsOf(preview)) keys.push_back(part.key);
-  auto trials = trialsFor(keys);
-  std::erase_if(trials, [&](const Trial& trial) {
-    const auto& only = choice_.only;
-    return !only.empty() && !contains(only, trial.name()) && !contains(only, trial.family);
+  auto checks = faultChecksFor(keys);
+  std::erase_if(checks, [&](const FaultCheck& check) {
+    const auto& only = filter_.only;
+    return !only.empty() && !contains(only, check.name()) && !contains(only, check.family);
   });
-  return choice_.sample ? sampleOf(trials, *choice_.sample, choice_.seed) : trials;
+  return filter_.sample ? sampleOf(checks, *filter_.sample, filter_.seed) : checks;
 }
 
 Estimate Suite::estimate(const Preview& preview) const {
@@ -205,7 +204,7 @@ Estimate Suite::estimate(const Preview& preview) const {
                     .warnings = preview.warnings};
   const auto parts = partsOf(preview);
   if (preview.changes) estimate.creates = 0;
-  const auto addLife = [&](const std::string& upTo) {
+  const auto countCreates = [&](const std::string& upTo) {
     const auto needed = withNeeds(upTo, parts);
     for (const auto& part : parts) {
       if (!upTo.empty() && !needed.contains(part.key)) continue;
@@ -214,13 +213,13 @@ Estimate Suite::estimate(const Preview& preview) const {
     }
   };
 
-  addLife("");
+  countCreates("");
   if (estimate.kept) return estimate;
-  addLife("");  // The neighbour.
+  countCreates("");  // The neighbour is a second whole resource.
   for (const auto& check : basicChecks()) estimate.checks.emplace_back(check.name);
-  for (const auto& trial : choose(preview)) {
-    estimate.checks.push_back(trial.name());
-    addLife(trial.script.part);
+  for (const auto& check : selectChecks(preview)) {
+    estimate.checks.push_back(check.name());
+    countCreates(check.faults.part);
   }
   return estimate;
 }
@@ -229,13 +228,13 @@ Report Suite::run(const Progress& progress) {
   progress_ = progress;
   bool goOn = true;
   for (std::size_t index = 0; goOn && index < manifests_.size(); ++index) {
-    if (report_.estimates[index].kept) goOn = keep(manifests_[index]);
+    if (report_.estimates[index].kept) goOn = createDependency(manifests_[index]);
   }
   for (std::size_t index = 0; goOn && index < manifests_.size(); ++index) {
     auto& announced = report_.estimates[index];
-    if (!announced.kept) goOn = examine(manifests_[index], announced);
+    if (!announced.kept) goOn = checkDocument(manifests_[index], announced);
   }
-  for (; !bases_.empty(); bases_.pop_back()) cleanUp(bases_.back());
+  for (; !dependencies_.empty(); dependencies_.pop_back()) cleanUp(dependencies_.back());
 
   for (const auto& each : report_.estimates) {
     for (const auto& name : each.checks) {
@@ -250,87 +249,85 @@ Report Suite::run(const Progress& progress) {
   return report_;
 }
 
-bool Suite::keep(const Manifest& manifest) {
-  return attempt(manifest, kKeep, [&] {
-    renewBases();
-    auto& base = bases_.emplace_back(bench_, manifest, bases_);
-    base.begin();
-    base.create();
-    return Remark{"kept for the checks"};
+bool Suite::createDependency(const Manifest& manifest) {
+  return runCheck(manifest, "create", [&] {
+    renewDependencies();
+    auto& dependency = dependencies_.emplace_back(context_, manifest, dependencies_);
+    dependency.start();
+    dependency.create();
+    return CheckNote{"kept for the checks"};
   });
 }
 
-bool Suite::examine(const Manifest& manifest, Estimate& announced) {
-  std::vector<Trial> trials;
-  const auto prepare = [&](Life& life) {
-    renewBases();
-    const auto preview = life.foresee();
-    trials = choose(preview);
-    auto now = estimate(preview);
-    const bool news = now.text() != announced.text() || now.warnings != announced.warnings;
-    announced = std::move(now);
-    if (news) progress_.onNewEstimate(announced);
+bool Suite::checkDocument(const Manifest& manifest, Estimate& announced) {
+  std::vector<FaultCheck> checks;
+  const auto prepare = [&](TestResource& resource) {
+    renewDependencies();
+    const auto preview = resource.plan();
+    checks = selectChecks(preview);
+    const auto before = std::exchange(announced, estimate(preview));
+    if (announced != before) progress_.onNewEstimate(announced);
   };
 
-  Life first(bench_, manifest, bases_);
-  Life neighbour(bench_, manifest, bases_);
+  TestResource first(context_, manifest, dependencies_);
   bool goOn = std::ranges::all_of(basicChecks(), [&](const BasicCheck& check) {
-    return attempt(manifest, check.name, [&] {
+    return runCheck(manifest, check.name, [&] {
       if (&check == &basicChecks().front()) prepare(first);
-      return check.run(first, neighbour);
+      return check.run(first);
     });
   });
-  for (auto* life : {&neighbour, &first}) cleanUp(*life);
+  if (first.neighbour) cleanUp(*first.neighbour);
+  cleanUp(first);
 
-  for (auto trial = trials.begin(); goOn && trial != trials.end(); ++trial) {
-    Life life(bench_, manifest, bases_);
-    goOn = attempt(manifest, trial->name(), [&] {
-      renewBases();
-      trial->run(life);
-      return Remark{};
+  for (auto check = checks.begin(); goOn && check != checks.end(); ++check) {
+    TestResource resource(context_, manifest, dependencies_);
+    goOn = runCheck(manifest, check->name(), [&] {
+      renewDependencies();
+      check->run(resource);
+      return CheckNote{};
     });
-    cleanUp(life);
+    cleanUp(resource);
   }
   return goOn;
 }
 
-bool Suite::attempt(const Manifest& manifest, const std::string& name,
-                    const std::function<Remark()>& check) {
+bool Suite::runCheck(const Manifest& manifest, const std::string& name,
+                     const std::function<CheckNote()>& check) {
   CheckResult result{manifest.resource.metadata.name, manifest.resource.spec.provider, name};
-  const auto began = bench_.runtime.now().boot;
+  const auto began = context_.runtime.now().boot;
   try {
-    if (bench_.interrupted()) throw Interrupted{};
+    if (context_.interrupted()) throw Interrupted{};
     progress_.onStart(result);
-    const auto remark = check();
-    result.result = remark.incomplete ? Grade::Skipped : Grade::Passed;
-    result.remark = redact(remark.text);
+    const auto note = check();
+    result.result = note.incomplete ? CheckStatus::Skipped : CheckStatus::Passed;
+    result.remark = redact(note.text);
   } catch (const Interrupted&) {
     report_.interrupted = true;
     return false;
   } catch (const Violation& violation) {
     result.violation = violation;
   } catch (const std::exception& exception) {
-    result.violation = {Rule::Works, "", fmt::format("the check broke off: {}", exception.what())};
+    result.violation = Violation(Rule::Works, "", "the check broke off: {}", exception.what());
   }
   if (result.violation) {
-    result.result = Grade::Failed;
+    result.result = CheckStatus::Failed;
     result.violation->message = redact(std::move(result.violation->message));
   }
-  result.time = bench_.runtime.now().boot - began;
+  result.time = context_.runtime.now().boot - began;
   progress_.onResult(report_.checks.emplace_back(result));
   return !result.violation;
 }
 
-void Suite::renewBases() {
-  for (auto& base : bases_) base.renew();
+void Suite::renewDependencies() {
+  for (auto& dependency : dependencies_) dependency.renew();
 }
 
-void Suite::cleanUp(Life& life) {
+void Suite::cleanUp(TestResource& resource) {
   const auto claimsOthers = [&](const CheckResult& result) {
     return result.violation && result.violation->rule == Rule::OnlyOurs &&
-           result.provider == life.probe().description().name;
+           result.provider == resource.injector().description().name;
   };
-  for (auto& left : life.cleanUp(std::ranges::none_of(report_.checks, claimsOthers))) {
+  for (auto& left : resource.cleanUp(std::ranges::none_of(report_.checks, claimsOthers))) {
     left.reason = redact(std::move(left.reason));
     report_.leftovers.push_back(std::move(left));
   }

@@ -9,33 +9,33 @@
 
 namespace bivy::verify {
 
-/// Which trials to run. The basic checks always run.
-struct Choice {
-  /// Names or families. Empty: all.
+/// Selects the fault checks to run. The basic checks always run.
+struct CheckFilter {
+  /// The names or families of the checks. If this is empty, all run.
   std::vector<std::string> only;
-  /// At most this many for each resource, spread over the families.
+  /// At most this many checks run for each resource, spread over the families.
   std::optional<int> sample;
   std::uint64_t seed = 0;
 };
 
-enum class Grade {
+enum class CheckStatus {
   Passed,
   Failed,
-  Skipped,  ///< It ran, and could not do all that it is meant to.
+  Skipped,  ///< The check ran, and could not do all that it is meant to.
   NotRun,
 };
-BOOST_DESCRIBE_ENUM(Grade, Passed, Failed, Skipped, NotRun)
+BOOST_DESCRIBE_ENUM(CheckStatus, Passed, Failed, Skipped, NotRun)
 
 struct CheckResult {
   std::string resource;
   std::string provider;
   std::string check;
-  Grade result = Grade::NotRun;
+  CheckStatus result = CheckStatus::NotRun;
   std::optional<Violation> violation;
   std::string remark;
   Duration time{};
 
-  /// The broken rule with its part, or else the remark.
+  /// Returns the broken rule with its part, or else the remark.
   std::string detail() const;
 };
 BOOST_DESCRIBE_STRUCT(CheckResult, (), (resource, provider, check, result, violation, remark, time))
@@ -44,14 +44,15 @@ BOOST_DESCRIBE_STRUCT(CheckResult, (), (resource, provider, check, result, viola
 struct Estimate {
   std::string resource;
   std::string provider;
-  /// Others depend on it, so it is made once and kept, and is not checked itself.
+  /// Others depend on the resource, so it is made once and kept, and is not checked itself.
   bool kept = false;
-  /// Absent while its parts depend on outputs that are not known.
+  /// The count is absent while the parts depend on outputs that are not known.
   std::optional<int> creates;
   std::map<std::string, int> createsByKind;
   std::vector<std::string> checks;
   std::vector<std::string> warnings;
 
+  bool operator==(const Estimate&) const = default;
   std::string text() const;
 };
 BOOST_DESCRIBE_STRUCT(Estimate, (),
@@ -63,8 +64,8 @@ struct Report {
   std::vector<Leftover> leftovers;
   bool interrupted = false;
 
-  int count(Grade grade) const;
-  /// As JUnit XML, with a suite for each resource.
+  int count(CheckStatus status) const;
+  /// Renders the report as JUnit XML, with a suite for each resource.
   std::string junit() const;
 };
 BOOST_DESCRIBE_STRUCT(Report, (), (estimates, checks, leftovers, interrupted))
@@ -79,10 +80,10 @@ struct Progress {
 /// The conformance suite, for each document that no other depends on.
 class Suite {
  public:
-  /// Reads and checks the files, and may read from the cloud. It makes nothing. If anything goes to
-  /// `problems`, it must not be run.
-  Suite(Bench bench, const std::vector<SourceFile>& files, Overrides overrides, Choice choice,
-        Problems& problems);
+  /// Reads and checks the files, and may read from the cloud. This makes nothing. If anything goes
+  /// to `problems`, the suite must not be run.
+  Suite(Context context, const std::vector<SourceFile>& files, Overrides overrides,
+        CheckFilter filter, Problems& problems);
 
   const std::vector<Estimate>& estimates() const { return report_.estimates; }
 
@@ -91,25 +92,25 @@ class Suite {
 
  private:
   void makeDisposable(Manifest& manifest, std::optional<Ttl> ttl);
-  void rejectUnknownChoices(Problems& problems) const;
-  std::vector<Trial> choose(const Preview& preview) const;
+  void rejectUnknownChecks(Problems& problems) const;
+  std::vector<FaultCheck> selectChecks(const Preview& preview) const;
   Estimate estimate(const Preview& preview) const;
 
-  bool keep(const Manifest& manifest);
-  bool examine(const Manifest& manifest, Estimate& announced);
-  /// Runs one check, and records how it went. False if no other is to follow.
-  bool attempt(const Manifest& manifest, const std::string& name,
-               const std::function<Remark()>& check);
-  void renewBases();
-  void cleanUp(Life& life);
+  bool createDependency(const Manifest& manifest);
+  bool checkDocument(const Manifest& manifest, Estimate& announced);
+  /// Runs one check, and records how it went. Returns false if no other is to follow.
+  bool runCheck(const Manifest& manifest, const std::string& name,
+                const std::function<CheckNote()>& check);
+  void renewDependencies();
+  void cleanUp(TestResource& resource);
 
-  Bench bench_;
-  Choice choice_;
+  Context context_;
+  CheckFilter filter_;
   std::string namespace_;
-  /// In dependency order, as the report's estimates are.
+  /// The manifests are in dependency order, as the report's estimates are.
   std::vector<Manifest> manifests_;
   std::set<std::string> dependedOn_;
-  std::list<Life> bases_;
+  std::list<TestResource> dependencies_;
   Progress progress_;
   Report report_;
 };
@@ -117,4 +118,4 @@ class Suite {
 }  // namespace bivy::verify
 
 template <>
-inline constexpr bool bivy::kLowerCamelCase<bivy::verify::Grade> = true;
+inline constexpr bool bivy::kLowerCamelCase<bivy::verify::CheckStatus> = true;

@@ -10,38 +10,33 @@
 namespace bivy::cli {
 namespace {
 
-using verify::Grade;
+using verify::CheckStatus;
 
-verify::Bench benchOf(App& app, std::vector<std::string>& sweeps) {
-  return {.providers = app.catalog,
-          .runtime = *app.runtime,
-          .hostFor =
-              [&app](const CallLimits& limits) {
-                return std::make_unique<CallHost>(app.http, *app.runtime, limits);
-              },
-          .settle = app.args.settle,
-          .limits = {.timeout = app.args.timeout},
-          .interrupted =
-              [&app, noted = std::make_shared<bool>()] {
-                if (signals::interrupted() && !std::exchange(*noted, true)) {
-                  app.console.notice("interrupted: cleaning up; interrupt again to leave at once");
-                }
-                return *noted;
-              },
-          .onEvent =
-              [&app](const Event& event) {
-                const bool stuck = event.type == EventType::Blocked && !event.part.empty();
-                if (app.args.verbose || stuck) app.console.notice(describe(event));
-              },
-          .onDebt =
-              [&app, &sweeps](const verify::Words& words) {
-                const auto line = app.commandLine(words);
-                if (contains(sweeps, line)) return;
-                // Dependents come later, and must go first.
-                sweeps.insert(sweeps.begin(), line);
-                app.beginWork(join(sweeps, " && "));
-                app.console.notice("if this process is killed, run: " + line);
-              }};
+verify::Context contextFor(App& app) {
+  verify::Context context{
+      app.catalog, *app.runtime, {}, app.args.settle, {.timeout = app.args.timeout}};
+  context.hostFor = [&app](const CallLimits& limits) {
+    return std::make_unique<CallHost>(app.http, *app.runtime, limits);
+  };
+  context.interrupted = [&app, noted = false]() mutable {
+    if (signals::interrupted() && !std::exchange(noted, true)) {
+      app.console.notice("interrupted: cleaning up; interrupt again to leave at once");
+    }
+    return noted;
+  };
+  context.onEvent = [&app](const Event& event) {
+    const bool stuck = event.type == EventType::Blocked && !event.part.empty();
+    if (app.args.verbose || stuck) app.console.notice(describe(event));
+  };
+  context.beforeCreate = [&app, sweeps = std::vector<std::string>()](const auto& sweep) mutable {
+    const auto line = app.commandLine(sweep);
+    if (contains(sweeps, line)) return;
+    // Dependents come later, and must go first.
+    sweeps.insert(sweeps.begin(), line);
+    app.beginWork(join(sweeps, " && "));
+    app.console.notice("if this process is killed, run: " + line);
+  };
+  return context;
 }
 
 void announce(App& app, const verify::Estimate& estimate) {
@@ -54,25 +49,21 @@ void announce(App& app, const verify::Estimate& estimate) {
 void printResult(const verify::CheckResult& result) {
   const auto detail = result.detail();
   printLine(printable(fmt::format(
-      "{:<8}{}: {}{}{}", result.result == Grade::Failed ? "FAILED" : enumName(result.result),
+      "{:<8}{}: {}{}{}", result.result == CheckStatus::Failed ? "FAILED" : enumName(result.result),
       result.resource, result.check, detail.empty() ? "" : ": ", detail)));
   std::fflush(stdout);
 }
 
-int printEstimates(App& app, const std::vector<verify::Estimate>& estimates) {
-  if (app.args.format == Format::JsonText) {
-    printJson(toJson(verify::Report{estimates}));
-    return kDone;
-  }
+void printEstimates(App& app, const std::vector<verify::Estimate>& estimates) {
+  if (app.args.format == Format::JsonText) return printJson(toJson(verify::Report{estimates}));
   for (const auto& estimate : estimates) {
-    for (const auto& check : estimate.checks) {
-      printLine(printable(fmt::format("{}: {}", estimate.resource, check)));
-    }
+    for (const auto& check : estimate.checks)
+      printLine(printable(estimate.resource + ": " + check));
   }
-  return kDone;
 }
 
-int conclude(App& app, const verify::Report& report) {
+/// Returns the exit status.
+int printReport(App& app, const verify::Report& report) {
   std::vector<std::string> sweeps;
   for (const auto& left : report.leftovers) {
     app.console.error(fmt::format("{} {} may still exist: {}", left.kind, left.id, left.reason));
@@ -86,21 +77,20 @@ int conclude(App& app, const verify::Report& report) {
     printJson(toJson(report));
   } else {
     printLine(fmt::format("{} passed, {} failed, {} skipped, {} not run; {}",
-                          report.count(Grade::Passed), report.count(Grade::Failed),
-                          report.count(Grade::Skipped), report.count(Grade::NotRun),
+                          report.count(CheckStatus::Passed), report.count(CheckStatus::Failed),
+                          report.count(CheckStatus::Skipped), report.count(CheckStatus::NotRun),
                           sweeps.empty() ? "nothing is left" : "something may be left"));
   }
   if (!sweeps.empty()) return kMayRemain;
-  return report.interrupted || report.count(Grade::Failed) > 0 ? kFailedClean : kDone;
+  return report.interrupted || report.count(CheckStatus::Failed) > 0 ? kFailedClean : kDone;
 }
 
 }  // namespace
 
 int verifyCommand(App& app) {
   const auto& args = app.args;
-  std::vector<std::string> sweeps;
   Problems problems;
-  verify::Suite suite(benchOf(app, sweeps), app.readFiles(), app.overrides(),
+  verify::Suite suite(contextFor(app), app.readFiles(), app.overrides(),
                       {args.only, args.sample, args.seed}, problems);
   refuseOn(std::move(problems));
   std::ofstream junit;
@@ -110,7 +100,10 @@ int verifyCommand(App& app) {
       throw Refusal{{fmt::format("cannot write {}: {}", args.junit, std::strerror(errno))}};
   }
   for (const auto& estimate : suite.estimates()) announce(app, estimate);
-  if (args.dryRun) return printEstimates(app, suite.estimates());
+  if (args.dryRun) {
+    printEstimates(app, suite.estimates());
+    return kDone;
+  }
 
   verify::Progress progress;
   progress.onNewEstimate = [&](const verify::Estimate& estimate) { announce(app, estimate); };
@@ -121,7 +114,7 @@ int verifyCommand(App& app) {
   if (args.format != Format::JsonText) progress.onResult = printResult;
   const auto report = suite.run(progress);
 
-  const int status = conclude(app, report);
+  const int status = printReport(app, report);
   if (!junit.is_open() || junit << report.junit() << std::flush) return status;
   app.console.error("cannot write " + args.junit);
   return std::max(status, kFailedClean);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The checks of `bivy verify` as a GoogleTest fixture. Link `bivy::conformance`.
+// This header offers the checks of `bivy verify` as a GoogleTest fixture. Link `bivy::conformance`.
 
 #include <bivy/conformance/run.hpp>
 
@@ -12,7 +12,7 @@ namespace bivy {
 /// and slow parts cost no real time. Nothing that it sends through the host reaches a network.
 class ConformanceTest : public ::testing::Test {
  protected:
-  /// The cloud: answers each request that the plugin sends through the host.
+  /// Plays the cloud: answers each request that the plugin sends through the host.
   virtual Result<HttpResponse> serve(const HttpRequest& request) {
     return refuse(ErrorClass::Fatal, "override ConformanceTest::serve to answer {} {}",
                   request.method, request.url);

@@ -1,6 +1,6 @@
 #pragma once
 
-// All that libbivy_conformance exports. It needs no test framework.
+// This is all that libbivy_conformance exports. It needs no test framework.
 
 #include <bivy/host.hpp>
 
@@ -10,7 +10,7 @@
 
 namespace bivy::conformance {
 
-/// Answers one request. It is also given the fake clock's time.
+/// A cloud answers one request, and is also given the fake clock's time.
 using Cloud = std::function<Result<HttpResponse>(const HttpRequest&, Time)>;
 
 /// Returns a line for each broken rule, each object that is left and each fault in the manifest.

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the checks work with, and how they fail.
+// This header holds what the checks work with, and the exceptions that end them.
 
 #include "core/host/provider.hpp"
 #include "core/host/runtime.hpp"
@@ -15,7 +15,7 @@
 
 namespace bivy::verify {
 
-/// docs/verify.md states each.
+/// The rules that a provider must keep. docs/verify.md states each.
 enum class Rule {
   Works,
   StablePlan,
@@ -34,36 +34,43 @@ BOOST_DESCRIBE_ENUM(Rule, Works, StablePlan, OutputsFitSchema, MarkedAtCreation,
                     ExpiryInMark, NoDuplicate, UnansweredIsNotRefused, IdempotentDestroy,
                     DeniedIsNotAbsent, OnlyOurs, NothingLeft)
 
-/// Thrown to end a check. The part is a key of the plan, or empty if no one part is at fault.
+/// A broken rule, thrown to end a check. The part is a key of the plan, or empty if no one part is
+/// at fault.
 struct Violation {
-  Rule rule = Rule::Works;
+  template <class... Args>
+  Violation(Rule broken, std::string key, fmt::format_string<Args...> format, Args&&... args)
+      : rule(broken),
+        part(std::move(key)),
+        message(fmt::format(format, std::forward<Args>(args)...)) {}
+
+  Rule rule;
   std::string part;
   std::string message;
 };
 BOOST_DESCRIBE_STRUCT(Violation, (), (rule, part, message))
 
-/// Thrown to end a check when the user has asked to stop.
+/// This exception ends a check when the user has asked to stop.
 struct Interrupted {};
 
 /// The key of the label that all resources of one run bear, where their marks have room.
 inline constexpr const char* kRunLabel = "bivy-verify";
 
 /// The arguments of a `bivy` command.
-using Words = std::vector<std::string>;
+using CommandArgs = std::vector<std::string>;
 
-struct Bench {
+struct Context {
   Providers& providers;
   Runtime& runtime;
-  /// The world that one call into a plugin sees. Called from any thread.
+  /// Makes the host that serves one call into a plugin. Any thread may call this.
   std::function<std::unique_ptr<Host>(const CallLimits&)> hostFor;
-  /// In place of each provider's own window.
+  /// This overrides each provider's own settle window.
   std::optional<Duration> settle;
   Limits limits;
 
   std::function<bool()> interrupted = [] { return false; };
   std::function<void(const Event&)> onEvent = [](const Event&) {};
-  /// Called before a resource makes anything, with a sweep that would remove it.
-  std::function<void(const Words&)> onDebt = [](const Words&) {};
+  /// Receives the sweep that would remove a resource, before that resource makes anything.
+  std::function<void(const CommandArgs&)> beforeCreate = [](const CommandArgs&) {};
 };
 
 }  // namespace bivy::verify
