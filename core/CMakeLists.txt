@@ -1,7 +1,6 @@
 bivy_add_library(core
   engine/admission.cpp
   engine/amendments.cpp
-  engine/checkup.cpp
   engine/config.cpp
   engine/deletion.cpp
   engine/dispatcher.cpp

@@ -1,7 +1,6 @@
 add_executable(bivy
   app.cpp
   arguments.cpp
-  command_tree.cpp
   commands/amend.cpp
   commands/convert.cpp
   commands/create.cpp
@@ -20,6 +19,7 @@ add_executable(bivy
   console.cpp
   guardian.cpp
   main.cpp
+  process_tree.cpp
   reference.cpp
   report.cpp
   scopes.cpp
@@ -27,7 +27,7 @@ add_executable(bivy
 bivy_share_pch(bivy)
 target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)
 
-# What `bivy sdk new` writes, as pairs of a name and a text.
+# Embed the files that `bivy sdk new` writes, as pairs of a name and a text.
 set(entries)
 foreach(file .gitignore CMakeLists.txt manifest.yaml provider.cpp provider_test.cpp README.md toy_cloud.py)
   bivy_embed(../../sdk/template/${file})

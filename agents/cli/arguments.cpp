@@ -1,14 +1,12 @@
 #include "agents/cli/arguments.hpp"
 
+#include "agents/cli/command_line.hpp"
 #include "agents/cli/commands/commands.hpp"
-#include "agents/cli/syntax.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
 #include "core/store/sqlite_store.hpp"
 
 #include <bivy/mark.hpp>
-
-#include <CLI/CLI.hpp>
 
 namespace bivy::cli {
 namespace {
@@ -50,7 +48,7 @@ CLI::Option* addTtl(CLI::App& app, std::optional<Ttl>& target, const std::string
   return app.add_option_function<std::string>("--ttl", take, help)->type_name("DURATION");
 }
 
-/// A flag that may be repeated and takes one word each time, whatever that word looks like.
+/// Adds a flag that may be repeated and takes one word each time, whatever that word looks like.
 CLI::Option* addRepeated(CLI::App& app, const std::string& flag, const std::string& help,
                          const std::function<void(const std::string&)>& take) {
   return app.add_option(flag)
@@ -69,8 +67,9 @@ CLI::Option* addPairs(CLI::App& app, const std::string& flag, StringMap& target,
                       const std::string& help, CheckPair check = nullptr) {
   const auto take = [&target, check](const std::string& pair) {
     const auto equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos)
+    if (equals == 0 || equals == std::string::npos) {
       throw CLI::ValidationError("expected KEY=VALUE");
+    }
     const auto key = pair.substr(0, equals);
     const auto value = pair.substr(equals + 1);
     if (const auto problem = check == nullptr ? std::nullopt : check(key, value)) {
@@ -83,49 +82,19 @@ CLI::Option* addPairs(CLI::App& app, const std::string& flag, StringMap& target,
   return addRepeated(app, flag, help, take)->type_name("KEY=VALUE");
 }
 
-template <class Enum>
-CLI::Option* addChoice(CLI::App& app, const std::string& flag, Enum& target,
-                       const std::map<std::string, Enum>& choices, const std::string& help) {
-  const auto take = [&target, flag, choices](const std::string& word) {
-    if (!choices.contains(word)) {
-      throw CLI::ValidationError(flag, "expected one of " + join(keysOf(choices)));
-    }
-    target = choices.at(word);
-  };
-  return app.add_option_function<std::string>(flag, take, help)
-      ->type_name(join(keysOf(choices), "|"));
-}
-
-CommandSyntax syntaxOf(const CLI::App& app) {
-  CommandSyntax command{app.get_name(), app.get_description(), app.get_footer()};
-  for (const auto* option : app.get_options()) {
-    OptionSyntax syntax{.help = option->get_description(),
-                        .variable = option->get_envname(),
-                        .required = option->get_required()};
-    for (const auto& name : option->get_snames()) syntax.flags.push_back('-' + name);
-    for (const auto& name : option->get_lnames()) syntax.flags.push_back("--" + name);
-    if (option->get_items_expected_max() > 0) {
-      syntax.value = syntax.flags.empty() ? option->get_name() : option->get_type_name();
-      syntax.repeats = option->get_expected_max() > 1 ||
-                       option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
-    }
-    command.options.push_back(std::move(syntax));
-  }
-  for (const auto* each : app.get_subcommands(nullptr)) {
-    if (!each->get_group().empty()) command.commands.push_back(syntaxOf(*each));
-  }
-  return command;
-}
-
-class Parser {
+/// Adds the commands and flags to a command line.
+class Builder {
  public:
-  explicit Parser(Arguments& arguments) : args_(arguments) {
+  Builder(CommandLine& line, Arguments& arguments)
+      : app_(line.app), completions_(line.completions), args_(arguments) {}
+
+  void addAll() {
     app_.set_version_flag("--version", "bivy " BIVY_VERSION);
     app_.footer(kFooter);
     app_.require_subcommand(0, 1);
     app_.fallthrough();
     addCommonFlags();
-    addMakingCommands();
+    addCreatingCommands();
     addReadingCommands();
     addRemovingCommands();
     addAmendingCommands();
@@ -133,97 +102,51 @@ class Parser {
     addToolCommands();
   }
 
-  CommandSyntax syntax() const { return syntaxOf(app_); }
-
-  /// The exit status, unless there is a command to run.
-  std::optional<int> parse(int argc, char** argv) {
-    // CLI11 would read flags and subcommands into the command that `run` is given.
-    char** const end = argv + argc;
-    char** const dashes = std::find(argv, end, std::string_view("--"));
-    if (dashes != end) args_.commandLine.assign(dashes + 1, end);
-    try {
-      app_.parse(static_cast<int>(dashes - argv), argv);
-      check();
-      return std::nullopt;
-    } catch (const CLI::Success& helpOrVersion) {
-      return app_.exit(helpOrVersion);
-    } catch (const CLI::ParseError& error) {
-      const auto chosen = app_.get_subcommands();
-      fmt::print(stderr, "bivy: {}\nSee `bivy {}--help`.\n", printable(explain(error)),
-                 chosen.empty() ? "" : chosen.front()->get_name() + ' ');
-      return app_.got_subcommand("run") ? kRunFailed : kRefused;
-    }
-  }
-
  private:
-  std::string explain(const CLI::ParseError& error) const {
-    const auto extra = app_.remaining(true);
-    if (extra.empty()) return error.what();
-    std::vector<std::string> known;
-    const auto chosen = app_.get_subcommands();
-    for (const CLI::App* each : {&app_, chosen.empty() ? &app_ : chosen.front()}) {
-      for (const auto* option : each->get_options()) known.push_back(option->get_name());
-    }
-    if (chosen.empty()) {
-      for (const auto* each : app_.get_subcommands(nullptr)) known.push_back(each->get_name());
-    }
-    const auto word = extra.front().substr(0, extra.front().find('='));
-    return fmt::format("unexpected \"{}\"{}", word,
-                       app_.got_subcommand("run") && !word.starts_with('-')
-                           ? "; put -- before the command"
-                           : didYouMean(word, known));
+  CLI::Option* completes(Completion::Kind kind, CLI::Option* option) {
+    completions_[option].kind = kind;
+    return option;
   }
 
-  void check() {
-    const auto require = [](bool holds, const char* message) {
-      if (!holds) throw CLI::ValidationError(message);
+  template <class Enum>
+  CLI::Option* addChoice(const std::string& flag, Enum& target,
+                         const std::map<std::string, Enum>& choices, const std::string& help) {
+    const auto take = [&target, flag, choices](const std::string& word) {
+      if (!choices.contains(word)) {
+        throw CLI::ValidationError(flag, "expected one of " + join(keysOf(choices)));
+      }
+      target = choices.at(word);
     };
-    require(args_.command != nullptr, "a command is required");
-    const bool isRun = args_.command == runCommand;
-    require(!isRun || !args_.commandLine.empty(), "run needs a command after --");
-    require(isRun || args_.command == completeCommand || args_.command == superviseCommand ||
-                args_.commandLine.empty(),
-            "only run takes words after --");
-    require(!args_.markdown || args_.format == Format::Text, "give --markdown or -o, not both");
-    require(args_.format != Format::Env || args_.command == outputsCommand,
-            "only outputs takes -o env");
-    // Kubernetes shows it with dashes, and a mark has none.
-    if (args_.uid) std::erase(*args_.uid, '-');
-    require(
-        !args_.uid || shortUid(*args_.uid) != *args_.uid,
-        "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
-    if (const auto problem = checkStateDirectory(args_.state);
-        problem && app_.count("--state") > 0) {
-      throw CLI::ValidationError(*problem);
-    }
-    args_.namespaceTyped = std::ranges::count(app_.parse_order(), app_.get_option("-n")) > 0;
-    if (const auto problem = checkName(args_.namespaceName.value_or("default"))) {
-      throw CLI::ValidationError("--namespace", *problem);
-    }
-    if (args_.command == destroyCommand) {
-      const std::array ways{!args_.names.empty(), !args_.files.empty(), !args_.labels.empty(),
-                            args_.all};
-      require(std::ranges::count(ways, true) == 1,
-              "say what to destroy in one way: by NAME, -f FILE, -l KEY=VALUE or --all");
-    }
-    if (isRun) {
-      args_.refusedStatus = kRunFailed;
-      args_.mayRemainStatus = kRunMayRemain;
-    }
+    auto* option = app_.add_option_function<std::string>(flag, take, help);
+    return option->type_name(join(completions_[option].choices = keysOf(choices), "|"));
+  }
+
+  /// Adds a command that only holds other commands.
+  CLI::App& group(const std::string& name, const std::string& summary, const std::string& example) {
+    return *app_.add_subcommand(name, summary)
+                ->footer("Examples:\n  " + example)
+                ->require_subcommand(1);
   }
 
   CLI::App& command(CLI::App& parent, const std::string& name, int (*function)(App&),
                     const std::string& summary, const std::string& examples) {
     auto& added = *parent.add_subcommand(name, summary);
-    added.footer(
-        fmt::format("Examples:\n  {}\n\nSee `bivy --help` for the common flags.", examples));
-    added.callback([this, function] { args_.command = function; });
+    added.footer(fmt::format("Examples:\n  {}{}", examples, kHelpEnding));
+    added.callback([&args = args_, function] { args.command = function; });
     return added;
   }
 
-  CLI::App& named(CLI::App& app) {
-    app.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME")->required();
+  CLI::App& named(CLI::App& app, bool required = true) {
+    completes(Completion::Resources,
+              app.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME"))
+        ->required(required);
     return app;
+  }
+
+  CLI::Option* addProviders(CLI::App& app, const std::string& help) {
+    auto* providers = addList(app, "--provider", args_.providers, help)->type_name("PROVIDER");
+    addPairs(app, "--scope", args_.scope, "Where to look, in the config's own keys");
+    return completes(Completion::Providers, providers);
   }
 
   CLI::Option* addFiles(CLI::App& app) {
@@ -231,9 +154,9 @@ class Parser {
     app.add_flag("--ignore-unsupported", args_.ignoreUnsupported,
                  "Only warn of eksctl and TestSys fields that bivy cannot honour");
     app.add_flag("--unique-names", args_.uniqueNames, "Add the start of the uid to cluster names");
-    return addList(app, "-f,--file", args_.files,
-                   "A manifest, eksctl or TestSys file; - is standard input")
-        ->type_name("FILE");
+    auto* files = addList(app, "-f,--file", args_.files,
+                          "A manifest, eksctl or TestSys file; - is standard input");
+    return completes(Completion::Files, files)->type_name("FILE");
   }
 
   CLI::App& withManifests(CLI::App& app) {
@@ -244,30 +167,33 @@ class Parser {
   }
 
   void addCommonFlags() {
-    app_.add_option("--state", args_.state, "Where the store is (default: $XDG_STATE_HOME/bivy)")
+    completes(Completion::Directories,
+              app_.add_option("--state", args_.state,
+                              "Where the store is (default: $XDG_STATE_HOME/bivy)"))
         ->envname("BIVY_STATE")
         ->type_name("DIR");
-    app_.add_option("-n,--namespace", args_.namespaceName, "The namespace (default: default)")
+    completes(Completion::Namespaces, app_.add_option("-n,--namespace", args_.namespaceName,
+                                                      "The namespace (default: default)"))
         ->envname("BIVY_NAMESPACE")
         ->type_name("NAMESPACE");
     app_.add_flag("-A,--all-namespaces", args_.allNamespaces, "Look in every namespace");
-    addList(app_, "--plugin-dir", args_.pluginDirectories,
-            "Look for plugins here, before $BIVY_PLUGIN_PATH")
+    completes(Completion::Directories, addList(app_, "--plugin-dir", args_.pluginDirectories,
+                                               "Look for plugins here, before $BIVY_PLUGIN_PATH"))
         ->type_name("DIR");
     addDuration(app_, "--settle", args_.settle, "How long a call may take to show in the cloud", 0s)
         ->envname("BIVY_SETTLE");
     addDuration(app_, "--timeout", args_.timeout, "When to give up (default: 30m)");
-    addChoice(app_, "-o,--output", args_.format,
+    addChoice("-o,--output", args_.format,
               {{"text", Format::Text}, {"json", Format::JsonText}, {"env", Format::Env}},
               "The form of results");
     app_.add_flag("-v,--verbose", args_.verbose, "Log each request");
-    addChoice(app_, "--log-format", args_.logFormat,
+    addChoice("--log-format", args_.logFormat,
               {{"text", LogFormat::Text}, {"json", LogFormat::JsonLines}},
               "The form of progress, errors and logs")
         ->envname("BIVY_LOG_FORMAT");
   }
 
-  void addMakingCommands() {
+  void addCreatingCommands() {
     withManifests(command(app_, "validate", validateCommand, "Check manifests, with no network",
                           "bivy validate -f eks.yaml -o json"))
         .add_flag("--show-secrets", args_.showSecrets, "With -o json, do not mask secret values");
@@ -298,11 +224,10 @@ class Parser {
   }
 
   void addReadingCommands() {
-    auto& status =
-        command(app_, "status", statusCommand, "Show one resource, or all that are alive",
-                "bivy status -A\n  bivy status cluster --refresh -o json");
-    status.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME");
-    status.add_flag("--refresh", args_.refresh, "Ask the cloud, and report drift");
+    named(command(app_, "status", statusCommand, "Show one resource, or all that are alive",
+                  "bivy status -A\n  bivy status cluster --refresh -o json"),
+          /*required=*/false)
+        .add_flag("--refresh", args_.refresh, "Ask the cloud, and report drift");
 
     auto& outputs = named(command(app_, "outputs", outputsCommand, "Print a resource's outputs",
                                   "eval \"$(bivy outputs cluster -o env)\"\n"
@@ -318,7 +243,9 @@ class Parser {
     auto& destroy =
         command(app_, "destroy", destroyCommand, "Remove resources, however far they got",
                 "bivy destroy cluster --cascade\n  bivy destroy -A -l job=1234");
-    destroy.add_option("NAME", args_.names, "The resources, each as NAME or NAMESPACE/NAME");
+    completes(
+        Completion::Resources,
+        destroy.add_option("NAME", args_.names, "The resources, each as NAME or NAMESPACE/NAME"));
     addFiles(destroy);
     addPairs(destroy, "-l,--label", args_.labels, "Those with all of these labels", checkLabel);
     destroy.add_flag("--all", args_.all, "All in the namespace");
@@ -333,10 +260,7 @@ class Parser {
     auto& sweep = command(app_, "sweep", sweepCommand, "Find garbage by its marks, and remove it",
                           "bivy sweep --provider eks --scope region=us-west-2\n"
                           "  bivy sweep --provider eks -l job=1234 --delete");
-    addList(sweep, "--provider", args_.providers, "Whose marks to look for")
-        ->type_name("PROVIDER")
-        ->required();
-    addPairs(sweep, "--scope", args_.scope, "Where to look, in the config's own keys");
+    addProviders(sweep, "Whose marks to look for")->required();
     auto* uid =
         sweep.add_option("--uid", args_.uid, "Only this life of a resource, expired or not");
     sweep.add_flag("--force", args_.force, "Even if it is protected or released")->needs(uid);
@@ -358,9 +282,8 @@ class Parser {
                   "bivy release cluster"))
         .add_flag("--force", args_.force, "With no cloud call; prints the ids that are abandoned");
 
-    auto& finalizer = *app_.add_subcommand("finalizer", "Make destroy wait for someone else");
-    finalizer.footer("Examples:\n  bivy finalizer add cluster example.com/backup");
-    finalizer.require_subcommand(1);
+    auto& finalizer = group("finalizer", "Make destroy wait for someone else",
+                            "bivy finalizer add cluster example.com/backup");
     for (auto* each : {&command(finalizer, "add", addFinalizerCommand, "Destroy will wait for it",
                                 "bivy finalizer add cluster example.com/backup"),
                        &command(finalizer, "remove", removeFinalizerCommand, "Let destroy go on",
@@ -383,7 +306,8 @@ class Parser {
     verify.add_option("--seed", args_.seed, "Choose another sample")->type_name("N")->needs(sample);
     addList(verify, "--only", args_.only, "Of the checks that inject faults, run only this one")
         ->type_name("CHECK");
-    verify.add_option("--junit", args_.junit, "Write the results as JUnit XML")->type_name("FILE");
+    auto* junit = verify.add_option("--junit", args_.junit, "Write the results as JUnit XML");
+    completes(Completion::Files, junit)->type_name("FILE");
   }
 
   void addToolCommands() {
@@ -393,10 +317,7 @@ class Parser {
                            "  bivy doctor -f eks.yaml      those of a file, where it would live\n"
                            "  bivy doctor --provider eks --scope region=us-west-2");
     auto* files = addFiles(doctor);
-    addList(doctor, "--provider", args_.providers, "Check only this one")
-        ->type_name("PROVIDER")
-        ->excludes(files);
-    addPairs(doctor, "--scope", args_.scope, "Where to look, in the config's own keys");
+    addProviders(doctor, "Check only this one")->excludes(files);
     doctor.get_option("--scope")->excludes(files);
 
     auto& token =
@@ -410,14 +331,13 @@ class Parser {
         command(app_, "plugins", pluginsCommand, "List the providers, or print one's reference",
                 "bivy plugins eks\n  bivy plugins --schema > manifest.schema.json");
     auto* provider = plugins.add_option("PROVIDER", args_.name, "The provider");
+    completes(Completion::Providers, provider);
     auto* markdown =
         plugins.add_flag("--markdown", args_.markdown, "Print it as Markdown")->needs(provider);
     plugins.add_flag("--schema", args_.schema, "Print a JSON Schema of manifests, for editors")
         ->excludes(markdown);
 
-    auto& sdk = *app_.add_subcommand("sdk", "Write a provider");
-    sdk.footer("Examples:\n  bivy sdk new acme");
-    sdk.require_subcommand(1);
+    auto& sdk = group("sdk", "Write a provider", "bivy sdk new acme");
     command(sdk, "new", sdkNewCommand, "Make a project with a working provider and its tests",
             "bivy sdk new acme")
         .add_option("NEW-NAME", args_.name, "Of the provider, and of the directory to make")
@@ -432,21 +352,87 @@ class Parser {
         ->add_option("DESCRIPTOR", args_.descriptors, "For a failure to start it; the guardian's");
   }
 
+  CLI::App& app_;
+  std::map<const CLI::Option*, Completion>& completions_;
   Arguments& args_;
-  CLI::App app_{"bivy makes short-lived test environments, and leaves nothing behind.", "bivy"};
 };
+
+/// Returns the message for a usage error, with a suggestion for a misspelt command or flag.
+std::string explain(const CLI::App& app, const CLI::ParseError& error) {
+  const auto extra = app.remaining(true);
+  if (extra.empty()) return error.what();
+  std::vector<std::string> known;
+  const auto chosen = app.get_subcommands();
+  for (const CLI::App* each : {&app, chosen.empty() ? &app : chosen.front()}) {
+    for (const auto* option : each->get_options()) known.push_back(option->get_name());
+  }
+  if (chosen.empty()) {
+    for (const auto* each : app.get_subcommands(nullptr)) known.push_back(each->get_name());
+  }
+  const auto word = extra.front().substr(0, extra.front().find('='));
+  const bool meantForRun = app.got_subcommand("run") && !word.starts_with('-');
+  return fmt::format("unexpected \"{}\"{}", word,
+                     meantForRun ? "; put -- before the command" : didYouMean(word, known));
+}
+
+/// Makes the checks that span several flags, and fills in the members that follow from the others.
+void finishParsing(const CLI::App& app, Arguments& args) {
+  const auto require = [](bool holds, const char* message) {
+    if (!holds) throw CLI::ValidationError(message);
+  };
+  require(args.command != nullptr, "a command is required");
+  const bool isRun = args.command == runCommand;
+  require(!isRun || !args.commandLine.empty(), "run needs a command after --");
+  require(isRun || args.command == completeCommand || args.command == superviseCommand ||
+              args.commandLine.empty(),
+          "only run takes words after --");
+  require(!args.markdown || args.format == Format::Text, "give --markdown or -o, not both");
+  require(args.format != Format::Env || args.command == outputsCommand,
+          "only outputs takes -o env");
+  // Kubernetes shows a uid with dashes, and a mark has none.
+  if (args.uid) std::erase(*args.uid, '-');
+  require(
+      !args.uid || shortUid(*args.uid) != *args.uid,
+      "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
+  if (const auto problem = checkStateDirectory(args.state); problem && app.count("--state") > 0) {
+    throw CLI::ValidationError(*problem);
+  }
+  args.namespaceTyped = std::ranges::count(app.parse_order(), app.get_option("-n")) > 0;
+  if (const auto problem = checkName(args.namespaceName.value_or("default"))) {
+    throw CLI::ValidationError("--namespace", *problem);
+  }
+  const std::array ways{!args.names.empty(), !args.files.empty(), !args.labels.empty(), args.all};
+  require(args.command != destroyCommand || std::ranges::count(ways, true) == 1,
+          "say what to destroy in one way: by NAME, -f FILE, -l KEY=VALUE or --all");
+  if (isRun) {
+    args.refusedStatus = kRunFailed;
+    args.mayRemainStatus = kRunMayRemain;
+  }
+}
 
 }  // namespace
 
-CommandSyntax commandLineSyntax() {
-  Arguments unused;
-  return Parser(unused).syntax();
-}
+CommandLine::CommandLine(Arguments& arguments) { Builder(*this, arguments).addAll(); }
 
 std::variant<Arguments, int> parseArguments(int argc, char** argv) {
   Arguments arguments;
-  if (const auto status = Parser(arguments).parse(argc, argv)) return *status;
-  return arguments;
+  CommandLine line(arguments);
+  // CLI11 would read flags and subcommands into the command that `run` is given.
+  char** const end = argv + argc;
+  char** const dashes = std::find(argv, end, std::string_view("--"));
+  if (dashes != end) arguments.commandLine.assign(dashes + 1, end);
+  try {
+    line.app.parse(static_cast<int>(dashes - argv), argv);
+    finishParsing(line.app, arguments);
+    return arguments;
+  } catch (const CLI::Success& helpOrVersion) {
+    return line.app.exit(helpOrVersion);
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = line.app.get_subcommands();
+    fmt::print(stderr, "bivy: {}\nSee `bivy {}--help`.\n", printable(explain(line.app, error)),
+               chosen.empty() ? "" : chosen.front()->get_name() + ' ');
+    return line.app.got_subcommand("run") ? kRunFailed : kRefused;
+  }
 }
 
 }  // namespace bivy::cli

@@ -14,12 +14,12 @@ namespace bivy::cli {
 
 class App;
 
-/// Exit statuses.
+/// These are the exit statuses of every command but `run`.
 inline constexpr int kDone = 0;
 inline constexpr int kFailedClean = 1;
 inline constexpr int kRefused = 2;
 inline constexpr int kMayRemain = 3;
-/// Those of `run`, out of the way of its command's.
+/// `run` has high statuses, out of the way of its command's.
 inline constexpr int kRunMayRemain = 123;
 inline constexpr int kRunFailed = 125;
 
@@ -28,13 +28,13 @@ enum class Format { Text, JsonText, Env };
 /// A parsed command line. Each command reads the members that it has flags for.
 struct Arguments {
   int (*command)(App&) = nullptr;
-  /// What `main` returns when the command throws, before and after it has changed anything.
+  /// `main` returns these when the command throws, before and after it has changed anything.
   int refusedStatus = kRefused;
   int mayRemainStatus = kMayRemain;
 
   std::string state;
   std::optional<std::string> namespaceName;
-  /// It is from -n, not from the environment.
+  /// The namespace is from -n, not from the environment.
   bool namespaceTyped = false;
   bool allNamespaces = false;
   std::vector<std::string> pluginDirectories;
@@ -57,7 +57,7 @@ struct Arguments {
 
   std::string name;
   std::vector<std::string> names;
-  /// An output, or a finalizer.
+  /// The name of an output, or of a finalizer.
   std::string key;
   std::vector<std::string> commandLine;
   std::vector<int> descriptors;
@@ -87,7 +87,7 @@ struct Arguments {
   std::string assumeRole;
 };
 
-/// The arguments; or, once help or a usage error has been printed, the exit status.
+/// Returns the arguments; or, once help or a usage error has been printed, the exit status.
 std::variant<Arguments, int> parseArguments(int argc, char** argv);
 
 }  // namespace bivy::cli

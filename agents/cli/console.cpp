@@ -2,6 +2,8 @@
 
 #include "core/model/text.hpp"
 
+#include <boost/algorithm/string/case_conv.hpp>
+
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -16,8 +18,8 @@ constexpr int kRed = 31;
 constexpr int kGreen = 32;
 constexpr int kYellow = 33;
 constexpr int kCyan = 36;
-constexpr Duration kFrame = 100ms;
-constexpr std::array kSpinner{"⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"};
+constexpr Duration kFrameTime = 100ms;
+constexpr std::array kFrames{"⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"};
 
 /// A reader that has gone away must not stop a teardown, so write errors are ignored.
 void put(std::FILE* stream, std::string_view text) {
@@ -33,13 +35,9 @@ std::string subjectOf(const Event& event) {
   return event.part.empty() ? event.resource : fmt::format("{}/{}", event.resource, event.part);
 }
 
-std::string verbOf(EventType type) {
-  auto verb = enumName(type);
-  verb[0] = static_cast<char>(verb[0] - 'A' + 'a');
-  return verb;
-}
+std::string verbOf(EventType type) { return boost::to_lower_copy(enumName(type)); }
 
-bool isTrouble(EventType type) { return type == EventType::Failed || type == EventType::Blocked; }
+bool isFailure(EventType type) { return type == EventType::Failed || type == EventType::Blocked; }
 
 bool isSuccess(EventType type) {
   return type == EventType::Ready || type == EventType::Destroyed || type == EventType::Released;
@@ -67,34 +65,32 @@ std::string Console::paint(std::string_view text, int colour) const {
 
 void Console::event(const Event& event) {
   if (json_) {
-    log(isTrouble(event.type) ? LogLevel::Warning : LogLevel::Info, event.message,
+    log(isFailure(event.type) ? LogLevel::Warning : LogLevel::Info, event.message,
         {{"event", enumName(event.type)}, {"resource", event.resource}, {"part", event.part}});
     return;
   }
   auto line = printable(redact(describe(event)));
-  if (!live_) {
-    print(line);
-    return;
-  }
+  if (!live_) return print(line);
 
   const auto subject = subjectOf(event);
-  auto activity = std::ranges::find(activities_, subject, &Activity::subject);
+  auto spinner = std::ranges::find(spinners_, subject, &Spinner::subject);
   const bool ends = isSuccess(event.type) || event.type == EventType::Failed;
   if (event.part.empty() && event.type != EventType::Notice && event.type != EventType::Waiting) {
-    std::erase_if(activities_, [&](auto& each) { return each.subject.starts_with(subject + '/'); });
+    std::erase_if(spinners_, [&](auto& each) { return each.resource == event.resource; });
   } else if (!event.part.empty() && !ends) {
-    if (activity == activities_.end()) {
-      activity = activities_.insert(activity, {subject, verbOf(event.type), "", clock_.now().boot});
+    if (spinner == spinners_.end()) {
+      spinner = spinners_.insert(
+          spinner, {event.resource, subject, verbOf(event.type), "", clock_.now().boot});
     }
-    activity->detail = redact(event.message);
+    spinner->detail = redact(event.message);
     if (event.type != EventType::Blocked) return;
-  } else if (activity != activities_.end()) {
-    const auto took = std::chrono::floor<std::chrono::seconds>(clock_.now().boot - activity->since);
+  } else if (spinner != spinners_.end()) {
+    const auto took = std::chrono::floor<std::chrono::seconds>(clock_.now().boot - spinner->since);
     if (took >= 1s) line += fmt::format(" ({})", formatDuration(took));
-    activities_.erase(activity);
+    spinners_.erase(spinner);
   }
   const auto symbol = isSuccess(event.type)   ? paint("✓", kGreen)
-                      : isTrouble(event.type) ? paint("✗", kRed)
+                      : isFailure(event.type) ? paint("✗", kRed)
                                               : paint("•", kYellow);
   print(fmt::format("{} {}", symbol, line));
 }
@@ -121,13 +117,13 @@ void Console::print(const std::string& line) {
 }
 
 void Console::tick() {
-  if (!live_ || (drawnLines_ > 0 && clock_.now().boot < drawnAt_ + kFrame)) return;
+  if (!live_ || (drawnLines_ > 0 && clock_.now().boot < drawnAt_ + kFrameTime)) return;
   print("");
   draw();
 }
 
 void Console::finish() {
-  activities_.clear();
+  spinners_.clear();
   print("");
 }
 
@@ -139,13 +135,13 @@ void Console::draw() {
   const std::size_t height = size.ws_row > 2 ? size.ws_row - 2 : 22;
 
   drawnAt_ = clock_.now().boot;
-  const auto* spinner = kSpinner[drawnAt_.time_since_epoch() / kFrame % kSpinner.size()];
+  const auto* glyph = kFrames[drawnAt_.time_since_epoch() / kFrameTime % kFrames.size()];
   std::string frame;
-  for (const auto& [subject, verb, detail, since] : activities_) {
+  for (const auto& [resource, subject, verb, detail, since] : spinners_) {
     if (drawnLines_ == height) break;
     const auto elapsed = formatDuration(std::chrono::floor<std::chrono::seconds>(drawnAt_ - since));
     const auto text = printable(fmt::format("{}: {} {}  {}", subject, verb, elapsed, detail));
-    frame += fmt::format("{} {:.{}}\n", paint(spinner, kCyan), text, width);
+    frame += fmt::format("{} {:.{}}\n", paint(glyph, kCyan), text, width);
     ++drawnLines_;
   }
   put(stderr, frame);

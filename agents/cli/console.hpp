@@ -9,7 +9,8 @@
 
 namespace bivy::cli {
 
-/// Progress and errors, on stderr. On a terminal the parts under way stay below the finished lines.
+/// Prints progress and errors on stderr. On a terminal, each part under way has a spinner below the
+/// finished lines.
 class Console {
  public:
   Console(const Clock& clock, LogSettings settings);
@@ -19,13 +20,14 @@ class Console {
   void warning(std::string_view message);
   void error(std::string_view message);
 
-  /// Redraws the parts under way, if it is time to.
+  /// Redraws the spinners, if it is time to.
   void tick();
-  /// Takes them off the screen for good.
+  /// Takes the spinners off the screen for good.
   void finish();
 
  private:
-  struct Activity {
+  struct Spinner {
+    std::string resource;
     std::string subject;
     std::string verb;
     std::string detail;
@@ -40,15 +42,15 @@ class Console {
   bool json_;
   bool live_;
   bool colour_;
-  std::vector<Activity> activities_;
+  std::vector<Spinner> spinners_;
   std::size_t drawnLines_ = 0;
   Instant drawnAt_;
 };
 
-/// An event as one line of plain text.
+/// Returns an event as one line of plain text.
 std::string describe(const Event& event);
 
-// Results, on stdout.
+// These functions print results on stdout.
 
 using Row = std::vector<std::string>;
 void printTable(const std::vector<Row>& rows, std::string_view indent = "");

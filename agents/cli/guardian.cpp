@@ -1,7 +1,7 @@
 #include "agents/cli/guardian.hpp"
 
-#include "agents/cli/command_tree.hpp"
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/process_tree.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>

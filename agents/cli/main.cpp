@@ -7,7 +7,7 @@ namespace {
 
 using bivy::cli::App;
 
-int runToTheEnd(App& app) {
+int runAndCatch(App& app) {
   try {
     const int status = app.args.command(app);
     const bool written = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
@@ -18,7 +18,7 @@ int runToTheEnd(App& app) {
     return app.args.refusedStatus;
   } catch (const std::exception& exception) {
     app.console.error(exception.what());
-    // Calls may still be out, so nothing that they use may be torn down.
+    // Calls may still be in flight, so nothing that they use may be torn down.
     if (app.workBegun()) std::_Exit(app.args.mayRemainStatus);
   }
   return app.workBegun() ? app.args.mayRemainStatus : app.args.refusedStatus;
@@ -35,7 +35,7 @@ int main(int argc, char** argv) try {
   auto parsed = bivy::cli::parseArguments(argc, argv);
   if (const auto* status = std::get_if<int>(&parsed)) return *status;
   App app(std::get<bivy::cli::Arguments>(std::move(parsed)));
-  return runToTheEnd(app);
+  return runAndCatch(app);
 } catch (const std::exception& exception) {
   std::fprintf(stderr, "error: %s\n", exception.what());
   return bivy::cli::kRefused;

@@ -2,8 +2,6 @@
 
 #include "core/model/text.hpp"
 
-#include <bivy/problems.hpp>
-
 #include <sstream>
 
 namespace bivy::cli {
@@ -16,33 +14,9 @@ constexpr std::string_view kReferencePattern = R"(\$\{[^}]+\})";
 constexpr std::string_view kDurationPattern = "^([0-9]+(d|h|ms|m|s))+$";
 constexpr std::size_t kWidth = 100;
 
-/// Unlike `Schema`, it keeps the author's order of fields.
-struct Keywords {
-  std::string type;
-  std::string description;
-  std::optional<Json> default_;
-  std::vector<Json> enum_;
-  std::string pattern;
-  std::string format;
-  std::optional<double> minimum, maximum, minLength, maxLength, minItems, maxItems;
-  std::vector<std::string> required;
-  JsonObject properties;
-  Json items;
-  Json additionalProperties;
-};
-BOOST_DESCRIBE_STRUCT(Keywords, (),
-                      (type, description, default_, enum_, pattern, format, minimum, maximum,
-                       minLength, maxLength, minItems, maxItems, required, properties, items,
-                       additionalProperties))
+using Type = Schema::Type;
 
-Keywords keywordsOf(const Json& schema) { return fromJson<Keywords>(schema).value_or(Keywords{}); }
-
-bool isSet(const Json& schema, std::string_view keyword) {
-  const auto* value = schema.is_object() ? schema.get_object().if_contains(keyword) : nullptr;
-  return value != nullptr && *value == true;
-}
-
-/// Text between backticks is code.
+/// One row of a reference. Text between backticks is code.
 struct Field {
   std::string path;
   std::string type;
@@ -60,75 +34,65 @@ std::string range(std::optional<double> least, std::optional<double> most, std::
   return least ? fmt::format(", at least {}{}", *least, unit) : "";
 }
 
-std::string typeOf(const Keywords& schema) {
-  if (!schema.enum_.empty()) {
+std::string typeOf(const Schema& schema) {
+  if (!schema.choices.empty()) {
     std::vector<std::string> choices;
-    std::ranges::transform(schema.enum_, std::back_inserter(choices), code);
+    std::ranges::transform(schema.choices, std::back_inserter(choices), code);
     return "one of " + join(choices);
   }
-  if (schema.format == "duration") return "duration";
-  if (schema.type == "boolean") return "true or false";
-  if (schema.type == "integer") return "whole number" + range(schema.minimum, schema.maximum, "");
-  if (schema.type == "number") return "number" + range(schema.minimum, schema.maximum, "");
-  if (schema.type == "string") {
-    return "text" + range(schema.minLength, schema.maxLength, " characters") +
+  if (schema.duration) return "duration";
+  if (schema.type == Type::Any) return "any value";
+  if (schema.type == Type::Boolean) return "true or false";
+  if (schema.type == Type::Integer)
+    return "whole number" + range(schema.minimum, schema.maximum, "");
+  if (schema.type == Type::Number) return "number" + range(schema.minimum, schema.maximum, "");
+  if (schema.type == Type::String) {
+    return "text" + range(schema.minSize, schema.maxSize, " characters") +
            (schema.pattern.empty() ? "" : fmt::format(", matching `{}`", schema.pattern));
   }
-  if (schema.type != "array" && schema.type != "object") return "any value";
-
-  const bool list = schema.type == "array";
-  const auto element = keywordsOf(list ? schema.items : schema.additionalProperties);
-  return fmt::format(
-      "{}{}{}", list ? "list" : "mapping", range(schema.minItems, schema.maxItems, " items"),
-      element.type.empty() || element.type == "object" ? "" : "; each " + typeOf(element));
+  const auto inner = schema.elements ? schema.elements->type : Type::Any;
+  return (schema.type == Type::Array ? "list" : "mapping") +
+         range(schema.minSize, schema.maxSize, " items") +
+         (inner == Type::Any || inner == Type::Object ? "" : "; each " + typeOf(*schema.elements));
 }
 
-/// Without its first capital, unless that starts a word such as ARN.
+/// Lowers the first capital, unless that starts a word such as ARN.
 std::string midSentence(std::string text) {
   const auto isUpper = [](char c) { return c >= 'A' && c <= 'Z'; };
   if (isUpper(text[0]) && !isUpper(text[1])) text[0] = static_cast<char>(text[0] - 'A' + 'a');
   return text;
 }
 
-Field fieldOf(const std::string& path, const Json& json, bool required) {
-  const auto schema = keywordsOf(json);
+Field fieldOf(const std::string& path, const Schema& schema, bool required) {
   std::vector<std::string> sentences;
   if (required) sentences.emplace_back("Required.");
   if (!schema.description.empty()) sentences.push_back(schema.description);
-  for (const auto* inner : {&schema.items, &schema.additionalProperties}) {
-    const auto element = keywordsOf(*inner);
-    if (element.description.empty() || !element.properties.empty()) continue;
-    sentences.push_back(fmt::format("Each {}: {}", inner == &schema.items ? "item" : "value",
-                                    midSentence(element.description)));
+  const auto& element = schema.elements;
+  if (element && !element->description.empty() && element->properties.empty()) {
+    sentences.push_back(fmt::format("Each {}: {}", schema.hasItems ? "item" : "value",
+                                    midSentence(element->description)));
   }
-  if (schema.default_ && *schema.default_ != JsonObject() && *schema.default_ != JsonArray()) {
-    sentences.push_back(fmt::format("Default: {}.", code(*schema.default_)));
+  const auto fallback = schema.fallback.value_or(nullptr);
+  if (!fallback.is_null() && fallback != JsonObject() && fallback != JsonArray()) {
+    sentences.push_back(fmt::format("Default: {}.", code(fallback)));
   }
-  if (isSet(json, "x-secret") || isSet(schema.items, "x-secret") ||
-      isSet(schema.additionalProperties, "x-secret")) {
-    sentences.emplace_back("Secret.");
-  }
-  if (isSet(json, "x-reads-file")) sentences.emplace_back("Names a file that bivy reads.");
+  if (schema.secret || (element && element->secret)) sentences.emplace_back("Secret.");
+  if (schema.readsFile) sentences.emplace_back("Names a file that bivy reads.");
   return {path, typeOf(schema), join(sentences, " ")};
 }
 
-void addFields(std::vector<Field>& fields, const Json& json, const std::string& path) {
-  if (!json.is_object()) return;
-  const auto schema = keywordsOf(json);
-  for (const auto& [name, member] : schema.properties) {
-    fields.push_back(fieldOf(memberPath(path, name), member, contains(schema.required, name)));
-    addFields(fields, member, memberPath(path, name));
-  }
-  if (path.empty() && schema.additionalProperties.is_object()) {
-    fields.push_back(fieldOf("*", schema.additionalProperties, false));
-  }
-  addFields(fields, schema.items, path + "[]");
-  addFields(fields, schema.additionalProperties, memberPath(path, "*"));
-}
-
-std::vector<Field> fieldsOf(const Json& schema) {
+/// Returns the fields at every depth below `path`, in the author's order.
+std::vector<Field> fieldsOf(const Schema& schema, const std::string& path = "") {
   std::vector<Field> fields;
-  addFields(fields, schema, "");
+  for (const auto& name : schema.propertyOrder) {
+    const auto& member = schema.properties.at(name);
+    fields.push_back(fieldOf(memberPath(path, name), member, contains(schema.required, name)));
+    std::ranges::move(fieldsOf(member, memberPath(path, name)), std::back_inserter(fields));
+  }
+  if (!schema.elements) return fields;
+  if (path.empty() && !schema.hasItems) fields.push_back(fieldOf("*", *schema.elements, false));
+  const auto inner = schema.hasItems ? path + "[]" : memberPath(path, "*");
+  std::ranges::move(fieldsOf(*schema.elements, inner), std::back_inserter(fields));
   return fields;
 }
 
@@ -145,7 +109,7 @@ std::vector<std::string> factsOf(const Description& provider) {
           "Kinds: " + listed(kinds)};
 }
 
-/// Lines for a terminal. All but the first are indented further by `hanging`.
+/// Wraps text for a terminal. All lines but the first are indented further by `hanging`.
 std::string wrapped(std::string text, std::size_t indent, std::size_t hanging = 0) {
   std::erase(text, '`');
   std::istringstream words(text);
@@ -162,7 +126,7 @@ std::string wrapped(std::string text, std::size_t indent, std::size_t hanging = 
   return line.empty() ? "" : lines + line + '\n';
 }
 
-/// One line of Markdown that shows the text as it is.
+/// Returns one line of Markdown that shows the text as it is.
 std::string escaped(std::string text) {
   std::ranges::replace(text, '\n', ' ');
   std::string result;
@@ -187,7 +151,7 @@ std::string table(const std::vector<Field>& fields) {
   return text;
 }
 
-/// A table of the top-level fields, then one for what is inside each.
+/// Returns a table of the top-level fields, then one for what is inside each.
 std::string tables(const std::vector<Field>& fields) {
   std::vector<Field> top;
   std::map<std::string, std::vector<Field>> inside;
@@ -203,17 +167,15 @@ std::string tables(const std::vector<Field>& fields) {
   return text;
 }
 
-/// Makes a schema accept references, and the values that bivy converts. A pattern binds only text.
-void loosen(Json& json) {
+/// Makes the JSON form of `schema` accept references, and the values that bivy converts. A pattern
+/// binds only text.
+void loosen(Json& json, const Schema& schema) {
   if (!json.is_object()) return;
-  const auto schema = keywordsOf(json);
   auto& object = json.get_object();
-  for (const auto* inner : {"items", "additionalProperties"}) {
-    if (auto* element = object.if_contains(inner)) loosen(*element);
-  }
-  for (const auto& [name, member] : schema.properties) {
-    loosen(object["properties"].as_object()[name]);
-  }
+  if (schema.elements)
+    loosen(object[schema.hasItems ? "items" : "additionalProperties"], *schema.elements);
+  for (const auto& [name, member] : schema.properties)
+    loosen(object["properties"].at(name), member);
   for (const auto* keyword : {"$schema", "format", "maxLength", "enum"}) object.erase(keyword);
 
   const auto alsoText = [&](JsonArray types, std::string_view pattern) {
@@ -221,9 +183,9 @@ void loosen(Json& json) {
     object["pattern"] = pattern.empty() ? std::string(kReferencePattern)
                                         : fmt::format("{}|{}", pattern, kReferencePattern);
   };
-  if (!schema.enum_.empty()) {
-    JsonArray choices(schema.enum_.begin(), schema.enum_.end());
-    for (const auto& choice : schema.enum_) {
+  if (!schema.choices.empty()) {
+    auto choices = schema.choices;
+    for (const auto& choice : schema.choices) {
       const auto other =
           choice.is_string() ? parseJson(choice.get_string()) : Json(plainText(choice));
       if (other) choices.push_back(*other);
@@ -231,24 +193,24 @@ void loosen(Json& json) {
     object.erase("type");
     object["anyOf"] = JsonArray{JsonObject{{"enum", choices}},
                                 JsonObject{{"type", "string"}, {"pattern", kReferencePattern}}};
-  } else if (schema.format == "duration") {
+  } else if (schema.duration) {
     alsoText({"string"}, kDurationPattern);
-  } else if (schema.type == "string" && schema.pattern.empty()) {
+  } else if (schema.type == Type::String && schema.pattern.empty()) {
     object["type"] = JsonArray{"string", "number", "boolean"};
-  } else if (schema.type == "string") {
+  } else if (schema.type == Type::String) {
     alsoText({"string", "number", "boolean"}, schema.pattern);
-  } else if (schema.type == "integer" || schema.type == "number") {
-    alsoText({Json(schema.type), "string"}, "^-?[0-9.]+$");
-  } else if (schema.type == "boolean") {
+  } else if (schema.type == Type::Integer || schema.type == Type::Number) {
+    alsoText({object["type"], "string"}, "^-?[0-9.]+$");
+  } else if (schema.type == Type::Boolean) {
     alsoText({"boolean", "string"}, "^(true|false)$");
-  } else if (!schema.type.empty()) {
-    alsoText({Json(schema.type), "null", "string"}, "");
+  } else if (schema.type != Type::Any) {
+    alsoText({object["type"], "null", "string"}, "");
   }
 
   // bivy fills a default in before it looks for what is missing.
   auto required = schema.required;
   std::erase_if(required, [&](const std::string& name) {
-    return schema.properties.contains(name) && keywordsOf(schema.properties.at(name)).default_;
+    return schema.properties.contains(name) && schema.properties.at(name).fallback;
   });
   if (!schema.required.empty()) object["required"] = toJson(required);
 }
@@ -259,13 +221,12 @@ JsonObject withMember(std::string_view name, Json schema) {
 
 }  // namespace
 
-std::string textReference(const Description& provider) {
-  auto text =
-      wrapped(fmt::format("{} {}: {}", provider.name, provider.version, provider.summary), 0);
-  text += '\n';
-  for (const auto& fact : factsOf(provider)) text += wrapped(fact, 0, 2);
+std::string textReference(const Provider& provider) {
+  const auto& about = provider.description();
+  auto text = wrapped(fmt::format("{} {}: {}", about.name, about.version, about.summary), 0) + '\n';
+  for (const auto& fact : factsOf(about)) text += wrapped(fact, 0, 2);
   for (const auto& [title, schema] :
-       {std::pair("Config", &provider.configSchema), {"Outputs", &provider.outputsSchema}}) {
+       {std::pair("Config", &provider.configSchema()), {"Outputs", &provider.outputsSchema()}}) {
     text += fmt::format("\n{}:\n", title);
     for (const auto& [path, type, meaning] : fieldsOf(*schema)) {
       text += wrapped(fmt::format("{} ({})", path, type), 2, 8) + wrapped(meaning, 6);
@@ -275,37 +236,39 @@ std::string textReference(const Description& provider) {
   return text;
 }
 
-std::string markdownReference(const Description& provider) {
+std::string markdownReference(const Provider& provider) {
+  const auto& about = provider.description();
   auto text = fmt::format(
       "<!-- Written by `bivy plugins {0} --markdown`. To change it, change the schemas. -->\n\n"
       "# The {0} provider: config and outputs\n\n{1}.\n\n",
-      provider.name, escaped(provider.summary));
-  for (const auto& fact : factsOf(provider)) text += fmt::format("- {}\n", escaped(fact));
-  text += "\n## Config\n" + tables(fieldsOf(provider.configSchema));
-  text += "\n## Outputs\n" + tables(fieldsOf(provider.outputsSchema));
+      about.name, escaped(about.summary));
+  for (const auto& fact : factsOf(about)) text += fmt::format("- {}\n", escaped(fact));
+  text += "\n## Config\n" + tables(fieldsOf(provider.configSchema()));
+  text += "\n## Outputs\n" + tables(fieldsOf(provider.outputsSchema()));
   text.pop_back();
   return text;
 }
 
-Json editorSchema(const std::vector<Description>& providers) {
+Json editorSchema(const std::vector<const Provider*>& providers) {
   auto schema = parseJson(kResourceSchema).value();
   auto& spec = schema.at("properties").at("spec").as_object();
   auto& fields = spec["properties"].as_object();
   fields["ttl"].as_object()["pattern"] = fmt::format("{}|^never$", kDurationPattern);
-  for (auto& field : fields) loosen(field.value());
+  for (auto& field : fields) loosen(field.value(), Schema::parse(field.value()).value());
 
   JsonArray names;
   JsonArray configs;
-  for (const auto& provider : providers) {
-    names.emplace_back(provider.name);
-    if (!provider.configSchema.is_object()) continue;
-    auto config = provider.configSchema;
-    loosen(config);
-    auto chosen = withMember("provider", JsonObject{{"const", provider.name}});
+  for (const auto* provider : providers) {
+    const auto& name = provider->description().name;
+    names.emplace_back(name);
+    auto config = provider->description().configSchema;
+    if (!config.is_object()) continue;
+    loosen(config, provider->configSchema());
+    auto chosen = withMember("provider", JsonObject{{"const", name}});
     chosen["required"] = JsonArray{"provider"};
     configs.push_back(JsonObject{{"if", chosen}, {"then", withMember("config", config)}});
   }
-  // Examples rather than an enum, since a manifest may name a provider that is not here.
+  // The names are examples, not an enum, since a manifest may name a provider that is not here.
   fields["provider"].as_object()["examples"] = names;
   if (!configs.empty()) spec["allOf"] = configs;
   return schema;

@@ -1,19 +1,16 @@
 #pragma once
 
-// What a provider's schemas say, for people and for editors. The schemas have passed Schema::parse.
+// These functions present a provider's schemas to people and to editors.
 
-#include <bivy/messages.hpp>
-
-#include <string>
-#include <vector>
+#include "core/host/provider.hpp"
 
 namespace bivy::cli {
 
-std::string textReference(const Description& provider);
-std::string markdownReference(const Description& provider);
+std::string textReference(const Provider& provider);
+std::string markdownReference(const Provider& provider);
 
-/// A draft-07 JSON Schema of manifests, with each provider's config. It lets through what bivy
-/// does, such as a reference in place of any value and a number in place of text.
-Json editorSchema(const std::vector<Description>& providers);
+/// Returns a draft-07 JSON Schema of manifests, with each provider's config. It accepts what bivy
+/// accepts, such as a reference in place of any value and a number in place of text.
+Json editorSchema(const std::vector<const Provider*>& providers);
 
 }  // namespace bivy::cli

@@ -13,7 +13,7 @@ struct ProviderScope {
   StringMap access;
 };
 
-/// The named providers, each with the keys of --scope that it has. Throws a Refusal.
+/// Returns the named providers, each with the keys of --scope that it has. Throws a Refusal.
 std::vector<ProviderScope> scopesOf(App& app, const std::vector<std::string>& names);
 
 }  // namespace bivy::cli

@@ -12,11 +12,11 @@ namespace bivy::cli::signals {
 namespace {
 
 struct Exit {
-  std::string farewell;
+  std::string message;
   int status;
 };
 
-/// Never freed, since a handler on another thread may be reading an older one.
+/// The list is never freed, since a handler on another thread may be reading an older entry.
 auto& exits = *new std::forward_list<Exit>;
 std::atomic<const Exit*> currentExit = nullptr;
 std::atomic<bool> seen = false;
@@ -30,25 +30,26 @@ void onSignal(int number, siginfo_t* info, void* /*context*/) {
     if (info->si_code != SI_KERNEL || number != SIGINT) forward(pid, number);
     errno = savedErrno;
   } else if (again) {
-    const auto& [farewell, status] = *currentExit;
-    std::ignore = ::write(STDERR_FILENO, farewell.data(), farewell.size());
+    const auto& [message, status] = *currentExit;
+    std::ignore = ::write(STDERR_FILENO, message.data(), message.size());
     ::_exit(status);
   }
 }
 
 }  // namespace
 
-void catchInterrupts(std::string farewell, int status) {
-  currentExit = &exits.emplace_front(std::move(farewell), status);
+void catchInterrupts(std::string message, int status) {
+  currentExit = &exits.emplace_front(std::move(message), status);
   struct sigaction action{};
   action.sa_sigaction = onSignal;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
 
+  // Under nohup, SIGHUP stays ignored.
   struct sigaction hangUp{};
   ::sigaction(SIGHUP, nullptr, &hangUp);
-  if (hangUp.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);  // Respects nohup.
+  if (hangUp.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);
 }
 
 bool interrupted() { return seen; }

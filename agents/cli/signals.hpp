@@ -8,13 +8,13 @@
 
 namespace bivy::cli::signals {
 
-/// From now on they are caught. The second one prints `farewell` and exits with `status`.
-void catchInterrupts(std::string farewell, int status);
+/// Starts to catch those signals. The second one prints `farewell` and exits with `status`.
+void catchInterrupts(std::string message, int status);
 
 bool interrupted();
 
-/// While `pid` is not 0 they are passed on to it instead, however many come. Each goes as the value
-/// of a SIGRTMIN, which cannot merge with a signal that its whole process group has got.
+/// While `pid` is not 0, the signals are passed on to it instead, however many come. Each goes as
+/// the value of a SIGRTMIN, which cannot merge with a signal that its whole process group has got.
 void forwardTo(pid_t pid);
 void forward(pid_t pid, int number);
 

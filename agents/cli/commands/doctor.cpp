@@ -1,23 +1,95 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
 #include "agents/cli/scopes.hpp"
-#include "core/engine/checkup.hpp"
+#include "core/lifecycle/scope_check.hpp"
 
 namespace bivy::cli {
 namespace {
+
+constexpr std::size_t kUidDigits = 32;
+
+std::string adviceFor(const Error& error) {
+  if (error.retryable()) return "check the network, the proxy variables and the endpoint";
+  if (error.code == kBadCredentials) return "get valid credentials";
+  return error.class_ == ErrorClass::Denied ? "get that permission" : "";
+}
+
+CheckResult problem(std::string check, const Error& error) {
+  return {std::move(check), Severity::Problem,
+          error.code == kBadCredentials ? error.message : error.summary(), adviceFor(error)};
+}
+
+CheckResult checkClock(Time cloud, Time ours) {
+  const auto offset = clockOffset(cloud, ours);
+  if (offset == 0s) {
+    return {"clock", Severity::Ok,
+            fmt::format("within {} of the cloud's", formatDuration(kClockTolerance))};
+  }
+  return {"clock", Severity::Warning,
+          fmt::format("this machine is {} {} the cloud", formatDuration(std::chrono::abs(offset)),
+                      offset > 0s ? "behind" : "ahead of"),
+          "turn on time synchronisation; bivy goes by the cloud's time, but other tools may not"};
+}
+
+/// Lists a uid that owns nothing, as the last step of every destroy does.
+std::vector<CheckResult> checkListings(Provider& provider, const Scope& scope, Runtime& runtime) {
+  const auto uid = randomHex([&runtime] { return runtime.random(); }, kUidDigits);
+  const auto listing = provider.call(
+      DiscoverRequest{.scope = scope, .uid = uid, .journal = std::vector<KnownPart>()}, {});
+  if (!listing) return {problem("listing", listing.error())};
+  if (listing->unlisted.empty()) return {{"listing", Severity::Ok, "every kind can be listed"}};
+
+  std::vector<CheckResult> results;
+  for (const auto& each : listing->unlisted) {
+    // One call may serve several kinds.
+    if (std::ranges::count(results, each.error.summary(), &CheckResult::message) > 0) continue;
+    auto& added = results.emplace_back(problem("listing: " + each.kind, each.error));
+    added.advice += added.advice.empty() ? "" : "; ";
+    added.advice += "no destroy can finish without this listing";
+  }
+  return results;
+}
+
+struct ProviderReport {
+  std::string provider;
+  std::vector<CheckResult> results;
+  /// The credentials lead nowhere, and the only result says why.
+  bool unreachable = false;
+  /// The credentials lead to a cloud, as opposed to this machine.
+  bool remote = false;
+};
+
+/// Checks what a first run needs: credentials, clock, listings, and whatever the provider checks
+/// itself. No call may change anything.
+ProviderReport diagnose(Provider& provider, const StringMap& access, Runtime& runtime) {
+  const auto& name = provider.description().name;
+  const auto scope = provider.call(ScopeRequest{access}, {});
+  if (!scope) return {name, {problem("credentials", scope.error())}, true};
+
+  const auto cloudTime = provider.cloudTime(*scope);
+  std::vector<CheckResult> results{
+      {cloudTime ? "credentials" : "scope", Severity::Ok,
+       (cloudTime ? "they lead to " : "") + describeIdentity(scope->identity)}};
+  if (cloudTime) results.push_back(checkClock(*cloudTime, runtime.now().wall));
+  std::ranges::move(checkListings(provider, *scope, runtime), std::back_inserter(results));
+
+  auto own = provider.diagnose({*scope}, {});
+  if (!own) own = Diagnosis{{problem("provider", own.error())}};
+  std::ranges::move(own->findings, std::back_inserter(results));
+  return {.provider = name, .results = std::move(results), .remote = cloudTime.has_value()};
+}
 
 struct CheckView : CheckResult {
   std::string provider;
 };
 BOOST_DESCRIBE_STRUCT(CheckView, (CheckResult), (provider))
 
-/// Each place in which the documents of -f would live, once.
+/// Returns each place in which the documents of -f would live, once.
 std::vector<ProviderScope> scopesOfFiles(App& app) {
   const CheckedManifests checked(app, app.overrides());
   std::set<std::pair<std::string, StringMap>> distinct;
-  for (const auto& each : checked.previews) {
+  for (const auto& each : checked.previews)
     distinct.emplace(each.normalised.spec.provider, each.access);
-  }
   std::vector<ProviderScope> scopes;
   scopes.reserve(distinct.size());
   for (const auto& [name, access] : distinct) {
@@ -26,7 +98,7 @@ std::vector<ProviderScope> scopesOfFiles(App& app) {
   return scopes;
 }
 
-/// Every installed provider. One that cannot be loaded goes to `checks`.
+/// Returns every installed provider. One that cannot be loaded goes to `checks`.
 std::vector<ProviderScope> scopesOfAll(App& app, std::vector<CheckView>& checks) {
   std::vector<std::string> names;
   for (const auto& name : keysOf(app.catalog.files())) {
@@ -44,12 +116,12 @@ std::vector<ProviderScope> scopesOfAll(App& app, std::vector<CheckView>& checks)
 }
 
 /// Nobody uses every cloud, so one that was not asked for is no problem while another works.
-void excuseUnused(std::vector<Checkup>& checkups) {
-  if (std::ranges::none_of(checkups, &Checkup::remote)) return;
-  for (auto& checkup : checkups) {
-    if (checkup.reached) continue;
-    checkup.results.front().severity = Severity::Warning;
-    checkup.results.front().advice = "nothing, unless you use this provider";
+void downgradeUnreachable(std::vector<ProviderReport>& reports) {
+  if (std::ranges::none_of(reports, &ProviderReport::remote)) return;
+  for (auto& report : reports) {
+    if (!report.unreachable) continue;
+    report.results.front().severity = Severity::Warning;
+    report.results.front().advice = "nothing, unless you use this provider";
   }
 }
 
@@ -72,17 +144,16 @@ int doctorCommand(App& app) {
   const auto scopes = checksAll            ? scopesOfAll(app, checks)
                       : args.files.empty() ? scopesOf(app, args.providers)
                                            : scopesOfFiles(app);
-  std::vector<Checkup> checkups;
-  checkups.reserve(scopes.size());
-  for (const auto& [provider, access] : scopes) {
-    checkups.push_back(checkProvider(*provider, access, *app.runtime));
-  }
-  if (checksAll) excuseUnused(checkups);
+  std::vector<ProviderReport> reports;
+  reports.reserve(scopes.size());
+  for (const auto& each : scopes)
+    reports.push_back(diagnose(*each.provider, each.access, *app.runtime));
+  if (checksAll) downgradeUnreachable(reports);
 
-  for (std::size_t index = 0; index < scopes.size(); ++index) {
-    for (auto& result : checkups[index].results) {
+  for (auto& report : reports) {
+    for (auto& result : report.results) {
       result.message = redact(std::move(result.message));
-      checks.push_back({std::move(result), scopes[index].provider->description().name});
+      checks.push_back({std::move(result), report.provider});
     }
   }
   args.format == Format::JsonText ? printJson(toJson(checks)) : printChecks(checks);

@@ -10,7 +10,7 @@ struct PlanView {
   std::string namespace_;
   std::string provider;
   std::vector<std::string> dependsOn;
-  /// Absent until the outputs that shape them are known.
+  /// The parts are absent until the outputs that shape them are known.
   std::optional<std::vector<PartChange>> parts;
   std::vector<std::string> warnings;
 };
@@ -29,8 +29,9 @@ void printSteps(const std::vector<PartChange>& changes) {
   std::map<std::string, int> stepOf;
   std::multimap<int, Row> byStep;
   for (const auto& [key, kind, needs, change, destructive] : changes) {
-    int step = change == Change::Remove ? 0 : 1;
-    for (const auto& need : needs) step = step == 0 ? 0 : std::max(step, stepOf[need] + 1);
+    int step = 1;
+    for (const auto& need : needs) step = std::max(step, stepOf[need] + 1);
+    if (change == Change::Remove) step = 0;
     stepOf[key] = step;
     byStep.emplace(step, Row{std::to_string(step), enumName(change), key, kind, join(needs)});
   }
@@ -46,7 +47,7 @@ void printSteps(const std::vector<PartChange>& changes) {
 
 int validateCommand(App& app) {
   const CheckedManifests checked(app, app.overrides());
-  // In the order written, which is the order of the manifests that the previews point to.
+  // Sorting by the manifests that the previews point to restores the order written.
   auto previews = checked.previews;
   std::ranges::sort(previews, {}, &Preview::manifest);
   JsonArray documents;

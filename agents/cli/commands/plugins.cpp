@@ -15,16 +15,16 @@ struct PluginView {
 BOOST_DESCRIBE_STRUCT(PluginView, (), (name, path, version, summary, error))
 
 void describeOne(App& app) {
-  const auto& description = orRefuse(app.catalog.find(app.args.name))->description();
-  if (app.args.format == Format::JsonText) return printJson(toJson(description));
-  printLine(app.args.markdown ? markdownReference(description) : textReference(description));
+  const auto& provider = *orRefuse(app.catalog.find(app.args.name));
+  if (app.args.format == Format::JsonText) return printJson(toJson(provider.description()));
+  printLine(app.args.markdown ? markdownReference(provider) : textReference(provider));
 }
 
 void printEditorSchema(App& app) {
-  std::vector<Description> providers;
+  std::vector<const Provider*> providers;
   for (const auto& name :
        app.args.name.empty() ? keysOf(app.catalog.files()) : std::vector{app.args.name}) {
-    providers.push_back(orRefuse(app.catalog.find(name))->description());
+    providers.push_back(orRefuse(app.catalog.find(name)));
   }
   printJson(editorSchema(providers));
 }

@@ -1,7 +1,7 @@
-#include "agents/cli/command_tree.hpp"
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
 #include "agents/cli/guardian.hpp"
+#include "agents/cli/process_tree.hpp"
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
 #include "core/engine/amendments.hpp"
@@ -71,17 +71,17 @@ class Run {
     };
   }
 
-  Result<CommandTree> startCommand(const Uids& uids) {
+  Result<ProcessTree> startCommand(const Uids& uids) {
     if (signals::interrupted()) return refuse(ErrorClass::Fatal, "interrupted");
     auto base = app_.services().environment;
     base[kRunVariable] = uids.front();
     CommandEnvironment environment(app_.services().scratch, std::move(base));
     for (const auto& uid : uids) BIVY_TRY(environment.add(app_.store().get(uid).value()));
-    return CommandTree::start(*app_.runtime, {app_.args.commandLine, environment.variables()},
+    return ProcessTree::start(*app_.runtime, {app_.args.commandLine, environment.variables()},
                               guardian_.lifeline());
   }
 
-  int await(CommandTree& process) {
+  int await(ProcessTree& process) {
     signals::forwardTo(process.pid());
     // One that came while the command was being started.
     if (signals::interrupted()) signals::forward(process.pid(), SIGTERM);
@@ -96,7 +96,7 @@ class Run {
     }
   }
 
-  void enforceExpiry(const CommandTree& process) {
+  void enforceExpiry(const ProcessTree& process) {
     const auto now = app_.runtime->now().boot;
     if (expired_ || now < nextExpiryCheck_) return;
     nextExpiryCheck_ = now + kExpiryCheck;

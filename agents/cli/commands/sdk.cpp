@@ -2,6 +2,9 @@
 #include "agents/cli/commands/commands.hpp"
 #include "core/manifest/names.hpp"
 
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/replace.hpp>
+
 #include <fstream>
 
 #include <unistd.h>
@@ -11,35 +14,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct TemplateFile {
-  std::string_view name;
-  std::string_view text;
-};
-
-/// The files of sdk/template, a project for a provider called acme.
-constexpr TemplateFile kTemplate[] = {
+/// The name and text of each file in sdk/template, a project for a provider called acme.
+constexpr std::pair<std::string_view, std::string_view> kTemplate[] = {
 #include "agents/cli/template.inc"
 };
 
-std::string renamed(std::string_view text, const std::string& name) {
-  constexpr std::string_view kLower = "acme";
-  constexpr std::string_view kUpper = "ACME";
-  std::string upper = name;
-  for (char& c : upper) c = c == '-' ? '_' : static_cast<char>(std::toupper(c));
-
-  std::string result;
-  while (!text.empty()) {
-    const bool isName = text.starts_with(kLower) || text.starts_with(kUpper);
-    result += !isName ? text.substr(0, 1) : text.starts_with(kLower) ? name : upper;
-    text.remove_prefix(isName ? kLower.size() : 1);
-  }
-  return result;
-}
-
 void writeProject(const fs::path& directory, const std::string& name) {
+  const auto upper = boost::replace_all_copy(boost::to_upper_copy(name), "-", "_");
   for (const auto& [file, text] : kTemplate) {
+    const auto renamed = boost::replace_all_copy(std::string(text), "ACME", upper);
     std::ofstream stream(directory / file);
-    stream << renamed(text, name);
+    stream << boost::replace_all_copy(renamed, "acme", name);
     stream.close();
     if (!stream) throw std::system_error(errno, std::generic_category());
     if (text.starts_with("#!")) {
@@ -53,7 +38,7 @@ void writeProject(const fs::path& directory, const std::string& name) {
 int sdkNewCommand(App& app) {
   const auto& name = app.args.name;
   if (const auto problem = checkName(name)) throw Refusal{{*problem}};
-  // It also starts the name of an environment variable.
+  // The name also starts that of an environment variable.
   if (std::isalpha(name.front()) == 0) {
     throw Refusal{{fmt::format("\"{}\" must start with a letter", name)}};
   }

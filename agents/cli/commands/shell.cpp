@@ -1,11 +1,10 @@
-// The hidden commands behind `man bivy` and the Tab key.
+// These hidden commands serve `man bivy` and the Tab key.
 
 #include "agents/cli/app.hpp"
+#include "agents/cli/command_line.hpp"
 #include "agents/cli/commands/commands.hpp"
-#include "agents/cli/syntax.hpp"
 
-#include <span>
-#include <sstream>
+#include <boost/algorithm/string/erase.hpp>
 
 namespace bivy::cli {
 namespace {
@@ -30,7 +29,7 @@ and the manual in
 .I share/doc/bivy
 under the prefix that bivy is installed in.)";
 
-/// Text that roff shows as it is.
+/// Escapes text so that roff shows it as it is.
 std::string roff(std::string_view text) {
   static const std::map<char, std::string_view> kEscapes{
       {'\\', "\\e"}, {'-', "\\-"}, {'\'', "\\(aq"}, {'`', "\\(ga"}};
@@ -43,113 +42,110 @@ std::string roff(std::string_view text) {
   return escaped;
 }
 
-void printOptions(const CommandSyntax& command) {
-  for (const auto& option : command.options) {
-    if (command.name != "bivy" && contains(option.flags, "--help")) continue;
+std::vector<std::string> flagsOf(const CLI::Option& option) {
+  std::vector<std::string> flags;
+  for (const auto& name : option.get_snames()) flags.push_back('-' + name);
+  for (const auto& name : option.get_lnames()) flags.push_back("--" + name);
+  return flags;
+}
+
+std::vector<const CLI::App*> visibleCommands(const CLI::App& parent) {
+  return parent.get_subcommands([](const CLI::App* each) { return !each->get_group().empty(); });
+}
+
+void printOptions(const CLI::App& command) {
+  for (const auto* option : command.get_options()) {
+    if (option == command.get_help_ptr() && command.get_parent() != nullptr) continue;
     std::vector<std::string> term;
-    if (!option.flags.empty()) term.push_back("\\fB" + roff(join(option.flags)) + "\\fR");
-    if (!option.value.empty()) term.push_back("\\fI" + roff(option.value) + "\\fR");
-    printLine(fmt::format(".TP\n{}\n{}.", join(term, " "), roff(option.help)));
-    if (option.required) printLine("Required.");
-    if (option.repeats) printLine("May be repeated.");
-    if (!option.variable.empty()) printLine(fmt::format("Also \\fB{}\\fR.", option.variable));
+    if (option->nonpositional()) term.push_back("\\fB" + roff(join(flagsOf(*option))) + "\\fR");
+    const bool takesValue = option->get_items_expected_max() > 0;
+    const auto value = option->nonpositional() ? option->get_type_name() : option->get_name();
+    if (takesValue) term.push_back("\\fI" + roff(value) + "\\fR");
+    printLine(fmt::format(".TP\n{}\n{}.", join(term, " "), roff(option->get_description())));
+    if (option->get_required()) printLine("Required.");
+    const bool takesAll = option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeAll;
+    if (takesValue && (takesAll || option->get_expected_max() > 1)) printLine("May be repeated.");
+    if (!option->get_envname().empty()) printLine("Also \\fB" + option->get_envname() + "\\fR.");
   }
 }
 
-void printVerbatim(std::string_view text) {
-  printLine(fmt::format(".EX\n{}\n.EE", roff(text.substr(0, text.find("\n\nSee `bivy --help`")))));
+void printExamples(const CLI::App& command) {
+  printLine(fmt::format(".PP\n.EX\n{}\n.EE",
+                        roff(boost::erase_last_copy(command.get_footer(), kHelpEnding))));
 }
 
-void printCommands(const CommandSyntax& parent, const std::string& path) {
-  for (const auto& command : parent.commands) {
-    const auto name = fmt::format("{} {}", path, command.name);
-    printLine(fmt::format(".SS {}\n{}.", roff(name), roff(command.summary)));
-    printOptions(command);
-    if (!command.commands.empty()) {
-      printCommands(command, name);
-      continue;
-    }
-    printLine(".PP");
-    printVerbatim(command.footer);
+void printCommands(const CLI::App& parent, const std::string& path) {
+  for (const auto* command : visibleCommands(parent)) {
+    const auto name = fmt::format("{} {}", path, command->get_name());
+    printLine(fmt::format(".SS {}\n{}.", roff(name), roff(command->get_description())));
+    printOptions(*command);
+    visibleCommands(*command).empty() ? printExamples(*command) : printCommands(*command, name);
   }
 }
 
-/// What the words before the cursor come to.
-struct Typed {
-  const CommandSyntax* command = nullptr;
-  /// Those of the command and of its parents.
-  std::vector<const OptionSyntax*> flags;
-  /// The flag whose value comes next.
-  const OptionSyntax* awaiting = nullptr;
-  std::size_t positionals = 0;
-  /// Enough of them to find the store and the plugins.
-  Arguments arguments;
+/// The words that could be typed, each with its meaning.
+using Candidates = StringMap;
 
-  void enter(const CommandSyntax& entered) {
-    command = &entered;
-    for (const auto& option : entered.options) {
-      if (!option.flags.empty()) flags.push_back(&option);
-    }
-  }
-
-  void take(const std::string& word) {
-    if (const auto* option = std::exchange(awaiting, nullptr)) {
-      if (contains(option->flags, "--state")) arguments.state = word;
-      if (contains(option->flags, "--namespace")) arguments.namespaceName = word;
-      if (contains(option->flags, "--plugin-dir")) arguments.pluginDirectories.push_back(word);
-    } else if (word.starts_with('-')) {
-      const auto equals = word.find('=');
-      for (const auto* flag : flags) {
-        if (!contains(flag->flags, word.substr(0, equals))) continue;
-        if (contains(flag->flags, "--all-namespaces")) arguments.allNamespaces = true;
-        if (!flag->value.empty()) awaiting = flag;
+/// Files and directories are left to the shell, which is told so at once.
+Candidates valuesOf(const Completion& completion, const Arguments& typed) {
+  Candidates values;
+  App app(typed);
+  switch (completion.kind) {
+    case Completion::Choices:
+      for (const auto& choice : completion.choices) values[choice];
+      break;
+    case Completion::Files:
+    case Completion::Directories:
+      printLine(completion.kind == Completion::Files ? ":files" : ":directories");
+      break;
+    case Completion::Providers:
+      for (const auto& [name, file] : app.catalog.files()) values[name];
+      break;
+    case Completion::Resources:
+      for (const auto& each : app.open(StoreAccess::Read).store.listLive(app.namespaceFilter())) {
+        values[each.name()] = enumName(each.phase());
       }
-      if (awaiting != nullptr && equals != std::string::npos) take(word.substr(equals + 1));
-    } else if (const auto named = std::ranges::find(command->commands, word, &CommandSyntax::name);
-               named != command->commands.end()) {
-      enter(*named);
-    } else {
-      ++positionals;
-    }
+      break;
+    case Completion::Namespaces:
+      for (const auto& each : app.open(StoreAccess::Read).store.listLive(std::nullopt)) {
+        values[each.namespaceName()];
+      }
+  }
+  return values;
+}
+
+/// Parses the words with a placeholder for the last one, and sees which option receives that.
+Candidates candidatesFor(std::vector<std::string> words, Arguments typed) {
+  constexpr const char* kCursor = "<cursor>";
+  const bool startsFlag = std::exchange(words.back(), kCursor).starts_with('-');
+  CommandLine line(typed);
+  try {
+    line.app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError&) {  // NOLINT(bugprone-empty-catch): the line is not finished.
   }
 
-  /// The option that the word under the cursor is a value of, if any.
-  const OptionSyntax* valued() const {
-    if (awaiting != nullptr) return awaiting;
-    std::size_t index = 0;
-    for (const auto& option : command->options) {
-      if (option.flags.empty() && (index++ == positionals || option.repeats)) return &option;
+  const CLI::App* command = &line.app;
+  while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+  Candidates candidates;
+  for (const auto* each = command; each != nullptr; each = each->get_parent()) {
+    for (const auto* option : each->get_options()) {
+      if (contains(option->results(), kCursor) && (option->nonpositional() || !startsFlag)) {
+        return valuesOf(line.completions[option], typed);
+      }
+      if (!startsFlag) continue;
+      for (const auto& flag : flagsOf(*option)) candidates.emplace(flag, option->get_description());
     }
-    return nullptr;
   }
-};
-
-/// Words, and what each means.
-using Offers = std::map<std::string, std::string>;
-
-Offers valuesOf(const OptionSyntax& option, const Arguments& arguments) {
-  Offers offers;
-  App app(arguments);
-  if (option.value == "PROVIDER") {
-    for (const auto& [name, file] : app.catalog.files()) offers[name];
-  } else if (option.value == "NAME" || option.value == "NAMESPACE") {
-    const bool names = option.value == "NAME";
-    auto& store = app.open(StoreAccess::Read).store;
-    for (const auto& record : store.listLive(names ? app.namespaceFilter() : std::nullopt)) {
-      offers[names ? record.name() : record.namespaceName()] =
-          names ? enumName(record.phase()) : "";
-    }
-  } else if (option.value.find('|') != std::string::npos) {
-    std::istringstream choices(option.value);
-    for (std::string choice; std::getline(choices, choice, '|');) offers[choice];
-  }
-  return offers;
+  for (const auto* each : visibleCommands(*command))
+    candidates[each->get_name()] = each->get_description();
+  return candidates;
 }
 
 }  // namespace
 
 int manualCommand(App& /*app*/) {
-  const auto syntax = commandLineSyntax();
+  Arguments unused;
+  const CommandLine line(unused);
   printLine(fmt::format(R"(.TH BIVY 1 "" "bivy {}" "User Commands"
 .SH NAME
 bivy \- make short\-lived cloud test environments, and leave nothing behind
@@ -159,14 +155,13 @@ bivy \- make short\-lived cloud test environments, and leave nothing behind
 .SH DESCRIPTION
 {}
 Nothing prompts.
-Results go to standard output; progress and errors go to standard error.
-.PP)",
-                        BIVY_VERSION, roff(syntax.summary)));
-  printVerbatim(syntax.footer);
+Results go to standard output; progress and errors go to standard error.)",
+                        BIVY_VERSION, roff(line.app.get_description())));
+  printExamples(line.app);
   printLine(".SH OPTIONS\nThese may stand before or after the command.");
-  printOptions(syntax);
+  printOptions(line.app);
   printLine(".SH COMMANDS");
-  printCommands(syntax, syntax.name);
+  printCommands(line.app, line.app.get_name());
   printLine(kClosingSections);
   return kDone;
 }
@@ -174,32 +169,13 @@ Results go to standard output; progress and errors go to standard error.
 /// Takes the words after `bivy`, up to the one under the cursor. Prints `:files`, `:directories`,
 /// or for each candidate a line with the word, a tab and its meaning.
 int completeCommand(App& app) {
-  const std::span words(app.args.commandLine);
+  const auto& words = app.args.commandLine;
   if (words.empty()) return kDone;
-  const auto syntax = commandLineSyntax();
-  Typed typed{.arguments = app.args};
-  typed.enter(syntax);
-  for (const auto& word : words.first(words.size() - 1)) {
-    if (word == "--") {
-      printLine(":files");
-      return kDone;
-    }
-    typed.take(word);
+  if (std::find(words.begin(), words.end() - 1, "--") != words.end() - 1) {
+    printLine(":files");
+    return kDone;
   }
-
-  Offers offers;
-  if (typed.awaiting == nullptr && words.back().starts_with('-')) {
-    for (const auto* option : typed.flags) {
-      for (const auto& flag : option->flags) offers[flag] = option->help;
-    }
-  } else if (const auto* option = typed.valued()) {
-    if (option->value == "FILE") printLine(":files");
-    if (option->value == "DIR") printLine(":directories");
-    offers = valuesOf(*option, typed.arguments);
-  } else {
-    for (const auto& command : typed.command->commands) offers[command.name] = command.summary;
-  }
-  for (const auto& [word, meaning] : offers) {
+  for (const auto& [word, meaning] : candidatesFor(words, app.args)) {
     if (word.starts_with(words.back())) printLine(printable(word) + '\t' + meaning);
   }
   return kDone;

@@ -12,21 +12,20 @@ inline constexpr const char* kDetachedVariable = "BIVY_DETACHED";
 /// A `bivy supervise` between the two adopts orphans and passes signals on to all. It ends the tree
 /// when the command exits or this process dies. Process groups stay as they are, so the terminal
 /// and job control work as they do without bivy.
-class CommandTree {
+class ProcessTree {
  public:
-  /// `lifeline` is a descriptor that stays open until the tree has ended, even if this process
-  /// dies.
-  static Result<CommandTree> start(Runtime& runtime, Command command, int lifeline);
+  /// The descriptor `guardianPipe` stays open until the tree has ended, even if this process dies.
+  static Result<ProcessTree> start(Runtime& runtime, Command command, int guardianPipe);
 
-  /// The command's exit status, once its whole tree has ended.
+  /// Returns the command's exit status, once its whole tree has ended.
   std::optional<int> poll() { return supervisor_->poll(); }
-  /// For `signals::forwardTo`.
+  /// Returns the supervisor's pid, for `signals::forwardTo`.
   pid_t pid() const { return supervisor_->pid(); }
   /// Sends SIGTERM now, and SIGKILL ten seconds later.
   void end() const;
 
  private:
-  explicit CommandTree(std::unique_ptr<Process> supervisor) : supervisor_(std::move(supervisor)) {}
+  explicit ProcessTree(std::unique_ptr<Process> supervisor) : supervisor_(std::move(supervisor)) {}
 
   std::unique_ptr<Process> supervisor_;
 };

@@ -1,4 +1,4 @@
-#include "agents/cli/command_tree.hpp"
+#include "agents/cli/process_tree.hpp"
 
 #include "agents/cli/commands/commands.hpp"
 
@@ -18,11 +18,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Tells the supervisor to end the tree.
+/// This signal tells the supervisor to end the tree.
 constexpr int kEndSignal = SIGUSR1;
-/// From SIGTERM to SIGKILL, and from then until the survivors are named and left.
-constexpr Duration kGrace = 10s;
-constexpr Duration kKillPatience = 2s;
+/// The times from SIGTERM to SIGKILL, and from then until the survivors are named and left.
+constexpr Duration kGracePeriod = 10s;
+constexpr Duration kKillTimeout = 2s;
 /// A signal that `run` passes on within this time of the group's is taken for the same one.
 constexpr Duration kSameSignal = 1s;
 constexpr long kPollNanoseconds = 20'000'000;
@@ -36,7 +36,7 @@ bool isDetached(pid_t pid) {
   return ('\0' + readProc(pid, "environ")).find(entry) != std::string::npos;
 }
 
-/// The living processes below this one that are not detached, each after its parent.
+/// Returns the living processes below this one that are not detached, each after its parent.
 std::vector<pid_t> descendants() {
   siginfo_t ignored{};
   if (::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT) != 0) return {};
@@ -68,7 +68,7 @@ bool inOurGroup(pid_t pid) { return ::getpgid(pid) == ::getpgrp(); }
 class Supervisor {
  public:
   explicit Supervisor(App& app) : app_(app) {
-    // Those from the terminal reach the command by themselves, and must not end this process.
+    // Signals from the terminal reach the command by themselves, and must not end this process.
     ::sigemptyset(&signals_);
     for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGCHLD, SIGRTMIN, kEndSignal}) {
       ::sigaddset(&signals_, number);
@@ -86,9 +86,9 @@ class Supervisor {
       onSignal(::sigwaitinfo(&signals_, &info), info);
       reap();
     }
-    killAt_ = now() + kGrace;
+    killAt_ = now() + kGracePeriod;
     for (auto tree = descendants(); !tree.empty(); tree = descendants()) {
-      if (now() >= *killAt_ + kKillPatience) {
+      if (now() >= *killAt_ + kKillTimeout) {
         app_.console.warning(fmt::format("cannot end the command's processes with the pids {}",
                                          fmt::join(tree, ", ")));
         break;
@@ -108,7 +108,7 @@ class Supervisor {
 
   void onSignal(int number, const siginfo_t& info) {
     if (number == kEndSignal) {
-      killAt_ = killAt_.value_or(now() + kGrace);
+      killAt_ = killAt_.value_or(now() + kGracePeriod);
     } else if (number == SIGRTMIN) {
       forward(info.si_value.sival_int);
     } else if (number > 0 && number != SIGCHLD) {
@@ -161,29 +161,30 @@ class Supervisor {
 
 }  // namespace
 
-Result<CommandTree> CommandTree::start(Runtime& runtime, Command command, int lifeline) {
+Result<ProcessTree> ProcessTree::start(Runtime& runtime, Command command, int guardianPipe) {
   // The supervisor closes this pipe once the command runs, or writes why it does not.
-  std::array<int, 2> report{};
-  if (::pipe2(report.data(), O_CLOEXEC) != 0) {
+  std::array<int, 2> errorPipe{};
+  if (::pipe2(errorPipe.data(), O_CLOEXEC) != 0) {
     return refuse(ErrorClass::Fatal, "cannot make a pipe: {}", std::strerror(errno));
   }
-  for (const int inherited : {report[1], lifeline}) ::fcntl(inherited, F_SETFD, 0);
-  command.argv.insert(
-      command.argv.begin(),
-      {"/proc/self/exe", "supervise", std::to_string(report[1]), std::to_string(lifeline), "--"});
+  for (const int inherited : {errorPipe[1], guardianPipe}) ::fcntl(inherited, F_SETFD, 0);
+  command.argv.insert(command.argv.begin(),
+                      {"/proc/self/exe", "supervise", std::to_string(errorPipe[1]),
+                       std::to_string(guardianPipe), "--"});
   // An enclosing run leaves this tree to the run that it belongs to.
   command.environment[kDetachedVariable] = "1";
   auto supervisor = runtime.start(command);
-  ::close(report[1]);
-  ::fcntl(lifeline, F_SETFD, FD_CLOEXEC);
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(::fdopen(report[0], "r"), std::fclose);
+  ::close(errorPipe[1]);
+  ::fcntl(guardianPipe, F_SETFD, FD_CLOEXEC);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(::fdopen(errorPipe[0], "r"),
+                                                             std::fclose);
   const auto failure = BIVY_TRY(readFile("the supervisor's report", pipe.get()));
   if (!supervisor) return Failure(supervisor.error());
   if (!failure.empty()) return refuse(ErrorClass::Invalid, "{}", failure);
-  return CommandTree(std::move(*supervisor));
+  return ProcessTree(std::move(*supervisor));
 }
 
-void CommandTree::end() const { ::kill(pid(), kEndSignal); }
+void ProcessTree::end() const { ::kill(pid(), kEndSignal); }
 
 int superviseCommand(App& app) {
   const auto& descriptors = app.args.descriptors;
@@ -192,16 +193,16 @@ int superviseCommand(App& app) {
       !std::ranges::all_of(descriptors, keepFromCommand)) {
     throw Refusal{{"only `bivy run` starts a supervisor"}};
   }
-  const int report = descriptors.front();
+  const int errorPipe = descriptors.front();
   ::unsetenv(kDetachedVariable);
   Supervisor supervisor(app);
   const auto command = startProcess({.argv = app.args.commandLine});
   if (!command) {
     const auto& message = command.error().message;
-    std::ignore = ::write(report, message.data(), message.size());
+    std::ignore = ::write(errorPipe, message.data(), message.size());
     return kRunFailed;
   }
-  ::close(report);
+  ::close(errorPipe);
   // The command has been reaped by then, so its destructor must not signal its pid.
   std::_Exit(supervisor.await((*command)->pid()));
 }
