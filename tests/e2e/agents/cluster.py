@@ -9,7 +9,8 @@ import json
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from kube.installation import CHART, SYSTEM
 from kubelab import ApiError, Lab, Object
 
 PROGRAM = BUILD / "bin/bivy-kube"
+POLL = 0.05
+"""Seconds between reads, each of which costs the API server a TLS handshake."""
 
 
 class Cluster:
@@ -37,9 +40,10 @@ class Cluster:
         lab.api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": SYSTEM}})
         self.system.apply(resource("probe", dependsOn=["absent"]))
 
-    def start(self) -> None:
+    def start(self, lease: str = "2m") -> None:
+        """The default lease is long, so that a busy machine does not look like a dead agent."""
         self._running.enter_context(self._kubelet())
-        self._running.enter_context(self._controller())
+        self._running.enter_context(self._controller(lease))
 
     def stop(self) -> None:
         """Kills the controller, and then its agents."""
@@ -49,18 +53,17 @@ class Cluster:
         """Returns once the controller has looked at all that was queued before this call."""
         edit = {"spec": {"timeout": f"{next(self._probes)}h"}}
         generation = self.system.patch("Resource", "probe", edit)["metadata"]["generation"]
-        wait_until(lambda: self._probe().get("status", {}).get("observedGeneration") == generation)
+        self._wait_for_probe(lambda p: p.get("status", {}).get("observedGeneration") == generation)
 
     def probe_gates(self) -> None:
         """The same for the gates, which remove the finalizer of a test that does not exist."""
         stale = {"metadata": {"finalizers": ["in-use.bivy.dev/absent"]}}
         self.system.patch("Resource", "probe", stale)
-        wait_until(lambda: not self._probe()["metadata"].get("finalizers"))
+        self._wait_for_probe(lambda p: not p["metadata"].get("finalizers"))
 
     @contextlib.contextmanager
-    def _controller(self) -> Iterator[None]:
-        # The lease is long, so that a busy machine does not look like a dead agent.
-        flags = "--image=unused", "--lease=2m", '--agent-pod={"schedulerName": "nobody"}'
+    def _controller(self, lease: str) -> Iterator[None]:
+        flags = "--image=unused", f"--lease={lease}", '--agent-pod={"schedulerName": "nobody"}'
         where = f"--kubeconfig={self.lab.kubeconfig}", f"--namespace={SYSTEM}"
         with self._spawn("controller", "--identity=test", SETTLE_FLAG, *flags, *where) as process:
             try:
@@ -95,8 +98,9 @@ class Cluster:
             for waiter in self._waiters:
                 waiter.join()
 
-    def _probe(self) -> Object:
-        return self.system.get("Resource", "probe")
+    def _wait_for_probe(self, predicate: Callable[[Object], bool]) -> None:
+        time.sleep(POLL)  # The controller gathers changes for a moment before it looks.
+        wait_until(lambda: predicate(self.system.get("Resource", "probe")), interval=POLL)
 
     def _spawn(self, *args: str) -> subprocess.Popen[bytes]:
         env = SANITIZERS | {"BIVY_LOCAL_ROOT": str(self.root)}

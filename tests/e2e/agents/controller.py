@@ -10,14 +10,12 @@ import math
 import time
 from typing import Any
 
-from agents.cluster import Cluster
+from agents.cluster import POLL, Cluster
 from agents.driver import CreateFailedError, Driver, RefusedError
 from agents.world import Object
 from harness import timestamp, wait_until
 from kube.stage import UNSCHEDULED, job_needing
 from kubelab import ApiError, condition
-
-POLL = 0.05
 
 
 def _at_work(item: Object) -> bool:
@@ -125,7 +123,7 @@ class ControllerDriver(Driver):
             self.cluster.probe_controller()
             return read() == before
 
-        wait_until(settled, interval=POLL)
+        wait_until(settled, interval=2 * POLL)
 
     def _get(self, name: str) -> Object:
         return self.api.get("Resource", name)
