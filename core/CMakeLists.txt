@@ -18,7 +18,6 @@ bivy_add_library(core
   host/installation.cpp
   host/log.cpp
   host/plugin.cpp
-  host/process.cpp
   host/runtime.cpp
   lifecycle/build.cpp
   lifecycle/creation.cpp

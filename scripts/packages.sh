@@ -4,7 +4,8 @@
 BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config python3
   libboost1.81-dev libboost-json1.81-dev libspdlog-dev libfmt-dev libcurl4-openssl-dev libssl-dev
-  libsqlite3-dev libyaml-dev libcli11-dev libpugixml-dev libexpected-dev zlib1g-dev
+  libsqlite3-dev libyaml-dev libcli11-dev libpugixml-dev libexpected-dev libtomlplusplus-dev
+  zlib1g-dev
 )
 SERVER_PACKAGES=(
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc grpc-proto prometheus-cpp-dev

@@ -2,6 +2,8 @@
 
 #include "agents/cli/app.hpp"
 
+#include <bivy/file.hpp>
+
 #include <string>
 
 namespace bivy::cli {
@@ -12,16 +14,13 @@ class Guardian {
  public:
   /// Throws a Refusal if it cannot be started.
   Guardian(const App& app, const std::string& namespaceName);
-  Guardian(const Guardian&) = delete;
-  Guardian& operator=(const Guardian&) = delete;
-  ~Guardian();
 
   void dismiss() const;
   /// The guardian waits for as long as any process has this descriptor open.
-  int lifeline() const { return lifeline_; }
+  int lifeline() const { return lifeline_.get(); }
 
  private:
-  int lifeline_ = -1;
+  Fd lifeline_;
 };
 
 }  // namespace bivy::cli

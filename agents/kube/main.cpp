@@ -1,5 +1,6 @@
 #include "agents/kube/agent.hpp"
 #include "agents/kube/controller/controller.hpp"
+#include "agents/kube/controller/credentials.hpp"
 #include "core/host/call_host.hpp"
 #include "core/host/catalog.hpp"
 #include "core/host/installation.hpp"
@@ -89,7 +90,6 @@ void describeAgent(CLI::App& app, Arguments& args) {
   app.add_option("--assignment", args.brief.assignment, "The number of its Job")->required();
   app.add_option("--dependency", args.brief.dependencies, "The uid of one that it depends on");
   app.add_flag("--confined", args.confined, "Start no program");
-  app.add_option("--plugin-dir", args.pluginDirectories, "Where else to look for providers");
 }
 
 /// A sweep needs no more than the uids.
@@ -123,6 +123,8 @@ Result<int> run(const std::string& command, Arguments& args) {
   Http http(*runtime, {.requestInterval = 0ms});
   if (command == "controller") {
     if (args.identity.empty()) args.identity = randomHex([&] { return runtime->random(); }, 16);
+    Catalog installed(pluginPath(args.pluginDirectories), http, *runtime);
+    addProviderDeclarations(settings, installed);
     runController(cluster, http, *runtime, settings, args.identity, interrupted);
   }
 
@@ -147,6 +149,7 @@ int parseAndRun(int argc, char** argv) {
   app.require_subcommand(1)->fallthrough();
   app.add_option("--kubeconfig", args.kubeconfig, "In place of the pod's service account");
   app.add_option("-n,--namespace", args.settings.home, "The controller's; by default the current");
+  app.add_option("--plugin-dir", args.pluginDirectories, "Where else to look for providers");
   app.add_flag("-v,--verbose", args.verbose, "Log every request");
   addDuration(app, "--settle", args.settings.settle, 0s,
               "In place of each provider's settle window")

@@ -21,8 +21,11 @@ struct Settings {
   /// For every agent's Job and pod.
   StringMap labels;
   StringMap annotations;
-  /// Prefixes of the variables that are copied as credentials, beside those of bivy's own clouds.
+  /// Prefixes of the variables that are copied as credentials: the operator's and the providers'.
   std::vector<std::string> credentialVariables;
+  /// `addProviderDeclarations` fills these two in from the providers' descriptions.
+  std::vector<std::string> credentialDirectories;
+  StringMap confinedEnvironment;
   std::optional<Duration> settle;
   Duration lease = kDefaultLease;
 };

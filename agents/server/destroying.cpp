@@ -109,10 +109,11 @@ Sequel reportOutcome(Change& change, const api::ReportOutcomeRequest& request,
 
 Sequel sweep(Change& change, const api::SweepRequest& request, api::SweepResponse& out) {
   if (!change.account.operator_) throw Refusal{Code::PERMISSION_DENIED, "Sweep is for operators"};
-  if (const auto objection = checkProvider(change.account, request.provider())) {
+  auto& providers = change.desk().services.providers;
+  if (const auto objection = checkProvider(change.account, providers, request.provider())) {
     refuseField("provider", *objection, Code::PERMISSION_DENIED);
   }
-  const auto provider = change.desk().services.providers.find(request.provider());
+  const auto provider = providers.find(request.provider());
   if (!provider) refuseField("provider", provider.error().message);
 
   SweepOptions options{toMap(request.scope()),

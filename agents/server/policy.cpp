@@ -38,22 +38,32 @@ std::string switchedOff(std::string_view what, Power power) {
   return fmt::format("{} off on this server; its operator can allow \"{}\"", what, enumName(power));
 }
 
-/// Holds the cloud name and the role against the account's patterns. An absent one is empty.
+/// Returns why the account may not give a scope key this value, which is empty if the key is unset.
+std::optional<std::string> checkScopeValue(const std::optional<Words>& patterns,
+                                           const std::string& value) {
+  if (!patterns) return std::nullopt;
+  if (value.find("${") != std::string::npos) {
+    return "this account must write it out, not take it from an output";
+  }
+  const auto fits = [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), value.c_str(), 0) == 0;
+  };
+  if (value.find('\0') == std::string::npos && std::ranges::any_of(*patterns, fits)) {
+    return std::nullopt;
+  }
+  return *patterns == Words{""} ? "this account may not set it"
+                                : "this account must set it to one of: " + join(*patterns);
+}
+
+/// Checks the scope keys that the provider restricts against the account's patterns.
 Findings checkAccess(const Account& account, const Description& provider, const StringMap& access) {
   Findings findings;
-  for (const auto& [key, patterns] :
-       {std::pair{"cloud", &account.clouds}, {"assumeRole", &account.roles}}) {
-    if (!*patterns || !contains(provider.scopeKeys, key)) continue;
-    const auto value = access.contains(key) ? access.at(key) : "";
-    const auto fits = [&](const std::string& pattern) {
-      return ::fnmatch(pattern.c_str(), value.c_str(), 0) == 0;
-    };
-    if (value.find("${") != std::string::npos) {
-      findings.push_back({key, "this account must write it out, not take it from an output"});
-    } else if (value.find('\0') != std::string::npos || std::ranges::none_of(**patterns, fits)) {
-      findings.push_back({key, **patterns == Words{""}
-                                   ? "this account may not set it"
-                                   : "this account must set it to one of: " + join(**patterns)});
+  for (const auto& [keys, patterns] :
+       {std::pair{&provider.cloudKeys, &account.clouds}, {&provider.roleKeys, &account.roles}}) {
+    for (const auto& key : keys->value()) {
+      if (auto objection = checkScopeValue(*patterns, valueOf(access, key))) {
+        findings.push_back({key, std::move(*objection)});
+      }
     }
   }
   return findings;
@@ -76,7 +86,7 @@ class Vetting {
     if (!spec.hooks.preDestroy.empty() && !account_.may(Power::Hooks)) {
       note(denied_, "spec.hooks", switchedOff("hooks are", Power::Hooks));
     }
-    if (auto objection = checkProvider(account_, spec.provider)) {
+    if (auto objection = checkProvider(account_, providers, spec.provider)) {
       note(denied_, "spec.provider", std::move(objection));
     } else if (const auto provider = providers.find(spec.provider)) {
       if (manifest.file != kManifestField) checkNumbers(**provider);
@@ -136,12 +146,15 @@ class Vetting {
 
 }  // namespace
 
-std::optional<std::string> checkProvider(const Account& account, const std::string& provider) {
-  if (provider == "local" && !account.may(Power::Local)) {
-    return switchedOff("the provider local is", Power::Local);
+std::optional<std::string> checkProvider(const Account& account, Providers& providers,
+                                         const std::string& name) {
+  if (account.providers && !contains(*account.providers, name)) {
+    return fmt::format("this account may use only: {}", join(*account.providers));
   }
-  if (!account.providers || contains(*account.providers, provider)) return std::nullopt;
-  return fmt::format("this account may use only: {}", join(*account.providers));
+  if (account.may(Power::Local)) return std::nullopt;
+  const auto provider = providers.find(name);
+  if (!provider || !(*provider)->description().runsPrograms.value()) return std::nullopt;
+  return switchedOff(fmt::format("the provider {} is", name), Power::Local);
 }
 
 Ttl defaultTtlOf(const Account& account) {

@@ -14,7 +14,8 @@
 namespace bivy::server {
 
 // Each returns why not, if the account may not.
-std::optional<std::string> checkProvider(const Account& account, const std::string& provider);
+std::optional<std::string> checkProvider(const Account& account, Providers& providers,
+                                         const std::string& name);
 std::optional<std::string> checkTtl(const Account& account, Ttl ttl);
 std::optional<std::string> checkHold(const Account& account);
 std::optional<std::string> checkRelease(const Account& account);

@@ -149,7 +149,7 @@ void listEvents(Desk& desk, const Account& account, const api::ListEventsRequest
 void listProviders(Desk& desk, const Account& account, const api::ListProvidersRequest& /*request*/,
                    api::ListProvidersResponse& out) {
   for (const auto& name : desk.commons.plugins.names()) {
-    if (checkProvider(account, name)) continue;
+    if (checkProvider(account, desk.commons.plugins, name)) continue;
     auto& shown = *out.add_providers();
     shown.set_name(name);
     const auto provider = desk.commons.plugins.find(name);

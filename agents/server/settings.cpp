@@ -132,7 +132,8 @@ std::variant<Settings, int> readSettings(int argc, char** argv) {
   app.add_option("--config", configFile, "Accounts and TLS")->type_name("FILE");
   app.add_option("--allow", allowed, "Let every caller use these")
       ->delimiter(',')
-      ->check(CLI::IsMember({"local", "hooks", "files"}));
+      ->check(CLI::IsMember(
+          Words{enumName(Power::Local), enumName(Power::Hooks), enumName(Power::Files)}));
   app.add_option("--metrics", settings.metrics, "Serve Prometheus metrics here, at /metrics")
       ->type_name("HOST:PORT")
       ->check(checkAddress);

@@ -15,7 +15,7 @@ namespace bivy::server {
 
 /// What is off unless the operator allows it.
 enum class Power {
-  Local,  ///< The provider that runs processes on the server.
+  Local,  ///< Providers that declare that they run programs on the server.
   Hooks,
   Files,  ///< Config fields that name a file on the server.
   Hold,   ///< Getting round an account's limits by protection or release.

@@ -12,7 +12,7 @@
 namespace bivy {
 
 /// The plugins in some directories. The provider NAME is the first file `NAME.so`. Each is loaded
-/// when it is first asked for, so a broken one troubles only its own users.
+/// when it is first asked for, so a broken one affects only its own users.
 class Catalog final : public Providers {
  public:
   Catalog(std::vector<std::filesystem::path> directories, Http& http, const Clock& clock)
@@ -20,6 +20,7 @@ class Catalog final : public Providers {
 
   Result<Provider*> find(const std::string& name) override;
 
+  /// Returns the file of each provider, by name.
   std::map<std::string, std::filesystem::path> files() const;
 
  private:

@@ -11,7 +11,7 @@ namespace bivy {
 namespace {
 
 constexpr Duration kConnectTimeout = 10s;
-/// Shorter than servers keep idle connections, so that a request seldom meets one as it closes.
+/// Servers keep idle connections for longer than this, so a request seldom meets one as it closes.
 constexpr long kMaxIdleSeconds = 4;
 constexpr long kKeepAliveSeconds = 10;
 
@@ -25,9 +25,9 @@ struct Transfer {
 
   HttpResponse response;
   bool sent = false;
-  /// The taker of a stream has had enough.
+  /// The request's `stream` callback has returned false.
   bool hungUp = false;
-  /// Why we broke it off.
+  /// Why we aborted the transfer.
   std::optional<Error> objection;
 
   int status() const {
@@ -94,7 +94,7 @@ StringMap responseHeaders(CURL* handle) {
   return headers;
 }
 
-/// Scheme, host and port, without any user name or password.
+/// Returns the URL's scheme, host and port, without any user name or password.
 Result<std::string> endpointOf(const std::string& url) {
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
   if (url.find('\0') != std::string::npos ||
@@ -217,13 +217,6 @@ Result<> checkAllowed(const HttpRequest& request, const CallLimits& limits) {
   return {};
 }
 
-std::optional<Time> dateOf(const HttpResponse& response) {
-  const auto header = response.headers.find("date");
-  if (header == response.headers.end()) return std::nullopt;
-  const std::chrono::seconds date(curl_getdate(header->second.c_str(), nullptr));
-  return date > 0s ? std::optional(Time(date)) : std::nullopt;
-}
-
 void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits) {
   for (auto now = clock.now().boot; now < instant && !limits.cancelled(); now = clock.now().boot) {
     std::this_thread::sleep_for(std::min<Duration>(instant - now, 50ms));
@@ -239,7 +232,7 @@ Http::Http(const Clock& clock, HttpSettings settings)
 
 Http::Handle Http::borrow(const std::string& endpoint) {
   const std::lock_guard lock(mutex_);
-  // The one used last is the likeliest to have a live connection.
+  // The handle used last is the likeliest to have a live connection.
   const auto [first, last] = idle_.equal_range(endpoint);
   return first == last ? Handle(curl_easy_init())
                        : std::move(idle_.extract(std::prev(last)).mapped());

@@ -14,17 +14,17 @@
 namespace bivy {
 
 struct HttpSettings {
-  /// In place of the system's trusted certificates.
+  /// The certificates in this file are trusted in place of the system's.
   std::string caFile;
   std::size_t maxReplyBytes = 32 << 20;
-  /// For each endpoint: EC2's own allowance for reads, 20 a second after a burst of 100.
+  /// The rate limit of each endpoint. The default is EC2's own for reads: 20 a second after 100.
   /// An interval of zero sets no limit.
   Duration requestInterval = 50ms;
   int requestBurst = 100;
 };
 
 /// The HTTP client of all plugins, on libcurl. It keeps connections, verifies TLS and obeys the
-/// proxy variables. Safe to use from any thread.
+/// proxy variables. Any thread may use it.
 class Http {
  public:
   Http(const Clock& clock, HttpSettings settings);
@@ -51,9 +51,6 @@ class Http {
 
 /// Refuses a request that a call with these limits may never send.
 Result<> checkAllowed(const HttpRequest& request, const CallLimits& limits);
-
-/// What its `Date` header says.
-std::optional<Time> dateOf(const HttpResponse& response);
 
 /// Sleeps until `instant`, or until the call is cancelled.
 void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits);

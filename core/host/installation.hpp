@@ -10,11 +10,11 @@ namespace bivy {
 
 std::filesystem::path ownExecutable();
 
-/// `first`, then those of `BIVY_PLUGIN_PATH`, then the one that came with this program.
+/// Returns the plugin directories: `first`, those of `BIVY_PLUGIN_PATH`, and this program's own.
 std::vector<std::filesystem::path> pluginPath(const std::vector<std::string>& first);
 
-/// `PATH` for a hook or a test. A kubeconfig calls `bivy token`, which must work even if this
-/// program was started by its path.
+/// Returns the `PATH` for a hook or a test. It includes this program's directory, because a
+/// kubeconfig calls `bivy token`.
 std::string commandPath();
 
 }  // namespace bivy

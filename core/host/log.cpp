@@ -16,8 +16,8 @@ namespace {
 
 constexpr std::size_t kShortestSecretLine = 20;
 
-/// By their first characters, then by length, longest first: the hashes of the secrets. A server
-/// meets them by the thousand, so neither their size nor their number may weigh on a line.
+/// The hashes of the secrets, indexed by first characters and then by length, longest first. A
+/// server has thousands of secrets, so a line's cost must not grow with their size or number.
 using Lengths = std::map<std::size_t, std::set<std::size_t>, std::greater<>>;
 std::map<std::string, Lengths, std::less<>> secrets;
 std::mutex secretsMutex;
@@ -28,7 +28,7 @@ void remember(std::string_view secret) {
       std::hash<std::string_view>()(secret));
 }
 
-/// Of the secret that `text` starts with, or 0.
+/// Returns the length of the secret that `text` starts with, or 0.
 std::size_t secretLength(std::string_view text) {
   const auto alike = secrets.find(text.substr(0, kShortestSecret));
   if (alike == secrets.end()) return 0;

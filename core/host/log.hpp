@@ -14,16 +14,17 @@ struct LogSettings {
   LogLevel level = LogLevel::Warning;
 };
 
-/// Logs go to stderr, and credentials in the environment are kept out of them. Call it before any
-/// thread is started.
+/// Sends logs to stderr, and registers the secrets of the environment with `keepSecret`. Call it
+/// before any thread is started.
 void configureLog(LogSettings settings);
 
-/// One line, without secrets or control characters. `fields` appear only in JSON.
+/// Logs one line, without secrets or control characters. `fields` appear only in JSON.
 void log(LogLevel level, std::string_view message, JsonObject fields = {});
 
-/// From now on `redact` hides this value. One too short to be told from other text is ignored.
+/// Makes `redact` hide this value, unless it is too short to be told from other text.
 void keepSecret(std::string_view value);
 
+/// Replaces each registered secret with `[secret]`.
 std::string redact(std::string text);
 
 }  // namespace bivy

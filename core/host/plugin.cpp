@@ -1,7 +1,9 @@
 #include "core/host/plugin.hpp"
 
 #include "core/host/call_host.hpp"
+#include "core/model/text.hpp"
 
+#include <bivy/encoding.hpp>
 #include <bivy/wire.hpp>
 
 #define BOOST_DLL_USE_STD_FS
@@ -11,7 +13,7 @@
 
 struct bivy_call {
   bivy::Host& host;
-  /// Hears the `Date` of each response, except from services of this machine.
+  /// This is called with the `Date` of each response, unless the request was `direct`.
   std::function<void(bivy::Time)> onServerTime;
 };
 
@@ -28,7 +30,8 @@ std::int32_t hostHttp(bivy_call* call, bivy_bytes text, bivy_bytes body, bivy_bu
     request.body = wire::view(body);
     auto response = BIVY_TRY(call->host.send(request));
     if (call->onServerTime && !request.direct) {
-      if (const auto date = dateOf(response)) call->onServerTime(*date);
+      if (const auto date = parseHttpDate(valueOf(response.headers, "date")))
+        call->onServerTime(*date);
     }
     wire::give(std::move(response.body), replyBody);
     return toJson(response);
@@ -50,16 +53,16 @@ constexpr bivy_host kHost{
     .cancelled = [](bivy_call* call) noexcept { return call->host.cancelled() ? 1 : 0; },
 };
 
-/// The ABI forbids an exception, but one plugin's fault should not end the work of the others.
-template <class Call>
-auto contained(Call call) -> decltype(call()) {
-  try {
-    return call();
-  } catch (const std::exception& exception) {
-    return fail(ErrorClass::Fatal, "threw an exception: {}", exception.what());
-  } catch (...) {
-    return fail(ErrorClass::Fatal, "threw an exception of an unknown type");
+/// Refuses a declaration that would confine less than its author meant.
+Result<> checkDeclarations(const Description& description) {
+  for (const auto* keys : {&description.cloudKeys, &description.roleKeys}) {
+    for (const auto& key : keys->value()) {
+      if (contains(description.scopeKeys, key)) continue;
+      return refuse(ErrorClass::Fatal, "it restricts \"{}\", which is not in its scopeKeys", key);
+    }
   }
+  if (!contains(description.credentialVariables.value(), "")) return {};
+  return refuse(ErrorClass::Fatal, "its credentialVariables has an empty prefix");
 }
 
 class Plugin final : public Provider {
@@ -68,7 +71,9 @@ class Plugin final : public Provider {
       : table_(table), http_(http), clock_(clock) {}
 
   Result<> describe() {
-    description_ = BIVY_TRY(invoke(table_.describe, DescribeRequest{}, {.offline = true}));
+    description_ =
+        withDefaults(BIVY_TRY(invoke(table_.describe, DescribeRequest{}, {.offline = true})));
+    BIVY_TRY(checkDeclarations(description_));
     configSchema_ = BIVY_TRY(Schema::parse(description_.configSchema));
     outputsSchema_ = BIVY_TRY(Schema::parse(description_.outputsSchema));
     return {};
@@ -127,7 +132,7 @@ class Plugin final : public Provider {
   Result<typename Request::Reply> invoke(bivy_verb verb, const Request& request,
                                          const CallLimits& limits,
                                          const std::function<void(Time)>& onServerTime = {}) {
-    auto reply = contained([&] {
+    auto reply = wire::catchExceptions([&] {
       CallHost usual(http_, clock_, limits);
       bivy_call call{limits.host == nullptr ? usual : *limits.host, onServerTime};
       wire::Received received;
@@ -146,14 +151,14 @@ class Plugin final : public Provider {
   Schema outputsSchema_;
 
   mutable std::mutex mutex_;
-  /// By scope identity: the cloud's time when this machine booted, which no local jump changes.
+  /// Each scope's cloud time at this machine's boot, which a jump of the local clock leaves alone.
   std::map<StringMap, Time> timesAtBoot_;
   std::optional<Time> latestTimeAtBoot_;
 };
 
 Result<const bivy_plugin*> openTable(const std::filesystem::path& file) {
   namespace dll = boost::dll;
-  // Never unloaded: a plugin's threads and thread-local destructors may outlive any handle.
+  // The library is never unloaded: its threads and thread-local destructors may outlive a handle.
   const auto mode = dll::load_mode::rtld_now | dll::load_mode::rtld_local |
                     static_cast<dll::load_mode::type>(RTLD_NODELETE);
   std::error_code error;
@@ -187,10 +192,25 @@ Result<const bivy_plugin*> openTable(const std::filesystem::path& file) {
 
 }  // namespace
 
+Description withDefaults(Description description) {
+  using Words = std::vector<std::string>;
+  const auto fill = [](auto& member, auto value) { member = member.value_or(std::move(value)); };
+  const auto ifScopeKey = [&](const std::string& key) {
+    return contains(description.scopeKeys, key) ? Words{key} : Words{};
+  };
+  fill(description.runsPrograms, description.name == "local");
+  fill(description.cloudKeys, ifScopeKey("cloud"));
+  fill(description.roleKeys, ifScopeKey("assumeRole"));
+  fill(description.credentialVariables, Words{"AWS_", "OS_"});
+  fill(description.credentialDirectories, Words{"/etc/aws", "/etc/openstack", "/tmp/.aws"});
+  fill(description.confinedEnvironment, StringMap{{"AWS_EC2_METADATA_DISABLED", "true"}});
+  return description;
+}
+
 Result<std::unique_ptr<Provider>> loadPlugin(const std::filesystem::path& file, Http& http,
                                              const Clock& clock) {
   const auto* table =
-      BIVY_TRY(contained([&] { return openTable(std::filesystem::absolute(file)); }));
+      BIVY_TRY(wire::catchExceptions([&] { return openTable(std::filesystem::absolute(file)); }));
   auto plugin = std::make_unique<Plugin>(*table, http, clock);
   BIVY_TRY(plugin->describe());
   return plugin;

@@ -17,15 +17,15 @@ class Host;
 
 /// What one call into a provider may do.
 struct CallLimits {
-  /// Until when it may send a mutating request. Absent: no intent covers it, so it may only read.
+  /// The deadline for sending a mutating request. Without one, the call may only read.
   std::optional<Instant> sendBy;
   bool offline = false;
   std::shared_ptr<const std::atomic<bool>> cancel;
   /// The resource that the call is for, if it is for one.
   std::string uid;
-  /// Serves the plugin in place of the usual host, and so has to keep these limits itself.
+  /// If set, this host serves the plugin in place of `CallHost`, and must enforce these limits.
   Host* host = nullptr;
-  /// Runs each wait for the network or the clock, during which none of the plugin's code runs.
+  /// If set, this wraps each wait for the network or the clock, when no plugin code is running.
   std::function<void(const std::function<void()>& wait)> aroundWait;
 
   bool cancelled() const { return cancel && cancel->load(); }
@@ -39,7 +39,7 @@ class Provider {
   virtual const Description& description() const = 0;
   virtual const Schema& configSchema() const = 0;
   virtual const Schema& outputsSchema() const = 0;
-  /// The time now in a scope that a `ScopeRequest` has returned, if its cloud tells the time.
+  /// Returns the cloud's current time, if a `ScopeRequest` for this scope has revealed it.
   virtual std::optional<Time> cloudTime(const Scope& /*scope*/) const { return std::nullopt; }
 
   virtual Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) = 0;
@@ -49,14 +49,14 @@ class Provider {
   virtual Result<Removal> call(const DestroyRequest& request, const CallLimits& limits) = 0;
   virtual Result<Discovery> call(const DiscoverRequest& request, const CallLimits& limits) = 0;
   virtual Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) = 0;
-  /// A provider need not have checks of its own.
+  /// Runs the provider's own checks for `bivy doctor`. The default has none.
   virtual Result<Diagnosis> diagnose(const DiagnoseRequest& /*request*/,
                                      const CallLimits& /*limits*/) {
     return {};
   }
 };
 
-/// Providers by name, for one thread.
+/// Finds providers by name. Only one thread may use it.
 class Providers {
  public:
   virtual ~Providers() = default;

@@ -9,7 +9,7 @@
 
 namespace bivy {
 
-/// A token bucket for each endpoint. Safe to use from any thread.
+/// A token bucket for each endpoint. Any thread may use it.
 class RateLimit {
  public:
   RateLimit(Duration interval, int burst)

@@ -15,7 +15,7 @@ namespace {
 namespace asio = boost::asio;
 
 // A commit follows each wait, and costs as much as a call. So the first reply waits this long for
-// the others that are out, unless this many have come.
+// the others that are pending, unless this many have come.
 constexpr Duration kLinger = 50ms;
 constexpr int kEnoughReplies = 8;
 
@@ -50,12 +50,12 @@ class SystemRuntime final : public Runtime {
     auto both = [this, work = std::move(work), then = std::move(then)]() mutable {
       work();
       asio::post(loop_, [this, then = std::move(then)] {
-        --out_;
+        --pending_;
         ++replies_;
         then();
       });
     };
-    ++out_;
+    ++pending_;
     if (threads_ == 0) return both();
     if (!pool_) pool_.emplace(threads_);
     asio::post(*pool_, std::move(both));
@@ -70,7 +70,8 @@ class SystemRuntime final : public Runtime {
     nudged_ = false;
     runOne(until);
     until = std::min(until, now().boot + kLinger);
-    while (out_ > 0 && replies_ < kEnoughReplies && !nudged_ && now().boot < until) runOne(until);
+    while (pending_ > 0 && replies_ < kEnoughReplies && !nudged_ && now().boot < until)
+      runOne(until);
     loop_.poll();
   }
 
@@ -82,9 +83,9 @@ class SystemRuntime final : public Runtime {
   void runOne(Instant until) { loop_.run_one_for(until - std::min(until, now().boot)); }
 
   std::size_t threads_;
-  /// Work whose `then` has not run.
-  int out_ = 0;
-  /// Of the current wait.
+  /// The number of submitted jobs whose `then` has not run.
+  int pending_ = 0;
+  /// The number of replies during the current wait.
   int replies_ = 0;
   bool nudged_ = false;
   asio::io_context loop_;

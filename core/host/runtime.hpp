@@ -1,7 +1,8 @@
 #pragma once
 
-#include "core/host/process.hpp"
 #include "core/model/clock.hpp"
+
+#include <bivy/process.hpp>
 
 #include <cstdint>
 #include <functional>
@@ -9,8 +10,8 @@
 
 namespace bivy {
 
-/// Time, chance, threads and processes: all that the engine takes from the machine. A simulation
-/// puts its own in their place. Apart from the clock, it is for one thread.
+/// All that the engine takes from the machine: time, random numbers, threads and processes. The
+/// simulator replaces it. Any thread may read the clock; the rest is for one thread.
 class Runtime : public Clock {
  public:
   virtual std::uint64_t random() = 0;
@@ -18,17 +19,17 @@ class Runtime : public Clock {
   /// Runs `work` on some thread, and afterwards `then` inside `wait`.
   virtual void submit(std::function<void()> work, std::function<void()> then) = 0;
 
-  /// Returns soon after it has run a `then`, or at `until`.
+  /// Runs the `then` of finished work, and returns soon after one has run, or at `until`.
   virtual void wait(Instant until) = 0;
 
-  /// Makes the current or next `wait` return. For any thread.
+  /// Makes the current or next `wait` return. Any thread may call it.
   virtual void nudge() {}
 
   virtual Result<std::unique_ptr<Process>> start(const Command& command) = 0;
 };
 
-/// The real machine, with a bounded pool that is started on first use. With no threads, `submit`
-/// does the work itself.
+/// Returns the real machine's runtime, whose thread pool starts on first use. With no threads,
+/// `submit` does the work itself.
 std::unique_ptr<Runtime> makeSystemRuntime(std::size_t threads = 8);
 
 }  // namespace bivy

@@ -7,7 +7,8 @@
 
 namespace bivy {
 
-/// One thread on virtual time. A call takes effect some way into its latency, and returns later.
+/// A single-threaded runtime on virtual time. Each call takes effect after a random delay, and
+/// returns after another.
 class VirtualRuntime final : public Runtime {
  public:
   explicit VirtualRuntime(std::uint64_t seed) : random_(seed) {}
@@ -26,7 +27,7 @@ class VirtualRuntime final : public Runtime {
                    });
   }
 
-  /// One queued step at most, so that a test can crash between any two.
+  /// Runs at most one queued step, so that a test can crash between any two.
   void wait(Instant until) override {
     const auto limit = std::max(elapsed_, until.time_since_epoch() + bootedAt_);
     if (queue_.empty() || queue_.begin()->first > limit) {
@@ -42,13 +43,13 @@ class VirtualRuntime final : public Runtime {
     return refuse(ErrorClass::Fatal, "a simulation starts no process");
   }
 
-  /// Time that never restarts, for the cloud.
+  /// Returns the simulated cloud's time, which a reboot does not reset.
   Duration elapsed() const { return elapsed_; }
   void pass(Duration time) { elapsed_ += time; }
   void dropCalls() { queue_.clear(); }
   void reboot() { bootedAt_ = elapsed_; }
 
-  /// Holds the next call up before it reaches the provider.
+  /// The next call waits this long before it reaches the provider.
   Duration stall{};
 
  private:

@@ -86,16 +86,6 @@ std::string join(const std::vector<std::string>& words, std::string_view separat
   return fmt::format("{}", fmt::join(words, separator));
 }
 
-std::string shellQuote(std::string_view text) {
-  const auto harmless = [](char c) {
-    return isAlphanumeric(c) || std::string_view("@%+=:,./_-").find(c) != std::string_view::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, harmless)) return std::string(text);
-  std::string quoted = "'";
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + '\'';
-}
-
 std::string plainText(const Json& value) {
   if (value.is_string()) return std::string(value.get_string());
   if (value.is_double()) return fmt::to_string(value.get_double());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bivy/encoding.hpp>
 #include <bivy/json.hpp>
 
 #include <algorithm>
@@ -23,9 +24,6 @@ std::string printable(std::string_view text);
 std::string didYouMean(std::string_view word, const std::vector<std::string>& candidates);
 
 std::string join(const std::vector<std::string>& words, std::string_view separator = ", ");
-
-/// One word for a POSIX shell.
-std::string shellQuote(std::string_view text);
 
 /// Returns a string as it is, null as nothing, a number in its shortest form, and the rest as JSON.
 std::string plainText(const Json& value);

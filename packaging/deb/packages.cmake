@@ -38,7 +38,8 @@ set(boost ${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR})
 # All that bivy-config.cmake looks for.
 string(JOIN ", " CPACK_DEBIAN_DEV_PACKAGE_DEPENDS
        ${same_bivy} libboost${boost}-dev libboost-json${boost}-dev
-       libexpected-dev libfmt-dev libpugixml-dev libssl-dev libyaml-dev pkgconf)
+       libcurl4-openssl-dev libexpected-dev libfmt-dev libpugixml-dev
+       libssl-dev libyaml-dev pkgconf)
 # What a project from `bivy sdk new` uses besides.
 set(CPACK_DEBIAN_DEV_PACKAGE_RECOMMENDS
     "cmake (>= 3.25), g++ | c++-compiler, libgtest-dev, make | ninja-build, python3")

@@ -1,7 +1,5 @@
 #include "plugins/aws/checks.hpp"
 
-#include "plugins/aws/denial.hpp"
-
 #include <algorithm>
 
 namespace bivy::aws {
@@ -27,7 +25,7 @@ void Checks::run(const std::string& part, const std::string& field, const Check&
   auto error = outcome.error();
   if (isObjection(error)) {
     if (error.field.empty()) error.field = field;
-    if (knows(part) && isUnchanged_(part).value_or(true)) {
+    if (request.knows(part) && isUnchanged_(part).value_or(true)) {
       addWarning(fmt::format("{} could not be made again: {}", part, error.summary()));
     } else {
       failure_ = std::move(error);
@@ -36,7 +34,7 @@ void Checks::run(const std::string& part, const std::string& field, const Check&
   }
   const bool repeats = onOutage == OnOutage::Repeat && error.retryable() &&
                        request.knownParts.empty() && !request.check;
-  if (repeats || isAboutCredentials(error)) {
+  if (repeats || error.aboutCredentials()) {
     failure_ = std::move(error);
   } else {
     addWarning(fmt::format("{} could not be checked: {}", field, error.summary()));
@@ -49,10 +47,6 @@ void Checks::warn(std::string_view field, std::string_view message) {
 
 void Checks::addWarning(std::string warning) {
   if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(std::move(warning));
-}
-
-bool Checks::knows(std::string_view part) const {
-  return std::ranges::count(request.knownParts, part) > 0;
 }
 
 Result<Plan> Checks::finish(Plan plan) const {

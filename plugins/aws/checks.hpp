@@ -30,9 +30,6 @@ class Checks {
 
   void warn(std::string_view field, std::string_view message);
 
-  /// Whether an earlier plan of the resource has the part.
-  bool knows(std::string_view part) const;
-
   /// Returns the first refusal, or else the plan with the warnings.
   Result<Plan> finish(Plan plan) const;
 

@@ -11,13 +11,12 @@ namespace {
 struct AttachmentType {
   Ec2Type type;
   const char* instanceElement;
-  const char* deleteAction;
-  const char* idParam;
+  Result<Removal> (*remove)(Session& session, const std::string& id);
 };
 
 constexpr std::array<AttachmentType, 2> kAttachmentTypes{
-    {{kEbsVolume, "attachmentSet/item/instanceId", "DeleteVolume", "VolumeId"},
-     {kNetworkInterface, "attachment/instanceId", "DeleteNetworkInterface", "NetworkInterfaceId"}}};
+    {{kEbsVolume, "attachmentSet/item/instanceId", deleteVolume},
+     {kNetworkInterface, "attachment/instanceId", deleteInterface}}};
 
 const std::string& stateOf(const Xml& instance) { return instance.text("instanceState/name"); }
 
@@ -68,7 +67,7 @@ class Attachment final : public sdk::Removable<Session> {
     if (const auto& holder = object.text(of_.instanceElement); !holder.empty()) {
       return waitFor(session, holder, request.uid);
     }
-    BIVY_TRY(removalOf(session.client.query(kEc2, of_.deleteAction, {{of_.idParam, request.id}})));
+    BIVY_TRY(of_.remove(session, request.id));
     return sdk::removing();
   }
 
@@ -137,13 +136,8 @@ Result<> spareKeptDisks(Session& session, const Xml& instance) {
 
 Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid) {
   const auto filter = fmt::format("tag:{}", uid ? kUidTag : kProviderTag);
-  std::vector<MarkedObject> marked;
-  for (auto& instance :
-       BIVY_TRY(describeInstances(session, filter, uid.value_or(session.provider)))) {
-    auto mark = session.markIn(ec2Tags(instance), uid);
-    if (mark) marked.push_back({std::move(instance), *std::move(mark)});
-  }
-  return marked;
+  auto instances = BIVY_TRY(describeInstances(session, filter, uid.value_or(session.provider)));
+  return markedAmong(session, std::move(instances), uid);
 }
 
 Observation observeInstance(const Xml& instance) {

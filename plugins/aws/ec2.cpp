@@ -40,6 +40,11 @@ void addTags(Params& params, std::string_view list, const Tags& tags) {
   }
 }
 
+void addTagSpecification(Params& params, int number, const char* resourceType, const Tags& tags) {
+  params.emplace(fmt::format("TagSpecification.{}.ResourceType", number), resourceType);
+  addTags(params, fmt::format("TagSpecification.{}.Tag", number), tags);
+}
+
 Observation observe(const Ec2Type& type, const Xml& object) {
   const auto& state = object.text("state");
   Observation observation{presenceOf(state), object.text(type.idElement)};
@@ -84,15 +89,21 @@ Result<Xml> describeOne(Session& session, const Ec2Type& type, const std::string
   return objects.empty() ? Xml{} : std::move(objects.front());
 }
 
-Result<std::vector<MarkedObject>> describeMarked(Session& session, const Ec2Type& type,
-                                                 const UidFilter& uid) {
-  const auto filter = fmt::format("tag:{}", uid ? kUidTag : kProviderTag);
+std::vector<MarkedObject> markedAmong(const Session& session, std::vector<Xml> objects,
+                                      const UidFilter& uid) {
   std::vector<MarkedObject> marked;
-  for (auto& object : BIVY_TRY(describe(session, type, filter, {uid.value_or(session.provider)}))) {
+  for (auto& object : objects) {
     auto mark = session.markIn(ec2Tags(object), uid);
     if (mark) marked.push_back({std::move(object), *std::move(mark)});
   }
   return marked;
+}
+
+Result<std::vector<MarkedObject>> describeMarked(Session& session, const Ec2Type& type,
+                                                 const UidFilter& uid) {
+  const auto filter = fmt::format("tag:{}", uid ? kUidTag : kProviderTag);
+  auto objects = BIVY_TRY(describe(session, type, filter, {uid.value_or(session.provider)}));
+  return markedAmong(session, std::move(objects), uid);
 }
 
 Result<Observation> createMarked(Session& session, const Ec2Type& type, const Mark& mark,
@@ -100,8 +111,7 @@ Result<Observation> createMarked(Session& session, const Ec2Type& type, const Ma
   auto tags = tagsOf(mark);
   tags.merge(call.tags);
   tags.emplace("Name", nameOf(mark));
-  call.params.emplace("TagSpecification.1.ResourceType", type.resourceType);
-  addTags(call.params, "TagSpecification.1.Tag", tags);
+  addTagSpecification(call.params, 1, type.resourceType, tags);
   const auto reply = BIVY_TRY(session.client.query(kEc2, call.action, std::move(call.params)));
   auto observation = observe(type, call.element.empty() ? reply : reply.at(call.element));
   if (!observation.id.empty()) return observation;
@@ -116,6 +126,17 @@ Result<Retagged> retagEc2(Session& session, const Ec2Type& type, const RetagRequ
     return withoutValue(session.client.query(kEc2, action, std::move(params)));
   };
   return rewriteTerms(session, ec2Tags(object), request, ec2TagWriter(send));
+}
+
+Result<Removal> deleteVolume(Session& session, const std::string& id) {
+  const auto accepted =
+      BIVY_TRY(ifFound(session.client.query(kEc2, "DeleteVolume", {{"VolumeId", id}})));
+  return accepted ? sdk::removing() : sdk::notFound();
+}
+
+Result<Removal> deleteInterface(Session& session, const std::string& id) {
+  return removalOf(
+      session.client.query(kEc2, "DeleteNetworkInterface", {{"NetworkInterfaceId", id}}));
 }
 
 ObjectRef userOf(const Xml& interface) {

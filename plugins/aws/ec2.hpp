@@ -44,6 +44,9 @@ Tags ec2Tags(const Xml& object);
 /// Writes `tags` as `<list>.1.Key`, `<list>.1.Value` and so on.
 void addTags(Params& params, std::string_view list, const Tags& tags);
 
+/// Adds `TagSpecification.<number>`, which tags an object in the call that creates it.
+void addTagSpecification(Params& params, int number, const char* resourceType, const Tags& tags);
+
 /// An object's id and state. One of a type that has no states is ready.
 Observation observe(const Ec2Type& type, const Xml& object);
 
@@ -66,6 +69,10 @@ struct MarkedObject {
   Mark mark;
 };
 
+/// Returns those of `objects` that have this provider's mark and pass the filter.
+std::vector<MarkedObject> markedAmong(const Session& session, std::vector<Xml> objects,
+                                      const UidFilter& uid);
+
 Result<std::vector<MarkedObject>> describeMarked(Session& session, const Ec2Type& type,
                                                  const UidFilter& uid);
 
@@ -82,6 +89,11 @@ Result<Observation> createMarked(Session& session, const Ec2Type& type, const Ma
                                  Ec2Create call);
 
 Result<Retagged> retagEc2(Session& session, const Ec2Type& type, const RetagRequest& request);
+
+/// Deletes a volume that the caller has proved to be ours. EC2 takes a while to remove it.
+Result<Removal> deleteVolume(Session& session, const std::string& id);
+/// Deletes a network interface that the caller has proved to be ours.
+Result<Removal> deleteInterface(Session& session, const std::string& id);
 
 /// What to call the user of an interface: its instance if it has one, else the interface.
 ObjectRef userOf(const Xml& interface);

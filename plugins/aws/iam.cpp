@@ -14,8 +14,6 @@ struct IamType {
   std::string nameField() const { return std::string(noun) + "Name"; }
 };
 
-constexpr const char* kInlinePolicyName = "bivy";
-
 constexpr IamType kRoles{kRole, "Role"};
 constexpr IamType kProfiles{kInstanceProfile, "InstanceProfile"};
 
@@ -85,15 +83,6 @@ Result<Removal> strip(Session& session, const std::string& role, const std::stri
 Result<Removal> leaveProfile(Session& session, const std::string& role, const Xml& profile) {
   return strip(session, role, "RemoveRoleFromInstanceProfile", "InstanceProfileName",
                profile.text("InstanceProfileName"));
-}
-
-/// Takes the link whose id is `<role>/<value>` off its role, if that is still ours.
-Result<Removal> stripIfOurs(Session& session, const DestroyRequest& request,
-                            const std::string& action, const std::string& field) {
-  const auto [name, value] = splitId(request.id);
-  const auto role = BIVY_TRY(get(session, kRoles, name));
-  if (!session.markIn(iamTags(role), request.uid)) return sdk::notFound();
-  return strip(session, name, action, field, value);
 }
 
 std::vector<ObjectRef> rolesIn(const Xml& profile) {
@@ -230,16 +219,10 @@ class InstanceProfile final : public IamKind<kProfiles, InstanceProfileSpec> {
 class PolicyAttachment final : public Link<PolicyAttachmentSpec> {
   KindInfo info() const override { return {kPolicyAttachment}; }
 
-  static std::string arnOf(const Session& session, const PolicyAttachmentSpec& spec) {
-    if (spec.policy.starts_with("arn:")) return spec.policy;
-    return fmt::format("arn:{}:iam::aws:policy/{}", session.client.identity().partition,
-                       spec.policy);
-  }
-
   Result<Observation> create(Session& session, const PolicyAttachmentSpec& spec,
                              const CreateRequest& request) const override {
     const auto& role = idOf(request, spec.role);
-    const auto arn = arnOf(session, spec);
+    const auto arn = policyArn(session, spec.policy);
     auto attachment = link(session, kIam, "AttachRolePolicy",
                            {{"RoleName", role}, {"PolicyArn", arn}}, joinId(role, arn));
     // Waiting helps for a role that was just made, but not for a policy that AWS lacks.
@@ -254,7 +237,7 @@ class PolicyAttachment final : public Link<PolicyAttachmentSpec> {
                              const StatusRequest& request) const override {
     const auto& role = idOf(request, spec.role);
     const auto attached = BIVY_TRY(attachedPolicies(session, role));
-    const auto arn = arnOf(session, spec);
+    const auto arn = policyArn(session, spec.policy);
     const auto isOurs = [&](const Xml& policy) { return policy.text("PolicyArn") == arn; };
     return seen(std::ranges::any_of(attached, isOurs), joinId(role, arn));
   }
@@ -264,27 +247,15 @@ class PolicyAttachment final : public Link<PolicyAttachmentSpec> {
   }
 };
 
-class InlinePolicy final : public Link<InlinePolicySpec> {
-  KindInfo info() const override { return {kInlinePolicy}; }
+class InlinePolicy final : public InlinePolicyKind<InlinePolicySpec> {
+ public:
+  InlinePolicy() : InlinePolicyKind(kInlinePolicy, kInlinePolicyName) {}
 
-  Result<Observation> create(Session& session, const InlinePolicySpec& spec,
-                             const CreateRequest& request) const override {
-    const auto& role = idOf(request, spec.role);
-    const Params params{{"RoleName", role},
-                        {"PolicyName", kInlinePolicyName},
-                        {"PolicyDocument", bivy::serialize(spec.document)}};
-    return link(session, kIam, "PutRolePolicy", params, joinId(role, kInlinePolicyName));
-  }
+ private:
+  std::string roleOf(const InlinePolicySpec& spec) const override { return spec.role; }
 
-  Result<Observation> status(Session& session, const InlinePolicySpec& spec,
-                             const StatusRequest& request) const override {
-    const auto& role = idOf(request, spec.role);
-    const auto id = BIVY_TRY(inlinePolicyOf(session, role));
-    return seen(id.has_value(), id.value_or(""));
-  }
-
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    return stripIfOurs(session, request, "DeleteRolePolicy", "PolicyName");
+  JsonObject documentOf(const Session& /*session*/, const InlinePolicySpec& spec) const override {
+    return spec.document;
   }
 };
 
@@ -325,6 +296,15 @@ class ProfileMembership final : public Link<ProfileMembershipSpec> {
 std::string RoleRef::arn(const PartRequest& request) const {
   if (part.empty()) return borrowedArn;
   return std::string(request.needs.at(part).outputs.at("arn").as_string());
+}
+
+std::string policyArn(const Session& session, const std::string& policy) {
+  if (policy.starts_with("arn:")) return policy;
+  return fmt::format("arn:{}:iam::aws:policy/{}", session.client.identity().partition, policy);
+}
+
+std::string profileId(const Xml& profile) {
+  return joinId(profile.text("InstanceProfileName"), profile.text("InstanceProfileId"));
 }
 
 Tags iamTags(const Xml& object) {
@@ -373,10 +353,19 @@ bool postdatesEntry(const Xml& role, const Json& createdAt) {
   return born->time_since_epoch() > sinceEpoch + kMargin;
 }
 
-Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role) {
+Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role,
+                                                  const std::string& name) {
   const auto names = BIVY_TRY(listOfRole(session, "ListRolePolicies", role, "PolicyNames"));
-  if (std::ranges::count(names, kInlinePolicyName, &Xml::value) == 0) return std::nullopt;
-  return joinId(role, kInlinePolicyName);
+  if (std::ranges::count(names, name, &Xml::value) == 0) return std::nullopt;
+  return joinId(role, name);
+}
+
+Result<Removal> stripIfOurs(Session& session, const DestroyRequest& request,
+                            const std::string& action, const std::string& field) {
+  const auto [name, value] = splitId(request.id);
+  const auto role = BIVY_TRY(get(session, kRoles, name));
+  if (!session.markIn(iamTags(role), request.uid)) return sdk::notFound();
+  return strip(session, name, action, field, value);
 }
 
 Kinds iamKinds() {

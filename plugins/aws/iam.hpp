@@ -71,6 +71,12 @@ inline constexpr const char* kPodIdentityPrincipal = "pods.eks.amazonaws.com";
 /// The name at the end of a role's or a policy's ARN.
 inline std::string nameInArn(const std::string& arn) { return arn.substr(arn.rfind('/') + 1); }
 
+/// Returns the ARN of `policy`, which is an ARN already or the name of a policy that AWS manages.
+std::string policyArn(const Session& session, const std::string& policy);
+
+/// Returns `<name>/<IAM's id>`, which a later instance profile of the same name does not share.
+std::string profileId(const Xml& profile);
+
 /// The `Tags` of an object of IAM or ELB.
 Tags iamTags(const Xml& object);
 
@@ -90,8 +96,53 @@ Result<Removal> deleteProfile(Session& session, const Xml& profile);
 /// the role's id, so the entry does not serve a later role with the same ARN.
 bool postdatesEntry(const Xml& role, const Json& createdAt);
 
-/// The id of a role's `InlinePolicySpec` part, if it has one.
-Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role);
+/// The name in IAM of the policy that an `InlinePolicySpec` part makes.
+inline constexpr const char* kInlinePolicyName = "bivy";
+
+/// Returns the id of a role's inline policy of that name, if the role has one.
+Result<std::optional<std::string>> inlinePolicyOf(Session& session, const std::string& role,
+                                                  const std::string& name = kInlinePolicyName);
+
+/// Takes the link whose id is `<role>/<value>` off its role, if that role is still ours.
+Result<Removal> stripIfOurs(Session& session, const DestroyRequest& request,
+                            const std::string& action, const std::string& field);
+
+/// A kind of inline policy on a role of the plan. Its id is `<role>/<policy name>`.
+template <class Spec>
+class InlinePolicyKind : public Link<Spec> {
+ protected:
+  InlinePolicyKind(const char* kind, const char* policyName)
+      : kind_(kind), policyName_(policyName) {}
+
+  /// Returns the key of the role's part.
+  virtual std::string roleOf(const Spec& spec) const = 0;
+  virtual JsonObject documentOf(const Session& session, const Spec& spec) const = 0;
+
+ private:
+  KindInfo info() const final { return {kind_}; }
+
+  Result<Observation> create(Session& session, const Spec& spec,
+                             const CreateRequest& request) const final {
+    const auto role = idOf(request, roleOf(spec));
+    const Params params{{"RoleName", role},
+                        {"PolicyName", policyName_},
+                        {"PolicyDocument", bivy::serialize(documentOf(session, spec))}};
+    return this->link(session, kIam, "PutRolePolicy", params, joinId(role, policyName_));
+  }
+
+  Result<Observation> status(Session& session, const Spec& spec,
+                             const StatusRequest& request) const final {
+    const auto id = BIVY_TRY(inlinePolicyOf(session, idOf(request, roleOf(spec)), policyName_));
+    return this->seen(id.has_value(), id.value_or(""));
+  }
+
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const final {
+    return stripIfOurs(session, request, "DeleteRolePolicy", "PolicyName");
+  }
+
+  const char* kind_;
+  const char* policyName_;
+};
 
 Kinds iamKinds();
 

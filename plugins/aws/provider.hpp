@@ -47,6 +47,7 @@ class AwsProvider : public sdk::Provider<Config, Session> {
  protected:
   Result<Description> describeWith(std::string summary, std::string_view configSchema,
                                    std::string_view outputsSchema) const {
+    using Words = std::vector<std::string>;
     auto config = BIVY_TRY(parseJson(configSchema));
     auto outputs = BIVY_TRY(parseJson(outputsSchema));
     return Description{.name = name_,
@@ -55,7 +56,13 @@ class AwsProvider : public sdk::Provider<Config, Session> {
                        .configSchema = std::move(config),
                        .outputsSchema = std::move(outputs),
                        .scopeKeys = {"region", "assumeRole"},
-                       .settle = 60s};
+                       .settle = 60s,
+                       .runsPrograms = false,
+                       .cloudKeys = Words{},
+                       .roleKeys = Words{"assumeRole"},
+                       .credentialVariables = Words{"AWS_"},
+                       .credentialDirectories = Words{"/etc/aws", "/tmp/.aws"},
+                       .confinedEnvironment = StringMap{{"AWS_EC2_METADATA_DISABLED", "true"}}};
   }
 
  private:

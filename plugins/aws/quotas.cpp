@@ -71,8 +71,7 @@ Result<int> countNatGateways(Session& session, const std::string& zone) {
 }
 
 Result<int> countClusters(Session& session) {
-  const RestCall call{"ListClusters", "GET", {"clusters"}, "clusters", {{"maxResults", "100"}}};
-  return static_cast<int>(BIVY_TRY(session.client.restAll(kEks, call)).size());
+  return static_cast<int>(BIVY_TRY(clusterNames(session)).size());
 }
 
 Result<int> countVcpus(Session& session, const VcpuClass* vcpuClass, bool spot) {

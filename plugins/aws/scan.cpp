@@ -1,7 +1,5 @@
 #include "plugins/aws/scan.hpp"
 
-#include "plugins/aws/denial.hpp"
-
 #include <algorithm>
 
 namespace bivy::aws {
@@ -46,7 +44,7 @@ Result<std::map<std::string, Tags>> scan(Session& session, const ScanType& type,
     // A second scan in one listing is answered from the shared reads, and need not wait.
     if (session.scanned.insert(key).second && ++reads > kBurst) host.pause(type.interval);
     const auto tags = read(name);
-    if (!tags && !isDeniedByPolicy(tags.error())) return Failure(tags.error());
+    if (!tags && !tags.error().deniedByPolicy()) return Failure(tags.error());
     if (!tags) {
       denials.emplace(name, tags.error());
     } else if (*tags) {

@@ -125,6 +125,13 @@ Result<Observation> resolveNameClash(Error clash, Result<Observation> holder,
   return Failure(std::move(clash));
 }
 
+Result<std::vector<std::string>> clusterNames(Session& session) {
+  const RestCall call{"ListClusters", "GET", {"clusters"}, "clusters", {{"maxResults", "100"}}};
+  auto names = fromJson<std::vector<std::string>>(BIVY_TRY(session.client.restAll(kEks, call)));
+  if (names) return names;
+  return refuse(ErrorClass::Transient, "eks:ListClusters: in the reply, {}", names.error().text());
+}
+
 TagWriter eksTagWriter(Session& session, const std::string& arn) {
   const auto put = [&session, arn](const Tags& tags) {
     return withoutValue(session.client.rest(

@@ -139,6 +139,9 @@ struct TagWriter {
   std::function<Result<>(const std::vector<std::string>& keys)> remove;
 };
 
+/// Lists the names of all EKS clusters in the region, whoever owns them.
+Result<std::vector<std::string>> clusterNames(Session& session);
+
 /// For the EKS object with this ARN. It refers to `session`.
 TagWriter eksTagWriter(Session& session, const std::string& arn);
 

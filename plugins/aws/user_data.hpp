@@ -1,18 +1,24 @@
 #pragma once
 
-// The user data of Amazon Linux nodes.
+// The user data with which a node joins an EKS cluster.
 
 #include <bivy/json.hpp>
 
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace bivy::aws {
 
-inline constexpr std::size_t kLongestUserData = 16384;
-
 inline constexpr std::string_view kNodeConfigType = "application/node.eks.aws";
 inline constexpr std::string_view kShellScriptType = "text/x-shellscript; charset=utf-8";
+
+struct Taint {
+  std::string key;
+  std::optional<std::string> value;
+  std::string effect;
+};
+BOOST_DESCRIBE_STRUCT(Taint, (), (key, value, effect))
 
 /// What a node must know to join a cluster.
 struct Membership {
@@ -20,16 +26,24 @@ struct Membership {
   std::string endpoint;
   std::string certificate;
   std::string serviceCidr;
-  /// Empty: the node derives it.
+  /// If this is empty, the node derives it.
   std::string dnsIp;
-  std::vector<std::string> kubeletFlags;
+  StringMap labels;
+  std::vector<Taint> taints;
 };
 
-/// For nodeadm. It is JSON, which is YAML too and leaves no doubt about quoting.
+/// Returns the NodeConfig for nodeadm. It is JSON, which is YAML too and leaves no doubt about
+/// quoting.
 std::string nodeConfig(const Membership& membership);
 
-/// The kubelet's flag for these labels, if there are any.
-std::vector<std::string> labelFlags(const StringMap& labels);
+/// Returns the kubelet's flags for the node's labels and taints.
+std::vector<std::string> kubeletFlags(const Membership& membership);
+
+/// Returns Bottlerocket's `settings.kubernetes`.
+JsonObject bottlerocketSettings(const Membership& membership);
+
+/// Refuses user data that is longer than EC2 takes.
+Result<std::string> checkUserDataSize(std::string text);
 
 struct MimePart {
   std::string_view type;

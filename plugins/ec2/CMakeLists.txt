@@ -1,5 +1,6 @@
-bivy_add_library(ec2 access.cpp check.cpp instance.cpp launch.cpp plan.cpp toml.cpp user_data.cpp)
-target_link_libraries(bivy_ec2 PUBLIC bivy::aws_checks bivy::aws_compute)
+bivy_add_library(ec2 access.cpp check.cpp instance.cpp launch.cpp plan.cpp user_data.cpp)
+target_link_libraries(bivy_ec2 PUBLIC bivy::aws_checks bivy::aws_compute
+                               PRIVATE tomlplusplus::tomlplusplus)
 
 bivy_embed(config.schema.json)
 bivy_embed(outputs.schema.json)

@@ -1,7 +1,6 @@
 #include "plugins/ec2/access.hpp"
 
 #include "plugins/aws/compute.hpp"
-#include "plugins/aws/denial.hpp"
 #include "plugins/aws/sharing.hpp"
 
 #include <set>
@@ -15,17 +14,17 @@ using aws::kTakesNoEntries;
 using aws::Session;
 
 /// The role of a spec, and the entry that it has. With no role, the id is empty.
-struct Sighting {
+struct LookupResult {
   std::string id;
   std::optional<aws::AccessEntry> entry;
   /// The entry was made for an earlier role with the same ARN.
   bool outdated = false;
 };
 
-Result<Sighting> look(Session& session, const NodeAccessSpec& spec) {
+Result<LookupResult> look(Session& session, const NodeAccessSpec& spec) {
   const auto role = BIVY_TRY(aws::roleInProfile(session, spec.instanceProfile));
   if (role.text("Arn").empty()) return {};
-  Sighting seen{aws::joinId(spec.cluster, role.text("Arn"))};
+  LookupResult seen{aws::joinId(spec.cluster, role.text("Arn"))};
   seen.entry = BIVY_TRY(describeAccessEntry(session, seen.id));
   seen.outdated = seen.entry && aws::postdatesEntry(role, seen.entry->createdAt);
   return seen;
@@ -62,7 +61,7 @@ Result<> listIn(Session& session, const std::string& cluster, const aws::UidFilt
 Result<> unlessDenied(Session& session, Result<> listing) {
   if (listing) return {};
   const auto& error = listing.error();
-  if (!aws::isDeniedByPolicy(error)) return listing;
+  if (!error.deniedByPolicy()) return listing;
   session.client.host().log(LogLevel::Warning,
                             "not looking for stray access entries: " + error.summary());
   return {};
@@ -175,7 +174,7 @@ Result<Access> lookUpAccess(Session& session, const NodeAccessSpec& spec) {
   if (seen) return seen->entry ? Access::Granted : Access::Missing;
   if (seen.error().code == kTakesNoEntries) return Access::ByConfigMap;
   auto error = seen.error();
-  if (error.class_ == ErrorClass::Denied && error.code != kBadCredentials) {
+  if (error.deniedByPolicy()) {
     error.message += "; if the nodes' role has access already, set cluster.accessEntry to false";
   }
   return Failure(std::move(error));

@@ -48,18 +48,18 @@ class LaunchChecks {
       const auto field = fmt::format("volumes[{}]", index++);
       if (image_) run(field + ".size", [&] { return checkVolume(volume, field); });
     }
-    runPatiently("subnetIds", [&] { return findSubnets(); });
-    runPatiently("securityGroups", [&] {
+    runWithRetries("subnetIds", [&] { return findSubnets(); });
+    runWithRetries("securityGroups", [&] {
       return aws::requireSecurityGroups(session_, config_.securityGroups, vpcId_);
     });
     if (!config_.keyName.empty()) {
-      runPatiently("keyName", [&] { return aws::requireKeyPair(session_, config_.keyName); });
+      runWithRetries("keyName", [&] { return aws::requireKeyPair(session_, config_.keyName); });
     }
     if (!config_.instanceProfile.empty()) {
-      runPatiently("instanceProfile", [&] { return checkProfile(); });
+      runWithRetries("instanceProfile", [&] { return checkProfile(); });
     }
     if (config_.cluster)
-      runPatiently("cluster.name", [&] { return checkCluster(*config_.cluster); });
+      runWithRetries("cluster.name", [&] { return checkCluster(*config_.cluster); });
     if (image_ || !config_.instanceTypes.empty()) {
       run("instanceTypes", [&] { return checkTypes(); });
     }
@@ -72,10 +72,11 @@ class LaunchChecks {
   }
 
   /// A create looks a few times for an object that may have been made a moment ago.
-  void runPatiently(const std::string& field, const aws::Checks::Check& check) {
+  void runWithRetries(const std::string& field, const aws::Checks::Check& check) {
     run(field, [&] {
       auto outcome = check();
-      if (checks_.request.check || checks_.knows(instanceKey(config_.count))) return outcome;
+      if (checks_.request.check || checks_.request.knows(instanceKey(config_.count)))
+        return outcome;
       for (const Duration wait : {500ms, 1500ms, 4000ms}) {
         if (outcome || outcome.error().class_ != ErrorClass::Invalid) break;
         session_.client.host().pause(wait);
@@ -162,7 +163,7 @@ class LaunchChecks {
 
     int launches = 0;
     for (int number = 1; number <= config_.count; ++number) {
-      if (!checks_.knows(instanceKey(number))) ++launches;
+      if (!checks_.request.knows(instanceKey(number))) ++launches;
     }
     if (const auto demand = aws::vcpuDemand(known, usable, config_.spot, launches)) {
       aws::requireLimit(checks_, *demand, "instanceTypes");

@@ -9,7 +9,7 @@
 #include "plugins/aws/compute.hpp"
 #include "plugins/ec2/launch.hpp"
 
-#include <bivy/aws/encoding.hpp>
+#include <bivy/encoding.hpp>
 
 #include <algorithm>
 #include <array>
@@ -22,7 +22,7 @@ namespace {
 using aws::Session;
 
 /// How long a profile, subnet, group or cluster may take to show before it counts as a mistake.
-constexpr Duration kPatience = 2min;
+constexpr Duration kPropagationTimeout = 2min;
 
 /// Nothing was launched, though some of these come as a server error, and another choice may work.
 bool meansNoRoom(const Error& error) {
@@ -93,8 +93,8 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
     if (mayBeTooNew(error)) {
       const auto now = session.client.host().now();
       search.waitingSince = search.waitingSince.value_or(now);
-      const bool patient = now - *search.waitingSince < kPatience;
-      error.class_ = patient ? ErrorClass::Transient : ErrorClass::Invalid;
+      const bool mayShowYet = now - *search.waitingSince < kPropagationTimeout;
+      error.class_ = mayShowYet ? ErrorClass::Transient : ErrorClass::Invalid;
     }
     if (error.retryable()) keepSearch(request.token, search);
     return outcome;
@@ -109,8 +109,8 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
     // The same request gets the same token, which catches a call that lands very late. Any other,
     // as after the image's parameter has moved on, gets its own.
     params.emplace("ClientToken",
-                   aws::sha256Hex(fmt::format("{} {} {}", request.token, search.spentTokens,
-                                              aws::encodeParams(params))));
+                   sha256Hex(fmt::format("{} {} {}", request.token, search.spentTokens,
+                                         aws::encodeParams(params))));
     const auto reply = session.client.query(aws::kEc2, "RunInstances", std::move(params));
     if (reply) {
       auto observation = aws::observeInstance(reply->at("instancesSet/item"));

@@ -2,9 +2,10 @@
 
 #include "plugins/ec2/launch.hpp"
 
+#include "plugins/aws/launch.hpp"
 #include "plugins/aws/offerings.hpp"
 
-#include <bivy/aws/encoding.hpp>
+#include <bivy/encoding.hpp>
 
 namespace bivy::ec2 {
 namespace {
@@ -70,18 +71,11 @@ Result<> addVolumes(Params& params, const std::vector<Volume>& volumes, const Xm
     }
   }
   for (int number = 1; const auto& [device, volume] : devices) {
-    const auto prefix = fmt::format("BlockDeviceMapping.{}.", number++);
-    params.emplace(prefix + "DeviceName", device);
-    params.emplace(prefix + "Ebs.DeleteOnTermination", "true");
-    if (volume == nullptr) continue;
-    params.emplace(prefix + "Ebs.VolumeType", volume->type);
-    const auto add = [&](const char* name, const auto& value) {
-      if (value) params.emplace(prefix + name, fmt::to_string(*value));
-    };
-    add("Ebs.VolumeSize", volume->size);
-    add("Ebs.Iops", volume->iops);
-    add("Ebs.Throughput", volume->throughput);
-    add("Ebs.Encrypted", volume->encrypted);
+    aws::EbsSettings ebs;
+    if (volume != nullptr) {
+      ebs = {volume->type, volume->size, volume->iops, volume->throughput, volume->encrypted};
+    }
+    aws::addBlockDevice(params, number++, device, ebs);
   }
   return {};
 }
@@ -90,15 +84,11 @@ void addMarks(Params& params, const InstanceSpec& spec, const Mark& mark) {
   auto tags = aws::tagsOf(mark);
   tags.insert(spec.tags.begin(), spec.tags.end());
   tags.emplace("Name", aws::nameOf(mark));
-  const auto add = [&](int number, const char* resourceType) {
-    params.emplace(fmt::format("TagSpecification.{}.ResourceType", number), resourceType);
-    aws::addTags(params, fmt::format("TagSpecification.{}.Tag", number), tags);
-  };
-  add(1, "volume");
-  add(2, "network-interface");
+  aws::addTagSpecification(params, 1, "volume", tags);
+  aws::addTagSpecification(params, 2, "network-interface", tags);
   // On a volume, this tag would say that the cluster had made it.
   if (spec.cluster) tags.emplace("kubernetes.io/cluster/" + spec.cluster->name, "owned");
-  add(3, "instance");
+  aws::addTagSpecification(params, 3, "instance", tags);
 }
 
 }  // namespace
@@ -126,10 +116,9 @@ Result<Launch> Launch::prepare(Session& session, InstanceSpec spec, const Mark& 
   Params params{{"ImageId", imageId},
                 {"MinCount", "1"},
                 {"MaxCount", "1"},
-                // With tags in the metadata service, EC2 refuses the slash in the mark's keys.
-                {"MetadataOptions.InstanceMetadataTags", "disabled"},
+                aws::kNoTagsInMetadata,
                 {"KeyName", spec.keyName},
-                {"UserData", aws::base64(BIVY_TRY(userDataOf(spec)))},
+                {"UserData", encodeBase64(BIVY_TRY(userDataOf(spec)))},
                 {spec.instanceProfile.starts_with("arn:") ? "IamInstanceProfile.Arn"
                                                           : "IamInstanceProfile.Name",
                  spec.instanceProfile}};

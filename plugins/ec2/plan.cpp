@@ -66,13 +66,10 @@ Result<> addNodeAccess(Plan& plan, const Config& config, const PlanRequest& requ
                        aws::Session* session) {
   const NodeAccessSpec spec{config.cluster->name, config.instanceProfile};
   auto& first = plan.parts.front();
-  const auto knows = [&](const std::string& key) {
-    return std::ranges::count(request.knownParts, key) > 0;
-  };
   // An instance that was planned without the part must keep its spec.
-  const bool late = knows(first.key) && !knows(kNodeAccess);
+  const bool late = request.knows(first.key) && !request.knows(kNodeAccess);
   const char* key = late ? kLateNodeAccess : kNodeAccess;
-  if (!knows(key)) {
+  if (!request.knows(key)) {
     const auto access =
         session == nullptr ? Access::Granted : BIVY_TRY(lookUpAccess(*session, spec));
     if (access == Access::ByConfigMap) {

@@ -16,18 +16,15 @@ inline constexpr const char* kClusterPrincipal = "eks.amazonaws.com";
 inline constexpr const char* kFargatePrincipal = "eks-fargate-pods.amazonaws.com";
 
 struct PlanBuilder : PartsBuilder {
-  PlanBuilder(const Config& of, std::string name, Keys known)
+  PlanBuilder(const Config& of, std::string name, const PlanRequest& forRequest)
       : PartsBuilder{of.tags, of.permissionsBoundary},
         config(of),
         clusterName(std::move(name)),
-        knownParts(std::move(known)) {}
-
-  /// Whether an earlier plan of the resource has the part.
-  bool knows(const std::string& key) const { return std::ranges::count(knownParts, key) > 0; }
+        request(forRequest) {}
 
   const Config& config;
   std::string clusterName;
-  Keys knownParts;
+  const PlanRequest& request;
   /// The indices of the usable zones that a new network should take first.
   std::vector<int> preferredZones;
 };

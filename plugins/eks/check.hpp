@@ -8,7 +8,7 @@
 namespace bivy::eks {
 
 /// What the steps of checking share.
-struct Review {
+struct CheckContext {
   aws::Checks& checks;
   const Config& config;
   const Plan& plan;
@@ -30,28 +30,28 @@ Result<bool> isUnchanged(aws::Session session, const Config& config, const std::
                          const std::string& part);
 
 /// The indices of the region's usable zones, ordered by how well they suit the node groups.
-std::vector<int> rankZones(const Review& review);
+std::vector<int> rankZones(const CheckContext& context);
 
 /// Returns the id of a borrowed VPC, or nothing if the VPC is the plan's or could not be read.
-std::string checkNetwork(const Review& review);
+std::string checkNetwork(const CheckContext& context);
 
 /// The zones of a set of the plan's or of borrowed subnets.
-Result<aws::NameSet> zonesOf(const Review& review, const Subnets& subnets);
+Result<aws::NameSet> zonesOf(const CheckContext& context, const Subnets& subnets);
 
 /// Objects to borrowed subnets that managed nodes cannot use. `needsAddress` is false if a launch
 /// template may give the nodes a public address.
-Result<> checkNodeSubnets(const Review& review, const Subnets& subnets, const std::string& vpcId,
-                          bool needsAddress);
+Result<> checkNodeSubnets(const CheckContext& context, const Subnets& subnets,
+                          const std::string& vpcId, bool needsAddress);
 
-void checkNodeGroups(const Review& review, const std::string& vpcId);
+void checkNodeGroups(const CheckContext& context, const std::string& vpcId);
 
 /// Checks the version of Kubernetes and what depends on it, such as add-ons.
-void checkVersions(const Review& review);
+void checkVersions(const CheckContext& context);
 
 /// Checks roles, policies and access entries.
-void checkAccess(const Review& review);
+void checkAccess(const CheckContext& context);
 
 /// Checks the quotas of the network and of clusters.
-void checkQuotas(const Review& review);
+void checkQuotas(const CheckContext& context);
 
 }  // namespace bivy::eks

@@ -9,14 +9,14 @@ namespace {
 using aws::objection;
 using aws::Xml;
 
-Result<std::vector<Xml>> describeBorrowed(const Review& review, const Subnets& subnets) {
-  return api::describeSubnets(review.session(), subnets, {});
+Result<std::vector<Xml>> describeBorrowed(const CheckContext& context, const Subnets& subnets) {
+  return api::describeSubnets(context.session(), subnets, {});
 }
 
-Result<> requireUsable(const Review& review, const std::string& zone) {
-  const auto usable = BIVY_TRY(aws::usableZones(review.session()));
+Result<> requireUsable(const CheckContext& context, const std::string& zone) {
+  const auto usable = BIVY_TRY(aws::usableZones(context.session()));
   if (std::ranges::count(usable, zone) > 0) return {};
-  return objection("{} is not a zone of {} that EKS can use; those are {}", zone, review.region(),
+  return objection("{} is not a zone of {} that EKS can use; those are {}", zone, context.region(),
                    fmt::join(usable, ", "));
 }
 
@@ -30,9 +30,9 @@ Result<> requireInVpc(const std::vector<Xml>& subnets, const std::string& vpcId)
 }
 
 /// Whether the subnet's route table, or else its VPC's main one, leads to an internet gateway.
-Result<bool> routesToInternet(const Review& review, const Xml& subnet) {
+Result<bool> routesToInternet(const CheckContext& context, const Xml& subnet) {
   const auto tables = BIVY_TRY(
-      aws::describeIn(review.session(), aws::kRouteTable, aws::kVpc, {subnet.text("vpcId")}));
+      aws::describeIn(context.session(), aws::kRouteTable, aws::kVpc, {subnet.text("vpcId")}));
   const auto tableWith = [&](const char* element, const std::string& value) {
     return std::ranges::find_if(tables, [&](const Xml& table) {
       return std::ranges::any_of(table.items("associationSet"),
@@ -48,10 +48,11 @@ Result<bool> routesToInternet(const Review& review, const Xml& subnet) {
          });
 }
 
-Result<> checkClusterSubnets(const Review& review, const ClusterSpec& spec, std::string& vpcId) {
+Result<> checkClusterSubnets(const CheckContext& context, const ClusterSpec& spec,
+                             std::string& vpcId) {
   constexpr int kLeastFreeAddresses = 6;
-  BIVY_TRY(describeBorrowed(review, *spec.network));
-  const auto subnets = BIVY_TRY(describeBorrowed(review, spec.subnets));
+  BIVY_TRY(describeBorrowed(context, *spec.network));
+  const auto subnets = BIVY_TRY(describeBorrowed(context, spec.subnets));
   if (!subnets.empty()) vpcId = subnets.front().text("vpcId");
   BIVY_TRY(requireInVpc(subnets, vpcId));
   aws::NameSet zones;
@@ -59,19 +60,20 @@ Result<> checkClusterSubnets(const Review& review, const ClusterSpec& spec, std:
     zones.insert(subnet.text("availabilityZone"));
     const int free = aws::numberAt(subnet, "availableIpAddressCount");
     if (free >= kLeastFreeAddresses) continue;
-    review.checks.warn("network", fmt::format("{} has {} free addresses, and EKS asks for {}",
-                                              subnet.text("subnetId"), free, kLeastFreeAddresses));
+    context.checks.warn("network", fmt::format("{} has {} free addresses, and EKS asks for {}",
+                                               subnet.text("subnetId"), free, kLeastFreeAddresses));
   }
   if (zones.size() < 2) {
     return objection("the control plane needs subnets in two zones, and these are all in {}",
                      fmt::join(zones, ""));
   }
-  for (const auto& zone : zones) BIVY_TRY(requireUsable(review, zone));
+  for (const auto& zone : zones) BIVY_TRY(requireUsable(context, zone));
   return {};
 }
 
-Result<> checkServiceRange(const Review& review, const std::string& vpcId, const Cidr& services) {
-  const auto vpc = BIVY_TRY(aws::describeOne(review.session(), aws::kVpc, vpcId));
+Result<> checkServiceRange(const CheckContext& context, const std::string& vpcId,
+                           const Cidr& services) {
+  const auto vpc = BIVY_TRY(aws::describeOne(context.session(), aws::kVpc, vpcId));
   for (const auto& block : vpc.items("cidrBlockAssociationSet")) {
     const auto range = Cidr::parse(block.text("cidrBlock"));
     if (range && range->overlaps(services) && block.text("cidrBlockState/state") == "associated") {
@@ -81,23 +83,23 @@ Result<> checkServiceRange(const Review& review, const std::string& vpcId, const
   return {};
 }
 
-Result<> warnOfMissingDns(const Review& review, const std::string& vpcId) {
+Result<> warnOfMissingDns(const CheckContext& context, const std::string& vpcId) {
   for (const std::string attribute : {"enableDnsHostnames", "enableDnsSupport"}) {
-    const auto reply = BIVY_TRY(review.session().client.query(
+    const auto reply = BIVY_TRY(context.session().client.query(
         aws::kEc2, "DescribeVpcAttribute", {{"VpcId", vpcId}, {"Attribute", attribute}}));
     if (reply.text(attribute + "/value") != "false") continue;
-    review.checks.warn("network", fmt::format("{} has {} off, and EKS needs it for nodes to join",
-                                              vpcId, attribute));
+    context.checks.warn("network", fmt::format("{} has {} off, and EKS needs it for nodes to join",
+                                               vpcId, attribute));
   }
   return {};
 }
 
-Result<> checkFargateSubnets(const Review& review, const Subnets& chosen,
+Result<> checkFargateSubnets(const CheckContext& context, const Subnets& chosen,
                              const std::string& vpcId) {
-  const auto subnets = BIVY_TRY(describeBorrowed(review, chosen));
+  const auto subnets = BIVY_TRY(describeBorrowed(context, chosen));
   BIVY_TRY(requireInVpc(subnets, vpcId));
   for (const auto& subnet : subnets) {
-    if (!BIVY_TRY(routesToInternet(review, subnet))) continue;
+    if (!BIVY_TRY(routesToInternet(context, subnet))) continue;
     return objection(
         "Fargate refuses {}, which routes to an internet gateway; list only private "
         "subnets in network.privateSubnetIds",
@@ -106,84 +108,84 @@ Result<> checkFargateSubnets(const Review& review, const Subnets& chosen,
   return {};
 }
 
-Result<std::string> zoneOfPart(const Review& review, const std::string& key) {
-  const auto spec = review.specOf<aws::SubnetSpec>(key);
+Result<std::string> zoneOfPart(const CheckContext& context, const std::string& key) {
+  const auto spec = context.specOf<aws::SubnetSpec>(key);
   if (spec.zoneName) return *spec.zoneName;
-  const auto usable = BIVY_TRY(aws::usableZones(review.session()));
+  const auto usable = BIVY_TRY(aws::usableZones(context.session()));
   if (spec.zone < std::ssize(usable)) return usable[spec.zone];
-  return objection("{} has only {} zones that EKS can use; ask for fewer", review.region(),
+  return objection("{} has only {} zones that EKS can use; ask for fewer", context.region(),
                    usable.size());
 }
 
-void checkOwnZones(const Review& review) {
-  const bool areNamed = !review.config.network.availabilityZones.empty();
-  for (const auto& part : review.plan.parts) {
+void checkOwnZones(const CheckContext& context) {
+  const bool areNamed = !context.config.network.availabilityZones.empty();
+  for (const auto& part : context.plan.parts) {
     if (part.kind != aws::kSubnet.kind) continue;
-    review.checks.run(kCluster, areNamed ? "network.availabilityZones" : "network.zones",
-                      [&]() -> Result<> {
-                        return requireUsable(review, BIVY_TRY(zoneOfPart(review, part.key)));
-                      });
+    context.checks.run(kCluster, areNamed ? "network.availabilityZones" : "network.zones",
+                       [&]() -> Result<> {
+                         return requireUsable(context, BIVY_TRY(zoneOfPart(context, part.key)));
+                       });
   }
 }
 
 }  // namespace
 
-std::string checkNetwork(const Review& review) {
-  auto& checks = review.checks;
-  const auto& config = review.config;
-  const auto cluster = review.specOf<ClusterSpec>(kCluster);
+std::string checkNetwork(const CheckContext& context) {
+  auto& checks = context.checks;
+  const auto& config = context.config;
+  const auto cluster = context.specOf<ClusterSpec>(kCluster);
   if (!cluster.network) {
-    checkOwnZones(review);
+    checkOwnZones(context);
     return "";
   }
   std::string vpcId;
-  checks.run(kCluster, "network", [&] { return checkClusterSubnets(review, cluster, vpcId); });
+  checks.run(kCluster, "network", [&] { return checkClusterSubnets(context, cluster, vpcId); });
   if (vpcId.empty()) return vpcId;
   checks.run(kCluster, "network.securityGroupIds", [&] {
-    return aws::requireSecurityGroups(review.session(), config.network.securityGroupIds, vpcId);
+    return aws::requireSecurityGroups(context.session(), config.network.securityGroupIds, vpcId);
   });
   if (const auto services = Cidr::parse(config.network.serviceCidr.value_or(""))) {
     checks.run(kCluster, "network.serviceCidr",
-               [&] { return checkServiceRange(review, vpcId, *services); });
+               [&] { return checkServiceRange(context, vpcId, *services); });
   }
   if (!config.nodeGroups.empty()) {
-    checks.run(kCluster, "network", [&] { return warnOfMissingDns(review, vpcId); });
+    checks.run(kCluster, "network", [&] { return warnOfMissingDns(context, vpcId); });
   }
   for (const auto& profile : config.fargateProfiles) {
     const auto key = fargateKey(profile);
     checks.run(key, "fargateProfiles", [&] {
-      return checkFargateSubnets(review, *review.specOf<MemberSpec>(key).subnets, vpcId);
+      return checkFargateSubnets(context, *context.specOf<MemberSpec>(key).subnets, vpcId);
     });
   }
   return vpcId;
 }
 
-Result<aws::NameSet> zonesOf(const Review& review, const Subnets& subnets) {
+Result<aws::NameSet> zonesOf(const CheckContext& context, const Subnets& subnets) {
   aws::NameSet zones;
   if (subnets.parts.empty()) {
-    for (const auto& subnet : BIVY_TRY(describeBorrowed(review, subnets))) {
+    for (const auto& subnet : BIVY_TRY(describeBorrowed(context, subnets))) {
       zones.insert(subnet.text("availabilityZone"));
     }
     return zones;
   }
-  for (const auto& part : subnets.parts) zones.insert(BIVY_TRY(zoneOfPart(review, part)));
+  for (const auto& part : subnets.parts) zones.insert(BIVY_TRY(zoneOfPart(context, part)));
   for (const auto& zone : subnets.zones) {
     if (zones.contains(zone)) continue;
-    BIVY_TRY(requireUsable(review, zone));
+    BIVY_TRY(requireUsable(context, zone));
     return objection("the network has no subnet in {}; list its zones in network.availabilityZones",
                      zone);
   }
   return subnets.zones.empty() ? zones : aws::NameSet(subnets.zones.begin(), subnets.zones.end());
 }
 
-Result<> checkNodeSubnets(const Review& review, const Subnets& subnets, const std::string& vpcId,
-                          bool needsAddress) {
-  if (!subnets.parts.empty()) return aws::withoutValue(zonesOf(review, subnets));
-  const auto borrowed = BIVY_TRY(describeBorrowed(review, subnets));
+Result<> checkNodeSubnets(const CheckContext& context, const Subnets& subnets,
+                          const std::string& vpcId, bool needsAddress) {
+  if (!subnets.parts.empty()) return aws::withoutValue(zonesOf(context, subnets));
+  const auto borrowed = BIVY_TRY(describeBorrowed(context, subnets));
   BIVY_TRY(requireInVpc(borrowed, vpcId));
   for (const auto& subnet : borrowed) {
     if (!needsAddress || api::isPublic(subnet)) continue;
-    if (!BIVY_TRY(routesToInternet(review, subnet))) continue;
+    if (!BIVY_TRY(routesToInternet(context, subnet))) continue;
     return objection(
         "{} routes to an internet gateway but gives instances no public address, so "
         "its nodes could not join; turn on MapPublicIpOnLaunch, or use other subnets",
@@ -192,19 +194,19 @@ Result<> checkNodeSubnets(const Review& review, const Subnets& subnets, const st
   return {};
 }
 
-void checkQuotas(const Review& review) {
-  auto& checks = review.checks;
+void checkQuotas(const CheckContext& context) {
+  auto& checks = context.checks;
   const std::map<std::string, aws::Quota> quotas{
       {aws::kVpc.kind, aws::vpcQuota()},
       {aws::kAddress.kind, aws::addressQuota()},
       {aws::kInternetGateway.kind, aws::internetGatewayQuota()},
       {kCluster, aws::clusterQuota()}};
   std::map<std::string, int> newParts;
-  for (const auto& part : review.plan.parts) {
-    if (checks.knows(part.key)) continue;
+  for (const auto& part : context.plan.parts) {
+    if (checks.request.knows(part.key)) continue;
     ++newParts[part.kind];
     if (part.kind != aws::kNatGateway.kind) continue;
-    const auto zone = zoneOfPart(review, review.specOf<aws::NatGatewaySpec>(part.key).subnet);
+    const auto zone = zoneOfPart(context, context.specOf<aws::NatGatewaySpec>(part.key).subnet);
     if (zone) aws::requireRoom(checks, {aws::natGatewayQuota(*zone), 1}, "network");
   }
   for (const auto& [kind, quota] : quotas) {

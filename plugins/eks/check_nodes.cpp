@@ -11,11 +11,11 @@ using aws::objection;
 using aws::Xml;
 
 /// The data of the group's borrowed template. An element with no name if it borrows none.
-Result<Xml> templateOf(const Review& review, const NodeGroupConfig& group) {
+Result<Xml> templateOf(const CheckContext& context, const NodeGroupConfig& group) {
   if (!group.launchTemplate) return Xml{};
   const auto& id = group.launchTemplate->id;
   const auto version = group.launchTemplate->version.value_or("$Default");
-  const auto versions = review.session().client.queryAll(
+  const auto versions = context.session().client.queryAll(
       aws::kEc2, "DescribeLaunchTemplateVersions",
       {{"LaunchTemplateId", id}, {"LaunchTemplateVersion.1", version}}, "launchTemplateVersionSet");
   if (versions && !versions->empty()) return versions->front().at("launchTemplateData");
@@ -24,24 +24,24 @@ Result<Xml> templateOf(const Review& review, const NodeGroupConfig& group) {
   }
   return objection("there is no {}{} in {}", id,
                    group.launchTemplate->version ? " with the version " + version : "",
-                   review.region());
+                   context.region());
 }
 
 /// Empty if the group's template cannot be read.
-Names typesOf(const Review& review, const NodeGroupConfig& group) {
+Names typesOf(const CheckContext& context, const NodeGroupConfig& group) {
   if (!group.instanceTypes.empty()) return group.instanceTypes;
   if (!group.launchTemplate) return {kDefaultInstanceType};
-  const auto data = templateOf(review, group);
+  const auto data = templateOf(context, group);
   if (!data) return {};
   const auto& type = data->text("instanceType");
   return {type.empty() ? "t3.medium" : type};
 }
 
 /// Every read asks for the types of all groups, so that one call serves them all.
-NameSet allTypes(const Review& review) {
+NameSet allTypes(const CheckContext& context) {
   NameSet types;
-  for (const auto& group : review.config.nodeGroups) {
-    for (const auto& type : typesOf(review, group)) types.insert(type);
+  for (const auto& group : context.config.nodeGroups) {
+    for (const auto& type : typesOf(context, group)) types.insert(type);
   }
   return types;
 }
@@ -68,24 +68,24 @@ Result<> checkTemplate(const NodeGroupConfig& group, const Xml& data) {
 
 class GroupChecks {
  public:
-  GroupChecks(const Review& review, const NodeGroupConfig& group, std::string field)
-      : review_(review),
-        session_(review.session()),
+  GroupChecks(const CheckContext& context, const NodeGroupConfig& group, std::string field)
+      : context_(context),
+        session_(context.session()),
         group_(group),
         field_(std::move(field)),
-        spec_(review.specOf<MemberSpec>(groupKey(group))),
-        types_(typesOf(review, group)) {}
+        spec_(context.specOf<MemberSpec>(groupKey(group))),
+        types_(typesOf(context, group)) {}
 
   void runAll(const std::string& vpcId) {
     run(".launchTemplate", [&]() -> Result<> {
-      const auto data = BIVY_TRY(templateOf(review_, group_));
+      const auto data = BIVY_TRY(templateOf(context_, group_));
       BIVY_TRY(checkTemplate(group_, data));
       return findImage(data.text("imageId"));
     });
     if (group_.ami) run(".ami", [&] { return findImage(*group_.ami); });
     run(group_.subnetIds.empty() ? (group_.availabilityZones.empty() ? "" : ".availabilityZones")
                                  : ".subnetIds",
-        [&] { return checkNodeSubnets(review_, *spec_.subnets, vpcId, !group_.launchTemplate); });
+        [&] { return checkNodeSubnets(context_, *spec_.subnets, vpcId, !group_.launchTemplate); });
     run(".instanceTypes", [&] { return checkTypes(); });
     run(".instanceTypes", [&] { return checkOfferings(); });
     run(".securityGroupIds",
@@ -96,14 +96,14 @@ class GroupChecks {
 
   /// No value if the group exists already, or starts no nodes.
   std::optional<aws::Demand> demand() const {
-    const auto known = aws::describeInstanceTypes(session_, allTypes(review_));
-    if (!known || review_.checks.knows(groupKey(group_))) return std::nullopt;
+    const auto known = aws::describeInstanceTypes(session_, allTypes(context_));
+    if (!known || context_.checks.request.knows(groupKey(group_))) return std::nullopt;
     return aws::vcpuDemand(*known, types_, group_.spot, desiredSize(group_));
   }
 
  private:
   void run(const char* member, const aws::Checks::Check& check) {
-    review_.checks.run(groupKey(group_), field_ + member, check);
+    context_.checks.run(groupKey(group_), field_ + member, check);
   }
 
   /// With no id, EKS picks the image. A template may also name an SSM parameter, which is not read.
@@ -121,7 +121,7 @@ class GroupChecks {
   }
 
   Result<> checkTypes() {
-    const auto known = BIVY_TRY(aws::describeInstanceTypes(session_, allTypes(review_)));
+    const auto known = BIVY_TRY(aws::describeInstanceTypes(session_, allTypes(context_)));
     for (const auto& type : types_) {
       BIVY_TRY(aws::requireLaunchable(session_, known, type, "", group_.spot));
       auto fits = aws::requireLaunchable(session_, known, type, architecture_, group_.spot);
@@ -136,8 +136,8 @@ class GroupChecks {
   /// EKS refuses a zone that lacks the group's type. With several types, it may accept the zone.
   Result<> checkOfferings() {
     if (types_.empty()) return {};
-    const auto offerings = BIVY_TRY(aws::zonesOffering(session_, allTypes(review_)));
-    for (const auto& zone : BIVY_TRY(zonesOf(review_, *spec_.subnets))) {
+    const auto offerings = BIVY_TRY(aws::zonesOffering(session_, allTypes(context_)));
+    for (const auto& zone : BIVY_TRY(zonesOf(context_, *spec_.subnets))) {
       Names missing;
       std::ranges::copy_if(types_, std::back_inserter(missing),
                            [&](const auto& type) { return !offerings.at(type).contains(zone); });
@@ -150,7 +150,7 @@ class GroupChecks {
         return objection("{}; choose another type, or set the group's {}", fault,
                          group_.subnetIds.empty() ? "availabilityZones" : "subnetIds");
       }
-      review_.checks.warn(field_ + ".instanceTypes", fault + ", so EKS may refuse the group");
+      context_.checks.warn(field_ + ".instanceTypes", fault + ", so EKS may refuse the group");
     }
     return {};
   }
@@ -173,7 +173,7 @@ class GroupChecks {
         [&] { return aws::requireSecurityGroups(session_, ssh.sourceSecurityGroupIds, ""); });
   }
 
-  const Review& review_;
+  const CheckContext& context_;
   aws::Session& session_;
   const NodeGroupConfig& group_;
   std::string field_;
@@ -184,22 +184,22 @@ class GroupChecks {
   std::string architecture_;
 };
 
-/// What speaks against a zone. Fewer is better, and an earlier member counts for more.
-struct Drawbacks {
+/// Orders zones by preference: lower is better, and an earlier member counts for more.
+struct ZoneRank {
   bool isNamedByNoGroup = true;
   int groupsWithNoType = 0;
   int missingTypes = 0;
 
-  auto operator<=>(const Drawbacks&) const = default;
+  auto operator<=>(const ZoneRank&) const = default;
 };
 
-Result<std::vector<Drawbacks>> drawbacksOfZones(const Review& review) {
-  const auto zones = BIVY_TRY(aws::usableZones(review.session()));
-  auto offerings = aws::zonesOffering(review.session(), allTypes(review));
+Result<std::vector<ZoneRank>> ranksOfZones(const CheckContext& context) {
+  const auto zones = BIVY_TRY(aws::usableZones(context.session()));
+  auto offerings = aws::zonesOffering(context.session(), allTypes(context));
   if (!offerings && offerings.error().retryable()) return Failure(offerings.error());
-  std::vector<Drawbacks> all(std::min<std::size_t>(zones.size(), kMostZones));
-  for (const auto& group : review.config.nodeGroups) {
-    const auto types = typesOf(review, group);
+  std::vector<ZoneRank> all(std::min<std::size_t>(zones.size(), kMostZones));
+  for (const auto& group : context.config.nodeGroups) {
+    const auto types = typesOf(context, group);
     for (std::size_t index = 0; index < all.size(); ++index) {
       const auto& zone = zones[index];
       if (std::ranges::count(group.availabilityZones, zone) > 0)
@@ -216,31 +216,32 @@ Result<std::vector<Drawbacks>> drawbacksOfZones(const Review& review) {
 
 }  // namespace
 
-std::vector<int> rankZones(const Review& review) {
+std::vector<int> rankZones(const CheckContext& context) {
   std::vector<int> order;
-  review.checks.run(
+  context.checks.run(
       kCluster, "network.zones",
       [&]() -> Result<> {
-        const auto drawbacks = BIVY_TRY(drawbacksOfZones(review));
-        order.resize(drawbacks.size());
+        const auto ranks = BIVY_TRY(ranksOfZones(context));
+        order.resize(ranks.size());
         std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, {}, [&](int index) { return drawbacks[index]; });
+        std::ranges::stable_sort(order, {}, [&](int index) { return ranks[index]; });
         return {};
       },
       aws::Checks::OnOutage::Repeat);
   return order;
 }
 
-void checkNodeGroups(const Review& review, const std::string& vpcId) {
+void checkNodeGroups(const CheckContext& context, const std::string& vpcId) {
   std::map<std::string, aws::Demand> demands;
-  for (int index = 0; const auto& group : review.config.nodeGroups) {
-    GroupChecks checks(review, group, fmt::format("nodeGroups[{}]", index++));
+  for (int index = 0; const auto& group : context.config.nodeGroups) {
+    GroupChecks checks(context, group, fmt::format("nodeGroups[{}]", index++));
     checks.runAll(vpcId);
     if (const auto demand = checks.demand()) {
       demands.try_emplace(demand->quota.code, demand->quota).first->second.amount += demand->amount;
     }
   }
-  for (const auto& [code, demand] : demands) aws::requireLimit(review.checks, demand, "nodeGroups");
+  for (const auto& [code, demand] : demands)
+    aws::requireLimit(context.checks, demand, "nodeGroups");
 }
 
 }  // namespace bivy::eks

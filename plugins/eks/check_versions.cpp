@@ -2,11 +2,10 @@
 #include "plugins/eks/addon_schema.hpp"
 #include "plugins/eks/check.hpp"
 
-#include <cstring>
-
 namespace bivy::eks {
 namespace {
 
+using api::isOlder;
 using aws::objection;
 
 // These are named as in the EKS API.
@@ -16,23 +15,6 @@ struct ClusterVersion {
   std::string versionStatus;
 };
 BOOST_DESCRIBE_STRUCT(ClusterVersion, (), (clusterVersion, defaultVersion, versionStatus))
-
-struct Compatibility {
-  std::string clusterVersion;
-  bool defaultVersion = false;
-};
-BOOST_DESCRIBE_STRUCT(Compatibility, (), (clusterVersion, defaultVersion))
-
-struct AddonRelease {
-  std::string addonVersion;
-  std::vector<Compatibility> compatibilities;
-};
-BOOST_DESCRIBE_STRUCT(AddonRelease, (), (addonVersion, compatibilities))
-
-struct AddonInfo {
-  std::vector<AddonRelease> addonVersions;
-};
-BOOST_DESCRIBE_STRUCT(AddonInfo, (), (addonVersions))
 
 struct AddonConfiguration {
   std::string configurationSchema;
@@ -47,10 +29,6 @@ struct LiveMember {
 };
 BOOST_DESCRIBE_STRUCT(LiveMember, (), (instanceTypes, addonVersion, configurationValues))
 
-bool isOlder(const std::string& left, const std::string& right) {
-  return ::strverscmp(left.c_str(), right.c_str()) < 0;
-}
-
 /// Those that a new cluster can have, oldest first.
 Result<std::vector<ClusterVersion>> clusterVersions(aws::Session& session) {
   auto versions = BIVY_TRY(api::listIn<ClusterVersion>(
@@ -61,11 +39,11 @@ Result<std::vector<ClusterVersion>> clusterVersions(aws::Session& session) {
   return versions;
 }
 
-Result<> checkClusterVersion(const Review& review, const std::string& version) {
+Result<> checkClusterVersion(const CheckContext& context, const std::string& version) {
   Names all;
   Names standard;
   bool isExtended = false;
-  for (const auto& each : BIVY_TRY(clusterVersions(review.session()))) {
+  for (const auto& each : BIVY_TRY(clusterVersions(context.session()))) {
     all.push_back(each.clusterVersion);
     if (each.versionStatus != "EXTENDED_SUPPORT") {
       standard.push_back(each.clusterVersion);
@@ -75,60 +53,53 @@ Result<> checkClusterVersion(const Review& review, const std::string& version) {
   }
   if (std::ranges::count(all, version) == 0) {
     return objection("EKS has no version {} in {}; leave version out, or use one of {}", version,
-                     review.region(), fmt::join(all, ", "));
+                     context.region(), fmt::join(all, ", "));
   }
   if (!isExtended) return {};
   const auto advice = fmt::format("leave version out, or use one of {}", fmt::join(standard, ", "));
-  if (review.config.upgradePolicy == "standard") {
+  if (context.config.upgradePolicy == "standard") {
     return invalidField(
         "upgradePolicy",
         fmt::format("cannot be standard, as {} is in extended support; {}", version, advice));
   }
-  review.checks.warn("version", fmt::format("{} is in extended support, for which EKS charges six "
-                                            "times the cluster fee; {}",
-                                            version, advice));
+  context.checks.warn("version", fmt::format("{} is in extended support, for which EKS charges six "
+                                             "times the cluster fee; {}",
+                                             version, advice));
   return {};
 }
 
 /// The version that the cluster has, or will have.
-Result<std::string> effectiveVersion(const Review& review) {
-  if (review.config.version) return *review.config.version;
-  if (review.checks.knows(kCluster)) {
-    const auto cluster = BIVY_TRY(api::describeCluster(review.session(), review.clusterName));
+Result<std::string> effectiveVersion(const CheckContext& context) {
+  if (context.config.version) return *context.config.version;
+  if (context.checks.request.knows(kCluster)) {
+    const auto cluster = BIVY_TRY(api::describeCluster(context.session(), context.clusterName));
     if (cluster) return cluster->version;
   }
-  for (const auto& each : BIVY_TRY(clusterVersions(review.session()))) {
+  for (const auto& each : BIVY_TRY(clusterVersions(context.session()))) {
     if (each.defaultVersion) return each.clusterVersion;
   }
   return refuse(ErrorClass::Fatal, "EKS names no default version");
 }
 
 /// Returns the version that would be installed, or nothing if EKS does not say.
-Result<std::string> addonVersionOf(const Review& review, const AddonConfig& addon,
+Result<std::string> addonVersionOf(const CheckContext& context, const AddonConfig& addon,
                                    const std::string& field) {
-  const auto kubernetes = BIVY_TRY(effectiveVersion(review));
-  const auto offers = BIVY_TRY(api::listIn<AddonInfo>(
-      review.session(), {"DescribeAddonVersions",
-                         "GET",
-                         {"addons", "supported-versions"},
-                         "addons",
-                         {{"addonName", addon.name}, {"kubernetesVersion", kubernetes}}}));
+  const auto kubernetes = BIVY_TRY(effectiveVersion(context));
   Names versions;
   std::string byDefault;
-  for (const auto& offer : offers) {
-    for (const auto& [version, compatibilities] : offer.addonVersions) {
-      versions.push_back(version);
-      for (const auto& each : compatibilities) {
-        if (each.defaultVersion && each.clusterVersion == kubernetes) byDefault = version;
-      }
+  for (const auto& [version, compatibilities] :
+       BIVY_TRY(api::addonVersions(context.session(), addon.name, kubernetes))) {
+    versions.push_back(version);
+    for (const auto& each : compatibilities) {
+      if (each.defaultVersion && each.clusterVersion == kubernetes) byDefault = version;
     }
   }
   if (versions.empty()) {
     return invalidField(field + ".name", fmt::format("EKS has no add-on {} for Kubernetes {} in {}",
-                                                     addon.name, kubernetes, review.region()));
+                                                     addon.name, kubernetes, context.region()));
   }
   if (!addon.version) return byDefault;
-  auto newest = std::ranges::max(versions, isOlder);
+  const auto& newest = versions.back();
   if (addon.version == "latest") return newest;
   if (std::ranges::count(versions, *addon.version) > 0) return *addon.version;
   return invalidField(field + ".version",
@@ -136,17 +107,18 @@ Result<std::string> addonVersionOf(const Review& review, const AddonConfig& addo
                                   *addon.version, addon.name, kubernetes, newest));
 }
 
-Result<> checkAddon(const Review& review, const AddonConfig& addon, const std::string& field) {
-  const auto version = BIVY_TRY(addonVersionOf(review, addon, field));
+Result<> checkAddon(const CheckContext& context, const AddonConfig& addon,
+                    const std::string& field) {
+  const auto version = BIVY_TRY(addonVersionOf(context, addon, field));
   // YAML is left to EKS, since the type of a plain scalar depends on its parser.
   const auto values = parseJson(addon.configuration.value_or(""));
   if (version.empty() || !values) return {};
   const auto reply = BIVY_TRY(api::send<AddonConfiguration>(
-      review.session(), {"DescribeAddonConfiguration",
-                         "GET",
-                         {"addons", "configuration-schemas"},
-                         "",
-                         {{"addonName", addon.name}, {"addonVersion", version}}}));
+      context.session(), {"DescribeAddonConfiguration",
+                          "GET",
+                          {"addons", "configuration-schemas"},
+                          "",
+                          {{"addonName", addon.name}, {"addonVersion", version}}}));
   const auto schema = parseJson(reply.configurationSchema);
   const auto misfit = schema ? findMisfit(*values, *schema) : std::nullopt;
   if (!misfit) return {};
@@ -156,22 +128,22 @@ Result<> checkAddon(const Review& review, const AddonConfig& addon, const std::s
 
 }  // namespace
 
-void checkVersions(const Review& review) {
-  auto& checks = review.checks;
-  const auto& config = review.config;
+void checkVersions(const CheckContext& context) {
+  auto& checks = context.checks;
+  const auto& config = context.config;
   if (config.version) {
-    checks.run(kCluster, "version", [&] { return checkClusterVersion(review, *config.version); });
+    checks.run(kCluster, "version", [&] { return checkClusterVersion(context, *config.version); });
   }
   for (int index = 0; const auto& group : config.nodeGroups) {
     const auto field = fmt::format("nodeGroups[{}]", index++);
     if (group.amiFamily != AmiFamily::AmazonLinux2 && !group.releaseVersion) continue;
     checks.run(groupKey(group), field, [&]() -> Result<> {
-      return checkImageFor(BIVY_TRY(effectiveVersion(review)), group, field);
+      return checkImageFor(BIVY_TRY(effectiveVersion(context)), group, field);
     });
   }
   for (int index = 0; const auto& addon : config.addons) {
     const auto field = fmt::format("addons[{}]", index++);
-    checks.run(addonKey(addon), field, [&] { return checkAddon(review, addon, field); });
+    checks.run(addonKey(addon), field, [&] { return checkAddon(context, addon, field); });
   }
 }
 

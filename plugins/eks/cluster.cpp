@@ -3,9 +3,9 @@
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/eks/cidr.hpp"
 #include "plugins/eks/debris.hpp"
-#include "plugins/eks/debris/patience.hpp"
+#include "plugins/eks/debris/failure_timer.hpp"
 
-#include <bivy/aws/encoding.hpp>
+#include <bivy/encoding.hpp>
 
 namespace bivy::eks {
 namespace {
@@ -59,7 +59,7 @@ JsonObject outputsOf(const Session& session, const api::Cluster& cluster,
                      {"clusterSg", group},
                      {"securityGroups", toJson(group.empty() ? Names{} : Names{group})},
                      {"kubeconfig", kubeconfig},
-                     {"encodedKubeconfig", aws::base64(kubeconfig)}};
+                     {"encodedKubeconfig", encodeBase64(kubeconfig)}};
   outputs.insert(borrowed.begin(), borrowed.end());
   return outputs;
 }
@@ -167,7 +167,8 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
       unlistedCapabilities_.reset(request.uid);
       return removal;
     }
-    if (!unlistedCapabilities_.runsOut(request.uid, session.client.host().now())) return removal;
+    if (!unlistedCapabilities_.hasLastedTooLong(request.uid, session.client.host().now()))
+      return removal;
     return stopWithAdvice(removal.error(),
                           fmt::format("bivy is shown none, so look for them with `aws eks "
                                       "list-capabilities --cluster-name {}` and delete them",
@@ -198,7 +199,7 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
   }
 
   /// The listing may lag behind the refusal for a moment.
-  mutable Patience unlistedCapabilities_{6s};
+  mutable FailureTimer unlistedCapabilities_{6s};
 };
 
 /// A cluster that someone else made. It is only ever read.

@@ -58,8 +58,8 @@ struct Suspect {
 using Suspects = std::vector<Suspect>;
 
 /// What an object's tags say about its origin.
-struct Claims {
-  explicit Claims(const aws::Tags& tags);
+struct OriginTags {
+  explicit OriginTags(const aws::Tags& tags);
 
   std::set<std::string> clusters;
   /// EKS or a controller says that it made it.
@@ -129,6 +129,9 @@ inline Names groupsOf(const aws::Xml& object) {
   for (const auto& group : object.items("groupSet")) ids.push_back(group.text("groupId"));
   return ids;
 }
+
+/// Reads the launch templates that are tagged as any cluster's, or have a mark.
+Result<std::vector<aws::Xml>> describeClusterTemplates(aws::Session& session);
 
 // Each lists one kind, across the region unless it matters only in the owners' own VPCs.
 Result<Suspects> findScalingGroups(aws::Session& session, const Owners& owners);

@@ -6,7 +6,7 @@
 #include "plugins/eks/debris.hpp"
 #include "plugins/eks/user_data.hpp"
 
-#include <bivy/aws/encoding.hpp>
+#include <bivy/encoding.hpp>
 
 namespace bivy::eks {
 namespace {
@@ -22,17 +22,10 @@ constexpr aws::Ec2Type
 // clang-format on
 
 void addVolume(aws::Params& data, const VolumeConfig& volume, AmiFamily family) {
-  const auto set = [&](const char* name, const auto& value) {
-    data.emplace(fmt::format("BlockDeviceMapping.1.{}", name), fmt::to_string(value));
-  };
-  set("DeviceName", volumeDevice(family));
-  set("Ebs.DeleteOnTermination", true);
-  set("Ebs.VolumeSize", volume.size);
-  set("Ebs.VolumeType", volume.type);
-  if (volume.iops) set("Ebs.Iops", *volume.iops);
-  if (volume.throughput) set("Ebs.Throughput", *volume.throughput);
-  if (volume.encrypted || volume.kmsKey) set("Ebs.Encrypted", volume.encrypted.value_or(true));
-  if (volume.kmsKey) set("Ebs.KmsKeyId", *volume.kmsKey);
+  const auto encrypted = volume.kmsKey ? volume.encrypted.value_or(true) : volume.encrypted;
+  aws::addBlockDevice(
+      data, 1, volumeDevice(family),
+      {volume.type, volume.size, volume.iops, volume.throughput, encrypted, volume.kmsKey});
 }
 
 /// The members of `LaunchTemplateData`.
@@ -49,7 +42,7 @@ Result<aws::Params> templateData(const LaunchTemplateSpec& spec, const PartReque
                                 clusterOutput(request, "serviceCidr"),
                                 clusterOutput(request, "clusterDnsIp")};
   const auto userData = BIVY_TRY(userDataOf(spec.bootstrap, cluster));
-  if (!userData.empty()) data.emplace("UserData", aws::base64(userData));
+  if (!userData.empty()) data.emplace("UserData", encodeBase64(userData));
 
   auto groups = spec.securityGroupIds;
   if (spec.sshGroup) groups.push_back(aws::idOf(request, *spec.sshGroup));
@@ -62,9 +55,7 @@ Result<aws::Params> templateData(const LaunchTemplateSpec& spec, const PartReque
 
   if (spec.tags.empty()) return data;
   for (int number = 1; const char* type : {"instance", "volume", "network-interface"}) {
-    const auto prefix = fmt::format("TagSpecification.{}.", number++);
-    data.emplace(prefix + "ResourceType", type);
-    aws::addTags(data, prefix + "Tag", spec.tags);
+    aws::addTagSpecification(data, number++, type, spec.tags);
   }
   return data;
 }
@@ -78,13 +69,18 @@ class LaunchTemplate final : public GroupTemplate<LaunchTemplateSpec> {
                            const PartRequest& request) const override {
     return templateData(spec, request);
   }
+
+  Result<std::vector<aws::MarkedObject>> describe(Session& session,
+                                                  const aws::UidFilter& uid) const override {
+    return aws::markedAmong(session, BIVY_TRY(describeClusterTemplates(session)), uid);
+  }
 };
 
 class KeyPair final : public aws::Ec2Kind<kKeyPairs, KeyPairSpec> {
   Result<Observation> create(Session& session, const KeyPairSpec& spec,
                              const CreateRequest& request) const override {
     const aws::Params params{{"KeyName", aws::nameOf(request.mark)},
-                             {"PublicKeyMaterial", aws::base64(spec.publicKey)}};
+                             {"PublicKeyMaterial", encodeBase64(spec.publicKey)}};
     return aws::createMarked(session, kKeyPairs, request.mark,
                              {"ImportKeyPair", params, "", spec.tags});
   }

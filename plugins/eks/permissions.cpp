@@ -21,7 +21,7 @@ std::vector<CheckResult> checkReads(aws::Session& session) {
   const auto logGroup = fmt::format("/aws/eks/{}/cluster", kUnusedName);
   const auto issuer = fmt::format("oidc.eks.{}.amazonaws.com/id/{}", identity.region, kUnusedName);
   auto results = aws::judgeReads(
-      "clusters", {withoutValue(api::clusterNames(session)), inVpc("DescribeVpcEndpoints"),
+      "clusters", {withoutValue(aws::clusterNames(session)), inVpc("DescribeVpcEndpoints"),
                    inVpc("DescribeNetworkAcls"), inVpc("DescribeEgressOnlyInternetGateways"),
                    inCluster("DescribeCluster", {}), inCluster("ListAddons", {"addons"}),
                    inCluster("ListNodegroups", {"node-groups"}),

@@ -192,11 +192,8 @@ Result<bool> usesFoundCluster(const Config& config, const PlanRequest& request,
     if (policy == CreationPolicy::Create) return false;
     return invalidField("creationPolicy", "needs the clusterName to look for");
   }
-  const auto knows = [&](const char* key) {
-    return std::ranges::count(request.knownParts, key) > 0;
-  };
-  if (policy == CreationPolicy::IfNotExists && knows(kCluster)) return false;
-  if (policy != CreationPolicy::Create && knows(kFoundCluster)) return true;
+  if (policy == CreationPolicy::IfNotExists && request.knows(kCluster)) return false;
+  if (policy != CreationPolicy::Create && request.knows(kFoundCluster)) return true;
   if (session == nullptr) return policy == CreationPolicy::Never;
 
   const auto& name = *config.clusterName;
@@ -227,15 +224,15 @@ Result<Plan> planInCloud(PlanBuilder builder, Plan plan, const PlanRequest& requ
   aws::Checks checks(session, request, [&](const std::string& part) {
     return isUnchanged(session, config, builder.clusterName, part);
   });
-  const Review review{checks, config, plan, builder.clusterName};
-  if (!review.specOf<ClusterSpec>(kCluster).network && config.network.availabilityZones.empty()) {
-    builder.preferredZones = rankZones(review);
+  const CheckContext context{checks, config, plan, builder.clusterName};
+  if (!context.specOf<ClusterSpec>(kCluster).network && config.network.availabilityZones.empty()) {
+    builder.preferredZones = rankZones(context);
     plan = BIVY_TRY(planNewCluster(builder, request.uid));
   }
-  checkVersions(review);
-  checkAccess(review);
-  checkNodeGroups(review, checkNetwork(review));
-  if (request.check) checkQuotas(review);
+  checkVersions(context);
+  checkAccess(context);
+  checkNodeGroups(context, checkNetwork(context));
+  if (request.check) checkQuotas(context);
   return checks.finish(plan);
 }
 
@@ -243,8 +240,7 @@ Result<Plan> planInCloud(PlanBuilder builder, Plan plan, const PlanRequest& requ
 
 Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Session* session) {
   const PlanBuilder empty{
-      config, config.clusterName.value_or(defaultClusterName(request.name, request.uid)),
-      request.knownParts};
+      config, config.clusterName.value_or(defaultClusterName(request.name, request.uid)), request};
   // This comes first even if the cluster is found, so that a config is good or bad in any account.
   auto plan = BIVY_TRY(planNewCluster(empty, request.uid));
   if (BIVY_TRY(usesFoundCluster(config, request, session)))

@@ -58,7 +58,7 @@ Result<PlannedRole> addAddonRole(PlanBuilder& builder, const AddonConfig& addon,
   auto name = "addon." + keyWord(addon.name);
   if (addon.name == kEfsAddon) {
     // A role that trusts only the controller stays as it is, since a change would replace it.
-    if (builder.knows(name + "-role")) {
+    if (builder.request.knows(name + "-role")) {
       account = "kube-system:efs-csi-controller-sa";
     } else {
       name = "addon.efs-csi_all";

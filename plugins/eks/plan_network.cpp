@@ -45,7 +45,7 @@ std::vector<int> chooseZones(const PlanBuilder& builder) {
   std::vector<int> candidates;
   if (builder.config.network.availabilityZones.empty()) {
     std::ranges::copy_if(all, std::back_inserter(candidates),
-                         [&](int zone) { return builder.knows(numbered("public", zone)); });
+                         [&](int zone) { return builder.request.knows(numbered("public", zone)); });
   }
   // Another count would replace the cluster, so a change of node groups alone must not bring one.
   const bool keepsCount = !candidates.empty() && !builder.config.network.zones;
@@ -60,8 +60,8 @@ std::vector<int> chooseZones(const PlanBuilder& builder) {
 std::vector<int> zonesWithNat(const PlanBuilder& builder, const std::vector<int>& zones) {
   const auto mode = builder.config.network.nat.value_or(NatMode::Single);
   if (mode != NatMode::Single) return mode == NatMode::PerZone ? zones : std::vector<int>{};
-  const auto known =
-      std::ranges::find_if(zones, [&](int zone) { return builder.knows(numbered("nat", zone)); });
+  const auto known = std::ranges::find_if(
+      zones, [&](int zone) { return builder.request.knows(numbered("nat", zone)); });
   return {known == zones.end() ? zones.front() : *known};
 }
 

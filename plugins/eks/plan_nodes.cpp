@@ -241,7 +241,7 @@ Result<Keys> addSsh(PlanBuilder& builder, const SshConfig& ssh, const Network& n
     if (!ssh.publicKey.value_or("").starts_with(type)) continue;
     return invalidField(field + ".publicKey", "EC2 takes only RSA and ED25519 keys");
   }
-  if (network.vpc && !builder.knows(*network.vpc) && !ssh.sourceSecurityGroupIds.empty()) {
+  if (network.vpc && !builder.request.knows(*network.vpc) && !ssh.sourceSecurityGroupIds.empty()) {
     return invalidField(field + ".sourceSecurityGroupIds",
                         "needs a VPC that exists: name it or its subnets in network");
   }
@@ -280,7 +280,8 @@ Result<std::optional<std::string>> addTemplate(PlanBuilder& builder, const NodeG
   const auto key = groupKey(group);
   if (!group.ssh && toJson(launch) == toJson(LaunchTemplateSpec{})) {
     // A group that was made without a template stays so, since a change would replace it.
-    if (builder.knows(key) && !builder.knows(key + ".template")) return std::nullopt;
+    if (builder.request.knows(key) && !builder.request.knows(key + ".template"))
+      return std::nullopt;
     return builder.add(key + ".template", kLaunchTemplate, launch, {}, {kCluster});
   }
 
@@ -325,7 +326,7 @@ PlannedRole mappableRole(PlanBuilder& builder, const std::string& user, PlannedR
   const auto key = user + ".role-arn";
   const bool hasPath = !role.ref.part.empty() || std::ranges::count(role.ref.borrowedArn, '/') > 1;
   if (builder.config.access.mode != "CONFIG_MAP" || !hasPath ||
-      (builder.knows(user) && !builder.knows(key))) {
+      (builder.request.knows(user) && !builder.request.knows(key))) {
     return role;
   }
   builder.add(key, kPathlessRole, PathlessRoleSpec{role.ref}, {},

@@ -12,12 +12,13 @@ class AccountToken final : public ObjectKind {
   AccountToken() : ObjectKind({.name = kAccountToken, .takesToken = true}, {kube::kSecrets}) {}
 
  private:
-  Result<Observation> observe(const Entrance& entrance, const Json& secret) const override {
-    const auto token = kube::decodeBase64(kube::textAt(secret, "/data/token")).value_or("");
+  Result<Observation> observe(const ClusterConnection& connection,
+                              const Json& secret) const override {
+    const auto token = decodeBase64(kube::textAt(secret, "/data/token")).value_or("");
     if (token.empty()) return Observation{.reason = "Kubernetes has not issued the token yet"};
     const auto user = "token: " + bivy::serialize(Json(token));
     return Observation{.state = Presence::Ready,
-                       .outputs = {{kOutput, kubeconfigOf(entrance.cluster, user)}}};
+                       .outputs = {{kOutput, kubeconfigOf(connection.cluster, user)}}};
   }
 };
 

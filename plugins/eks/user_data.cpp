@@ -1,5 +1,7 @@
 #include "plugins/eks/user_data.hpp"
 
+#include <bivy/encoding.hpp>
+
 #include <algorithm>
 #include <cctype>
 #include <sstream>
@@ -126,57 +128,34 @@ void fillIn(JsonObject& settings, const JsonObject& defaults) {
   }
 }
 
-std::string forBottlerocket(const Bootstrap& bootstrap, const aws::Membership& cluster) {
+std::string forBottlerocket(const Bootstrap& bootstrap, aws::Membership cluster) {
   auto settings = bootstrap.bottlerocket;
-  if (bootstrap.ami) {
-    std::map<std::string, Names> taints;
-    for (const auto& [key, value, effect] : bootstrap.taints) {
-      taints[key].push_back(value.value_or("") + ':' + effect);
-    }
-    const JsonObject kubernetes{{"cluster-name", cluster.clusterName},
-                                {"api-server", cluster.endpoint},
-                                {"cluster-certificate", cluster.certificate},
-                                {"node-labels", toJson(bootstrap.labels)},
-                                {"node-taints", toJson(taints)}};
-    fillIn(settings, {{"kubernetes", kubernetes}});
-  }
+  // The node derives this itself. A repeat of an earlier version's create must send the same bytes.
+  cluster.dnsIp.clear();
+  if (bootstrap.ami) fillIn(settings, {{"kubernetes", aws::bottlerocketSettings(cluster)}});
   return tomlTable("settings", settings);
-}
-
-std::string shellWord(const std::string& text) {
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return quoted + '\'';
 }
 
 aws::MimePart script(const std::string& text) {
   return {aws::kShellScriptType, text.starts_with("#!") ? text : "#!/bin/bash\nset -e\n" + text};
 }
 
-aws::MimePart joinPart(const Bootstrap& bootstrap, aws::Membership cluster) {
-  cluster.kubeletFlags = aws::labelFlags(bootstrap.labels);
-  Names taints;
-  for (const auto& [key, value, effect] : bootstrap.taints) {
-    taints.push_back(fmt::format("{}={}:{}", key, value.value_or(""), effect));
-  }
-  if (!taints.empty()) {
-    cluster.kubeletFlags.push_back(
-        fmt::format("--register-with-taints={}", fmt::join(taints, ",")));
-  }
+aws::MimePart joinPart(const Bootstrap& bootstrap, const aws::Membership& cluster) {
   if (bootstrap.family == AmiFamily::AmazonLinux2023) {
     return {aws::kNodeConfigType, aws::nodeConfig(cluster)};
   }
   return script(fmt::format(
       "/etc/eks/bootstrap.sh {} --apiserver-endpoint {} --b64-cluster-ca {} --dns-cluster-ip {} "
       "--kubelet-extra-args {}",
-      shellWord(cluster.clusterName), shellWord(cluster.endpoint), shellWord(cluster.certificate),
-      shellWord(cluster.dnsIp), shellWord(fmt::to_string(fmt::join(cluster.kubeletFlags, " ")))));
+      singleQuote(cluster.clusterName), singleQuote(cluster.endpoint),
+      singleQuote(cluster.certificate), singleQuote(cluster.dnsIp),
+      singleQuote(fmt::to_string(fmt::join(aws::kubeletFlags(cluster), " ")))));
 }
 
-std::string forAmazonLinux(const Bootstrap& bootstrap, aws::Membership cluster) {
+std::string forAmazonLinux(const Bootstrap& bootstrap, const aws::Membership& cluster) {
   std::vector<aws::MimePart> parts;
   std::ranges::transform(bootstrap.commands, std::back_inserter(parts), script);
-  if (bootstrap.ami) parts.push_back(joinPart(bootstrap, std::move(cluster)));
+  if (bootstrap.ami) parts.push_back(joinPart(bootstrap, cluster));
   return parts.empty() ? "" : aws::multipart(parts);
 }
 
@@ -189,13 +168,11 @@ Result<> checkEksCanMerge(const Bootstrap& bootstrap) {
 }
 
 Result<std::string> userDataOf(const Bootstrap& bootstrap, aws::Membership cluster) {
-  auto text = bootstrap.verbatim.value_or(bootstrap.family == AmiFamily::Bottlerocket
-                                              ? forBottlerocket(bootstrap, cluster)
-                                              : forAmazonLinux(bootstrap, std::move(cluster)));
-  if (text.size() <= aws::kLongestUserData) return text;
-  return refuse(ErrorClass::Invalid,
-                "the user data comes to {} bytes, and EC2 takes {}; shorten it", text.size(),
-                aws::kLongestUserData);
+  cluster.labels = bootstrap.labels;
+  cluster.taints = bootstrap.taints;
+  return aws::checkUserDataSize(bootstrap.verbatim.value_or(
+      bootstrap.family == AmiFamily::Bottlerocket ? forBottlerocket(bootstrap, cluster)
+                                                  : forAmazonLinux(bootstrap, cluster)));
 }
 
 }  // namespace bivy::eks

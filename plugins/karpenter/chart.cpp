@@ -1,15 +1,8 @@
 #include "plugins/karpenter/plan.hpp"
 
+#include <bivy/process.hpp>
 #include <bivy/yaml.hpp>
 
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <csignal>
-#include <cstring>
 #include <sstream>
 
 namespace bivy::karpenter {
@@ -22,70 +15,20 @@ constexpr Duration kVersionTimeout = 20s;
 /// The first that reads a chart from an OCI registry.
 constexpr std::pair kOldestHelm{3, 8};
 
-/// A file with no name, so that a crash leaves none and a full pipe blocks no one.
-class Buffer {
- public:
-  explicit Buffer(std::string_view text = {}) : fd_(::memfd_create("helm", MFD_CLOEXEC)) {
-    good_ = ::pwrite(fd_, text.data(), text.size(), 0) == std::ssize(text);
-  }
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() { ::close(fd_); }
-
-  int fd() const { return fd_; }
-  bool good() const { return good_; }
-
-  std::string text() const {
-    std::string text(std::max<off_t>(::lseek(fd_, 0, SEEK_END), 0), '\0');
-    text.resize(std::max<ssize_t>(::pread(fd_, text.data(), text.size(), 0), 0));
-    return text;
-  }
-
- private:
-  int fd_;
-  bool good_ = false;
-};
-
-/// Input, output and errors, in the order of their descriptors.
-using Streams = std::array<Buffer, 3>;
-
-Result<pid_t> startHelm(Names words, const Streams& streams) {
-  if (!std::ranges::all_of(streams, &Buffer::good)) {
-    return refuse(ErrorClass::Transient, "there is no room for helm's input and output");
-  }
-  std::vector<char*> argv(words.size() + 1);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  for (int number = 0; const auto& stream : streams) {
-    ::posix_spawn_file_actions_adddup2(&actions, stream.fd(), number++);
-  }
-  pid_t pid = 0;
-  const int error = ::posix_spawnp(&pid, argv[0], &actions, nullptr, argv.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error == 0) return pid;
-  return refuse(ErrorClass::Fatal, "cannot run helm: {}; installing Karpenter needs it on PATH",
-                std::strerror(error));
-}
-
 /// If helm fails, the error is of class `Invalid` and has helm's complaint as its message.
-Result<std::string> runHelm(Host& host, Names words, std::string_view input, Duration patience) {
-  const Streams streams{Buffer(input), Buffer(), Buffer()};
-  const auto pid = BIVY_TRY(startHelm(std::move(words), streams));
-  const auto deadline = host.now() + patience;
-  int status = -1;
-  while (::waitpid(pid, &status, WNOHANG) == 0) {
-    if (host.cancelled() || host.now() > deadline) {
-      ::kill(pid, SIGKILL);
-      TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
-      return refuse(ErrorClass::Transient, "helm has not ended within {}",
-                    formatDuration(patience));
-    }
-    // Not the host's pause, as the program runs in real time whatever the host's clock does.
-    ::usleep(10'000);
+Result<std::string> runHelm(Host& host, Names words, std::string input, Duration timeout) {
+  auto captured = captureOutput(
+      {.argv = std::move(words)},
+      {.input = std::move(input), .timeout = timeout, .errors = true, .cancelled = [&] {
+         return host.cancelled();
+       }});
+  if (!captured && captured.error().retryable()) return Failure(captured.error());
+  if (!captured) {
+    return refuse(ErrorClass::Fatal, "{}; installing Karpenter needs it on PATH",
+                  captured.error().message);
   }
-  if (status == 0) return streams[STDOUT_FILENO].text();
-  auto complaint = streams[STDERR_FILENO].text();
+  if (captured->status == 0) return std::move(captured->output);
+  auto complaint = std::move(captured->errors);
   std::ranges::replace(complaint, '\n', ' ');
   complaint.erase(complaint.find_last_not_of(' ') + 1);
   return refuse(ErrorClass::Invalid, "{}", complaint.empty() ? "it gave no reason" : complaint);

@@ -8,11 +8,12 @@ namespace bivy::karpenter {
 namespace {
 
 using aws::Session;
-using eks::Departure;
-using eks::Entrance;
+using eks::ClusterConnection;
+using eks::DestroyContext;
 
-Result<> addHolders(aws::Holders& holders, const Entrance& entrance, const kube::Type& type) {
-  for (const auto& object : BIVY_TRY(entrance.list(type, {.metadataOnly = true}))) {
+Result<> addHolders(aws::Holders& holders, const ClusterConnection& connection,
+                    const kube::Type& type) {
+  for (const auto& object : BIVY_TRY(connection.list(type, {.metadataOnly = true}))) {
     holders.push_back({type.kind, kube::metadataOf(object).key().text()});
   }
   return {};
@@ -29,13 +30,13 @@ bool runsKarpenter(const Json& deployment) {
 
 /// The other resources on the cluster that have no controller of their own, by their roles and
 /// profiles. One with `pool: false`, or whose create is under way, shows in nothing else.
-Result<> addBorrowers(aws::Holders& holders, const Departure& departure) {
+Result<> addBorrowers(aws::Holders& holders, const DestroyContext& context) {
   StringMap names;
-  std::set<std::string> installers{departure.request.uid};
+  std::set<std::string> installers{context.request.uid};
   for (const auto marked : {aws::markedRoles, aws::markedProfiles}) {
-    for (const auto& [object, mark] : BIVY_TRY(marked(departure.session, std::nullopt))) {
+    for (const auto& [object, mark] : BIVY_TRY(marked(context.session, std::nullopt))) {
       const auto cluster = aws::valueOf(aws::iamTags(object), eks::kClusterNameTag);
-      if (cluster != departure.entrance.cluster.name) continue;
+      if (cluster != context.connection.cluster.name) continue;
       names[mark.uid] = mark.name;
       if (mark.part == kControllerRole) installers.insert(mark.uid);
     }
@@ -48,11 +49,11 @@ Result<> addBorrowers(aws::Holders& holders, const Departure& departure) {
 }
 
 /// A Karpenter that was installed after ours had gone uses the definitions and the Lease it found.
-Result<> refuseWhileAnotherRuns(const Departure& departure) {
+Result<> refuseWhileAnotherRuns(const DestroyContext& context) {
   aws::Holders holders;
-  for (const auto& deployment : BIVY_TRY(controllersIn(departure.entrance))) {
+  for (const auto& deployment : BIVY_TRY(controllersIn(context.connection))) {
     const auto metadata = kube::metadataOf(deployment);
-    if (departure.session.markIn(metadata.annotations, departure.request.uid)) continue;
+    if (context.session.markIn(metadata.annotations, context.request.uid)) continue;
     holders.push_back({kDeployments.kind, metadata.key().text()});
   }
   return refuseWhileHeld(std::move(holders), "another Karpenter uses it");
@@ -63,25 +64,26 @@ class Controller final : public eks::ObjectKind {
   Controller() : ObjectKind({kController, true, false, 1min}, {kDeployments}) {}
 
  private:
-  Result<std::vector<Found>> listIn(Session& session, const Entrance& entrance,
+  Result<std::vector<Found>> listIn(Session& session, const ClusterConnection& connection,
                                     const aws::UidFilter& uid) const override {
-    return deploymentsOfKind(kController, ObjectKind::listIn(session, entrance, uid));
+    return deploymentsOfKind(kController, ObjectKind::listIn(session, connection, uid));
   }
 
-  Result<Observation> observe(const Entrance& /*entrance*/, const Json& deployment) const override {
+  Result<Observation> observe(const ClusterConnection& /*connection*/,
+                              const Json& deployment) const override {
     if (isAvailable(deployment)) return Observation{Presence::Ready};
     return Observation{.reason = "no pod of the Deployment is available yet"};
   }
 
-  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+  Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
                          const std::optional<Json>& deployment) const override {
     if (!deployment) return sdk::notFound();
     // Ours went first, so any that is left is someone else's.
-    auto holders = BIVY_TRY(usersOfClass(departure.entrance));
-    BIVY_TRY(addHolders(holders, departure.entrance, kNodeClasses));
-    if (!departure.clusterGoing) BIVY_TRY(addBorrowers(holders, departure));
+    auto holders = BIVY_TRY(usersOfClass(context.connection));
+    BIVY_TRY(addHolders(holders, context.connection, kNodeClasses));
+    if (!context.clusterGoing) BIVY_TRY(addBorrowers(holders, context));
     BIVY_TRY(refuseWhileHeld(std::move(holders), "other people's pools depend on this Karpenter"));
-    return eks::deleteObject(departure.entrance, type, *deployment);
+    return eks::deleteObject(context.connection, type, *deployment);
   }
 };
 
@@ -90,26 +92,27 @@ class ChartObject final : public eks::ObjectKind {
   ChartObject() : ObjectKind({.name = eks::kObject, .takesToken = true}, chartTypes()) {}
 
  private:
-  Result<Observation> observe(const Entrance& /*entrance*/, const Json& object) const override {
+  Result<Observation> observe(const ClusterConnection& /*connection*/,
+                              const Json& object) const override {
     const bool waits = kube::textAt(object, "/kind") == kDefinitions.kind &&
                        !kube::isTrue(kube::conditionsOf(object), "Established");
     return Observation{waits ? Presence::Pending : Presence::Ready};
   }
 
-  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+  Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
                          const std::optional<Json>& object) const override {
     if (!object) return sdk::notFound();
     const bool stays = !kube::metadataOf(*object).deletionTimestamp;
-    if (stays && !departure.clusterGoing &&
+    if (stays && !context.clusterGoing &&
         (type.kind == kDefinitions.kind || type.kind == kube::kLeases.kind)) {
-      BIVY_TRY(refuseWhileAnotherRuns(departure));
+      BIVY_TRY(refuseWhileAnotherRuns(context));
     }
     if (stays && type.kind == kDefinitions.kind) {
       aws::Holders holders;
-      BIVY_TRY(addHolders(holders, departure.entrance, definedBy(*object)));
+      BIVY_TRY(addHolders(holders, context.connection, definedBy(*object)));
       BIVY_TRY(refuseWhileHeld(std::move(holders), "other people's objects would go with it"));
     }
-    return eks::deleteObject(departure.entrance, type, *object);
+    return eks::deleteObject(context.connection, type, *object);
   }
 
   static kube::Type definedBy(const Json& definition) {
@@ -164,8 +167,8 @@ class GuardedPolicy final : public Decorator {
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     if (aws::splitId(request.id).first == nameOfPart(request.uid, kControllerRole)) {
       for (const auto& cluster : BIVY_TRY(eks::borrowedClusters(session, request.uid))) {
-        const auto entrance = BIVY_TRY(eks::enter(session, cluster));
-        if (!entrance || entrance->knock()) continue;
+        const auto connection = BIVY_TRY(eks::connectTo(session, cluster));
+        if (!connection || connection->probe()) continue;
         auto nodes = BIVY_TRY(othersNodes(session, cluster, request.uid));
         BIVY_TRY(refuseWhileHeld(std::move(nodes),
                                  "the nodes of other people's pools depend on this Karpenter"));
@@ -209,22 +212,22 @@ const std::vector<kube::Type>& chartTypes() {
   return kTypes;
 }
 
-Result<std::vector<Json>> controllersIn(const Entrance& entrance) {
+Result<std::vector<Json>> controllersIn(const ClusterConnection& connection) {
   auto found =
-      BIVY_TRY(entrance.list(kDeployments, {.labels = "app.kubernetes.io/name=karpenter"}));
+      BIVY_TRY(connection.list(kDeployments, {.labels = "app.kubernetes.io/name=karpenter"}));
   if (!found.empty()) return found;
   // The chart's nameOverride changes that label.
-  BIVY_TRY(entrance.client.forEach(kDeployments, {}, [&](Json deployment) {
+  BIVY_TRY(connection.client.forEach(kDeployments, {}, [&](Json deployment) {
     if (runsKarpenter(deployment)) found.push_back(std::move(deployment));
   }));
   return found;
 }
 
-Result<aws::Holders> usersOfClass(const Entrance& entrance, const std::string& name) {
+Result<aws::Holders> usersOfClass(const ClusterConnection& connection, const std::string& name) {
   aws::Holders users;
   for (const auto& [type, pointer] : {std::pair{kNodePools, "/spec/template/spec/nodeClassRef"},
                                       std::pair{kNodeClaims, "/spec/nodeClassRef"}}) {
-    for (const auto& object : BIVY_TRY(entrance.list(type))) {
+    for (const auto& object : BIVY_TRY(connection.list(type))) {
       const auto& reference = kube::valueAt(object, pointer);
       if (kube::textAt(reference, "/kind") != kNodeClasses.kind) continue;
       if (!name.empty() && kube::textAt(reference, "/name") != name) continue;

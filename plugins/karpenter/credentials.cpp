@@ -36,11 +36,11 @@ void copyItems(const Json& from, Json& to, const std::string& list, bool (*wante
   to.as_object()[list] = std::move(items);
 }
 
-Result<> addCredentials(const eks::Entrance& entrance, JsonObject& deployment) {
+Result<> addCredentials(const eks::ClusterConnection& connection, JsonObject& deployment) {
   auto& pattern = deployment.at("spec").at("template");
   auto pod = pattern.as_object();
   eks::api::setMember(pod, "metadata.generateName", Json("karpenter-"));
-  const auto admitted = entrance.client.send(
+  const auto admitted = connection.client.send(
       {.method = "POST",
        .path = pathOf(kube::kPods, {kube::metadataOf(deployment).namespace_}) + kube::kDryRun,
        .body = std::move(pod),
@@ -75,8 +75,8 @@ class ControllerWithCredentials final : public Decorator {
   Result<Observation> decodeAndCreate(aws::Session& session,
                                       const CreateRequest& request) const override {
     auto spec = BIVY_TRY(fromJson<eks::ObjectSpec>(request.spec));
-    if (const auto entrance = BIVY_TRY(eks::enter(session, spec.cluster))) {
-      BIVY_TRY(addCredentials(*entrance, spec.object));
+    if (const auto connection = BIVY_TRY(eks::connectTo(session, spec.cluster))) {
+      BIVY_TRY(addCredentials(*connection, spec.object));
     }
     auto completed = request;
     completed.spec = sdk::toObject(spec);

@@ -9,8 +9,6 @@ namespace {
 using aws::Session;
 using eks::api::setMember;
 
-constexpr const char* kPolicyName = "bivy-keys";
-
 /// `key` is an id or an alias, bare or as an ARN.
 JsonObject statementFor(const aws::Identity& identity, const std::string& key) {
   auto arn = key;
@@ -35,38 +33,19 @@ JsonObject statementFor(const aws::Identity& identity, const std::string& key) {
           {"Condition", std::move(condition)}};
 }
 
-class KeyPolicy final : public aws::Link<KeyPolicySpec> {
-  KindInfo info() const override { return {kKeyPolicy}; }
+class KeyPolicy final : public aws::InlinePolicyKind<KeyPolicySpec> {
+ public:
+  KeyPolicy() : InlinePolicyKind(kKeyPolicy, "bivy-keys") {}
 
-  Result<Observation> create(Session& session, const KeyPolicySpec& spec,
-                             const CreateRequest& request) const override {
+ private:
+  std::string roleOf(const KeyPolicySpec& /*spec*/) const override { return kControllerRole; }
+
+  JsonObject documentOf(const Session& session, const KeyPolicySpec& spec) const override {
     JsonArray statements;
     for (const auto& key : spec.keys) {
       statements.push_back(statementFor(session.client.identity(), key));
     }
-    const JsonObject document{{"Version", "2012-10-17"}, {"Statement", std::move(statements)}};
-    const auto& role = aws::idOf(request, kControllerRole);
-    const aws::Params params{{"RoleName", role},
-                             {"PolicyName", kPolicyName},
-                             {"PolicyDocument", bivy::serialize(document)}};
-    return link(session, aws::kIam, "PutRolePolicy", params, aws::joinId(role, kPolicyName));
-  }
-
-  Result<Observation> status(Session& session, const KeyPolicySpec& /*spec*/,
-                             const StatusRequest& request) const override {
-    const auto& role = aws::idOf(request, kControllerRole);
-    const auto names = BIVY_TRY(aws::ifFound(session.client.queryAll(
-        aws::kIam, "ListRolePolicies", {{"RoleName", role}}, "PolicyNames")));
-    const auto isOurs = [](const auto& name) { return name.value == kPolicyName; };
-    return seen(names && std::ranges::any_of(*names, isOurs), aws::joinId(role, kPolicyName));
-  }
-
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    const auto name = aws::splitId(request.id).first;
-    const auto role = BIVY_TRY(aws::getRole(session, name));
-    if (!session.markIn(aws::iamTags(role), request.uid)) return sdk::notFound();
-    return aws::removalOf(session.client.query(aws::kIam, "DeleteRolePolicy",
-                                               {{"RoleName", name}, {"PolicyName", kPolicyName}}));
+    return {{"Version", "2012-10-17"}, {"Statement", std::move(statements)}};
   }
 };
 

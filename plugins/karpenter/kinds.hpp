@@ -101,7 +101,7 @@ aws::Kinds guardedIamKinds();
 aws::Kinds sharedGuestKinds();
 
 /// The Deployments of Karpenter, whoever installed them.
-Result<std::vector<Json>> controllersIn(const eks::Entrance& entrance);
+Result<std::vector<Json>> controllersIn(const eks::ClusterConnection& connection);
 inline bool isAvailable(const Json& deployment) {
   return kube::valueAt(deployment, "/status/availableReplicas").is_number() &&
          kube::valueAt(deployment, "/status/availableReplicas") != 0;
@@ -115,7 +115,8 @@ inline Result<std::vector<Found>> deploymentsOfKind(std::string_view kind,
 }
 
 /// The pools and claims that use the EC2NodeClass `name` or, with none, any.
-Result<aws::Holders> usersOfClass(const eks::Entrance& entrance, const std::string& name = {});
+Result<aws::Holders> usersOfClass(const eks::ClusterConnection& connection,
+                                  const std::string& name = {});
 
 /// Passes if there are no holders.
 Result<> refuseWhileHeld(aws::Holders holders, std::string message);

@@ -13,8 +13,8 @@ namespace bivy::karpenter {
 namespace {
 
 using aws::Session;
-using eks::Departure;
-using eks::Entrance;
+using eks::ClusterConnection;
+using eks::DestroyContext;
 using Objects = std::vector<Json>;
 
 constexpr const char* kNodeFinalizer = "karpenter.sh/termination";
@@ -28,13 +28,14 @@ Time drainEnds(const DestroyRequest& request, const Json& object) {
   return request.since + timeout.value_or(kDefaultDrainTimeout);
 }
 
-Result<bool> controllerRuns(const Entrance& entrance) {
-  return std::ranges::any_of(BIVY_TRY(controllersIn(entrance)), isAvailable);
+Result<bool> controllerRuns(const ClusterConnection& connection) {
+  return std::ranges::any_of(BIVY_TRY(controllersIn(connection)), isAvailable);
 }
 
 /// The claims or nodes of the pool. Karpenter copies the mark to them from the pool's template.
-Result<Objects> ofPool(const Entrance& entrance, const kube::Type& type, const std::string& uid) {
-  return entrance.list(
+Result<Objects> ofPool(const ClusterConnection& connection, const kube::Type& type,
+                       const std::string& uid) {
+  return connection.list(
       type, {.labels = fmt::format("{}={},{}={}", aws::kUidTag, uid, kPoolLabel, poolName(uid))});
 }
 
@@ -53,30 +54,30 @@ std::string complaintOf(const Json& object) {
   return fmt::to_string(fmt::join(complaints, "; "));
 }
 
-Result<> clearFinalizer(const Entrance& entrance, const kube::Type& type, const Json& object,
-                        const char* finalizer) {
+Result<> clearFinalizer(const ClusterConnection& connection, const kube::Type& type,
+                        const Json& object, const char* finalizer) {
   auto metadata = kube::metadataOf(object);
   if (!metadata.deletionTimestamp || std::erase(metadata.finalizers, finalizer) == 0) return {};
   const JsonObject changes{{"finalizers", toJson(metadata.finalizers)},
                            {"resourceVersion", metadata.resourceVersion}};
   const auto patched =
-      entrance.client.patch(type, metadata.key(), JsonObject{{"metadata", changes}});
+      connection.client.patch(type, metadata.key(), JsonObject{{"metadata", changes}});
   return patched || patched.error().code == kube::kNotFound ? Result<>() : Failure(patched.error());
 }
 
 /// Karpenter knows nothing of `kKeepTag`, and terminates the nodes of a pool that is idle or
 /// deleted.
-Result<> protectKeptFromKarpenter(const Departure& departure) {
+Result<> protectKeptFromKarpenter(const DestroyContext& context) {
   aws::Holders kept;
-  const auto instances = BIVY_TRY(aws::markedInstances(departure.session, departure.request.uid));
+  const auto instances = BIVY_TRY(aws::markedInstances(context.session, context.request.uid));
   for (const auto& [instance, mark] : instances) {
     if (aws::staysByTag(instance)) {
       kept.push_back({aws::kInstanceKind, instance.text("instanceId")});
     } else if (instance.text("instanceState/name") == "running") {
-      BIVY_TRY(aws::spareKeptDisks(departure.session, instance));
+      BIVY_TRY(aws::spareKeptDisks(context.session, instance));
     }
   }
-  if (kept.empty() || !BIVY_TRY(controllerRuns(departure.entrance))) return {};
+  if (kept.empty() || !BIVY_TRY(controllerRuns(context.connection))) return {};
   return refuseWhileHeld(
       std::move(kept),
       fmt::format("Karpenter would terminate nodes that have the tag {}; take the tag off, or stop "
@@ -103,15 +104,10 @@ Result<StringMap> terminateInstances(Session& session, const std::string& uid) {
   return states;
 }
 
-Result<Removal> deleteTemplate(Session& session, const std::string& id) {
-  return aws::removalOf(
-      session.client.query(aws::kEc2, "DeleteLaunchTemplate", {{"LaunchTemplateId", id}}));
-}
-
 /// The templates that Karpenter has made for the pool of `uid`.
 Result<std::vector<aws::MarkedObject>> launchedTemplates(Session& session,
                                                          const aws::UidFilter& uid) {
-  auto templates = BIVY_TRY(aws::describeMarked(session, eks::kTemplates, uid));
+  auto templates = BIVY_TRY(aws::describeMarked(session, aws::kTemplates, uid));
   std::erase_if(templates, [](const auto& each) { return each.mark.part == kSystemTemplate; });
   return templates;
 }
@@ -119,7 +115,7 @@ Result<std::vector<aws::MarkedObject>> launchedTemplates(Session& session,
 Result<> deleteTemplates(Session& session, const std::string& uid) {
   for (const auto& each : BIVY_TRY(launchedTemplates(session, uid))) {
     if (aws::ec2Tags(each.object).contains(aws::kKeepTag)) continue;
-    BIVY_TRY(deleteTemplate(session, each.object.text(eks::kTemplates.idElement)));
+    BIVY_TRY(aws::deleteTemplate(session, each.object.text(aws::kTemplates.idElement)));
   }
   return {};
 }
@@ -138,14 +134,15 @@ class PoolKind : public eks::ObjectKind {
   PoolKind(const char* name, Duration typicalTime, const kube::Type& type)
       : ObjectKind({.name = name, .takesToken = true, .typicalTime = typicalTime}, {type}) {}
 
-  Result<Observation> observe(const Entrance& /*entrance*/, const Json& object) const override {
+  Result<Observation> observe(const ClusterConnection& /*connection*/,
+                              const Json& object) const override {
     if (kube::isTrue(kube::conditionsOf(object), "Ready")) return Observation{Presence::Ready};
     const auto complaint = complaintOf(object);
     return Observation{.reason = complaint.empty() ? "Karpenter has not seen it yet" : complaint};
   }
 
  private:
-  Error whileShutOut(Session& session, const DestroyRequest& request, Error error) const final {
+  Error whileUnreachable(Session& session, const DestroyRequest& request, Error error) const final {
     const auto end = drainEnds(request, kube::valueAt(toJson(request.spec), "/object"));
     if (session.client.host().now() < end) {
       error.message += fmt::format("; the nodes may run other people's pods, and stay until {}",
@@ -165,17 +162,18 @@ class Placeholder final : public PoolKind {
   Placeholder() : PoolKind(kPlaceholder, 2min, kDeployments) {}
 
  private:
-  Result<std::vector<Found>> listIn(Session& session, const Entrance& entrance,
+  Result<std::vector<Found>> listIn(Session& session, const ClusterConnection& connection,
                                     const aws::UidFilter& uid) const override {
-    return deploymentsOfKind(kPlaceholder, ObjectKind::listIn(session, entrance, uid));
+    return deploymentsOfKind(kPlaceholder, ObjectKind::listIn(session, connection, uid));
   }
 
-  Result<Observation> observe(const Entrance& entrance, const Json& deployment) const override {
+  Result<Observation> observe(const ClusterConnection& connection,
+                              const Json& deployment) const override {
     const auto uid = kube::metadataOf(deployment).label(aws::kUidTag);
     const auto wanted = BIVY_TRY(fromJson<int>(kube::valueAt(deployment, "/spec/replicas")));
     JsonArray names;
     JsonArray ids;
-    for (const auto& node : BIVY_TRY(ofPool(entrance, kube::kNodes, uid))) {
+    for (const auto& node : BIVY_TRY(ofPool(connection, kube::kNodes, uid))) {
       const auto metadata = kube::metadataOf(node);
       if (metadata.deletionTimestamp || !kube::isTrue(kube::conditionsOf(node), "Ready")) continue;
       names.emplace_back(metadata.name);
@@ -185,7 +183,7 @@ class Placeholder final : public PoolKind {
       return Observation{.state = Presence::Ready, .outputs = {{"nodeNames", names}, {"ids", ids}}};
     }
     auto reason = fmt::format("{} of {} nodes have joined", names.size(), wanted);
-    for (const auto& claim : BIVY_TRY(ofPool(entrance, kNodeClaims, uid))) {
+    for (const auto& claim : BIVY_TRY(ofPool(connection, kNodeClaims, uid))) {
       if (const auto complaint = complaintOf(claim); !complaint.empty()) {
         return Observation{.reason = fmt::format("{}; {}", reason, complaint)};
       }
@@ -193,10 +191,10 @@ class Placeholder final : public PoolKind {
     return Observation{.reason = reason};
   }
 
-  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+  Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
                          const std::optional<Json>& deployment) const override {
-    if (deployment) BIVY_TRY(protectKeptFromKarpenter(departure));
-    return ObjectKind::remove(departure, type, deployment);
+    if (deployment) BIVY_TRY(protectKeptFromKarpenter(context));
+    return ObjectKind::remove(context, type, deployment);
   }
 };
 
@@ -211,36 +209,36 @@ class NodePool final : public PoolKind {
     eks::addMark(pool.at("spec").at("template").at("metadata").as_object(), mark);
   }
 
-  Result<std::vector<Found>> listIn(Session& session, const Entrance& entrance,
+  Result<std::vector<Found>> listIn(Session& session, const ClusterConnection& connection,
                                     const aws::UidFilter& uid) const override {
     std::vector<Found> pools;
     for (const auto& type : {kNodePools, kNodeClaims, kube::kNodes}) {
-      for (auto& found : BIVY_TRY(listOfType(session, entrance, uid, type))) {
-        found.id = eks::objectId(entrance, kNodePools, {.name = poolName(found.mark.uid)});
+      for (auto& found : BIVY_TRY(listOfType(session, connection, uid, type))) {
+        found.id = eks::objectId(connection, kNodePools, {.name = poolName(found.mark.uid)});
         if (std::ranges::count(pools, found.id, &Found::id) == 0) pools.push_back(std::move(found));
       }
     }
     return pools;
   }
 
-  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+  Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
                          const std::optional<Json>& pool) const override {
-    const auto& [session, request, entrance, clusterGoing] = departure;
-    const auto claims = BIVY_TRY(ofPool(entrance, kNodeClaims, request.uid));
-    const auto nodes = BIVY_TRY(ofPool(entrance, kube::kNodes, request.uid));
+    const auto& [session, request, connection, clusterGoing] = context;
+    const auto claims = BIVY_TRY(ofPool(connection, kNodeClaims, request.uid));
+    const auto nodes = BIVY_TRY(ofPool(connection, kube::kNodes, request.uid));
     const auto end = drainEnds(request, pool.value_or(nodes.empty() ? firstOf(claims) : nodes[0]));
     const bool late = session.client.host().now() >= end;
     const bool drains = !clusterGoing && !late;
-    const bool running = BIVY_TRY(controllerRuns(entrance));
+    const bool running = BIVY_TRY(controllerRuns(connection));
 
     const bool launches = pool && !isDeleted(*pool);
-    if (drains && (launches || !running)) BIVY_TRY(refuseWhileOthersRun(departure, nodes, end));
+    if (drains && (launches || !running)) BIVY_TRY(refuseWhileOthersRun(context, nodes, end));
     if (launches) {
-      BIVY_TRY(protectKeptFromKarpenter(departure));
-      return eks::deleteObject(entrance, type, *pool);
+      BIVY_TRY(protectKeptFromKarpenter(context));
+      return eks::deleteObject(connection, type, *pool);
     }
     // The garbage collector would do it too, but learns of a new kind only after half a minute.
-    if (BIVY_TRY(deleteAll(entrance, kNodeClaims, claims))) return sdk::removing();
+    if (BIVY_TRY(deleteAll(connection, kNodeClaims, claims))) return sdk::removing();
     if (drains && running && !claims.empty()) return sdk::removing("Karpenter drains the nodes");
 
     const auto states = BIVY_TRY(terminateInstances(session, request.uid));
@@ -251,15 +249,15 @@ class NodePool final : public PoolKind {
       return sdk::removing("its instances are shutting down");
     }
     for (const auto& claim : claims) {
-      if (mayStillShow(departure, claim, states, running && !late)) continue;
-      BIVY_TRY(clearFinalizer(entrance, kNodeClaims, claim, kNodeFinalizer));
+      if (mayStillShow(context, claim, states, running && !late)) continue;
+      BIVY_TRY(clearFinalizer(connection, kNodeClaims, claim, kNodeFinalizer));
     }
-    BIVY_TRY(deleteAll(entrance, kube::kNodes, nodes));
+    BIVY_TRY(deleteAll(connection, kube::kNodes, nodes));
     for (const auto& node : nodes) {
-      BIVY_TRY(clearFinalizer(entrance, kube::kNodes, node, kNodeFinalizer));
+      BIVY_TRY(clearFinalizer(connection, kube::kNodes, node, kNodeFinalizer));
     }
     if (!claims.empty() || !nodes.empty()) return sdk::removing("its claims and nodes are going");
-    return ObjectKind::remove(departure, type, pool);
+    return ObjectKind::remove(context, type, pool);
   }
 
   static Json firstOf(const Objects& objects) { return objects.empty() ? Json() : objects[0]; }
@@ -269,22 +267,23 @@ class NodePool final : public PoolKind {
   }
 
   /// Says whether there was any left to delete.
-  static Result<bool> deleteAll(const Entrance& entrance, const kube::Type& type,
+  static Result<bool> deleteAll(const ClusterConnection& connection, const kube::Type& type,
                                 const Objects& objects) {
-    for (const auto& object : objects) BIVY_TRY(eks::deleteObject(entrance, type, object));
+    for (const auto& object : objects) BIVY_TRY(eks::deleteObject(connection, type, object));
     return !std::ranges::all_of(objects, isDeleted);
   }
 
   /// Its instance is not among `states`, but may be on its way there.
-  static bool mayStillShow(const Departure& departure, const Json& claim, const StringMap& states,
-                           bool mayBeLaunching) {
+  static bool mayStillShow(const DestroyContext& context, const Json& claim,
+                           const StringMap& states, bool mayBeLaunching) {
     const auto instance = instanceAt(claim, "/status/providerID");
     if (instance.empty()) return mayBeLaunching;
     const auto made = kube::metadataOf(claim).creationTimestamp.value_or(Time{});
-    return !states.contains(instance) && departure.session.client.host().now() < made + kLaunchLag;
+    return !states.contains(instance) && context.session.client.host().now() < made + kLaunchLag;
   }
 
-  static Result<> refuseWhileOthersRun(const Departure& departure, const Objects& nodes, Time end) {
+  static Result<> refuseWhileOthersRun(const DestroyContext& context, const Objects& nodes,
+                                       Time end) {
     if (nodes.empty()) return {};
     std::set<std::string> names;
     for (const auto& node : nodes) names.insert(kube::metadataOf(node).name);
@@ -295,12 +294,12 @@ class NodePool final : public PoolKind {
       const bool belongsToNode = std::ranges::any_of(metadata.ownerReferences, [](const auto& by) {
         return by.kind == "DaemonSet" || by.kind == "Node";
       });
-      const bool isOurs = metadata.label(aws::kUidTag) == departure.request.uid &&
-                          metadata.label(aws::kProviderTag) == departure.session.provider;
+      const bool isOurs = metadata.label(aws::kUidTag) == context.request.uid &&
+                          metadata.label(aws::kProviderTag) == context.session.provider;
       if (belongsToNode || isOurs || metadata.deletionTimestamp) return;
       pods.push_back({"pod", metadata.key().text()});
     };
-    BIVY_TRY(departure.entrance.client.forEach(
+    BIVY_TRY(context.connection.client.forEach(
         kube::kPods, {.fields = "status.phase!=Succeeded,status.phase!=Failed"}, addIfOthers));
     return refuseWhileHeld(
         std::move(pods),
@@ -330,20 +329,20 @@ class NodeClass final : public PoolKind {
     for (const auto& [key, value] : aws::tagsOf(passedOn)) tags[key] = value;
   }
 
-  Result<Removal> remove(const Departure& departure, const kube::Type& type,
+  Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
                          const std::optional<Json>& nodeClass) const override {
     if (!nodeClass) return sdk::notFound();
-    const auto& [session, request, entrance, clusterGoing] = departure;
-    auto users = BIVY_TRY(usersOfClass(entrance, poolName(request.uid)));
+    const auto& [session, request, connection, clusterGoing] = context;
+    auto users = BIVY_TRY(usersOfClass(connection, poolName(request.uid)));
     BIVY_TRY(refuseWhileHeld(std::move(users), "other people's pools use it"));
-    const bool patient =
+    const bool mayDrain =
         !clusterGoing && session.client.host().now() < drainEnds(request, *nodeClass);
     if (kube::metadataOf(*nodeClass).deletionTimestamp &&
-        !(patient && BIVY_TRY(controllerRuns(entrance)))) {
+        !(mayDrain && BIVY_TRY(controllerRuns(connection)))) {
       BIVY_TRY(deleteTemplates(session, request.uid));
-      BIVY_TRY(clearFinalizer(entrance, type, *nodeClass, kClassFinalizer));
+      BIVY_TRY(clearFinalizer(connection, type, *nodeClass, kClassFinalizer));
     }
-    return eks::deleteObject(entrance, type, *nodeClass);
+    return eks::deleteObject(connection, type, *nodeClass);
   }
 };
 
@@ -375,7 +374,7 @@ class LaunchTemplate final : public sdk::Removable<Session> {
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
     for (auto& [object, mark] : BIVY_TRY(launchedTemplates(session, uid))) {
-      const auto& id = object.text(eks::kTemplates.idElement);
+      const auto& id = object.text(aws::kTemplates.idElement);
       if (aws::ec2Tags(object).contains(aws::kKeepTag)) {
         session.notices.push_back(aws::keepNotice(eks::kLaunchTemplate, id));
       } else {
@@ -386,13 +385,9 @@ class LaunchTemplate final : public sdk::Removable<Session> {
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    for (const auto& each : BIVY_TRY(aws::describeMarked(session, eks::kTemplates, request.uid))) {
-      if (each.object.text(eks::kTemplates.idElement) == request.id &&
-          aws::ec2Tags(each.object).contains(aws::kKeepTag)) {
-        return aws::keptByTag();
-      }
-    }
-    return deleteTemplate(session, request.id);
+    const auto shown = BIVY_TRY(aws::describeTemplate(session, request.id));
+    if (aws::ec2Tags(shown).contains(aws::kKeepTag)) return aws::keptByTag();
+    return aws::deleteTemplate(session, request.id);
   }
 };
 
@@ -417,11 +412,6 @@ class KarpentersProfile final : public sdk::Removable<Session> {
            aws::valueOf(tags, "kubernetes.io/cluster/" + cluster) == "owned";
   }
 
-  /// Its id is `<name>/<IAM's id>`, as the name may be used again.
-  static std::string idOf(const aws::Xml& profile) {
-    return aws::joinId(profile.text("InstanceProfileName"), profile.text("InstanceProfileId"));
-  }
-
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
     for (const auto& [role, mark] : BIVY_TRY(aws::markedRoles(session, uid))) {
@@ -430,10 +420,11 @@ class KarpentersProfile final : public sdk::Removable<Session> {
         const auto profile = BIVY_TRY(aws::getProfile(session, entry.text("InstanceProfileName")));
         if (!isKarpenters(aws::iamTags(profile), cluster)) continue;
         if (aws::iamTags(profile).contains(aws::kKeepTag)) {
-          session.notices.push_back(aws::keepNotice(kKarpentersProfile, idOf(profile)));
+          session.notices.push_back(aws::keepNotice(kKarpentersProfile, aws::profileId(profile)));
           continue;
         }
-        found.push_back({kKarpentersProfile, idOf(profile), eks::withoutTerms(mark), true});
+        found.push_back(
+            {kKarpentersProfile, aws::profileId(profile), eks::withoutTerms(mark), true});
       }
     }
     return found;
@@ -443,7 +434,7 @@ class KarpentersProfile final : public sdk::Removable<Session> {
     const auto profile = BIVY_TRY(aws::getProfile(session, aws::splitId(request.id).first));
     const auto& role = profile.text("Roles/member/RoleName");
     const bool isReused = !role.empty() && !role.starts_with(nameOfPart(request.uid, ""));
-    if (idOf(profile) != request.id || isReused) return sdk::notFound();
+    if (aws::profileId(profile) != request.id || isReused) return sdk::notFound();
     if (aws::iamTags(profile).contains(aws::kKeepTag)) return aws::keptByTag();
     return aws::deleteProfile(session, profile);
   }

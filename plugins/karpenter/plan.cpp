@@ -36,15 +36,15 @@ bool canHostController(const Json& node) {
 
 class Planner {
  public:
-  /// `session` and `entrance` are both null, or neither is.
+  /// `session` and `connection` are both null, or neither is.
   Planner(const Config& config, const PlanRequest& request, aws::Session* session,
-          const eks::Entrance* entrance)
+          const eks::ClusterConnection* connection)
       : config_(config),
         request_(request),
         session_(session),
-        entrance_(entrance),
+        connection_(connection),
         builder_{config.tags, config.permissionsBoundary} {
-    if (entrance != nullptr) cluster_ = entrance->cluster;
+    if (connection != nullptr) cluster_ = connection->cluster;
     if (session != nullptr) identity_ = session->client.identity();
   }
 
@@ -72,20 +72,16 @@ class Planner {
   }
 
  private:
-  bool knows(const std::string& key) const {
-    return std::ranges::count(request_.knownParts, key) > 0;
-  }
-
   /// Whether a part has to be made, given the tags of what is in its place. Once it has been
   /// planned, it stays so.
   bool lacks(const std::string& key, const std::optional<aws::Tags>& tags) const {
-    return knows(key) || !tags || session_->markIn(*tags, request_.uid);
+    return request_.knows(key) || !tags || session_->markIn(*tags, request_.uid);
   }
 
   /// The same for the agent or the OIDC provider. One that another karpenter resource made may go
   /// at any time, so its part looks again once this resource shows as a user.
   bool lacksShared(const std::string& key, const std::optional<aws::Tags>& tags) const {
-    return knows(key) || !tags || session_->markIn(*tags, std::nullopt);
+    return request_.knows(key) || !tags || session_->markIn(*tags, std::nullopt);
   }
 
   void warn(std::string text) { builder_.plan.warnings.push_back(std::move(text)); }
@@ -151,11 +147,11 @@ class Planner {
   }
 
   Result<bool> borrowsController() {
-    if (entrance_ == nullptr || knows(kControllerRole)) return false;
-    for (const auto& deployment : BIVY_TRY(controllersIn(*entrance_))) {
+    if (connection_ == nullptr || request_.knows(kControllerRole)) return false;
+    for (const auto& deployment : BIVY_TRY(controllersIn(*connection_))) {
       const auto metadata = kube::metadataOf(deployment);
       const auto name = metadata.key().text();
-      if (!BIVY_TRY(entrance_->client.discover(kNodePools.apiVersion, kNodePools.kind))) {
+      if (!BIVY_TRY(connection_->client.discover(kNodePools.apiVersion, kNodePools.kind))) {
         return refuse(ErrorClass::Conflict, "the cluster's Karpenter, {}, lacks {}; upgrade it",
                       name, kNodePools.apiVersion);
       }
@@ -204,9 +200,9 @@ class Planner {
   }
 
   Result<Keys> addSystemNodes() {
-    if (!knows(kSystemNodes)) {
-      if (entrance_ == nullptr || knows(kControllerRole)) return {};
-      const auto nodes = BIVY_TRY(entrance_->list(
+    if (!request_.knows(kSystemNodes)) {
+      if (connection_ == nullptr || request_.knows(kControllerRole)) return {};
+      const auto nodes = BIVY_TRY(connection_->list(
           kube::kNodes, {.labels = fmt::format("kubernetes.io/os=linux,!{}", kPoolLabel)}));
       if (std::ranges::any_of(nodes, canHostController)) return {};
     }
@@ -222,14 +218,14 @@ class Planner {
         {"taints", toJson(std::vector<eks::Taint>{{kSystemTaint, "true", "NO_SCHEDULE"}})}};
     auto needs = role.parts;
     // A group that was made without one of these stays so, since a change would replace it.
-    const bool isNew = !knows(kSystemNodes);
+    const bool isNew = !request_.knows(kSystemNodes);
     const bool usesAwsAuth = cluster_.accessConfig.authenticationMode == "CONFIG_MAP";
-    if ((isNew && usesAwsAuth) || knows(kSystemRoleArn)) {
+    if ((isNew && usesAwsAuth) || request_.knows(kSystemRoleArn)) {
       group.role = {
           needs.emplace_back(builder_.add(kSystemRoleArn, eks::kPathlessRole,
                                           eks::PathlessRoleSpec{role.ref}, {}, {role.ref.part}))};
     }
-    if (isNew || knows(kSystemTemplate)) {
+    if (isNew || request_.knows(kSystemTemplate)) {
       group.launchTemplate = needs.emplace_back(builder_.add(
           kSystemTemplate, kSystemTemplate, aws::TagsSpec{builder_.tags()}, {}, role.parts));
     }
@@ -363,7 +359,7 @@ class Planner {
     const auto key = fmt::format("{}.{}", type->plural, eks::keyWord(metadata.name));
     // An earlier Karpenter leaves these behind. They are used as they are.
     if (kind == kDefinitions.kind || kind == kube::kLeases.kind) {
-      const auto found = BIVY_TRY(entrance_->find(*type, metadata.key()));
+      const auto found = BIVY_TRY(connection_->find(*type, metadata.key()));
       if (found && !lacks(key, kube::metadataOf(*found).annotations)) return {};
     }
     return Keys{builder_.add(key, eks::kObject,
@@ -373,7 +369,7 @@ class Planner {
   const Config& config_;
   const PlanRequest& request_;
   aws::Session* session_;
-  const eks::Entrance* entrance_;
+  const eks::ClusterConnection* connection_;
   eks::PartsBuilder builder_;
   eks::api::Cluster cluster_;
   aws::Identity identity_;
@@ -407,14 +403,14 @@ Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Ses
     if (!request.knownParts.empty()) leaveOpen(plan, request.knownParts);
     return plan;
   }
-  const auto entrance = BIVY_TRY(eks::enter(*session, config.clusterName));
-  if (!entrance) {
+  const auto connection = BIVY_TRY(eks::connectTo(*session, config.clusterName));
+  if (!connection) {
     return invalidField("clusterName",
                         fmt::format("there is no active cluster {} in {}", config.clusterName,
                                     session->client.identity().region));
   }
-  BIVY_TRY(entrance->knock());
-  return Planner(config, request, session, &*entrance).plan();
+  BIVY_TRY(connection->probe());
+  return Planner(config, request, session, &*connection).plan();
 }
 
 }  // namespace bivy::karpenter

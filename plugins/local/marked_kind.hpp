@@ -6,7 +6,7 @@
 
 namespace bivy::local {
 
-/// The life that all local parts share: marked first, then made; removed first, then unmarked.
+/// The lifecycle that all local parts share: marked first, then made; removed first, then unmarked.
 /// A mark whose part was never made is `Absent` to `status`, yet listed, so that it is removed too.
 template <class Spec>
 class MarkedKind : public sdk::Kind<Session, Spec> {

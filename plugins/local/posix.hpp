@@ -4,6 +4,7 @@
 // A `path` is only for messages.
 
 #include <bivy/error.hpp>
+#include <bivy/file.hpp>
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,27 +15,6 @@
 #include <vector>
 
 namespace bivy::local {
-
-/// Owns a file descriptor.
-class Fd {
- public:
-  Fd() = default;
-  explicit Fd(int fd) : fd_(fd) {}
-  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Fd& operator=(Fd&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Fd() {
-    if (fd_ >= 0) ::close(fd_);
-  }
-
-  int get() const { return fd_; }
-  explicit operator bool() const { return fd_ >= 0; }
-
- private:
-  int fd_ = -1;
-};
 
 /// "cannot `action` `object`: why", classed by the error number.
 Failure cannot(std::string_view action, std::string_view object, int error = errno);

@@ -122,7 +122,8 @@ class LocalProvider final : public sdk::Provider<Config, Session> {
                        .configSchema = BIVY_TRY(parseJson(kConfigSchema)),
                        .outputsSchema = BIVY_TRY(parseJson(kOutputsSchema)),
                        .scopeKeys = {kRootKey},
-                       .settle = 0s};
+                       .settle = 0s,
+                       .runsPrograms = true};
   }
 
   Result<Scope> scope(Host& /*host*/, const StringMap& access) override {

@@ -24,7 +24,7 @@ constexpr const char* kNextMarkSuffix = ".next";
 constexpr std::array kSuffixes{kDraftSuffix,           kNextMarkSuffix,        kLogSuffix,
                                supervisor::kPidSuffix, supervisor::kEndSuffix, kMarkSuffix};
 
-constexpr auto kLockPatience = 5s;
+constexpr auto kLockTimeout = 5s;
 
 bool isPlain(unsigned char letter) {
   return letter < 0x80 && (std::isalnum(letter) != 0 || letter == '-' || letter == '_');
@@ -106,7 +106,7 @@ Result<Root::Lock> Root::lock() const {
   if (!fd_) return Lock({});
   Fd fd = openAt(fd_, ".", O_RDONLY);
   if (!fd) return cannot("lock", path_);
-  const auto deadline = std::chrono::steady_clock::now() + kLockPatience;
+  const auto deadline = std::chrono::steady_clock::now() + kLockTimeout;
   while (::flock(fd.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) return cannot("lock", path_);
     if (std::chrono::steady_clock::now() > deadline) {
@@ -117,8 +117,8 @@ Result<Root::Lock> Root::lock() const {
   return Lock(std::move(fd));
 }
 
-Result<Survey> Root::survey(const std::optional<std::string>& uid) const {
-  Survey survey;
+Result<RootListing> Root::survey(const std::optional<std::string>& uid) const {
+  RootListing survey;
   if (!fd_) return survey;
   // A listing may miss an entry that is being replaced.
   const auto held = BIVY_TRY(lock());

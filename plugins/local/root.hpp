@@ -52,7 +52,7 @@ std::string stemOf(const Mark& mark);
 inline constexpr const char* kDraftSuffix = ".draft";
 inline constexpr const char* kLogSuffix = ".log";
 
-struct Survey {
+struct RootListing {
   std::vector<Record> records;
   /// Marks that are damaged, or in a newer format.
   std::vector<Error> unreadable;
@@ -86,7 +86,7 @@ class Root {
   Result<Lock> lock() const;
 
   /// The marks of one uid, or of all.
-  Result<Survey> survey(const std::optional<std::string>& uid) const;
+  Result<RootListing> survey(const std::optional<std::string>& uid) const;
 
   /// Nothing if there is no mark, or if it is that of another uid or part.
   Result<std::optional<Record>> read(const std::string& uid, const PartKey& key) const;
@@ -115,7 +115,7 @@ class Session {
   Session(Host& callHost, Root openRoot) : host(callHost), root(std::move(openRoot)) {}
 
   /// Taken once, so that all kinds list the same instant.
-  const Result<Survey>& survey(const std::optional<std::string>& uid) {
+  const Result<RootListing>& survey(const std::optional<std::string>& uid) {
     if (!survey_) survey_ = root.survey(uid);
     return *survey_;
   }
@@ -124,7 +124,7 @@ class Session {
   Root root;
 
  private:
-  std::optional<Result<Survey>> survey_;
+  std::optional<Result<RootListing>> survey_;
 };
 
 }  // namespace bivy::local

@@ -1,7 +1,7 @@
 bivy_add_library(openstack_kinds
   addresses.cpp balancers.cpp clusters.cpp compute.cpp config.cpp data.cpp diagnosis.cpp
-  encoding.cpp kinds.cpp marks.cpp network.cpp plan.cpp preflight.cpp secrets.cpp session.cpp
-  storage.cpp zones.cpp)
+  kinds.cpp marks.cpp network.cpp plan.cpp preflight.cpp secrets.cpp session.cpp
+  ssh_key.cpp storage.cpp zones.cpp)
 target_link_libraries(bivy_openstack_kinds PUBLIC bivy::openstack bivy::sdk PRIVATE OpenSSL::Crypto)
 
 bivy_embed(config.schema.json)

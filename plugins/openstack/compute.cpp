@@ -1,7 +1,9 @@
 // Key pairs, server groups and servers.
 
-#include "plugins/openstack/encoding.hpp"
 #include "plugins/openstack/kinds.hpp"
+#include "plugins/openstack/ssh_key.hpp"
+
+#include <bivy/encoding.hpp>
 
 namespace bivy::openstack {
 namespace {
@@ -88,7 +90,7 @@ class Server final : public MarkedKind<ServerSpec> {
                      {"delete_on_termination", false}});
     }
     if (spec.zone) server["availability_zone"] = *spec.zone;
-    if (spec.userData) server["user_data"] = base64(*spec.userData);
+    if (spec.userData) server["user_data"] = encodeBase64(*spec.userData);
     return server;
   }
 

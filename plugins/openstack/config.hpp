@@ -98,10 +98,6 @@ inline std::string keyOf(std::string_view prefix, const ServerConfig& server, in
   return fmt::format("{}-{}-{}", prefix, server.name, number);
 }
 
-inline bool isKnown(const PlanRequest& request, const std::string& key) {
-  return std::ranges::count(request.knownParts, key) > 0;
-}
-
 /// Refuses the mistakes that the schema lets through. It asks OpenStack nothing.
 Result<> checkConfig(const Config& config);
 

@@ -2,10 +2,9 @@
 // is still wanted. So unless the config says otherwise, each is kept under a mark of its own for a
 // week.
 
-#include "plugins/openstack/encoding.hpp"
 #include "plugins/openstack/kinds.hpp"
 
-#include <boost/algorithm/string/replace.hpp>
+#include <bivy/encoding.hpp>
 
 namespace bivy::openstack {
 namespace {
@@ -25,17 +24,10 @@ bool hasDeleteTag(const Object& group) {
   return std::ranges::count(group.texts("tags"), kDeleteTag) > 0;
 }
 
-std::string shellWord(const std::string& text) {
-  const bool plain = std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
-  });
-  return plain ? text : '\'' + boost::replace_all_copy(text, "'", "'\\''") + '\'';
-}
-
 Removal keptUnder(const Session& session, const Mark& mark) {
   std::string sweep = fmt::format("bivy sweep --provider {}", kProvider);
   for (const auto& [key, value] : session.client.scope().access) {
-    sweep += fmt::format(" --scope {}={}", key, shellWord(value));
+    sweep += fmt::format(" --scope {}={}", key, shellQuote(value));
   }
   const auto expires = mark.terms.value_or(Terms{}).expires;
   const auto advice = fmt::format(
@@ -55,15 +47,6 @@ class DataKind : public DebrisKind {
                     .goesSlowly = true,
                     .before = {kind::kGroup}}) {}
 
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const final {
-    const auto object = BIVY_TRY(session.client.find(traits().collection, request.id));
-    if (!object) return sdk::notFound();
-    // The reply to an earlier call may have been lost.
-    const auto mark = markOn(session, *object);
-    if (mark && mark->uid == keptUid(request.uid)) return keptUnder(session, *mark);
-    return DebrisKind::destroy(session, request);
-  }
-
  protected:
   virtual Result<> writeMark(Session& session, const Object& object,
                              const std::string& text) const = 0;
@@ -77,6 +60,14 @@ class DataKind : public DebrisKind {
   std::optional<Mark> markOn(const Session& /*session*/, const Object& object) const final {
     const auto mark = readMark(object.child("metadata").text(kMarkKey));
     return mark && mark->part == kKeptPart ? mark : std::nullopt;
+  }
+
+  /// The reply to an earlier call may have been lost.
+  std::optional<Removal> keptEarlier(const Session& session, const Object& object,
+                                     const std::string& uid) const final {
+    const auto mark = markOn(session, object);
+    if (!mark || mark->uid != keptUid(uid)) return std::nullopt;
+    return keptUnder(session, *mark);
   }
 
   Result<Removal> remove(Session& session, const Object& object,

@@ -181,6 +181,7 @@ Result<std::vector<Found>> Marked::listMarked(Session& session, const UidFilter&
 Result<Removal> Marked::destroyMarked(Session& session, const DestroyRequest& request) const {
   const auto object = BIVY_TRY(read(session, request.id));
   if (!object) return sdk::notFound();
+  if (auto kept = keptEarlier(session, *object, request.uid)) return *std::move(kept);
   const auto owner = ownerOf(session, *object);
   if (owner && owner->mark.uid == request.uid) {
     const auto reason = BIVY_TRY(reasonToKeep(session, *object, *owner));

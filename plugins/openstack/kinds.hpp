@@ -88,6 +88,11 @@ class Marked {
   const Traits& traits() const { return traits_; }
 
   virtual std::optional<Mark> markOn(const Session& session, const Object& object) const;
+  /// Returns the reply of an earlier destroy for `uid` that kept the object under another mark.
+  virtual std::optional<Removal> keptEarlier(const Session& /*session*/, const Object& /*object*/,
+                                             const std::string& /*uid*/) const {
+    return std::nullopt;
+  }
   virtual std::string identify(const Object& object) const { return object.id(); }
   /// Its state and outputs.
   virtual Observation observe(const Object& object, const PartRequest& request) const;
@@ -162,7 +167,7 @@ class MarkedKind : public sdk::Kind<Session, Spec>, public Marked {
     return listMarked(session, uid);
   }
 
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const final {
     return destroyMarked(session, request);
   }
 
@@ -182,7 +187,7 @@ class DebrisKind : public sdk::Removable<Session>, public Marked {
     return listMarked(session, uid);
   }
 
-  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const final {
     return destroyMarked(session, request);
   }
 

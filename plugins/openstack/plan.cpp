@@ -148,7 +148,7 @@ class Planner {
     const auto& boot = *server.bootVolume;
     VolumeSpec spec{boot.size, boot.type, server.image, boot.zone};
     auto key = keyOf("boot", server, number);
-    if (server.zone && !isKnown(request_, key)) {
+    if (server.zone && !request_.knows(key)) {
       spec.serverZone = server.zone;
       key += ".zonal";
     }
@@ -161,7 +161,7 @@ class Planner {
     const auto key = fmt::format("rule-clients-{}", port);
     // Without the cloud, only an earlier plan shows that its default provider is OVN.
     const bool usesOvn = balancer.provider ? balancer.provider == kOvn
-                                           : facts_.balancerUsesOvn || isKnown(request_, key);
+                                           : facts_.balancerUsesOvn || request_.knows(key);
     const bool decided = std::ranges::any_of(config_.ingress, [&](const RuleSpec& rule) {
       const bool covers =
           !rule.port || (*rule.port <= port && port <= rule.lastPort.value_or(*rule.port));

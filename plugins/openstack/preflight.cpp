@@ -81,7 +81,7 @@ Result<> checkServer(Session& session, const ServerConfig& server, const PlanReq
   const auto image = BIVY_TRY(session.resolve(kImages, server.image, path + ".image"));
   const auto flavor = BIVY_TRY(session.resolve(kFlavors, server.flavor, path + ".flavor"));
   // Servers that are there already are left to Nova, whose policy may allow more.
-  if (isKnown(request, keyOf(kind::kServer, server, 1))) return {};
+  if (request.knows(keyOf(kind::kServer, server, 1))) return {};
   BIVY_TRY(checkZones(session, server, path));
   return checkSizes(session, server, image, flavor, path);
 }

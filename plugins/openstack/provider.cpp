@@ -23,6 +23,7 @@ class OpenStackProvider final : public sdk::Provider<Config, Session> {
   Result<Description> describe() const override {
     auto configSchema = BIVY_TRY(parseJson(kConfigSchema));
     auto outputsSchema = BIVY_TRY(parseJson(kOutputsSchema));
+    using Words = std::vector<std::string>;
     return Description{.name = kProvider,
                        .version = BIVY_VERSION,
                        .summary = "OpenStack servers with their network, volumes and load balancer",
@@ -31,7 +32,13 @@ class OpenStackProvider final : public sdk::Provider<Config, Session> {
                        .scopeKeys = {"cloud", "region"},
                        .settle = 60s,
                        .maxLabels = kMaxLabels,
-                       .maxLabelKeyLength = kMaxLabelKeyLength};
+                       .maxLabelKeyLength = kMaxLabelKeyLength,
+                       .runsPrograms = false,
+                       .cloudKeys = Words{"cloud"},
+                       .roleKeys = Words{},
+                       .credentialVariables = Words{"OS_"},
+                       .credentialDirectories = Words{"/etc/openstack"},
+                       .confinedEnvironment = StringMap{}};
   }
 
   Result<Scope> scope(Host& host, const StringMap& access) override {

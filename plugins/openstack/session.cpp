@@ -14,8 +14,7 @@ bool usableBy(const std::string& project, const Object& object) {
 
 /// Whether a policy refused the call, as opposed to the credentials being bad.
 bool isForbidden(const Error& error) {
-  return error.class_ == ErrorClass::Denied && error.code != kBadCredentials &&
-         error.code != kWrongScope && error.code != kUnauthorized;
+  return error.deniedByPolicy() && error.code != kUnauthorized;
 }
 
 /// Clouds often keep these services from ordinary members.

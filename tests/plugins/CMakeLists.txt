@@ -22,6 +22,12 @@ target_link_libraries(plugin_frozen PRIVATE jansson)
 set_target_properties(plugin_frozen PROPERTIES
   PREFIX "" OUTPUT_NAME toy LIBRARY_OUTPUT_DIRECTORY ${directory})
 
+# Tests copy it under any name, with a description of their own. It too has the frozen header.
+add_library(plugin_described MODULE described.c)
+target_include_directories(plugin_described PRIVATE abi_1)
+set_target_properties(plugin_described PROPERTIES
+  PREFIX "" OUTPUT_NAME described LIBRARY_OUTPUT_DIRECTORY ${directory}/described)
+
 # Only for clang-tidy and editors. The tests build the template as users do, outside this tree.
 add_library(template_sources OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/sdk/template/provider.cpp)
 target_link_libraries(template_sources PRIVATE bivy::sdk)

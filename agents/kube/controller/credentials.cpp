@@ -1,5 +1,7 @@
 #include "agents/kube/controller/credentials.hpp"
 
+#include "core/host/log.hpp"
+#include "core/host/plugin.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
 
@@ -14,16 +16,20 @@ constexpr const char* kMountsAnnotation = "bivy.dev/mounts";
 
 std::string fileKey(std::size_t index) { return fmt::format("file.{}.", index); }
 
-/// Others, such as LD_PRELOAD, could make the operator's image run a tenant's code.
+/// Other variables, such as LD_PRELOAD, could make the operator's image run a tenant's code.
 bool isCredential(const Settings& settings, std::string_view variable) {
   const auto begins = [&](std::string_view prefix) { return variable.starts_with(prefix); };
-  return std::ranges::any_of(std::array{"AWS_", "OS_", "KUBECONFIG", "SSL_CERT_FILE"}, begins) ||
+  return std::ranges::any_of(std::array{"KUBECONFIG", "SSL_CERT_FILE"}, begins) ||
          std::ranges::any_of(settings.credentialVariables, begins);
 }
 
-/// Files there could be loaded as code, could name code to load, or would hide what the agent
+std::string asDirectory(const std::string& path) {
+  return (std::filesystem::path(path) / "").lexically_normal();
+}
+
+/// Files in a reserved directory could be loaded as code, name code to load, or hide what the agent
 /// needs.
-bool isReserved(const std::string& mountPath) {
+bool isReserved(const Settings& settings, const std::string& mountPath) {
   constexpr std::array kReserved{"/bin/",
                                  "/dev/",
                                  "/etc/",
@@ -35,13 +41,12 @@ bool isReserved(const std::string& mountPath) {
                                  "/usr/",
                                  "/run/secrets/kubernetes.io/",
                                  "/var/run/secrets/kubernetes.io/"};
-  constexpr std::array kExcepted{"/etc/aws/", "/etc/openstack/", "/tmp/.aws/"};
-  const auto path = (std::filesystem::path(mountPath) / "").lexically_normal().string();
+  const auto path = asDirectory(mountPath);
   const auto within = [&](std::string_view place) { return path.starts_with(place); };
   const auto overlaps = [&](std::string_view place) {
     return within(place) || place.starts_with(path);
   };
-  if (std::ranges::any_of(kExcepted, within)) return false;
+  if (std::ranges::any_of(settings.credentialDirectories, within, asDirectory)) return false;
   return !within("/") || within("//") || std::ranges::any_of(kReserved, overlaps);
 }
 
@@ -84,13 +89,32 @@ void mount(Supply& supply, JsonObject secret, const std::string& path) {
 
 }  // namespace
 
+void addProviderDeclarations(Settings& settings, Catalog& catalog) {
+  const auto add = [&](const Description& provider) {
+    std::ranges::copy(provider.credentialVariables.value(),
+                      std::back_inserter(settings.credentialVariables));
+    std::ranges::copy(provider.credentialDirectories.value(),
+                      std::back_inserter(settings.credentialDirectories));
+    settings.confinedEnvironment.merge(StringMap(provider.confinedEnvironment.value()));
+  };
+  // An agent's image may have a provider that this one lacks, which counts as declaring nothing.
+  add(withDefaults({}));
+  for (const auto& name : keysOf(catalog.files())) {
+    if (const auto provider = catalog.find(name)) {
+      add((*provider)->description());
+    } else {
+      log(LogLevel::Warning, provider.error().text());
+    }
+  }
+}
+
 Result<> checkAgent(const Settings& settings, const Subject& subject) {
   const auto& agent = subject.agent;
   for (const auto& file : agent.files) {
-    if (!isReserved(file.mountPath)) continue;
+    if (!isReserved(settings, file.mountPath)) continue;
     return refuse(ErrorClass::Invalid,
                   "spec.agent.files: \"{}\" is kept for the agent's own files; choose an absolute "
-                  "path such as /etc/openstack or /credentials",
+                  "path such as /credentials",
                   file.mountPath);
   }
   BIVY_TRY(checkMetadata("labels", agent.labels, true));
@@ -180,14 +204,15 @@ Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settin
                   "its credentials have gone, and so has their copy, the Secret {}", key.text());
   }
   const auto keys = keysOf(dataOf(*copy));
-  // The identity of a node in this namespace is not the tenant's.
-  const Variable noMetadata{"AWS_EC2_METADATA_DISABLED", "true"};
   Supply supply;
-  supply.env.push_back(toJson(noMetadata));
+  // These variables keep the agent from using a node's identity, which is not the tenant's.
+  for (const auto& [name, value] : settings.confinedEnvironment) {
+    supply.env.push_back(toJson(Variable{name, value}));
+  }
   for (const auto& each : keys) {
     if (!each.starts_with(kVariableKey)) continue;
     const auto name = each.substr(kVariableKey.size());
-    if (name == noMetadata.name) continue;
+    if (settings.confinedEnvironment.contains(name)) continue;
     const JsonObject source{{"secretKeyRef", JsonObject{{"name", key.name}, {"key", each}}}};
     supply.env.push_back(JsonObject{{"name", name}, {"valueFrom", source}});
   }

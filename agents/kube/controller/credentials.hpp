@@ -7,6 +7,7 @@
 
 #include "agents/kube/controller/subject.hpp"
 #include "agents/kube/settings.hpp"
+#include "core/host/catalog.hpp"
 
 #include <bivy/kube/client.hpp>
 
@@ -17,6 +18,9 @@ inline constexpr std::string_view kCopyPrefix = "bivy-credentials-";
 inline kube::Key copyKeyOf(const Settings& settings, const std::string& uid) {
   return {settings.home, std::string(kCopyPrefix) + uid};
 }
+
+/// Adds to `settings` what each installed provider declares about its credentials.
+void addProviderDeclarations(Settings& settings, Catalog& catalog);
 
 /// Refuses an agent that would reach beyond its namespace, or whose files would stand in for the
 /// program's own.

@@ -4,12 +4,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace bivy::eks::api {
 namespace {
 
 using aws::Session;
 using aws::Xml;
+
+struct AddonInfo {
+  std::vector<AddonVersion> addonVersions;
+};
+BOOST_DESCRIBE_STRUCT(AddonInfo, (), (addonVersions))
 
 /// EKS reports a role or subnet that has not reached it yet as a bad parameter.
 bool isPropagationDelay(const Error& error, bool roleIsNew) {
@@ -66,6 +72,25 @@ Result<std::vector<Xml>> listedSubnets(Session& session, const Subnets& subnets,
 }
 
 }  // namespace
+
+bool isOlder(const std::string& left, const std::string& right) {
+  return ::strverscmp(left.c_str(), right.c_str()) < 0;
+}
+
+Result<std::vector<AddonVersion>> addonVersions(Session& session, const std::string& addon,
+                                                const std::string& kubernetes) {
+  const aws::RestCall call{"DescribeAddonVersions",
+                           "GET",
+                           {"addons", "supported-versions"},
+                           "addons",
+                           {{"addonName", addon}, {"kubernetesVersion", kubernetes}}};
+  std::vector<AddonVersion> versions;
+  for (auto& offer : BIVY_TRY(listIn<AddonInfo>(session, call))) {
+    std::ranges::move(offer.addonVersions, std::back_inserter(versions));
+  }
+  std::ranges::sort(versions, isOlder, &AddonVersion::addonVersion);
+  return versions;
+}
 
 void setMember(JsonObject& object, std::string_view path, Json value) {
   if (value.is_null()) return;

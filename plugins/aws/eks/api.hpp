@@ -88,6 +88,25 @@ BOOST_DESCRIBE_STRUCT(Cluster, (Object),
                        resourcesVpcConfig, kubernetesNetworkConfig, identity, accessConfig,
                        deletionProtection))
 
+struct Compatibility {
+  std::string clusterVersion;
+  bool defaultVersion = false;
+};
+BOOST_DESCRIBE_STRUCT(Compatibility, (), (clusterVersion, defaultVersion))
+
+struct AddonVersion {
+  std::string addonVersion;
+  std::vector<Compatibility> compatibilities;
+};
+BOOST_DESCRIBE_STRUCT(AddonVersion, (), (addonVersion, compatibilities))
+
+/// Compares the numbers in versions such as `v1.19.2-eksbuild.10` as numbers.
+bool isOlder(const std::string& left, const std::string& right);
+
+/// Returns the versions of an add-on that EKS offers for that version of Kubernetes, oldest first.
+Result<std::vector<AddonVersion>> addonVersions(aws::Session& session, const std::string& addon,
+                                                const std::string& kubernetes);
+
 /// Sets the member at a path such as `accessConfig.authenticationMode`, unless `value` is null.
 void setMember(JsonObject& object, std::string_view path, Json value);
 
@@ -125,9 +144,6 @@ struct MarkedCluster {
   Cluster cluster;
   Mark mark;
 };
-
-/// Of all clusters in the region, whoever owns them.
-Result<Names> clusterNames(aws::Session& session);
 
 /// For one uid, it reads other clusters only if nothing tells the name of that uid's.
 Result<std::vector<MarkedCluster>> markedClusters(aws::Session& session, const aws::UidFilter& uid);

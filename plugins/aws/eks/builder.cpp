@@ -1,6 +1,6 @@
 #include "plugins/aws/eks/builder.hpp"
 
-#include <bivy/aws/encoding.hpp>
+#include <bivy/encoding.hpp>
 
 #include <cctype>
 
@@ -73,8 +73,7 @@ std::string keyWord(const std::string& text) {
   std::ranges::replace_if(
       word, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
   if (word == text && word.size() <= kLongest) return word;
-  return word.substr(0, kLongest - kHashLength - 1) + '_' +
-         aws::sha256Hex(text).substr(0, kHashLength);
+  return word.substr(0, kLongest - kHashLength - 1) + '_' + sha256Hex(text).substr(0, kHashLength);
 }
 
 JsonObject withoutEmpty(const JsonObject& settings) {

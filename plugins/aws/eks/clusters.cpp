@@ -59,7 +59,7 @@ bool mayHaveAnotherName(Session& session, const std::string& uid) {
 }
 
 Result<std::vector<MarkedCluster>> scanClusters(Session& session, const aws::UidFilter& uid) {
-  const auto names = BIVY_TRY(clusterNames(session));
+  const auto names = BIVY_TRY(aws::clusterNames(session));
   std::vector<aws::ListedObject> listed;
   std::set<std::string> withUid;
   for (const auto& name : names) {
@@ -82,12 +82,6 @@ Result<std::vector<MarkedCluster>> scanClusters(Session& session, const aws::Uid
 }
 
 }  // namespace
-
-Result<Names> clusterNames(Session& session) {
-  const auto listed = BIVY_TRY(
-      session.client.restAll(aws::kEks, {"ListClusters", "GET", {"clusters"}, "clusters"}));
-  return decode<Names>("eks:ListClusters", listed);
-}
 
 Result<std::optional<Cluster>> describeCluster(Session& session, const std::string& name) {
   auto cluster = BIVY_TRY(aws::ifFound(

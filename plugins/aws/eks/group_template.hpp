@@ -9,17 +9,23 @@ inline aws::Params metadataOptions(bool allowImdsV1) {
   // Two hops let pods reach the metadata service, as add-ons that use the node's role must.
   return {{"MetadataOptions.HttpTokens", allowImdsV1 ? "optional" : "required"},
           {"MetadataOptions.HttpPutResponseHopLimit", "2"},
-          // With tags in the metadata service, EC2 refuses the slash in the keys of EKS.
-          {"MetadataOptions.InstanceMetadataTags", "disabled"}};
+          aws::kNoTagsInMetadata};
 }
 
 /// The launch template of a managed node group. `Spec` has `tags`.
 template <class Spec>
 class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
  protected:
-  /// `holds` names the kinds that it is removed before.
+  /// `holds` names the kinds that the template is removed before.
   GroupTemplate(const char* kind, std::vector<ObjectRef> holds)
       : kind_(kind), holds_(std::move(holds)) {}
+
+  /// Reads the templates for a listing. A provider that also reads templates for another kind
+  /// overrides this to send the same request, which the listing then sends only once.
+  virtual Result<std::vector<aws::MarkedObject>> describe(aws::Session& session,
+                                                          const aws::UidFilter& uid) const {
+    return aws::describeMarked(session, aws::kTemplates, uid);
+  }
 
   /// The members of `LaunchTemplateData`.
   virtual Result<aws::Params> data(const Spec& spec, const PartRequest& request) const = 0;
@@ -35,7 +41,7 @@ class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
       params.emplace("LaunchTemplateData." + name, value);
     }
     auto made =
-        BIVY_TRY(aws::createMarked(session, kTemplates, withoutTerms(request.mark),
+        BIVY_TRY(aws::createMarked(session, aws::kTemplates, withoutTerms(request.mark),
                                    {"CreateLaunchTemplate", params, "launchTemplate", spec.tags}));
     // EKS refuses a template that reads do not show yet.
     made.state = Presence::Pending;
@@ -44,7 +50,8 @@ class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
 
   Result<Observation> status(aws::Session& session, const Spec& /*spec*/,
                              const StatusRequest& request) const final {
-    for (const auto& found : BIVY_TRY(list(session, request.mark.uid))) {
+    const auto marked = BIVY_TRY(aws::describeMarked(session, aws::kTemplates, request.mark.uid));
+    for (const auto& found : partsAmong(marked)) {
       if (request.id.empty() ? aws::sameAttempt(found.mark, request.mark)
                              : found.id == request.id) {
         return Observation{Presence::Ready, found.id};
@@ -54,12 +61,16 @@ class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
   }
 
   Result<std::vector<Found>> list(aws::Session& session, const aws::UidFilter& uid) const final {
+    return partsAmong(BIVY_TRY(describe(session, uid)));
+  }
+
+  std::vector<Found> partsAmong(const std::vector<aws::MarkedObject>& templates) const {
     std::vector<Found> found;
-    for (const auto& [object, mark] : BIVY_TRY(aws::describeMarked(session, kTemplates, uid))) {
+    for (const auto& [object, mark] : templates) {
       // The copy that EKS makes of a template is its own to delete, whatever tags it is given.
       if (object.text("launchTemplateName") != aws::nameOf(mark)) continue;
       found.push_back({.kind = kind_,
-                       .id = object.text(kTemplates.idElement),
+                       .id = object.text(aws::kTemplates.idElement),
                        .mark = withoutTerms(mark),
                        .before = holds_});
     }
@@ -67,8 +78,7 @@ class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
   }
 
   Result<Removal> destroy(aws::Session& session, const DestroyRequest& request) const final {
-    return aws::removalOf(session.client.query(aws::kEc2, "DeleteLaunchTemplate",
-                                               {{"LaunchTemplateId", request.id}}));
+    return aws::deleteTemplate(session, request.id);
   }
 
   const char* kind_;

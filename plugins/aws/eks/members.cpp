@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 namespace bivy::eks {
 namespace {
@@ -325,21 +324,6 @@ class FargateProfile final : public Capacity {
   FargateProfile() : Capacity(kFargateProfiles) {}
 };
 
-struct AddonVersion {
-  std::string addonVersion;
-
-  /// Compares the numbers in a version such as `v1.19.2-eksbuild.10` as numbers.
-  bool isOlderThan(const AddonVersion& other) const {
-    return ::strverscmp(addonVersion.c_str(), other.addonVersion.c_str()) < 0;
-  }
-};
-BOOST_DESCRIBE_STRUCT(AddonVersion, (), (addonVersion))
-
-struct AddonOffer {
-  std::vector<AddonVersion> addonVersions;
-};
-BOOST_DESCRIBE_STRUCT(AddonOffer, (), (addonVersions))
-
 class Addon final : public Member {
  public:
   Addon() : Member(kAddons) {}
@@ -354,18 +338,12 @@ class Addon final : public Member {
     auto* version = body.if_contains("addonVersion");
     if (version == nullptr || *version != "latest") return {};
     const auto kubernetes = clusterOutput(request, "version");
-    const auto offers = BIVY_TRY(api::listIn<AddonOffer>(
-        session, {"DescribeAddonVersions",
-                  "GET",
-                  {"addons", "supported-versions"},
-                  "addons",
-                  {{"addonName", spec.name}, {"kubernetesVersion", kubernetes}}}));
-    if (offers.empty() || offers.front().addonVersions.empty()) {
+    const auto offered = BIVY_TRY(api::addonVersions(session, spec.name, kubernetes));
+    if (offered.empty()) {
       return refuse(ErrorClass::Invalid, "EKS has no add-on {} for Kubernetes {}", spec.name,
                     kubernetes);
     }
-    *version =
-        std::ranges::max(offers.front().addonVersions, &AddonVersion::isOlderThan).addonVersion;
+    *version = offered.back().addonVersion;
     return {};
   }
 

@@ -5,7 +5,9 @@
 
 #include "plugins/aws/ec2.hpp"
 #include "plugins/aws/iam.hpp"
+#include "plugins/aws/launch.hpp"
 #include "plugins/aws/sharing.hpp"
+#include "plugins/aws/user_data.hpp"
 
 namespace bivy::eks {
 
@@ -26,16 +28,7 @@ inline constexpr const char* kAccessEntry = "access-entry";
 inline constexpr const char* kAccessPolicy = "access-policy";
 inline constexpr const char* kPodIdentity = "pod-identity";
 inline constexpr const char* kOidcProvider = "oidc-provider";
-inline constexpr const char* kLaunchTemplate = "launch-template";
-
-/// Templates have no filter by id, so they are only ever read by their mark.
-inline constexpr aws::Ec2Type kTemplates{kLaunchTemplate,
-                                         "launch-template",
-                                         "DescribeLaunchTemplates",
-                                         "launchTemplates",
-                                         "launchTemplateId",
-                                         "",
-                                         200};
+using aws::kLaunchTemplate;
 
 inline constexpr const char* kIdentityAddon = "eks-pod-identity-agent";
 
@@ -54,12 +47,7 @@ struct RoleConfig {
 };
 BOOST_DESCRIBE_STRUCT(RoleConfig, (), (arn, policies, inlinePolicy, permissionsBoundary))
 
-struct Taint {
-  std::string key;
-  std::optional<std::string> value;
-  std::string effect;
-};
-BOOST_DESCRIBE_STRUCT(Taint, (), (key, value, effect))
+using aws::Taint;
 
 struct TemplateRef {
   std::string id;

@@ -12,12 +12,13 @@ using aws::Session;
 constexpr const char* kNoSuchVersion = "1";
 
 struct ObjectId {
-  std::string life;
+  std::string incarnation;
   std::string kind;
   kube::Key key;
 
   explicit ObjectId(std::string id) {
-    for (auto* word : {&life, &kind, &key.namespace_}) std::tie(*word, id) = aws::splitId(id);
+    for (auto* word : {&incarnation, &kind, &key.namespace_})
+      std::tie(*word, id) = aws::splitId(id);
     key.name = std::move(id);
   }
 };
@@ -42,24 +43,24 @@ Result<T> emptyIfNotServed(Result<T> result, const kube::Client& client, const k
 
 /// A listing that goes without the cluster may lose track of what is in it, so one failure is not
 /// enough.
-Result<> knockPatiently(const Entrance& entrance) {
-  auto admitted = entrance.knock();
+Result<> probeWithRetries(const ClusterConnection& connection) {
+  auto admitted = connection.probe();
   for (const Duration wait : {100ms, 400ms}) {
     if (admitted || !admitted.error().retryable()) break;
-    entrance.client.host().pause(wait);
-    admitted = entrance.knock();
+    connection.client.host().pause(wait);
+    admitted = connection.probe();
   }
   return admitted;
 }
 
 }  // namespace
 
-std::string Entrance::life() const {
+std::string ClusterConnection::incarnation() const {
   const auto born = std::chrono::floor<std::chrono::seconds>(cluster.created().value_or(Time{}));
   return fmt::format("{}@{}", cluster.name, born.time_since_epoch().count());
 }
 
-Result<> Entrance::knock(const kube::Type& type) const {
+Result<> ClusterConnection::probe(const kube::Type& type) const {
   const auto& endpoint = client.cluster().endpoint();
   const auto credential = BIVY_TRY(client.cluster().credential(client.host()));
   const auto reply =
@@ -81,15 +82,17 @@ Result<> Entrance::knock(const kube::Type& type) const {
                 reply ? fmt::format("HTTP status {}", reply->status) : reply.error().message);
 }
 
-Result<std::vector<Json>> Entrance::list(const kube::Type& type, const kube::Query& query) const {
+Result<std::vector<Json>> ClusterConnection::list(const kube::Type& type,
+                                                  const kube::Query& query) const {
   return emptyIfNotServed(client.list(type, query), client, type);
 }
 
-Result<std::optional<Json>> Entrance::find(const kube::Type& type, const kube::Key& key) const {
+Result<std::optional<Json>> ClusterConnection::find(const kube::Type& type,
+                                                    const kube::Key& key) const {
   return emptyIfNotServed(client.find(type, key), client, type);
 }
 
-Result<std::optional<Entrance>> enter(Session& session, const std::string& cluster) {
+Result<std::optional<ClusterConnection>> connectTo(Session& session, const std::string& cluster) {
   const auto name = cluster.substr(0, cluster.find('@'));
   auto found = BIVY_TRY(api::describeCluster(session, name));
   if (!found || found->endpoint.empty() || found->status == "DELETING") return std::nullopt;
@@ -98,14 +101,15 @@ Result<std::optional<Entrance>> enter(Session& session, const std::string& clust
     return kube::Credential{std::move(token), expires};
   };
   kube::Cluster server(
-      {found->endpoint, kube::decodeBase64(found->certificateAuthority.data).value_or("")}, logIn);
-  Entrance entrance{*std::move(found), {session.client.host(), std::move(server)}};
-  if (cluster != name && cluster != entrance.life()) return std::nullopt;
-  return entrance;
+      {found->endpoint, decodeBase64(found->certificateAuthority.data).value_or("")}, logIn);
+  ClusterConnection connection{*std::move(found), {session.client.host(), std::move(server)}};
+  if (cluster != name && cluster != connection.incarnation()) return std::nullopt;
+  return connection;
 }
 
-std::string objectId(const Entrance& entrance, const kube::Type& type, const kube::Key& key) {
-  return fmt::format("{}/{}/{}/{}", entrance.life(), type.kind,
+std::string objectId(const ClusterConnection& connection, const kube::Type& type,
+                     const kube::Key& key) {
+  return fmt::format("{}/{}/{}/{}", connection.incarnation(), type.kind,
                      type.namespaced ? key.namespace_ : "", key.name);
 }
 
@@ -128,10 +132,11 @@ bool isGoing(const Session& session, const api::Cluster& cluster, const DestroyR
   return request.dependenciesGoing && aws::valueOf(cluster.tags, aws::kProviderTag) == kProvider;
 }
 
-Result<Removal> deleteObject(const Entrance& entrance, const kube::Type& type, const Json& object) {
+Result<Removal> deleteObject(const ClusterConnection& connection, const kube::Type& type,
+                             const Json& object) {
   const auto metadata = kube::metadataOf(object);
   if (!metadata.deletionTimestamp) {
-    BIVY_TRY(entrance.client.remove(type, metadata.key(), {.uid = metadata.uid}));
+    BIVY_TRY(connection.client.remove(type, metadata.key(), {.uid = metadata.uid}));
     return sdk::removing();
   }
   if (metadata.finalizers.empty()) return sdk::removing();
@@ -148,17 +153,17 @@ Result<kube::Type> ObjectKind::typeOf(const std::string& kind) const {
 Result<Observation> ObjectKind::create(Session& session, const ObjectSpec& spec,
                                        const CreateRequest& request) const {
   const auto type = BIVY_TRY(typeOf(kube::textAt(spec.object, "/kind")));
-  const auto entrance = BIVY_TRY(enter(session, spec.cluster));
-  if (!entrance) return refuse(ErrorClass::Fatal, "the cluster {} is gone", spec.cluster);
+  const auto connection = BIVY_TRY(connectTo(session, spec.cluster));
+  if (!connection) return refuse(ErrorClass::Fatal, "the cluster {} is gone", spec.cluster);
   auto object = spec.object;
-  complete(object, request.mark, entrance->cluster);
+  complete(object, request.mark, connection->cluster);
   auto& metadata = mappingIn(object, "metadata");
   addMark(metadata, request.mark);
   metadata["resourceVersion"] = kNoSuchVersion;
 
-  const auto made = entrance->client.apply(type, std::move(object));
+  const auto made = connection->client.apply(type, std::move(object));
   if (made) {
-    return Observation{.id = objectId(*entrance, type, kube::metadataOf(*made).key())};
+    return Observation{.id = objectId(*connection, type, kube::metadataOf(*made).key())};
   }
   if (made.error().code != kube::kConflict && made.error().code != kube::kAlreadyExists) {
     return Failure(made.error());
@@ -171,17 +176,17 @@ Result<Observation> ObjectKind::create(Session& session, const ObjectSpec& spec,
 Result<Observation> ObjectKind::status(Session& session, const ObjectSpec& spec,
                                        const StatusRequest& request) const {
   const auto type = BIVY_TRY(typeOf(kube::textAt(spec.object, "/kind")));
-  const auto entrance =
-      BIVY_TRY(enter(session, request.id.empty() ? spec.cluster : ObjectId(request.id).life));
-  if (!entrance) return Observation{Presence::Absent};
-  const auto object = BIVY_TRY(entrance->find(type, kube::metadataOf(spec.object).key()));
+  const auto connection = BIVY_TRY(
+      connectTo(session, request.id.empty() ? spec.cluster : ObjectId(request.id).incarnation));
+  if (!connection) return Observation{Presence::Absent};
+  const auto object = BIVY_TRY(connection->find(type, kube::metadataOf(spec.object).key()));
   if (!object) return Observation{Presence::Absent};
 
   const auto metadata = kube::metadataOf(*object);
-  const auto id = objectId(*entrance, type, metadata.key());
+  const auto id = objectId(*connection, type, metadata.key());
   auto seen = aws::judgeByMark(session, metadata.annotations, request, {Presence::Deleting, id});
   if (seen.state != Presence::Deleting || metadata.deletionTimestamp) return seen;
-  seen = BIVY_TRY(observe(*entrance, *object));
+  seen = BIVY_TRY(observe(*connection, *object));
   seen.id = id;
   return seen;
 }
@@ -189,45 +194,46 @@ Result<Observation> ObjectKind::status(Session& session, const ObjectSpec& spec,
 Result<Removal> ObjectKind::destroy(Session& session, const DestroyRequest& request) const {
   const ObjectId id(request.id);
   const auto type = BIVY_TRY(typeOf(id.kind));
-  const auto entrance = BIVY_TRY(enter(session, id.life));
-  if (!entrance) return sdk::notFound();
-  const bool going = isGoing(session, entrance->cluster, request);
-  if (const auto admitted = entrance->knock(); !admitted) {
-    if (!going) return Failure(whileShutOut(session, request, admitted.error()));
+  const auto connection = BIVY_TRY(connectTo(session, id.incarnation));
+  if (!connection) return sdk::notFound();
+  const bool going = isGoing(session, connection->cluster, request);
+  if (const auto admitted = connection->probe(); !admitted) {
+    if (!going) return Failure(whileUnreachable(session, request, admitted.error()));
     // The cluster's own destroy waits for this one, and ends only when the cluster is gone.
     return sdk::notFound();
   }
-  auto object = BIVY_TRY(entrance->find(type, id.key));
+  auto object = BIVY_TRY(connection->find(type, id.key));
   if (object && !markOn(session, *object, request.uid)) object.reset();
-  return remove({session, request, *entrance, going}, type, object);
+  return remove({session, request, *connection, going}, type, object);
 }
 
-Result<Removal> ObjectKind::remove(const Departure& departure, const kube::Type& type,
+Result<Removal> ObjectKind::remove(const DestroyContext& context, const kube::Type& type,
                                    const std::optional<Json>& object) const {
-  return object ? deleteObject(departure.entrance, type, *object) : sdk::notFound();
+  return object ? deleteObject(context.connection, type, *object) : sdk::notFound();
 }
 
-Result<std::vector<Found>> ObjectKind::listOfType(Session& session, const Entrance& entrance,
+Result<std::vector<Found>> ObjectKind::listOfType(Session& session,
+                                                  const ClusterConnection& connection,
                                                   const aws::UidFilter& uid,
                                                   const kube::Type& type) const {
   const kube::Query query{.labels = fmt::format("{}={}", aws::kProviderTag, session.provider),
                           .metadataOnly = true};
   std::vector<Found> found;
-  for (const auto& object : BIVY_TRY(entrance.list(type, query))) {
+  for (const auto& object : BIVY_TRY(connection.list(type, query))) {
     const auto mark = markOn(session, object, uid);
     if (!mark) continue;
     found.push_back({.kind = info_.name,
-                     .id = objectId(entrance, type, kube::metadataOf(object).key()),
+                     .id = objectId(connection, type, kube::metadataOf(object).key()),
                      .mark = *mark});
   }
   return found;
 }
 
-Result<std::vector<Found>> ObjectKind::listIn(Session& session, const Entrance& entrance,
+Result<std::vector<Found>> ObjectKind::listIn(Session& session, const ClusterConnection& connection,
                                               const aws::UidFilter& uid) const {
   std::vector<Found> found;
   for (const auto& type : types_) {
-    std::ranges::move(BIVY_TRY(listOfType(session, entrance, uid, type)),
+    std::ranges::move(BIVY_TRY(listOfType(session, connection, uid, type)),
                       std::back_inserter(found));
   }
   return found;
@@ -248,9 +254,9 @@ void addObjects(Discovery& discovery, Session& session, const aws::UidFilter& ui
                 const ObjectKinds& kinds) {
   const auto addAll = [&]() -> Result<> {
     for (const auto& name : BIVY_TRY(borrowedClusters(session, uid))) {
-      const auto entrance = BIVY_TRY(enter(session, name));
-      if (!entrance) continue;
-      if (const auto admitted = knockPatiently(*entrance); !admitted) {
+      const auto connection = BIVY_TRY(connectTo(session, name));
+      if (!connection) continue;
+      if (const auto admitted = probeWithRetries(*connection); !admitted) {
         discovery.notices.push_back(fmt::format(
             "Kubernetes objects with the label {}={} are not looked for, and stay until their "
             "cluster goes: {}",
@@ -259,7 +265,7 @@ void addObjects(Discovery& discovery, Session& session, const aws::UidFilter& ui
         continue;
       }
       for (const auto& kind : kinds) {
-        sdk::addListing(discovery, kind->info().name, kind->listIn(session, *entrance, uid));
+        sdk::addListing(discovery, kind->info().name, kind->listIn(session, *connection, uid));
       }
     }
     return {};

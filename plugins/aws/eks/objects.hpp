@@ -18,34 +18,36 @@ inline const kube::Type kServiceAccounts{"v1", "ServiceAccount", "serviceaccount
 inline const kube::Type kClusterRoleBindings{"rbac.authorization.k8s.io/v1", "ClusterRoleBinding",
                                              "clusterrolebindings", false};
 
-/// A cluster's API, entered with the session's credentials. It must not outlive the session.
-struct Entrance {
+/// A client for a cluster's API, with the session's credentials. It must not outlive the session.
+struct ClusterConnection {
   api::Cluster cluster;
   kube::Client client;
 
-  /// The cluster's name, and the second of its birth, which tells it from the next of that name.
-  std::string life() const;
-  /// Whether the API answers and lets us list `type`. It takes at most half the time that an intent
-  /// lasts.
-  Result<> knock(const kube::Type& type = kube::kNodes) const;
-  /// Empty if the cluster does not serve the type.
+  /// Returns the cluster's name and creation time, which a later cluster of that name won't share.
+  std::string incarnation() const;
+  /// Checks that the API answers and lets us list `type`, within half the time of an intent.
+  Result<> probe(const kube::Type& type = kube::kNodes) const;
+  /// Returns an empty list if the cluster does not serve the type.
   Result<std::vector<Json>> list(const kube::Type& type, const kube::Query& query = {}) const;
   Result<std::optional<Json>> find(const kube::Type& type, const kube::Key& key) const;
 };
 
-/// No value if the cluster is gone, or on its way out or in. `cluster` is a name or a life.
-Result<std::optional<Entrance>> enter(aws::Session& session, const std::string& cluster);
+/// Returns nothing unless the cluster is up. `cluster` is a name or an incarnation.
+Result<std::optional<ClusterConnection>> connectTo(aws::Session& session,
+                                                   const std::string& cluster);
 
-/// `<life>/<kind>/<namespace>/<name>`, with an empty namespace for a kind that has none.
-std::string objectId(const Entrance& entrance, const kube::Type& type, const kube::Key& key);
+/// Returns `<incarnation>/<kind>/<namespace>/<name>`, with an empty namespace for a kind that has
+/// none.
+std::string objectId(const ClusterConnection& connection, const kube::Type& type,
+                     const kube::Key& key);
 
 /// Adds the mark to an object's or a template's `metadata`.
 void addMark(JsonObject& metadata, const Mark& mark);
 
 struct ObjectSpec {
-  /// Its name.
+  /// The cluster's name.
   std::string cluster;
-  /// Whole, but for the mark.
+  /// The whole object, without the mark.
   JsonObject object;
 };
 BOOST_DESCRIBE_STRUCT(ObjectSpec, (), (cluster, object))
@@ -58,17 +60,18 @@ JsonObject newObject(const kube::Type& type, const std::string& name);
 bool isGoing(const aws::Session& session, const api::Cluster& cluster,
              const DestroyRequest& request);
 
-/// One destroy call, in a cluster that could be entered.
-struct Departure {
+/// One destroy call, in a cluster that could be reached.
+struct DestroyContext {
   aws::Session& session;
   const DestroyRequest& request;
-  const Entrance& entrance;
+  const ClusterConnection& connection;
   /// The cluster is being destroyed too.
   bool clusterGoing;
 };
 
 /// Deletes just that object, unless that is under way.
-Result<Removal> deleteObject(const Entrance& entrance, const kube::Type& type, const Json& object);
+Result<Removal> deleteObject(const ClusterConnection& connection, const kube::Type& type,
+                             const Json& object);
 
 class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
  public:
@@ -77,8 +80,9 @@ class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
 
   KindInfo info() const final { return info_; }
 
-  /// What `list` would give for one cluster, had it entered that.
-  virtual Result<std::vector<Found>> listIn(aws::Session& session, const Entrance& entrance,
+  /// Lists this kind's objects in one cluster.
+  virtual Result<std::vector<Found>> listIn(aws::Session& session,
+                                            const ClusterConnection& connection,
                                             const aws::UidFilter& uid) const;
 
  protected:
@@ -87,21 +91,22 @@ class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
                         const api::Cluster& /*cluster*/) const {}
 
   /// The state, outputs and reason of an object of ours that is not being deleted.
-  virtual Result<Observation> observe(const Entrance& /*entrance*/, const Json& /*object*/) const {
+  virtual Result<Observation> observe(const ClusterConnection& /*connection*/,
+                                      const Json& /*object*/) const {
     return Observation{Presence::Ready};
   }
 
   /// `object` has no value if it is gone, or a stranger's.
-  virtual Result<Removal> remove(const Departure& departure, const kube::Type& type,
+  virtual Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
                                  const std::optional<Json>& object) const;
 
-  /// What to do and say when a cluster that is to stay cannot be entered.
-  virtual Error whileShutOut(aws::Session& /*session*/, const DestroyRequest& /*request*/,
-                             Error error) const {
+  /// Returns the error of a destroy whose cluster is to stay, but cannot be reached.
+  virtual Error whileUnreachable(aws::Session& /*session*/, const DestroyRequest& /*request*/,
+                                 Error error) const {
     return error;
   }
 
-  Result<std::vector<Found>> listOfType(aws::Session& session, const Entrance& entrance,
+  Result<std::vector<Found>> listOfType(aws::Session& session, const ClusterConnection& connection,
                                         const aws::UidFilter& uid, const kube::Type& type) const;
 
  private:
@@ -111,7 +116,7 @@ class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
                              const CreateRequest& request) const final;
   Result<Observation> status(aws::Session& session, const ObjectSpec& spec,
                              const StatusRequest& request) const final;
-  /// Empty: `addObjects` enters each cluster once for all kinds.
+  /// Returns nothing, because `addObjects` connects to each cluster once for all kinds.
   Result<std::vector<Found>> list(aws::Session& /*session*/,
                                   const aws::UidFilter& /*uid*/) const final {
     return {};
@@ -124,10 +129,10 @@ class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
 
 using ObjectKinds = std::vector<std::unique_ptr<ObjectKind>>;
 
-/// Those that marked roles and profiles name in `kClusterNameTag`.
+/// Returns the clusters that marked roles and profiles name in `kClusterNameTag`.
 Result<std::set<std::string>> borrowedClusters(aws::Session& session, const aws::UidFilter& uid);
 
-/// Adds the objects in borrowed clusters, or a notice for a cluster that cannot be entered.
+/// Adds the objects in borrowed clusters, or a notice for a cluster that cannot be reached.
 void addObjects(Discovery& discovery, aws::Session& session, const aws::UidFilter& uid,
                 const ObjectKinds& kinds);
 

@@ -39,7 +39,7 @@ std::string clusterOf(const LogGroup& group) {
 Result<std::optional<Suspect>> suspectGroup(Session& session, const LogGroup& group) {
   const auto tags = BIVY_TRY(logGroupTags(session, group.logGroupName));
   if (!tags) return std::nullopt;
-  Claims claims(*tags);
+  OriginTags claims(*tags);
   if (claims.untouchable) return std::nullopt;
   claims.clusters.insert(clusterOf(group));
   // The agents give a group no tags.

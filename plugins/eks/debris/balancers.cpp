@@ -74,7 +74,7 @@ Result<Suspects> suspectsIn(Session& session, const ElbType& type,
   Suspects suspects;
   for (const auto& object : objects) {
     const auto& name = object.text(type.keyElement);
-    const Claims claims(tags[name]);
+    const OriginTags claims(tags[name]);
     const bool made = claims.made || tags[name].contains("kubernetes.io/service-name");
     if (!made || claims.untouchable) continue;
     // A classic balancer has only a name, which the date tells from the next one's.

@@ -2,10 +2,9 @@
 
 #include "plugins/eks/debris/data.hpp"
 
-#include "plugins/aws/denial.hpp"
-#include "plugins/eks/debris/inquirer.hpp"
+#include "plugins/eks/debris/reclaim_policies.hpp"
 
-#include <bivy/aws/encoding.hpp>
+#include <bivy/encoding.hpp>
 
 #include <array>
 
@@ -24,7 +23,7 @@ std::array<const DataType*, 3> dataTypes() {
 std::string keptKindOf(const DataType& type) { return fmt::format("kept-{}", type.kind()); }
 
 std::optional<Suspect> suspectOf(const DataObject& object) {
-  const Claims claims(object.tags);
+  const OriginTags claims(object.tags);
   if (!claims.made || claims.untouchable || object.goesWithInstance) return {};
   const bool answered = object.tags.contains(kAnswerTag);
   return Suspect{.id = object.id,
@@ -70,7 +69,7 @@ Result<DataObjects> awaitingAnswer(Session session, const DataType& type, const 
   session.client.shareReads();
   auto candidates = candidatesOf(session, type, {{owner}});
   // A listing that a policy denies is reported by itself, and is no reason to pay for the cluster.
-  if (!candidates && aws::isDeniedByPolicy(candidates.error())) return {};
+  if (!candidates && candidates.error().deniedByPolicy()) return {};
   DataObjects objects;
   for (auto& [object, suspect] : BIVY_TRY(std::move(candidates))) {
     if (!suspect.awaitsAnswer || suspect.keep) continue;
@@ -90,7 +89,8 @@ Result<Removal> deleteUnlessUsed(Session& session, const DataType& type, const D
 /// Its id is the cluster's name. It is gone once all of the cluster's data has its answer.
 class ReclaimCheck final : public Debris {
  public:
-  explicit ReclaimCheck(std::shared_ptr<Inquirer> inquirer) : inquirer_(std::move(inquirer)) {}
+  explicit ReclaimCheck(std::shared_ptr<ReclaimPolicyReader> policyReader)
+      : policyReader_(std::move(policyReader)) {}
 
  private:
   KindInfo info() const override { return {kReclaimCheck}; }
@@ -111,7 +111,7 @@ class ReclaimCheck final : public Debris {
     const auto objects = BIVY_TRY(awaitingAnswer(session, type, request.uid, request.id));
     std::map<std::string, Names> idsByAnswer;
     for (const auto& [id, answer] :
-         BIVY_TRY(inquirer_->answersFor(session, request.uid, request.id, type, objects))) {
+         BIVY_TRY(policyReader_->answersFor(session, request.uid, request.id, type, objects))) {
       idsByAnswer[answer].push_back(id);
     }
     for (const auto& [answer, ids] : idsByAnswer) {
@@ -120,14 +120,14 @@ class ReclaimCheck final : public Debris {
     return {};
   }
 
-  std::shared_ptr<Inquirer> inquirer_;
+  std::shared_ptr<ReclaimPolicyReader> policyReader_;
 };
 
 /// The uid of the data that `owner` leaves for one reason. It is derived rather than drawn, so
 /// that a repeated destroy writes the same mark, and knows it again.
 std::string keptUid(const std::string& owner, bool retained) {
   constexpr std::size_t kUidLength = 32;
-  return aws::sha256Hex(fmt::format("{} {} volumes", owner, retained ? "retained" : "undecided"))
+  return sha256Hex(fmt::format("{} {} volumes", owner, retained ? "retained" : "undecided"))
       .substr(0, kUidLength);
 }
 
@@ -151,8 +151,8 @@ Removal keptUnder(const Session& session, const Mark& mark, const std::string& a
 
 class Data final : public Debris {
  public:
-  Data(const DataType& type, std::shared_ptr<Inquirer> inquirer)
-      : type_(type), inquirer_(std::move(inquirer)) {}
+  Data(const DataType& type, std::shared_ptr<ReclaimPolicyReader> policyReader)
+      : type_(type), policyReader_(std::move(policyReader)) {}
 
  private:
   KindInfo info() const override { return {.name = type_.kind(), .typicalTime = 5s}; }
@@ -171,7 +171,7 @@ class Data final : public Debris {
     // Reads may lag behind the check's tags.
     if (answer.empty()) {
       const auto& cluster = *suspect->clusters.begin();
-      answer = BIVY_TRY(inquirer_->answersFor(session, request.uid, cluster, type_, {*object}))
+      answer = BIVY_TRY(policyReader_->answersFor(session, request.uid, cluster, type_, {*object}))
                    .at(request.id);
     }
     if (!BIVY_TRY(type_.disconnect(session, request.id))) return Removal{};
@@ -202,7 +202,7 @@ class Data final : public Debris {
   }
 
   const DataType& type_;
-  std::shared_ptr<Inquirer> inquirer_;
+  std::shared_ptr<ReclaimPolicyReader> policyReader_;
 };
 
 /// Data that has outlived its resource. Only a sweep removes it.
@@ -318,11 +318,11 @@ Result<bool> dataAwaitsAnswer(const Session& session, const std::string& uid,
 }
 
 aws::Kinds dataKinds() {
-  const auto inquirer = std::make_shared<Inquirer>();
+  const auto policyReader = std::make_shared<ReclaimPolicyReader>();
   auto kinds = aws::makeKinds<PolicyLink>();
-  kinds.push_back(std::make_unique<ReclaimCheck>(inquirer));
+  kinds.push_back(std::make_unique<ReclaimCheck>(policyReader));
   for (const auto* type : dataTypes()) {
-    kinds.push_back(std::make_unique<Data>(*type, inquirer));
+    kinds.push_back(std::make_unique<Data>(*type, policyReader));
     kinds.push_back(std::make_unique<KeptData>(*type));
   }
   return kinds;

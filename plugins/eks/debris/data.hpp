@@ -54,7 +54,7 @@ class DataType {
   virtual Result<Removal> remove(aws::Session& session, const std::string& id) const = 0;
 
   /// `kDelete` or `kRetain` by id, for the objects that the cluster has a policy for.
-  virtual Result<StringMap> policiesIn(const Entrance& entrance) const = 0;
+  virtual Result<StringMap> policiesIn(const ClusterConnection& connection) const = 0;
   /// The value of `kAnswerTag` for one that it has none for.
   virtual const char* answerWithoutPolicy(const DataObject& object) const = 0;
 

@@ -88,14 +88,12 @@ class Volumes final : public EbsType {
   }
 
   Result<Removal> remove(Session& session, const std::string& id) const override {
-    const auto accepted =
-        BIVY_TRY(aws::ifFound(session.client.query(aws::kEc2, "DeleteVolume", {{"VolumeId", id}})));
-    return accepted ? sdk::removing() : sdk::notFound();
+    return aws::deleteVolume(session, id);
   }
 
-  Result<StringMap> policiesIn(const Entrance& entrance) const override {
+  Result<StringMap> policiesIn(const ClusterConnection& connection) const override {
     StringMap policies;
-    BIVY_TRY(entrance.client.forEach(kPersistentVolumes, {}, [&](const Json& volume) {
+    BIVY_TRY(connection.client.forEach(kPersistentVolumes, {}, [&](const Json& volume) {
       for (const char* field : {"/spec/csi/volumeHandle", "/spec/awsElasticBlockStore/volumeID"}) {
         // The in-tree driver writes aws://ZONE/ID.
         addPolicy(policies, aws::nameInArn(kube::textAt(volume, field)),
@@ -144,9 +142,9 @@ class Snapshots final : public EbsType {
     return stopIf("InvalidSnapshot.InUse", std::move(removal), "deregister that image, " + orKeep);
   }
 
-  Result<StringMap> policiesIn(const Entrance& entrance) const override {
+  Result<StringMap> policiesIn(const ClusterConnection& connection) const override {
     StringMap policies;
-    for (const auto& content : BIVY_TRY(entrance.list(kSnapshotContents))) {
+    for (const auto& content : BIVY_TRY(connection.list(kSnapshotContents))) {
       for (const char* field : {"/status/snapshotHandle", "/spec/source/snapshotHandle"}) {
         addPolicy(policies, kube::textAt(content, field),
                   kube::textAt(content, "/spec/deletionPolicy"));

@@ -144,9 +144,9 @@ class FileSystems final : public DataType {
   }
 
   /// `Delete` on a volume that is only a directory or an access point says nothing of the rest.
-  Result<StringMap> policiesIn(const Entrance& entrance) const override {
+  Result<StringMap> policiesIn(const ClusterConnection& connection) const override {
     StringMap policies;
-    BIVY_TRY(entrance.client.forEach(kPersistentVolumes, {}, [&](const Json& volume) {
+    BIVY_TRY(connection.client.forEach(kPersistentVolumes, {}, [&](const Json& volume) {
       const auto policy = kube::textAt(volume, "/spec/persistentVolumeReclaimPolicy");
       for (const char* field : {"/spec/csi/volumeHandle", "/spec/nfs/server"}) {
         const auto source = kube::textAt(volume, field);

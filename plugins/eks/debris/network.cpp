@@ -24,7 +24,7 @@ std::optional<std::string> clusterOfGroup(const std::string& name) {
 
 std::optional<Suspect> suspectInterface(const Xml& interface) {
   const auto tags = aws::ec2Tags(interface);
-  Claims claims(tags);
+  OriginTags claims(tags);
   const auto& description = interface.text("description");
   if (description.starts_with(kControlPlaneDescription)) {
     claims.clusters.insert(description.substr(kControlPlaneDescription.size()));
@@ -49,7 +49,7 @@ std::optional<Suspect> suspectInterface(const Xml& interface) {
 
 std::optional<Suspect> suspectGroup(const Xml& group) {
   const auto tags = aws::ec2Tags(group);
-  Claims claims(tags);
+  OriginTags claims(tags);
   const auto& name = group.text("groupName");
   const auto ofControlPlane = clusterOfGroup(name);
   if (ofControlPlane) claims.clusters.insert(*ofControlPlane);
@@ -76,8 +76,7 @@ class Interface final : public Debris {
     const auto suspect = suspectInterface(interface);
     if (!suspect) return sdk::notFound();
     if (suspect->keep) return aws::keptByTag();
-    return aws::removalOf(session.client.query(aws::kEc2, "DeleteNetworkInterface",
-                                               {{"NetworkInterfaceId", request.id}}));
+    return aws::deleteInterface(session, request.id);
   }
 };
 
@@ -116,7 +115,7 @@ Result<aws::Holders> revokeReferences(Session& session, const Suspect& target,
   const auto ours = ownVpc ? std::set{aws::valueOf(vpcTags, kClusterNameTag)} : target.clusters;
   const auto mayChange = [&](const Xml& group) {
     const auto suspect = suspectGroup(group);
-    const auto named = suspect ? suspect->clusters : Claims(aws::ec2Tags(group)).clusters;
+    const auto named = suspect ? suspect->clusters : OriginTags(aws::ec2Tags(group)).clusters;
     if (named.empty()) return ownVpc && (suspect || group.text("groupName") == "default");
     return !ours.empty() && std::ranges::includes(named, ours);
   };

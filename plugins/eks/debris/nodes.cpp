@@ -18,7 +18,7 @@ constexpr const char* kGroupTag = "aws:autoscaling:groupName";
 /// What its tags say, unless EKS removes it along with its node group. AWS writes the cluster's
 /// name on every instance that joins it, whoever's that is, so only `owned` lets one go.
 std::optional<Suspect> suspectByTags(std::string id, const aws::Tags& tags) {
-  const Claims claims(tags);
+  const OriginTags claims(tags);
   if (!claims.made || claims.untouchable || tags.contains("eks:nodegroup-name")) return {};
   return Suspect{.id = std::move(id),
                  .clusters = claims.clusters,
@@ -128,11 +128,6 @@ class ScalingGroup final : public Debris {
 
 // Instances.
 
-/// The id of a profile, from its name and the id that IAM gave it. A name may be used again.
-std::string profileId(const Xml& profile) {
-  return aws::joinId(profile.text("InstanceProfileName"), profile.text("InstanceProfileId"));
-}
-
 /// Its launch time is that of its last start, so an old instance would pass for a new one.
 std::optional<Time> birthOf(const Xml& instance) {
   for (const auto& interface : instance.items("networkInterfaceSet")) {
@@ -199,7 +194,7 @@ class Instance final : public Debris {
 
 std::optional<Suspect> suspectTemplate(const Xml& launchTemplate) {
   const auto tags = aws::ec2Tags(launchTemplate);
-  auto suspect = suspectByTags(launchTemplate.text(kTemplates.idElement), tags);
+  auto suspect = suspectByTags(launchTemplate.text(aws::kTemplates.idElement), tags);
   if (!suspect || isOperated(launchTemplate)) return {};
   suspect->created = parseTime(launchTemplate.text("createTime"));
   suspect->needsUid = std::ranges::none_of(
@@ -211,14 +206,10 @@ class NodeTemplate final : public Debris {
   KindInfo info() const override { return {kNodeTemplate}; }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
-    const auto shown = BIVY_TRY(aws::ifFound(
-        session.client.queryAll(aws::kEc2, kTemplates.describeAction,
-                                {{"LaunchTemplateId.1", request.id}}, kTemplates.setElement)));
-    const auto suspect = shown && !shown->empty() ? suspectTemplate(shown->front()) : std::nullopt;
+    const auto suspect = suspectTemplate(BIVY_TRY(aws::describeTemplate(session, request.id)));
     if (!isStillDebris(suspect, request)) return sdk::notFound();
     if (suspect->keep) return aws::keptByTag();
-    return aws::removalOf(session.client.query(aws::kEc2, "DeleteLaunchTemplate",
-                                               {{"LaunchTemplateId", request.id}}));
+    return aws::deleteTemplate(session, request.id);
   }
 };
 
@@ -233,7 +224,7 @@ std::string clusterInProfileName(const std::string& name) {
 
 std::optional<Suspect> suspectProfile(const Xml& profile, const std::string& region) {
   const auto tags = aws::iamTags(profile);
-  auto suspect = suspectByTags(profileId(profile), tags);
+  auto suspect = suspectByTags(aws::profileId(profile), tags);
   // IAM is global, and another region may have a cluster of the same name.
   const auto home = aws::valueOf(tags, "topology.kubernetes.io/region");
   if (!suspect || (!home.empty() && home != region)) return {};
@@ -286,9 +277,12 @@ Result<Suspects> findInstances(Session& session, const Owners& owners) {
   return suspects;
 }
 
+Result<std::vector<Xml>> describeClusterTemplates(Session& session) {
+  return aws::describeAll(session, aws::kTemplates, taggedForAnyCluster());
+}
+
 Result<Suspects> findNodeTemplates(Session& session, const Owners& /*owners*/) {
-  return suspectsAmong(BIVY_TRY(aws::describeAll(session, kTemplates, taggedForAnyCluster())),
-                       suspectTemplate);
+  return suspectsAmong(BIVY_TRY(describeClusterTemplates(session)), suspectTemplate);
 }
 
 Result<Suspects> findNodeProfiles(Session& session, const Owners& owners) {

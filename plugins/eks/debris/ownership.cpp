@@ -43,7 +43,7 @@ Result<Owners> ownersOf(const Discovery& discovery, Session& session, const aws:
   return Owners{std::move(owners), uid};
 }
 
-enum class Verdict {
+enum class Ownership {
   Unrelated,
   /// It names the cluster, which is no proof.
   LookAlike,
@@ -83,31 +83,31 @@ bool fits(const Suspect& suspect, const api::Cluster& cluster) {
   return born && *suspect.created > *born;
 }
 
-Result<Verdict> judge(Session& session, const Suspect& suspect, const Owner& owner) {
-  if (suspect.clusters.size() > 1) return Verdict::Unrelated;
+Result<Ownership> judge(Session& session, const Suspect& suspect, const Owner& owner) {
+  if (suspect.clusters.size() > 1) return Ownership::Unrelated;
   const auto named = suspect.clusters.empty() ? "" : *suspect.clusters.begin();
   if (owner.ownVpcs.contains(suspect.vpc) && !suspect.holdsData && !suspect.ofOtherInstaller) {
-    return named.empty() || named == owner.clusterName ? Verdict::Ours : Verdict::Unrelated;
+    return named.empty() || named == owner.clusterName ? Ownership::Ours : Ownership::Unrelated;
   }
-  if (suspect.ofVpc || !owner.mayBeCalled(named)) return Verdict::Unrelated;
+  if (suspect.ofVpc || !owner.mayBeCalled(named)) return Ownership::Unrelated;
 
   const bool userNamed = isUserNamed(named, owner.mark.uid);
   const auto cluster = BIVY_TRY(api::describeCluster(session, named));
   const bool isOurs = cluster && session.markIn(cluster->tags, owner.mark.uid);
   // Someone may have named a cluster of their own after ours.
-  if (!userNamed) return isOurs || !cluster ? Verdict::Ours : Verdict::Unrelated;
+  if (!userNamed) return isOurs || !cluster ? Ownership::Ours : Ownership::Unrelated;
   if (!isOurs || suspect.needsUid || suspect.ofOtherInstaller || !fits(suspect, *cluster)) {
-    return Verdict::LookAlike;
+    return Ownership::LookAlike;
   }
   if (!suspect.zone.empty() && !BIVY_TRY(hasSubnetIn(session, *cluster, suspect.zone))) {
-    return Verdict::LookAlike;
+    return Ownership::LookAlike;
   }
   return suspect.id == cluster->resourcesVpcConfig.clusterSecurityGroupId
-             ? Verdict::Ours
-             : Verdict::OursWhileClusterLives;
+             ? Ownership::Ours
+             : Ownership::OursWhileClusterLives;
 }
 
-Found foundOf(const Search& search, const Suspect& suspect, const Owner& owner, Verdict verdict) {
+Found foundOf(const Search& search, const Suspect& suspect, const Owner& owner, Ownership verdict) {
   Found found{.kind = search.kind,
               .id = suspect.id,
               .mark = owner.mark,
@@ -116,7 +116,7 @@ Found foundOf(const Search& search, const Suspect& suspect, const Owner& owner, 
               .after = search.after,
               .before = search.before};
   if (suspect.ofVpc) found.mark.part = aws::valueOf(owner.ownVpcs, suspect.vpc);
-  if (verdict == Verdict::OursWhileClusterLives) {
+  if (verdict == Ownership::OursWhileClusterLives) {
     found.before.push_back({kCluster});
   } else if (suspect.outlivesCluster) {
     found.after.push_back({kCluster});
@@ -169,13 +169,13 @@ Result<> judgeAll(Discovery& discovery, Session& session, const Search& search,
     std::optional<std::string> resembled;
     for (const auto& owner : owners.all) {
       const auto verdict = BIVY_TRY(judge(session, suspect, owner));
-      if (verdict == Verdict::Unrelated) continue;
+      if (verdict == Ownership::Unrelated) continue;
       if (suspect.keep && suspect.whyLeft.empty()) {
         discovery.notices.push_back(aws::keepNotice(search.kind, suspect.id));
       } else if (held.contains(suspect.id)) {
         leave(
             fmt::format("is used by {}, which has the tag {}", held.at(suspect.id), aws::kKeepTag));
-      } else if (verdict == Verdict::LookAlike) {
+      } else if (verdict == Ownership::LookAlike) {
         resembled = owner.clusterName;
         continue;
       } else if (!suspect.whyLeft.empty()) {
@@ -184,7 +184,7 @@ Result<> judgeAll(Discovery& discovery, Session& session, const Search& search,
         discovery.found.push_back(foundOf(search, suspect, owner, verdict));
       }
       // The cluster waits for the answer even on data that stays with what uses it.
-      if (suspect.awaitsAnswer && !suspect.keep && verdict != Verdict::LookAlike) {
+      if (suspect.awaitsAnswer && !suspect.keep && verdict != Ownership::LookAlike) {
         addReclaimCheck(discovery.found, suspect, owner);
       }
       resembled.reset();
@@ -200,7 +200,7 @@ Result<> judgeAll(Discovery& discovery, Session& session, const Search& search,
 
 }  // namespace
 
-Claims::Claims(const aws::Tags& tags)
+OriginTags::OriginTags(const aws::Tags& tags)
     : untouchable(tags.contains(aws::kUidTag)), keep(tags.contains(aws::kKeepTag)) {
   for (const auto& [key, value] : tags) {
     if (key.starts_with(kClusterTagPrefix)) {
@@ -252,7 +252,7 @@ std::optional<std::string> Owners::soleCluster() const {
 
 Result<bool> belongsTo(Session& session, const Suspect& suspect, const Owner& owner) {
   const auto verdict = BIVY_TRY(judge(session, suspect, owner));
-  return verdict == Verdict::Ours || verdict == Verdict::OursWhileClusterLives;
+  return verdict == Ownership::Ours || verdict == Ownership::OursWhileClusterLives;
 }
 
 void addDebris(Discovery& discovery, Session& session, const aws::UidFilter& uid) {

@@ -12,7 +12,7 @@ using aws::Xml;
 
 template <const aws::Ec2Type& kType>
 std::optional<Suspect> suspectExtra(const Xml& object) {
-  const Claims claims(aws::ec2Tags(object));
+  const OriginTags claims(aws::ec2Tags(object));
   if (object.name.empty() || claims.untouchable || aws::comesWithVpc(object)) return {};
   return Suspect{.id = object.text(kType.idElement),
                  .vpc = aws::vpcOf(object),

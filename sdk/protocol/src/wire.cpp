@@ -1,19 +1,6 @@
 #include <bivy/wire.hpp>
 
 namespace bivy::wire {
-namespace {
-
-Result<Json> withoutExceptions(const std::function<Result<Json>()>& work) {
-  try {
-    return work();
-  } catch (const std::exception& exception) {
-    return fail(ErrorClass::Fatal, "threw an exception: {}", exception.what());
-  } catch (...) {
-    return fail(ErrorClass::Fatal, "threw an exception of an unknown type");
-  }
-}
-
-}  // namespace
 
 void give(std::string text, bivy_buffer* buffer) {
   auto* owner = new std::string(std::move(text));
@@ -26,7 +13,7 @@ Received::~Received() {
 
 std::int32_t answer(bivy_buffer* reply, const std::function<Result<Json>()>& work) noexcept {
   try {
-    const auto outcome = withoutExceptions(work);
+    const auto outcome = catchExceptions(work);
     give(serialize(outcome ? *outcome : toJson(outcome.error())), reply);
     return outcome ? BIVY_OK : BIVY_ERROR;
   } catch (...) {

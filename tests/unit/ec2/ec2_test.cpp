@@ -1,6 +1,5 @@
 #include "plugins/aws/compute.hpp"
 #include "plugins/ec2/launch.hpp"
-#include "plugins/ec2/toml.hpp"
 #include "tests/unit/aws/fake_aws.hpp"
 
 namespace bivy::ec2 {
@@ -46,17 +45,26 @@ TEST(Planning, RefusesABadConfigByItsField) {
   }
 }
 
+Result<std::string> forBottlerocket(std::string text) {
+  InstanceSpec spec;
+  spec.userData = std::move(text);
+  spec.cluster = Cluster{"c", Family::Bottlerocket};
+  return userDataOf(spec);
+}
+
 TEST(Toml, ThatIsBrokenIsRefusedByLineAndNotQuoted) {
   for (const char* text : {"b = \"hunter2", "b = '''hunter2", "b = ['hunter2'", "b =", "hunter2",
-                           "[table", "a = 'hunter2'", "b = 1]"}) {
-    const auto message = errorIn(mergeToml({}, std::string("a = 1\r\n") + text)).message;
+                           "[table", "a = 'hunter2'", "b = 1]", "b = hunter2"}) {
+    const auto message = errorIn(forBottlerocket(std::string("a = 1\r\n") + text)).message;
     EXPECT_THAT(message, testing::AllOf(HasSubstr("line 2"), Not(HasSubstr("hunter2")))) << text;
   }
 }
 
-TEST(Toml, CannotAddToAnInlineTable) {
-  EXPECT_THAT(errorIn(mergeToml({{{"a", "b"}, "1"}}, "a = {c = 2}")).message,
-              HasSubstr("write a as a [table]"));
+TEST(Toml, IsMergedIntoAnyTableAndNothingElse) {
+  EXPECT_THAT(forBottlerocket("settings = {motd = 'hi'}").value(),
+              testing::AllOf(HasSubstr(R"(motd = "hi")"), HasSubstr(R"(cluster-name = "c")")));
+  EXPECT_THAT(errorIn(forBottlerocket("settings.kubernetes = 1")).message,
+              HasSubstr("kubernetes must be a table"));
 }
 
 class Instances : public AwsTest {

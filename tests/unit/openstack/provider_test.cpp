@@ -1,6 +1,6 @@
 // Marks, plans, and the states that the lab cannot be brought into.
 
-#include "plugins/openstack/encoding.hpp"
+#include "plugins/openstack/ssh_key.hpp"
 #include "tests/unit/openstack/provider_fixture.hpp"
 
 namespace bivy::openstack::test {

@@ -63,7 +63,8 @@ class Host {
   virtual Time now() = 0;
   /// Returns early once the call is cancelled.
   virtual void pause(Duration duration) = 0;
-  /// True once the call should start nothing new: bivy is turning round, or the intent is stale.
+  /// True once the call should start nothing new: bivy has begun to destroy, or the intent is
+  /// stale.
   virtual bool cancelled() = 0;
 };
 

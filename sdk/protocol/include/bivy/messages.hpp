@@ -18,11 +18,12 @@ struct KindInfo {
   std::string name;
   /// The cloud takes `PartRequest::token`, so an unanswered create may be repeated at once.
   bool takesToken = false;
-  /// Its mark holds `Terms`, and `retag` can rewrite them.
+  /// The mark of such a part holds `Terms`, and `retag` can rewrite them.
   bool retaggable = false;
-  /// How long it usually takes to come or go. Paces the polling.
+  /// How long such a part usually takes to come or go, which paces the polling.
   Duration typicalTime{};
-  /// The cloud may make it again after its removal, so `destroy` is repeated one settle later.
+  /// The cloud may make the part again after its removal, so `destroy` is repeated one settle
+  /// later.
   bool comesBack = false;
 };
 BOOST_DESCRIBE_STRUCT(KindInfo, (), (name, takesToken, retaggable, typicalTime, comesBack))
@@ -31,7 +32,7 @@ struct Description {
   std::string name;
   std::string version;
   std::string summary;
-  /// In the subset of JSON Schema that docs/plugins.md lists.
+  /// Both schemas use the subset of JSON Schema that docs/plugins.md lists.
   Json configSchema;
   Json outputsSchema;
   /// The top-level config fields that say where a resource lives. They hold text, and no secret.
@@ -41,10 +42,28 @@ struct Description {
   int maxLabels = 10;
   int maxLabelKeyLength = 112;
   std::vector<KindInfo> kinds;
+
+  // bivyd and the Kubernetes controller confine a provider by the members below. bivy fills in each
+  // one that a plugin leaves out; docs/plugins.md has the defaults.
+
+  /// Whether a config can make the provider run commands or write files on this machine.
+  std::optional<bool> runsPrograms;
+  /// The scope keys that choose among the machine's stored credentials. An account of bivyd may set
+  /// them only to its `clouds`.
+  std::optional<std::vector<std::string>> cloudKeys;
+  /// The scope keys that name an identity to assume. An account may set them only to its `roles`.
+  std::optional<std::vector<std::string>> roleKeys;
+  /// The prefixes of the environment variables that hold the provider's credentials.
+  std::optional<std::vector<std::string>> credentialVariables;
+  /// The system directories in which the provider looks for credential files.
+  std::optional<std::vector<std::string>> credentialDirectories;
+  /// The variables that keep the provider from using the machine's own identity.
+  std::optional<StringMap> confinedEnvironment;
 };
 BOOST_DESCRIBE_STRUCT(Description, (),
                       (name, version, summary, configSchema, outputsSchema, scopeKeys, settle,
-                       maxLabels, maxLabelKeyLength, kinds))
+                       maxLabels, maxLabelKeyLength, kinds, runsPrograms, cloudKeys, roleKeys,
+                       credentialVariables, credentialDirectories, confinedEnvironment))
 
 struct DescribeRequest {
   using Reply = Description;
@@ -53,16 +72,16 @@ BOOST_DESCRIBE_STRUCT(DescribeRequest, (), ())
 
 /// Where a resource lives.
 struct Scope {
-  /// Compared: other values mean another place, whose silence proves nothing.
+  /// bivy compares the identity: an empty listing under another one proves nothing.
   StringMap identity;
-  /// Stored and passed to later `scope` calls, so defaults from the environment are filled in.
+  /// bivy stores the access and passes it to later `scope` calls, so fill in any defaults.
   StringMap access;
 
   bool operator==(const Scope&) const = default;
 };
 BOOST_DESCRIBE_STRUCT(Scope, (), (identity, access))
 
-/// Where do the operator's credentials lead?
+/// Asks where the operator's credentials lead.
 struct ScopeRequest {
   using Reply = Scope;
   StringMap access;
@@ -91,7 +110,7 @@ struct Plan {
   std::vector<PlannedPart> parts;
   /// The resource's outputs. At any depth, `partOutput(…)` stands for a value that comes later.
   JsonObject outputs;
-  /// For the user. They stop nothing.
+  /// Warnings are shown to the user, and stop nothing.
   std::vector<std::string> warnings;
 };
 BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs, warnings))
@@ -101,7 +120,7 @@ inline Json partOutput(const std::string& part, const std::string& output) {
   return JsonObject{{"$part", part}, {"$output", output}};
 }
 
-/// Changes nothing. A config that the schema lets through is refused here, with `invalidField`.
+/// Asks for a config's parts, and changes nothing. Report a mistake with `invalidField`.
 struct PlanRequest {
   using Reply = Plan;
   std::string uid;
@@ -116,6 +135,11 @@ struct PlanRequest {
   /// Also make the checks that cost many calls, such as whether quotas have room. An error means
   /// that a create would fail.
   bool check = false;
+
+  /// Returns true if an earlier plan of the resource has the part.
+  bool knows(std::string_view key) const {
+    return std::ranges::find(knownParts, key) != knownParts.end();
+  }
 };
 BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope, knownParts, check))
 
@@ -146,7 +170,7 @@ struct Need {
 };
 BOOST_DESCRIBE_STRUCT(Need, (), (id, outputs))
 
-/// All of it stays the same for every call of one attempt.
+/// Identifies one attempt at a part. Every call of that attempt gets the same values.
 struct PartRequest {
   Scope scope;
   std::string kind;

@@ -32,13 +32,25 @@ class Received {
   bivy_buffer buffer_{};
 };
 
+/// Returns what `work` returns, and turns an exception into a `Fatal` error.
+template <class Work>
+auto catchExceptions(const Work& work) -> decltype(work()) {
+  try {
+    return work();
+  } catch (const std::exception& exception) {
+    return fail(ErrorClass::Fatal, "threw an exception: {}", exception.what());
+  } catch (...) {
+    return fail(ErrorClass::Fatal, "threw an exception of an unknown type");
+  }
+}
+
 /// Runs `work` and fills `reply` with its outcome. An exception becomes a `Fatal` error.
 std::int32_t answer(bivy_buffer* reply, const std::function<Result<Json>()>& work) noexcept;
 
 /// A reply that cannot be read says nothing about what the call did, so it is never `refused`.
 Failure malformed(const Error& cause);
 
-/// The other half of `answer`.
+/// Reads a reply that the other side filled with `answer`.
 template <class Reply>
 Result<Reply> read(std::int32_t status, const Received& reply) {
   if (status == BIVY_OK) {

@@ -1,0 +1,87 @@
+"""bivyd confines a provider by what it declares, and one that declares nothing by the defaults."""
+
+import hashlib
+import json
+
+import pytest
+
+from described import install
+
+KEYS = ("cloud", "assumeRole", "profile", "actAs")
+
+
+@pytest.fixture
+def serve(daemon, bivy):
+    """Installs one provider, and returns a client for an account with these settings."""
+
+    def start(provider, declarations, **settings):
+        folder = install(bivy.folder / "plugins", provider, KEYS, **declarations)
+        account = {"name": "a", "tokenSha256": [hashlib.sha256(b"a").hexdigest()], **settings}
+        config = bivy.write(json.dumps({"accounts": [account]}))
+        return daemon.start("--plugin-dir", folder, "--config", config).client("a")
+
+    return start
+
+
+def resources(provider, **config):
+    return [{"metadata": {"name": "x"}, "spec": {"provider": provider, "config": config}}]
+
+
+def denied_fields(client, provider, **config):
+    refusal = client.refused("PERMISSION_DENIED", "Plan", resources=resources(provider, **config))
+    return {each["field"] for each in refusal.violations}
+
+
+def listed(client):
+    return {each["name"] for each in client.ListProviders()["providers"]}
+
+
+RUNNING_PROGRAMS = pytest.mark.parametrize(
+    ("provider", "declarations"), [("acme", {"runsPrograms": True}), ("local", {})]
+)
+
+
+@RUNNING_PROGRAMS
+def test_a_provider_that_runs_programs_is_off(serve, provider, declarations):
+    client = serve(provider, declarations, operator=True)
+    assert denied_fields(client, provider) == {"spec.provider"}
+    assert 'allow "local"' in client.refused("PERMISSION_DENIED", "Sweep", provider=provider).message
+    assert provider not in listed(client)
+
+
+@RUNNING_PROGRAMS
+def test_the_operator_can_allow_it(serve, provider, declarations):
+    client = serve(provider, declarations, allow=["local"])
+    assert client.Plan(resources=resources(provider))["plans"]
+    assert provider in listed(client)
+
+
+@pytest.mark.parametrize(
+    ("declarations", "cloud", "role"),
+    [
+        ({}, "cloud", "assumeRole"),
+        ({"cloudKeys": ["profile"], "roleKeys": ["actAs"]}, "profile", "actAs"),
+        ({"roleKeys": ["actAs"]}, "cloud", "actAs"),
+    ],
+)
+def test_an_account_must_be_allowed_the_restricted_scope_keys(serve, declarations, cloud, role):
+    client = serve("acme", declarations, clouds=["lab"], roles=["ci-*"])
+    anything = dict.fromkeys(KEYS, "prod")
+    assert denied_fields(client, "acme", **anything) == {
+        f"spec.config.{key}" for key in (cloud, role)
+    }
+    allowed = anything | {cloud: "lab", role: "ci-7"}
+    assert client.Plan(resources=resources("acme", **allowed))["plans"]
+
+
+@pytest.mark.parametrize(
+    ("declarations", "complaint"),
+    [
+        ({"roleKeys": ["actas"]}, '"actas", which is not in its scopeKeys'),
+        ({"credentialVariables": [""]}, "an empty prefix"),
+    ],
+)
+def test_a_mistaken_declaration_keeps_the_plugin_from_loading(serve, declarations, complaint):
+    client = serve("acme", declarations)
+    refusal = client.refused("INVALID_ARGUMENT", "Plan", resources=resources("acme"))
+    assert complaint in refusal.message
