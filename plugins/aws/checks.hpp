@@ -44,7 +44,7 @@ class Checks {
   std::vector<std::string> warnings_;
 };
 
-/// What a check returns when AWS would refuse the field that it was run for.
+/// Returns the error with which a check says that AWS would refuse its field.
 template <class... Args>
 Failure objection(fmt::format_string<Args...> format, Args&&... args) {
   return refuse(ErrorClass::Invalid, format, std::forward<Args>(args)...);

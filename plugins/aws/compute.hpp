@@ -24,7 +24,7 @@ bool staysByTag(const Xml& instance);
 /// Stops EC2 from deleting the instance's volumes that have `kKeepTag` when it is terminated.
 Result<> spareKeptDisks(Session& session, const Xml& instance);
 
-/// With the terminated ones, which EC2 goes on showing for a while.
+/// Lists the marked instances, including terminated ones, which EC2 shows for a while.
 Result<std::vector<MarkedObject>> markedInstances(Session& session, const UidFilter& uid);
 
 /// An instance's id, state and outputs. One that has stopped or ended has failed.

@@ -8,9 +8,9 @@ namespace bivy::aws {
 
 /// How EC2 spells one type of object.
 struct Ec2Type {
-  /// Its name as a kind.
+  /// The type's name as a kind.
   const char* kind;
-  /// Its name in a TagSpecification.
+  /// The type's name in a TagSpecification.
   const char* resourceType;
   const char* describeAction;
   const char* setElement;
@@ -81,7 +81,7 @@ struct Ec2Create {
   Params params;
   /// The element of the reply that describes the object. Empty: the reply itself does.
   std::string element;
-  /// Beside the mark and a name.
+  /// The tags that the object gets besides its mark and a name.
   Tags tags;
 };
 
@@ -95,7 +95,7 @@ Result<Removal> deleteVolume(Session& session, const std::string& id);
 /// Deletes a network interface that the caller has proved to be ours.
 Result<Removal> deleteInterface(Session& session, const std::string& id);
 
-/// What to call the user of an interface: its instance if it has one, else the interface.
+/// Returns what uses an interface: its instance if it has one, else the interface itself.
 ObjectRef userOf(const Xml& interface);
 
 /// An EC2 object that carries a mark.

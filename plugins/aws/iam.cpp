@@ -114,7 +114,7 @@ JsonObject trustOf(const RoleSpec& spec, const PartRequest& request) {
 template <const IamType& kType, class Spec>
 class IamKind : public sdk::Kind<Session, Spec> {
  protected:
-  /// What the create call needs beside name, path and mark.
+  /// Returns the parameters of the create call other than name, path and mark.
   virtual Params createParams(const Spec& /*spec*/, const PartRequest& /*request*/) const {
     return {};
   }

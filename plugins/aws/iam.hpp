@@ -18,7 +18,7 @@ struct WebIdentity {
   /// The key of a part whose id is the ARN of an OIDC provider.
   std::string provider;
   std::string subject;
-  /// Stands instead of `provider`.
+  /// If set, this ARN replaces `provider`.
   std::optional<std::string> borrowedArn;
 };
 BOOST_DESCRIBE_STRUCT(WebIdentity, (), (provider, subject, borrowedArn))
@@ -26,7 +26,7 @@ BOOST_DESCRIBE_STRUCT(WebIdentity, (), (provider, subject, borrowedArn))
 struct RoleSpec {
   /// The service that may assume it, such as `eks.amazonaws.com`.
   std::string principal;
-  /// Stands instead of `principal`.
+  /// If set, this replaces `principal`.
   std::optional<WebIdentity> webIdentity;
   std::optional<std::string> permissionsBoundary;
   Tags tags;

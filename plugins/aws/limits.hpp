@@ -9,7 +9,7 @@ namespace bivy::aws {
 
 struct VolumeRequest {
   std::string type;
-  /// In GiB. Absent: the snapshot's.
+  /// The size in GiB; the snapshot's if absent.
   std::optional<int> size;
   std::optional<int> iops;
   std::optional<int> throughput;

@@ -31,7 +31,7 @@ struct VpcSpec {
 };
 BOOST_DESCRIBE_STRUCT(VpcSpec, (), (cidr, tags))
 
-/// For internet gateways and addresses.
+/// The spec of an internet gateway or an address.
 struct TagsSpec {
   Tags tags;
 };
@@ -54,7 +54,7 @@ struct SubnetSpec {
   /// An index into the region's usable zones, in the order of their names.
   int zone = 0;
   Tags tags;
-  /// Stands instead of `zone`.
+  /// If set, this name replaces `zone`.
   std::optional<std::string> zoneName;
 };
 BOOST_DESCRIBE_STRUCT(SubnetSpec, (), (vpc, cidr, zone, tags, zoneName))

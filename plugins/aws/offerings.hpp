@@ -13,16 +13,16 @@ using NameSet = std::set<std::string>;
 
 struct InstanceType {
   NameSet architectures;
-  /// Such as `on-demand` and `spot`.
+  /// The usage classes, such as `on-demand` and `spot`.
   NameSet usageClasses;
   int vcpus = 0;
 };
 using InstanceTypes = std::map<std::string, InstanceType>;
 
-/// Those of `names` that the region has.
+/// Describes the instance types among `names` that the region has.
 Result<InstanceTypes> describeInstanceTypes(Session& session, const NameSet& names);
 
-/// For each of `types`, the zones that offer it.
+/// Returns the zones that offer each of `types`.
 Result<std::map<std::string, NameSet>> zonesOffering(Session& session, const NameSet& types);
 
 /// Objects unless the type is among `known`, and can run an image of `architecture` on those terms.

@@ -9,7 +9,7 @@
 
 namespace bivy::aws {
 
-/// What every AWS provider does alike: its scope, its credentials and its sessions.
+/// The base of every AWS provider: it handles scope, credentials and sessions.
 template <class Config>
 class AwsProvider : public sdk::Provider<Config, Session> {
  public:

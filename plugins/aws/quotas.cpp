@@ -14,7 +14,7 @@ struct VcpuClass {
   /// The letters before a type's generation, each between spaces.
   std::string_view series;
   std::string_view onDemandCode;
-  /// Empty if Spot instances of the class have no single quota.
+  /// The code is empty if Spot instances of the class have no single quota.
   std::string_view spotCode;
 };
 
@@ -93,7 +93,7 @@ Result<int> countVcpus(Session& session, const VcpuClass* vcpuClass, bool spot) 
   return vcpus;
 }
 
-/// No value if AWS shows none that applies to the account.
+/// Returns nothing if AWS shows no limit that applies to the account.
 Result<std::optional<double>> limitOf(Session& session, const Quota& quota) {
   const auto ask = [&](const char* action) {
     return ifFound(session.client.json(kServiceQuotas, action,

@@ -7,7 +7,7 @@
 namespace bivy::aws {
 
 struct Quota {
-  /// What it limits, in the plural.
+  /// The name of what the quota limits, in the plural.
   std::string name;
   std::string service;
   std::string code;

@@ -15,7 +15,7 @@ namespace bivy::aws {
 /// A name by which a resource's objects can be looked up.
 enum class NameKind { Cluster, OidcProvider };
 
-/// What earlier calls have read in one scope, for objects whose listings leave out tags. Every
+/// Caches what calls have read in one scope, for objects whose listings leave out tags. Every
 /// lookup says how old an answer may be. Safe to use from any thread.
 class ReadCache {
  public:

@@ -21,10 +21,12 @@ using UidFilter = std::optional<std::string>;
 
 inline constexpr const char* kUidTag = "bivy.dev/uid";
 inline constexpr const char* kProviderTag = "bivy.dev/provider";
-/// Users put it on debris that is to stay. Its value does not matter.
+/// A cluster's name follows this prefix in a tag's key. The tag's value is `owned` or `shared`.
+inline constexpr std::string_view kClusterTagPrefix = "kubernetes.io/cluster/";
+/// Users put this tag on debris that is to stay. Its value does not matter.
 inline constexpr const char* kKeepTag = "bivy.dev/keep";
 
-/// What the engine has told a listing. `DiscoverRequest` explains each.
+/// The hints of a `DiscoverRequest`, which explains each.
 struct Hints {
   Time since;
   std::optional<std::vector<KnownPart>> journal;
@@ -35,7 +37,7 @@ struct Session {
   Client client;
   /// The marks of any other provider are a stranger's.
   std::string provider;
-  /// What the kinds' listings have to tell the user. `discover` passes it on.
+  /// The listings' notices for the user, which `discover` passes on.
   std::vector<std::string> notices;
 
   std::shared_ptr<ReadCache> cache = std::make_shared<ReadCache>();
@@ -65,7 +67,7 @@ class Link : public sdk::Kind<Session, Spec> {
     return {};
   }
 
-  /// Enough for a link that is only ever removed along with its end.
+  /// This default is enough for a link that is only ever removed along with its end.
   Result<Removal> destroy(Session& /*session*/, const DestroyRequest& /*request*/) const override {
     return sdk::notFound();
   }
@@ -94,7 +96,7 @@ Removal keptByTag();
 /// `bivy-<short uid>-<part>`.
 std::string nameOf(const Mark& mark);
 
-/// Both come from one attempt at one part.
+/// Returns true if both marks come from one attempt at one part.
 bool sameAttempt(const Mark& left, const Mark& right);
 
 /// The id of the part `key`, which `request` needs.
@@ -102,7 +104,7 @@ inline const std::string& idOf(const PartRequest& request, const std::string& ke
   return request.needs.at(key).id;
 }
 
-/// For `Found::before` and `after`: all of these kinds that have the same uid.
+/// Refers to all objects of these kinds with the same uid, for `Found::before` and `after`.
 std::vector<ObjectRef> allOf(std::initializer_list<const char*> kinds);
 
 /// An id of two halves, such as `cluster/group`. The first has no slash in it.
@@ -111,7 +113,7 @@ inline std::string joinId(const std::string& first, const std::string& second) {
 }
 std::pair<std::string, std::string> splitId(const std::string& id);
 
-/// What the reply to a delete that takes effect at once comes to.
+/// Turns the reply to a delete that takes effect at once into a `Removal`.
 Result<Removal> removalOf(const Result<Xml>& reply);
 
 using Holders = std::vector<ObjectRef>;
@@ -124,7 +126,7 @@ Result<Removal> namingHolders(Result<Removal> removal,
 Observation judgeByMark(const Session& session, const Tags& tags, const StatusRequest& request,
                         Observation ifOurs);
 
-/// What a create that found its name taken comes to, given what now has the name.
+/// Returns the outcome of a create whose name was taken. `holder` is what now has the name.
 Result<Observation> resolveNameClash(Error clash, Result<Observation> holder,
                                      std::string_view advice);
 
@@ -142,7 +144,7 @@ struct TagWriter {
 /// Lists the names of all EKS clusters in the region, whoever owns them.
 Result<std::vector<std::string>> clusterNames(Session& session);
 
-/// For the EKS object with this ARN. It refers to `session`.
+/// Returns the writer for the EKS object with this ARN. It refers to `session`.
 TagWriter eksTagWriter(Session& session, const std::string& arn);
 
 /// Rewrites the terms on an object that was just seen with `tags`, if those are our mark.

@@ -57,7 +57,7 @@ Result<> listIn(Session& session, const std::string& cluster, const aws::UidFilt
   return {};
 }
 
-/// For a look that nothing calls for: someone who uses no entries has no right to look.
+/// Ignores a denied listing, since someone who uses no access entries needs no right to list them.
 Result<> unlessDenied(Session& session, Result<> listing) {
   if (listing) return {};
   const auto& error = listing.error();

@@ -6,11 +6,11 @@
 
 namespace bivy::ec2 {
 
-/// Both its kind and its key.
+/// This is both the kind and the key of the access entry's part.
 using aws::kNodeAccess;
-/// Its key where it joins a plan later than the instances, which then lack `kNodeAccessTag`.
+/// The part has this key if it was planned after the instances, which then lack `kNodeAccessTag`.
 inline constexpr const char* kLateNodeAccess = "late-node-access";
-/// On the instance that the entry needs. It says which cluster to look in.
+/// The instance that the entry needs has this tag, which names the cluster to look in.
 inline constexpr const char* kNodeAccessTag = "bivy.dev/node-access";
 
 struct NodeAccessSpec {

@@ -24,7 +24,7 @@ BOOST_DESCRIBE_STRUCT(Cluster, (),
                        accessEntry))
 
 struct Volume {
-  /// Empty: the image's root device.
+  /// The device name; the image's root device if empty.
   std::string device;
   std::optional<int> size;
   std::string type = "gp3";

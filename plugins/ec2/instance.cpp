@@ -197,7 +197,7 @@ class Instance final : public sdk::Kind<Session, InstanceSpec> {
   }
 
   mutable std::mutex mutex_;
-  /// By the token of their part's attempt.
+  /// The searches under way, by the token of their part's attempt.
   mutable std::map<std::string, Search> searches_;
   /// The ids that were last seen pending. After a kill, only EC2's reason tells a failed launch.
   mutable std::set<std::string> starting_;

@@ -19,19 +19,19 @@ Result<> checkDevices(const InstanceSpec& spec, const aws::Xml& image);
 /// One of the ways to launch an instance.
 struct Choice {
   std::string instanceType;
-  /// Empty: in the default VPC.
+  /// The subnet; one of the default VPC if empty.
   std::string subnetId;
 };
 
 /// A spec, and all that had to be looked up for it.
 class Launch {
  public:
-  /// Only reads.
+  /// Looks up the image and the cluster, and changes nothing.
   static Result<Launch> prepare(aws::Session& session, InstanceSpec spec, const Mark& mark);
 
-  /// Best first: each type in every subnet, then the next type. Never empty.
+  /// Returns at least one choice, best first: each type in every subnet, then the next type.
   std::vector<Choice> choices() const;
-  /// Those of RunInstances, less the token.
+  /// Returns the parameters of RunInstances, without the token.
   aws::Params params(const Choice& choice) const;
 
  private:

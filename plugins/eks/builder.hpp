@@ -64,7 +64,7 @@ struct Network {
   Placement cluster;
   /// Where nodes go unless they say otherwise.
   Placement nodes;
-  /// Absent if there are known to be none with a way out.
+  /// Each placement is absent if no such subnet is known to reach the internet.
   std::optional<Placement> publics;
   std::optional<Placement> privates;
 };

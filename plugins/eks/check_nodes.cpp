@@ -27,7 +27,7 @@ Result<Xml> templateOf(const CheckContext& context, const NodeGroupConfig& group
                    context.region());
 }
 
-/// Empty if the group's template cannot be read.
+/// Returns the group's instance types, or none if its template cannot be read.
 Names typesOf(const CheckContext& context, const NodeGroupConfig& group) {
   if (!group.instanceTypes.empty()) return group.instanceTypes;
   if (!group.launchTemplate) return {kDefaultInstanceType};
@@ -94,7 +94,7 @@ class GroupChecks {
     if (group_.ssh) checkSsh(*group_.ssh);
   }
 
-  /// No value if the group exists already, or starts no nodes.
+  /// Returns nothing if the group exists already, or starts no nodes.
   std::optional<aws::Demand> demand() const {
     const auto known = aws::describeInstanceTypes(session_, allTypes(context_));
     if (!known || context_.checks.request.knows(groupKey(group_))) return std::nullopt;

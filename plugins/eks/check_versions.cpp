@@ -29,7 +29,7 @@ struct LiveMember {
 };
 BOOST_DESCRIBE_STRUCT(LiveMember, (), (instanceTypes, addonVersion, configurationValues))
 
-/// Those that a new cluster can have, oldest first.
+/// Returns the versions that a new cluster can have, oldest first.
 Result<std::vector<ClusterVersion>> clusterVersions(aws::Session& session) {
   auto versions = BIVY_TRY(api::listIn<ClusterVersion>(
       session, {"DescribeClusterVersions", "GET", {"cluster-versions"}, "clusterVersions"}));

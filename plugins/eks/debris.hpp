@@ -23,34 +23,33 @@ inline constexpr const char* kFileSystem = "file-system";
 /// The question to the cluster about its data. It is listed while some of that has no answer.
 inline constexpr const char* kReclaimCheck = "reclaim-check";
 
-/// Followed by a cluster's name. The value is `owned` or `shared`.
-inline constexpr std::string_view kClusterTagPrefix = "kubernetes.io/cluster/";
+using aws::kClusterTagPrefix;
 
 /// An object of a kind that EKS or a controller makes, which is neither marked nor shared.
 struct Suspect {
   std::string id;
   std::string vpc;
-  /// Those that it names.
+  /// The clusters that the object names.
   std::set<std::string> clusters;
   std::optional<Time> created;
   /// A user may well have made it for the cluster, so a name that the user chose proves nothing.
   bool needsUid = false;
   /// The cluster uses it to the end.
   bool outlivesCluster = false;
-  /// It has `kKeepTag`.
+  /// The object has `kKeepTag`.
   bool keep = false;
   /// The ids of what must stay while it does, and of what needs it in that way.
   Names uses;
   Names usedBy;
   /// A volume's zone, until the cluster's answer on it shows that it was judged to be ours.
   std::string zone;
-  /// It has the tags of kops or Cluster API.
+  /// The object has the tags of kops or Cluster API.
   bool ofOtherInstaller = false;
-  /// It may be older than the VPC that it is in, so a VPC of ours proves nothing.
+  /// The object may be older than the VPC that it is in, so a VPC of ours proves nothing.
   bool holdsData = false;
-  /// It holds data that the cluster has not been asked about.
+  /// The object holds data that the cluster has not been asked about.
   bool awaitsAnswer = false;
-  /// It belongs to its VPC rather than to the cluster, and stays when only that is replaced.
+  /// The object belongs to its VPC, and stays when only the cluster is replaced.
   bool ofVpc = false;
   /// Why it stays even if it is ours, in words that follow its id. Empty if it does not.
   std::string whyLeft;
@@ -64,9 +63,9 @@ struct OriginTags {
   std::set<std::string> clusters;
   /// EKS or a controller says that it made it.
   bool made = false;
-  /// It is tagged as the cluster's to delete.
+  /// The object is tagged as the cluster's to delete.
   bool owned = false;
-  /// It is shared, or is a part of some resource.
+  /// The object is shared, or is a part of some resource.
   bool untouchable = false;
   bool keep = false;
   bool ofOtherInstaller = false;
@@ -75,18 +74,18 @@ struct OriginTags {
 /// A resource that debris may belong to.
 struct Owner {
   Mark mark;
-  /// Empty once neither its cluster nor its VPC is left to tell.
+  /// The name is empty once both the cluster and its VPC are gone.
   std::string clusterName;
   /// The key of the part that each VPC of its own is, by id.
   StringMap ownVpcs;
-  /// Empty unless its cluster exists.
+  /// The cluster's VPC; empty unless the cluster exists.
   std::string clusterVpc;
 
   /// Whether its cluster has that name, or may have had it.
   bool mayBeCalled(const std::string& cluster) const;
 };
 
-/// Those whose debris a listing is for. A search uses them to spend no call on a stranger's object.
+/// The resources whose debris is being listed. A search uses them to skip strangers' objects.
 struct Owners {
   std::vector<Owner> all;
   /// The filter of the listing.

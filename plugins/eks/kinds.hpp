@@ -7,7 +7,7 @@
 
 namespace bivy::eks {
 
-/// Stands in a plan instead of `kCluster`. Its key is the kind's name too.
+/// A plan that borrows its cluster has this kind, and key, in place of `kCluster`.
 inline constexpr const char* kFoundCluster = "found-cluster";
 
 inline constexpr const char* kLogGroup = "log-group";
@@ -68,7 +68,7 @@ struct SshSources {
 BOOST_DESCRIBE_STRUCT(SshSources, (), (cidrs, groupIds))
 
 struct SshGroupSpec {
-  /// Absent if the VPC is borrowed.
+  /// The key of the VPC's part; absent if the VPC is borrowed.
   std::optional<std::string> vpc;
   /// Here too, so that other sources make another group and no rule has to be revoked.
   SshSources sources;
@@ -85,7 +85,7 @@ BOOST_DESCRIBE_STRUCT(SshRuleSpec, (), (sshGroup, sources))
 /// What a node's user data is made of.
 struct Bootstrap {
   AmiFamily family = AmiFamily::AmazonLinux2023;
-  /// With one of the user's, EKS adds nothing to the user data.
+  /// If the user names an image, EKS adds nothing to the user data.
   std::optional<std::string> ami;
   std::optional<std::string> verbatim;
   Names commands;
@@ -104,7 +104,7 @@ struct LaunchTemplateSpec {
   std::optional<std::string> sshGroup;
   Names securityGroupIds;
   bool allowImdsV1 = false;
-  /// For the template, and for what is launched from it.
+  /// These tags go on the template, and on what is launched from it.
   aws::Tags tags;
 };
 BOOST_DESCRIBE_STRUCT(LaunchTemplateSpec, (),

@@ -8,7 +8,7 @@ namespace bivy::eks {
 
 std::string logGroupArn(const aws::Session& session, const std::string& name);
 
-/// No value if the group is gone.
+/// Returns the log group's tags, or nothing if the group is gone.
 Result<std::optional<aws::Tags>> logGroupTags(aws::Session& session, const std::string& name);
 
 }  // namespace bivy::eks

@@ -18,7 +18,7 @@ BOOST_DESCRIBE_STRUCT(Scaling, (), (minSize, desiredSize, maxSize))
 
 struct NodeGroupSettings {
   Names instanceTypes;
-  /// Absent: EKS picks the x86 image that suits the version, or the template names one.
+  /// If this is absent, EKS picks the x86 image for the version, or the template names one.
   std::optional<std::string> amiType;
   std::optional<std::string> releaseVersion;
   std::optional<std::string> capacityType;

@@ -5,8 +5,8 @@
 
 namespace bivy::eks {
 
-/// Empty if the nodes need none. Only nodes with an image of the user's are told of `cluster`, as
-/// EKS tells the others itself.
+/// The result is empty if the nodes need none. Only nodes with an image of the user's are told of
+/// `cluster`, as EKS tells the others itself.
 Result<std::string> userDataOf(const Bootstrap& bootstrap, aws::Membership cluster);
 
 /// Refuses Bottlerocket settings that EKS, which merges them with its own, does not support.

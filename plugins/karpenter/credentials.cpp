@@ -13,7 +13,7 @@ namespace {
 using kube::itemsAt;
 using kube::textAt;
 
-/// Of Pod Identity, and of IRSA.
+/// Returns true for the token of Pod Identity or of IRSA.
 bool isToken(const Json& volumeOrMount) {
   const auto name = textAt(volumeOrMount, "/name");
   return name == "eks-pod-identity-token" || name == "aws-iam-token";

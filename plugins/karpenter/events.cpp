@@ -25,7 +25,7 @@ Result<Removal> removalOf(Result<JsonObject> reply) {
   return BIVY_TRY(aws::ifFound(std::move(reply))) ? sdk::removed() : sdk::notFound();
 }
 
-/// Its create would succeed on a stranger's object of that name, so the name is read first.
+/// A kind whose create would succeed on a stranger's object, so the name is read first.
 template <class Spec>
 class Named : public sdk::Kind<Session, Spec> {
  protected:
@@ -187,7 +187,7 @@ class EventRule final : public Named<EventRuleSpec> {
   }
 };
 
-/// Its id is that of its rule.
+/// A target's id is that of its rule.
 class EventTarget final : public aws::Link<EventTargetSpec> {
   KindInfo info() const override { return {.name = kEventTarget, .takesToken = true}; }
 

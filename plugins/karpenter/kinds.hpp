@@ -37,7 +37,7 @@ inline const kube::Type kDefinitions{"apiextensions.k8s.io/v1", "CustomResourceD
 
 /// Karpenter's label on claims and nodes, and its tag on what it launches.
 inline constexpr const char* kPoolLabel = "karpenter.sh/nodepool";
-/// Its tag on what it makes in AWS.
+/// Karpenter's tag on what it makes in AWS.
 inline constexpr const char* kClusterTag = "eks:eks-cluster-name";
 /// The Lease with which its replicas elect a leader.
 inline constexpr const char* kLease = "karpenter-leader-election";
@@ -46,7 +46,7 @@ inline constexpr const char* kLease = "karpenter-leader-election";
 inline constexpr const char* kDrainTimeout = "karpenter.bivy.dev/drain-timeout";
 inline constexpr Duration kDefaultDrainTimeout = 10min;
 
-/// Of the pool, the class and the placeholder.
+/// Returns the name of the pool, the class and the placeholder.
 inline std::string poolName(const std::string& uid) { return "bivy-" + shortUid(uid); }
 
 inline std::string nameOfPart(const std::string& uid, const std::string& key) {
@@ -72,7 +72,7 @@ struct EventTargetSpec {
 BOOST_DESCRIBE_STRUCT(EventTargetSpec, (), (eventRule))
 
 struct KeyPolicySpec {
-  /// As `kmsKey` names them.
+  /// The KMS keys, as `kmsKey` names them.
   eks::Names keys;
 };
 BOOST_DESCRIBE_STRUCT(KeyPolicySpec, (), (keys))
@@ -92,7 +92,7 @@ eks::ObjectKinds controllerKinds();
 /// Makes the controller's kind wait for its pods' AWS credentials. Returns any other as it is.
 std::unique_ptr<sdk::Removable<aws::Session>> withCredentials(
     std::unique_ptr<eks::ObjectKind> kind);
-/// What a chart may hold beside its Deployment. Only these can be found again without the chart.
+/// Returns the types that a chart may hold besides its Deployment. Only these can be found again.
 const std::vector<kube::Type>& chartTypes();
 /// IAM's kinds, with a controller's policy that is listed, and that stays while others need it.
 aws::Kinds guardedIamKinds();
@@ -118,7 +118,7 @@ inline Result<std::vector<Found>> deploymentsOfKind(std::string_view kind,
 Result<aws::Holders> usersOfClass(const eks::ClusterConnection& connection,
                                   const std::string& name = {});
 
-/// Passes if there are no holders.
+/// Fails as `InUse` if there are holders.
 Result<> refuseWhileHeld(aws::Holders holders, std::string message);
 
 }  // namespace bivy::karpenter

@@ -39,12 +39,12 @@ Result<Objects> ofPool(const ClusterConnection& connection, const kube::Type& ty
       type, {.labels = fmt::format("{}={},{}={}", aws::kUidTag, uid, kPoolLabel, poolName(uid))});
 }
 
-/// From `aws:///us-west-2a/i-0123`. Empty until it has been launched.
+/// Reads the id from `aws:///us-west-2a/i-0123`. It is empty until the instance is launched.
 std::string instanceAt(const Json& object, std::string_view pointer) {
   return aws::nameInArn(kube::textAt(object, pointer));
 }
 
-/// What Karpenter says is wrong with it.
+/// Returns what Karpenter says is wrong with the object.
 std::string complaintOf(const Json& object) {
   eks::Names complaints;
   for (const auto& condition : kube::conditionsOf(object)) {
@@ -198,7 +198,7 @@ class Placeholder final : public PoolKind {
   }
 };
 
-/// It counts as there until its last claim, node and instance have gone.
+/// A pool counts as present until its last claim, node and instance have gone.
 class NodePool final : public PoolKind {
  public:
   NodePool() : PoolKind(kNodePool, 1min, kNodePools) {}
@@ -266,14 +266,14 @@ class NodePool final : public PoolKind {
     return kube::metadataOf(object).deletionTimestamp.has_value();
   }
 
-  /// Says whether there was any left to delete.
+  /// Returns true if any object was left to delete.
   static Result<bool> deleteAll(const ClusterConnection& connection, const kube::Type& type,
                                 const Objects& objects) {
     for (const auto& object : objects) BIVY_TRY(eks::deleteObject(connection, type, object));
     return !std::ranges::all_of(objects, isDeleted);
   }
 
-  /// Its instance is not among `states`, but may be on its way there.
+  /// Returns true if the claim's instance is not among `states`, but may still appear.
   static bool mayStillShow(const DestroyContext& context, const Json& claim,
                            const StringMap& states, bool mayBeLaunching) {
     const auto instance = instanceAt(claim, "/status/providerID");

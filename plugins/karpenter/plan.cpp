@@ -138,7 +138,7 @@ class Planner {
     return role;
   }
 
-  /// It is the pool's alone, so that deleting it stops the pool's launches and no one else's.
+  /// The profile is the pool's alone, so deleting it stops the pool's launches and no others.
   Keys addProfile(const aws::RoleRef& role) {
     builder_.add(kNodeProfile, aws::kInstanceProfile, aws::InstanceProfileSpec{builder_.tags()});
     const auto ends = role.part.empty() ? Keys{kNodeProfile} : Keys{kNodeProfile, role.part};

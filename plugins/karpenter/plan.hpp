@@ -16,10 +16,10 @@ Result<> checkPool(const Config& config);
 void addPool(eks::PartsBuilder& builder, const Config& config, const std::string& uid,
              const eks::Keys& needs);
 
-/// What bivy tells the chart. It wins over the user's values.
+/// The settings that bivy gives the chart. They win over the user's values.
 struct Release {
   std::string kubernetesVersion;
-  /// By the paths that `helm --set` takes.
+  /// The values, by the paths that `helm --set` takes.
   StringMap settings;
 };
 

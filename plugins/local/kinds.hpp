@@ -15,7 +15,7 @@ inline constexpr const char* kDirectory = "directory";
 inline constexpr const char* kFile = "file";
 inline constexpr const char* kProcess = "process";
 
-/// Its path is the subject of its key.
+/// A file's spec. The file's path is the subject of the part's key.
 struct FileSpec {
   std::string text;
 };

@@ -13,7 +13,7 @@
 namespace bivy::local {
 namespace {
 
-/// From the folder of the plugin, in a build tree and once installed.
+/// This path is relative to the plugin's folder, in a build tree and once installed.
 constexpr const char* kSupervisorPath = "../../../libexec/bivy/bivy-supervisor";
 
 constexpr int kPortTries = 100;

@@ -30,10 +30,10 @@ Result<std::optional<std::string>> readLink(const Fd& directory, const std::stri
 
 Result<std::vector<std::string>> listNames(const Fd& directory, const std::string& path);
 
-/// Empty if there is no such entry, or if it is anything but a directory.
+/// The result is empty if there is no such entry, or if it is anything but a directory.
 Result<Fd> openDirectory(const Fd& parent, const std::string& name);
 
-/// As `openDirectory`, but gives its owner the right to empty it. A mount point is `InUse`.
+/// Opens like `openDirectory`, and lets the owner empty the directory. A mount point is `InUse`.
 Result<Fd> openForRemoval(const Fd& parent, const std::string& name, const std::string& path);
 
 /// Removes as much of an entry as it can, and returns the first error.

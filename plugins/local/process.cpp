@@ -11,7 +11,7 @@
 namespace bivy::local {
 namespace {
 
-/// From SIGTERM to SIGKILL.
+/// The time between SIGTERM and SIGKILL.
 constexpr Duration kGrace = 3s;
 /// How long a process with no readiness check must last, so that a false start is a failure.
 constexpr Duration kSteadyTime = 200ms;
@@ -63,7 +63,7 @@ class Log {
   off_t size_;
 };
 
-/// So large that nobody would choose it as a limit.
+/// Returns a random number so large that nobody would choose it as a limit.
 Result<std::int64_t> randomTag() {
   std::uint64_t bits = 0;
   if (::getentropy(&bits, sizeof bits) != 0) return cannot("get", "random bytes");
@@ -84,7 +84,7 @@ Result<std::optional<std::string>> endOf(const Root& root, const Mark& mark) {
   return "lost its supervisor to a kill or a reboot";
 }
 
-/// What a running process has yet to do, or nothing once it is ready.
+/// Returns what a running process has yet to do, or nothing once it is ready.
 Result<std::optional<std::string>> awaited(const ProcessSpec& spec, const Run& run, const Log& log,
                                            Time now) {
   if (spec.readyText && !log.contains(*spec.readyText)) {

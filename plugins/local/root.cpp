@@ -20,7 +20,7 @@ constexpr int kFormat = 1;
 constexpr const char* kMarkSuffix = ".mark";
 constexpr const char* kNextMarkSuffix = ".next";
 
-/// In the order of their removal.
+/// The suffixes of a part's entries, in the order of their removal.
 constexpr std::array kSuffixes{kDraftSuffix,           kNextMarkSuffix,        kLogSuffix,
                                supervisor::kPidSuffix, supervisor::kEndSuffix, kMarkSuffix};
 

@@ -45,7 +45,7 @@ struct PartKey {
   std::string text() const;
 };
 
-/// What the entries of a part are called, before their suffixes. Never a path.
+/// Returns the name of a part's entries without their suffixes. It is never a path.
 std::string stemOf(const std::string& uid, const PartKey& key);
 std::string stemOf(const Mark& mark);
 

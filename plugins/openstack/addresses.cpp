@@ -46,7 +46,7 @@ class Port final : public MarkedKind<PortSpec> {
     return {.state = Presence::Ready, .outputs = {{"portId", port.id()}, {"address", address}}};
   }
 
-  /// By id, as its network and groups may be another resource's.
+  /// A port is ordered by ids, as its network and groups may be another resource's.
   void order(const Object& port, Found& found) const override {
     found.before.push_back({kind::kNetwork, port.text("network_id")});
     for (const auto& each : port.children("fixed_ips")) {

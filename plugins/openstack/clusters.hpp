@@ -17,7 +17,7 @@ inline constexpr const char* kKeepTag = "bivy.dev/keep";
 /// Whether an object has `kKeepTag`, with any value or none.
 bool hasKeepTag(const Object& object);
 
-/// What a Kubernetes cluster on the resource's servers should be called. It has the whole uid, so
+/// Returns the name for a Kubernetes cluster on the resource's servers. It has the whole uid, so
 /// that debris can be traced when nothing else is left.
 std::string clusterNameOf(const std::string& uid);
 

@@ -45,7 +45,7 @@ class KeyPair final : public MarkedKind<> {
   }
 };
 
-/// It has nothing but a name, so the mark is its name.
+/// A server group has nothing but a name, so the mark is its name.
 class ServerGroup final : public MarkedKind<ServerGroupSpec> {
  public:
   ServerGroup()
@@ -65,7 +65,7 @@ class ServerGroup final : public MarkedKind<ServerGroupSpec> {
   }
 };
 
-/// Its port and boot volume are parts of their own, since those that Nova makes have no mark.
+/// A server's port and boot volume are separate parts, since those that Nova makes have no mark.
 class Server final : public MarkedKind<ServerSpec> {
  public:
   Server()

@@ -12,7 +12,7 @@ namespace {
 /// The part in the mark of what is kept.
 constexpr const char* kKeptPart = "kept";
 constexpr Duration kKeptLife = std::chrono::days(7);
-/// On the security group, which outlasts all debris: `backupsAndShares: delete`.
+/// A tag of the security group, which outlasts all debris, for `backupsAndShares: delete`.
 constexpr const char* kDeleteTag = "bivy-delete-backups-and-shares";
 
 /// Derived rather than drawn, so that a repeated destroy writes the same mark, and knows it again.
@@ -167,7 +167,7 @@ class PolicyLink final : public sdk::Kind<Session> {
     return Observation{Presence::Ready, group->id()};
   }
 
-  /// It is listed so that it outlasts the backups and shares.
+  /// The link is listed so that it outlasts the backups and shares.
   Result<std::vector<Found>> list(Session& session, const UidFilter& uid) const override {
     std::vector<Found> found;
     for (const auto& group : BIVY_TRY(session.inventory(kSecurityGroups))) {

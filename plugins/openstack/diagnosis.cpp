@@ -14,7 +14,7 @@ struct Quota {
   const char* limitKey;
   const char* usedKey;
   long needed;
-  /// What fails when it is full. Null if every server does.
+  /// What fails when the quota is full; null if every server does.
   const char* neededFor;
 };
 

@@ -53,8 +53,8 @@ Result<Removal> namingHolders(Result<Removal> removal,
 Result<std::string> subnetFor(Session& session, const std::optional<BorrowedNetwork>& borrowed,
                               const PartRequest& request);
 
-/// What the status of an object of Cinder or Manila means for its removal; no value if it can be
-/// deleted now.
+/// Returns what the status of an object of Cinder or Manila means for its removal; no value if it
+/// can be deleted now.
 std::optional<Result<Removal>> obstacleIn(const Object& object);
 
 /// Cinder and Manila answer a delete with 400, whatever stands in its way.
@@ -94,7 +94,7 @@ class Marked {
     return std::nullopt;
   }
   virtual std::string identify(const Object& object) const { return object.id(); }
-  /// Its state and outputs.
+  /// Returns the object's state and outputs.
   virtual Observation observe(const Object& object, const PartRequest& request) const;
   /// Adds what the object itself says about the order of removal.
   virtual void order(const Object& /*object*/, Found& /*found*/) const {}
@@ -105,7 +105,7 @@ class Marked {
   virtual bool isPart(const Object& /*object*/, const Found& found) const {
     return !found.unmarked;
   }
-  /// For debris that names the cluster of `uid`, and has no `kKeepTag` itself.
+  /// Says why to leave debris that names the cluster of `uid` and has no `kKeepTag` itself.
   virtual ReasonToLeave reasonToLeave(Session& /*session*/, const Object& /*debris*/,
                                       const std::string& /*uid*/) const {
     return std::nullopt;
@@ -145,7 +145,7 @@ class MarkedKind : public sdk::Kind<Session, Spec>, public Marked {
     return JsonObject{};
   }
 
-  /// What goes in the request beside the object.
+  /// Returns what goes in the request besides the object.
   virtual JsonObject envelope(const Spec& /*spec*/, const CreateRequest& /*request*/) const {
     return {};
   }

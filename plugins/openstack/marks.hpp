@@ -18,7 +18,7 @@ inline constexpr std::size_t kUidLength = 32;
 /// The metadata key that holds the mark of a volume, backup or share.
 inline constexpr const char* kMarkKey = "bivy.dev/mark";
 
-/// What fits in a description and a name together, whatever the values.
+/// These limits let any labels fit in a description and a name together.
 inline constexpr int kMaxLabels = 4;
 inline constexpr int kMaxLabelKeyLength = 32;
 

@@ -54,7 +54,7 @@ class Planner {
     return key;
   }
 
-  /// Its key says what it allows, so moving a rule changes nothing, and a repeated one is made
+  /// A rule's key says what it allows, so moving a rule changes nothing, and a repeated one is made
   /// once.
   void addRule(RuleSpec rule) {
     if (rule.lastPort == rule.port) rule.lastPort.reset();
@@ -142,8 +142,8 @@ class Planner {
     return key;
   }
 
-  /// One that is made for a zone has a key of its own. So a volume that was made with no zone keeps
-  /// its spec, and its data, when the server has one.
+  /// A volume that is made for a zone has a key of its own. So a volume that was made with no zone
+  /// keeps its spec, and its data, when the server has one.
   std::string addBootVolume(const ServerConfig& server, int number) {
     const auto& boot = *server.bootVolume;
     VolumeSpec spec{boot.size, boot.type, server.image, boot.zone};

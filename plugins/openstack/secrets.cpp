@@ -6,7 +6,7 @@
 namespace bivy::openstack {
 namespace {
 
-/// In place of `kKeepTag`, as Barbican takes no dot or slash in a key.
+/// This key replaces `kKeepTag`, as Barbican takes no dot or slash in a key.
 constexpr const char* kKeepKey = "bivy-keep";
 
 /// The ingress controller's secrets are copies of the cluster's TLS Secrets, and it deletes them

@@ -23,7 +23,7 @@ bool demandsOwnRole(const Service& service) {
          service.type == kKeyManager.type;
 }
 
-/// Those that have `name` as their id, or else as their name.
+/// Returns the objects that have `name` as their id, or else as their name.
 std::vector<Object> called(const std::string& name, std::vector<Object> objects) {
   const auto byId = std::ranges::find(objects, name, &Object::id);
   if (byId != objects.end()) return {*byId};

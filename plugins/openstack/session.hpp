@@ -13,7 +13,7 @@
 
 namespace bivy::openstack {
 
-/// What the names in configs stand for. Planning fills it, so that a create seldom has to read
+/// Maps the names in configs to objects. Planning fills it, so that a create seldom has to read
 /// before it writes. Several threads may use it at once.
 class Directory {
  public:
@@ -36,7 +36,7 @@ class Session {
   Session(Host& host, Login& login, Directory& directory, const Scope& scope);
 
   Client client;
-  /// What the kinds' listings have to tell the user. `discover` passes it on.
+  /// The listings' notices for the user, which `discover` passes on.
   std::vector<std::string> notices;
 
   /// The project's objects, read once. A service that the catalog lacks has none.
@@ -55,7 +55,7 @@ class Session {
   /// The `field` of each choice that the cloud offers. None if its policy hides them.
   Result<std::vector<std::string>> namesIn(const Collection& collection, const char* field);
 
-  /// Of `kServerZones` or `kVolumeZones`.
+  /// Lists the zones of `kServerZones` or `kVolumeZones`.
   Result<std::vector<std::string>> zones(const Collection& collection) {
     return namesIn(collection, "zoneName");
   }

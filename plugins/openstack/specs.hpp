@@ -67,20 +67,20 @@ BOOST_DESCRIBE_STRUCT(RouterSpec, (), (externalNetwork))
 inline constexpr const char* kFromSelf = "self";
 
 struct RuleSpec {
-  /// Absent: any.
+  /// The rule covers any protocol if this is absent.
   std::optional<std::string> protocol;
   std::optional<int> port;
   std::optional<int> lastPort;
   /// A range, or `kFromSelf`.
   std::string from;
-  /// In place of `from`: the range of this network's subnet.
+  /// If set, the range of this network's subnet replaces `from`.
   std::optional<BorrowedNetwork> fromSubnet;
 };
 BOOST_DESCRIBE_STRUCT(RuleSpec, (), (protocol, port, lastPort, from, fromSubnet))
 
 struct PortSpec {
   std::optional<BorrowedNetwork> borrowed;
-  /// Beside the resource's own.
+  /// The port gets these groups besides the resource's own.
   std::vector<std::string> securityGroups;
   /// False, or absent.
   std::optional<bool> portSecurity;
@@ -101,7 +101,7 @@ BOOST_DESCRIBE_STRUCT(ServerGroupSpec, (), (policy))
 
 struct ServerSpec {
   std::string flavor;
-  /// Absent with a boot volume.
+  /// The image is absent if the server has a boot volume.
   std::optional<std::string> image;
   std::optional<std::string> zone;
   std::optional<std::string> userData;
@@ -114,14 +114,14 @@ BOOST_DESCRIBE_STRUCT(ServerSpec, (),
                       (flavor, image, zone, userData, port, bootVolume, serverGroup))
 
 struct VolumeSpec {
-  /// In GiB.
+  /// The size in GiB.
   int size = 0;
   std::optional<std::string> type;
-  /// Only a boot volume has one.
+  /// Only a boot volume has an image.
   std::optional<std::string> image;
   /// The zone of Cinder that the config names.
   std::optional<std::string> zone;
-  /// For a boot volume: the zone of Nova that its server is to be in.
+  /// The zone of Nova that a boot volume's server is to be in.
   std::optional<std::string> serverZone;
 };
 BOOST_DESCRIBE_STRUCT(VolumeSpec, (), (size, type, image, zone, serverZone))

@@ -16,7 +16,7 @@ struct AssociatedPolicy {
 };
 BOOST_DESCRIBE_STRUCT(AssociatedPolicy, (), (policyArn))
 
-/// Its id is that of its entry, a space, and the policy's ARN.
+/// A policy's id is that of its entry, a space, and the policy's ARN.
 class AccessPolicy final : public aws::Link<AccessPolicySpec> {
   KindInfo info() const override { return {kAccessPolicy}; }
 
@@ -145,7 +145,7 @@ Result<std::map<std::string, aws::Tags>> readProviders(Session& session,
   return all;
 }
 
-/// Its id is its ARN, which follows from the cluster's issuer.
+/// An OIDC provider's id is its ARN, which follows from the cluster's issuer.
 class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
   KindInfo info() const override { return {kOidcProvider}; }
 

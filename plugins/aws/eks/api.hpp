@@ -125,7 +125,7 @@ Result<T> send(aws::Session& session, const aws::RestCall& call) {
   return value;
 }
 
-/// Empty if the container of the listing does not exist.
+/// Reads a listing, which is empty if its container does not exist.
 template <class T>
 Result<std::vector<T>> listIn(aws::Session& session, const aws::RestCall& call) {
   const auto items = BIVY_TRY(aws::ifFound(session.client.restAll(aws::kEks, call)));
@@ -145,7 +145,7 @@ struct MarkedCluster {
   Mark mark;
 };
 
-/// For one uid, it reads other clusters only if nothing tells the name of that uid's.
+/// Lists the marked clusters. For one uid, it reads others only if that one's name is unknown.
 Result<std::vector<MarkedCluster>> markedClusters(aws::Session& session, const aws::UidFilter& uid);
 
 /// The names that the cluster of `uid` has or had. No value if it could have had any.
@@ -160,7 +160,7 @@ std::string reasonOf(const Object& object);
 
 Observation observe(const Object& object, const std::string& id);
 
-/// What a create that failed comes to. `look` reads whatever has the name.
+/// Returns the outcome of a create that failed. `look` reads whatever has the name.
 Result<Observation> afterFailedCreate(Error error, const std::optional<aws::RoleRef>& role,
                                       const std::function<Result<Observation>()>& look,
                                       std::string_view advice);
@@ -169,7 +169,7 @@ Result<Observation> afterFailedCreate(Error error, const std::optional<aws::Role
 Result<std::vector<aws::Xml>> describeSubnets(aws::Session& session, const Subnets& subnets,
                                               const PartRequest& request);
 
-/// Their ids. Subnets of the plan cost no call, unless they are chosen by zone.
+/// Returns the subnets' ids. Those of the plan cost no call, unless they are chosen by zone.
 Result<Json> subnetIds(aws::Session& session, const Subnets& subnets, const PartRequest& request);
 
 inline bool isPublic(const aws::Xml& subnet) {

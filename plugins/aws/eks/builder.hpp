@@ -16,9 +16,9 @@ std::vector<T> concat(std::vector<T> first, const std::vector<T>& second) {
   return first;
 }
 
-/// Its parts are in an order in which they could be made.
+/// Builds a plan whose parts are in an order in which they could be made.
 struct PartsBuilder {
-  /// From the config, for every part that takes them.
+  /// These settings come from the config, and apply to every part that takes them.
   aws::Tags commonTags;
   std::optional<std::string> permissionsBoundary;
   Plan plan;
@@ -41,7 +41,7 @@ struct PartsBuilder {
   Result<aws::Tags> checkedTags(const aws::Tags& more, const std::string& field) const;
 };
 
-/// Stands for `text` in a key. It is short, and different in any case of letters, as the name of a
+/// Returns a key for `text`. It is short, and different in any case of letters, as the name of a
 /// role must be.
 std::string keyWord(const std::string& text);
 

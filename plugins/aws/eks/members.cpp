@@ -14,7 +14,7 @@ using aws::Session;
 /// How EKS spells one type of member.
 struct MemberType {
   const char* kind;
-  /// In its actions, such as `CreateNodegroup`.
+  /// The word for the type in its actions, such as `CreateNodegroup`.
   std::string_view noun;
   const char* pathSegment;
   const char* replyMember;
@@ -77,7 +77,7 @@ bool isNotOffered(const MemberType& type, const Error& error) {
          error.message.find(type.notOffered) != std::string::npos;
 }
 
-/// What associations and capabilities are listed as. Each has one of the two.
+/// An item in a listing of associations or capabilities. Only one of its members is set.
 struct Summary {
   std::string associationId;
   std::string capabilityName;
@@ -246,7 +246,7 @@ class ClusterHolder : public Member {
  protected:
   using Member::Member;
 
-  /// What must stay until it is gone.
+  /// Returns what must stay until the member is gone.
   virtual std::vector<ObjectRef> neededBy(const api::Member& member) const = 0;
 
  private:
@@ -359,7 +359,7 @@ class Addon final : public Member {
     return Failure(Error{ErrorClass::Transient, "the earlier add-on is being deleted", deleting});
   }
 
-  /// It is degraded until its pods run, which is for ever if it was given no nodes to wait for.
+  /// An add-on is degraded until its pods run, which is for ever if the plan has no nodes.
   Observation observe(const api::Member& addon, const std::string& id,
                       const PartRequest& request) const override {
     // Someone else's update has failed. To replace the CNI for that would take the nodes too.

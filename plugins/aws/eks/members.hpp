@@ -14,7 +14,7 @@ namespace bivy::eks {
 using Names = std::vector<std::string>;
 
 inline constexpr const char* kProvider = "eks";
-/// Its resources use a cluster's Pod Identity agent or OIDC provider, if there is one.
+/// This provider's resources use a cluster's Pod Identity agent or OIDC provider, if there is one.
 inline constexpr const char* kKarpenterProvider = "karpenter";
 
 /// A plan has at most one, whose key is the kind's name too.
@@ -35,8 +35,9 @@ inline constexpr const char* kIdentityAddon = "eks-pod-identity-agent";
 /// How the key of a node group begins.
 inline constexpr const char* kNodesKeyPrefix = "nodes-";
 
-/// On the VPC, so that the cluster's debris can be told from a neighbour's after the cluster is
-/// gone. On a role or profile, it names a borrowed cluster in which the resource has parts.
+/// The VPC has this tag so that the cluster's debris can be told from a neighbour's after the
+/// cluster is gone. On a role or profile, it names a borrowed cluster in which the resource has
+/// parts.
 inline constexpr const char* kClusterNameTag = "eks.bivy.dev/cluster";
 
 struct RoleConfig {
@@ -61,19 +62,19 @@ struct Subnets {
   Names borrowed;
   /// The VPC of the borrowed ones. With none listed, all of its subnets that EKS can use.
   std::optional<std::string> vpcId;
-  /// Only those that give instances a public address, or only the others.
+  /// Selects only the subnets that give instances a public address, or only the others.
   std::optional<bool> isPublic;
-  /// Only those in these zones.
+  /// Selects only the subnets in these zones.
   Names zones;
 };
 BOOST_DESCRIBE_STRUCT(Subnets, (), (parts, borrowed, vpcId, isPublic, zones))
 
 /// A node group, Fargate profile, add-on, access entry or Pod Identity association.
 struct MemberSpec {
-  /// Empty where EKS chooses it.
+  /// The name is empty where EKS chooses it.
   std::string name;
   aws::Tags tags;
-  /// What its create request has beside the other members.
+  /// The remaining fields of the create request.
   JsonObject settings;
   std::optional<aws::RoleRef> role;
   std::optional<Subnets> subnets;
@@ -94,7 +95,7 @@ BOOST_DESCRIBE_STRUCT(AccessPolicySpec, (), (accessEntry, policy, namespaces))
 
 struct OidcProviderSpec {
   aws::Tags tags;
-  /// That of a cluster that is no part of the plan.
+  /// The issuer of a cluster that is not part of the plan.
   std::optional<std::string> issuer;
 };
 BOOST_DESCRIBE_STRUCT(OidcProviderSpec, (), (tags, issuer))
@@ -141,9 +142,9 @@ Result<std::map<std::string, aws::Tags>> podIdentitiesIn(aws::Session& session,
 aws::Kinds accessKinds();
 std::unique_ptr<sdk::Removable<aws::Session>> oidcProviderKind();
 std::string oidcProviderArn(const aws::Identity& identity, const std::string& issuer);
-/// No value if there is no such provider.
+/// Returns the OIDC provider's tags, or nothing if there is no such provider.
 Result<std::optional<aws::Tags>> oidcProviderTags(aws::Session& session, const std::string& arn);
-/// It only adds tags, since a provider bears no terms. It refers to `session`.
+/// The writer only adds tags, since an OIDC provider bears no terms. It refers to `session`.
 aws::TagWriter oidcTagWriter(aws::Session& session, const std::string& arn);
 /// The names of the roles under `path` whose trust policy names the OIDC provider.
 Result<Names> rolesTrusting(aws::Session& session, const std::string& arn, const std::string& path);

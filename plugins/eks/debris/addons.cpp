@@ -10,7 +10,7 @@ namespace {
 
 using aws::Session;
 
-/// Followed by `<cluster>/application`, `<cluster>/performance` and so on.
+/// This prefix is followed by `<cluster>/application`, `<cluster>/performance` and so on.
 constexpr std::string_view kInsightsPrefix = "/aws/containerinsights/";
 
 struct LogGroup {
@@ -28,14 +28,14 @@ Result<std::vector<LogGroup>> describeGroups(Session& session, const JsonObject&
   return api::decode<std::vector<LogGroup>>("logs:DescribeLogGroups", listed);
 }
 
-/// Empty if it is not a group of Container Insights.
+/// Returns the cluster of a Container Insights group, and empty text for any other group.
 std::string clusterOf(const LogGroup& group) {
   if (!group.logGroupName.starts_with(kInsightsPrefix)) return {};
   const auto [cluster, rest] = aws::splitId(group.logGroupName.substr(kInsightsPrefix.size()));
   return rest.empty() ? "" : cluster;
 }
 
-/// It reads the group's tags.
+/// This costs a call, which reads the group's tags.
 Result<std::optional<Suspect>> suspectGroup(Session& session, const LogGroup& group) {
   const auto tags = BIVY_TRY(logGroupTags(session, group.logGroupName));
   if (!tags) return std::nullopt;

@@ -16,10 +16,10 @@ constexpr std::size_t kMostTagQueries = 20;
 struct ElbType {
   const char* kind;
   const aws::Service& service;
-  /// In its actions, such as `DeleteLoadBalancer`.
+  /// The word for the type in its actions, such as `DeleteLoadBalancer`.
   const char* noun;
   const char* setElement;
-  /// Also the parameter of its delete and, in the plural, of its describe.
+  /// This element also names the parameter of the delete and, in the plural, of the describe.
   const char* keyElement;
   const char* vpcElement;
   /// The parameter of DescribeTags, and the element of its reply.
@@ -66,7 +66,7 @@ Result<std::vector<Xml>> describe(Session& session, const ElbType& type,
                                  type.setElement);
 }
 
-/// It reads their tags.
+/// This makes further calls, which read the objects' tags.
 Result<Suspects> suspectsIn(Session& session, const ElbType& type,
                             const std::vector<Xml>& objects) {
   auto tags = BIVY_TRY(tagsByKey(session, type, objects));

@@ -86,7 +86,7 @@ Result<Removal> deleteUnlessUsed(Session& session, const DataType& type, const D
                        .holders = object.users});
 }
 
-/// Its id is the cluster's name. It is gone once all of the cluster's data has its answer.
+/// The check's id is the cluster's name. It is gone once all of the cluster's data has an answer.
 class ReclaimCheck final : public Debris {
  public:
   explicit ReclaimCheck(std::shared_ptr<ReclaimPolicyReader> policyReader)
@@ -270,7 +270,7 @@ class PolicyLink final : public sdk::Kind<Session, VolumePolicySpec> {
     return Observation{Presence::Ready, profile};
   }
 
-  /// It is listed so that it outlasts the data, also what shows late.
+  /// The link is listed so that it outlasts the data, also what shows late.
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
     std::vector<Found> found;
     for (const auto& [profile, mark] : BIVY_TRY(aws::markedProfiles(session, uid))) {

@@ -12,11 +12,11 @@
 
 namespace bivy::eks {
 
-/// On an object: `kDelete`, `kRetain`, or else why the cluster gave neither answer.
+/// An object's tag: `kDelete`, `kRetain`, or else why the cluster gave neither answer.
 inline constexpr const char* kAnswerTag = "eks.bivy.dev/reclaim";
 inline constexpr const char* kDelete = "delete";
 inline constexpr const char* kRetain = "retain";
-/// On the instance profile, which outlasts all debris: `kDelete`, for `volumes: delete`.
+/// A tag of the instance profile, which outlasts all debris: `kDelete` for `volumes: delete`.
 inline constexpr const char* kPolicyTag = "eks.bivy.dev/volumes";
 
 inline const kube::Type kPersistentVolumes{"v1", "PersistentVolume", "persistentvolumes", false};
@@ -28,11 +28,11 @@ struct DataObject {
   bool deleting = false;
   /// EC2 deletes it along with its instance.
   bool goesWithInstance = false;
-  /// Empty for a type that is in no zone.
+  /// The zone is empty for a type that is in none.
   std::string zone;
   /// Why it stays whatever the cluster says, as in `Suspect`.
   std::string whyLeft;
-  /// What is using it.
+  /// The objects that are using this one.
   aws::Holders users;
 };
 using DataObjects = std::vector<DataObject>;
@@ -46,7 +46,7 @@ class DataType {
 
   /// At least those that are tagged as a cluster's or have a mark, less the deleted ones.
   virtual Result<DataObjects> list(aws::Session& session) const = 0;
-  /// No value if it is gone.
+  /// Returns nothing if the object is gone.
   virtual Result<std::optional<DataObject>> read(aws::Session& session,
                                                  const std::string& id) const = 0;
   virtual Result<> putTags(aws::Session& session, std::span<const std::string> ids,

@@ -15,8 +15,8 @@ using aws::Xml;
 
 constexpr const char* kGroupTag = "aws:autoscaling:groupName";
 
-/// What its tags say, unless EKS removes it along with its node group. AWS writes the cluster's
-/// name on every instance that joins it, whoever's that is, so only `owned` lets one go.
+/// Judges an object by its tags, unless EKS removes it along with its node group. AWS writes the
+/// cluster's name on every instance that joins it, whoever's that is, so only `owned` lets one go.
 std::optional<Suspect> suspectByTags(std::string id, const aws::Tags& tags) {
   const OriginTags claims(tags);
   if (!claims.made || claims.untouchable || tags.contains("eks:nodegroup-name")) return {};
@@ -31,7 +31,7 @@ bool isStillDebris(const std::optional<Suspect>& suspect, const DestroyRequest& 
   return suspect && suspect->id == request.id && suspect->whyLeft.empty();
 }
 
-/// Only the service that operates it may delete it, as with Auto Mode.
+/// Only the service that operates an object may delete it, as with Auto Mode.
 bool isOperated(const Xml& object) { return object.text("operator/managed") == "true"; }
 
 // Auto Scaling groups. The id of one is its ARN, which the next group of that name does not share.
@@ -48,7 +48,7 @@ Result<std::vector<Xml>> describeGroups(Session& session, aws::Params params) {
                                  "AutoScalingGroups");
 }
 
-/// Its filters take no wildcards.
+/// Auto Scaling's filters take no wildcards.
 Result<std::vector<Xml>> describeOwnedGroups(Session& session, const Owners& owners) {
   const auto cluster = owners.soleCluster();
   return describeGroups(session,
@@ -128,7 +128,7 @@ class ScalingGroup final : public Debris {
 
 // Instances.
 
-/// Its launch time is that of its last start, so an old instance would pass for a new one.
+/// An instance's launch time is that of its last start, so an old one would pass for a new one.
 std::optional<Time> birthOf(const Xml& instance) {
   for (const auto& interface : instance.items("networkInterfaceSet")) {
     const auto& attachment = interface.at("attachment");

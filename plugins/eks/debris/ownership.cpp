@@ -45,7 +45,7 @@ Result<Owners> ownersOf(const Discovery& discovery, Session& session, const aws:
 
 enum class Ownership {
   Unrelated,
-  /// It names the cluster, which is no proof.
+  /// The object names the cluster, which is no proof.
   LookAlike,
   Ours,
   /// Ours, but only the living cluster proves it.
@@ -138,7 +138,7 @@ void addReclaimCheck(std::vector<Found>& found, const Suspect& data, const Owner
   if (std::ranges::none_of(found, isSame)) found.push_back(check);
 }
 
-/// For each id that must stay while an object with `kKeepTag` does, that object's id.
+/// Maps each id that must stay with an object that has `kKeepTag` to that object's id.
 StringMap heldByKept(const std::vector<Result<Suspects>>& listings) {
   StringMap held;
   std::set<std::string> kept;

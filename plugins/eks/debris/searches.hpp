@@ -12,7 +12,7 @@ struct Search {
   /// The kinds that it is removed after, and before.
   std::vector<ObjectRef> after;
   std::vector<ObjectRef> before;
-  /// It is deleted by a name that someone else may take next.
+  /// The object is deleted by a name that someone else may take next.
   bool userNamed = false;
 };
 

@@ -55,7 +55,7 @@ inline std::optional<std::string> readProc(const std::string& name) {
 struct ProcessFacts {
   pid_t pid = 0;
   pid_t parent = 0;
-  /// In clock ticks since boot. With the pid, it names one process of one boot.
+  /// The start time in clock ticks since boot. With the pid, it names one process of one boot.
   unsigned long long start = 0;
   /// All its threads have exited, and it only waits to be reaped.
   bool dead = false;
