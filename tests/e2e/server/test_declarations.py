@@ -45,7 +45,9 @@ RUNNING_PROGRAMS = pytest.mark.parametrize(
 def test_a_provider_that_runs_programs_is_off(serve, provider, declarations):
     client = serve(provider, declarations, operator=True)
     assert denied_fields(client, provider) == {"spec.provider"}
-    assert 'allow "local"' in client.refused("PERMISSION_DENIED", "Sweep", provider=provider).message
+    assert (
+        'allow "local"' in client.refused("PERMISSION_DENIED", "Sweep", provider=provider).message
+    )
     assert provider not in listed(client)
 
 
