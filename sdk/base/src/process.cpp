@@ -270,7 +270,7 @@ Result<Captured> captureOutput(Command command, const CaptureOptions& options) {
     }
     readSome(output.reader, text);
     if (text.size() > options.maxOutputBytes) {
-      return refuse(ErrorClass::Transient, "{} printed more than {} bytes", nameOf(command),
+      return refuse(ErrorClass::Transient, "{} printed too much: over {} bytes", nameOf(command),
                     options.maxOutputBytes);
     }
   }

@@ -46,7 +46,7 @@ TEST(Capture, EndsAProcessAtEachLimit) {
     const auto captured = captureOutput(shell(script), options);
     return !captured && captured.error().retryable() ? captured.error().message : "";
   };
-  EXPECT_THAT(complaint("exec yes", {.maxOutputBytes = 100}), HasSubstr("more than 100 bytes"));
+  EXPECT_THAT(complaint("exec yes", {.maxOutputBytes = 100}), HasSubstr("over 100 bytes"));
   EXPECT_THAT(complaint("exec sleep 600 >&-", {.timeout = 50ms}), HasSubstr("within 50ms"));
   EXPECT_THAT(complaint("exec sleep 600", {.timeout = 1h, .cancelled = [] { return true; }}),
               HasSubstr("has not ended"));
