@@ -62,6 +62,12 @@ def real_path(path: str) -> str:
 
 
 def digest(path: str) -> str:
+    """Reads a file again only if it has changed, since most sources share most of their headers."""
+    return digest_as_of(path, os.stat(path).st_ctime_ns)
+
+
+@functools.cache
+def digest_as_of(path: str, _changed_at: int) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
