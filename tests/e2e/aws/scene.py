@@ -45,6 +45,7 @@ EXAMPLE_CENSUS = Counter(
         "launch-template": 1,
     }
 )
+_BUSY_SERVICES = ("EC2", "EKS", "IAM", "ELASTIC_LOAD_BALANCING_V2")
 _MADE_BY_EKS = ("security-group", "network-interface")
 
 Result = subprocess.CompletedProcess[str]
@@ -57,6 +58,7 @@ class Scene:
     def __init__(self, bivy: Bivy, proxy: Proxy, account: Account) -> None:
         self.bivy, self.proxy, self.account = bivy, proxy, account
         bivy.env |= aws_variables(proxy.endpoint) | {"BIVY_SETTLE": "400ms"}
+        self.use_an_endpoint_for_each_service()
         self.servers = contextlib.ExitStack()
 
     @functools.cached_property
@@ -91,9 +93,15 @@ class Scene:
 
     def use_an_endpoint_for_each_service(self) -> None:
         """As on AWS, where bivy's limit on requests holds for each of them apart."""
-        for service in ("EC2", "EKS", "IAM"):
-            endpoint = self.proxy.endpoint.replace("127.0.0.1", f"{service.lower()}.localhost")
+        for number, service in enumerate(_BUSY_SERVICES):
+            endpoint = self.proxy.endpoint.replace("127.0.0.1", f"service-{number}.localhost")
             self.bivy.env[f"AWS_ENDPOINT_URL_{service}"] = endpoint
+
+    def use_endpoint(self, endpoint: str) -> None:
+        """Sends the calls of every service there."""
+        for service in _BUSY_SERVICES:
+            del self.bivy.env[f"AWS_ENDPOINT_URL_{service}"]
+        self.bivy.env["AWS_ENDPOINT_URL"] = endpoint
 
     def create(self, manifest: Path | None = None, *flags: Argument, **options: Any) -> Result:
         return self.bivy.run("create", "-f", manifest or self.manifest(), *flags, **options)

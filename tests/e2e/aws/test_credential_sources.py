@@ -240,7 +240,7 @@ def test_a_clock_that_is_hours_off_is_corrected(scene, bivy, account, fleet, ser
     image = fleet.stranger.ec2.register_image(Name="own", RootDeviceName="/dev/sda1")["ImageId"]
     volumes = [{"device": "/dev/sda1", "size": 20}]
     with Proxy(account.endpoint) as bare:
-        bivy.env["AWS_ENDPOINT_URL"] = serve(aws_in_the_future)
+        scene.use_endpoint(serve(aws_in_the_future))
         scene.create(fleet.manifest(ami=image, volumes=volumes), "--settle=1h")
     assert refused == ["GetCallerIdentity", "RunInstances"]
     fleet.assert_ready(1)

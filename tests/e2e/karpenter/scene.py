@@ -30,7 +30,6 @@ class KarpenterScene(Scene):
         self.cluster, self.api, self.chart = cluster, cluster.api, chart
         self.without_helm = {"PATH": str(bivy.folder)}
         bivy.env["PATH"] += f"{os.pathsep}{TOOLS}"
-        self.use_an_endpoint_for_each_service()
 
     def add_cluster(self, with_node: bool = True, mode: str = "API") -> State:
         """Someone else's, called CLUSTER. Returns the state of both servers."""

@@ -21,7 +21,7 @@ from kubelab import TOOLS
     ids=["real", "absent", "old", "failing", "another program"],
 )
 def test_it_says_whether_helm_can_render_the_chart(bivy, proxy, account, script, severity, words):
-    Scene(bivy, proxy, account).use_an_endpoint_for_each_service()
+    Scene(bivy, proxy, account)
     if script:
         bivy.write(f"#!/bin/sh\n{script}\n", "helm").chmod(0o755)
     flags = "--provider", "karpenter", "--scope", f"region={REGION}", "-o", "json"
