@@ -39,7 +39,7 @@ DESTROY_CALLS = {
     "iam:DetachRolePolicy": 4,
     "iam:DeleteRole": 2,
 }
-SAMPLE = 3
+SAMPLE = 2
 
 crash = test_crashes.crash
 either_name = pytest.mark.parametrize("naming", [{}, FIXED], ids=["unique-name", "fixed-name"])

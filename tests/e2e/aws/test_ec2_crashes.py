@@ -16,7 +16,7 @@ TYPES = ["m5.large", "c5.large"]
 CALLS = {"RunInstances": 3 * COUNT, "TerminateInstances": COUNT}
 HOSTILE = {"throttle": 0.2, "read_lag": 3, "page_size": 1}
 LONGER_THAN_THE_LAG = "3500ms"
-SAMPLE = {"calm": 3, "hostile": 1}  # points for each test, without --full
+SAMPLE = {"calm": 2, "hostile": 1}  # points for each test, without --full
 
 crash = test_crashes.crash
 

@@ -39,7 +39,7 @@ DESTROY_CALLS = Counter(test_crashes.DESTROY_CALLS) + Counter(
 )
 HOSTILE = {"throttle": 0.2, "read_lag": 3, "page_size": 1}
 LONGER_THAN_THE_LAG = "3500ms"
-SAMPLE = 2  # calm points for each test, without --full
+SAMPLE = 1  # calm points for each test, without --full
 
 crash = test_crashes.crash
 

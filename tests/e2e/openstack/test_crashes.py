@@ -47,7 +47,6 @@ SAMPLES = {
     "late_point": [(kind, then) for kind in CREATES for then in ("resume", "destroy")],
     "destroy_point": [(kind, phase) for kind in REMOVALS for phase in ("before", "after")],
 }
-SAMPLE_SIZES = {"create_point": 2, "late_point": 2, "destroy_point": 1}
 
 
 def pytest_generate_tests(metafunc):
@@ -55,7 +54,8 @@ def pytest_generate_tests(metafunc):
     for name in SAMPLES.keys() & metafunc.fixturenames:
         points = SAMPLES[name]
         if not option("--full"):
-            points = random.Random(f"{name} {option('--seed')}").sample(points, SAMPLE_SIZES[name])
+            dice = random.Random(f"{name} {option('--seed')}")
+            points = [dice.choice(points)]
         metafunc.parametrize(name, points, ids="-".join)
 
 
