@@ -3,6 +3,8 @@
 
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/bivy
 LAB=$CACHE/labs/aws
+# More workers than cores, since many tests wait. tests/e2e/scheduling.py orders the tests.
+PARALLEL_PYTEST=("$LAB/bin/python" -m pytest -n 6 --dist loadgroup)
 
 say() {
   printf '==> %s\n' "$*" >&2

@@ -33,7 +33,15 @@ as_root() {
   fi
 }
 
+# One caller at a time: apt fails if another apt runs, and .ci/run runs two commands at once.
 need_packages() {
+  {
+    flock 9
+    install_missing_packages "$@" 9<&-
+  } 9<scripts/packages.sh
+}
+
+install_missing_packages() {
   if ! command -v dpkg-query >/dev/null; then
     say "Not a Debian system. Assuming that it has the likes of: $*"
     return

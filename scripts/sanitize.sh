@@ -25,8 +25,8 @@ fi
 
 status=0
 ctest --test-dir "$BIVY_TEST_BUILD" --output-on-failure -j "$(nproc)" || status=$?
-"$LAB/bin/python" -m pytest -n 3 --dist worksteal "${selection[@]}" -o testpaths=tests/e2e \
-  "${@:2}" || status=$?
+# Instrumented programs compute more and wait less, so fewer workers fill the cores.
+"${PARALLEL_PYTEST[@]}" -n 3 "${selection[@]}" -o testpaths=tests/e2e "${@:2}" || status=$?
 if [[ -n $(find -L "$reports" -type f) ]]; then
   find -L "$reports" -type f -exec head -v -n 60 {} +
   die "the sanitizers' reports are in $reports"

@@ -29,6 +29,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "uses_bivyd: which the build with TSan lacks")
     config.addinivalue_line("markers", "uses_clang: cannot link what g++'s sanitizers built")
     config.addinivalue_line("markers", "uses_faketime: which cannot be loaded beside a sanitizer")
+    config.pluginmanager.import_plugin("scheduling")
     config.pluginmanager.import_plugin("kubelab.fixtures")
     if HAS_LAB:
         config.pluginmanager.import_plugin("awslab.fixtures")

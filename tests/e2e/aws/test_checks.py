@@ -21,7 +21,7 @@ def strict():
     return INSTANT
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def offerings(moto):
     """The letters of the zones that offer each instance type."""
     zones = {}
@@ -33,7 +33,7 @@ def offerings(moto):
     return {kind: "".join(sorted(letters)) for kind, letters in zones.items()}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def not_in_a(offerings):
     """An instance type that the first zone lacks, and the letters of the zones that have it."""
     return min((kind, at) for kind, at in offerings.items() if len(at) > 1 and "a" not in at)
