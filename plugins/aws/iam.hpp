@@ -123,7 +123,8 @@ class InlinePolicyKind : public Link<Spec> {
 
   Result<Observation> create(Session& session, const Spec& spec,
                              const CreateRequest& request) const final {
-    const auto role = idOf(request, roleOf(spec));
+    const auto key = roleOf(spec);
+    const auto& role = idOf(request, key);
     const Params params{{"RoleName", role},
                         {"PolicyName", policyName_},
                         {"PolicyDocument", bivy::serialize(documentOf(session, spec))}};
