@@ -118,14 +118,14 @@ class Builder {
       target = choices.at(word);
     };
     auto* option = app_.add_option_function<std::string>(flag, take, help);
-    return option->type_name(join(completions_[option].choices = keysOf(choices), "|"));
+    completions_[option].choices = keysOf(choices);
+    return option->type_name(join(keysOf(choices), "|"));
   }
 
   /// Adds a command that only holds other commands.
   CLI::App& group(const std::string& name, const std::string& summary, const std::string& example) {
-    return *app_.add_subcommand(name, summary)
-                ->footer("Examples:\n  " + example)
-                ->require_subcommand(1);
+    auto* added = app_.add_subcommand(name, summary);
+    return *added->footer("Examples:\n  " + example)->require_subcommand(1);
   }
 
   CLI::App& command(CLI::App& parent, const std::string& name, int (*function)(App&),
@@ -137,9 +137,8 @@ class Builder {
   }
 
   CLI::App& named(CLI::App& app, bool required = true) {
-    completes(Completion::Resources,
-              app.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME"))
-        ->required(required);
+    auto* name = app.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME");
+    completes(Completion::Resources, name)->required(required);
     return app;
   }
 
@@ -167,19 +166,16 @@ class Builder {
   }
 
   void addCommonFlags() {
-    completes(Completion::Directories,
-              app_.add_option("--state", args_.state,
-                              "Where the store is (default: $XDG_STATE_HOME/bivy)"))
-        ->envname("BIVY_STATE")
-        ->type_name("DIR");
-    completes(Completion::Namespaces, app_.add_option("-n,--namespace", args_.namespaceName,
-                                                      "The namespace (default: default)"))
-        ->envname("BIVY_NAMESPACE")
-        ->type_name("NAMESPACE");
+    auto* state = app_.add_option("--state", args_.state,
+                                  "Where the store is (default: $XDG_STATE_HOME/bivy)");
+    completes(Completion::Directories, state)->envname("BIVY_STATE")->type_name("DIR");
+    auto* space =
+        app_.add_option("-n,--namespace", args_.namespaceName, "The namespace (default: default)");
+    completes(Completion::Namespaces, space)->envname("BIVY_NAMESPACE")->type_name("NAMESPACE");
     app_.add_flag("-A,--all-namespaces", args_.allNamespaces, "Look in every namespace");
-    completes(Completion::Directories, addList(app_, "--plugin-dir", args_.pluginDirectories,
-                                               "Look for plugins here, before $BIVY_PLUGIN_PATH"))
-        ->type_name("DIR");
+    auto* plugins = addList(app_, "--plugin-dir", args_.pluginDirectories,
+                            "Look for plugins here, before $BIVY_PLUGIN_PATH");
+    completes(Completion::Directories, plugins)->type_name("DIR");
     addDuration(app_, "--settle", args_.settle, "How long a call may take to show in the cloud", 0s)
         ->envname("BIVY_SETTLE");
     addDuration(app_, "--timeout", args_.timeout, "When to give up (default: 30m)");
@@ -243,9 +239,9 @@ class Builder {
     auto& destroy =
         command(app_, "destroy", destroyCommand, "Remove resources, however far they got",
                 "bivy destroy cluster --cascade\n  bivy destroy -A -l job=1234");
-    completes(
-        Completion::Resources,
-        destroy.add_option("NAME", args_.names, "The resources, each as NAME or NAMESPACE/NAME"));
+    auto* names =
+        destroy.add_option("NAME", args_.names, "The resources, each as NAME or NAMESPACE/NAME");
+    completes(Completion::Resources, names);
     addFiles(destroy);
     addPairs(destroy, "-l,--label", args_.labels, "Those with all of these labels", checkLabel);
     destroy.add_flag("--all", args_.all, "All in the namespace");

@@ -17,8 +17,7 @@ struct Completion {
   std::vector<std::string> choices;
 };
 
-/// The definition of every command and flag, which the parser, the manual page and completion
-/// share.
+/// The commands and flags, as the parser, the manual page and completion all read them.
 struct CommandLine {
   /// Parsing writes to `arguments`, which must outlive this object.
   explicit CommandLine(Arguments& arguments);

@@ -9,8 +9,7 @@
 
 namespace bivy::cli {
 
-/// Prints progress and errors on stderr. On a terminal, each part under way has a spinner below the
-/// finished lines.
+/// Prints progress and errors on stderr. On a terminal, each part under way has a spinner.
 class Console {
  public:
   Console(const Clock& clock, LogSettings settings);

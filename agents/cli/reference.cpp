@@ -43,8 +43,9 @@ std::string typeOf(const Schema& schema) {
   if (schema.duration) return "duration";
   if (schema.type == Type::Any) return "any value";
   if (schema.type == Type::Boolean) return "true or false";
-  if (schema.type == Type::Integer)
+  if (schema.type == Type::Integer) {
     return "whole number" + range(schema.minimum, schema.maximum, "");
+  }
   if (schema.type == Type::Number) return "number" + range(schema.minimum, schema.maximum, "");
   if (schema.type == Type::String) {
     return "text" + range(schema.minSize, schema.maxSize, " characters") +
@@ -172,10 +173,12 @@ std::string tables(const std::vector<Field>& fields) {
 void loosen(Json& json, const Schema& schema) {
   if (!json.is_object()) return;
   auto& object = json.get_object();
-  if (schema.elements)
+  if (schema.elements) {
     loosen(object[schema.hasItems ? "items" : "additionalProperties"], *schema.elements);
-  for (const auto& [name, member] : schema.properties)
+  }
+  for (const auto& [name, member] : schema.properties) {
     loosen(object["properties"].at(name), member);
+  }
   for (const auto* keyword : {"$schema", "format", "maxLength", "enum"}) object.erase(keyword);
 
   const auto alsoText = [&](JsonArray types, std::string_view pattern) {

@@ -14,19 +14,16 @@ inline constexpr const char* kAl2023 = "AmazonLinux2023";
 inline constexpr const char* kAl2 = "AmazonLinux2";
 inline constexpr const char* kBottlerocket = "Bottlerocket";
 
-// Of these AWS managed policies, eksctl gives the first two to every cluster and node. bivy does
-// not.
+// Unlike bivy, eksctl gives the first two of these AWS managed policies to every cluster and node.
 inline constexpr const char* kClusterPolicy = "AmazonEKSVPCResourceController";
 inline constexpr const char* kNodePolicy = "AmazonSSMManagedInstanceCore";
 inline constexpr const char* kEbsPolicy = "service-role/AmazonEBSCSIDriverPolicy";
 inline constexpr const char* kEfsPolicy = "service-role/AmazonEFSCSIDriverPolicy";
 
-/// Returns the cluster's manifest, and a second one for a `karpenter` section; or none, after an
-/// error.
+/// Returns the cluster's manifest, and one more for a `karpenter` section; or none after an error.
 std::vector<Document> translate(const Field& cluster);
 
-/// Translates the whole ClusterConfig, but for `karpenter` and what names and annotates the
-/// resource.
+/// Translates a whole ClusterConfig, except `karpenter` and the resource's name and annotations.
 void translateCluster(const Field& cluster, const Target& config);
 
 /// Translates the VPC, the endpoint and the range of services.

@@ -13,8 +13,7 @@
 
 namespace bivy::import {
 
-/// The settings and diagnostics of one file's translation. A field that is read twice is reported
-/// once.
+/// The settings and diagnostics of one file's translation. Sets drop repeated reports.
 struct Context {
   std::string file;
   Options options;

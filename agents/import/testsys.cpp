@@ -17,8 +17,7 @@ constexpr int kDefaultInstanceCount = 2;
 
 enum class Shape { Scalar, List };
 
-/// Returns bivy's spelling of `${name.field}`, which to TestSys is a reference only as a whole
-/// value.
+/// Translates `${name.field}`, which to TestSys is a reference only as a whole value.
 std::optional<std::string> referenceIn(const Json& value, Shape shape = Shape::Scalar) {
   const auto text = value.is_string() ? plainText(value) : "";
   const auto dot = text.rfind('.');
@@ -33,8 +32,7 @@ std::optional<std::string> referenceIn(const Json& value, Shape shape = Shape::S
   return fmt::format("${{{}.{}}}", resourceName(text.substr(2, dot - 2)), output);
 }
 
-/// Refuses the shell syntax that TestSys's samples hold before they are filled in, and says if it
-/// did.
+/// Refuses the shell syntax that TestSys's samples hold until they are filled in.
 bool rejectShellSyntax(const Field& field) {
   if (rejectUnfilled(field)) return true;
   const bool escaped = field.peek().is_string() && plainText(field.peek()).starts_with("\\${");
@@ -255,8 +253,9 @@ void translateResource(const Field& resource, const Agent& agent, const Target& 
   const auto spec = manifest["spec"];
   for (const auto* key : {"dependsOn", "conflictsWith"}) {
     for (const auto& name : from[key].items()) {
-      if (!rejectShellSyntax(name))
+      if (!rejectShellSyntax(name)) {
         spec[key].append(name).set(Json(resourceName(name.text())), name);
+      }
     }
   }
   if (const auto policy = from["destructionPolicy"]; !rejectShellSyntax(policy)) {

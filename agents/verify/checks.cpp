@@ -92,43 +92,20 @@ CheckNote checkDiscover(TestResource& resource) {
   return {};
 }
 
-/// Returns the path of the first value that the schema check had to convert.
-std::optional<std::string> converted(const Json& given, const Json& conformed,
-                                     const std::string& path) {
-  if (given.is_object() && conformed.is_object()) {
-    for (const auto& [name, member] : given.get_object()) {
-      const auto* other = conformed.get_object().if_contains(name);
-      if (other == nullptr) continue;
-      if (auto found = converted(member, *other, memberPath(path, name))) return found;
-    }
-  } else if (given.is_array() && conformed.is_array()) {
-    for (std::size_t index = 0; index < given.get_array().size(); ++index) {
-      if (auto found = converted(given.at(index), conformed.at(index), itemPath(path, index))) {
-        return found;
-      }
-    }
-  } else if (given != conformed && !(given.is_number() && conformed.is_number())) {
-    return path;
-  }
-  return std::nullopt;
-}
-
 CheckNote checkOutputs(TestResource& resource) {
   Json given = resource.record().status.outputs;
   SchemaCheck check;
   // Any output may be secret, so none is quoted.
   forEachText(given, "outputs",
               [&](Json& /*text*/, const std::string& path) { check.substituted.insert(path); });
-  auto conformed = given;
-  check.conform(conformed, resource.injector().outputsSchema(), "outputs");
+  check.conform(given, resource.injector().outputsSchema(), "outputs");
   if (!check.findings.empty()) {
     const auto& [field, message] = check.findings.front();
     throw Violation(Rule::OutputsFitSchema, "", "{}: {}", field, message);
   }
-  if (const auto path = converted(given, conformed, "outputs")) {
-    throw Violation(Rule::OutputsFitSchema, "", "{} has another type than the schema says", *path);
-  }
-  return {};
+  if (check.converted.empty()) return {};
+  throw Violation(Rule::OutputsFitSchema, "", "{} has another type than the schema says",
+                  check.converted.front());
 }
 
 CheckNote checkPlan(TestResource& resource) {

@@ -34,8 +34,7 @@ BOOST_DESCRIBE_ENUM(Rule, Works, StablePlan, OutputsFitSchema, MarkedAtCreation,
                     ExpiryInMark, NoDuplicate, UnansweredIsNotRefused, IdempotentDestroy,
                     DeniedIsNotAbsent, OnlyOurs, NothingLeft)
 
-/// A broken rule, thrown to end a check. The part is a key of the plan, or empty if no one part is
-/// at fault.
+/// A broken rule, thrown to end a check. `part` is a plan's key, or empty if none is at fault.
 struct Violation {
   template <class... Args>
   Violation(Rule broken, std::string key, fmt::format_string<Args...> format, Args&&... args)

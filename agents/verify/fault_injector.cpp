@@ -14,10 +14,12 @@ constexpr const char* kAfterCreate = "after create";
 std::optional<Violation> differences(const Plan& first, const Plan& later) {
   for (const auto& part : first.parts) {
     const auto again = std::ranges::find(later.parts, part.key, &PlannedPart::key);
-    if (again == later.parts.end())
+    if (again == later.parts.end()) {
       return Violation(Rule::StablePlan, part.key, "a later plan leaves it out");
-    if (*again != part)
+    }
+    if (*again != part) {
       return Violation(Rule::StablePlan, part.key, "a later plan describes it differently");
+    }
   }
   for (const auto& part : later.parts) {
     if (std::ranges::count(first.parts, part.key, &PlannedPart::key) > 0) continue;
@@ -103,8 +105,9 @@ Result<Observation> FaultInjector::call(const CreateRequest& request, const Call
   const bool kill =
       fault == Fault::KillEverywhere || (fault == Fault::KillCreate && part == faults_.part);
   // A create that sent nothing through the host has had no reply to drop yet.
-  if ((kill || fault == Fault::DropReplies) && firstTime(part, kAfterCreate))
+  if ((kill || fault == Fault::DropReplies) && firstTime(part, kAfterCreate)) {
     return loseReply(kill);
+  }
   return outcome;
 }
 

@@ -28,8 +28,7 @@ ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Loo
 /// Returns one output of a resource. A secret output is kept out of the logs from then on.
 Result<std::optional<Json>> outputOf(const Record& record, const std::string& name);
 
-/// Answers references from the live resources beside `record`. The arguments must outlive the
-/// result.
+/// Answers references from live resources beside `record`. The arguments must outlive the result.
 Lookup storedOutputs(Store& store, const Record& record);
 
 /// Returns the document with its present finalizers and protection, and without its secrets.

@@ -10,8 +10,7 @@
 
 namespace bivy {
 
-/// Makes the calls that an agenda asks for, and delivers their outcomes. A dispatcher must outlive
-/// its calls.
+/// Makes an agenda's calls, and delivers their outcomes. A dispatcher must outlive its calls.
 class Dispatcher {
  public:
   /// The resource that the agenda belongs to, if it belongs to one.

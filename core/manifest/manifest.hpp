@@ -42,8 +42,7 @@ struct Manifest {
   /// The resource as written, inside `document`, and its path there if the document is a list.
   const Json* source = nullptr;
   std::string path;
-  /// False if a mistake kept the resource from being read. Then only its name and namespace are
-  /// set.
+  /// This is false if the resource could not be read. Then only its name and namespace are set.
   bool readable = false;
 
   Problem problem(const Finding& finding) const;
@@ -59,8 +58,7 @@ void applyFlags(Resource& resource, const Flags& flags);
 std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
                                     const Overrides& overrides, Problems& problems);
 
-/// Reads a document that was never text, so that its numbers stay numbers. `name` stands for its
-/// file.
+/// Reads a document that was never text, so its numbers stay numbers. `name` stands for its file.
 Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
                       Problems& problems);
 

@@ -18,8 +18,8 @@ struct Reference {
   std::vector<std::string> subpath;
 };
 
-/// Returns the value of `source.name`; nothing if it is not known yet; an error if it never will
-/// be.
+/// Returns the value of `source.name`, nothing if it is still unknown, or an error if there is
+/// none.
 using Lookup = std::function<Result<std::optional<Json>>(const Reference&)>;
 
 /// Visits each text in `value`, with its path below `path`.

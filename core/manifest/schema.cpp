@@ -150,8 +150,9 @@ std::optional<std::string> unmetConstraint(const Json& value, const Schema& sche
   if (value.is_number()) {
     const auto number = value.to_number<double>();
     if (schema.minimum > number) return fmt::format("at least {}", *schema.minimum);
-    if (schema.maximum && number > schema.maximum)
+    if (schema.maximum && number > schema.maximum) {
       return fmt::format("at most {}", *schema.maximum);
+    }
   }
   if (value.is_string() || value.is_array()) {
     const auto* unit = value.is_array() ? "item(s)" : "character(s)";
@@ -220,6 +221,7 @@ void SchemaCheck::conform(Json& value, const Schema& schema, const std::string& 
   if (schema.secret) secrets[path];
   if (symbolic.contains(path)) return;
 
+  const auto kindGiven = value.kind();
   const auto expected =
       convert(value, schema.type)
           ? unmetConstraint(value, schema)
@@ -230,6 +232,7 @@ void SchemaCheck::conform(Json& value, const Schema& schema, const std::string& 
                                           quotable ? ", but found " + describeValue(value) : "")});
     return;
   }
+  if (value.kind() != kindGiven) converted.push_back(path);
   if (schema.secret) secrets[path] = plainText(value);
 
   if (auto* members = value.if_object()) conformMembers(*this, *members, schema, path);

@@ -64,6 +64,8 @@ struct SchemaCheck {
   Findings findings;
   /// The values of fields that are flagged secret, by path.
   StringMap secrets;
+  /// The paths of the values that had to change their type.
+  std::vector<std::string> converted;
 
   void conform(Json& value, const Schema& schema, const std::string& path);
 };

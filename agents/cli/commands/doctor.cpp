@@ -88,8 +88,9 @@ BOOST_DESCRIBE_STRUCT(CheckView, (CheckResult), (provider))
 std::vector<ProviderScope> scopesOfFiles(App& app) {
   const CheckedManifests checked(app, app.overrides());
   std::set<std::pair<std::string, StringMap>> distinct;
-  for (const auto& each : checked.previews)
+  for (const auto& each : checked.previews) {
     distinct.emplace(each.normalised.spec.provider, each.access);
+  }
   std::vector<ProviderScope> scopes;
   scopes.reserve(distinct.size());
   for (const auto& [name, access] : distinct) {
@@ -146,8 +147,9 @@ int doctorCommand(App& app) {
                                            : scopesOfFiles(app);
   std::vector<ProviderReport> reports;
   reports.reserve(scopes.size());
-  for (const auto& each : scopes)
-    reports.push_back(diagnose(*each.provider, each.access, *app.runtime));
+  for (const auto& [provider, access] : scopes) {
+    reports.push_back(diagnose(*provider, access, *app.runtime));
+  }
   if (checksAll) downgradeUnreachable(reports);
 
   for (auto& report : reports) {

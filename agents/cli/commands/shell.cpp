@@ -136,8 +136,9 @@ Candidates candidatesFor(std::vector<std::string> words, Arguments typed) {
       for (const auto& flag : flagsOf(*option)) candidates.emplace(flag, option->get_description());
     }
   }
-  for (const auto* each : visibleCommands(*command))
+  for (const auto* each : visibleCommands(*command)) {
     candidates[each->get_name()] = each->get_description();
+  }
   return candidates;
 }
 

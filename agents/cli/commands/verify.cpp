@@ -57,8 +57,9 @@ void printResult(const verify::CheckResult& result) {
 void printEstimates(App& app, const std::vector<verify::Estimate>& estimates) {
   if (app.args.format == Format::JsonText) return printJson(toJson(verify::Report{estimates}));
   for (const auto& estimate : estimates) {
-    for (const auto& check : estimate.checks)
+    for (const auto& check : estimate.checks) {
       printLine(printable(estimate.resource + ": " + check));
+    }
   }
 }
 
@@ -96,8 +97,9 @@ int verifyCommand(App& app) {
   std::ofstream junit;
   if (!args.junit.empty() && !args.dryRun) {
     junit.open(args.junit);
-    if (!junit)
+    if (!junit) {
       throw Refusal{{fmt::format("cannot write {}: {}", args.junit, std::strerror(errno))}};
+    }
   }
   for (const auto& estimate : suite.estimates()) announce(app, estimate);
   if (args.dryRun) {
@@ -108,8 +110,9 @@ int verifyCommand(App& app) {
   verify::Progress progress;
   progress.onNewEstimate = [&](const verify::Estimate& estimate) { announce(app, estimate); };
   progress.onStart = [&](const verify::CheckResult& result) {
-    if (args.verbose)
+    if (args.verbose) {
       app.console.notice(fmt::format("{}: check {}", result.resource, result.check));
+    }
   };
   if (args.format != Format::JsonText) progress.onResult = printResult;
   const auto report = suite.run(progress);
