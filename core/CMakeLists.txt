@@ -1,16 +1,14 @@
 bivy_add_library(core
   engine/admission.cpp
-  engine/amendments.cpp
   engine/config.cpp
-  engine/deletion.cpp
   engine/dispatcher.cpp
   engine/drift.cpp
   engine/engine.cpp
   engine/environment.cpp
   engine/job.cpp
   engine/preview.cpp
-  engine/recovery.cpp
-  engine/relations.cpp
+  engine/reconcile.cpp
+  engine/requests.cpp
   engine/schedule.cpp
   engine/sweep.cpp
   host/catalog.cpp
@@ -41,9 +39,15 @@ bivy_add_library(core
   model/graph.cpp
   model/resource.cpp
   model/text.cpp
+  policy/admission.cpp
+  policy/amendments.cpp
+  policy/decision.cpp
+  policy/deletion.cpp
+  policy/terms.cpp
   store/database.cpp
-  store/ledger.cpp
+  store/formats.cpp
   store/sqlite_store.cpp
+  store/store.cpp
   store/worker_lock.cpp
 )
 target_link_libraries(bivy_core

@@ -53,12 +53,7 @@ int guardCommand(App& app) {
   if (TEMP_FAILURE_RETRY(::read(STDIN_FILENO, &dismissal, 1)) != 0) return kDone;
 
   auto& store = app.open(StoreAccess::Update).store;
-  const auto records = store.listLive(app.namespaceName());
-  if (std::ranges::any_of(records,
-                          [](const Record& each) { return each.requests.run.has_value(); })) {
-    endRun(store, app.namespaceName(), RunEnding::Died, app.now());
-  }
-  for (const auto& record : records) app.engine().attend({record.uid});
+  app.engine().attend(endRun(store, app.namespaceName(), GroupOutcome::OwnerDied, app.now()));
   app.drive(App::OnInterrupt::Halt);
   return kDone;
 }

@@ -46,7 +46,7 @@ std::string whyItRemains(App& app, const Record& record) {
   if (outcome != app.engine().outcomes().end() && outcome->second.error) {
     return outcome->second.error->text();
   }
-  if (record.requests.protect) return "it is protected";
+  if (record.requests.desired.isProtected()) return "it is protected";
   return record.status.failure ? record.status.failure->text() : "it was kept";
 }
 

@@ -5,6 +5,7 @@
 #include "core/host/installation.hpp"
 #include "core/host/log.hpp"
 #include "core/model/text.hpp"
+#include "core/policy/admission.hpp"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -62,11 +63,8 @@ Result<> check(const Services& services, const Record& record, const Resource& d
   }
   if (!faults.empty()) return refuse(ErrorClass::Invalid, "{}", join(faults, "; "));
 
-  const auto identity = record.status.scope.value_or(Scope{}).identity;
-  for (const auto& [key, value] : previews.at(0).access) {
-    if (!identity.contains(key) || identity.at(key) == value) continue;
-    return refuse(ErrorClass::Conflict, "spec.config.{}: it lives in {}, and cannot move", key,
-                  identity.at(key));
+  if (const auto objection = policy::checkPlace(record, previews.at(0).access)) {
+    return refuse(ErrorClass::Conflict, "{}: {}", objection->field, objection->message);
   }
   std::vector<std::string> replaced;
   for (const auto& change : previews.at(0).changes.value_or(std::vector<PartChange>())) {
@@ -79,11 +77,11 @@ Result<> check(const Services& services, const Record& record, const Resource& d
                 join(replaced));
 }
 
-/// Takes the proposed revision or refuses it, and says what the engine is to do.
-Goal weighProposal(const Services& services, KubeStore& store, const std::string& uid) {
+/// Takes the proposed revision or refuses it, and returns whether the engine is to create.
+bool weighProposal(const Services& services, KubeStore& store, const std::string& uid) {
   const auto dossier = store.dossier(uid);
   const auto& proposal = dossier.assignment.proposal;
-  if (!proposal) return Goal::Serve;
+  if (!proposal) return false;
 
   auto document = dossier.requests.document;
   const bool resumes = dossier.status.scope && *proposal == Revision::of(document);
@@ -108,17 +106,18 @@ Goal weighProposal(const Services& services, KubeStore& store, const std::string
     return true;
   });
   // A refused edit leaves a create that was under way to finish as it began.
-  return verdict || store.dossier(uid).status.phase == Phase::Creating ? Goal::Create : Goal::Serve;
+  return verdict || store.dossier(uid).status.phase == Phase::Creating;
 }
 
 Outcome work(const Services& services, KubeStore& store, const Brief& brief,
              const std::atomic<bool>& interrupted) {
   Engine engine(services);
-  engine.attend({brief.uid}, weighProposal(services, store, brief.uid));
+  weighProposal(services, store, brief.uid) ? engine.create({brief.uid})
+                                            : engine.attend({brief.uid});
   for (bool halted = false; !engine.idle();) {
     engine.step();
     const auto& dossier = store.dossier(brief.uid);
-    const bool doomed = dossier.requests.deletion && !dossier.deletionProvisional();
+    const bool doomed = dossier.deletion() && !dossier.deletionProvisional();
     const bool unwanted = dossier.assignment.recalledAt || (doomed && !brief.destroys);
     if ((interrupted || unwanted) && !std::exchange(halted, true)) {
       engine.halt({ErrorClass::Transient,

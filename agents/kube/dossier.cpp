@@ -1,11 +1,15 @@
 #include "agents/kube/dossier.hpp"
 
+#include "core/store/formats.hpp"
+
 #include <zlib.h>
 
 namespace bivy::pods {
 namespace {
 
-constexpr std::string_view kFormat = "1";
+constexpr std::string_view kFormat = "2";
+/// This format has flags in place of `Requests::desired`, and no groups.
+constexpr std::string_view kFormat1 = "1";
 constexpr std::size_t kEventsKept = 200;
 constexpr std::size_t kLongestMessage = 4000;
 constexpr uLong kLargestJournal = 32 << 20;
@@ -28,10 +32,15 @@ Result<Dossier> decode(const std::string& uid, const Json& secret) {
   const auto member = [&](const std::string& name) {
     return kube::decodeBase64(kube::textAt(secret, "/data/" + name)).value_or("");
   };
-  if (const auto format = member("format"); format != kFormat) {
+  const auto format = member("format");
+  if (format != kFormat && format != kFormat1) {
     return unreadable(uid, format.empty() ? "is damaged" : "is from a newer bivy, so upgrade");
   }
-  auto dossier = fromJsonText<Dossier>(member("record"));
+  const auto record = parseJson(member("record")).value_or(Json());
+  auto dossier = fromJson<Dossier>(record);
+  if (dossier && format == kFormat1) {
+    dossier->requests = upgradeRequests(kube::valueAt(record, "/requests")).value_or(Requests{});
+  }
   if (!dossier || dossier->requests.document.metadata.name.empty()) {
     return unreadable(uid, "is damaged");
   }

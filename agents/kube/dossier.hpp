@@ -94,6 +94,7 @@ BOOST_DESCRIBE_STRUCT(Assignment, (),
                        finished, trouble))
 
 struct Dossier : Record {
+  std::map<std::string, Group> groups;
   Holding holding;
   Assignment assignment;
   /// The digest of the latest revision that a create has gone through with, well or badly.
@@ -120,8 +121,8 @@ struct Dossier : Record {
   void setJournal(const Journal& journal);
 };
 BOOST_DESCRIBE_STRUCT(Dossier, (),
-                      (requests, status, holding, assignment, applied, refusal, rebuilt, orphaned,
-                       events, eventCount, commit))
+                      (requests, status, groups, holding, assignment, applied, refusal, rebuilt,
+                       orphaned, events, eventCount, commit))
 
 /// The dossiers in one namespace. Every read goes to the API server.
 class Dossiers {

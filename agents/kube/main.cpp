@@ -103,7 +103,7 @@ void copyTombstones(const std::vector<Dossier>& tombstones, Store& store) {
       store.saveRequests(record);
       const auto lease = store.acquire(dossier.uid).value();
       const Status ended{.phase = Phase::Destroyed, .endedAt = dossier.status.endedAt};
-      if (store.saveProgress(lease, ended, {})) store.release(lease);
+      if (store.saveProgress(lease, ended, {})) store.giveUp(lease);
     }
     return {};
   });

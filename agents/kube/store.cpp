@@ -29,7 +29,7 @@ KubeStore::~KubeStore() {
   options_.patience = {};
   for (const auto& [uid, known] : known_) {
     try {
-      if (holds(known)) release({uid, known.dossier->holding.epoch});
+      if (holds(known)) giveUp({uid, known.dossier->holding.epoch});
     } catch (const std::exception& exception) {
       log(LogLevel::Debug, exception.what());  // The lease then runs out by itself.
     }
@@ -52,7 +52,7 @@ void KubeStore::reload(const std::string& uid) {
     throw StoreError(fmt::format("the Secret {} has gone", dossiers_.keyOf(uid).text()));
   }
   if (*found && (!known.dossier || known.dossier->resourceVersion != (*found)->resourceVersion)) {
-    changedElsewhere_ = true;
+    ++changesSeen_;
     known.changedAt = now();
   }
   known = {std::move(*found), known.changedAt, now(), transactions_};
@@ -155,22 +155,39 @@ std::optional<Record> KubeStore::latest(const std::string& namespaceName, const 
   return std::nullopt;
 }
 
-std::vector<Record> KubeStore::listLive(const std::optional<std::string>& namespaceName) {
-  return list(namespaceName, true);
-}
-
-std::vector<Record> KubeStore::listTombstones(const std::optional<std::string>& namespaceName) {
-  return list(namespaceName, false);
-}
-
-std::vector<Record> KubeStore::list(const std::optional<std::string>& namespaceName, bool live) {
-  std::vector<Record> records;
-  for (const auto& uid : options_.uids) {
-    const auto* found = read(uid);
-    if (found == nullptr || found->status.live() != live) continue;
-    if (!namespaceName || found->namespaceName() == *namespaceName) records.push_back(*found);
+void KubeStore::scan(const Query& query, const Visitor& visit) {
+  for (auto position = query.from; position < std::ssize(options_.uids); ++position) {
+    const auto* found = read(options_.uids[position]);
+    if (found != nullptr && query.matches(*found) && !visit(*found, position)) return;
   }
-  return records;
+}
+
+Uids KubeStore::members(const std::string& groupId) {
+  auto uids = options_.uids;
+  std::erase_if(uids, [&](const std::string& uid) {
+    const auto* found = read(uid);
+    return found == nullptr || !found->groups.contains(groupId);
+  });
+  return uids;
+}
+
+std::optional<Group> KubeStore::group(const std::string& id) {
+  const auto uids = members(id);
+  return uids.empty() ? std::nullopt : std::optional(dossier(uids.front()).groups.at(id));
+}
+
+void KubeStore::saveGroup(const Group& group, const Uids& newMembers) {
+  std::ignore = atomically([&]() -> Result<> {
+    for (const auto& uids : {members(group.id), newMembers}) {
+      for (const auto& uid : uids) {
+        edit(uid, [group](Dossier& dossier) {
+          dossier.groups[group.id] = group;
+          return true;
+        });
+      }
+    }
+    return {};
+  });
 }
 
 std::vector<Record> KubeStore::referrers(const Record& record) {
@@ -260,7 +277,7 @@ std::optional<Lease> KubeStore::acquire(const std::string& uid) {
   return lease ? std::optional(*lease) : std::nullopt;
 }
 
-void KubeStore::release(const Lease& lease) {
+void KubeStore::giveUp(const Lease& lease) {
   edit(lease.uid, [epoch = lease.epoch](Dossier& dossier) {
     if (dossier.holding.epoch == epoch) dossier.holding.holder = 0;
     return true;
@@ -280,7 +297,7 @@ bool KubeStore::alive(WorkerId worker) {
          });
 }
 
-bool KubeStore::changedElsewhere() {
+std::int64_t KubeStore::pollChanges() {
   for (const auto& uid : options_.uids) {
     const auto& known = known_[uid];
     // Nothing that its dependencies do is news to an agent: the controller sends another.
@@ -294,7 +311,7 @@ bool KubeStore::changedElsewhere() {
       edit(uid, [this](const Dossier& dossier) { return dossier.holding.holder == self_; });
     }
   }
-  return std::exchange(changedElsewhere_, false);
+  return changesSeen_;
 }
 
 }  // namespace bivy::pods

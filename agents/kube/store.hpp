@@ -17,7 +17,7 @@ inline constexpr Duration kDefaultLease = 20s;
 /// may change one record. If another writer was quicker, its steps are checked and made again on
 /// what that one left.
 ///
-/// A lease lasts while its record keeps changing, which `changedElsewhere` sees to. Once it has
+/// A lease lasts while its record keeps changing, which `pollChanges` sees to. Once it has
 /// stood still for a lease period, another worker may take over.
 class KubeStore final : public Store {
  public:
@@ -41,25 +41,28 @@ class KubeStore final : public Store {
 
   std::optional<Record> get(const std::string& uid) override;
   std::optional<Record> latest(const std::string& namespaceName, const std::string& name) override;
-  std::vector<Record> listLive(const std::optional<std::string>& namespaceName) override;
-  std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) override;
+  void scan(const Query& query, const Visitor& visit) override;
+  std::optional<Group> group(const std::string& id) override;
+  Uids members(const std::string& groupId) override;
   std::vector<Record> referrers(const Record& record) override;
   Journal journal(const std::string& uid) override;
   std::vector<Event> events(const std::string& uid) override;
 
   void saveRequests(const Record& record) override;
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override;
+  /// A group is stored with its one member, since no transaction has two records.
+  void saveGroup(const Group& group, const Uids& newMembers) override;
   void append(const std::string& uid, const Event& event) override;
   void dropTombstonesBefore(Time time) override;
 
   std::optional<Lease> acquire(const std::string& uid) override;
-  void release(const Lease& lease) override;
+  void giveUp(const Lease& lease) override;
   bool heldByOther(const std::string& uid) override;
 
   WorkerId self() const override { return self_; }
   bool alive(WorkerId worker) override;
   /// Looks about once a second, and renews the leases that are due.
-  bool changedElsewhere() override;
+  std::int64_t pollChanges() override;
 
   /// As it was last read or written.
   const Dossier& dossier(const std::string& uid);
@@ -80,7 +83,6 @@ class KubeStore final : public Store {
   };
 
   const Dossier* read(const std::string& uid);
-  std::vector<Record> list(const std::optional<std::string>& namespaceName, bool live);
   void reload(const std::string& uid);
   bool holds(const Known& known) const {
     return known.dossier && known.dossier->holding.holder == self_;
@@ -95,7 +97,7 @@ class KubeStore final : public Store {
   Options options_;
   WorkerId self_;
   std::map<std::string, Known> known_;
-  bool changedElsewhere_ = false;
+  std::int64_t changesSeen_ = 0;
 
   bool inTransaction_ = false;
   std::int64_t transactions_ = 0;

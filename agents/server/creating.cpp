@@ -11,13 +11,15 @@ namespace bivy::server {
 namespace {
 
 constexpr std::size_t kLongestRequestId = 128;
+/// The annotation of a batch that has the digest of its request.
+constexpr const char* kDigest = "digest";
 
 Sequel accept(Change& change, const std::vector<Manifest>& manifests, CreateOptions options,
               TypedDocuments& out) {
   auto& desk = change.desk();
   options.defaultTtl = defaultTtlOf(change.account);
   options.directory = desk.commons.settings.state;
-  options.underWay = [&](const std::string& uid) { return desk.ledger.isOwed(uid); };
+  options.createsHere = &Record::createPending;
   auto admission = admit(desk.services, manifests, options);
   refuseOn(std::move(admission.problems));
   if (!admission.busy.empty()) {
@@ -29,7 +31,6 @@ Sequel accept(Change& change, const std::vector<Manifest>& manifests, CreateOpti
                   fmt::format("\"{}\" has expired", admission.leftovers.front().name())};
   }
   for (const auto& uid : admission.uids) {
-    desk.ledger.setOwed(uid, true);
     const auto record = desk.store->get(uid).value();
     change.audit(record);
     fill(*out.Add(), desk, record);
@@ -50,16 +51,25 @@ std::string digestOf(api::CreateRequest request) {
   return sha256(bytes);
 }
 
+/// A request with an id gives that id to its batch, which lasts as long as its tombstones.
+Group batchFor(const std::string& space, const api::CreateRequest& request) {
+  if (request.request_id().empty()) return {};
+  return {.id = fmt::format("request/{}/{}", space, request.request_id()),
+          .annotations = {{kDigest, digestOf(request)}}};
+}
+
 /// Answers a repeated request with what the first one made.
-bool replay(Desk& desk, const std::string& space, const api::CreateRequest& request,
-            api::CreateResponse& out) {
-  if (request.request_id().empty()) return false;
-  const auto [uids, digest] = desk.ledger.receipt(space, request.request_id());
-  if (!digest.empty() && digest != digestOf(request)) {
+bool replay(Desk& desk, const Group& batch, api::CreateResponse& out) {
+  const auto first = batch.id.empty() ? std::nullopt : desk.store->group(batch.id);
+  if (!first) return false;
+  // A batch from store format 2 has no digest.
+  if (!first->annotations.empty() && first->annotations != batch.annotations) {
     refuseField("request_id", "an earlier request with another body has it; choose a new one");
   }
-  for (const auto& uid : uids) fill(*out.add_resources(), desk, desk.store->get(uid).value());
-  return !uids.empty();
+  for (const auto& uid : desk.store->members(batch.id)) {
+    fill(*out.add_resources(), desk, desk.store->get(uid).value());
+  }
+  return true;
 }
 
 void checkRoom(Change& change, const std::string& space, const std::vector<Manifest>& manifests) {
@@ -75,8 +85,10 @@ void checkRoom(Change& change, const std::string& space, const std::vector<Manif
   refuseOn(std::move(taken), Code::ALREADY_EXISTS);
 
   const auto limit = change.account.maxLive;
-  const auto live = limit ? desk.ledger.countLive(space) : 0;
-  if (!limit || live + std::ssize(manifests) <= *limit) return;
+  if (!limit) return;
+  std::int64_t live = 0;
+  for (const auto& [phase, count] : desk.store->countLive(space)) live += count;
+  if (live + std::ssize(manifests) <= *limit) return;
   throw Refusal{Code::RESOURCE_EXHAUSTED,
                 fmt::format("the account \"{}\" may have {} live resources, and has {}; this "
                             "request would add {}",
@@ -103,15 +115,11 @@ std::vector<Manifest> prepare(Desk& desk, const Account& account,
 Sequel create(Change& change, const api::CreateRequest& request,
               const std::vector<Manifest>& manifests, api::CreateResponse& out) {
   const auto& space = manifests.front().resource.metadata.namespace_;
-  if (replay(change.desk(), space, request, out)) return {};
+  const auto batch = batchFor(space, request);
+  if (replay(change.desk(), batch, out)) return {};
   checkRoom(change, space, manifests);
-  auto sequel = accept(change, manifests, {.keepOnFailure = request.keep_on_failure()},
-                       *out.mutable_resources());
-  if (!request.request_id().empty()) {
-    change.desk().ledger.saveReceipt(space, request.request_id(),
-                                     {sequel.create, digestOf(request)});
-  }
-  return sequel;
+  return accept(change, manifests, {.keepOnFailure = request.keep_on_failure(), .batch = batch},
+                *out.mutable_resources());
 }
 
 Sequel resume(Change& change, const api::ResumeRequest& request, api::ResumeResponse& out) {
@@ -130,10 +138,12 @@ Sequel resume(Change& change, const api::ResumeRequest& request, api::ResumeResp
     return {.attend = {named.uid}};
   }
 
-  for (auto& member : desk.store->listBatch(named.requests.batch)) {
-    const bool stopped = member.phase() != Phase::Ready && !member.leaving() &&
-                         !change.steward.engine().atWorkOn(member.uid);
-    if (stopped && member.uid != named.uid && member.namespaceName() == named.namespaceName()) {
+  for (const auto& uid : desk.store->members(named.requests.batch)) {
+    auto member = desk.store->get(uid).value();
+    const bool stopped = member.status.live() && member.phase() != Phase::Ready &&
+                         !member.leaving() && !change.steward.engine().atWorkOn(uid);
+    if (stopped && uid != named.uid && member.requests.batch == named.requests.batch &&
+        member.namespaceName() == named.namespaceName()) {
       records.push_back(std::move(member));
     }
   }

@@ -5,10 +5,10 @@
 
 namespace bivy::server {
 
-Desk::Desk(const Commons& shared, std::unique_ptr<SqlStore> opened, std::size_t threads)
+Desk::Desk(const Commons& shared, std::unique_ptr<Store> opened, std::size_t threads)
     : commons(shared),
       store(std::move(opened)),
-      ledger(*store),
+      events(*store->eventLog()),
       runtime(makeSystemRuntime(threads)),
       services{.store = *store,
                .providers = shared.plugins,

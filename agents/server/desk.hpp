@@ -4,12 +4,16 @@
 #include "agents/server/refusal.hpp"
 #include "agents/server/settings.hpp"
 #include "core/engine/services.hpp"
-#include "core/store/ledger.hpp"
+#include "core/store/sqlite_store.hpp"
 
 #include <memory>
 #include <string>
 
 namespace bivy::server {
+
+/// The API's name for an event's position in the store's log.
+using Revision = std::int64_t;
+using Entry = EventLog::Entry;
 
 /// What all threads of a server share.
 struct Commons {
@@ -21,7 +25,7 @@ struct Commons {
 /// What one thread works with: a connection of its own to the store, and what goes with that.
 struct Desk {
   /// Throws StoreError. With no `threads`, plugin calls are made on the desk's own thread.
-  Desk(const Commons& shared, std::unique_ptr<SqlStore> opened, std::size_t threads = 0);
+  Desk(const Commons& shared, std::unique_ptr<Store> opened, std::size_t threads = 0);
 
   Time now() const { return runtime->now().wall; }
 
@@ -35,8 +39,8 @@ struct Desk {
   }
 
   Commons commons;
-  std::unique_ptr<SqlStore> store;
-  Ledger ledger;
+  std::unique_ptr<Store> store;
+  EventLog& events;
   std::unique_ptr<Runtime> runtime;
   Services services;
 };

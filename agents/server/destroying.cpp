@@ -4,6 +4,7 @@
 #include "agents/server/views.hpp"
 #include "core/engine/sweep.hpp"
 #include "core/host/log.hpp"
+#include "core/policy/deletion.hpp"
 
 namespace bivy::server {
 namespace {
@@ -92,13 +93,9 @@ Sequel reportOutcome(Change& change, const api::ReportOutcomeRequest& request,
     named.push_back(record.uid);
     if (!record.status.live() || record.leaving()) continue;
     change.audit(record, passed ? "passed" : "failed");
-    const auto policy = record.spec().destructionPolicy;
-    if (policy == DestructionPolicy::OnTestCompletion ||
-        (policy == DestructionPolicy::OnTestSuccess && passed)) {
-      due.push_back(record.uid);
-    }
+    if (policy::endsWithTest(record.spec().destructionPolicy, passed)) due.push_back(record.uid);
   }
-  auto going = requestDeletionWherePossible(*desk.store, due, DeletionCause::Requested, desk.now());
+  auto going = requestDeletionWherePossible(*desk.store, due, desk.now());
   for (const auto& uid : named) {
     const auto record = desk.store->get(uid).value();
     fill(*out.add_resources(), desk, record);

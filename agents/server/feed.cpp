@@ -14,44 +14,44 @@ constexpr std::size_t kFullPageBytes = 256 << 10;
 
 Feed::Feed(Desk& desk, const Account& account, const api::WatchRequest& request)
     : labels_(toLabels(request.labels())), parts_(request.include_parts()) {
-  desk.ledger.snapshot([&] {
+  desk.store->snapshot([&] {
     if (request.name().empty() && request.uid().empty()) {
       namespaceName_ = namespacesFor(account, request.namespace_());
     } else {
       uid_ = desk.find(account, request).uid;
     }
-    const auto head = desk.ledger.head();
+    const auto head = desk.events.head();
     if (request.has_revision()) {
       cursor_ = request.revision();
       // While a resource is known, none of its own events are dropped.
-      const auto oldest = uid_.empty() ? desk.ledger.horizon() : 0;
+      const auto oldest = uid_.empty() ? desk.events.horizon() : 0;
       if (cursor_ >= oldest && cursor_ <= head) return;
       refuseField("revision",
                   fmt::format("this server has {} to {}; watch again with none", oldest, head),
                   Code::OUT_OF_RANGE);
     }
     if (!uid_.empty()) return;
-    cursor_ = desk.ledger.startOfLive(namespaceName_);
+    cursor_ = desk.events.startOfLive(namespaceName_);
     replayUntil_ = head;
   });
 }
 
 Feed::Rest Feed::read(Desk& desk, std::deque<api::WatchResponse>& out) {
   auto rest = Rest::More;
-  desk.ledger.snapshot([&] {
-    const auto head = desk.ledger.head();
+  desk.store->snapshot([&] {
+    const auto head = desk.events.head();
     auto end = std::min(head, cursor_ + kPage);
-    const auto entries = uid_.empty() ? desk.ledger.entries(namespaceName_, cursor_, end)
-                                      : desk.ledger.entriesOf(uid_, cursor_, kPage);
-    if (!uid_.empty()) end = std::ssize(entries) == kPage ? entries.back().revision : head;
+    const auto entries = uid_.empty() ? desk.events.between(namespaceName_, cursor_, end)
+                                      : desk.events.of(uid_, cursor_, kPage);
+    if (!uid_.empty()) end = std::ssize(entries) == kPage ? entries.back().position : head;
 
     std::size_t bytes = 0;
     for (const auto& entry : entries) {
       if (bytes >= kFullPageBytes) return;
-      cursor_ = entry.revision;
+      cursor_ = entry.position;
       if (!parts_ && !entry.event.part.empty()) continue;
       const auto record = desk.store->get(entry.uid).value();
-      if (entry.revision <= replayUntil_ && !record.status.live()) continue;
+      if (entry.position <= replayUntil_ && !record.status.live()) continue;
       if (!matches(record.requests.document.metadata.labels, labels_)) continue;
       auto& message = out.emplace_back();
       fill(*message.mutable_event(), entry);

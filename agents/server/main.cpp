@@ -69,10 +69,12 @@ std::unique_ptr<grpc::Server> listen(const Settings& settings, grpc::Service& se
 
 Metrics::Gauges readGauges(Desk& desk, const Steward& steward) {
   const auto now = desk.now();
-  const auto oldest = std::min(desk.ledger.oldestBlockedDeletion().value_or(now),
-                               steward.oldestRetriedDeletion().value_or(now));
-  return {desk.ledger.countLiveByPhase(), now - oldest,
-          std::ssize(desk.commons.crashLog.setAside())};
+  auto oldest = now;
+  for (const auto& record : desk.store->list({.phases = {Phase::Destroying}})) {
+    const bool stuck = !record.status.blockers.empty() || steward.haltOf(record.uid);
+    if (stuck && record.deletion()) oldest = std::min(oldest, record.deletion()->time);
+  }
+  return {desk.store->countLive(""), now - oldest, std::ssize(desk.commons.crashLog.setAside())};
 }
 
 /// Calls may still be out, so nothing that they use may be torn down.
@@ -83,7 +85,7 @@ Metrics::Gauges readGauges(Desk& desk, const Steward& steward) {
 
 void serve(const Settings& settings) {
   const auto clock = makeSystemRuntime(0);
-  auto store = openStore(settings.state, StoreAccess::Create);
+  auto store = openStore(settings.state, StoreAccess::Serve);
   CrashLog crashLog(settings.state / "calls", clock->now().wall);
   const char* caFile = std::getenv("SSL_CERT_FILE");
   Http http(*clock, {.caFile = caFile == nullptr ? "" : caFile});

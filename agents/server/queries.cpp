@@ -46,7 +46,7 @@ class Paging {
 void get(Desk& desk, const Account& account, const api::GetRequest& request, api::Resource& out) {
   Record record;
   Journal journal;
-  desk.ledger.snapshot([&] {
+  desk.store->snapshot([&] {
     record = desk.find(account, request);
     journal = desk.store->journal(record.uid);
     fill(out, desk, record);
@@ -63,7 +63,8 @@ void get(Desk& desk, const Account& account, const api::GetRequest& request, api
 
 void list(Desk& desk, const Account& account, const api::ListRequest& request,
           api::ListResponse& out) {
-  RecordFilter filter{namespacesFor(account, request.namespace_()), toLabels(request.labels())};
+  Query filter{.namespaceName = namespacesFor(account, request.namespace_()),
+               .labels = toLabels(request.labels())};
   for (const int phase : request.phases()) {
     if (phase == api::PHASE_UNSPECIFIED || !api::Phase_IsValid(phase)) {
       refuseField("phases", fmt::format("{} is no known phase", phase));
@@ -72,17 +73,20 @@ void list(Desk& desk, const Account& account, const api::ListRequest& request,
   }
   const Paging paging(
       request, JsonArray{filter.namespaceName, toJson(filter.labels), toJson(filter.phases)});
+  filter.from = paging.start;
 
-  desk.ledger.snapshot([&] {
-    out.set_revision(desk.ledger.head());
+  desk.store->snapshot([&] {
+    out.set_revision(desk.events.head());
     std::size_t bytes = 0;
-    const auto next =
-        desk.ledger.list(filter, paging.start, paging.size, [&](const Record& record) {
-          auto& resource = *out.add_resources();
-          fill(resource, desk, record);
-          return (bytes += resource.ByteSizeLong()) < kFullPageBytes;
-        });
-    if (next) out.set_next_page_token(paging.tokenFor(*next));
+    desk.store->scan(filter, [&](const Record& record, std::int64_t position) {
+      if (out.resources_size() == paging.size || bytes >= kFullPageBytes) {
+        out.set_next_page_token(paging.tokenFor(position));
+        return false;
+      }
+      fill(*out.add_resources(), desk, record);
+      bytes += out.resources().rbegin()->ByteSizeLong();
+      return true;
+    });
   });
 }
 
@@ -138,10 +142,10 @@ void listEvents(Desk& desk, const Account& account, const api::ListEventsRequest
                 api::ListEventsResponse& out) {
   const auto uid = desk.find(account, request).uid;
   const Paging paging(request, Json(uid));
-  auto entries = desk.ledger.entriesOf(uid, paging.start, paging.size + 1);
+  auto entries = desk.events.of(uid, paging.start, paging.size + 1);
   if (std::ssize(entries) > paging.size) {
     entries.pop_back();
-    out.set_next_page_token(paging.tokenFor(entries.back().revision));
+    out.set_next_page_token(paging.tokenFor(entries.back().position));
   }
   for (const auto& entry : entries) fill(*out.add_events(), entry);
 }

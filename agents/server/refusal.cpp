@@ -1,8 +1,9 @@
 #include "agents/server/refusal.hpp"
 
-#include "core/engine/deletion.hpp"
 #include "core/host/log.hpp"
 #include "core/model/text.hpp"
+#include "core/policy/neighbours.hpp"
+#include "core/store/store.hpp"
 
 #include <boost/algorithm/string/replace.hpp>
 
@@ -58,9 +59,9 @@ void refuseWith(const Error& error) {
   throw Refusal{
       error.class_ == ErrorClass::Invalid ? Code::INVALID_ARGUMENT : Code::FAILED_PRECONDITION,
       inApiTerms(error.text()),
-      error.code == kProtected       ? api::REASON_PROTECTED
-      : error.code == kHasDependents ? api::REASON_HAS_DEPENDENTS
-                                     : api::REASON_UNSPECIFIED};
+      error.code == enumName(policy::Reason::Protected)       ? api::REASON_PROTECTED
+      : error.code == enumName(policy::Reason::HasDependents) ? api::REASON_HAS_DEPENDENTS
+                                                              : api::REASON_UNSPECIFIED};
 }
 
 std::optional<Refusal> attempt(const std::function<void()>& work) {

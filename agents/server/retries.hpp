@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/deletion.hpp"
+#include "core/model/record.hpp"
 
 #include <map>
 #include <mutex>
@@ -18,12 +18,6 @@ class Retries {
     retry.error = std::move(error);
     retry.pause = std::clamp<Duration>(retry.pause * 2, kShortest, kLongest);
     retry.at = now + retry.pause - Duration(chance % (retry.pause.count() / 4));
-  }
-
-  /// It is a destroy, requested then.
-  void setDeletion(const std::string& uid, Time requested) {
-    const std::lock_guard lock(mutex_);
-    retries_.at(uid).deletion = requested;
   }
 
   void remove(const std::string& uid) {
@@ -49,15 +43,6 @@ class Retries {
     return retry == retries_.end() ? std::nullopt : retry->second.error;
   }
 
-  std::optional<Time> oldestDeletion() const {
-    const std::lock_guard lock(mutex_);
-    std::optional<Time> oldest;
-    for (const auto& [uid, retry] : retries_) {
-      if (retry.deletion) oldest = std::min(oldest.value_or(Time::max()), *retry.deletion);
-    }
-    return oldest;
-  }
-
  private:
   static constexpr Duration kShortest = 1s;
   static constexpr Duration kLongest = 5min;
@@ -66,7 +51,6 @@ class Retries {
     std::optional<Error> error;
     Duration pause{};
     Instant at;
-    std::optional<Time> deletion;
   };
 
   mutable std::mutex mutex_;

@@ -1,6 +1,5 @@
 #include "agents/server/steward.hpp"
 
-#include "core/engine/recovery.hpp"
 #include "core/host/log.hpp"
 
 namespace bivy::server {
@@ -12,8 +11,8 @@ constexpr Duration kLongestGroup = 20ms;
 constexpr Duration kRound = 250ms;
 /// A look for what other processes have left reads every live record, so it gets only a small share
 /// of the time.
-constexpr Duration kTakeUpPause = 1s;
-constexpr int kTakeUpPauseFactor = 20;
+constexpr Duration kReconcilePause = 1s;
+constexpr int kReconcilePauseFactor = 20;
 /// How long the store's log may keep the secrets of a resource that has ended.
 constexpr Duration kPurgePause = 2s;
 /// So long a request that kept killing the server stays refused, counted at each start.
@@ -36,17 +35,12 @@ void logEntry(const Entry& entry) {
 
 }  // namespace
 
-Steward::Steward(const Commons& commons, std::unique_ptr<SqlStore> store, Listener listener)
+Steward::Steward(const Commons& commons, std::unique_ptr<Store> store, Listener listener)
     : desk_(commons, std::move(store), commons.settings.threads),
-      engine_(desk_.services,
-              {.laneOf = [this](const std::string& uid) { return desk_.ledger.namespaceOf(uid); },
-               // A namespace whose cloud hangs leaves some threads to the others.
-               .callsPerLane = commons.settings.threads * 3 / 4,
-               .onTurn = [this](const Job& job) { settleDebt(job); }}),
+      // A namespace whose cloud hangs leaves some threads to the others.
+      engine_(desk_.services, commons.settings.threads * 3 / 4),
       listener_(std::move(listener)),
-      announced_(desk_.ledger.head()) {
-  desk_.store->database().runScript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000");
-}
+      announced_(desk_.events.head()) {}
 
 void Steward::submit(const std::string& account, Commit commit, Done done) {
   std::unique_lock lock(mutex_);
@@ -80,8 +74,7 @@ bool Steward::drain(Duration patience) {
 
 void Steward::recover() {
   auto& store = *desk_.store;
-  engine_.attend(desk_.ledger.owed(), Goal::Create);
-  takeUpLeftovers();
+  reconcileStore();
 
   auto& crashLog = desk_.commons.crashLog;
   crashLog.forget([&](const std::string& subject, Time struckAt) {
@@ -97,27 +90,20 @@ void Steward::recover() {
 }
 
 /// Takes up what an earlier server has left, or a `bivy` command that shares the store.
-void Steward::takeUpLeftovers() {
-  auto& store = *desk_.store;
+void Steward::reconcileStore() {
   const auto began = desk_.runtime->now().boot;
-  const auto commits = desk_.ledger.foreignCommits();
-  Unfinished work;
-  std::ignore = store.atomically([&]() -> Result<> {
-    work = takeUpUnfinished(store, std::nullopt, desk_.now(), Continuity::SameRequests);
-    std::erase_if(work.creates, [this](const auto& uid) { return desk_.ledger.isOwed(uid); });
-    for (const auto& uid : work.creates) desk_.ledger.setOwed(uid, true);
-    return {};
-  });
-  for (const auto& uid : work.creates) pursue(uid, Goal::Create);
-  for (const auto& uid : work.others) {
-    // Work that has halted keeps its pause.
-    if (engine_.atWorkOn(uid) || !retries_.errorOf(uid)) pursue(uid, Goal::Serve);
+  const auto version = desk_.store->pollChanges();
+  auto backlog = reconcileAll(*desk_.store, std::nullopt, desk_.now());
+  // Work that has halted keeps its pause.
+  for (auto* uids : {&backlog.creates, &backlog.others}) {
+    std::erase_if(*uids, [this](const auto& uid) { return !engine_.atWorkOn(uid) && haltOf(uid); });
   }
+  pursue(backlog.creates, backlog.others);
 
-  foreignCommits_ = commits;
-  othersAtWork_ = !work.busy.empty() || !work.inLiveRuns.empty();
+  storeVersion_ = version;
+  othersAtWork_ = !backlog.busy.empty() || backlog.anyRunAlive;
   const auto now = desk_.runtime->now().boot;
-  nextTakeUp_ = now + std::max(kTakeUpPause, kTakeUpPauseFactor * (now - began));
+  nextReconcile_ = now + std::max(kReconcilePause, kReconcilePauseFactor * (now - began));
 }
 
 /// A store that fails stops the work but not the server, which goes on once the disk has room.
@@ -173,10 +159,7 @@ void Steward::commitRequests() {
 
   for (auto& request : group) {
     if (failure) request.refusal = failure;
-    if (!request.refusal) {
-      for (const auto& uid : request.sequel.create) pursue(uid, Goal::Create);
-      for (const auto& uid : request.sequel.attend) pursue(uid, Goal::Serve);
-    }
+    if (!request.refusal) pursue(request.sequel.create, request.sequel.attend);
     if (!request.refusal && request.sequel.settled) {
       unsettled_.push_back(std::move(request));
     } else {
@@ -186,8 +169,15 @@ void Steward::commitRequests() {
 }
 
 /// Whatever goes wrong, work that was accepted is not forgotten.
-void Steward::pursue(const std::string& uid, Goal goal) {
-  if (attempt([&] { engine_.attend({uid}, goal); })) retryLater(uid, std::nullopt);
+void Steward::pursue(const Uids& creates, const Uids& others) {
+  const auto failure = attempt([&] {
+    engine_.create(creates);
+    engine_.attend(others);
+  });
+  if (!failure) return;
+  for (const auto* uids : {&creates, &others}) {
+    for (const auto& uid : *uids) retryLater(uid, std::nullopt);
+  }
 }
 
 void Steward::retryLater(const std::string& uid, std::optional<Error> error) {
@@ -202,52 +192,36 @@ void Steward::keepTime() {
   for (const auto& uid : retries_.takeDue(now.boot)) {
     if (attempt([&] { retry(uid); })) retryLater(uid, std::nullopt);
   }
-  if (const auto overdue = desk_.ledger.overdue(now.wall); !overdue.empty()) {
-    for (const auto& uid : expireOverdue(*desk_.store, overdue, now.wall)) pursue(uid, Goal::Serve);
+  if (const auto overdue = desk_.store->list({.overdueAt = now.wall}); !overdue.empty()) {
+    pursue({}, reconcile(*desk_.store, uidsOf(overdue), now.wall));
   }
-  if (now.boot >= nextTakeUp_ &&
-      (othersAtWork_ || desk_.ledger.foreignCommits() != foreignCommits_)) {
-    takeUpLeftovers();
+  if (now.boot >= nextReconcile_ &&
+      (othersAtWork_ || desk_.store->pollChanges() != storeVersion_)) {
+    reconcileStore();
   }
   if (now.boot >= nextPurge_) {
     nextPurge_ = now.boot + kPurgePause;
-    desk_.store->purgeLog();
+    desk_.store->purgeSecrets();
   }
 }
 
 void Steward::retry(const std::string& uid) {
   const auto record = desk_.store->get(uid);
   if (!record) return retries_.remove(uid);
-  if (const auto& deletion = record->requests.deletion) retries_.setDeletion(uid, deletion->time);
-  if (desk_.ledger.isOwed(uid)) {
-    // Those that halted with it would otherwise wait out pauses of their own.
-    for (const auto& member : desk_.store->listBatch(record->requests.batch)) {
-      if (desk_.ledger.isOwed(member.uid)) engine_.attend({member.uid}, Goal::Create);
+  if (record->createPending()) {
+    // The members that halted with it would otherwise wait out pauses of their own.
+    for (const auto& member : desk_.store->members(record->requests.batch)) {
+      if (desk_.store->get(member).value().createPending()) engine_.create({member});
     }
   }
   engine_.attend({uid});
-}
-
-/// Inside the transaction that ends a create, so that no restart runs it a second time.
-void Steward::settleDebt(const Job& job) {
-  const auto& record = job.record();
-  if (!job.outcome() || !(job.creating() || record.leaving())) return;
-  const auto lost = [&](const std::string& name) {
-    const auto dependency = desk_.store->findLive(record.namespaceName(), name);
-    return !dependency ||
-           (dependency->phase() != Phase::Ready && !desk_.ledger.isOwed(dependency->uid));
-  };
-  if (job.outcome()->ending != Ending::Halted || record.leaving() ||
-      std::ranges::any_of(record.spec().dependsOn, lost)) {
-    desk_.ledger.setOwed(record.uid, false);
-  }
 }
 
 void Steward::noteOutcomes() {
   for (const auto& entry : engine_.takeOutcomes()) {
     const auto& uid = entry.first;
     bool again = entry.second.ending == Ending::Halted;
-    if (attempt([&] { again = again || desk_.ledger.isOwed(uid); }) || again) {
+    if (attempt([&] { again = again || desk_.store->get(uid).value().createPending(); }) || again) {
       retryLater(uid, entry.second.error);
     } else {
       retries_.remove(uid);
@@ -256,9 +230,9 @@ void Steward::noteOutcomes() {
 }
 
 void Steward::announce() {
-  const auto head = desk_.ledger.head();
+  const auto head = desk_.events.head();
   if (head == announced_) return;
-  const auto entries = desk_.ledger.entries("", announced_, head);
+  const auto entries = desk_.events.between("", announced_, head);
   announced_ = head;
   std::ranges::for_each(entries, logEntry);
   listener_(entries);

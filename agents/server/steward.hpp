@@ -28,7 +28,7 @@ class Steward {
   /// Hears of each event once it is committed, whichever process wrote it.
   using Listener = std::function<void(const std::vector<Entry>&)>;
 
-  Steward(const Commons& commons, std::unique_ptr<SqlStore> store, Listener listener);
+  Steward(const Commons& commons, std::unique_ptr<Store> store, Listener listener);
 
   /// For any thread. `done` is called after the commit is durable, or has failed.
   void submit(const std::string& account, Commit commit, Done done);
@@ -38,14 +38,11 @@ class Steward {
   /// Refuses new requests, and lets the calls that are out return. False if that took too long.
   bool drain(Duration patience);
 
-  /// For any thread: when the oldest destroy that had to be retried was requested.
-  std::optional<Time> oldestRetriedDeletion() const { return retries_.oldestDeletion(); }
-
   // For commits and sequels.
   Desk& desk() { return desk_; }
   Engine& engine() { return engine_; }
   bool draining() const { return draining_; }
-  /// Why the latest work on it halted, if it did.
+  /// Returns why the latest work on a resource halted, if it did. Any thread may ask.
   std::optional<Error> haltOf(const std::string& uid) const { return retries_.errorOf(uid); }
 
  private:
@@ -58,14 +55,13 @@ class Steward {
   };
 
   void recover();
-  void takeUpLeftovers();
+  void reconcileStore();
   void turn();
   std::optional<Request> takeRequest();
   void commitRequests();
-  void pursue(const std::string& uid, Goal goal);
+  void pursue(const Uids& creates, const Uids& others);
   void retryLater(const std::string& uid, std::optional<Error> error);
   void keepTime();
-  void settleDebt(const Job& job);
   void noteOutcomes();
   void retry(const std::string& uid);
   void announce();
@@ -83,10 +79,10 @@ class Steward {
   Revision announced_;
   Instant nextRound_;
   Instant nextPurge_;
-  /// As of the latest `takeUpLeftovers`. A process that was at work then may die without a commit.
-  std::int64_t foreignCommits_ = 0;
+  /// As of the latest `reconcileStore`. A process that was at work then may die without a commit.
+  std::int64_t storeVersion_ = 0;
   bool othersAtWork_ = false;
-  Instant nextTakeUp_;
+  Instant nextReconcile_;
 };
 
 }  // namespace bivy::server

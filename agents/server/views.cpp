@@ -71,7 +71,7 @@ void fillStatus(api::Status& out, const Record& record) {
   }
   for (const auto& blocker : status.blockers) fill(*out.add_blockers(), blocker);
   for (const auto& each : status.kept) fill(*out.add_kept(), toBlocker(each));
-  if (const auto& deletion = record.requests.deletion) {
+  if (const auto& deletion = record.deletion()) {
     out.set_deletion_cause(toApi<api::DeletionCause>(deletion->cause));
   }
 }
@@ -95,7 +95,7 @@ void fill(api::Blocker& out, const Blocker& blocker) {
 }
 
 void fill(api::Event& out, const Entry& entry) {
-  out.set_revision(entry.revision);
+  out.set_revision(entry.position);
   fill(*out.mutable_event_time(), entry.event.time);
   out.set_type(toApi<api::EventType>(entry.event.type));
   out.set_part(entry.event.part);
@@ -116,7 +116,7 @@ void fill(api::Resource& out, Desk& desk, const Record& record) {
 
   auto& status = *out.mutable_status();
   fillStatus(status, record);
-  status.set_reconciling(!record.leaving() && desk.ledger.isOwed(record.uid));
+  status.set_reconciling(record.createPending());
   status.set_set_aside(desk.commons.crashLog.isSetAside(record.uid));
 }
 

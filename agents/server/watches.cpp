@@ -121,7 +121,7 @@ void Watches::announce(const std::vector<Entry>& entries) {
     for (const auto& topic : {entry.uid, entry.namespaceName + '/', std::string("/")}) {
       if (!woken.insert(topic).second) continue;
       const auto [first, last] = byTopic_.equal_range(topic);
-      for (auto each = first; each != last; ++each) each->second->wake(entry.revision);
+      for (auto each = first; each != last; ++each) each->second->wake(entry.position);
     }
   }
 }

@@ -1,7 +1,6 @@
 #include "agents/verify/test_resource.hpp"
 
 #include "core/engine/admission.hpp"
-#include "core/engine/amendments.hpp"
 #include "core/engine/sweep.hpp"
 #include "core/lifecycle/health_check.hpp"
 #include "core/store/sqlite_store.hpp"
@@ -64,7 +63,7 @@ void TestResource::copyDependencies() {
     store_->saveRequests(copy);
     const auto lease = store_->acquire(copy.uid).value();
     std::ignore = store_->saveProgress(lease, copy.status, {});
-    store_->release(lease);
+    store_->giveUp(lease);
   }
 }
 
@@ -141,7 +140,7 @@ void TestResource::create(const std::function<void()>& meanwhile) {
     return !lastPart.empty() && readyParts_.contains(lastPart);
   };
   while (true) {
-    engine_.attend({uid_}, Goal::Create);
+    engine_.create({uid_});
     const bool stopped = drive(enough);
     if (record().status.failure || (!stopped && failure())) {
       throw Violation(Rule::Works, failedPart_, "the create fails: {}", failure()->text());
@@ -152,7 +151,7 @@ void TestResource::create(const std::function<void()>& meanwhile) {
 
 void TestResource::setExpiry(Duration fromNow) {
   copyDependencies();
-  const auto asked = extend(*store_, uid_, {fromNow}, record().status.cloudTime(now().wall));
+  const auto asked = amend(*store_, uid_, policy::Extend{{fromNow}}, record().status.cloudTime(now().wall));
   if (!asked) throw Violation(Rule::Works, "", "{}; give it a longer --ttl", asked.error().text());
   engine_.attend({uid_});
   drive();
@@ -329,7 +328,7 @@ bool TestResource::exists(const CreatedObject& object) {
 }
 
 DestroyRequest TestResource::destroyRequest(const CreatedObject& object) const {
-  const auto deletion = record().requests.deletion;
+  const auto deletion = record().deletion();
   const auto since = deletion ? deletion->time : now().wall;
   return {scope_, uid_, object.request.kind, object.id, object.request.spec, since};
 }

@@ -2,208 +2,178 @@
 
 #include "core/engine/config.hpp"
 #include "core/engine/drift.hpp"
-#include "core/engine/relations.hpp"
+#include "core/policy/admission.hpp"
+#include "core/policy/deletion.hpp"
 
 namespace bivy {
 namespace {
 
-constexpr Duration kTombstoneLife = 30 * 24h;
+class Admitter {
+ public:
+  Admitter(const Services& services, const CreateOptions& options)
+      : services_(services), store_(services.store), options_(options) {}
 
-/// What may not change in one life of a resource, or not without leave.
-void checkResume(const Preview& preview, const CreateOptions& options, Time now,
-                 Findings& findings) {
-  const auto& existing = *preview.existing;
-  const auto& name = existing.name();
-  if (existing.leaving()) {
-    findings.push_back(
-        {"metadata.name",
-         fmt::format("\"{0}\" is being {1}; finish that with `bivy {2} {0}`, then create it again",
-                     name, existing.requests.deletion ? "destroyed" : "released",
-                     existing.requests.deletion ? "destroy" : "release")});
-    return;
-  }
-  if (existing.spec().provider != preview.normalised.spec.provider) {
-    findings.push_back({"spec.provider", fmt::format("\"{}\" was made by {}; destroy it first",
-                                                     name, existing.spec().provider)});
-    return;
-  }
-  const auto& ttl = preview.document.spec.ttl;
-  const auto& startedAt = existing.status.startedAt;
-  if (ttl && ttl->length && ttl != existing.spec().ttl && startedAt &&
-      *startedAt + *ttl->length <= existing.status.cloudTime(now)) {
-    findings.push_back(
-        {"spec.ttl", fmt::format("\"{}\" started at {}, so this ttl is over already; "
-                                 "use `bivy extend`, which counts from now",
-                                 name, formatTime(*startedAt))});
-  }
-  const auto stored = existing.status.scope.value_or(Scope{}).identity;
-  for (const auto& [key, value] : preview.access) {
-    if (!stored.contains(key) || stored.at(key) == value) continue;
-    findings.push_back({memberPath(kConfigPath, key),
-                        fmt::format("\"{}\" lives in {}, and cannot move; destroy it first", name,
-                                    stored.at(key))});
-  }
-  if (options.replace || !preview.changes) return;
-  if (const auto allowed = refuseDestructive(*preview.changes); !allowed) {
-    findings.push_back({kConfigPath, allowed.error().message});
-  }
-}
-
-Record toRecord(const Services& services, const Preview& preview, const CreateOptions& options) {
-  auto document = preview.document;
-  auto& spec = document.spec;
-  spec.ttl = ttlOf(spec, preview.existing ? preview.existing->spec().ttl : options.defaultTtl);
-  auto record = preview.existing ? *preview.existing : Record{randomHex(services.random(), 32)};
-  auto& requests = record.requests;
-
-  // What a command has changed since stays so, unless the document has changed too.
-  if (spec.protected_ != record.spec().protected_) requests.protect = spec.protected_;
-  if (record.status.startedAt && spec.ttl != record.spec().ttl) {
-    requests.changeExpiry(expiryAfter(*record.status.startedAt, spec.ttl));
-  }
-  for (const auto& finalizer : document.metadata.finalizers) {
-    if (contains(requests.document.metadata.finalizers, finalizer)) continue;
-    if (!contains(requests.finalizers, finalizer)) requests.finalizers.push_back(finalizer);
+  Admission run(const std::vector<Manifest>& manifests) {
+    std::ignore = store_.atomically([&] { return admitAll(manifests); });
+    return std::move(admission_);
   }
 
-  requests.document = document;
-  requests.vars = preview.manifest->vars;
-  requests.flags = preview.flags;
-  requests.secretFields = preview.secretFields;
-  requests.directory = options.directory;
-  requests.replace = options.replace;
-  requests.keepOnFailure = options.keepOnFailure || spec.onFailure == OnFailure::Keep;
-  requests.rollsBack = !requests.keepOnFailure && !record.status.wasReady;
-  if (options.startsRun) {
-    requests.run = services.store.self();
-    requests.runLockId = services.store.lockId();
-  } else if (options.joinsRunOf) {
-    const auto member = services.store.get(*options.joinsRunOf).value().requests;
-    requests.run = member.run;
-    requests.runLockId = member.runLockId;
-  }
-  if (options.heartbeat) {
-    requests.heartbeat = options.heartbeat;
-    requests.heartbeatExpires = expiryAfter(cloudNow(services, record), *options.heartbeat);
-  }
-  return record;
-}
-
-/// Runs with the whole batch stored, so that its members see each other.
-void checkPeers(Store& store, const Record& record, const CreateOptions& options,
-                Findings& findings) {
-  for (const auto& other : liveConflicts(store, record)) {
-    findings.push_back(
-        {"spec.conflictsWith",
-         fmt::format("\"{}\" conflicts with \"{}\", and they may never be alive together{}",
-                     record.name(), other.name(),
-                     other.requests.batch == record.requests.batch ? "" : "; destroy that first")});
-  }
-  for (const auto& name : record.spec().dependsOn) {
-    const auto dependency = store.findLive(record.namespaceName(), name).value();
-    const bool coming =
-        dependency.phase() == Phase::Ready || dependency.requests.batch == record.requests.batch ||
-        store.heldByOther(dependency.uid) || (options.underWay && options.underWay(dependency.uid));
-    if (!coming || dependency.leaving()) {
-      findings.push_back(
-          {"spec.dependsOn", fmt::format("\"{}\" is {}; create it first, or add its file", name,
-                                         enumName(dependency.phase()))});
+ private:
+  Result<> admitAll(const std::vector<Manifest>& manifests) {
+    const Owner self{store_.self(), store_.lockId()};
+    auto batch = options_.batch;
+    batch.owner = self;
+    const auto& space = manifests.front().resource.metadata.namespace_;
+    if (options_.runRole == RunRole::Owner) {
+      store_.saveGroup({runIdOf(space), self, options_.heartbeat}, {});
+    } else if (options_.runRole == RunRole::Command) {
+      if (const auto run = liveRunOf(store_, space); !run) {
+        admission_.problems.push_back({.file = "BIVY_RUN", .message = run.error().message});
+        return goOn();
+      }
     }
-    if (record.requests.wantsHold() && !dependency.requests.wantsHold()) {
-      findings.push_back(
-          {"spec", fmt::format("it can be protected or kept for ever only while \"{}\", "
-                               "which it depends on, is too",
-                               name)});
-    }
-  }
-  if (record.requests.wantsHold()) return;
-  for (const auto& dependent : liveDependents(store, record)) {
-    if (!dependent.requests.wantsHold() || dependent.requests.batch == record.requests.batch)
-      continue;
-    findings.push_back({"spec", fmt::format("it must stay protected while \"{}\", which depends on "
-                                            "it, is",
-                                            dependent.name())});
-  }
-}
+    findObstacles(manifests);
+    BIVY_TRY(goOn());
 
-void findObstacles(const Services& services, const std::vector<Manifest>& manifests,
-                   Admission& admission) {
-  for (const auto& manifest : manifests) {
-    const auto& metadata = manifest.resource.metadata;
-    const auto existing = services.store.findLive(metadata.namespace_, metadata.name);
-    if (!existing) continue;
-    const auto& deletion = existing->requests.deletion;
-    if (deletion && deletion->cause == DeletionCause::Requested) continue;
-    if (services.store.heldByOther(existing->uid)) {
-      admission.busy.push_back(*existing);
-    } else if (deletion || existing->status.overdue(services.runtime.now().wall)) {
-      admission.leftovers.push_back(*existing);
+    const auto previews = preview(services_, manifests, admission_.problems);
+    if (batch.id.empty()) batch.id = randomHex(services_.random(), 16);
+    std::vector<Record> records;
+    records.reserve(previews.size());
+    for (const auto& each : previews) records.push_back(toRecord(each, batch.id));
+    BIVY_TRY(goOn());
+
+    // The whole batch is stored first, so that its members see each other.
+    for (const auto& record : records) store_.saveRequests(record);
+    for (std::size_t i = 0; i < records.size(); ++i) checkNeighbours(previews[i], records[i]);
+    BIVY_TRY(goOn());
+
+    admission_.uids = uidsOf(records);
+    store_.saveGroup(batch, admission_.uids);
+    for (const auto& record : records) {
+      const auto& run = record.requests.run;
+      if (!run.empty()) store_.saveGroup(store_.group(run).value(), {record.uid});
+      std::ignore = store_.acquire(record.uid).value();
     }
+    store_.dropTombstonesBefore(now_ - policy::kTombstoneLife);
+    return {};
   }
-  if (!admission.busy.empty()) admission.leftovers.clear();
-}
+
+  /// Fails, which undoes the transaction, once anything stands in the way.
+  Result<> goOn() const {
+    const auto& [uids, problems, busy, leftovers] = admission_;
+    if (problems.empty() && busy.empty() && leftovers.empty()) return {};
+    return refuse(ErrorClass::Conflict, "not admitted");
+  }
+
+  void reject(const Preview& preview, const policy::Verdict& objection) {
+    if (!objection) return;
+    admission_.problems.push_back(preview.manifest->problem({objection->field, objection->text()}));
+  }
+
+  void findObstacles(const std::vector<Manifest>& manifests) {
+    for (const auto& manifest : manifests) {
+      const auto& metadata = manifest.resource.metadata;
+      const auto existing = store_.findLive(metadata.namespace_, metadata.name);
+      if (!existing || existing->deletedFor(DeletionCause::Requested)) continue;
+      if (store_.heldByOther(existing->uid)) {
+        admission_.busy.push_back(*existing);
+      } else if (existing->deletion() || existing->status.overdue(now_)) {
+        admission_.leftovers.push_back(*existing);
+      }
+    }
+    if (!admission_.busy.empty()) admission_.leftovers.clear();
+  }
+
+  /// Checks what may not change in one life of a resource, or only with `--replace`.
+  policy::Verdict checkResume(const Preview& preview) const {
+    const auto& existing = *preview.existing;
+    if (existing.leaving()) {
+      return policy::Objection{
+          .message = fmt::format("\"{}\" is being {}", existing.name(),
+                                 existing.deletion() ? "destroyed" : "released"),
+          .advice = fmt::format("finish that with `bivy {} {}`, then create it again",
+                                existing.deletion() ? "destroy" : "release", existing.name()),
+          .field = "metadata.name"};
+    }
+    auto objection = policy::checkProvider(existing, preview.normalised.spec.provider);
+    if (!objection) objection = policy::checkPlace(existing, preview.access);
+    if (objection || options_.replace || !preview.changes) return objection;
+    const auto allowed = refuseDestructive(*preview.changes);
+    if (allowed) return std::nullopt;
+    return policy::Objection{.message = allowed.error().message, .field = kConfigPath};
+  }
+
+  Record toRecord(const Preview& preview, const std::string& batch) {
+    auto record = preview.existing ? *preview.existing : Record{randomHex(services_.random(), 32)};
+    auto& requests = record.requests;
+    auto document = preview.document;
+    if (preview.existing) reject(preview, checkResume(preview));
+    if (!preview.existing) requests.document.spec.ttl = options_.defaultTtl;
+    policy::editProtection(record, document.spec);
+    reject(preview, policy::editTtl(record, document.spec, now_));
+    document.spec.ttl = record.spec().ttl;
+    // A finalizer that a command has removed stays removed, unless the document adds it anew.
+    for (const auto& finalizer : document.metadata.finalizers) {
+      if (contains(requests.document.metadata.finalizers, finalizer)) continue;
+      if (!contains(requests.finalizers, finalizer)) requests.finalizers.push_back(finalizer);
+    }
+
+    ++requests.generation;
+    requests.document = std::move(document);
+    requests.vars = preview.manifest->vars;
+    requests.flags = preview.flags;
+    requests.secretFields = preview.secretFields;
+    requests.directory = options_.directory;
+    requests.replace = options_.replace;
+    requests.batch = batch;
+    requests.keepOnFailure = options_.keepOnFailure || record.spec().onFailure == OnFailure::Keep;
+    requests.rollsBack = policy::rollsBack(record);
+    if (const auto run = liveRunOf(store_, record.namespaceName())) {
+      requests.run = run->id;
+      if (run->heartbeat) {
+        requests.heartbeatExpires = expiryAfter(cloudNow(services_, record), *run->heartbeat);
+      }
+    }
+    return record;
+  }
+
+  void checkNeighbours(const Preview& preview, const Record& record) {
+    const auto inBatch = [&](const Record& other) {
+      return other.requests.batch == record.requests.batch;
+    };
+    auto neighbours = neighboursOf(store_, record, [&](const Record& other) {
+      return inBatch(other) || (options_.createsHere && options_.createsHere(other));
+    });
+    for (const auto& objection : policy::checkStart(record, neighbours)) {
+      if (objection.reason != policy::Reason::WaitingForDependency) reject(preview, objection);
+    }
+    // A dependent in the batch reports the same mistake from its own side.
+    std::erase_if(neighbours.dependents, inBatch);
+    reject(preview, policy::checkHold(record, neighbours));
+  }
+
+  const Services& services_;
+  Store& store_;
+  const CreateOptions& options_;
+  Time now_ = services_.runtime.now().wall;
+  Admission admission_;
+};
 
 }  // namespace
 
-Result<> checkRunGoesOn(Store& store, const Record& member) {
-  const auto state = runStateOf(store, member);
-  if (state == RunState::Alive || state == RunState::Unknown) return {};
+Result<Group> liveRunOf(Store& store, const std::string& namespaceName) {
+  const auto run = store.group(runIdOf(namespaceName));
+  if (run && !policy::runOutcome({.run = run, .runOwner = livenessOf(store, run->owner)}))
+    return *run;
   return refuse(ErrorClass::Conflict,
                 "the run in the namespace {} has ended, and would not destroy this; unset BIVY_RUN "
                 "and BIVY_NAMESPACE to create it by itself",
-                member.namespaceName());
+                namespaceName);
 }
 
 Admission admit(const Services& services, const std::vector<Manifest>& manifests,
                 const CreateOptions& options) {
-  auto& store = services.store;
-  Admission admission;
-  const auto check = [&](const Preview& preview, const auto& rule) {
-    Findings findings;
-    rule(findings);
-    for (const auto& each : findings) admission.problems.push_back(preview.manifest->problem(each));
-  };
-  const auto goOn = [&]() -> Result<> {
-    if (admission.problems.empty() && admission.busy.empty() && admission.leftovers.empty())
-      return {};
-    return refuse(ErrorClass::Conflict, "not admitted");
-  };
-
-  std::ignore = store.atomically([&]() -> Result<> {
-    if (options.joinsRunOf) {
-      const auto going = checkRunGoesOn(store, store.get(*options.joinsRunOf).value());
-      if (!going)
-        admission.problems.push_back({.file = "BIVY_RUN", .message = going.error().message});
-      BIVY_TRY(goOn());
-    }
-    findObstacles(services, manifests, admission);
-    BIVY_TRY(goOn());
-    const auto previews = preview(services, manifests, admission.problems);
-    for (const auto& each : previews) {
-      if (each.existing)
-        check(each,
-              [&](Findings& out) { checkResume(each, options, services.runtime.now().wall, out); });
-    }
-    BIVY_TRY(goOn());
-
-    const auto batch = randomHex(services.random(), 16);
-    std::vector<Record> records;
-    for (const auto& each : previews) {
-      records.push_back(toRecord(services, each, options));
-      records.back().requests.batch = batch;
-      store.saveRequests(records.back());
-    }
-    for (std::size_t i = 0; i < records.size(); ++i) {
-      check(previews[i], [&](Findings& out) { checkPeers(store, records[i], options, out); });
-    }
-    BIVY_TRY(goOn());
-
-    for (const auto& record : records)
-      admission.uids.push_back(store.acquire(record.uid).value().uid);
-    store.dropTombstonesBefore(services.runtime.now().wall - kTombstoneLife);
-    return {};
-  });
-  return admission;
+  return Admitter(services, options).run(manifests);
 }
 
 }  // namespace bivy

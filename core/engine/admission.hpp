@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/engine/preview.hpp"
-#include "core/engine/services.hpp"
+#include "core/engine/reconcile.hpp"
 
 #include <optional>
 #include <string>
@@ -9,36 +9,42 @@
 
 namespace bivy {
 
+enum class RunRole {
+  None,
+  Owner,    ///< This process is a `bivy run`, which the resources must not outlive.
+  Command,  ///< This process is part of a run's command, and is refused once the run has ended.
+};
+
 struct CreateOptions {
   bool keepOnFailure = false;
   bool replace = false;
-  /// Where hooks are to run.
+  /// The working directory of the hooks.
   std::string directory;
-  /// For a new resource whose document names none.
+  /// The ttl of a new resource whose document names none.
   Ttl defaultTtl = kDefaultTtl;
-  /// This process is a `bivy run`, which the resources must not outlive.
-  bool startsRun = false;
-  /// The uid of a member of the run that they join. They are refused if that run has ended.
-  std::optional<std::string> joinsRunOf;
-  /// They expire this soon unless `beat` is called.
+  /// The agent may choose the batch's id and annotations. An empty id is drawn at random.
+  Group batch;
+  RunRole runRole = RunRole::None;
+  /// For a run that starts here.
   std::optional<Duration> heartbeat;
-  /// Whether this process is creating that uid already, so that others may depend on it.
-  std::function<bool(const std::string&)> underWay;
+  /// Others may depend on what this process is still creating.
+  CreatesHere createsHere;
 };
 
 /// At most one of these is filled.
 struct Admission {
-  /// Stored, leased to this process, and in dependency order.
-  std::vector<std::string> uids;
+  /// The resources are stored, leased to this process, and in dependency order.
+  Uids uids;
   Problems problems;
   /// Another process is at work on these. Ask again later.
   std::vector<Record> busy;
-  /// Earlier lives of these names, expired or half rolled back. Destroy them, and ask again.
+  /// Earlier lives of these names have expired or are half rolled back. Destroy them, and ask
+  /// again.
   std::vector<Record> leftovers;
 };
 
-/// Refuses if the run that `member` belonged to has ended or died.
-Result<> checkRunGoesOn(Store& store, const Record& member);
+/// Returns the run that owns a namespace, or refuses if there is none or it has ended or died.
+Result<Group> liveRunOf(Store& store, const std::string& namespaceName);
 
 /// Stores all of the manifests as one batch, or none of them. No marker is set yet.
 Admission admit(const Services& services, const std::vector<Manifest>& manifests,

@@ -62,7 +62,7 @@ Lookup storedOutputs(Store& store, const Record& record) {
 Resource maskedDocument(const Record& record) {
   auto resource = record.requests.document;
   resource.metadata.finalizers = record.requests.finalizers;
-  resource.spec.protected_ = record.requests.protect;
+  resource.spec.protected_ = record.requests.desired.isProtected();
   return maskFields(resource, record.requests.secretFields);
 }
 

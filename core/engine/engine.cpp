@@ -1,15 +1,13 @@
 #include "core/engine/engine.hpp"
 
-#include "core/engine/relations.hpp"
-
 namespace bivy {
 
-void Engine::attend(const Uids& uids, Goal goal) {
+void Engine::add(const Uids& uids, bool creates) {
   for (const auto& uid : uids) {
     if (!jobs_.contains(uid)) {
       if (closed_) continue;
-      schedule_.add(uid, options_.laneOf ? options_.laneOf(uid) : "");
-      jobs_[uid] = std::make_unique<Job>(services_, uid, goal, *this);
+      schedule_.add(uid, services_.store.get(uid).value().namespaceName());
+      jobs_[uid] = std::make_unique<Job>(services_, uid, creates, *this);
     }
     jobs_[uid]->wake();
   }
@@ -55,7 +53,8 @@ Engine::Aftermath Engine::takeTurns(const Uids& called, Instant began) {
 
   Aftermath aftermath;
   const auto noticeOthers = [&] {
-    if (store.changedElsewhere()) wakeAll();
+    const auto version = store.pollChanges();
+    if (std::exchange(storeVersion_, version) != version) wakeAll();
   };
   if (!due.empty()) {
     std::ignore = store.atomically([&]() -> Result<> {
@@ -64,7 +63,6 @@ Engine::Aftermath Engine::takeTurns(const Uids& called, Instant began) {
       for (auto* job : due) {
         std::ranges::move(job->advance(), std::back_inserter(aftermath.events));
         followUp(*job, aftermath.next);
-        if (options_.onTurn) options_.onTurn(*job);
       }
       return {};
     });
@@ -94,30 +92,35 @@ void Engine::putBack(const std::string& uid) {
 
 /// Commits what a job's turn means for other resources, in the same transaction.
 void Engine::followUp(Job& job, Uids& next) {
+  const bool termsChanged = job.takeTermsChanged();
+  if (!termsChanged && !job.outcome()) return;
   auto& store = services_.store;
   const auto& record = job.record();
   const auto now = services_.runtime.now().wall;
   const auto attendLater = [&](const Uids& uids) {
     for (const auto& uid : uids) {
-      // It may have its turn later in this very step.
-      if (const auto other = jobs_.find(uid); other != jobs_.end()) other->second->wake();
+      wake(uid);  // Its turn may come later in this very step.
       next.push_back(uid);
     }
   };
 
-  if (job.takeTermsChanged()) {
-    for (const auto& dependent : liveDependents(store, record)) attendLater({dependent.uid});
-  }
+  const auto neighbours = neighboursOf(store, record);
+  if (termsChanged) attendLater(uidsOf(neighbours.dependents));
   if (!job.outcome()) return;
   const auto ending = job.outcome()->ending;
-  if (ending == Ending::Expired) attendLater(expireOverdue(store, {record.uid}, now));
+  if (ending == Ending::Expired) attendLater(reconcile(store, {record.uid}, now));
   if (ending == Ending::Failed || ending == Ending::Expired) {
-    anyCreateFailed_ = true;
     attendLater(requestRollback(store, record, now));
+    // The members that the rollback spares have new requests too.
+    for (const auto& uid : store.members(record.requests.batch)) wake(uid);
   }
   // A deletion that came while it was winding down has not been served.
   if (ending != Ending::Halted && record.phase() == Phase::Destroying) attendLater({record.uid});
-  wakeNeighbours(job);
+  wakeNeighbours(job, neighbours);
+}
+
+void Engine::wake(const std::string& uid) {
+  if (const auto job = jobs_.find(uid); job != jobs_.end()) job->second->wake();
 }
 
 void Engine::wakeAll() {
@@ -126,18 +129,15 @@ void Engine::wakeAll() {
   }
 }
 
-void Engine::wakeNeighbours(const Job& job) {
+void Engine::wakeNeighbours(const Job& job, const policy::Neighbours& neighbours) {
   const auto& record = job.record();
   const bool halted = job.outcome()->ending == Ending::Halted;
-  for (const auto& dependent : liveDependents(services_.store, record)) {
-    if (const auto other = jobs_.find(dependent.uid); other != jobs_.end()) other->second->wake();
-  }
-  for (const auto& name : record.spec().dependsOn) {
-    const auto dependency = services_.store.findLive(record.namespaceName(), name);
-    const auto other = dependency ? jobs_.find(dependency->uid) : jobs_.end();
+  for (const auto& dependent : neighbours.dependents) wake(dependent.uid);
+  for (const auto& dependency : neighbours.dependencies) {
+    const auto other = jobs_.find(dependency.uid);
     if (other == jobs_.end()) continue;
     other->second->onDependentEnded();
-    if (halted && record.leaving() && dependency->requests.deletion) {
+    if (halted && record.leaving() && dependency.deletion()) {
       other->second->halt(
           {ErrorClass::InUse, fmt::format("\"{}\" depends on it, and is not gone", record.name())});
     }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/engine/deletion.hpp"
 #include "core/engine/job.hpp"
+#include "core/engine/requests.hpp"
 #include "core/engine/schedule.hpp"
 #include "core/engine/services.hpp"
 
@@ -10,15 +10,6 @@
 #include <string>
 
 namespace bivy {
-
-/// What a server adds to an engine.
-struct EngineOptions {
-  /// Lanes share the calls fairly. Without this there is one.
-  std::function<std::string(const std::string& uid)> laneOf;
-  int callsPerLane = 1024;
-  /// Called after each turn, inside its transaction.
-  std::function<void(const Job&)> onTurn;
-};
 
 /// Works on any number of resources from one thread. Each step gives a turn to the jobs that need
 /// one, commits all their intents together, and only then starts their calls. It costs nothing for
@@ -30,11 +21,14 @@ class Engine final : public Job::Runner {
   /// The longest that a step waits, and so how soon another process's request is seen.
   static constexpr Duration kTick = Job::kPoll;
 
-  explicit Engine(const Services& services, EngineOptions options = {})
-      : services_(services), options_(std::move(options)), schedule_(options_.callsPerLane) {}
+  /// Each namespace may have `callsPerNamespace` calls out, so that a crowded one delays no other.
+  explicit Engine(const Services& services, int callsPerNamespace = 1024)
+      : services_(services), schedule_(callsPerNamespace) {}
 
-  /// Starts work on stored resources, or tells the work under way that their requests have changed.
-  void attend(const Uids& uids, Goal goal = Goal::Serve);
+  /// Starts the creates of admitted resources.
+  void create(const Uids& uids) { add(uids, true); }
+  /// Carries out the other requests of stored resources, or tells the work under way of a change.
+  void attend(const Uids& uids) { add(uids, false); }
 
   /// Never throws: when the store fails, all work halts with that error.
   void step();
@@ -53,8 +47,6 @@ class Engine final : public Job::Runner {
   const std::map<std::string, Outcome>& outcomes() const { return outcomes_; }
   /// The same, and forgets them.
   std::map<std::string, Outcome> takeOutcomes() { return std::exchange(outcomes_, {}); }
-  /// Some create has failed or run into its expiry.
-  bool anyCreateFailed() const { return anyCreateFailed_; }
 
  private:
   /// What follows from a commit.
@@ -63,19 +55,20 @@ class Engine final : public Job::Runner {
     std::vector<Event> events;
   };
 
+  void add(const Uids& uids, bool creates);
   void onNews(Job& job) override;
   Aftermath takeTurns(const Uids& called, Instant began);
   void putBack(const std::string& uid);
   void followUp(Job& job, Uids& next);
+  void wake(const std::string& uid);
   void wakeAll();
-  void wakeNeighbours(const Job& job);
+  void wakeNeighbours(const Job& job, const policy::Neighbours& neighbours);
 
   const Services& services_;
-  EngineOptions options_;
   Schedule schedule_;
   std::map<std::string, std::unique_ptr<Job>> jobs_;
   std::map<std::string, Outcome> outcomes_;
-  bool anyCreateFailed_ = false;
+  std::int64_t storeVersion_ = 0;
   bool closed_ = false;
 };
 

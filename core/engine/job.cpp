@@ -2,9 +2,10 @@
 
 #include "core/engine/config.hpp"
 #include "core/engine/environment.hpp"
-#include "core/engine/relations.hpp"
+#include "core/engine/reconcile.hpp"
 #include "core/host/log.hpp"
 #include "core/manifest/manifest.hpp"
+#include "core/policy/admission.hpp"
 
 namespace bivy {
 namespace {
@@ -25,10 +26,10 @@ struct Job::Work {
   std::optional<Lifecycle> lifecycle;
 };
 
-Job::Job(const Services& services, std::string uid, Goal goal, Runner& runner)
+Job::Job(const Services& services, std::string uid, bool creates, Runner& runner)
     : services_(services),
       runner_(runner),
-      goal_(goal),
+      creates_(creates),
       since_(services.runtime.now().boot),
       record_{std::move(uid)} {}
 
@@ -53,7 +54,7 @@ void Job::wake() {
 
 void Job::onDependentEnded() {
   // Reading all the dependents again after each one would cost the square of their number.
-  if (++endedSincePeers_ * 10 >= peers_.dependents.size()) wake();
+  if (++endedSincePeers_ * 10 >= dependents_) wake();
 }
 
 int Job::callsOut() const {
@@ -87,7 +88,9 @@ std::vector<Event> Job::advance() {
     if (creating() && !createBegun_ && !record_.leaving() && !failure_) beginCreate();
     if (failure_) lifecycle.failCreate(*std::exchange(failure_, std::nullopt));
     if (stale) {
-      peers_ = peersOf(services_.store, record_, now.wall);
+      const auto neighbours = neighboursOf(services_.store, record_);
+      peers_ = peersOf(neighbours, now.wall);
+      dependents_ = neighbours.dependents.size();
       endedSincePeers_ = 0;
     }
     // Until its dependencies are ready, only a request or a stop gives the lifecycle work.
@@ -103,10 +106,10 @@ void Job::awaitLease() {
   auto& store = services_.store;
   record_ = store.get(record_.uid).value();
   const auto now = services_.runtime.now();
-  const auto wanted = wantedTerms(record_, peersOf(store, record_, now.wall));
   const bool held = store.heldByOther(record_.uid);
-  const bool served = !record_.leaving() && record_.status.terms == wanted;
-  if (!record_.status.live() || (held && served && goal_ == Goal::Serve)) {
+  const bool holderSuffices = held && !creates_ && !record_.leaving() &&
+                              !marksOutdated(record_, neighboursOf(store, record_), now.wall);
+  if (!record_.status.live() || holderSuffices) {
     outcome_.emplace();
   } else if (!held) {
     takeOver(store.acquire(record_.uid).value());
@@ -124,7 +127,7 @@ void Job::takeOver(const Lease& lease) {
   work_ = std::make_unique<Work>(lease, record_.status, Site{.agenda = {services_.runtime.now()}});
   auto& status = record_.status;
   auto& site = work_->site;
-  if (!record_.requests.abandon && (status.scope || creating())) {
+  if (record_.goal() != Goal::Abandoned && (status.scope || creating())) {
     if (const auto provider = services_.providers.find(record_.spec().provider)) {
       work_->provider = *provider;
       site = services_.siteFor(**provider);
@@ -149,25 +152,20 @@ void Job::takeOver(const Lease& lease) {
   work_->lifecycle.emplace(site, record_, services_.limits);
 }
 
-Result<bool> Job::dependenciesReady() {
-  for (const auto& name : record_.spec().dependsOn) {
-    const auto dependency = services_.store.latest(record_.namespaceName(), name);
-    if (!dependency)
-      return refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is gone", name);
-    const bool staying = dependency->status.live() && !dependency->leaving();
-    // A job of this process may be about to change even a ready one.
-    if (staying && runner_.beingCreated(dependency->uid)) return false;
-    if (staying && dependency->phase() == Phase::Ready) continue;
-    if (staying && services_.store.heldByOther(dependency->uid)) return awaitOtherProcess(name);
-
-    auto failure = refuse(ErrorClass::Conflict, "\"{}\", which it depends on, is {}", name,
-                          enumName(dependency->phase()));
-    if (dependency->requests.batch != record_.requests.batch) return failure;
-    // Whether the batch is rolled back was decided when that one stopped.
-    work_->lifecycle->halt(failure.value());
-    return false;
+Result<bool> Job::mayStart(const policy::Neighbours& neighbours) {
+  const auto objections = policy::checkStart(record_, neighbours);
+  if (objections.empty()) return true;
+  const auto& [reason, message, advice, field, name] = objections.front();
+  const auto other = services_.store.latest(record_.namespaceName(), name);
+  if (reason == policy::Reason::WaitingForDependency) {
+    return runner_.beingCreated(other->uid) ? Result<bool>(false) : awaitOtherProcess(name);
   }
-  return true;
+  const Error error{ErrorClass::Conflict, message, true};
+  if (!other || other->requests.batch != record_.requests.batch) return Failure(error);
+  // Whether the batch is rolled back was decided when that one stopped.
+  createDropped_ = !other->status.live() || !other->createPending();
+  work_->lifecycle->halt(error);
+  return false;
 }
 
 Result<bool> Job::awaitOtherProcess(const std::string& dependency) {
@@ -182,28 +180,21 @@ Result<bool> Job::awaitOtherProcess(const std::string& dependency) {
   return false;
 }
 
-Result<> Job::setMarker() {
-  for (const auto& other : liveConflicts(services_.store, record_)) {
-    if (!other.status.startedAt) continue;
-    return refuse(ErrorClass::Conflict, "it conflicts with \"{}\", which is alive", other.name());
-  }
-  const auto now = services_.runtime.now().wall;
-  record_.requests.expires = expiryAfter(now, record_.spec().ttl);
-  services_.store.saveRequests(record_);
-  record_.status.startedAt = now;
-  record_.status.terms = wantedTerms(record_, peersOf(services_.store, record_, now));
-  return {};
-}
-
 void Job::beginCreate() {
   const auto begin = [this]() -> Result<> {
-    if (!BIVY_TRY(dependenciesReady())) return {};
+    const auto neighbours = neighboursOf(services_.store, record_, [this](const Record& other) {
+      return runner_.beingCreated(other.uid);
+    });
+    if (!BIVY_TRY(mayStart(neighbours))) return {};
     const auto& provider = *work_->provider;
     auto config = resolveConfig(record_, provider, storedOutputs(services_.store, record_));
     if (!config.findings.empty()) {
       return invalidField(config.findings.front().field, config.findings.front().message);
     }
-    if (!record_.status.startedAt) BIVY_TRY(setMarker());
+    if (!record_.status.startedAt) {
+      policy::start(record_, neighbours, services_.runtime.now().wall);
+      services_.store.saveRequests(record_);
+    }
 
     auto access = accessOf(config.value.get_object(), provider.description());
     work_->lifecycle->create(std::move(config.value.get_object()), std::move(access));
@@ -243,6 +234,13 @@ void Job::save() {
   }
   if (status.failure) status.failure->message = redact(status.failure->message);
   for (auto& blocker : status.blockers) blocker.reason = redact(std::move(blocker.reason));
+  if (const auto& outcome = lifecycle->outcome(); outcome && creating()) {
+    // A create that has halted, or that a withdrawn deletion has cut short, is still pending.
+    const bool ended = outcome->ending == Ending::Done     ? status.phase == Phase::Ready
+                       : outcome->ending == Ending::Halted ? createDropped_
+                                                           : true;
+    if (ended) status.observedGeneration = record_.requests.generation;
+  }
 
   const bool changed = status != saved;
   if (changed || !site.journal.edited().empty()) {
@@ -264,7 +262,7 @@ void Job::save() {
   }
   outcome_ = lifecycle->outcome();
   if (!outcome_) return;
-  services_.store.release(lease);
+  services_.store.giveUp(lease);
   if (!status.live()) CommandEnvironment::removeFiles(services_.scratch, record_.uid);
 }
 

@@ -10,11 +10,6 @@
 
 namespace bivy {
 
-enum class Goal {
-  Create,  ///< Create or resume it, unless its requests say otherwise.
-  Serve,   ///< Only carry out its requests.
-};
-
 /// The work on one resource: it takes the lease, sets the marker, and connects the lifecycle to the
 /// store and the provider.
 class Job {
@@ -32,7 +27,8 @@ class Job {
   /// How soon it notices what tells nobody, such as the death of a lease's holder.
   static constexpr Duration kPoll = 100ms;
 
-  Job(const Services& services, std::string uid, Goal goal, Runner& runner);
+  /// With `creates`, it creates or resumes the resource, unless that is leaving.
+  Job(const Services& services, std::string uid, bool creates, Runner& runner);
   ~Job();
 
   /// Whether `advance` has anything to do.
@@ -60,7 +56,7 @@ class Job {
   int callsOut() const;
   bool aborted() const { return aborted_.has_value(); }
   const Record& record() const { return record_; }
-  bool creating() const { return goal_ == Goal::Create && !record_.requests.deletion; }
+  bool creating() const { return creates_ && !record_.deletion(); }
   /// Whether the expiry or hold in force has changed since the last call.
   bool takeTermsChanged() { return std::exchange(termsChanged_, false); }
 
@@ -71,19 +67,19 @@ class Job {
   void awaitLease();
   void takeOver(const Lease& lease);
   void beginCreate();
-  Result<bool> dependenciesReady();
+  Result<bool> mayStart(const policy::Neighbours& neighbours);
   Result<bool> awaitOtherProcess(const std::string& dependency);
-  Result<> setMarker();
   Result<Command> hookCommand(const Hook& hook) const;
   void save();
   void note(EventType type, std::string message);
 
   const Services& services_;
   Runner& runner_;
-  Goal goal_;
+  bool creates_;
   Instant since_;
   Record record_;
   Peers peers_;
+  std::size_t dependents_ = 0;
   std::size_t endedSincePeers_ = 0;
   std::unique_ptr<Work> work_;
   std::vector<Event> events_;
@@ -91,6 +87,8 @@ class Job {
   bool stale_ = true;
   bool createBegun_ = false;
   bool waitNoted_ = false;
+  /// The create cannot start, and trying it again would not help.
+  bool createDropped_ = false;
   bool termsChanged_ = false;
   std::optional<Error> failure_;
   std::optional<Error> halt_;

@@ -1,7 +1,5 @@
 #include "core/engine/sweep.hpp"
 
-#include "core/engine/relations.hpp"
-
 namespace bivy {
 namespace {
 
@@ -14,7 +12,7 @@ bool outlives(const Terms& terms, const JudgedGroup& judged) {
 }
 
 /// A later attempt than the tombstone's is no late arrival: a copy of the record has made it.
-bool isTombstoneOf(const Record& record, const Group& group) {
+bool isTombstoneOf(const Record& record, const MarkGroup& group) {
   const auto& status = record.status;
   return status.phase == Phase::Destroyed &&
          (status.lastAttempt == 0 || group.lastAttempt <= status.lastAttempt);
@@ -131,7 +129,7 @@ void Sweep::judgeAll(const Discovery& listing, const Evidence& evidence) {
       auto stored = record->status.terms;
       stored.hold |= record->requests.wantsHold();
       addTerms(group, stored);
-      if (record->requests.deletion && !record->deletionProvisional()) group.terms->hold = false;
+      if (record->deletion() && !record->deletionProvisional()) group.terms->hold = false;
     }
     auto own = evidence;
     own.complete &= std::ranges::none_of(listing.unlisted,
@@ -168,7 +166,7 @@ Uids Sweep::withNamedDependents(Uids live) const {
   std::set<std::string> seen(live.begin(), live.end());
   for (std::size_t next = 0; next < live.size() && !labels.empty(); ++next) {
     for (const auto& dependent :
-         liveDependents(services_.store, *services_.store.get(live[next]))) {
+         neighboursOf(services_.store, *services_.store.get(live[next])).dependents) {
       const bool named = matches(dependent.requests.document.metadata.labels, labels) &&
                          !dependent.requests.wantsHold();
       if (named && seen.insert(dependent.uid).second) live.push_back(dependent.uid);
@@ -183,12 +181,11 @@ void Sweep::delegate(const Uids& live) {
   const auto& selection = options_.selection;
   Uids going;
   if (selection.empty()) {
-    going = expireAt(store, live, now, site_.agenda.cloudNow());
+    going = reconcile(store, live, now, site_.agenda.cloudNow());
   } else if (selection.uid) {
     going = requestDeletion(store, live, {.force = selection.force}, now).value_or(Uids{});
   } else {
-    going = requestDeletionWherePossible(store, withNamedDependents(live), DeletionCause::Requested,
-                                         now);
+    going = requestDeletionWherePossible(store, withNamedDependents(live), now);
   }
   for (const auto& uid : live) {
     if (contains(going, uid)) continue;

@@ -19,7 +19,7 @@ struct SweepOptions {
 };
 
 struct JudgedGroup {
-  Group group;
+  MarkGroup group;
   Verdict verdict = Verdict::Live;
   /// The cloud has been seen without it.
   bool removed = false;

@@ -76,7 +76,8 @@ void Creation::checkHealth() {
   auto allowed = refuseDestructive(compare(journal, plan_),
                                    fmt::format("making {} again", join(keysOf(losses))));
   for (const auto& [key, reason] : losses) {
-    if (!allowed || !record_.requests.protect || !journal.at(key).mayExist()) continue;
+    if (!allowed || !record_.requests.desired.isProtected() || !journal.at(key).mayExist())
+      continue;
     allowed = refuse(ErrorClass::Invalid,
                      "it is protected, and making {} again would remove what is left of that; pass "
                      "--replace to allow it",

@@ -63,7 +63,7 @@ bool Lifecycle::confirmDeletion(const Peers& peers) {
   if (outOfTime(false) || !confirmScope(peers)) return false;
 
   auto& agenda = site_.agenda;
-  const auto& deletion = *record_.requests.deletion;
+  const auto& deletion = *record_.deletion();
   if (deletion.expiry && *deletion.expiry > agenda.cloudNow() + kClockTolerance) {
     withdrawDeletion("it has not expired by the cloud's time, which is " +
                      formatTime(std::chrono::floor<std::chrono::seconds>(agenda.cloudNow())));
@@ -86,7 +86,10 @@ bool Lifecycle::confirmDeletion(const Peers& peers) {
 }
 
 void Lifecycle::withdrawDeletion(std::string reason) {
-  record_.requests.deletion.reset();
+  auto& requests = record_.requests;
+  // The end of its group must not ask for the same deletion again.
+  if (record_.deletedFor(DeletionCause::RunDied)) requests.run.clear();
+  requests.desired = requests.desired.withdrawn();
   record_.status.blockers.clear();
   requestsEdited_ = true;
   site_.agenda.note(EventType::Notice, "", "not destroyed: " + std::move(reason));
@@ -99,7 +102,7 @@ void Lifecycle::beginDestruction() {
   status.phase = Phase::Destroying;
   status.blockers.clear();
   if (status.scope) status.outputs = formOutputs(status.outputTemplate, site_.journal);
-  site_.agenda.note(EventType::Destroying, "", describe(record_.requests.deletion->cause));
+  site_.agenda.note(EventType::Destroying, "", describe(record_.deletion()->cause));
 }
 
 /// True once its dependents are gone, its hooks are done, and no finalizer holds it up.
@@ -137,7 +140,7 @@ bool Lifecycle::clearToTearDown(const Peers& peers) {
 
 bool Lifecycle::finalizersOutOfTime(const Peers& peers) {
   const auto& inForce = record_.status.terms;
-  auto expiry = record_.requests.deletion->expiry;
+  auto expiry = record_.deletion()->expiry;
   if (!inForce.hold) {
     expiry = earliest(expiry, earliest(inForce.expires, wantedTerms(record_, peers).expires));
   }
@@ -148,11 +151,11 @@ bool Lifecycle::finalizersOutOfTime(const Peers& peers) {
 void Lifecycle::keepHeartbeat(const Peers& peers) {
   auto& agenda = site_.agenda;
   auto& requests = record_.requests;
-  if (!requests.heartbeat || !record_.status.scope) return;
+  if (!peers.heartbeat || !record_.status.scope) return;
   if (agenda.reached(nextBeat_)) {
-    nextBeat_ = agenda.now.boot + *requests.heartbeat / kBeatsPerHeartbeat;
+    nextBeat_ = agenda.now.boot + *peers.heartbeat / kBeatsPerHeartbeat;
     agenda.reached(nextBeat_);
-    requests.heartbeatExpires = expiryAfter(agenda.cloudNow(), *requests.heartbeat);
+    requests.heartbeatExpires = expiryAfter(agenda.cloudNow(), *peers.heartbeat);
     requestsEdited_ = true;
   }
   rewriteMarks(wantedTerms(record_, peers));
@@ -173,7 +176,7 @@ void Lifecycle::tearDown(const Peers& peers) {
       if (!part.doomed) site_.journal.edit(key).doomed = true;
     }
     teardown_.emplace(site_, Teardown::Order{.uid = record_.uid,
-                                             .since = requests.deletion->time,
+                                             .since = record_.deletion()->time,
                                              .dependenciesGoing = peers.dependenciesGoing});
   }
   if (outOfTime(teardown_->heldByOthers())) return;

@@ -2,7 +2,7 @@
 
 namespace bivy {
 
-void addTerms(Group& group, const Terms& terms) {
+void addTerms(MarkGroup& group, const Terms& terms) {
   auto& all = group.terms ? *group.terms : group.terms.emplace(terms);
   all.expires = all.expires && terms.expires ? std::max(all.expires, terms.expires) : std::nullopt;
   all.hold |= terms.hold;
@@ -17,8 +17,8 @@ bool affects(const Unlisted& unlisted, const std::string& uid) {
   return std::ranges::count(unlisted.unaffected, uid) == 0;
 }
 
-std::vector<Group> groupByUid(const std::vector<Found>& listing) {
-  std::map<std::string, Group> byUid;
+std::vector<MarkGroup> groupByUid(const std::vector<Found>& listing) {
+  std::map<std::string, MarkGroup> byUid;
   for (const auto& found : listing) {
     const auto& mark = found.mark;
     if (mark.uid.empty()) continue;
@@ -29,13 +29,13 @@ std::vector<Group> groupByUid(const std::vector<Found>& listing) {
     group.lastAttempt = std::max(group.lastAttempt, mark.attempt);
     group.parts.push_back({found.kind, found.id});
   }
-  std::vector<Group> groups;
+  std::vector<MarkGroup> groups;
   groups.reserve(byUid.size());
   for (auto& [uid, group] : byUid) groups.push_back(std::move(group));
   return groups;
 }
 
-Verdict judge(const Group& group, const Selection& selection, const Evidence& evidence,
+Verdict judge(const MarkGroup& group, const Selection& selection, const Evidence& evidence,
               bool tombstoned) {
   const auto terms = group.terms.value_or(Terms{});
   const bool named =

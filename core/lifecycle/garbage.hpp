@@ -16,7 +16,7 @@ inline constexpr int kGraceInSettles = 10;
 inline constexpr int kFinalizerGraceInSettles = kGraceInSettles / 2;
 
 /// All that a listing shows of one uid.
-struct Group {
+struct MarkGroup {
   std::string uid;
   std::string name;
   /// The latest expiry, any hold, and all labels. Absent if no part carries terms.
@@ -70,12 +70,12 @@ bool matches(const StringMap& labels, const StringMap& wanted);
 /// What could not be listed may belong to `uid`.
 bool affects(const Unlisted& unlisted, const std::string& uid);
 
-void addTerms(Group& group, const Terms& terms);
+void addTerms(MarkGroup& group, const Terms& terms);
 
-std::vector<Group> groupByUid(const std::vector<Found>& listing);
+std::vector<MarkGroup> groupByUid(const std::vector<Found>& listing);
 
 /// A selection narrows the sweep to what it names.
-Verdict judge(const Group& group, const Selection& selection, const Evidence& evidence,
+Verdict judge(const MarkGroup& group, const Selection& selection, const Evidence& evidence,
               bool tombstoned);
 
 }  // namespace bivy

@@ -10,29 +10,11 @@ bool locksUsOut(const Error& error) {
   return error.code == kWrongScope || error.code == kBadCredentials;
 }
 
-/// A dependency's expiry on the calendar of `status`. Clouds that tell the time agree on it.
-Time onOwnCalendar(const Peers::Expiry& expiry, const Status& status) {
-  if (!expiry.clockOffsetSeconds) return status.cloudTime(expiry.time);
-  if (status.clockOffsetSeconds) return expiry.time;
-  return expiry.time - std::chrono::seconds(*expiry.clockOffsetSeconds);
-}
-
 }  // namespace
 
 Error goneFromTheCloud() {
   return {ErrorClass::Conflict,
           "nothing of it is left in the cloud; create it again, or destroy it", true, kGone};
-}
-
-Terms wantedTerms(const Record& record, const Peers& peers) {
-  const auto& requests = record.requests;
-  Terms terms{.hold = requests.wantsHold(), .labels = requests.document.metadata.labels};
-  terms.expires = earliest(requests.expires, requests.heartbeatExpires);
-  for (const auto& expiry : peers.expiries) {
-    if (std::ranges::count(requests.outdatedLimits, expiry.time) > 0) continue;
-    terms.expires = earliest(terms.expires, onOwnCalendar(expiry, record.status));
-  }
-  return terms;
 }
 
 Lifecycle::Lifecycle(Site& site, Record& record, Limits limits)
@@ -56,7 +38,7 @@ void Lifecycle::create(JsonObject config, StringMap access) {
 }
 
 void Lifecycle::failCreate(Error error) {
-  if (!record_.requests.deletion) stop(Ending::Failed, std::move(error));
+  if (!record_.deletion()) stop(Ending::Failed, std::move(error));
 }
 
 void Lifecycle::halt(Error error) { stop(Ending::Halted, std::move(error)); }
@@ -67,12 +49,12 @@ void Lifecycle::stop(Ending ending, std::optional<Error> error) {
 
 void Lifecycle::advance(const Peers& peers) {
   if (outcome_) return;
-  if (record_.requests.abandon) {
+  if (record_.goal() == Goal::Abandoned) {
     if (site_.agenda.drained()) forget(Phase::Released, "abandoned, with no cloud call");
     return;
   }
   if (!stopping_) {
-    if (record_.requests.deletion) {
+    if (record_.deletion()) {
       advanceDestruction(peers);
     } else if (creation_) {
       advanceCreation(peers);
@@ -118,7 +100,7 @@ std::string Lifecycle::adoptMarks(const Peers& peers) {
   // No dependent outlives its dependency, so whoever extended this one has extended those too.
   requests.outdatedLimits.clear();
   for (const auto& limit : peers.expiries) {
-    if (earliest(status.terms.expires, onOwnCalendar(limit, status)) == status.terms.expires)
+    if (earliest(status.terms.expires, limit.onCalendarOf(status)) == status.terms.expires)
       continue;
     requests.outdatedLimits.push_back(limit.time);
   }
@@ -205,7 +187,7 @@ void Lifecycle::advanceMarks(const Peers& peers) {
       return;
     }
   }
-  if (record_.requests.release) {
+  if (record_.goal() == Goal::Released) {
     forget(Phase::Released, "it stays in the cloud, held, with the uid " + record_.uid);
   } else {
     stop(Ending::Done, std::nullopt);
@@ -214,8 +196,7 @@ void Lifecycle::advanceMarks(const Peers& peers) {
 
 bool Lifecycle::outOfTime(bool heldByOthers) {
   auto timeout = limits_.timeout.value_or(kDefaultTimeout);
-  const auto& deletion = record_.requests.deletion;
-  const bool rollsBack = deletion && deletion->cause == DeletionCause::Rollback;
+  const bool rollsBack = record_.deletedFor(DeletionCause::Rollback);
   const bool patient =
       limits_.patience == Patience::All || (limits_.patience == Patience::Rollbacks && rollsBack);
   if (patient && !heldByOthers) timeout = std::max(timeout, kDefaultTimeout);

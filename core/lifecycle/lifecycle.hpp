@@ -7,7 +7,7 @@
 #include "core/lifecycle/scope_check.hpp"
 #include "core/lifecycle/site.hpp"
 #include "core/lifecycle/teardown.hpp"
-#include "core/model/record.hpp"
+#include "core/policy/terms.hpp"
 
 #include <optional>
 #include <string>
@@ -15,22 +15,7 @@
 
 namespace bivy {
 
-/// What one resource's lifecycle is told about the others.
-struct Peers {
-  struct Expiry {
-    Time time;
-    /// That of the resource whose expiry it is.
-    std::optional<std::int64_t> clockOffsetSeconds;
-  };
-
-  /// Live resources that depend on it.
-  std::vector<std::string> dependents;
-  /// One of those is not leaving, so waiting for it is no use.
-  bool dependentStays = false;
-  /// Of its dependencies.
-  std::vector<Expiry> expiries;
-  bool dependenciesGoing = false;
-};
+using policy::Peers;
 
 /// Which destroys get their 30 minutes however short the timeout is, unless others hold them up.
 enum class Patience { None, Rollbacks, All };
@@ -54,9 +39,6 @@ struct Outcome {
   Ending ending = Ending::Done;
   std::optional<Error> error;
 };
-
-/// The expiry, hold and labels that a resource's marks should have.
-Terms wantedTerms(const Record& record, const Peers& peers);
 
 /// The error code for a resource of which the cloud has nothing left.
 inline constexpr const char* kGone = "gone";

@@ -72,14 +72,15 @@ std::vector<Terms> MarkCheck::writtenOn(const Found& found) const {
 std::optional<Terms> MarkCheck::foreignTerms(const std::vector<Found>& listing) const {
   auto terms = record_.status.terms;
   bool held = false;
-  Group extended;
+  MarkGroup extended;
   for (const auto& found : listing) {
     const auto& seen = found.mark.terms;
     const auto kind = std::ranges::find(site_.kinds, found.kind, &KindInfo::name);
     if (found.mark.uid != record_.uid || !seen || found.unmarked) continue;
     if (kind == site_.kinds.end() || !kind->retaggable) continue;
     const auto written = writtenOn(found);
-    held |= seen->hold && (record_.requests.protect || std::ranges::none_of(written, &Terms::hold));
+    held |= seen->hold &&
+            (record_.requests.desired.isProtected() || std::ranges::none_of(written, &Terms::hold));
     if (std::ranges::count(written, seen->expires, &Terms::expires) == 0) addTerms(extended, *seen);
   }
   if (extended.terms) terms.expires = extended.terms->expires;
@@ -92,7 +93,9 @@ std::optional<Terms> MarkCheck::foreignTerms(const std::vector<Found>& listing) 
 std::string MarkCheck::adoptMarks() {
   auto& requests = record_.requests;
   const auto& known = record_.status.terms;
-  requests.protect |= marked_.hold && !known.hold && !requests.wantsHold();
+  if (marked_.hold && !known.hold && !requests.wantsHold()) {
+    requests.desired = requests.desired.withProtection(true);
+  }
   if (marked_.expires != known.expires) {
     requests.expires = marked_.expires;
     if (requests.heartbeatExpires) requests.heartbeatExpires = marked_.expires;

@@ -3,6 +3,8 @@
 // One life of a resource, as a store keeps it. The JSON form is the stored format.
 
 #include "core/model/clock.hpp"
+#include "core/model/desired.hpp"
+#include "core/model/group.hpp"
 #include "core/model/resource.hpp"
 
 #include <bivy/messages.hpp>
@@ -14,56 +16,42 @@
 
 namespace bivy {
 
-/// Names a process that has a store open.
-using WorkerId = std::int64_t;
-
 enum class Phase { Pending, Creating, Ready, Failed, Destroying, Destroyed, Released };
 BOOST_DESCRIBE_ENUM(Phase, Pending, Creating, Ready, Failed, Destroying, Destroyed, Released)
 
-enum class DeletionCause { Requested, Rollback, Expiry, RunDied };
-BOOST_DESCRIBE_ENUM(DeletionCause, Requested, Rollback, Expiry, RunDied)
-
-struct Deletion {
-  DeletionCause cause = DeletionCause::Requested;
-  Time time;
-  /// For `Expiry`: the one that has passed, which may be that of a dependency.
-  std::optional<Time> expiry;
-};
-BOOST_DESCRIBE_STRUCT(Deletion, (), (cause, time, expiry))
-
-/// Absent: never.
+/// Returns no value for a ttl that is absent or `never`.
 inline std::optional<Time> expiryAfter(Time start, const std::optional<Ttl>& ttl) {
   return ttl && ttl->length ? std::optional(expiryAfter(start, *ttl->length)) : std::nullopt;
 }
 
-/// A heartbeat rolls the expiry this many times in its own length.
-inline constexpr int kBeatsPerHeartbeat = 3;
-
 /// What is asked of a resource. Anyone may commit a change; the holder of the lease acts on it.
 struct Requests {
+  Desired desired;
+  /// Rises each time that a create or a resume is accepted.
+  int generation = 0;
+
   Resource document;
   /// Values from the command line. They may be secret, so they stay out of the document.
   JsonObject vars;
-  /// Already applied to the document.
+  /// The command line's ttl and labels, which the document already includes.
   Flags flags;
   /// Paths in the document that are not to be shown.
   std::vector<std::string> secretFields;
-  /// Where hooks run.
+  /// The working directory of its hooks.
   std::string directory;
-
-  /// Shared by the resources of the latest command that started or resumed this one.
-  std::string batch;
-  /// A failure in the batch destroys it.
-  bool rollsBack = false;
-  bool keepOnFailure = false;
-  /// Ready parts may be replaced.
+  /// The create may replace parts that are ready.
   bool replace = false;
+  std::vector<std::string> finalizers;
 
-  /// The `bivy run` that it must not outlive.
-  std::optional<WorkerId> run;
-  /// The `Store::lockId` of that run. Only a store with the same one can tell that it has died.
-  std::string runLockId;
-  std::optional<Duration> heartbeat;
+  /// The id of the group that the latest create or resume admitted it in.
+  std::string batch;
+  /// A rollback of that batch destroys it.
+  bool rollsBack = false;
+  /// Its own failure rolls nothing back.
+  bool keepOnFailure = false;
+  /// The id of the group of the `bivy run` that it must not outlive, if there is one.
+  std::string run;
+
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
   /// Rises whenever a user changes `expires`.
@@ -72,29 +60,21 @@ struct Requests {
   /// Expiries of its dependencies that its own marks have shown to be out of date.
   std::vector<Time> outdatedLimits;
 
-  std::vector<std::string> finalizers;
-  bool protect = false;
-  /// Put a hold on its marks, then forget it.
-  bool release = false;
-  /// Forget it without a cloud call.
-  bool abandon = false;
-  /// Withdrawn only while it is provisional.
-  std::optional<Deletion> deletion;
-
   void changeExpiry(std::optional<Time> time) {
     expires = time;
     ++expiryGeneration;
   }
 
+  /// Its marks should carry a hold.
   bool wantsHold() const {
-    return protect || release || document.spec.destructionPolicy == DestructionPolicy::Never;
+    return desired.isProtected() || desired.goal == Goal::Released ||
+           document.spec.destructionPolicy == DestructionPolicy::Never;
   }
 };
 BOOST_DESCRIBE_STRUCT(Requests, (),
-                      (document, vars, flags, secretFields, directory, batch, rollsBack,
-                       keepOnFailure, replace, run, runLockId, heartbeat, expires, expiryGeneration,
-                       heartbeatExpires, outdatedLimits, finalizers, protect, release, abandon,
-                       deletion))
+                      (desired, generation, document, vars, flags, secretFields, directory, replace,
+                       finalizers, batch, rollsBack, keepOnFailure, run, expires, expiryGeneration,
+                       heartbeatExpires, outdatedLimits))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {
@@ -127,7 +107,9 @@ struct Status {
   std::optional<Time> startedAt;
   std::optional<Time> endedAt;
   bool wasReady = false;
-  /// Committed before any intent. Without it, nothing was called.
+  /// The latest `Requests::generation` whose create has succeeded or failed.
+  int observedGeneration = 0;
+  /// The scope is committed before any intent. Without it, nothing was called.
   std::optional<Scope> scope;
   /// The `Store::lockId` of the store that first worked on it.
   std::string lockId;
@@ -141,7 +123,7 @@ struct Status {
   JsonObject outputTemplate;
   JsonObject outputs;
   std::vector<std::string> secretOutputs;
-  /// In force, as opposed to asked for: the cloud knows them.
+  /// The expiry, hold and labels that are in force: the cloud knows them.
   Terms terms;
   /// The `Requests::expiryGeneration` that `terms` answer to.
   int observedExpiryGeneration = 0;
@@ -165,9 +147,10 @@ struct Status {
   bool overdue(Time now) const { return expiredAt(cloudTime(now)); }
 };
 BOOST_DESCRIBE_STRUCT(Status, (),
-                      (phase, startedAt, endedAt, wasReady, scope, lockId, bootId,
-                       clockOffsetSeconds, revision, outputTemplate, outputs, secretOutputs, terms,
-                       observedExpiryGeneration, failure, blockers, hooksDone, kept, lastAttempt))
+                      (phase, startedAt, endedAt, wasReady, observedGeneration, scope, lockId,
+                       bootId, clockOffsetSeconds, revision, outputTemplate, outputs, secretOutputs,
+                       terms, observedExpiryGeneration, failure, blockers, hooksDone, kept,
+                       lastAttempt))
 
 struct Record {
   std::string uid;
@@ -179,19 +162,30 @@ struct Record {
   std::string qualifiedName() const { return namespaceName() + '/' + name(); }
   const Spec& spec() const { return requests.document.spec; }
 
-  /// `Destroying` from the moment that it is asked for, whether or not anyone is at work.
-  Phase phase() const {
-    return status.live() && requests.deletion ? Phase::Destroying : status.phase;
-  }
+  Goal goal() const { return requests.desired.goal; }
+  const std::optional<Deletion>& deletion() const { return requests.desired.deletion; }
+  bool leaving() const { return requests.desired.leaving(); }
+  bool deletedFor(DeletionCause cause) const { return deletion() && deletion()->cause == cause; }
+
+  /// Returns `Destroying` from the moment that it is asked for, whether or not anyone is at work.
+  Phase phase() const { return status.live() && deletion() ? Phase::Destroying : status.phase; }
 
   /// Nobody asked for its deletion, and its marks have yet to confirm that nobody wants it.
   bool deletionProvisional() const {
-    return requests.deletion && requests.deletion->cause != DeletionCause::Requested &&
-           status.live() && status.phase != Phase::Destroying;
+    return deletion() && !deletedFor(DeletionCause::Requested) && status.live() &&
+           status.phase != Phase::Destroying;
   }
 
-  /// It will stop being live without a further request.
-  bool leaving() const { return requests.deletion || requests.release || requests.abandon; }
+  /// A create or a resume has been accepted, and has neither succeeded nor failed yet.
+  bool createPending() const {
+    return !leaving() && requests.generation > status.observedGeneration;
+  }
 };
+
+inline Uids uidsOf(const std::vector<Record>& records) {
+  Uids uids;
+  std::ranges::transform(records, std::back_inserter(uids), &Record::uid);
+  return uids;
+}
 
 }  // namespace bivy

@@ -24,8 +24,4 @@ void decode(const Json& json, Ttl& out) {
   out = *ttl;
 }
 
-std::optional<Ttl> ttlOf(const Spec& spec, const std::optional<Ttl>& fallback) {
-  return spec.ttl || spec.destructionPolicy == DestructionPolicy::Never ? spec.ttl : fallback;
-}
-
 }  // namespace bivy

@@ -86,9 +86,6 @@ BOOST_DESCRIBE_STRUCT(Spec, (),
                       (provider, dependsOn, conflictsWith, ttl, timeout, onFailure,
                        destructionPolicy, protected_, vars, hooks, config))
 
-/// The ttl that `spec` comes to: its own, or else `fallback` unless its policy is `never`.
-std::optional<Ttl> ttlOf(const Spec& spec, const std::optional<Ttl>& fallback);
-
 /// What the command line put on top of a document. It lasts until it is given again.
 struct Flags {
   std::optional<Ttl> ttl;

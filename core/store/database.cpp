@@ -31,6 +31,14 @@ Database::Database(std::string path) : path_(std::move(path)) {
 
 void Database::run(const char* sql, std::initializer_list<Value> values,
                    const std::function<void(const Row&)>& onRow) {
+  runWhile(sql, values, [&](const Row& row) {
+    if (onRow) onRow(row);
+    return true;
+  });
+}
+
+void Database::runWhile(const char* sql, std::initializer_list<Value> values,
+                        const std::function<bool(const Row&)>& onRow) {
   auto& cached = statements_[sql];
   if (!cached) {
     sqlite3_stmt* prepared = nullptr;
@@ -50,7 +58,7 @@ void Database::run(const char* sql, std::initializer_list<Value> values,
   }
   int status = SQLITE_ROW;
   while ((status = sqlite3_step(statement.get())) == SQLITE_ROW) {
-    if (onRow) onRow(Row(statement.get()));
+    if (!onRow(Row(statement.get()))) return;
   }
   check(status);
 }

@@ -33,10 +33,13 @@ class Database {
   /// The file must exist, unless it is `:memory:`.
   explicit Database(std::string path);
 
-  /// One statement. `sql` is a literal: its address keys the cache.
+  /// Runs one statement. `sql` is a literal: its address keys the cache.
   void run(const char* sql, std::initializer_list<Value> values = {},
            const std::function<void(const Row&)>& onRow = {});
-  /// The first column of the last row, or 0.
+  /// The same, and stops as soon as `onRow` returns false.
+  void runWhile(const char* sql, std::initializer_list<Value> values,
+                const std::function<bool(const Row&)>& onRow);
+  /// Returns the first column of the last row, or 0.
   std::int64_t integer(const char* sql, std::initializer_list<Value> values = {});
   void runScript(const std::string& sql);
 

@@ -1,6 +1,8 @@
 #include "core/store/sqlite_store.hpp"
 
 #include "core/manifest/secrets.hpp"
+#include "core/store/formats.hpp"
+#include "core/store/sqlite_event_log.hpp"
 #include "core/store/worker_lock.hpp"
 
 #include <fcntl.h>
@@ -9,72 +11,24 @@
 
 #include <cstring>
 
+// The SQL form of `Record::phase`.
+#define BIVY_PHASE \
+  "iif(ended = 0 AND requests -> '$.desired.deletion' NOTNULL, 'Destroying', status ->> 'phase')"
+
+// The conditions of a `Query` that every index leaves to be checked.
+#define BIVY_MATCHES                                                    \
+  " seq >= ?1 AND ?2 IN ('', namespace)"                                \
+  " AND (?3 = '[]' OR " BIVY_PHASE                                      \
+  " IN (SELECT value FROM json_each(?3)))"                              \
+  " AND (?4 = '{}' OR NOT EXISTS (SELECT key, value FROM json_each(?4)" \
+  "   EXCEPT SELECT key, value FROM json_each(requests, '$.document.metadata.labels')))"
+
 namespace bivy {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::int64_t kApplicationId = 0x62697679;  // "bivy"
-constexpr std::int64_t kFormatVersion = 3;
-
-// `ended` is 0 while a resource is live, and `holder` is 0 while nobody has its lease.
-constexpr const char* kFormat1 = R"(
-  CREATE TABLE resources (
-    seq INTEGER PRIMARY KEY, uid TEXT NOT NULL UNIQUE, namespace TEXT NOT NULL, name TEXT NOT NULL,
-    ended INTEGER NOT NULL DEFAULT 0, epoch INTEGER NOT NULL DEFAULT 0,
-    holder INTEGER NOT NULL DEFAULT 0, requests TEXT NOT NULL, status TEXT NOT NULL);
-  CREATE INDEX by_name ON resources (namespace, name);
-  CREATE UNIQUE INDEX one_live ON resources (namespace, name) WHERE ended = 0;
-  CREATE TABLE mentions (
-    uid TEXT NOT NULL REFERENCES resources (uid) ON DELETE CASCADE,
-    namespace TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (uid, name));
-  CREATE INDEX by_mention ON mentions (namespace, name);
-  CREATE TABLE parts (
-    uid TEXT NOT NULL REFERENCES resources (uid) ON DELETE CASCADE,
-    key TEXT NOT NULL, part TEXT NOT NULL, PRIMARY KEY (uid, key));
-  CREATE TABLE events (
-    seq INTEGER PRIMARY KEY, uid TEXT NOT NULL REFERENCES resources (uid) ON DELETE CASCADE,
-    event TEXT NOT NULL);
-  CREATE INDEX by_resource ON events (uid);
-)";
-
-// Format 2 adds what a server needs. See ledger.hpp.
-constexpr const char* kFormat2 = R"(
-  CREATE INDEX by_end ON resources (ended) WHERE ended <> 0;
-  CREATE INDEX by_batch ON resources (requests ->> 'batch') WHERE ended = 0;
-  CREATE INDEX by_expiry ON resources (unixepoch(status ->> '$.terms.expires'))
-    WHERE ended = 0 AND NOT status ->> '$.terms.hold' AND requests -> 'deletion' ISNULL;
-  CREATE TABLE owed (seq INTEGER PRIMARY KEY REFERENCES resources (seq) ON DELETE CASCADE);
-  CREATE TABLE receipts (
-    uid TEXT NOT NULL REFERENCES resources (uid) ON DELETE CASCADE,
-    namespace TEXT NOT NULL, request TEXT NOT NULL);
-  CREATE INDEX by_request ON receipts (namespace, request);
-  CREATE INDEX by_receiver ON receipts (uid);
-  CREATE TABLE horizon (seq INTEGER NOT NULL);
-  INSERT INTO horizon VALUES (0);
-  CREATE TRIGGER raise_horizon AFTER DELETE ON events BEGIN
-    UPDATE horizon SET seq = old.seq WHERE seq < old.seq;
-  END;
-  PRAGMA user_version = 2;
-)";
-
-// Format 3 judges expiries by the cloud's time, and knows each receipt's request. Its records may
-// have `ttl: never` and a provisional deletion, and its tombstones hold no secrets.
-constexpr const char* kFormat3 = R"(
-  DROP INDEX by_expiry;
-  CREATE INDEX by_expiry ON resources (
-    unixepoch(status ->> '$.terms.expires') - ifnull(status ->> 'clockOffsetSeconds', 0))
-    WHERE ended = 0 AND NOT status ->> '$.terms.hold' AND requests -> 'deletion' ISNULL;
-  ALTER TABLE receipts ADD COLUMN digest TEXT NOT NULL DEFAULT '';
-  PRAGMA user_version = 3;
-)";
-
-void createTables(Database& database) {
-  database.runScript(fmt::format("BEGIN; {} {} {} PRAGMA application_id = {}; COMMIT;", kFormat1,
-                                 kFormat2, kFormat3, kApplicationId));
-}
-
-class SqliteStore final : public SqlStore {
+class SqliteStore final : public Store {
  public:
   /// With no `lock`, nobody else can open the database.
   SqliteStore(Database database, std::unique_ptr<WorkerLock> lock)
@@ -122,22 +76,37 @@ class SqliteStore final : public SqlStore {
                {namespaceName, name}));
   }
 
-  std::vector<Record> listLive(const std::optional<std::string>& namespaceName) override {
-    return select(
-        "SELECT uid, requests, status FROM resources INDEXED BY one_live"
-        " WHERE ended = 0 AND ?1 IN ('', namespace) ORDER BY seq",
-        {namespaceName.value_or("")});
+  void scan(const Query& query, const Visitor& visit) override {
+    const auto onRow = [&](const Row& row) { return visit(recordIn(row), row.integer(3)); };
+    const auto phases = encode(query.phases);
+    const auto labels = encode(query.labels);
+    if (query.overdueAt) {
+      return database_.runWhile(
+          "SELECT uid, requests, status, seq FROM resources INDEXED BY by_expiry WHERE ended = 0"
+          " AND NOT status ->> '$.terms.hold' AND requests -> '$.desired.deletion' ISNULL AND"
+          " unixepoch(status ->> '$.terms.expires') - ifnull(status ->> 'clockOffsetSeconds', 0)"
+          " <= unixepoch(?5) AND" BIVY_MATCHES " ORDER BY seq",
+          {query.from, query.namespaceName, phases, labels, formatTime(*query.overdueAt)}, onRow);
+    }
+    const bool liveOnly =
+        std::ranges::all_of(query.phases, [](Phase phase) { return Status{phase}.live(); });
+    database_.runWhile(liveOnly ? "SELECT uid, requests, status, seq FROM resources"
+                                  " INDEXED BY by_age WHERE ended = 0 AND" BIVY_MATCHES
+                                  " ORDER BY seq"
+                                : "SELECT uid, requests, status, seq FROM resources"
+                                  " WHERE" BIVY_MATCHES " ORDER BY seq",
+                       {query.from, query.namespaceName, phases, labels}, onRow);
   }
 
-  std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) override {
-    if (!namespaceName) {
-      return select("SELECT uid, requests, status FROM resources WHERE ended <> 0 ORDER BY seq",
-                    {});
-    }
-    return select(
-        "SELECT uid, requests, status FROM resources INDEXED BY by_name"
-        " WHERE namespace = ? AND ended <> 0 ORDER BY seq",
-        {*namespaceName});
+  std::map<Phase, std::int64_t> countLive(const std::string& namespaceName) override {
+    std::map<Phase, std::int64_t> counts;
+    database_.run("SELECT json_quote(" BIVY_PHASE
+                  "), count(*) FROM resources INDEXED BY by_age"
+                  " WHERE ended = 0 AND ? IN ('', namespace) GROUP BY 1",
+                  {namespaceName}, [&](const Row& row) {
+                    counts[database_.decode<Phase>(row.text(0))] = row.integer(1);
+                  });
+    return counts;
   }
 
   std::vector<Record> referrers(const Record& record) override {
@@ -147,11 +116,28 @@ class SqliteStore final : public SqlStore {
         {record.namespaceName(), record.name()});
   }
 
-  std::vector<Record> listBatch(const std::string& batch) override {
-    return select(
-        "SELECT uid, requests, status FROM resources INDEXED BY by_batch"
-        " WHERE ended = 0 AND requests ->> 'batch' = ? ORDER BY seq",
-        {batch});
+  std::optional<Group> group(const std::string& id) override {
+    std::optional<Group> group;
+    database_.run("SELECT value FROM groups WHERE id = ?", {id},
+                  [&](const Row& row) { group = database_.decode<Group>(row.text(0)); });
+    return group;
+  }
+
+  Uids members(const std::string& groupId) override {
+    Uids uids;
+    database_.run(
+        "SELECT uid FROM members JOIN resources USING (seq) WHERE id = ? ORDER BY members.rowid",
+        {groupId}, [&](const Row& row) { uids.emplace_back(row.text(0)); });
+    return uids;
+  }
+
+  void snapshot(const std::function<void()>& read) override {
+    if (database_.inTransaction()) return read();
+    // Unlike `atomically`, this holds up no writer.
+    database_.run("BEGIN");
+    const std::unique_ptr<Database, void (*)(Database*)> end(
+        &database_, [](Database* database) { database->rollBack(); });
+    read();
   }
 
   Journal journal(const std::string& uid) override {
@@ -210,6 +196,17 @@ class SqliteStore final : public SqlStore {
     return joinOrBegin(save).has_value();
   }
 
+  void saveGroup(const Group& group, const Uids& newMembers) override {
+    std::ignore = joinOrBegin([&]() -> Result<> {
+      database_.run("INSERT OR REPLACE INTO groups VALUES (?, ?)", {group.id, encode(group)});
+      for (const auto& uid : newMembers) {
+        database_.run("INSERT OR IGNORE INTO members SELECT seq, ? FROM resources WHERE uid = ?",
+                      {group.id, uid});
+      }
+      return {};
+    });
+  }
+
   void append(const std::string& uid, const Event& event) override {
     database_.run("INSERT INTO events (uid, event) VALUES (?, ?)", {uid, encode(event)});
   }
@@ -234,7 +231,7 @@ class SqliteStore final : public SqlStore {
     return lease;
   }
 
-  void release(const Lease& lease) override {
+  void giveUp(const Lease& lease) override {
     database_.run("UPDATE resources SET holder = 0 WHERE uid = ? AND epoch = ?",
                   {lease.uid, lease.epoch});
   }
@@ -249,33 +246,30 @@ class SqliteStore final : public SqlStore {
 
   std::string lockId() const override { return lockId_; }
 
-  bool changedElsewhere() override {
-    const auto version = database_.integer("PRAGMA data_version");
-    return std::exchange(dataVersion_, version) != version;
-  }
+  std::int64_t pollChanges() override { return database_.integer("PRAGMA data_version"); }
+  EventLog* eventLog() override { return &eventLog_; }
 
-  Database& database() override { return database_; }
-
-  void purgeLog() override { logHasSecrets_ = logHasSecrets_ && !database_.truncateLog(10ms); }
-
-  Record recordIn(const Database::Row& row) const override {
-    return {std::string(row.text(0)), database_.decode<Requests>(row.text(1)),
-            database_.decode<Status>(row.text(2))};
-  }
+  /// While a reader is in the way, the write-ahead log is left for the next call.
+  void purgeSecrets() override { logHasSecrets_ = logHasSecrets_ && !database_.truncateLog(10ms); }
 
  private:
   using Row = Database::Row;
 
+  Record recordIn(const Row& row) const {
+    return {std::string(row.text(0)), database_.decode<Requests>(row.text(1)),
+            database_.decode<Status>(row.text(2))};
+  }
+
   void upgrade() {
-    const auto version = [this] { return database_.integer("PRAGMA user_version"); };
-    if (version() == kFormatVersion) return;
+    const auto current = [this] {
+      return database_.integer("PRAGMA user_version") == kSqliteFormat;
+    };
+    if (current()) return;
     std::ignore = atomically([&]() -> Result<> {
       // Another process may have been quicker.
-      if (version() < 2) database_.runScript(kFormat2);
-      if (version() < 3) {
-        database_.runScript(kFormat3);
-        for (const auto& record : listTombstones(std::nullopt)) scrub(record);
-      }
+      if (current()) return {};
+      upgradeTables(database_);
+      for (const auto& record : listTombstones(std::nullopt)) scrub(record);
       return {};
     });
     // Pages that were freed before may still hold secrets.
@@ -336,9 +330,9 @@ class SqliteStore final : public SqlStore {
   }
 
   Database database_;
+  SqliteEventLog eventLog_{database_};
   std::unique_ptr<WorkerLock> lock_;
   std::string lockId_;
-  std::int64_t dataVersion_ = 0;
   bool logHasSecrets_ = false;
 };
 
@@ -375,10 +369,12 @@ void verify(Database& database, const fs::path& file, StoreAccess access) {
   if (database.integer("PRAGMA application_id") != kApplicationId) {
     throw database.damaged("it is not a bivy store");
   }
-  if (const auto version = database.integer("PRAGMA user_version"); version > kFormatVersion) {
+  const auto version = database.integer("PRAGMA user_version");
+  if (version < kOldestSqliteFormat) throw database.damaged("no release wrote its format");
+  if (version > kSqliteFormat) {
     throw StoreError(fmt::format(
         "the store {} has format {}, from a newer bivy; this one reads format {}, so upgrade. {}",
-        file.string(), version, kFormatVersion, kSweepAdvice));
+        file.string(), version, kSqliteFormat, kSweepAdvice));
   }
   database.run(access == StoreAccess::Read ? "PRAGMA quick_check(resources)" : "PRAGMA quick_check",
                {}, [&](const Database::Row& row) {
@@ -404,13 +400,13 @@ std::optional<std::string> checkStateDirectory(std::string_view text) {
                      text.substr(0, scheme + 3));
 }
 
-std::unique_ptr<SqlStore> openMemoryStore() {
+std::unique_ptr<Store> openMemoryStore() {
   Database database(":memory:");
   createTables(database);
   return std::make_unique<SqliteStore>(std::move(database), nullptr);
 }
 
-std::unique_ptr<SqlStore> openStore(const fs::path& directory, StoreAccess access) {
+std::unique_ptr<Store> openStore(const fs::path& directory, StoreAccess access) {
   const auto file = fs::absolute(directory) / "bivy.db";
   const bool hasLog = isThere(file.string() + "-wal");
   if (!isThere(file)) {
@@ -418,7 +414,7 @@ std::unique_ptr<SqlStore> openStore(const fs::path& directory, StoreAccess acces
       throw StoreError(fmt::format("the store {} is damaged: only its log is left. {}",
                                    file.string(), kSweepAdvice));
     }
-    if (access != StoreAccess::Create) return openMemoryStore();
+    if (access < StoreAccess::Create) return openMemoryStore();
     createFile(file);
   }
 
@@ -427,6 +423,9 @@ std::unique_ptr<SqlStore> openStore(const fs::path& directory, StoreAccess acces
   database.checkpointOnClose(!hasLog);
   verify(database, file, access);
   database.checkpointOnClose(true);
+  if (access == StoreAccess::Serve) {
+    database.runScript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000");
+  }
   return std::make_unique<SqliteStore>(std::move(database),
                                        std::make_unique<WorkerLock>(directory / "workers.lock"));
 }

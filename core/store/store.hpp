@@ -5,6 +5,7 @@
 #include "core/model/record.hpp"
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -27,54 +28,118 @@ struct Lease {
   bool fenced = false;
 };
 
+/// Selects records. A store may use any index, but must agree with `matches`.
+struct Query {
+  /// Empty selects all namespaces.
+  std::string namespaceName;
+  /// The values of `Record::phase`. Empty selects the live ones.
+  std::vector<Phase> phases;
+  StringMap labels;
+  /// Selects only the records that `Status::overdue` holds for then, and that have no deletion yet.
+  std::optional<Time> overdueAt;
+  /// Skips the records before this position.
+  std::int64_t from = 0;
+
+  bool matches(const Record& record) const;
+};
+
+/// A store that commits all events in one order may let readers follow them. Positions rise.
+class EventLog {
+ public:
+  struct Entry {
+    std::int64_t position = 0;
+    std::string uid;
+    std::string namespaceName;
+    Event event;
+  };
+
+  virtual ~EventLog() = default;
+
+  /// Returns the position of the latest event.
+  virtual std::int64_t head() = 0;
+  /// Returns a position after which no event has been dropped.
+  virtual std::int64_t horizon() = 0;
+  /// Returns the position before the first event of any live resource, in one namespace or in all.
+  virtual std::int64_t startOfLive(const std::string& namespaceName) = 0;
+  /// Returns the events in (`after`, `upTo`], of one namespace or of all.
+  virtual std::vector<Entry> between(const std::string& namespaceName, std::int64_t after,
+                                     std::int64_t upTo) = 0;
+  /// Returns at most `limit` events of one resource.
+  virtual std::vector<Entry> of(const std::string& uid, std::int64_t after, std::int64_t limit) = 0;
+};
+
 /// Durable records, for one thread. Every method may throw StoreError, and is a transaction of its
-/// own unless it is called inside `atomically`.
+/// own unless it is called inside `atomically`. tests/unit/core/store_suite.hpp is the contract.
 class Store {
  public:
   virtual ~Store() = default;
 
-  /// Commits all that `work` does, or nothing if it fails or throws. Other writers wait meanwhile.
+  // Writes. Each is conditional: none lands on top of a change that its transaction has not seen.
+
+  /// Commits all that `work` does, or nothing if it fails or throws. Calls may be nested.
   virtual Result<> atomically(const std::function<Result<>()>& work) = 0;
-
-  /// Tombstones too.
-  virtual std::optional<Record> get(const std::string& uid) = 0;
-  /// The live resource of that name or, failing that, its latest tombstone.
-  virtual std::optional<Record> latest(const std::string& namespaceName,
-                                       const std::string& name) = 0;
-  /// Oldest first, in one namespace or all.
-  virtual std::vector<Record> listLive(const std::optional<std::string>& namespaceName) = 0;
-  /// Oldest first, in one namespace or all.
-  virtual std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) = 0;
-  /// Live resources that name this one in `dependsOn` or `conflictsWith`.
-  virtual std::vector<Record> referrers(const Record& record) = 0;
-  /// The live resources of one batch, oldest first.
-  virtual std::vector<Record> listBatch(const std::string& batch) {
-    auto records = listLive(std::nullopt);
-    std::erase_if(records, [&](const Record& record) { return record.requests.batch != batch; });
-    return records;
-  }
-  virtual Journal journal(const std::string& uid) = 0;
-  virtual std::vector<Event> events(const std::string& uid) = 0;
-
   /// Inserts a new record, or replaces the requests of a stored one.
   virtual void saveRequests(const Record& record) = 0;
-  /// Saves the status and the edited parts. False, with nothing saved, if the lease has passed on.
+  /// Saves the status and the edited parts. Returns false, and saves nothing, if the lease is
+  /// stale.
   [[nodiscard]] virtual bool saveProgress(const Lease& lease, const Status& status,
                                           const Journal& journal) = 0;
+  /// Inserts or replaces a group, and adds the stored records `newMembers` to it.
+  virtual void saveGroup(const Group& group, const Uids& newMembers) = 0;
   virtual void append(const std::string& uid, const Event& event) = 0;
   virtual void dropTombstonesBefore(Time time) = 0;
 
-  /// Nothing while another live worker holds it.
-  virtual std::optional<Lease> acquire(const std::string& uid) = 0;
-  virtual void release(const Lease& lease) = 0;
-  virtual bool heldByOther(const std::string& uid) = 0;
+  // Reads.
 
+  /// Returns a live record or a tombstone.
+  virtual std::optional<Record> get(const std::string& uid) = 0;
+  /// Returns the live resource of that name or, failing that, its latest tombstone.
+  virtual std::optional<Record> latest(const std::string& namespaceName,
+                                       const std::string& name) = 0;
+  /// Gives `visit` each record with its position, oldest first, until it returns false.
+  using Visitor = std::function<bool(Record, std::int64_t position)>;
+  virtual void scan(const Query& query, const Visitor& visit) = 0;
+  /// Counts the live records of one namespace, or of all.
+  virtual std::map<Phase, std::int64_t> countLive(const std::string& namespaceName);
+  /// Returns the live resources that name this one in `dependsOn` or `conflictsWith`.
+  virtual std::vector<Record> referrers(const Record& record) = 0;
+  virtual std::optional<Group> group(const std::string& id) = 0;
+  /// Returns them in the order in which they joined. One may have moved on to a later group since.
+  virtual Uids members(const std::string& groupId) = 0;
+  virtual Journal journal(const std::string& uid) = 0;
+  virtual std::vector<Event> events(const std::string& uid) = 0;
+  /// All that `read` sees is of one moment.
+  virtual void snapshot(const std::function<void()>& read);
+
+  // Leases.
+
+  /// Returns nothing while another live worker holds the lease.
+  virtual std::optional<Lease> acquire(const std::string& uid) = 0;
+  virtual void giveUp(const Lease& lease) = 0;
+  virtual bool heldByOther(const std::string& uid) = 0;
   virtual WorkerId self() const = 0;
   virtual bool alive(WorkerId worker) = 0;
   /// Names what `alive` goes by. A worker that had another one may be alive all the same.
   virtual std::string lockId() const { return {}; }
-  /// Another worker has committed since the last call.
-  virtual bool changedElsewhere() = 0;
+
+  // Notice of changes.
+
+  /// Returns a number that changes when another worker commits. Call it often: it renews leases
+  /// too.
+  virtual std::int64_t pollChanges() = 0;
+  /// Returns null if the store has no order among the events of different resources.
+  virtual EventLog* eventLog() { return nullptr; }
+
+  /// Erases the copies that the store may still have of a tombstone's secrets. Closing it does too.
+  virtual void purgeSecrets() {}
+
+  std::vector<Record> list(const Query& query);
+  std::vector<Record> listLive(const std::optional<std::string>& namespaceName) {
+    return list({namespaceName.value_or("")});
+  }
+  std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) {
+    return list({namespaceName.value_or(""), {Phase::Destroyed, Phase::Released}});
+  }
 
   std::optional<Record> findLive(const std::string& namespaceName, const std::string& name) {
     auto record = latest(namespaceName, name);

@@ -18,7 +18,7 @@ void Auditor::onMutation(const ModelCloud::Call& call, const std::string& uid, c
   if (call.verb != "destroy" || !record || worker.named == uid) return;
   const auto& status = record->status;
   // What an overdue resource loses to a sweep was lost anyway, even if its own clock is behind.
-  if (!status.live() || record->requests.deletion || status.expiredAt(timeline_.now().wall)) return;
+  if (!status.live() || record->deletion() || status.expiredAt(timeline_.now().wall)) return;
   // So was a part that is being replaced, with its debris.
   const auto* object = cloud_.existing(call.subject);
   const auto journal = disk.store->journal(uid);

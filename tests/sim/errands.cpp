@@ -1,9 +1,7 @@
 #include "tests/sim/errands.hpp"
 
 #include "core/engine/admission.hpp"
-#include "core/engine/amendments.hpp"
 #include "core/engine/drift.hpp"
-#include "core/engine/recovery.hpp"
 
 namespace bivy::sim::errands {
 namespace {
@@ -16,22 +14,9 @@ Errand admitted(const std::vector<Manifest>& manifests, const CreateOptions& opt
     if (!worker.engine.idle() || now < next) return false;
     next = now + kSettle / 2;
     const auto admission = admit(worker.services, manifests, options);
-    worker.engine.attend(admission.uids, Goal::Create);
-    worker.engine.attend(expireOverdue(worker.store, uidsOf(admission.leftovers), worker.now()));
-    worker.engine.attend(uidsOf(admission.leftovers));
+    worker.engine.create(admission.uids);
+    worker.engine.attend(reconcile(worker.store, uidsOf(admission.leftovers), worker.now()));
     return (admission.busy.empty() && admission.leftovers.empty()) || ++tries == 4;
-  };
-}
-
-/// `change` gets the cloud's time.
-Errand amend(std::string name,
-             std::function<Result<>(Store&, const std::string& uid, Time now)> change) {
-  return [name = std::move(name), change = std::move(change)](Worker& worker) {
-    const auto record = worker.store.findLive(kNamespace, name);
-    if (!record) return true;
-    const auto now = confirmPresent(worker.services, *record);
-    if (now && change(worker.store, record->uid, *now)) worker.engine.attend({record->uid});
-    return true;
   };
 }
 
@@ -48,15 +33,16 @@ Errand run(const std::vector<Manifest>& manifests, Duration heartbeat) {
     const auto spare = worker.runtime.random() % 2 == 0 ? heartbeat : 2s;
     next = now + heartbeat - Duration(worker.runtime.random() % spare.count());
     if (beats++ == 0) {
-      const CreateOptions options{.replace = true, .startsRun = true, .heartbeat = heartbeat};
+      const CreateOptions options{
+          .replace = true, .runRole = RunRole::Owner, .heartbeat = heartbeat};
       const auto admission = admit(worker.services, manifests, options);
-      worker.engine.attend(admission.uids, Goal::Create);
+      worker.engine.create(admission.uids);
       return admission.uids.empty();
     }
     const bool over = beats > 5;
-    worker.engine.attend(over
-                             ? endRun(worker.store, kNamespace, RunEnding::TestPassed, worker.now())
-                             : beat(worker.services, kNamespace, heartbeat));
+    worker.engine.attend(
+        over ? endRun(worker.store, kNamespace, GroupOutcome::TestPassed, worker.now())
+             : beat(worker.services, runIdOf(kNamespace)));
     return over;
   };
 }
@@ -69,12 +55,13 @@ Errand steadyRun(const std::vector<Manifest>& manifests, Duration heartbeat, Dur
     next = now + heartbeat / kBeatsPerHeartbeat;
     if (!end) {
       end = now + length;
-      const CreateOptions options{.startsRun = true, .heartbeat = heartbeat};
-      worker.engine.attend(admit(worker.services, manifests, options).uids, Goal::Create);
+      const CreateOptions options{.runRole = RunRole::Owner, .heartbeat = heartbeat};
+      worker.engine.create(admit(worker.services, manifests, options).uids);
     } else if (now < *end) {
-      worker.engine.attend(beat(worker.services, kNamespace, heartbeat));
+      worker.engine.attend(beat(worker.services, runIdOf(kNamespace)));
     } else {
-      worker.engine.attend(endRun(worker.store, kNamespace, RunEnding::TestPassed, worker.now()));
+      worker.engine.attend(
+          endRun(worker.store, kNamespace, GroupOutcome::TestPassed, worker.now()));
     }
     return now >= *end;
   };
@@ -101,36 +88,42 @@ Errand destroyAll() {
 
 Errand resume() {
   return [](Worker& worker) {
-    const auto work = takeUpUnfinished(worker.store, std::nullopt, worker.now());
+    const auto work = reconcileAll(worker.store, std::nullopt, worker.now());
+    spareWhatIsReady(worker.store, work.creates);
     worker.engine.attend(work.others);
-    worker.engine.attend(work.creates, Goal::Create);
+    worker.engine.create(work.creates);
+    return true;
+  };
+}
+
+Errand amend(std::string name, policy::Amendment amendment) {
+  return [name = std::move(name), amendment = std::move(amendment)](Worker& worker) {
+    const auto record = worker.store.findLive(kNamespace, name);
+    if (!record) return true;
+    const auto now = confirmPresent(worker.services, *record);
+    if (now && bivy::amend(worker.store, record->uid, amendment, *now)) {
+      worker.engine.attend({record->uid});
+    }
     return true;
   };
 }
 
 Errand extend(std::string name, Duration ttl) {
-  return amend(std::move(name), [ttl](Store& store, const std::string& uid, Time now) {
-    return bivy::extend(store, uid, {ttl}, now);
-  });
+  return amend(std::move(name), policy::Extend{{ttl}});
 }
 
 Errand protect(std::string name, bool protect) {
-  return amend(std::move(name), [protect](Store& store, const std::string& uid, Time now) {
-    return setProtection(store, uid, protect, now);
-  });
+  return protect ? amend(std::move(name), policy::Protect{})
+                 : amend(std::move(name), policy::Unprotect{});
 }
 
-Errand release(std::string name) {
-  return amend(std::move(name), [](Store& store, const std::string& uid, Time now) {
-    return bivy::release(store, uid, false, now);
-  });
-}
-
-Errand addFinalizer(std::string name, std::string finalizer) {
-  return amend(std::move(name),
-               [finalizer = std::move(finalizer)](Store& store, const std::string& uid, Time) {
-                 return bivy::addFinalizer(store, uid, finalizer);
-               });
+Errand noteOutcome(GroupOutcome outcome) {
+  return [outcome](Worker& worker) {
+    auto run = worker.store.group(runIdOf(kNamespace)).value();
+    run.outcome = outcome;
+    worker.store.saveGroup(run, {});
+    return true;
+  };
 }
 
 Errand sweep(ModelCloud& cloud, std::optional<std::string> uid) {

@@ -20,8 +20,9 @@ Errand destroyAll();
 Errand resume();
 Errand extend(std::string name, Duration ttl);
 Errand protect(std::string name, bool protect);
-Errand release(std::string name);
-Errand addFinalizer(std::string name, std::string finalizer);
+Errand amend(std::string name, policy::Amendment amendment);
+/// Commits the outcome of the run and nothing that follows from it, as a crash might leave a store.
+Errand noteOutcome(GroupOutcome outcome);
 Errand sweep(ModelCloud& cloud, std::optional<std::string> uid);
 
 }  // namespace bivy::sim::errands

@@ -244,7 +244,7 @@ TEST(Expiry, ADependentFollowsWhatItDependsOnUpToItsOwn) {
     return world.cloud.partOf(key).mark.terms->expires;
   };
   const auto extendBase = [&](Duration ttl) {
-    ASSERT_TRUE(extend(*world.store, world.record("base").uid, {ttl}, world.now()));
+    ASSERT_TRUE(amend(*world.store, world.record("base").uid, policy::Extend{{ttl}}, world.now()));
     world.serve("base");
   };
   EXPECT_EQ(expiryOf("t"), expiryOf("a"));
@@ -260,7 +260,7 @@ TEST(Expiry, AnExtendThatReachesNoMarkIsNotInForce) {
   world.create(manifest("env", kChain, "ttl: 1h"));
   const auto before = world.record("env").status.terms;
   world.inject(Fate::Denied, "retag", 2);
-  ASSERT_TRUE(extend(*world.store, world.record("env").uid, {5h}, world.now()));
+  ASSERT_TRUE(amend(*world.store, world.record("env").uid, policy::Extend{{5h}}, world.now()));
   world.serve("env");
   EXPECT_EQ(world.outcome("env").ending, Ending::Halted);
   EXPECT_EQ(world.record("env").status.terms, before);
@@ -270,12 +270,12 @@ TEST(Expiry, WithdrawingAnExtendLeavesAnotherCommandsProtection) {
   World world;
   world.create(manifest("env", kOne, "ttl: 1h"));
   const auto before = world.record("env");
-  ASSERT_TRUE(extend(*world.store, before.uid, {5h}, world.now()));
+  ASSERT_TRUE(amend(*world.store, before.uid, policy::Extend{{5h}}, world.now()));
   const auto asked = world.record("env").requests;
-  ASSERT_TRUE(setProtection(*world.store, before.uid, true, world.now()));
-  withdraw(*world.store, before.uid, before.requests, asked);
+  ASSERT_TRUE(amend(*world.store, before.uid, policy::Protect{}, world.now()));
+  withdraw(*world.store, {before, asked});
   EXPECT_EQ(world.record("env").requests.expires, before.requests.expires);
-  EXPECT_TRUE(world.record("env").requests.protect);
+  EXPECT_TRUE(world.record("env").requests.desired.isProtected());
 }
 
 TEST(Expiry, OneMarkIsEnoughToProtectButAllAreNeededToUnprotect) {
@@ -283,7 +283,9 @@ TEST(Expiry, OneMarkIsEnoughToProtectButAllAreNeededToUnprotect) {
   world.create(manifest("env", kChain, "ttl: 1h"));
   const auto change = [&](bool protect, const char* deniedPart) {
     world.inject(Fate::Denied, "retag", 1, deniedPart);
-    ASSERT_TRUE(setProtection(*world.store, world.record("env").uid, protect, world.now()));
+    ASSERT_TRUE(amend(*world.store, world.record("env").uid,
+                      protect ? policy::Amendment(policy::Protect{}) : policy::Unprotect{},
+                      world.now()));
     world.serve("env");
   };
   change(true, "a");
@@ -303,7 +305,7 @@ TEST(Expiry, APartIsNotReplacedWhileItAloneCarriesTheExpiry) {
   World world;
   world.create(manifest("env", kChain, "ttl: 1h"));
   world.inject(Fate::Denied, "retag", 2, "a");
-  ASSERT_TRUE(extend(*world.store, world.record("env").uid, {5h}, world.now()));
+  ASSERT_TRUE(amend(*world.store, world.record("env").uid, policy::Extend{{5h}}, world.now()));
   world.serve("env");
   const auto withoutB = manifest("env", kOne, "ttl: 1h");
   world.create(withoutB, {.replace = true});
@@ -328,7 +330,7 @@ void extendAfterALostReply(World& world, PartState stateOfA) {
   });
   world.crash();
   ASSERT_THAT(world.store->journal(uid).at("b").id, IsEmpty());
-  ASSERT_TRUE(extend(*world.store, uid, {5h}, world.now()));
+  ASSERT_TRUE(amend(*world.store, uid, policy::Extend{{5h}}, world.now()));
   world.serve("env");
 }
 
@@ -425,13 +427,13 @@ TEST(Sweep, ALateArrivalIsGarbageByItsTombstone) {
 }
 
 TEST(Sweep, AnIncompleteListingExpiresNothing) {
-  const Group group{.uid = "u", .terms = Terms{.expires = Time(1h)}};
+  const MarkGroup group{.uid = "u", .terms = Terms{.expires = Time(1h)}};
   EXPECT_EQ(judge(group, {}, {.began = Time(9h), .complete = true}, false), Verdict::Expired);
   EXPECT_EQ(judge(group, {}, {.began = Time(9h), .complete = false}, false), Verdict::Unconfirmed);
 }
 
 TEST(Sweep, AGroupInItsGraceIsNotCalledLive) {
-  const Group group{.uid = "u", .terms = Terms{.expires = Time(1h)}};
+  const MarkGroup group{.uid = "u", .terms = Terms{.expires = Time(1h)}};
   EXPECT_EQ(judge(group, {}, {Time(59min), true, 1min}, false), Verdict::Live);
   EXPECT_EQ(judge(group, {}, {Time(69min), true, 1min}, false), Verdict::Grace);
   EXPECT_EQ(judge(group, {}, {Time(70min), true, 1min}, false), Verdict::Expired);
@@ -442,7 +444,7 @@ TEST(Expiry, ALaggingReadOfAHoldThatWasTakenOffSavesNothing) {
   world.create(manifest("env", kOne, "ttl: 1m, protected: true"));
   world.runtime.pass(1h);
   world.cloud.lag = [] { return kSettle - 1s; };
-  ASSERT_TRUE(setProtection(*world.store, world.record("env").uid, false, world.now()));
+  ASSERT_TRUE(amend(*world.store, world.record("env").uid, policy::Unprotect{}, world.now()));
   world.serve("env");
   world.resume();
   EXPECT_THAT(world.cloud.ids(), IsEmpty());
@@ -470,7 +472,7 @@ TEST(Expiry, ABaseStopsAtOnceForADependentThatTheMarksSave) {
   const auto start = world.runtime.elapsed();
   world.resume();
   EXPECT_THAT(world.cloud.ids(), SizeIs(2));
-  EXPECT_TRUE(world.record("top").requests.protect);
+  EXPECT_TRUE(world.record("top").requests.desired.isProtected());
   EXPECT_EQ(world.outcome("base").ending, Ending::Halted);
   EXPECT_LT(world.runtime.elapsed() - start, 1min);
 }
@@ -480,7 +482,7 @@ TEST(Expiry, AProtectionThatReachedOnlyTheMarksIsFoundUnderAProtectedDependent) 
   world.create(manifest("base", kOne, "ttl: 1m") +
                manifest("top", "{key: t, kind: plain}", "dependsOn: [base]"));
   for (const auto* name : {"base", "top"}) {
-    ASSERT_TRUE(setProtection(*world.store, world.record(name).uid, true, world.now()));
+    ASSERT_TRUE(amend(*world.store, world.record(name).uid, policy::Protect{}, world.now()));
   }
   world.serve("top");
   world.engine->attend({world.record("base").uid});
@@ -498,7 +500,7 @@ TEST(Destroy, OfABaseLeavesADependentsExpiryToItsMarks) {
                manifest("top", "{key: t, kind: plain}", "dependsOn: [base], ttl: 1m"));
   world.cloud.partOf("t").mark.terms->expires = world.now() + 5h;
   world.runtime.pass(1h);
-  expireOverdue(*world.store, {world.record("top").uid}, world.now());
+  reconcile(*world.store, {world.record("top").uid}, world.now());
   world.engine->attend(
       requestDeletion(*world.store, {world.record("base").uid}, {}, world.now()).value());
   world.run();

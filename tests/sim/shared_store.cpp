@@ -9,8 +9,12 @@ std::unique_ptr<Disk> copyOf(const Disk& original) {
     auto journal = original.store->journal(record.uid);
     for (const auto& [key, part] : journal.parts()) journal.edit(key);
     copy->store->saveRequests(record);
+    for (const auto& id : {record.requests.batch, record.requests.run}) {
+      if (const auto group = original.store->group(id))
+        copy->store->saveGroup(*group, {record.uid});
+    }
     const auto lease = copy->store->acquire(record.uid).value();
-    if (copy->store->saveProgress(lease, record.status, journal)) copy->store->release(lease);
+    if (copy->store->saveProgress(lease, record.status, journal)) copy->store->giveUp(lease);
   }
   return copy;
 }
@@ -38,7 +42,7 @@ Result<> SharedStore::atomically(const std::function<Result<>()>& work) {
   inTransaction_ = false;
   if (std::exchange(wrote_, false) && result) {
     ++disk_.commits;
-    ++commitsSeen_;
+    ++ownCommits_;
   }
   if (strikes(Mishap::CrashAfterCommit)) throw Crash();
   return result;
@@ -69,6 +73,10 @@ bool SharedStore::saveProgress(const Lease& lease, const Status& status, const J
   return saved;
 }
 
+void SharedStore::saveGroup(const Group& group, const Uids& newMembers) {
+  write([&] { disk_.store->saveGroup(group, newMembers); });
+}
+
 void SharedStore::append(const std::string& uid, const Event& event) {
   write([&] { disk_.store->append(uid, event); });
 }
@@ -89,9 +97,9 @@ std::optional<Lease> SharedStore::acquire(const std::string& uid) {
   return lease;
 }
 
-void SharedStore::release(const Lease& lease) {
+void SharedStore::giveUp(const Lease& lease) {
   write([&] {
-    disk_.store->release(lease);
+    disk_.store->giveUp(lease);
     auto& holder = disk_.leases.holders[lease.uid];
     if (holder.worker != worker_) return;
     holder.worker = 0;
@@ -102,10 +110,6 @@ void SharedStore::release(const Lease& lease) {
 bool SharedStore::heldByOther(const std::string& uid) {
   const auto& holder = disk_.leases.holders[uid];
   return holder.worker != worker_ && alive(holder.worker) && !holder.lapsed;
-}
-
-bool SharedStore::changedElsewhere() {
-  return std::exchange(commitsSeen_, disk_.commits) != disk_.commits;
 }
 
 }  // namespace bivy::sim

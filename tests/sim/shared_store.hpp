@@ -59,12 +59,9 @@ class SharedStore final : public Store {
   std::optional<Record> latest(const std::string& space, const std::string& name) override {
     return disk_.store->latest(space, name);
   }
-  std::vector<Record> listLive(const std::optional<std::string>& space) override {
-    return disk_.store->listLive(space);
-  }
-  std::vector<Record> listTombstones(const std::optional<std::string>& space) override {
-    return disk_.store->listTombstones(space);
-  }
+  void scan(const Query& query, const Visitor& visit) override { disk_.store->scan(query, visit); }
+  std::optional<Group> group(const std::string& id) override { return disk_.store->group(id); }
+  Uids members(const std::string& groupId) override { return disk_.store->members(groupId); }
   std::vector<Record> referrers(const Record& record) override {
     return disk_.store->referrers(record);
   }
@@ -73,17 +70,18 @@ class SharedStore final : public Store {
 
   void saveRequests(const Record& record) override;
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override;
+  void saveGroup(const Group& group, const Uids& newMembers) override;
   void append(const std::string& uid, const Event& event) override;
   void dropTombstonesBefore(Time time) override;
 
   std::optional<Lease> acquire(const std::string& uid) override;
-  void release(const Lease& lease) override;
+  void giveUp(const Lease& lease) override;
   bool heldByOther(const std::string& uid) override;
 
   WorkerId self() const override { return worker_; }
   bool alive(WorkerId worker) override { return disk_.running.contains(worker); }
   std::string lockId() const override { return disk_.lockId; }
-  bool changedElsewhere() override;
+  std::int64_t pollChanges() override { return disk_.commits - ownCommits_; }
 
  private:
   struct Doom {
@@ -99,7 +97,7 @@ class SharedStore final : public Store {
   std::optional<Doom> doom_;
   bool inTransaction_ = false;
   bool wrote_ = false;
-  int commitsSeen_ = 0;
+  int ownCommits_ = 0;
 };
 
 }  // namespace bivy::sim

@@ -16,9 +16,10 @@ constexpr std::array kNames{"base", "top"};
 
 void Trial::play() {
   static constexpr std::array kSituations{
-      &Trial::finalizerMeetsExpiry, &Trial::clocksAreFarOff,  &Trial::clockIsSetDuringRun,
-      &Trial::copyMeetsLaterChange, &Trial::copyMeetsLiveRun, &Trial::hookOutlastsHeartbeat,
-      &Trial::releaseIsKilled};
+      &Trial::finalizerMeetsExpiry, &Trial::clocksAreFarOff,    &Trial::clockIsSetDuringRun,
+      &Trial::copyMeetsLaterChange, &Trial::copyMeetsLiveRun,   &Trial::hookOutlastsHeartbeat,
+      &Trial::releaseIsKilled,      &Trial::createIsRolledBack, &Trial::runEndsBetweenCommits,
+      &Trial::expiryMeetsDependent};
   letReadsLag();
   cloud.tellsTime = roll(2) == 0;
   (this->*pick(kSituations))();
@@ -29,7 +30,8 @@ void Trial::finalizerMeetsExpiry() {
   declare("ttl: 30m", "");
   finish("create", errands::create(manifests_));
   const std::string name = pick(kNames);
-  finish("add a finalizer to " + name, errands::addFinalizer(name, "example.com/logs"));
+  finish("add a finalizer to " + name,
+         errands::amend(name, policy::AddFinalizer{"example.com/logs"}));
   const auto left = *record(name).status.terms.expires - timeline.now().wall;
   keep(name, left + kFinalizerGraceInSettles * kSettle, "its finalizer still had time");
 
@@ -101,7 +103,7 @@ void Trial::copyMeetsLaterChange() {
     if (change == 0) break;
     finish("change " + name, change == 1   ? errands::protect(name, true)
                              : change == 2 ? errands::extend(name, 12h)
-                                           : errands::release(name));
+                                           : errands::amend(name, policy::Release{}));
     keep(name, 11h, "the original has protected, extended or released it");
   }
   wait(kSettle);
@@ -180,7 +182,7 @@ void Trial::releaseIsKilled() {
   finish("create", errands::create(manifests_));
   for (const auto* name : kNames) keep(name, kForEver, "it is protected or being released");
 
-  auto& worker = start("release top", errands::release("top"));
+  auto& worker = start("release top", errands::amend("top", policy::Release{}));
   if (roll(2) == 0) worker.store.arrange(SharedStore::Mishap::CrashAfterCommit, 1);
   pause();
   workers.clear();
@@ -188,9 +190,70 @@ void Trial::releaseIsKilled() {
   cutShort("destroy base", errands::destroy("base", false));
   finish("destroy base", errands::destroy("base", false));
   finish("resume", errands::resume());
-  if (const auto top = record("top"); top.requests.release && top.status.live()) {
+  if (const auto top = record("top"); top.goal() == Goal::Released && top.status.live()) {
     cloud.violations.emplace_back("P4: the release is never finished");
   }
+}
+
+void Trial::createIsRolledBack() {
+  tell("the create of the top fails");
+  constexpr std::array kBases{"", "onFailure: keep", "protected: true"};
+  const std::string base = pick(kBases);
+  const bool readyBefore = roll(3) == 0;
+  const bool keeps = roll(4) == 0;
+  declare(base, keeps ? "onFailure: keep" : "");
+  if (readyBefore) {
+    const std::vector first{manifests_.front()};
+    finish("create the base", errands::create(first));
+  }
+  const bool spared = readyBefore || keeps || !base.empty();
+  cloud.onMade = [&](ModelCloud::Object& object) {
+    object.fails = object.mark.name == "default/top";
+    if (spared) keep("base", kTtl, "the rollback spares it");
+  };
+  finish("create", errands::create(manifests_));
+  cloud.onMade = [](ModelCloud::Object&) {};
+  if (!spared) return expectEmpty("its batch has failed");
+  if (record("top").phase() != (keeps ? Phase::Failed : Phase::Destroyed)) {
+    cloud.violations.push_back("P4: the top is " + enumName(record("top").phase()));
+  }
+  // What was spared once stays, though the reason for that goes.
+  finish("destroy top", errands::destroy("top"));
+  finish("unprotect base", errands::protect("base", false));
+  finish("resume", errands::resume());
+}
+
+void Trial::runEndsBetweenCommits() {
+  tell("a run dies just after its outcome is committed");
+  const std::string keeper = pick(kNames);
+  const auto* keeps = "destructionPolicy: onTestSuccess";
+  declare(keeper == "base" ? keeps : "", keeper == "top" ? keeps : "");
+  startRun(5min);
+  const bool passed = roll(2) == 0;
+  workers.clear();
+  finish("note the outcome",
+         errands::noteOutcome(passed ? GroupOutcome::TestPassed : GroupOutcome::TestFailed));
+  if (!passed) keep("base", kTtl, "a failed test keeps it, or its dependent");
+  if (!passed) keep(keeper, kTtl, "a failed test keeps it");
+  cutShort("resume", errands::resume());
+  finish("resume", errands::resume());
+  if (passed) return expectEmpty("its test has passed");
+  if (keeper == "base" && record("top").status.live()) {
+    cloud.violations.emplace_back("P5: the top is left, although its run has ended");
+  }
+  // What the run has kept stays, though its dependent goes.
+  finish("abandon top", errands::amend("top", policy::Abandon{}));
+  finish("resume", errands::resume());
+}
+
+void Trial::expiryMeetsDependent() {
+  tell("a dependent has not heard that its dependency expires sooner");
+  declare("ttl: 12h", "ttl: 12h");
+  finish("create", errands::create(manifests_));
+  cutShort("extend base", errands::extend("base", kTtl));
+  wait(kTtl + 1min);
+  finish("resume", errands::resume());
+  if (record("base").requests.expiryGeneration > 0) expectEmpty("the base has expired");
 }
 
 void Trial::declare(const std::string& base, const std::string& top) {

@@ -21,6 +21,9 @@ class Trial : public Fleet {
   void copyMeetsLiveRun();
   void hookOutlastsHeartbeat();
   void releaseIsKilled();
+  void createIsRolledBack();
+  void runEndsBetweenCommits();
+  void expiryMeetsDependent();
 
   /// Each argument has more fields of that resource's spec.
   void declare(const std::string& base, const std::string& top);

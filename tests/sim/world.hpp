@@ -1,9 +1,7 @@
 #pragma once
 
 #include "core/engine/admission.hpp"
-#include "core/engine/amendments.hpp"
 #include "core/engine/engine.hpp"
-#include "core/engine/recovery.hpp"
 #include "core/engine/sweep.hpp"
 #include "core/store/sqlite_store.hpp"
 #include "tests/sim/model_cloud.hpp"
@@ -44,7 +42,7 @@ class World {
     const auto manifests = readManifests({{"test.yaml", yaml}}, {}, problems);
     if (!problems.empty()) throw std::invalid_argument(problems.front().text());
     auto admission = admit(*services, manifests, options);
-    engine->attend(admission.uids, Goal::Create);
+    engine->create(admission.uids);
     return admission;
   }
 
@@ -70,9 +68,10 @@ class World {
   }
 
   void resume() {
-    const auto work = takeUpUnfinished(*store, std::nullopt, now());
+    const auto work = reconcileAll(*store, std::nullopt, now());
+    spareWhatIsReady(*store, work.creates);
     engine->attend(work.others);
-    engine->attend(work.creates, Goal::Create);
+    engine->create(work.creates);
     run();
   }
 

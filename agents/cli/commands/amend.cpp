@@ -1,60 +1,42 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
-#include "core/engine/amendments.hpp"
 #include "core/engine/drift.hpp"
+#include "core/manifest/names.hpp"
 
 namespace bivy::cli {
 namespace {
 
-enum class OnHalt { Withdraw, Keep };
+/// The resource as it is once an amendment is in force, or else the exit status.
+using InForce = tl::expected<Record, int>;
 
-/// The resource as it is once a change is in force, or else the exit status.
-using Amended = tl::expected<Record, int>;
-
-Amended cannot(App& app, const char* verb, const Record& record, const Error& error) {
+InForce cannot(App& app, const char* verb, const Record& record, const Error& error) {
   app.console.error(fmt::format("cannot {} \"{}\": {}", verb, record.name(),
                                 error.code == kGone ? error.message : error.text()));
   return tl::unexpected(error.code == kGone ? kFailedClean : kMayRemain);
 }
 
-struct Amendment {
-  const char* verb;
-  OnHalt onHalt = OnHalt::Withdraw;
-  /// It promises that the resource stays in the cloud, so the resource must be there.
-  bool needsPresence = true;
-  /// Gets the cloud's time.
-  std::function<Result<>(const std::string& uid, Time now)> change;
-};
-
-/// Commits a change to one member of the named resource's requests, and sees it through to the
-/// marks.
-template <class Member>
-Amended amendNamed(App& app, Member member, const Amendment& amendment) {
+/// Commits an amendment of the named resource, and sees it through to the marks.
+InForce amendNamed(App& app, const char* verb, const policy::Amendment& amendment) {
   auto& store = app.open(StoreAccess::Update).store;
-  auto before = app.requireLive(app.args.name);
-  const auto now = amendment.needsPresence ? confirmPresent(app.services(), before) : app.now();
-  if (!now) return cannot(app, amendment.verb, before, now.error());
-  const auto asked = orRefuse(store.transact([&]() -> Result<Requests> {
-    before = store.get(before.uid).value();
-    BIVY_TRY(amendment.change(before.uid, *now));
-    return store.get(before.uid)->requests;
-  }));
+  const auto record = app.requireLive(app.args.name);
+  const auto now = promisesToKeep(amendment) ? confirmPresent(app.services(), record) : app.now();
+  if (!now) return cannot(app, verb, record, now.error());
+  const auto amended = orRefuse(amend(store, record.uid, amendment, *now));
 
   app.beginWork(app.commandLine({"resume"}));
-  app.engine().attend({before.uid});
+  app.engine().attend({record.uid});
   app.drive(App::OnInterrupt::Halt);
 
-  const auto& error = app.engine().outcomes().at(before.uid).error;
-  auto after = store.get(before.uid).value();
-  const bool destroyed = after.requests.deletion && !after.requests.abandon;
-  if (!error && !destroyed && after.requests.*member == asked.*member) {
-    printDocuments(app, {before.uid});
+  const auto& error = app.engine().outcomes().at(record.uid).error;
+  auto after = store.get(record.uid).value();
+  if (!error && !after.deletion() && policy::stands(amendment, after.requests, amended.asked)) {
+    printDocuments(app, {record.uid});
     return after;
   }
-  if (amendment.onHalt == OnHalt::Withdraw) withdraw(store, before.uid, before.requests, asked);
+  if (promisesToKeep(amendment)) withdraw(store, amended);
   const auto* overtaken =
-      destroyed ? "it is being destroyed" : "another command changed it meanwhile";
-  return cannot(app, amendment.verb, before, error.value_or(Error{.message = overtaken}));
+      after.deletion() ? "it is being destroyed" : "another command changed it meanwhile";
+  return cannot(app, verb, record, error.value_or(Error{.message = overtaken}));
 }
 
 int say(App& app, const std::string& result) {
@@ -65,10 +47,7 @@ int say(App& app, const std::string& result) {
 }  // namespace
 
 int extendCommand(App& app) {
-  const auto change = [&](const std::string& uid, Time now) {
-    return extend(app.store(), uid, *app.args.ttl, now);
-  };
-  const auto record = amendNamed(app, &Requests::expires, {.verb = "extend", .change = change});
+  const auto record = amendNamed(app, "extend", policy::Extend{*app.args.ttl});
   if (!record) return record.error();
   if (record->status.terms.expires != record->requests.expires) {
     app.console.notice("the expiry is cut to that of what it depends on, or of its heartbeat");
@@ -77,21 +56,12 @@ int extendCommand(App& app) {
 }
 
 int protectCommand(App& app) {
-  const auto change = [&](const std::string& uid, Time now) {
-    return setProtection(app.store(), uid, true, now);
-  };
-  const auto record = amendNamed(app, &Requests::protect, {.verb = "protect", .change = change});
+  const auto record = amendNamed(app, "protect", policy::Protect{});
   return record ? say(app, "protected") : record.error();
 }
 
 int unprotectCommand(App& app) {
-  const auto change = [&](const std::string& uid, Time now) {
-    return setProtection(app.store(), uid, false, now);
-  };
-  // Some holds may be gone already, so a failure cannot be taken back; `resume` finishes it.
-  const auto record = amendNamed(
-      app, &Requests::protect,
-      {.verb = "unprotect", .onHalt = OnHalt::Keep, .needsPresence = false, .change = change});
+  const auto record = amendNamed(app, "unprotect", policy::Unprotect{});
   if (!record) return record.error();
   if (record->status.overdue(app.now())) {
     app.console.notice("it is past its expiry, so the next resume or sweep destroys it");
@@ -100,12 +70,8 @@ int unprotectCommand(App& app) {
 }
 
 int releaseCommand(App& app) {
-  const auto change = [&](const std::string& uid, Time now) {
-    return release(app.store(), uid, app.args.force, now);
-  };
-  const auto record =
-      amendNamed(app, &Requests::release,
-                 {.verb = "release", .needsPresence = !app.args.force, .change = change});
+  const auto record = app.args.force ? amendNamed(app, "release", policy::Abandon{})
+                                     : amendNamed(app, "release", policy::Release{});
   if (!record) return record.error();
   say(app,
       fmt::format("{}, with the uid {}", app.args.force ? "abandoned" : "released", record->uid));
@@ -117,7 +83,9 @@ int releaseCommand(App& app) {
 
 int addFinalizerCommand(App& app) {
   auto& store = app.open(StoreAccess::Update).store;
-  orRefuse(addFinalizer(store, app.requireLive(app.args.name).uid, app.args.key));
+  const auto uid = app.requireLive(app.args.name).uid;
+  if (const auto problem = checkKey(app.args.key)) throw Refusal{{*problem}};
+  orRefuse(amend(store, uid, policy::AddFinalizer{app.args.key}, app.now()));
   return say(app, "destroy will wait for " + app.args.key);
 }
 
@@ -128,7 +96,7 @@ int removeFinalizerCommand(App& app) {
   if (!contains(finalizers, app.args.key)) {
     return say(app, "has no finalizer " + app.args.key + didYouMean(app.args.key, finalizers));
   }
-  orRefuse(removeFinalizer(store, record.uid, app.args.key));
+  orRefuse(amend(store, record.uid, policy::RemoveFinalizer{app.args.key}, app.now()));
   return say(app, "removed the finalizer " + app.args.key);
 }
 

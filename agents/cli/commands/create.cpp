@@ -45,8 +45,7 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
   while (true) {
     for (const auto& uid : waitedFor) {
       const auto record = app.store().get(uid).value();
-      const auto& deletion = record.requests.deletion;
-      if (deletion && deletion->cause == DeletionCause::Requested) {
+      if (record.deletedFor(DeletionCause::Requested)) {
         throw Refusal{
             {fmt::format("\"{}\" was destroyed while this create waited", record.name())}};
       }
@@ -69,12 +68,10 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
       continue;
     }
 
-    auto going = expireOverdue(app.store(), uidsOf(admission.leftovers), app.now());
     for (const auto& record : admission.leftovers) {
       app.console.notice(record.name() + ": finishing the destroy of its earlier life first");
-      going.push_back(record.uid);
     }
-    going = orRefuse(requestDeletion(app.store(), going, {DeletionCause::Rollback}, app.now()));
+    auto going = reconcile(app.store(), uidsOf(admission.leftovers), app.now());
     app.beginWork(app.destroyCommandFor(going));
     app.engine().attend(going);
     app.drive(App::OnInterrupt::Halt);
@@ -109,17 +106,18 @@ CreateOptions createOptions(const App& app) {
 std::optional<Record> enclosingRunMember(App& app) {
   const char* uid = std::getenv(kRunVariable);
   auto member = uid == nullptr ? std::nullopt : app.open(StoreAccess::Read).store.get(uid);
-  if (member) orRefuse(checkRunGoesOn(app.store(), *member));
+  if (member) orRefuse(liveRunOf(app.store(), member->namespaceName()));
   return member;
 }
 
-void inheritFromRun(const Record& member, Overrides& overrides, CreateOptions& options) {
+void inheritFromRun(App& app, const Record& member, Overrides& overrides, CreateOptions& options) {
   const auto& flags = member.requests.flags;
   overrides.flags.labels.insert(flags.labels.begin(), flags.labels.end());
   // That one resource of a run never expires says nothing about the others.
   const auto own = member.spec().ttl.value_or(Ttl{});
   options.defaultTtl = flags.ttl.value_or(own.length ? own : kRunTtl);
-  if (!options.heartbeat) options.heartbeat = member.requests.heartbeat;
+  if (!options.heartbeat)
+    options.heartbeat = orRefuse(liveRunOf(app.store(), member.namespaceName())).heartbeat;
 }
 
 BatchResult createBatch(App& app, const Uids& uids, Patience patience,
@@ -132,7 +130,7 @@ BatchResult createBatch(App& app, const Uids& uids, Patience patience,
     keptBefore[uid] = std::ssize(record.status.kept);
   }
   app.services().limits.patience = patience;
-  app.engine().attend(uids, Goal::Create);
+  app.engine().create(uids);
   app.drive(App::OnInterrupt::FailCreates, alsoStep);
 
   BatchResult batch{.ready = true};
@@ -144,8 +142,7 @@ BatchResult createBatch(App& app, const Uids& uids, Patience patience,
     const auto& kept = record.status.kept;
     if (well) reportKept(app, {kept.begin() + keptBefore[uid], kept.end()});
     if (!well || !readyBefore.contains(uid)) batch.ours.push_back(uid);
-    const auto& deletion = record.requests.deletion;
-    if (!deletion || deletion->cause != DeletionCause::Requested) continue;
+    if (!record.deletedFor(DeletionCause::Requested)) continue;
     app.console.error(
         fmt::format("\"{}\" was destroyed while it was being created", record.name()));
     app.engine().attend(requestRollback(app.store(), record, app.now()));
@@ -168,8 +165,8 @@ int createCommand(App& app) {
   // What a run's command creates needs the run's safety nets too: its guardian, expiry and labels.
   const auto member = enclosingRunMember(app);
   if (member && member->namespaceName() == app.args.namespaceName) {
-    inheritFromRun(*member, overrides, options);
-    options.joinsRunOf = member->uid;
+    inheritFromRun(app, *member, overrides, options);
+    options.runRole = RunRole::Command;
   }
   const CheckedManifests checked(app, overrides);
   app.open(StoreAccess::Create);

@@ -29,7 +29,7 @@ inline constexpr Ttl kRunTtl{6h};
 std::optional<Record> enclosingRunMember(App& app);
 
 /// Gives new resources the labels, ttl and heartbeat of the run that `member` belongs to.
-void inheritFromRun(const Record& member, Overrides& overrides, CreateOptions& options);
+void inheritFromRun(App& app, const Record& member, Overrides& overrides, CreateOptions& options);
 
 struct BatchResult {
   bool ready = false;

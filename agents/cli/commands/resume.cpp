@@ -1,12 +1,11 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
 #include "agents/cli/report.hpp"
-#include "core/engine/recovery.hpp"
 
 namespace bivy::cli {
 namespace {
 
-void reportLeftAlone(App& app, const Unfinished& work) {
+void reportLeftAlone(App& app, const Backlog& work) {
   for (const auto& uid : work.busy) {
     app.console.notice(app.nameOf(*app.store().get(uid)) +
                        ": another bivy process is at work on it");
@@ -25,7 +24,8 @@ void reportLeftAlone(App& app, const Unfinished& work) {
 
 int resumeCommand(App& app) {
   app.open(StoreAccess::Update);
-  const auto work = takeUpUnfinished(app.store(), app.typedNamespace(), app.now());
+  const auto work = reconcileAll(app.store(), app.typedNamespace(), app.now());
+  spareWhatIsReady(app.store(), work.creates);
   reportLeftAlone(app, work);
   app.beginWork(app.commandLine({"resume"}));
   app.engine().attend(work.others);

@@ -4,7 +4,6 @@
 #include "agents/cli/process_tree.hpp"
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
-#include "core/engine/amendments.hpp"
 #include "core/engine/drift.hpp"
 #include "core/engine/environment.hpp"
 
@@ -32,11 +31,11 @@ class Run {
     auto process = startCommand(uids);
     if (!process) {
       app_.console.error(process.error().text());
-      ending_ = RunEnding::CommandNotStarted;
+      ending_ = GroupOutcome::CommandNotStarted;
       return std::nullopt;
     }
     const int status = await(*process);
-    ending_ = status == 0 ? RunEnding::TestPassed : RunEnding::TestFailed;
+    ending_ = status == 0 ? GroupOutcome::TestPassed : GroupOutcome::TestFailed;
     return expired_ ? std::nullopt : std::optional(status);
   }
 
@@ -60,7 +59,7 @@ class Run {
   void beatIfDue() {
     if (!heartbeat_ || app_.runtime->now().boot < nextBeat_) return;
     nextBeat_ = app_.runtime->now().boot + *heartbeat_ / kBeatsPerHeartbeat;
-    app_.engine().attend(beat(app_.services(), namespace_, *heartbeat_));
+    app_.engine().attend(beat(app_.services(), runIdOf(namespace_)));
   }
 
   /// For `App::drive`.
@@ -102,7 +101,7 @@ class Run {
     nextExpiryCheck_ = now + kExpiryCheck;
     expired_ = std::ranges::any_of(uids_, [this](const std::string& uid) {
       const auto record = app_.store().get(uid).value();
-      const auto& deletion = record.requests.deletion;
+      const auto& deletion = record.deletion();
       // Another process may have been the first to notice.
       if (deletion && !record.deletionProvisional())
         return deletion->cause == DeletionCause::Expiry;
@@ -117,7 +116,7 @@ class Run {
   void destroyExpired() {
     for (const auto& uid : uids_) {
       const auto time = cloudNow(app_.services(), app_.store().get(uid).value());
-      app_.engine().attend(expireAt(app_.store(), {uid}, app_.now(), time));
+      app_.engine().attend(reconcile(app_.store(), {uid}, app_.now(), time));
     }
     app_.drive(App::OnInterrupt::FailCreates, whileBeating());
   }
@@ -127,7 +126,7 @@ class Run {
   std::string namespace_;
   std::optional<Duration> heartbeat_;
   Uids uids_;
-  RunEnding ending_ = RunEnding::CreateFailed;
+  GroupOutcome ending_ = GroupOutcome::CreateFailed;
   Instant nextBeat_;
   Instant nextExpiryCheck_;
   bool expired_ = false;
@@ -142,9 +141,9 @@ int runCommand(App& app) {
   overrides.namespaceName = namespaceName;
   overrides.replaceNamespace = true;
   auto options = createOptions(app);
-  options.startsRun = true;
+  options.runRole = RunRole::Owner;
   options.defaultTtl = kRunTtl;
-  if (const auto member = enclosingRunMember(app)) inheritFromRun(*member, overrides, options);
+  if (const auto member = enclosingRunMember(app)) inheritFromRun(app, *member, overrides, options);
   const CheckedManifests checked(app, overrides);
 
   const auto& services = app.open(StoreAccess::Create);

@@ -4,9 +4,9 @@
 #include "agents/kube/controller/kueue.hpp"
 #include "agents/kube/controller/reconciler.hpp"
 #include "agents/kube/gates/gates.hpp"
+#include "agents/kube/work_queue.hpp"
 #include "core/host/call_host.hpp"
 
-#include <condition_variable>
 #include <latch>
 #include <thread>
 
@@ -17,40 +17,6 @@ namespace {
 constexpr Duration kGathering = 20ms;
 constexpr Duration kTick = 200ms;
 constexpr Duration kLongestBackoff = 30s;
-
-/// The uids that are due for a look, earliest first. Safe to use from any thread.
-class Queue {
- public:
-  explicit Queue(const Clock& clock) : clock_(clock) {}
-
-  void add(const std::string& uid, Duration delay) {
-    const std::lock_guard lock(mutex_);
-    const auto at = clock_.now().boot + delay;
-    auto& due = due_.try_emplace(uid, at).first->second;
-    order_.erase({due, uid});
-    order_.emplace(due = std::min(due, at), uid);
-    changed_.notify_one();
-  }
-
-  std::string take() {
-    std::unique_lock lock(mutex_);
-    for (;;) {
-      const auto wait = order_.empty() ? Duration(1h) : order_.begin()->first - clock_.now().boot;
-      if (wait <= 0s) break;
-      changed_.wait_for(lock, std::min<Duration>(wait, 1min));
-    }
-    auto uid = order_.extract(order_.begin()).value().second;
-    due_.erase(uid);
-    return uid;
-  }
-
- private:
-  const Clock& clock_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::map<std::string, Instant> due_;
-  std::set<std::pair<Instant, std::string>> order_;
-};
 
 /// Sends no write unless this process leads: not after it was frozen, or cut off for long.
 class LeaderHost final : public Host {
@@ -78,10 +44,10 @@ struct Memory {
 };
 
 /// One uid at a time, which is what makes admission safe.
-[[noreturn]] void serve(const Context& context, Queue& queue) {
+[[noreturn]] void serve(const Context& context, WorkQueue<std::string>& queue) {
   std::map<std::string, Memory> memories;
   for (;;) {
-    const auto uid = queue.take();
+    const auto uid = queue.take().value();
     auto& memory = memories[uid];
     Reminder reminder;
     const auto outcome = [&]() -> Result<> {
@@ -107,7 +73,7 @@ struct Memory {
 }
 
 [[noreturn]] void lead(const kube::Client& client, Runtime& runtime, const Settings& settings) {
-  Queue queue(runtime);
+  WorkQueue<std::string> queue;
   Index index(settings, [&](const std::string& uid) { queue.add(uid, kGathering); });
   std::latch listed(4);
   const auto follow = [&](const kube::Type& type, kube::Query query, kube::Observer observer) {

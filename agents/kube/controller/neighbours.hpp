@@ -2,36 +2,33 @@
 
 #include "agents/kube/controller/reconciler.hpp"
 #include "agents/kube/controller/status.hpp"
-#include "core/lifecycle/lifecycle.hpp"
+#include "core/policy/neighbours.hpp"
 
 namespace bivy::pods {
 
-/// How the Resources of one namespace bear on one of them. The index says who they are, and their
-/// dossiers are read anew. So if two leaders each commit and then ask, one at least sees the other.
-class Neighbours {
+/// Reads one Resource's neighbours for core/policy. The index says who they are, and their records
+/// are read anew. So if two leaders each commit and then read, one at least sees the other.
+class NeighbourReader {
  public:
-  Neighbours(const Context& context, kube::Key key) : context_(context), key_(std::move(key)) {}
+  NeighbourReader(const Context& context, kube::Key key)
+      : context_(context), key_(std::move(key)) {}
+
+  /// Each dependent costs a request, so these neighbours leave them out.
+  Result<policy::Neighbours> dependencies(const Record& record) const;
+  Result<std::vector<Record>> dependents() const;
+  /// Reads the side that `policy::checkHold` looks at, and asks it.
+  Result<policy::Verdict> checkHold(const Record& record) const;
 
   struct Obstacle {
     Remark remark;
     /// Waiting will not help.
     bool fatal = false;
   };
-  /// What keeps a create from starting.
-  Result<std::optional<Obstacle>> obstacleTo(const Revision& revision) const;
+  /// Returns what keeps the create of `document` from starting.
+  Result<std::optional<Obstacle>> obstacleTo(const Resource& document) const;
 
-  /// The live ones that depend on it.
-  Result<std::vector<Dossier>> dependents() const;
-
-  /// Why it may not be held, or with `hold` false, why it must stay so.
-  Result<std::optional<Remark>> objectionTo(bool hold,
-                                            const std::vector<std::string>& dependsOn) const;
-
-  /// The expiry, hold and labels that its agent would put on the marks.
-  Result<Terms> termsFor(const Record& record, Time now) const;
-
-  /// Of these, and of all that they depend on.
-  std::vector<std::string> uidsOf(const std::vector<std::string>& dependsOn) const;
+  /// Returns the uids of these, and of all that they depend on.
+  Uids uidsOf(const std::vector<std::string>& dependsOn) const;
 
  private:
   Result<std::optional<Dossier>> liveDossierOf(const std::string& name) const;
@@ -39,5 +36,8 @@ class Neighbours {
   const Context& context_;
   kube::Key key_;
 };
+
+/// The condition that tells a user of a refusal. The command line's advice does not apply here.
+Remark toRemark(const policy::Objection& objection);
 
 }  // namespace bivy::pods

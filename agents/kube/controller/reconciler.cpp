@@ -1,13 +1,14 @@
 #include "agents/kube/controller/reconciler.hpp"
 
 #include "agents/kube/controller/supervisor.hpp"
-#include "core/engine/relations.hpp"
 #include "core/model/text.hpp"
+#include "core/policy/admission.hpp"
+#include "core/policy/deletion.hpp"
 
 namespace bivy::pods {
 namespace {
 
-constexpr Duration kTombstoneLife = 30 * 24h;
+using policy::kTombstoneLife;
 
 Result<> removeAll(const Context& context, const kube::Type& type,
                    const std::vector<kube::Key>& keys) {
@@ -151,13 +152,12 @@ class Pass {
         [this](const Resource&) { return checkAgent(context_.settings, subject_); });
     if (!valid) return refuseAs(remarks_.failed, {"Invalid", valid.error().message});
 
-    const auto revision = Revision::of(*subject_.document);
-    if (auto obstacle = BIVY_TRY(neighbours_.obstacleTo(revision))) {
+    if (auto obstacle = BIVY_TRY(neighbours_.obstacleTo(*subject_.document))) {
       return refuseAs(obstacle->fatal ? remarks_.failed : remarks_.waiting, obstacle->remark);
     }
     if (!subject_.protected_ && !subject_.keptForEver) return true;
-    const auto objection = BIVY_TRY(neighbours_.objectionTo(true, revision.dependsOn));
-    return !objection || refuseAs(remarks_.waiting, *objection);
+    const auto objection = BIVY_TRY(neighbours_.checkHold(firstDossier(kDefaultTtl)));
+    return !objection || refuseAs(remarks_.waiting, toRemark(*objection));
   }
 
   /// Copy, finalizer, dossier; then the neighbours again, in case another leader has not yet heard
@@ -173,8 +173,8 @@ class Pass {
         return {};
       }
       BIVY_TRY(setFinalizer(true));
-      auto dossier = firstDossier(now_, kDefaultTtl);
-      dossier.status.terms = BIVY_TRY(neighbours_.termsFor(dossier, now_));
+      auto dossier = firstDossier(kDefaultTtl);
+      policy::start(dossier, BIVY_TRY(neighbours_.dependencies(dossier)), now_);
       BIVY_TRY(context_.dossiers.write(dossier));
       dossier_ = std::move(dossier);
     }
@@ -186,14 +186,12 @@ class Pass {
     return {};
   }
 
-  Dossier firstDossier(Time startedAt, const std::optional<Ttl>& defaultTtl) const {
-    Dossier dossier{{subject_.uid, {*subject_.document}, {Phase::Creating, startedAt}}};
-    auto& requests = dossier.requests;
-    requests.protect = subject_.protected_;
-    // Whether to roll back is for the controller to say, not an agent.
-    requests.keepOnFailure = true;
-    requests.document.spec.ttl.reset();
-    applyTtl(requests, subject_.document->spec, defaultTtl, startedAt);
+  Dossier firstDossier(const std::optional<Ttl>& defaultTtl) const {
+    const auto& document = *subject_.document;
+    Dossier dossier{{subject_.uid, {.document = document}, {Phase::Creating}}};
+    dossier.requests.desired = Desired().withProtection(document.spec.protected_);
+    dossier.requests.document.spec.ttl = defaultTtl;
+    policy::editTtl(dossier, document.spec, now_);
     return dossier;
   }
 
@@ -206,7 +204,8 @@ class Pass {
     if (!subject_.document) {
       return refuse(ErrorClass::Invalid, "{}; {}", lost.message, subject_.document.error().message);
     }
-    auto dossier = firstDossier(shown.startedAt.value_or(now_), std::nullopt);
+    auto dossier = firstDossier(std::nullopt);
+    policy::start(dossier, {}, shown.startedAt.value_or(now_));
     if (!subject_.document->spec.ttl) dossier.requests.expires = shown.expires;
     dossier.rebuilt = true;
     dossier.holding = {.epoch = now_.time_since_epoch().count(), .fenced = true};
@@ -218,7 +217,7 @@ class Pass {
     status.scope = shown.scope;
     status.terms = {shown.expires, !shown.expires && dossier.requests.wantsHold()};
     if (shown.phase == Phase::Destroying)
-      dossier.requests.deletion = {DeletionCause::Requested, now_};
+      dossier.requests.desired = dossier.requests.desired.destroyed({.time = now_});
     dossier.eventCount = shown.eventCount;
     dossier.note({now_, EventType::Failed, dossier.name(), "", lost.message});
     // With no journal everything is in doubt for one settle, as it is after a call with no answer.
@@ -269,22 +268,17 @@ class Pass {
   }
 
   Result<> setFinalizer(bool present) {
-    auto& finalizers = subject_.metadata.finalizers;
-    if (contains(finalizers, kFinalizer) == present) return {};
-    std::erase(finalizers, kFinalizer);
-    if (present) finalizers.emplace_back(kFinalizer);
-    const JsonObject metadata{
-        {"resourceVersion", kube::textAt(object_, "/metadata/resourceVersion")},
-        {"finalizers", toJson(finalizers)}};
-    object_ = BIVY_TRY(
-        context_.client.patch(kResources, subject_.key(), JsonObject{{"metadata", metadata}}));
+    auto stored = BIVY_TRY(bivy::setFinalizer(context_.client, kResources,
+                                              kube::metadataOf(object_), kFinalizer, present));
+    if (stored) object_ = std::move(*stored);
+    subject_.metadata.finalizers = kube::metadataOf(object_).finalizers;
     return {};
   }
 
   const Context& context_;
   Json object_;
   Subject subject_;
-  Neighbours neighbours_;
+  NeighbourReader neighbours_;
   Recorder recorder_;
   Pulse& pulse_;
   Reminder& reminder_;

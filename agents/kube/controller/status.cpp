@@ -15,7 +15,7 @@ constexpr std::size_t kMostBlockersShown = 50;
 
 std::optional<Remark> failureOf(const Dossier& dossier, const Remarks& remarks) {
   const auto& status = dossier.status;
-  const auto& deletion = dossier.requests.deletion;
+  const auto& deletion = dossier.deletion();
   const auto* over = status.live() ? "" : "; delete the Resource and apply it again for a new one";
   if (deletion && deletion->cause == DeletionCause::Expiry) {
     return Remark{"Expired",
@@ -31,7 +31,7 @@ std::optional<Remark> failureOf(const Dossier& dossier, const Remarks& remarks) 
 
 std::optional<Remark> blockageOf(const Dossier& dossier) {
   const auto& [assignment, status] = std::tie(dossier.assignment, dossier.status);
-  if (!status.live() || !dossier.requests.deletion) return std::nullopt;
+  if (!status.live() || !dossier.deletion()) return std::nullopt;
   if (!status.blockers.empty()) return Remark{"Blocked", describe(status.blockers)};
   if (assignment.order.task != Task::Destroy || assignment.failures == 0) return std::nullopt;
   return Remark{"Blocked", assignment.trouble};
@@ -153,28 +153,13 @@ Result<> writeOutputs(const kube::Client& client, const Subject& subject,
 void Recorder::post(const std::string& id, bool warning, const Remark& remark, Time time) const {
   log(LogLevel::Info,
       fmt::format("{}: {} {}", resource_.key().text(), remark.reason, remark.message));
-  const auto postAbout = [&](const kube::Type& type, const kube::Key& key, const std::string& uid) {
-    const auto when = formatTime(std::chrono::floor<std::chrono::seconds>(time));
-    const kube::Metadata metadata{
-        key.namespace_, fmt::format("{:.63}.{}.{}", key.name, shortUid(resource_.uid), id)};
-    const JsonObject about{{"apiVersion", type.apiVersion},
-                           {"kind", type.kind},
-                           {"namespace", key.namespace_},
-                           {"name", key.name},
-                           {"uid", uid}};
-    return client_.create(kube::kEvents, JsonObject{{"metadata", toJson(metadata)},
-                                                    {"involvedObject", about},
-                                                    {"type", warning ? "Warning" : "Normal"},
-                                                    {"reason", remark.reason},
-                                                    {"message", remark.message},
-                                                    {"source", JsonObject{{"component", "bivy"}}},
-                                                    {"firstTimestamp", when},
-                                                    {"lastTimestamp", when},
-                                                    {"count", 1}});
+  const auto postAbout = [&](const kube::Type& type, const kube::Metadata& about) {
+    const auto name = fmt::format("{:.63}.{}.{}", about.name, shortUid(resource_.uid), id);
+    return postEvent(client_, type, about, {name, warning, remark.reason, remark.message, time});
   };
-  auto posted = postAbout(kResources, resource_.key(), resource_.uid);
+  auto posted = postAbout(kResources, resource_);
   if (!posted && contains({kube::kNamespaceTerminating, kube::kNotFound}, posted.error().code)) {
-    posted = postAbout(kube::kSecrets, dossier_, "");
+    posted = postAbout(kube::kSecrets, {dossier_.namespace_, dossier_.name});
   }
   if (!posted && !lostRace(posted.error())) log(LogLevel::Warning, posted.error().text());
 }

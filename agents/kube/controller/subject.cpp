@@ -47,17 +47,8 @@ Subject::Subject(const Json& object)
   if (shown.record && !shown.record->ends_with(uid)) shown = {};
 }
 
-std::vector<std::string> Subject::users() const {
-  std::vector<std::string> names;
-  for (const auto& finalizer : metadata.finalizers) {
-    if (finalizer.starts_with(kInUsePrefix)) names.push_back(finalizer.substr(kInUsePrefix.size()));
-  }
-  return names;
-}
-
 std::vector<std::string> Subject::foreignFinalizers() const {
-  // Their owners let go only of an object that is deleted, so an expiry cannot wait for them.
-  auto names = deleted() ? metadata.finalizers : std::vector<std::string>();
+  auto names = metadata.finalizers;
   std::erase_if(names, [](const std::string& name) {
     return name == kFinalizer || name.starts_with(kInUsePrefix) || name == "foregroundDeletion" ||
            name == "orphan";
@@ -70,15 +61,6 @@ kube::Metadata Subject::stamp(kube::Key key) const {
           .name = std::move(key.name),
           .labels = {{kManagedByLabel, "bivy"}, {kUidLabel, uid}, {kResourceKey, metadata.name}},
           .annotations = {{kResourceKey, metadata.key().text()}}};
-}
-
-void applyTtl(Requests& requests, const Spec& spec, const std::optional<Ttl>& fallback,
-              Time startedAt) {
-  auto ttl = ttlOf(spec, fallback);
-  // Format 1 of the record, which an older agent image may read, has no ttl for never.
-  if (ttl == Ttl{}) ttl.reset();
-  if (ttl == std::exchange(requests.document.spec.ttl, ttl)) return;
-  requests.expires = expiryAfter(startedAt, ttl);
 }
 
 bool isUid(std::string_view text) {

@@ -3,7 +3,7 @@
 // A Resource object, as the controller reads it. packaging/helm/bivy/crds/resources.yaml describes
 // each field.
 
-#include "agents/kube/labels.hpp"
+#include "agents/kube/api.hpp"
 #include "core/model/record.hpp"
 
 #include <bivy/kube/object.hpp>
@@ -14,12 +14,8 @@
 
 namespace bivy::pods {
 
-inline const kube::Type kResources{kApiVersion, "Resource", "resources"};
-
 /// The marker.
 inline constexpr const char* kFinalizer = "bivy.dev/cleanup-required";
-/// Followed by the name of a test Job, in a finalizer.
-inline constexpr std::string_view kInUsePrefix = "in-use.bivy.dev/";
 inline constexpr const char* kAbandonAnnotation = "bivy.dev/abandon";
 /// Any new value resumes a failed create.
 inline constexpr const char* kRetryAnnotation = "bivy.dev/retry";
@@ -113,17 +109,11 @@ struct Subject {
   bool asksToBeAbandoned() const { return metadata.annotation(kAbandonAnnotation) == "true"; }
   /// Only if the annotation came after the deletion, so that a forgotten one causes no leak.
   bool abandoned() const { return shown.mayBeAbandoned && asksToBeAbandoned(); }
-  /// The test Jobs that are using it.
-  std::vector<std::string> users() const;
   /// Those that a destroy waits for.
   std::vector<std::string> foreignFinalizers() const;
   /// For something that the controller makes on its behalf.
   kube::Metadata stamp(kube::Key key) const;
 };
-
-/// Gives `requests` the ttl of `spec`, or else `fallback`, and the expiry that follows from it.
-void applyTtl(Requests& requests, const Spec& spec, const std::optional<Ttl>& fallback,
-              Time startedAt);
 
 inline std::string outputsNameOf(const std::string& resource) { return resource + "-outputs"; }
 

@@ -1,7 +1,10 @@
 #include "agents/kube/controller/supervisor.hpp"
 
-#include "core/engine/relations.hpp"
 #include "core/model/text.hpp"
+#include "core/policy/admission.hpp"
+#include "core/policy/decision.hpp"
+#include "core/policy/deletion.hpp"
+#include "core/policy/terms.hpp"
 
 namespace bivy::pods {
 namespace {
@@ -17,7 +20,7 @@ void note(Dossier& dossier, EventType type, std::string message, Time now) {
   dossier.note({now, type, dossier.name(), "", std::move(message)});
 }
 
-std::string namesOf(const std::vector<Dossier>& dossiers) {
+std::string namesOf(const std::vector<Record>& dossiers) {
   std::vector<std::string> names;
   std::ranges::transform(dossiers, std::back_inserter(names), &Record::name);
   return join(names);
@@ -116,112 +119,107 @@ Result<> Supervisor::chooseRevision() {
   };
   const auto& document = subject_.document;
   if (!document) return fallBack({"Invalid", document.error().message});
-  if (const auto& provider = dossier_.spec().provider; document->spec.provider != provider) {
-    return fallBack({"Refused", "spec.provider: it was made by " + provider});
+  if (const auto objection = policy::checkProvider(dossier_, document->spec.provider)) {
+    return fallBack(toRemark(*objection));
   }
   choose(*document);
   const auto& assignment = dossier_.assignment;
   const bool underWay = assignment.open && assignment.order.revision == createOrder_.revision;
   if (dossier_.leaving() || underWay || createOrder_.revision == dossier_.applied) return {};
-  auto obstacle = BIVY_TRY(neighbours_.obstacleTo(revision_));
+  auto obstacle = BIVY_TRY(neighbours_.obstacleTo(*document));
   return obstacle ? fallBack(std::move(obstacle->remark)) : Result<>();
 }
 
-/// The edits that need no provider's word.
-Result<> Supervisor::takeEdits(Requests& requests) {
+/// Takes the edits that no provider has to check.
+Result<> Supervisor::takeEdits(Record& record) {
   const auto& edited = subject_.document->spec;
-  auto& spec = requests.document.spec;
+  auto& spec = record.requests.document.spec;
   spec.hooks = edited.hooks;
-  if (requests.deletion) {
+  if (record.deletion()) {
     spec.vars = edited.vars;
     return {};
   }
   spec.timeout = edited.timeout;
   spec.onFailure = edited.onFailure;
 
-  // A hold that was found on the marks stays until `protected` is edited.
-  const bool protect = edited.protected_ == spec.protected_ ? requests.protect : edited.protected_;
-  std::optional<Remark> objection;
-  if (const bool hold = protect || subject_.keptForEver; hold != requests.wantsHold()) {
-    objection = BIVY_TRY(neighbours_.objectionTo(hold, spec.dependsOn));
+  auto draft = record;
+  policy::editProtection(draft, edited);
+  policy::Verdict objection;
+  if (draft.requests.wantsHold() != record.requests.wantsHold()) {
+    objection = BIVY_TRY(neighbours_.checkHold(draft));
   }
-  if (objection) {
-    remarks_.refused = std::move(objection);
-  } else {
-    requests.protect = protect;
-    spec.protected_ = edited.protected_;
-    spec.destructionPolicy = edited.destructionPolicy;
-  }
-  const Spec lifetime{.ttl = edited.ttl, .destructionPolicy = spec.destructionPolicy};
-  applyTtl(requests, lifetime, spec.ttl, dossier_.status.startedAt.value_or(now_.wall));
+  if (!objection) record = std::move(draft);
+  if (auto late = policy::editTtl(record, edited, now_.wall)) objection = std::move(late);
+  if (objection) remarks_.refused = toRemark(*objection);
   return {};
 }
 
-Result<> Supervisor::updateRequests() {
-  Record wanted = dossier_;
-  auto& requests = wanted.requests;
-  if (subject_.document) BIVY_TRY(takeEdits(requests));
-  terms_ = BIVY_TRY(neighbours_.termsFor(wanted, now_.wall));
-  if (!requests.deletion) {
-    // Stored once: a later edit cannot take it back. Only its agent can, for what the cloud shows.
-    requests.deletion = BIVY_TRY(deletionDue(wanted));
-  } else if (wanted.deletionProvisional() && subject_.deleted()) {
-    if (BIVY_TRY(mayBeDeleted())) requests.deletion = {DeletionCause::Requested, now_.wall};
-    remarks_.blocked.reset();
+/// Turns the deletion of the Resource into a request, or says what blocks it.
+Result<> Supervisor::takeDeletion(Record& record) {
+  // The object's own fields count even in an invalid document, and outrank a hold from the marks.
+  auto asked = record;
+  auto& desired = asked.requests.desired;
+  desired = desired.withdrawn().withProtection(subject_.protected_);
+  asked.requests.document.spec.destructionPolicy =
+      subject_.keptForEver ? DestructionPolicy::Never : DestructionPolicy::OnDeletion;
+
+  const auto after = policy::afterDeletion(asked, {.time = now_.wall});
+  if (const auto users = usersOf(subject_.metadata); !users.empty() && !subject_.protected_) {
+    remarks_.blocked = {"InUse", "tests are using it: " + join(users)};
+  } else if (const auto objection =
+                 policy::checkDeletion(asked, BIVY_TRY(neighbours_.dependents()))) {
+    remarks_.blocked = toRemark(*objection);
+  } else if (after.deletion) {
+    record.requests.desired = after;
+  } else {
+    releasing_ = !record.deletion();
+    remarks_.blocked = {"Releasing", "it is released once its marks carry a hold"};
   }
-  if (requests.deletion) requests.finalizers = subject_.foreignFinalizers();
+  if (record.deletion()) remarks_.blocked.reset();
+  return {};
+}
+
+/// No command binds Resources together, so each is a batch of its own.
+void Supervisor::applyPolicy(Record& record, policy::Neighbours neighbours) {
+  auto member = record;
+  member.requests.keepOnFailure = record.spec().onFailure == OnFailure::Keep || subject_.protected_;
+  member.requests.rollsBack = policy::rollsBack(member);
+  // A create with no scope has made nothing, and waits for an edit.
+  const auto& status = record.status;
+  if (status.phase == Phase::Failed && status.scope && !dossier_.rebuilt && !createOutstanding()) {
+    neighbours.batch = {.outcome = GroupOutcome::CreateFailed};
+  }
+  const auto decision = policy::decide(member, neighbours, now_.wall);
+  if (decision.requeueAfter) reminder_.within(*decision.requeueAfter);
+  if (decision.requests && decision.requests->desired.deletion) {
+    record.requests.desired = decision.requests->desired;
+  }
+}
+
+Result<> Supervisor::updateRequests() {
+  Record record = dossier_;
+  if (subject_.document) BIVY_TRY(takeEdits(record));
+  const auto neighbours = BIVY_TRY(neighbours_.dependencies(record));
+  terms_ = wantedTerms(record, peersOf(neighbours, now_.wall));
+  applyPolicy(record, neighbours);
+  // No edit takes a deletion back. Only its agent can, for what the cloud shows.
+  if (subject_.deleted() && (!record.deletion() || record.deletionProvisional())) {
+    BIVY_TRY(takeDeletion(record));
+  }
+  // The owners of finalizers are not told of a rollback, and no expiry need end its wait.
+  if (record.deletion() && (subject_.deleted() || record.deletedFor(DeletionCause::Expiry))) {
+    record.requests.finalizers = subject_.foreignFinalizers();
+  }
 
   // With no scope there are no marks to rewrite.
   const auto& status = dossier_.status;
   const bool termsFree = !status.scope && !dossier_.assignment.open && status.terms != terms_;
-  if (!termsFree && toJson(requests) == toJson(dossier_.requests)) return {};
+  if (!termsFree && toJson(record.requests) == toJson(dossier_.requests)) return {};
   return amend([&](Dossier& draft) {
-    draft.requests = requests;
+    draft.requests = record.requests;
     draft.assignment.retryAt = {};
     if (termsFree) draft.status.terms = terms_;
   });
-}
-
-Result<std::optional<Deletion>> Supervisor::deletionDue(const Record& wanted) {
-  const auto& status = wanted.status;
-  // An expiry that has been brought forward need not wait for the marks.
-  for (const auto& terms : {status.terms, terms_}) {
-    if (status.terms.hold || terms.hold || !terms.expires) continue;
-    if (reached(now_.wall + (*terms.expires - status.cloudTime(now_.wall)))) {
-      return Deletion{DeletionCause::Expiry, now_.wall, terms.expires};
-    }
-  }
-
-  if (subject_.deleted() && BIVY_TRY(mayBeDeleted()))
-    return Deletion{DeletionCause::Requested, now_.wall};
-
-  // One that has no scope has made nothing, and waits for an edit.
-  const bool rollsBack = status.phase == Phase::Failed && status.scope && !status.wasReady &&
-                         wanted.spec().onFailure == OnFailure::Destroy && !subject_.protected_ &&
-                         !wanted.requests.protect && !dossier_.rebuilt && !createOutstanding();
-  if (!rollsBack) return std::nullopt;
-  return Deletion{DeletionCause::Rollback, now_.wall};
-}
-
-Result<bool> Supervisor::mayBeDeleted() {
-  const auto block = [this](const char* reason, std::string message) {
-    remarks_.blocked = {reason, std::move(message)};
-    return false;
-  };
-  if (subject_.protected_) {
-    return block("Protected", "it is protected; set spec.protected to false to let it go");
-  }
-  if (const auto users = subject_.users(); !users.empty()) {
-    return block("InUse", "tests are using it: " + join(users));
-  }
-  auto staying = BIVY_TRY(neighbours_.dependents());
-  std::erase_if(staying, std::mem_fn(&Record::leaving));
-  if (!staying.empty()) {
-    return block("HasDependents",
-                 "these depend on it, and must be deleted too: " + namesOf(staying));
-  }
-  if (!subject_.keptForEver || !dossier_.status.wasReady) return true;
-  return block("Releasing", "it is released once its marks carry a hold");
 }
 
 Result<bool> Supervisor::finishWithoutAgent() {
@@ -231,9 +229,8 @@ Result<bool> Supervisor::finishWithoutAgent() {
     remarks_ = {};
     return true;
   };
-  const bool releasing = remarks_.blocked && remarks_.blocked->reason == "Releasing";
-  const bool deletion = dossier_.requests.deletion.has_value();
-  if (releasing && status.terms.hold) {
+  const bool deletion = dossier_.deletion().has_value();
+  if (releasing_ && status.terms.hold) {
     return finish(
         [&](Dossier& draft) { abandon(draft, "it stays in the cloud, held", now_.wall); });
   }
@@ -242,7 +239,7 @@ Result<bool> Supervisor::finishWithoutAgent() {
     return finish(
         [&](Dossier& draft) { end(draft, Phase::Destroyed, "nothing had been made", now_.wall); });
   }
-  if ((deletion || releasing) && subject_.abandoned()) {
+  if ((deletion || releasing_) && subject_.abandoned()) {
     return finish(
         [&](Dossier& draft) { abandon(draft, "abandoned, with no cloud call", now_.wall); });
   }
@@ -266,7 +263,7 @@ bool Supervisor::createOutstanding() const {
 Result<std::optional<Order>> Supervisor::wantedOrder() {
   auto order = createOrder_;
   if (createOutstanding()) return order;
-  if (!dossier_.requests.deletion) {
+  if (!dossier_.deletion()) {
     order.task = Task::Mark;
     order.revision = digestOf(toJson(terms_));
     const bool due = dossier_.status.scope && !dossier_.rebuilt && dossier_.status.terms != terms_;

@@ -30,9 +30,9 @@ class Supervisor {
  private:
   Result<> chooseRevision();
   Result<> updateRequests();
-  Result<> takeEdits(Requests& requests);
-  Result<std::optional<Deletion>> deletionDue(const Record& wanted);
-  Result<bool> mayBeDeleted();
+  Result<> takeEdits(Record& record);
+  Result<> takeDeletion(Record& record);
+  void applyPolicy(Record& record, policy::Neighbours neighbours);
   Result<bool> finishWithoutAgent();
 
   bool createOutstanding() const;
@@ -56,7 +56,7 @@ class Supervisor {
   Pulse& pulse_;
   Reminder& reminder_;
   Remarks& remarks_;
-  Neighbours neighbours_;
+  NeighbourReader neighbours_;
   Moment now_;
 
   Credentials credentials_;
@@ -65,6 +65,8 @@ class Supervisor {
   /// What a create would be given now.
   Order createOrder_;
   Terms terms_;
+  /// The Resource is deleted, and its policy keeps it in the cloud.
+  bool releasing_ = false;
 };
 
 }  // namespace bivy::pods

@@ -61,7 +61,8 @@ class Request {
       if (labelsNodes_) details["nodeSelector"] = name_;
       const JsonObject status{{"conditions", toJson(conditions_)},
                               {"provisioningClassDetails", toJson(details)}};
-      BIVY_TRY(amend(client_, kRequests, metadata_, {{"status", status}}, kube::Section::Status));
+      BIVY_TRY(
+          patchAsRead(client_, kRequests, metadata_, {{"status", status}}, kube::Section::Status));
     }
     return recheck_;
   }
@@ -92,14 +93,14 @@ class Request {
     recheck_ = resource.untilExpiry(now);
     accept();
     const bool provisioned = isTrue(conditions_, "Provisioned");
-    const bool inUse = provisioned && resource.metadata.hasFinalizer(kRequestHold);
+    const bool inUse = provisioned && resource.metadata.hasFinalizer(kUsedByRequest);
     if (const auto trouble = inUse ? resource.loss(now) : resource.obstacle(now)) {
       end(*trouble);
     } else if (!resource.ready) {
       if (!provisioned) set("Provisioned", false, "Provisioning", resource.progress);
     } else if (provisioned || BIVY_TRY(nodesHaveRoom(resource, now))) {
       // Held first: from the moment that it is said to be provisioned, pods may rely on it.
-      BIVY_TRY(addFinalizer(client_, kResources, resource.metadata, kRequestHold));
+      BIVY_TRY(setFinalizer(client_, kResources, resource.metadata, kUsedByRequest, true));
       set("Provisioned", true, "ResourceReady",
           fmt::format("Resource \"{}\" is Ready, and {}", name_,
                       labelsNodes_ ? "its nodes have room for the pods"
@@ -213,11 +214,8 @@ class Request {
 }  // namespace
 
 std::string templateOf(const Json& request) {
-  // The published definition of a ProvisioningRequest allows no slash, hence the second form.
-  constexpr std::string_view kPrefix = "bivy.dev/";
   constexpr std::string_view kSuffix = ".bivy.dev";
   const auto name = kube::textAt(request, "/spec/provisioningClassName");
-  if (name.starts_with(kPrefix)) return name.substr(kPrefix.size());
   return name.ends_with(kSuffix) ? name.substr(0, name.size() - kSuffix.size()) : "";
 }
 

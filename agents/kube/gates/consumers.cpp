@@ -36,7 +36,8 @@ bool hasResultFor(const JobView& job, const kube::Metadata& resource) {
 Result<> writeResult(const Client& client, const kube::Metadata& resource, const std::string& key,
                      const char* result) {
   if (resource.annotation(key) == result) return {};
-  BIVY_TRY(amend(client, kResources, resource, {{"metadata", {{"annotations", {{key, result}}}}}}));
+  BIVY_TRY(patchAsRead(client, kResources, resource,
+                       {{"metadata", {{"annotations", {{key, result}}}}}}));
   return {};
 }
 
@@ -104,14 +105,14 @@ Result<Recheck> trackConsumer(const Client& client, const kube::Key& job) {
   if (!view) return Recheck();
   const auto resources = BIVY_TRY(resourcesAwaiting(client, *view));
   if (!view->over() && !resources.empty()) {
-    BIVY_TRY(addFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer));
+    BIVY_TRY(setFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer, true));
     return Recheck();
   }
   for (const auto& resource : resources) {
     if (!hasResultFor(*view, resource)) continue;
     BIVY_TRY(writeResult(client, resource, resultKeyOf(*view), view->passed ? kPassed : kFailed));
   }
-  BIVY_TRY(removeFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer));
+  BIVY_TRY(setFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer, false));
   return Recheck();
 }
 
@@ -130,7 +131,7 @@ Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) 
   const auto workload = BIVY_TRY(workloadOf(client, metadata));
   const bool askedFor = requested && !metadata.deletionTimestamp &&
                         workload == WorkloadState::Open && !isGivenUp(*request, *view);
-  const bool serving = metadata.hasFinalizer(kRequestHold) && !lost;
+  const bool serving = metadata.hasFinalizer(kUsedByRequest) && !lost;
   if (askedFor && !(serving && view->spent(true))) return Recheck();
 
   if (serving) {
@@ -145,8 +146,11 @@ Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) 
       if (consumedRequest(pod) == key.name) return kPodPoll;
     }
   }
-  BIVY_TRY(metadata.deletionTimestamp ? removeFinalizer(client, kResources, metadata, kRequestHold)
-                                      : deleteResource(client, metadata));
+  if (metadata.deletionTimestamp) {
+    BIVY_TRY(setFinalizer(client, kResources, metadata, kUsedByRequest, false));
+  } else {
+    BIVY_TRY(deleteResource(client, metadata));
+  }
   return Recheck();
 }
 

@@ -18,13 +18,6 @@ std::vector<std::string> namesIn(std::string list) {
   return names;
 }
 
-Result<> writeFinalizers(const kube::Client& client, const kube::Type& type,
-                         const kube::Metadata& metadata) {
-  BIVY_TRY(
-      amend(client, type, metadata, {{"metadata", {{"finalizers", toJson(metadata.finalizers)}}}}));
-  return {};
-}
-
 }  // namespace
 
 JobView::JobView(const Json& job)
@@ -48,8 +41,8 @@ bool JobView::needs(const std::string& resource) const {
 
 ResourceView::ResourceView(const Json& resource)
     : metadata(kube::metadataOf(resource)),
-      policy(fromJson<DestructionPolicy>(valueAt(resource, "/spec/destructionPolicy"))
-                 .value_or(DestructionPolicy::OnDeletion)),
+      destructionPolicy(fromJson<DestructionPolicy>(valueAt(resource, "/spec/destructionPolicy"))
+                            .value_or(DestructionPolicy::OnDeletion)),
       protected_(valueAt(resource, "/spec/protected") == true),
       keptOnFailure(textAt(resource, "/spec/onFailure") == "keep"),
       timeout(parseDuration(textAt(resource, "/spec/timeout")).value_or(kDefaultTimeout)),
@@ -90,15 +83,11 @@ Recheck ResourceView::untilExpiry(Time now) const {
   return expires && *expires > now ? Recheck(*expires - now) : std::nullopt;
 }
 
-bool ResourceView::endsWithTests() const {
-  return policy == DestructionPolicy::OnTestCompletion ||
-         policy == DestructionPolicy::OnTestSuccess;
-}
+bool ResourceView::endsWithTests() const { return policy::endsWithTest(destructionPolicy, true); }
 
 bool ResourceView::spent(bool allPassed) const {
   // A failed one is left to its `onFailure`, and stays to say what went wrong.
-  if (protected_ || failure || !endsWithTests()) return false;
-  return allPassed || policy == DestructionPolicy::OnTestCompletion;
+  return !protected_ && !failure && policy::endsWithTest(destructionPolicy, allPassed);
 }
 
 Trouble deleted(const std::string& resource) {
@@ -147,27 +136,6 @@ std::string consumedRequest(const kube::Metadata& pod) {
   return name.empty()
              ? pod.annotation("cluster-autoscaler.kubernetes.io/consume-provisioning-request")
              : name;
-}
-
-Result<Json> amend(const kube::Client& client, const kube::Type& type, const kube::Metadata& read,
-                   Json changes, kube::Section section) {
-  auto& metadata = changes.as_object()["metadata"];
-  if (metadata.is_null()) metadata.emplace_object();
-  metadata.as_object()["resourceVersion"] = read.resourceVersion;
-  return client.patch(type, read.key(), std::move(changes), section);
-}
-
-Result<> addFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
-                      const std::string& finalizer) {
-  if (read.hasFinalizer(finalizer)) return {};
-  read.finalizers.push_back(finalizer);
-  return writeFinalizers(client, type, read);
-}
-
-Result<> removeFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
-                         const std::string& finalizer) {
-  if (std::erase(read.finalizers, finalizer) == 0) return {};
-  return writeFinalizers(client, type, read);
 }
 
 Result<> deleteResource(const kube::Client& client, const kube::Metadata& read) {

@@ -2,8 +2,8 @@
 
 // What the gates read of Jobs, pods and Resources, and the small writes that they share.
 
-#include "agents/kube/labels.hpp"
-#include "core/model/resource.hpp"
+#include "agents/kube/api.hpp"
+#include "core/policy/deletion.hpp"
 
 #include <bivy/kube/client.hpp>
 
@@ -13,7 +13,6 @@
 
 namespace bivy::gates {
 
-inline const kube::Type kResources{kApiVersion, "Resource", "resources"};
 inline const kube::Type kRequests{"autoscaling.x-k8s.io/v1", "ProvisioningRequest",
                                   "provisioningrequests"};
 inline const kube::Type kWorkloads{"kueue.x-k8s.io/v1beta2", "Workload", "workloads"};
@@ -24,12 +23,11 @@ inline constexpr const char* kResourcesAnnotation = "bivy.dev/resources";
 inline constexpr const char* kStartedAnnotation = "bivy.dev/started";
 /// On a Job, until its result is on its Resources.
 inline constexpr const char* kTestFinalizer = "bivy.dev/test";
-/// On a Resource, before the name of a Job: a finalizer that holds off its destroy, and an
-/// annotation with the result.
-inline const std::string kHoldPrefix = "in-use.bivy.dev/";
+/// On a Resource, before the name of a Job: an annotation with the result.
 inline const std::string kResultPrefix = "test.bivy.dev/";
-/// No Job can have this name.
-inline const std::string kRequestHold = kHoldPrefix + "ProvisioningRequest";
+/// A request uses its Resource under this name, which no Job can have.
+inline const std::string kRequestUser = "ProvisioningRequest";
+inline const std::string kUsedByRequest = kInUsePrefix + kRequestUser;
 /// On a Resource that was made for a ProvisioningRequest.
 inline constexpr const char* kRequestAnnotation = "bivy.dev/provisioning-request";
 inline constexpr const char* kRequestUidAnnotation = "bivy.dev/provisioning-request-uid";
@@ -84,7 +82,7 @@ struct ResourceView {
   explicit ResourceView(const Json& resource);
 
   kube::Metadata metadata;
-  DestructionPolicy policy = DestructionPolicy::OnDeletion;
+  DestructionPolicy destructionPolicy = DestructionPolicy::OnDeletion;
   bool protected_ = false;
   bool keptOnFailure = false;
   Duration timeout = kDefaultTimeout;
@@ -105,7 +103,7 @@ struct ResourceView {
   bool endsWithTests() const;
   /// Whether a failed test would keep it.
   bool keepsFailures() const {
-    return policy == DestructionPolicy::OnTestSuccess && !metadata.deletionTimestamp;
+    return policy::keptByTest(destructionPolicy, false) && !metadata.deletionTimestamp;
   }
   /// Whether its policy says that it goes, now that all of its tests have ended.
   bool spent(bool allPassed) const;
@@ -135,13 +133,7 @@ Result<std::vector<kube::Metadata>> livePods(const kube::Client& client,
 /// Empty if a pod with these annotations consumes none.
 std::string consumedRequest(const kube::Metadata& pod);
 
-// Each of these fails with `kConflict` if the object has changed since it was read.
-Result<Json> amend(const kube::Client& client, const kube::Type& type, const kube::Metadata& read,
-                   Json changes, kube::Section section = kube::Section::Main);
-Result<> addFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
-                      const std::string& finalizer);
-Result<> removeFinalizer(const kube::Client& client, const kube::Type& type, kube::Metadata read,
-                         const std::string& finalizer);
+/// Fails with `kConflict` if the Resource has changed since it was read.
 Result<> deleteResource(const kube::Client& client, const kube::Metadata& read);
 
 }  // namespace bivy::gates

@@ -36,21 +36,21 @@ class Test {
     if (job_.over() || !job_.isTest) {
       if (job_.tracked()) BIVY_TRY(conclude());
     } else if (!job_.tracked()) {
-      BIVY_TRY(addFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer));
+      BIVY_TRY(setFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer, true));
     } else if (!job_.finishing) {
-      return gate();
+      return startOrWait();
     }
     return Recheck();
   }
 
  private:
-  std::string hold() const { return kHoldPrefix + job_.metadata.name; }
+  std::string inUseFinalizer() const { return kInUsePrefix + job_.metadata.name; }
 
   Result<std::optional<ResourceView>> read(const std::string& name) const {
     return findAs<ResourceView>(client_, kResources, {job_.metadata.namespace_, name});
   }
 
-  Result<Recheck> gate() {
+  Result<Recheck> startOrWait() {
     if (const auto mistake = mistakeIn(job_)) return failWith(*mistake);
     const auto now = client_.host().now();
     std::vector<ResourceView> ready;
@@ -62,7 +62,7 @@ class Test {
         tell("Waiting", fmt::format("Resource \"{}\" does not exist yet", name));
         continue;
       }
-      const bool inUse = job_.started() && resource->metadata.hasFinalizer(hold());
+      const bool inUse = job_.started() && resource->metadata.hasFinalizer(inUseFinalizer());
       if (const auto trouble = inUse ? resource->loss(now) : resource->obstacle(now)) {
         return failWith(*trouble);
       }
@@ -75,10 +75,10 @@ class Test {
     return recheck;
   }
 
-  /// The holds come first. The API server adds none to a Resource that is being deleted.
+  /// The finalizers come first. The API server adds none to a Resource that is being deleted.
   Result<> start(const std::vector<ResourceView>& resources) const {
     for (const auto& resource : resources) {
-      BIVY_TRY(addFinalizer(client_, kResources, resource.metadata, hold()));
+      BIVY_TRY(setFinalizer(client_, kResources, resource.metadata, inUseFinalizer(), true));
     }
     JsonObject changes;
     if (!job_.started()) {
@@ -87,7 +87,7 @@ class Test {
     // Also after its start, since applying its manifest again suspends it again.
     if (job_.suspended && !job_.queued()) changes["spec"] = JsonObject{{"suspend", false}};
     if (changes.empty()) return {};
-    BIVY_TRY(amend(client_, kube::kJobs, job_.metadata, std::move(changes)));
+    BIVY_TRY(patchAsRead(client_, kube::kJobs, job_.metadata, std::move(changes)));
     tell("ResourcesReady", "Its Resources are Ready, and are held until it ends");
     return {};
   }
@@ -101,15 +101,15 @@ class Test {
     JsonObject status{{"conditions", conditions}};
     // The API server accepts the end only of a Job that has begun.
     if (kube::valueAt(object_, "/status/startTime").is_null()) status["startTime"] = now;
-    BIVY_TRY(
-        amend(client_, kube::kJobs, job_.metadata, {{"status", status}}, kube::Section::Status));
+    BIVY_TRY(patchAsRead(client_, kube::kJobs, job_.metadata, {{"status", status}},
+                         kube::Section::Status));
     return Recheck();
   }
 
   /// Not on a namesake that it never held, nor on one whose own failure kept it from starting.
   bool bearsOn(const ResourceView& resource) const {
     if (!resource.endsWithTests()) return false;
-    return job_.started() ? resource.metadata.hasFinalizer(hold()) : !resource.failure;
+    return job_.started() ? resource.metadata.hasFinalizer(inUseFinalizer()) : !resource.failure;
   }
 
   /// The result goes on the Resources, since the Job may vanish and a later Resource of the same
@@ -122,31 +122,19 @@ class Test {
       const auto resource = BIVY_TRY(read(name));
       if (!resource || !bearsOn(*resource) || resource->metadata.annotation(key) == result)
         continue;
-      BIVY_TRY(amend(client_, kResources, resource->metadata,
-                     {{"metadata", {{"annotations", {{key, result}}}}}}));
+      BIVY_TRY(patchAsRead(client_, kResources, resource->metadata,
+                           {{"metadata", {{"annotations", {{key, result}}}}}}));
     }
-    return removeFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer);
+    BIVY_TRY(setFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer, false));
+    return {};
   }
 
   /// An Event, named by its text so that it appears once. Nothing depends on it.
   void tell(const std::string& reason, const std::string& message) const {
     const auto& job = job_.metadata;
     const auto name = fmt::format("{}.{:x}", job.name, std::hash<std::string>()(job.uid + message));
-    const auto now = timestamp(client_);
-    const auto sent = client_.create(kube::kEvents,
-                                     {{"metadata", {{"namespace", job.namespace_}, {"name", name}}},
-                                      {"involvedObject",
-                                       {{"apiVersion", kube::kJobs.apiVersion},
-                                        {"kind", kube::kJobs.kind},
-                                        {"namespace", job.namespace_},
-                                        {"name", job.name},
-                                        {"uid", job.uid}}},
-                                      {"type", "Normal"},
-                                      {"reason", reason},
-                                      {"message", message},
-                                      {"source", {{"component", "bivy"}}},
-                                      {"firstTimestamp", now},
-                                      {"lastTimestamp", now}});
+    const auto sent =
+        postEvent(client_, kube::kJobs, job, {name, false, reason, message, client_.host().now()});
     if (!sent) client_.host().log(LogLevel::Debug, sent.error().text());
   }
 
@@ -162,16 +150,16 @@ bool belongsTo(const kube::Metadata& pod, const std::string& job) {
          });
 }
 
-/// Removes one hold whose Job is over, if its pods have stopped too.
-Result<Recheck> release(const Client& client, const kube::Metadata& resource,
-                        const std::vector<std::string>& holders) {
+/// Removes the finalizer of one Job that is over, if its pods have stopped too.
+Result<Recheck> removeFinishedUser(const Client& client, const kube::Metadata& resource,
+                                   const std::vector<std::string>& users) {
   Recheck recheck;
-  for (const auto& name : holders) {
+  for (const auto& name : users) {
     const auto job = BIVY_TRY(findAs<JobView>(client, kube::kJobs, {resource.namespace_, name}));
     if (job && job->tracked() && job->needs(resource.name)) continue;
     const auto pods = BIVY_TRY(livePods(client, resource.namespace_));
     if (std::ranges::none_of(pods, [&](const auto& pod) { return belongsTo(pod, name); })) {
-      BIVY_TRY(removeFinalizer(client, kResources, resource, kHoldPrefix + name));
+      BIVY_TRY(setFinalizer(client, kResources, resource, kInUsePrefix + name, false));
       break;
     }
     recheck = kPodPoll;
@@ -206,13 +194,9 @@ Result<Recheck> concludeTests(const Client& client, const kube::Key& resource) {
   if (!isName(resource.name)) return Recheck();
   const auto view = BIVY_TRY(findAs<ResourceView>(client, kResources, resource));
   if (!view) return Recheck();
-  std::vector<std::string> holders;
-  for (const auto& finalizer : view->metadata.finalizers) {
-    if (finalizer.starts_with(kHoldPrefix) && finalizer != kRequestHold) {
-      holders.push_back(finalizer.substr(kHoldPrefix.size()));
-    }
-  }
-  if (!holders.empty()) return release(client, view->metadata, holders);
+  auto users = usersOf(view->metadata);
+  std::erase(users, kRequestUser);
+  if (!users.empty()) return removeFinishedUser(client, view->metadata, users);
   BIVY_TRY(applyPolicy(client, *view));
   return Recheck();
 }

@@ -102,7 +102,7 @@ def held_at(tenant, steps):
 def test_a_resource_deleted_at_a_step_of_its_create_leaves_nothing(tenant, steps, propagation):
     def delete(name):
         tenant.delete(name, propagation=propagation)
-        until(lambda: "deletion" in tenant.record(name)["requests"])
+        until(lambda: "deletion" in tenant.record(name)["requests"]["desired"])
 
     ambush = Ambush(tenant, steps, delete)
     add_clusters(tenant, steps)

@@ -100,12 +100,12 @@ def test_a_release_that_was_killed_costs_nothing(bivy, protected):
     if protected:
         with contextlib.closing(sqlite3.connect(database)) as store, store:
             store.execute(
-                "UPDATE resources SET requests = json_set(requests, '$.release', json('true'))"
+                "UPDATE resources SET requests = json_set(requests, '$.desired.goal', 'Released')"
                 " WHERE name = 'top'"
             )
     else:
         process = bivy.spawn("release", "top")
-        wait_until(lambda: b'"release":true' in releases(database))
+        wait_until(lambda: b'"goal":"Released"' in releases(database))
         process.kill()
         process.wait()
     os.close(root)

@@ -1,4 +1,3 @@
-bivy_add_test(core manifest_test.cpp runtime_test.cpp store_test.cpp text_test.cpp)
+bivy_add_test(core manifest_test.cpp policy_test.cpp runtime_test.cpp store_test.cpp text_test.cpp)
 target_link_libraries(test_core PRIVATE bivy::core rapidcheck)
-bivy_embed(store_format_1.sql)
 bivy_embed(store_format_2.sql)

@@ -2,6 +2,7 @@
 
 // What every store must do. One test file for each store includes this and instantiates `AnyStore`.
 
+#include "core/model/text.hpp"
 #include "core/store/store.hpp"
 
 #include <gmock/gmock.h>
@@ -151,7 +152,7 @@ TEST_P(AnyStore, ProgressDoesNotUndoAnothersRequest) {
   auto record = recordOf("u1", "a");
   worker->saveRequests(record);
   const auto lease = *worker->acquire("u1");
-  record.requests.deletion.emplace();
+  record.requests.desired = Desired().destroyed({});
   open()->saveRequests(record);
 
   EXPECT_TRUE(worker->atomically([&]() -> Result<> {
@@ -160,7 +161,7 @@ TEST_P(AnyStore, ProgressDoesNotUndoAnothersRequest) {
     return {};
   }));
   const auto reader = open();
-  EXPECT_TRUE(reader->get("u1")->requests.deletion);
+  EXPECT_TRUE(reader->get("u1")->deletion());
   EXPECT_EQ(reader->get("u1")->status.phase, Phase::Ready);
   EXPECT_EQ(reader->events("u1").size(), 1);
 }
@@ -168,14 +169,71 @@ TEST_P(AnyStore, ProgressDoesNotUndoAnothersRequest) {
 TEST_P(AnyStore, NoticesAnothersCommitAndNotItsOwn) {
   const auto store = open();
   store->saveRequests(recordOf("u1", "a"));
-  store->changedElsewhere();
+  const auto version = store->pollChanges();
   store->append("u1", {});
-  EXPECT_FALSE(store->changedElsewhere());
+  EXPECT_EQ(store->pollChanges(), version);
   open()->append("u1", {});
-  for (int tries = 0; !store->changedElsewhere(); ++tries) {
+  for (int tries = 0; store->pollChanges() == version; ++tries) {
     ASSERT_LT(tries, 600);
     std::this_thread::sleep_for(100ms);
   }
+}
+
+TEST_P(AnyStore, KeepsAGroupForAsLongAsAMember) {
+  {
+    const auto store = open();
+    ASSERT_TRUE(store->atomically([&]() -> Result<> {
+      store->saveRequests(recordOf("u1", "a"));
+      store->saveGroup({.id = "g", .owner = {7, "lock"}, .heartbeat = 1min}, {"u1"});
+      return {};
+    }));
+  }
+  const auto store = open();
+  auto group = store->group("g").value();
+  EXPECT_EQ(group.owner.worker, 7);
+  EXPECT_EQ(group.heartbeat, 1min);
+  group.outcome = GroupOutcome::TestFailed;
+  store->saveGroup(group, {});
+  EXPECT_EQ(open()->group("g")->outcome, GroupOutcome::TestFailed);
+  EXPECT_THAT(store->members("g"), ElementsAre("u1"));
+  EXPECT_FALSE(store->group("other"));
+
+  ASSERT_TRUE(store->saveProgress(*store->acquire("u1"), {Phase::Destroyed, {}, Time(1h)}, {}));
+  EXPECT_TRUE(store->group("g"));
+  store->dropTombstonesBefore(Time(2h));
+  EXPECT_FALSE(store->group("g"));
+}
+
+TEST_P(AnyStore, AnswersEachQueryFromItsIndexes) {
+  const auto store = open();
+  auto first = recordOf("u1", "a");
+  first.requests.document.metadata.labels = {{"job", "1"}, {"team", "x"}};
+  auto second = recordOf("u2", "b");
+  second.requests.document.metadata.namespace_ = "other";
+  second.requests.desired = Desired().destroyed({});
+  const Status status{.phase = Phase::Ready, .clockOffsetSeconds = -3600, .terms = {Time(5h)}};
+  for (const auto& record : {first, second}) {
+    store->saveRequests(record);
+    ASSERT_TRUE(store->saveProgress(*store->acquire(record.uid), status, {}));
+  }
+  const auto found = [&](const Query& query) { return join(uidsOf(store->list(query))); };
+  EXPECT_EQ(found({}), "u1, u2");
+  EXPECT_EQ(found({"other"}), "u2");
+  EXPECT_EQ(found({.phases = {Phase::Ready, Phase::Destroyed}}), "u1");
+  EXPECT_EQ(found({.phases = {Phase::Destroying}}), "u2");
+  EXPECT_EQ(found({.labels = {{"team", "x"}}}), "u1");
+  EXPECT_EQ(found({.labels = {{"job", "1"}, {"team", "y"}}}), "");
+  EXPECT_EQ(found({.overdueAt = Time(6h - 1s)}), "");
+  EXPECT_EQ(found({.overdueAt = Time(6h)}), "u1");
+  EXPECT_THAT(store->countLive("other"), ElementsAre(testing::Pair(Phase::Destroying, 1)));
+
+  std::vector<std::int64_t> positions;
+  store->scan({}, [&](const Record& /*record*/, std::int64_t position) {
+    positions.push_back(position);
+    return false;
+  });
+  ASSERT_EQ(positions.size(), 1);
+  EXPECT_EQ(found({.from = positions.front() + 1}), "u2");
 }
 
 }  // namespace bivy

@@ -1,5 +1,4 @@
-#include "core/store/database.hpp"
-#include "core/store/ledger.hpp"
+#include "core/store/formats.hpp"
 #include "core/store/sqlite_store.hpp"
 #include "tests/unit/core/store_suite.hpp"
 #include "tests/unit/core/temporary_directory.hpp"
@@ -80,60 +79,72 @@ TEST_F(SqliteStore, IsPrivateAndMadeOnlyOnRequest) {
   }
 }
 
-constexpr const char* kFormat1 =
-#include "tests/unit/core/store_format_1.sql.inc"
-    ;
 constexpr const char* kFormat2 =
 #include "tests/unit/core/store_format_2.sql.inc"
     ;
 
-TEST_F(SqliteStore, EachOlderFormatOpensWhole) {
-  for (const auto& script : {std::string(kFormat1), std::string(kFormat1) + kFormat2}) {
-    makeOld(script);
-    std::vector<Json> stored;
-    Database(file).run(
-        "SELECT requests, status, part, event FROM resources JOIN parts USING (uid)"
-        " JOIN events USING (uid)",
-        {}, [&](const Database::Row& row) {
-          for (int i = 0; i < 4; ++i) stored.push_back(*parseJson(row.text(i)));
-        });
-    const auto store = open();
-    const auto record = store->findLive("default", "cluster").value();
-    expectWhole(stored.at(0), toJson(record.requests));
-    expectWhole(stored.at(1), toJson(record.status));
-    expectWhole(stored.at(2), toJson(store->journal(record.uid).at("vpc")));
-    expectWhole(stored.at(3), toJson(store->events(record.uid).at(0)));
+TEST_F(SqliteStore, FormatTwoOpensWhole) {
+  makeOld(kFormat2);
+  std::vector<Json> stored;
+  Database(file).run(
+      "SELECT requests, status, part, event FROM resources JOIN parts USING (uid)"
+      " JOIN events USING (uid)",
+      {}, [&](const Database::Row& row) {
+        for (int i = 0; i < 4; ++i) stored.push_back(*parseJson(row.text(i)));
+      });
+  const auto store = open();
+  const auto record = store->findLive("default", "cluster").value();
+  for (const auto* moved : {"protect", "release", "abandon", "deletion", "run", "heartbeat"}) {
+    stored.at(0).as_object().erase(moved);
   }
+  expectWhole(stored.at(0), toJson(record.requests));
+  expectWhole(stored.at(1), toJson(record.status));
+  expectWhole(stored.at(2), toJson(store->journal(record.uid).at("vpc")));
+  expectWhole(stored.at(3), toJson(store->events(record.uid).at(0)));
+
+  EXPECT_EQ(record.requests.desired, Desired().withProtection(true).abandoned());
+  const auto run = store->group(record.requests.run).value();
+  EXPECT_EQ(run.owner.worker, 77);
+  EXPECT_EQ(run.heartbeat, 15min);
+  EXPECT_FALSE(run.outcome);
+  EXPECT_THAT(store->members(run.id), ElementsAre(record.uid));
+  EXPECT_THAT(store->members(record.requests.batch), ElementsAre(record.uid));
 }
 
-TEST_F(SqliteStore, FormatTwoKeepsItsExpiriesAndReceiptsAndLosesTheSecretsOfTombstones) {
-  makeOld(std::string(kFormat1) + kFormat2);
+TEST(OldFlags, ComeToOneGoal) {
+  const auto goalOf = [](const char* flags) { return upgradeRequests(*parseJson(flags))->desired; };
+  EXPECT_EQ(goalOf("{}"), Desired());
+  EXPECT_EQ(goalOf(R"({"protect": true})").goal, Goal::Held);
+  EXPECT_EQ(goalOf(R"({"protect": true, "release": true})"),
+            Desired().withProtection(true).released());
+  EXPECT_EQ(goalOf(R"({"release": true, "deletion": {"cause": "Expiry"}})"),
+            Desired().destroyed({DeletionCause::Expiry}));
+  EXPECT_FALSE(upgradeRequests(*parseJson(R"({"protect": "yes"})")));
+}
+
+TEST_F(SqliteStore, FormatTwoKeepsItsExpiriesAndRequestIdsAndLosesTheSecretsOfTombstones) {
+  makeOld(kFormat2);
   {
     const auto store = openStore(state, StoreAccess::Read);
-    Ledger ledger(*store);
+    const auto overdueAt = [&](const char* time) {
+      return uidsOf(store->list({.overdueAt = parseTime(time)}));
+    };
     EXPECT_EQ(store->get("endless")->spec().ttl, std::nullopt);
-    EXPECT_THAT(ledger.overdue(*parseTime("2026-01-02T07:04:04Z")), IsEmpty());
-    EXPECT_THAT(ledger.overdue(*parseTime("2099-01-01T00:00:00Z")), ElementsAre("expiring"));
-    EXPECT_THAT(ledger.owed(), ElementsAre("endless"));
-    EXPECT_THAT(ledger.receipt("default", "job-17").uids, ElementsAre("endless"));
+    EXPECT_THAT(overdueAt("2026-01-02T07:04:04Z"), IsEmpty());
+    EXPECT_THAT(overdueAt("2099-01-01T00:00:00Z"), ElementsAre("expiring"));
+    EXPECT_TRUE(store->get("endless")->createPending());
+    EXPECT_FALSE(store->get("expiring")->createPending());
+    EXPECT_TRUE(store->group("request/default/job-17"));
+    EXPECT_THAT(store->members("request/default/job-17"), ElementsAre("endless"));
     EXPECT_EQ(store->get("released")->spec().config.at("size"), 3);
     EXPECT_EQ(store->journal("released").at("vpc").id, "vpc-2");
   }
   for (const auto& [name, bytes] : files()) EXPECT_EQ(bytes.find("secret-"), std::string::npos);
 }
 
-TEST_F(SqliteStore, AnExpiryIsDueByTheCloudsTime) {
-  const auto store = openStore(state, StoreAccess::Create);
-  store->saveRequests(recordOf("u1", "a"));
-  const Status status{.clockOffsetSeconds = -3600, .terms = {.expires = Time(5h)}};
-  ASSERT_TRUE(store->saveProgress(store->acquire("u1").value(), status, {}));
-  EXPECT_THAT(Ledger(*store).overdue(Time(6h - 1s)), IsEmpty());
-  EXPECT_THAT(Ledger(*store).overdue(Time(6h)), ElementsAre("u1"));
-}
-
 TEST_F(SqliteStore, ANewerFormatIsRefusedUntouched) {
   open();
-  Database(file).runScript("PRAGMA user_version = 4");
+  Database(file).runScript("PRAGMA user_version = 5");
   expectRefusedUntouched("from a newer bivy");
 }
 

@@ -123,7 +123,7 @@ TEST_F(OnTheApiServer, ALeaseLastsThroughTenPeriodsOfWaitingAndPassesOnAfterOneO
   const auto lease = *holder.acquire("u1");
   for (Duration waited{}; waited < 10 * kDefaultLease; waited += 2s) {
     clock.pass(2s);
-    holder.changedElsewhere();
+    holder.pollChanges();
     ASSERT_FALSE(rival.acquire("u1"));
   }
   clock.pass(kDefaultLease);
@@ -149,11 +149,11 @@ TEST_F(OnTheApiServer, AWriteIsMadeOnceWhetherItOrItsReplyWasLost) {
 TEST_F(OnTheApiServer, ARequestIsNotOverwrittenUnseen) {
   const auto store = open();
   wire.onWrite = [this](const Wire::Send& send) {
-    amend([](Dossier& dossier) { dossier.requests.deletion.emplace(); });
+    amend([](Dossier& dossier) { dossier.requests.desired = Desired().destroyed({}); });
     return send();
   };
   EXPECT_THROW(store->saveRequests(recordOf("u1", "a", {"b"})), StoreError);
-  EXPECT_TRUE(open()->get("u1")->requests.deletion);
+  EXPECT_TRUE(open()->get("u1")->deletion());
 }
 
 TEST_F(OnTheApiServer, OnlyTheAgentOfTheOpenAssignmentWrites) {
@@ -197,12 +197,12 @@ TEST_F(OnTheApiServer, DamageAndANewerFormatAreRefusedUntouched) {
   };
   spoil("journal", "not compressed", "damaged journal");
   spoil("record", "{}", "is damaged");
-  spoil("format", "2", "newer bivy");
+  spoil("format", "3", "newer bivy");
 }
 
 TEST_F(OnTheApiServer, FormatOneOpensWhole) {
   const char* record = R"({
-    "requests": {"document": {"metadata": {"name": "a", "namespace": "n"}}},
+    "requests": {"document": {"metadata": {"name": "a", "namespace": "n"}}, "protect": true},
     "status": {"phase": "Ready"}, "holding": {"epoch": 3, "holder": 7, "fenced": true},
     "assignment": {
       "number": 2, "open": true, "since": "2026-01-01T00:00:00Z", "failures": 1,
@@ -213,9 +213,14 @@ TEST_F(OnTheApiServer, FormatOneOpensWhole) {
       "started": true, "finished": true, "trouble": "t"},
     "applied": "p", "refusal": {"message": "no"}, "rebuilt": true, "orphaned": true,
     "events": [], "eventCount": 4, "commit": "k"})";
-  const JsonObject data{{"record", kube::encodeBase64(record)}};
+  const JsonObject data{{"format", kube::encodeBase64("1")},
+                        {"record", kube::encodeBase64(record)}};
   ASSERT_TRUE(client.patch(kube::kSecrets, dossiers.keyOf("u1"), JsonObject{{"data", data}}));
-  expectWhole(parseJson(record).value(), toJson(dossiers.find("u1").value().value()));
+  const auto read = dossiers.find("u1").value().value();
+  EXPECT_EQ(read.goal(), Goal::Held);
+  auto stored = parseJson(record).value();
+  stored.at("requests").as_object().erase("protect");
+  expectWhole(stored, toJson(read));
 }
 
 }  // namespace

@@ -1,0 +1,49 @@
+#include "agents/kube/api.hpp"
+
+namespace bivy {
+
+std::vector<std::string> usersOf(const kube::Metadata& resource) {
+  std::vector<std::string> names;
+  for (const auto& finalizer : resource.finalizers) {
+    if (finalizer.starts_with(kInUsePrefix)) names.push_back(finalizer.substr(kInUsePrefix.size()));
+  }
+  return names;
+}
+
+Result<Json> patchAsRead(const kube::Client& client, const kube::Type& type,
+                         const kube::Metadata& read, Json changes, kube::Section section) {
+  auto& metadata = changes.as_object().emplace("metadata", JsonObject()).first->value();
+  metadata.as_object()["resourceVersion"] = read.resourceVersion;
+  return client.patch(type, read.key(), std::move(changes), section);
+}
+
+Result<std::optional<Json>> setFinalizer(const kube::Client& client, const kube::Type& type,
+                                         kube::Metadata read, const std::string& finalizer,
+                                         bool present) {
+  if ((std::erase(read.finalizers, finalizer) > 0) == present) return std::nullopt;
+  if (present) read.finalizers.push_back(finalizer);
+  return BIVY_TRY(
+      patchAsRead(client, type, read, {{"metadata", {{"finalizers", toJson(read.finalizers)}}}}));
+}
+
+Result<Json> postEvent(const kube::Client& client, const kube::Type& type,
+                       const kube::Metadata& about, const KubeEvent& event) {
+  const auto when = formatTime(std::chrono::floor<std::chrono::seconds>(event.time));
+  const JsonObject involved{{"apiVersion", type.apiVersion},
+                            {"kind", type.kind},
+                            {"namespace", about.namespace_},
+                            {"name", about.name},
+                            {"uid", about.uid}};
+  return client.create(
+      kube::kEvents, JsonObject{{"metadata", toJson(kube::Metadata{about.namespace_, event.name})},
+                                {"involvedObject", involved},
+                                {"type", event.warning ? "Warning" : "Normal"},
+                                {"reason", event.reason},
+                                {"message", event.message},
+                                {"source", JsonObject{{"component", "bivy"}}},
+                                {"firstTimestamp", when},
+                                {"lastTimestamp", when},
+                                {"count", 1}});
+}
+
+}  // namespace bivy
