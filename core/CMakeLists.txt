@@ -5,9 +5,9 @@ bivy_add_library(core
   engine/drift.cpp
   engine/engine.cpp
   engine/environment.cpp
-  engine/job.cpp
+  engine/reconciler.cpp
   engine/preview.cpp
-  engine/reconcile.cpp
+  engine/apply_policy.cpp
   engine/requests.cpp
   engine/schedule.cpp
   engine/sweep.cpp
@@ -27,9 +27,9 @@ bivy_add_library(core
   lifecycle/hooks.cpp
   lifecycle/lifecycle.cpp
   lifecycle/marks.cpp
-  lifecycle/revision.cpp
+  lifecycle/plan_diff.cpp
   lifecycle/scope_check.cpp
-  lifecycle/site.cpp
+  lifecycle/context.cpp
   lifecycle/teardown.cpp
   manifest/manifest.cpp
   manifest/names.cpp

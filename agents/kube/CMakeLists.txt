@@ -2,7 +2,7 @@ find_package(ZLIB REQUIRED)
 
 add_subdirectory(gates)
 
-bivy_add_library(kube_store dossier.cpp store.cpp)
+bivy_add_library(kube_store stored_record.cpp store.cpp)
 target_link_libraries(bivy_kube_store PUBLIC bivy::core bivy::kube PRIVATE ZLIB::ZLIB)
 
 add_executable(bivy-kube
@@ -16,7 +16,7 @@ add_executable(bivy-kube
   controller/neighbours.cpp
   controller/reconciler.cpp
   controller/status.cpp
-  controller/subject.cpp
+  controller/resource_object.cpp
   controller/supervisor.cpp
   main.cpp)
 bivy_share_pch(bivy-kube)

@@ -78,20 +78,20 @@ Result<> check(const Services& services, const Record& record, const Resource& d
 }
 
 /// Takes the proposed revision or refuses it, and returns whether the engine is to create.
-bool weighProposal(const Services& services, KubeStore& store, const std::string& uid) {
-  const auto dossier = store.dossier(uid);
-  const auto& proposal = dossier.assignment.proposal;
+bool reviewProposal(const Services& services, KubeStore& store, const std::string& uid) {
+  const auto stored = store.stored(uid);
+  const auto& proposal = stored.assignment.proposal;
   if (!proposal) return false;
 
-  auto document = dossier.requests.document;
-  const bool resumes = dossier.status.scope && *proposal == Revision::of(document);
+  auto document = stored.requests.document;
+  const bool resumes = stored.status.scope && *proposal == CheckedFields::of(document);
   proposal->applyTo(document);
-  auto verdict = resumes ? Result<>() : check(services, dossier, document);
+  auto verdict = resumes ? Result<>() : check(services, stored, document);
   if (!verdict) {
     verdict.error().message = redact(verdict.error().message);
     log(LogLevel::Warning, verdict.error().message);
   }
-  store.edit(uid, [&](Dossier& draft) {
+  store.edit(uid, [&](StoredRecord& draft) {
     if (verdict) {
       proposal->applyTo(draft.requests.document);
       draft.refusal.reset();
@@ -106,63 +106,64 @@ bool weighProposal(const Services& services, KubeStore& store, const std::string
     return true;
   });
   // A refused edit leaves a create that was under way to finish as it began.
-  return verdict || store.dossier(uid).status.phase == Phase::Creating;
+  return verdict || store.stored(uid).status.phase == Phase::Creating;
 }
 
-Outcome work(const Services& services, KubeStore& store, const Brief& brief,
+Outcome work(const Services& services, KubeStore& store, const AgentOptions& options,
              const std::atomic<bool>& interrupted) {
   Engine engine(services);
-  weighProposal(services, store, brief.uid) ? engine.create({brief.uid})
-                                            : engine.attend({brief.uid});
+  reviewProposal(services, store, options.uid) ? engine.create({options.uid})
+                                               : engine.attend({options.uid});
   for (bool halted = false; !engine.idle();) {
     engine.step();
-    const auto& dossier = store.dossier(brief.uid);
-    const bool doomed = dossier.deletion() && !dossier.deletionProvisional();
-    const bool unwanted = dossier.assignment.recalledAt || (doomed && !brief.destroys);
+    const auto& stored = store.stored(options.uid);
+    const bool doomed = stored.deletion() && !stored.deletionProvisional();
+    const bool unwanted = stored.assignment.recalledAt || (doomed && !options.destroys);
     if ((interrupted || unwanted) && !std::exchange(halted, true)) {
       engine.halt({ErrorClass::Transient,
                    unwanted ? "stopped by the controller" : "the agent's pod was stopped"});
     }
   }
-  return engine.outcomes().at(brief.uid);
+  return engine.outcomes().at(options.uid);
 }
 
 }  // namespace
 
-int runAgent(const Dossiers& dossiers, Providers& providers, Runtime& runtime,
-             const Settings& settings, const Brief& brief, const std::atomic<bool>& interrupted) {
-  auto uids = brief.dependencies;
-  uids.push_back(brief.uid);
-  KubeStore store(dossiers, runtime, {uids, brief.assignment, settings.lease});
+int runAgent(const RecordSecrets& secrets, Providers& providers, Runtime& runtime,
+             const Settings& settings, const AgentOptions& options,
+             const std::atomic<bool>& interrupted) {
+  auto uids = options.dependencies;
+  uids.push_back(options.uid);
+  KubeStore store(secrets, runtime, {uids, options.assignment, settings.lease});
   const Services services{.store = store,
                           .providers = providers,
                           .runtime = runtime,
                           .onEvent = logEvent,
                           .settle = settings.settle,
-                          .limits = {.mayDestroy = brief.destroys},
+                          .limits = {.mayDestroy = options.destroys},
                           .environment = {{"PATH", commandPath()}},
                           .scratch = std::filesystem::temp_directory_path()};
   try {
-    const bool begun = store.edit(brief.uid, [&](Dossier& dossier) {
-      auto& assignment = dossier.assignment;
-      if (assignment.finished || (assignment.order.task == Task::Destroy) != brief.destroys) {
+    const bool begun = store.edit(options.uid, [&](StoredRecord& stored) {
+      auto& assignment = stored.assignment;
+      if (assignment.finished || (assignment.order.task == Task::Destroy) != options.destroys) {
         return false;
       }
       return assignment.started = true;
     });
     if (!begun) throw StoreError("there is no such work for this agent");
 
-    const auto [ending, error] = work(services, store, brief, interrupted);
+    const auto [ending, error] = work(services, store, options, interrupted);
     const auto trouble = ending == Ending::Halted ? redact(error.value().text()) : "";
     if (!trouble.empty()) log(LogLevel::Warning, trouble);
-    if (store.dossier(brief.uid).status.live()) {
-      store.edit(brief.uid, [&](Dossier& dossier) {
-        dossier.assignment.trouble = trouble;
-        return dossier.assignment.finished = true;
+    if (store.stored(options.uid).status.live()) {
+      store.edit(options.uid, [&](StoredRecord& stored) {
+        stored.assignment.trouble = trouble;
+        return stored.assignment.finished = true;
       });
     }
     if (ending == Ending::Halted) return kHalted;
-    return store.dossier(brief.uid).status.phase == Phase::Failed ? kFailed : kDone;
+    return store.stored(options.uid).status.phase == Phase::Failed ? kFailed : kDone;
   } catch (const StoreError& error) {
     log(LogLevel::Warning, error.what());
     return kHalted;

@@ -9,8 +9,8 @@
 
 namespace bivy::pods {
 
-/// What a Job tells its agent. The rest is in the dossier.
-struct Brief {
+/// What a Job tells its agent. The rest is in the record.
+struct AgentOptions {
   std::string uid;
   int assignment = 0;
   /// The uids of all that the resource depends on.
@@ -21,8 +21,9 @@ struct Brief {
 
 /// Carries out one assignment, until it is done, recalled or `interrupted`. Returns the exit
 /// status.
-int runAgent(const Dossiers& dossiers, Providers& providers, Runtime& runtime,
-             const Settings& settings, const Brief& brief, const std::atomic<bool>& interrupted);
+int runAgent(const RecordSecrets& secrets, Providers& providers, Runtime& runtime,
+             const Settings& settings, const AgentOptions& options,
+             const std::atomic<bool>& interrupted);
 
 /// From here on no thread of this process can start a program.
 Result<> forbidPrograms();

@@ -17,6 +17,9 @@ inline constexpr const char* kTaskLabel = "bivy.dev/task";
 /// This label of a Job names the LocalQueue of Kueue in which it waits.
 inline constexpr const char* kQueueLabel = "kueue.x-k8s.io/queue-name";
 
+/// The reason of a Resource's `Failed` condition once it has expired.
+inline constexpr const char* kExpired = "Expired";
+
 /// Returns the names of the Jobs that are using a Resource.
 std::vector<std::string> usersOf(const kube::Metadata& resource);
 

@@ -23,7 +23,7 @@ struct Arguments {
   std::string kubeconfig;
   bool verbose = false;
   std::string identity;
-  Brief brief;
+  AgentOptions options;
   bool confined = false;
   std::vector<std::string> pluginDirectories;
   std::string state;
@@ -81,28 +81,28 @@ void describeController(CLI::App& app, Arguments& args) {
 
 void describeAgent(CLI::App& app, Arguments& args) {
   const auto readVerb = [&args](const std::string& verb) {
-    args.brief.destroys = verb == "destroy";
+    args.options.destroys = verb == "destroy";
   };
   app.add_option_function<std::string>("verb", readVerb, "create or destroy")
       ->required()
       ->check(CLI::IsMember({"create", "destroy"}));
-  app.add_option("--uid", args.brief.uid, "Of the resource")->required();
-  app.add_option("--assignment", args.brief.assignment, "The number of its Job")->required();
-  app.add_option("--dependency", args.brief.dependencies, "The uid of one that it depends on");
+  app.add_option("--uid", args.options.uid, "Of the resource")->required();
+  app.add_option("--assignment", args.options.assignment, "The number of its Job")->required();
+  app.add_option("--dependency", args.options.dependencies, "The uid of one that it depends on");
   app.add_flag("--confined", args.confined, "Start no program");
 }
 
 /// A sweep needs no more than the uids.
-void copyTombstones(const std::vector<Dossier>& tombstones, Store& store) {
+void copyTombstones(const std::vector<StoredRecord>& tombstones, Store& store) {
   std::ignore = store.atomically([&]() -> Result<> {
-    for (const auto& dossier : tombstones) {
-      const bool garbage = dossier.status.phase == Phase::Destroyed || dossier.orphaned;
-      if (!garbage || store.get(dossier.uid)) continue;
-      Record record{dossier.uid};
-      record.requests.document.metadata = {dossier.uid, "tombstones"};
+    for (const auto& stored : tombstones) {
+      const bool garbage = stored.status.phase == Phase::Destroyed || stored.orphaned;
+      if (!garbage || store.get(stored.uid)) continue;
+      Record record{stored.uid};
+      record.requests.document.metadata = {stored.uid, "tombstones"};
       store.saveRequests(record);
-      const auto lease = store.acquire(dossier.uid).value();
-      const Status ended{.phase = Phase::Destroyed, .endedAt = dossier.status.endedAt};
+      const auto lease = store.acquire(stored.uid).value();
+      const Status ended{.phase = Phase::Destroyed, .endedAt = stored.status.endedAt};
       if (store.saveProgress(lease, ended, {})) store.giveUp(lease);
     }
     return {};
@@ -130,16 +130,16 @@ Result<int> run(const std::string& command, Arguments& args) {
 
   CallHost host(http, *runtime, {.sendBy = Instant::max()});
   const kube::Client client(host, cluster);
-  const Dossiers dossiers(client, settings.home);
+  const RecordSecrets secrets(client, settings.home);
   if (command == "tombstones") {
-    const auto tombstones = BIVY_TRY(dossiers.tombstones());
+    const auto tombstones = BIVY_TRY(secrets.tombstones());
     copyTombstones(tombstones, *openStore(args.state, StoreAccess::Create));
     return 0;
   }
   const char* certificates = std::getenv("SSL_CERT_FILE");
   Http cloud(*runtime, {.caFile = certificates != nullptr ? certificates : ""});
   Catalog catalog(pluginPath(args.pluginDirectories), cloud, *runtime);
-  return runAgent(dossiers, catalog, *runtime, settings, args.brief, interrupted);
+  return runAgent(secrets, catalog, *runtime, settings, args.options, interrupted);
 }
 
 int parseAndRun(int argc, char** argv) {

@@ -11,25 +11,25 @@ namespace {
 constexpr Duration kPoll = 1s;
 constexpr int kRenewalsPerLease = 4;
 
-Journal journalOf(const Dossier& dossier) {
-  auto journal = dossier.journal();
+Journal journalOf(const StoredRecord& stored) {
+  auto journal = stored.journal();
   if (!journal) throw StoreError(journal.error().text());
   return std::move(*journal);
 }
 
 }  // namespace
 
-KubeStore::KubeStore(const Dossiers& dossiers, Runtime& runtime, Options options)
-    : dossiers_(dossiers),
+KubeStore::KubeStore(const RecordSecrets& secrets, Runtime& runtime, Options options)
+    : secrets_(secrets),
       runtime_(runtime),
       options_(std::move(options)),
       self_(static_cast<WorkerId>(runtime.random() >> 12) + 1) {}
 
 KubeStore::~KubeStore() {
-  options_.patience = {};
+  options_.retryFor = {};
   for (const auto& [uid, known] : known_) {
     try {
-      if (holds(known)) giveUp({uid, known.dossier->holding.epoch});
+      if (holds(known)) giveUp({uid, known.stored->holding.epoch});
     } catch (const std::exception& exception) {
       log(LogLevel::Debug, exception.what());  // The lease then runs out by itself.
     }
@@ -37,41 +37,41 @@ KubeStore::~KubeStore() {
 }
 
 void KubeStore::waitOrThrow(const Error& error, Instant since) const {
-  if (!error.retryable() || now() >= since + options_.patience) throw StoreError(error.text());
+  if (!error.retryable() || now() >= since + options_.retryFor) throw StoreError(error.text());
   log(LogLevel::Warning, error.text());
-  dossiers_.host().pause(kPoll);
+  secrets_.host().pause(kPoll);
 }
 
 void KubeStore::reload(const std::string& uid) {
   const auto since = now();
-  auto found = dossiers_.find(uid);
-  for (; !found; found = dossiers_.find(uid)) waitOrThrow(found.error(), since);
+  auto found = secrets_.find(uid);
+  for (; !found; found = secrets_.find(uid)) waitOrThrow(found.error(), since);
 
   auto& known = known_[uid];
-  if (known.dossier && known.dossier->status.live() && !*found) {
-    throw StoreError(fmt::format("the Secret {} has gone", dossiers_.keyOf(uid).text()));
+  if (known.stored && known.stored->status.live() && !*found) {
+    throw StoreError(fmt::format("the Secret {} has gone", secrets_.keyOf(uid).text()));
   }
-  if (*found && (!known.dossier || known.dossier->resourceVersion != (*found)->resourceVersion)) {
+  if (*found && (!known.stored || known.stored->resourceVersion != (*found)->resourceVersion)) {
     ++changesSeen_;
     known.changedAt = now();
   }
   known = {std::move(*found), known.changedAt, now(), transactions_};
 }
 
-const Dossier* KubeStore::read(const std::string& uid) {
+const StoredRecord* KubeStore::read(const std::string& uid) {
   if (draft_ && draft_->uid == uid) return &*draft_;
   if (!contains(options_.uids, uid)) return nullptr;
   // What a holder reads is checked by its write.
   const auto& known = known_[uid];
   if (!inTransaction_ || (!holds(known) && known.readIn != transactions_)) reload(uid);
-  return known.dossier ? &*known.dossier : nullptr;
+  return known.stored ? &*known.stored : nullptr;
 }
 
-const Dossier& KubeStore::dossier(const std::string& uid) {
-  const auto& known = known_[uid].dossier;
+const StoredRecord& KubeStore::stored(const std::string& uid) {
+  const auto& known = known_[uid].stored;
   const auto* found = known && !draft_ ? &*known : read(uid);
   if (found == nullptr) {
-    throw StoreError(fmt::format("there is no Secret {}", dossiers_.keyOf(uid).text()));
+    throw StoreError(fmt::format("there is no Secret {}", secrets_.keyOf(uid).text()));
   }
   return *found;
 }
@@ -96,8 +96,8 @@ Result<> KubeStore::atomically(const std::function<Result<>()>& work) {
   return {};
 }
 
-void KubeStore::checkAssignment(const Dossier& dossier) const {
-  const auto& assignment = dossier.assignment;
+void KubeStore::checkAssignment(const StoredRecord& stored) const {
+  const auto& assignment = stored.assignment;
   if (!options_.assignment || (assignment.open && assignment.number == options_.assignment)) return;
   throw StoreError("this agent has been fenced: its work has passed on");
 }
@@ -107,8 +107,8 @@ bool KubeStore::edit(const std::string& uid, const Edit& step) {
     if (draft_ && draft_->uid != uid) {
       throw StoreError("Kubernetes has no transaction over two records");
     }
-    const auto* stored = read(uid);
-    Dossier draft = stored != nullptr ? *stored : Dossier{{uid}};
+    const auto* current = read(uid);
+    StoredRecord draft = current != nullptr ? *current : StoredRecord{{uid}};
     checkAssignment(draft);
     if (!step(draft) || draft.name().empty()) return refuse(ErrorClass::Conflict, "refused");
     draft_ = std::move(draft);
@@ -124,14 +124,14 @@ void KubeStore::commit() {
   const auto since = now();
   for (;;) {
     draft_->commit = token;
-    const auto written = dossiers_.write(*draft_);
+    const auto written = secrets_.write(*draft_);
     if (written) break;
     if (!lostRace(written.error())) waitOrThrow(written.error(), since);
 
     reload(uid);
-    const auto& stored = known_[uid].dossier;
-    if (stored && stored->commit == token) return;
-    draft_ = stored.value_or(Dossier{{uid}});
+    const auto& current = known_[uid].stored;
+    if (current && current->commit == token) return;
+    draft_ = current.value_or(StoredRecord{{uid}});
     checkAssignment(*draft_);
     if (!std::ranges::all_of(steps_, [this](const Edit& step) { return step(*draft_); })) {
       throw StoreError("another worker has taken the record over, or changed its requests");
@@ -173,15 +173,15 @@ Uids KubeStore::members(const std::string& groupId) {
 
 std::optional<Group> KubeStore::group(const std::string& id) {
   const auto uids = members(id);
-  return uids.empty() ? std::nullopt : std::optional(dossier(uids.front()).groups.at(id));
+  return uids.empty() ? std::nullopt : std::optional(stored(uids.front()).groups.at(id));
 }
 
 void KubeStore::saveGroup(const Group& group, const Uids& newMembers) {
   std::ignore = atomically([&]() -> Result<> {
     for (const auto& uids : {members(group.id), newMembers}) {
       for (const auto& uid : uids) {
-        edit(uid, [group](Dossier& dossier) {
-          dossier.groups[group.id] = group;
+        edit(uid, [group](StoredRecord& stored) {
+          stored.groups[group.id] = group;
           return true;
         });
       }
@@ -212,15 +212,15 @@ std::vector<Event> KubeStore::events(const std::string& uid) {
 void KubeStore::saveRequests(const Record& record) {
   std::ignore = atomically([&]() -> Result<> {
     if (!contains(options_.uids, record.uid)) options_.uids.push_back(record.uid);
-    const auto stored = get(record.uid);
-    if (!stored && findLive(record.namespaceName(), record.name())) {
+    const auto current = get(record.uid);
+    if (!current && findLive(record.namespaceName(), record.name())) {
       throw StoreError(fmt::format("\"{}\" is alive already", record.name()));
     }
-    const auto before = toJson(stored.value_or(Record{}).requests);
-    edit(record.uid, [before, requests = record.requests](Dossier& dossier) {
+    const auto before = toJson(current.value_or(Record{}).requests);
+    edit(record.uid, [before, requests = record.requests](StoredRecord& stored) {
       // Another's request, such as a deletion, must not be overwritten unseen.
-      if (toJson(dossier.requests) != before) return false;
-      dossier.requests = requests;
+      if (toJson(stored.requests) != before) return false;
+      stored.requests = requests;
       return true;
     });
     return {};
@@ -229,24 +229,24 @@ void KubeStore::saveRequests(const Record& record) {
 
 bool KubeStore::saveProgress(const Lease& lease, const Status& status, const Journal& journal) {
   if (!inTransaction_) reload(lease.uid);
-  return edit(lease.uid, [epoch = lease.epoch, status, journal](Dossier& dossier) {
-    if (dossier.holding.epoch != epoch) return false;
-    dossier.holding.fenced = false;
-    dossier.status = status;
+  return edit(lease.uid, [epoch = lease.epoch, status, journal](StoredRecord& stored) {
+    if (stored.holding.epoch != epoch) return false;
+    stored.holding.fenced = false;
+    stored.status = status;
     if (journal.edited().empty()) return true;
-    auto parts = journalOf(dossier).parts();
+    auto parts = journalOf(stored).parts();
     for (const auto& key : journal.edited()) {
       parts.erase(key);
       if (const auto* part = journal.find(key)) parts.emplace(key, *part);
     }
-    dossier.setJournal(Journal(std::move(parts)));
+    stored.setJournal(Journal(std::move(parts)));
     return true;
   });
 }
 
 void KubeStore::append(const std::string& uid, const Event& event) {
-  edit(uid, [event](Dossier& dossier) {
-    dossier.note(event);
+  edit(uid, [event](StoredRecord& stored) {
+    stored.note(event);
     return true;
   });
 }
@@ -255,7 +255,7 @@ void KubeStore::dropTombstonesBefore(Time time) {
   for (const auto& uid : options_.uids) {
     const auto* found = read(uid);
     if (found == nullptr || found->status.endedAt.value_or(time) >= time) continue;
-    if (const auto removed = dossiers_.remove(*found); !removed) {
+    if (const auto removed = secrets_.remove(*found); !removed) {
       throw StoreError(removed.error().text());
     }
     known_.erase(uid);
@@ -265,10 +265,10 @@ void KubeStore::dropTombstonesBefore(Time time) {
 std::optional<Lease> KubeStore::acquire(const std::string& uid) {
   const auto take = [&]() -> Result<Lease> {
     if (heldByOther(uid)) return refuse(ErrorClass::Conflict, "held");
-    edit(uid, [this, epoch = dossier(uid).holding.epoch](Dossier& dossier) {
-      if (dossier.holding.epoch != epoch) return false;
-      dossier.holding.fence();
-      dossier.holding.holder = self_;
+    edit(uid, [this, epoch = stored(uid).holding.epoch](StoredRecord& stored) {
+      if (stored.holding.epoch != epoch) return false;
+      stored.holding.fence();
+      stored.holding.holder = self_;
       return true;
     });
     return Lease{uid, draft_->holding.epoch, draft_->holding.fenced};
@@ -278,8 +278,8 @@ std::optional<Lease> KubeStore::acquire(const std::string& uid) {
 }
 
 void KubeStore::giveUp(const Lease& lease) {
-  edit(lease.uid, [epoch = lease.epoch](Dossier& dossier) {
-    if (dossier.holding.epoch == epoch) dossier.holding.holder = 0;
+  edit(lease.uid, [epoch = lease.epoch](StoredRecord& stored) {
+    if (stored.holding.epoch == epoch) stored.holding.holder = 0;
     return true;
   });
 }
@@ -293,7 +293,7 @@ bool KubeStore::heldByOther(const std::string& uid) {
 
 bool KubeStore::alive(WorkerId worker) {
   return worker == self_ || std::ranges::any_of(options_.uids, [&](const std::string& uid) {
-           return heldByOther(uid) && dossier(uid).holding.holder == worker;
+           return heldByOther(uid) && stored(uid).holding.holder == worker;
          });
 }
 
@@ -305,10 +305,10 @@ std::int64_t KubeStore::pollChanges() {
     if (draft_ || !followed) continue;
     if (now() >= known.readAt + kPoll) {
       reload(uid);
-      if (known.dossier) checkAssignment(*known.dossier);
+      if (known.stored) checkAssignment(*known.stored);
     }
     if (holds(known) && now() >= known.changedAt + options_.lease / kRenewalsPerLease) {
-      edit(uid, [this](const Dossier& dossier) { return dossier.holding.holder == self_; });
+      edit(uid, [this](const StoredRecord& stored) { return stored.holding.holder == self_; });
     }
   }
   return changesSeen_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agents/kube/dossier.hpp"
+#include "agents/kube/stored_record.hpp"
 #include "core/host/runtime.hpp"
 #include "core/store/store.hpp"
 
@@ -28,10 +28,10 @@ class KubeStore final : public Store {
     std::optional<int> assignment;
     Duration lease = kDefaultLease;
     /// How long it waits for an API server that is away.
-    Duration patience = 2min;
+    Duration retryFor = 2min;
   };
 
-  KubeStore(const Dossiers& dossiers, Runtime& runtime, Options options);
+  KubeStore(const RecordSecrets& secrets, Runtime& runtime, Options options);
   KubeStore(const KubeStore&) = delete;
   KubeStore& operator=(const KubeStore&) = delete;
   /// Gives up its leases, so no call may be out.
@@ -65,16 +65,16 @@ class KubeStore final : public Store {
   std::int64_t pollChanges() override;
 
   /// As it was last read or written.
-  const Dossier& dossier(const std::string& uid);
+  const StoredRecord& stored(const std::string& uid);
 
   /// One step of a transaction. It returns false, and changes nothing, if its premise does not
   /// hold.
-  using Edit = std::function<bool(Dossier&)>;
+  using Edit = std::function<bool(StoredRecord&)>;
   bool edit(const std::string& uid, const Edit& step);
 
  private:
   struct Known {
-    std::optional<Dossier> dossier;
+    std::optional<StoredRecord> stored;
     /// Since when it has had its version, and when that was last checked.
     Instant changedAt;
     Instant readAt;
@@ -82,17 +82,17 @@ class KubeStore final : public Store {
     std::int64_t readIn = 0;
   };
 
-  const Dossier* read(const std::string& uid);
+  const StoredRecord* read(const std::string& uid);
   void reload(const std::string& uid);
   bool holds(const Known& known) const {
-    return known.dossier && known.dossier->holding.holder == self_;
+    return known.stored && known.stored->holding.holder == self_;
   }
   void commit();
-  void checkAssignment(const Dossier& dossier) const;
+  void checkAssignment(const StoredRecord& stored) const;
   void waitOrThrow(const Error& error, Instant since) const;
   Instant now() const { return runtime_.now().boot; }
 
-  const Dossiers& dossiers_;
+  const RecordSecrets& secrets_;
   Runtime& runtime_;
   Options options_;
   WorkerId self_;
@@ -101,7 +101,7 @@ class KubeStore final : public Store {
 
   bool inTransaction_ = false;
   std::int64_t transactions_ = 0;
-  std::optional<Dossier> draft_;
+  std::optional<StoredRecord> draft_;
   std::vector<Edit> steps_;
 };
 

@@ -27,11 +27,11 @@ add_library(bivy_server STATIC
   amending.cpp
   crash_log.cpp
   creating.cpp
-  desk.cpp
+  context.cpp
   destroying.cpp
   documents.cpp
   feed.cpp
-  gate.cpp
+  access_control.cpp
   metrics.cpp
   metrics_page.cpp
   plugins.cpp
@@ -41,12 +41,12 @@ add_library(bivy_server STATIC
   refusal.cpp
   service.cpp
   settings.cpp
-  steward.cpp
+  writer.cpp
   views.cpp
   watches.cpp)
 target_link_libraries(bivy_server
   PUBLIC bivy::core bivy_stubs
-  PRIVATE CLI11::CLI11 OpenSSL::Crypto prometheus-cpp::core)
+  PRIVATE CLI11::CLI11 prometheus-cpp::core)
 target_include_directories(bivy_server PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 # gRPC's flags do not fit the shared precompiled header, and its headers are the slow ones here.
 target_precompile_headers(bivy_server PRIVATE

@@ -156,7 +156,7 @@ bool CrashLog::isSetAside(std::string_view subject) const {
   });
 }
 
-void CrashLog::pardon(std::string_view subject) {
+void CrashLog::giveAnotherTry(std::string_view subject) {
   const std::lock_guard lock(mutex_);
   for (auto& slot : usedSlots()) {
     if (slot.subject.is(subject)) slot.strikes = std::min(slot.strikes, kStrikes - 1);

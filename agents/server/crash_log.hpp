@@ -49,7 +49,7 @@ class CrashLog {
   std::vector<Call> setAside() const;
   bool isSetAside(std::string_view subject) const;
   /// Its calls get one more try.
-  void pardon(std::string_view subject);
+  void giveAnotherTry(std::string_view subject);
   /// Drops the strikes that `stale` picks, given the subject and the time of the latest.
   void forget(const std::function<bool(const std::string&, Time)>& stale);
 

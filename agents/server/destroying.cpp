@@ -1,7 +1,7 @@
-#include "agents/server/changes.hpp"
 #include "agents/server/documents.hpp"
 #include "agents/server/policy.hpp"
 #include "agents/server/views.hpp"
+#include "agents/server/write_calls.hpp"
 #include "core/engine/sweep.hpp"
 #include "core/host/log.hpp"
 #include "core/policy/deletion.hpp"
@@ -10,10 +10,10 @@ namespace bivy::server {
 namespace {
 
 /// A sweep, with what it needs while it runs.
-struct Sweeping {
-  Sweeping(Steward& steward, Provider& provider, SweepOptions options)
-      : services(steward.desk().services),
-        sweep(services, steward.engine(), provider, std::move(options)) {
+struct RunningSweep {
+  RunningSweep(Writer& writer, Provider& provider, SweepOptions options)
+      : services(writer.context().services),
+        sweep(services, writer.engine(), provider, std::move(options)) {
     services.onEvent = [](const Event& event) {
       log(LogLevel::Info, event.message.empty() ? enumName(event.type) : event.message,
           {{"event", enumName(event.type)}, {"sweep", event.resource}, {"part", event.part}});
@@ -24,7 +24,7 @@ struct Sweeping {
   Sweep sweep;
 };
 
-void report(Change& change, const Sweep& sweep, api::SweepResponse& out) {
+void report(WriteCall& change, const Sweep& sweep, api::SweepResponse& out) {
   for (const auto& [group, verdict, removed] : sweep.groups()) {
     const auto terms = group.terms.value_or(Terms{});
     auto& shown = *out.add_groups();
@@ -45,34 +45,34 @@ void report(Change& change, const Sweep& sweep, api::SweepResponse& out) {
   for (const auto& blocker : sweep.blockers()) fill(*out.add_blockers(), blocker);
   for (const auto& each : sweep.kept()) fill(*out.add_kept(), toBlocker(each));
   for (const auto& uid : sweep.delegated()) {
-    const auto record = change.desk().store->get(uid).value();
+    const auto record = change.context().store->get(uid).value();
     change.audit(record);
-    fill(*out.add_destroying(), change.desk(), record);
+    fill(*out.add_destroying(), change.context(), record);
   }
 }
 
 }  // namespace
 
-Sequel destroy(Change& change, const api::DestroyRequest& request, api::DestroyResponse& out) {
-  auto& desk = change.desk();
-  const auto named = desk.find(change.account, request);
+FollowUp destroy(WriteCall& change, const api::DestroyRequest& request, api::DestroyResponse& out) {
+  auto& context = change.context();
+  const auto named = context.find(change.account, request);
   if (!named.status.live()) {
-    fill(*out.add_resources(), desk, named);
+    fill(*out.add_resources(), context, named);
     return {};
   }
   auto going = orRefuse(
-      requestDeletion(*desk.store, {named.uid}, {.cascade = request.cascade()}, desk.now()));
+      requestDeletion(*context.store, {named.uid}, {.cascade = request.cascade()}, context.now()));
   for (const auto& uid : going) {
-    const auto record = desk.store->get(uid).value();
+    const auto record = context.store->get(uid).value();
     if (!named.leaving()) change.audit(record, uid == named.uid ? "" : "with " + named.name());
-    fill(*out.add_resources(), desk, record);
+    fill(*out.add_resources(), context, record);
   }
   return {.attend = std::move(going)};
 }
 
-Sequel reportOutcome(Change& change, const api::ReportOutcomeRequest& request,
-                     api::ReportOutcomeResponse& out) {
-  auto& desk = change.desk();
+FollowUp reportOutcome(WriteCall& change, const api::ReportOutcomeRequest& request,
+                       api::ReportOutcomeResponse& out) {
+  auto& context = change.context();
   const bool passed = request.outcome() == api::TEST_OUTCOME_PASSED;
   if (!passed && request.outcome() != api::TEST_OUTCOME_FAILED) {
     refuseField("outcome", "say whether the test passed or failed");
@@ -89,24 +89,24 @@ Sequel reportOutcome(Change& change, const api::ReportOutcomeRequest& request,
   Uids named;
   Uids due;
   for (const auto& name : request.names()) {
-    const auto record = desk.find(change.account, request.namespace_(), name, uidsByName[name]);
+    const auto record = context.find(change.account, request.namespace_(), name, uidsByName[name]);
     named.push_back(record.uid);
     if (!record.status.live() || record.leaving()) continue;
     change.audit(record, passed ? "passed" : "failed");
     if (policy::endsWithTest(record.spec().destructionPolicy, passed)) due.push_back(record.uid);
   }
-  auto going = requestDeletionWherePossible(*desk.store, due, desk.now());
+  auto going = requestDeletionWherePossible(*context.store, due, context.now());
   for (const auto& uid : named) {
-    const auto record = desk.store->get(uid).value();
-    fill(*out.add_resources(), desk, record);
+    const auto record = context.store->get(uid).value();
+    fill(*out.add_resources(), context, record);
     if (contains(due, uid) && !contains(going, uid)) out.add_spared(record.name());
   }
   return {.attend = std::move(going)};
 }
 
-Sequel sweep(Change& change, const api::SweepRequest& request, api::SweepResponse& out) {
+FollowUp sweep(WriteCall& change, const api::SweepRequest& request, api::SweepResponse& out) {
   if (!change.account.operator_) throw Refusal{Code::PERMISSION_DENIED, "Sweep is for operators"};
-  auto& providers = change.desk().services.providers;
+  auto& providers = change.context().services.providers;
   if (const auto objection = checkProvider(change.account, providers, request.provider())) {
     refuseField("provider", *objection, Code::PERMISSION_DENIED);
   }
@@ -120,17 +120,18 @@ Sequel sweep(Change& change, const api::SweepRequest& request, api::SweepRespons
   for (const auto& [key, value] : options.access) {
     if (!contains(keys, key)) refuseField(memberPath("scope", key), "the keys are " + join(keys));
   }
-  vetAccess(change.account, (*provider)->description(), options.access);
+  checkAccessAllowed(change.account, (*provider)->description(), options.access);
   if (!request.uid().empty()) options.selection.uid = request.uid();
   if (request.force() && request.uid().empty()) refuseField("force", "needs a uid");
   if (!request.namespace_().empty() && request.namespace_() != "-") {
     options.selection.namespaceName = namespacesFor(change.account, request.namespace_());
   }
 
-  const auto sweeping = std::make_shared<Sweeping>(change.steward, **provider, std::move(options));
+  const auto sweeping =
+      std::make_shared<RunningSweep>(change.writer, **provider, std::move(options));
   return {.settled = [&change, &out, sweeping] {
     auto& running = sweeping->sweep;
-    if (change.steward.draining()) running.halt();
+    if (change.writer.draining()) running.halt();
     running.step();
     if (running.finished()) report(change, running, out);
     return running.finished();

@@ -12,37 +12,37 @@ constexpr std::size_t kFullPageBytes = 256 << 10;
 
 }  // namespace
 
-Feed::Feed(Desk& desk, const Account& account, const api::WatchRequest& request)
+Feed::Feed(ThreadContext& context, const Account& account, const api::WatchRequest& request)
     : labels_(toLabels(request.labels())), parts_(request.include_parts()) {
-  desk.store->snapshot([&] {
+  context.store->snapshot([&] {
     if (request.name().empty() && request.uid().empty()) {
       namespaceName_ = namespacesFor(account, request.namespace_());
     } else {
-      uid_ = desk.find(account, request).uid;
+      uid_ = context.find(account, request).uid;
     }
-    const auto head = desk.events.head();
+    const auto head = context.events.head();
     if (request.has_revision()) {
       cursor_ = request.revision();
       // While a resource is known, none of its own events are dropped.
-      const auto oldest = uid_.empty() ? desk.events.horizon() : 0;
+      const auto oldest = uid_.empty() ? context.events.horizon() : 0;
       if (cursor_ >= oldest && cursor_ <= head) return;
       refuseField("revision",
                   fmt::format("this server has {} to {}; watch again with none", oldest, head),
                   Code::OUT_OF_RANGE);
     }
     if (!uid_.empty()) return;
-    cursor_ = desk.events.startOfLive(namespaceName_);
+    cursor_ = context.events.startOfLive(namespaceName_);
     replayUntil_ = head;
   });
 }
 
-Feed::Rest Feed::read(Desk& desk, std::deque<api::WatchResponse>& out) {
+Feed::Rest Feed::read(ThreadContext& context, std::deque<api::WatchResponse>& out) {
   auto rest = Rest::More;
-  desk.store->snapshot([&] {
-    const auto head = desk.events.head();
+  context.store->snapshot([&] {
+    const auto head = context.events.head();
     auto end = std::min(head, cursor_ + kPage);
-    const auto entries = uid_.empty() ? desk.events.between(namespaceName_, cursor_, end)
-                                      : desk.events.of(uid_, cursor_, kPage);
+    const auto entries = uid_.empty() ? context.events.between(namespaceName_, cursor_, end)
+                                      : context.events.of(uid_, cursor_, kPage);
     if (!uid_.empty()) end = std::ssize(entries) == kPage ? entries.back().position : head;
 
     std::size_t bytes = 0;
@@ -50,17 +50,17 @@ Feed::Rest Feed::read(Desk& desk, std::deque<api::WatchResponse>& out) {
       if (bytes >= kFullPageBytes) return;
       cursor_ = entry.position;
       if (!parts_ && !entry.event.part.empty()) continue;
-      const auto record = desk.store->get(entry.uid).value();
+      const auto record = context.store->get(entry.uid).value();
       if (entry.position <= replayUntil_ && !record.status.live()) continue;
       if (!matches(record.requests.document.metadata.labels, labels_)) continue;
       auto& message = out.emplace_back();
       fill(*message.mutable_event(), entry);
-      fill(*message.mutable_resource(), desk, record);
+      fill(*message.mutable_resource(), context, record);
       bytes += message.ByteSizeLong();
     }
     skipTo(end);
     if (cursor_ < head) return;
-    const auto followed = uid_.empty() ? std::nullopt : desk.store->get(uid_);
+    const auto followed = uid_.empty() ? std::nullopt : context.store->get(uid_);
     rest = uid_.empty() || (followed && followed->status.live()) ? Rest::CaughtUp : Rest::Ended;
   });
   return rest;

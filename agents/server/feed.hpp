@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agents/server/desk.hpp"
+#include "agents/server/context.hpp"
 
 #include <deque>
 #include <string>
@@ -12,14 +12,14 @@ namespace bivy::server {
 class Feed {
  public:
   /// Throws a Refusal.
-  Feed(Desk& desk, const Account& account, const api::WatchRequest& request);
+  Feed(ThreadContext& context, const Account& account, const api::WatchRequest& request);
 
   /// What it follows: a uid, or a namespace with a slash, or a slash alone for everything.
   std::string topic() const { return uid_.empty() ? namespaceName_ + '/' : uid_; }
 
   enum class Rest { More, CaughtUp, Ended };
   /// Adds a page of messages, which may be empty. Throws a Refusal.
-  Rest read(Desk& desk, std::deque<api::WatchResponse>& out);
+  Rest read(ThreadContext& context, std::deque<api::WatchResponse>& out);
 
   /// Nothing up to `revision` is for it.
   void skipTo(Revision revision) { cursor_ = std::max(cursor_, revision); }

@@ -19,7 +19,7 @@ namespace {
 constexpr int kCutShort = 3;
 constexpr int kLargestRequest = 1 << 20;
 /// Under the 30 seconds that Kubernetes gives a pod by default.
-constexpr Duration kDrainPatience = 25s;
+constexpr Duration kDrainTimeout = 25s;
 
 std::atomic<bool> stopAsked = false;
 
@@ -67,14 +67,15 @@ std::unique_ptr<grpc::Server> listen(const Settings& settings, grpc::Service& se
   return server;
 }
 
-Metrics::Gauges readGauges(Desk& desk, const Steward& steward) {
-  const auto now = desk.now();
+Metrics::Gauges readGauges(ThreadContext& context, const Writer& writer) {
+  const auto now = context.now();
   auto oldest = now;
-  for (const auto& record : desk.store->list({.phases = {Phase::Destroying}})) {
-    const bool stuck = !record.status.blockers.empty() || steward.haltOf(record.uid);
+  for (const auto& record : context.store->list({.phases = {Phase::Destroying}})) {
+    const bool stuck = !record.status.blockers.empty() || writer.haltOf(record.uid);
     if (stuck && record.deletion()) oldest = std::min(oldest, record.deletion()->time);
   }
-  return {desk.store->countLive(""), now - oldest, std::ssize(desk.commons.crashLog.setAside())};
+  return {context.store->countLive(""), now - oldest,
+          std::ssize(context.server.crashLog.setAside())};
 }
 
 /// Calls may still be out, so nothing that they use may be torn down.
@@ -92,44 +93,45 @@ void serve(const Settings& settings) {
   Catalog catalog(pluginPath(settings.pluginDirectories), http, *clock);
   Metrics metrics;
   Plugins plugins(catalog, *clock, crashLog, metrics);
-  const Commons commons{settings, plugins, crashLog};
+  const ServerContext server{settings, plugins, crashLog};
 
-  Gate gate(settings, *clock);
-  Readers readers(commons, 4, 3);
-  Readers parsers(commons, 3, 2);
-  Readers scouts(commons, 6, 2);
+  AccessControl access(settings, *clock);
+  Readers readers(server, 4, 3);
+  Readers parsers(server, 3, 2);
+  Readers cloudReaders(server, 6, 2);
   Watches watches(readers, settings.watchStall);
-  Steward steward(commons, std::move(store),
-                  [&](const std::vector<Entry>& entries) { watches.announce(entries); });
+  Writer writer(server, std::move(store),
+                [&](const std::vector<Entry>& entries) { watches.announce(entries); });
 
   JsonObject addresses;
   std::pair<std::shared_ptr<void>, int> exposition;
   if (!settings.metrics.empty()) {
-    const auto desk = std::make_shared<Desk>(commons, openStore(settings.state, StoreAccess::Read));
-    exposition = metrics.serve(settings.metrics, [desk, &steward] {
+    const auto context =
+        std::make_shared<ThreadContext>(server, openStore(settings.state, StoreAccess::Read));
+    exposition = metrics.serve(settings.metrics, [context, &writer] {
       std::optional<Metrics::Gauges> gauges;
-      std::ignore = attempt([&] { gauges = readGauges(*desk, steward); });
+      std::ignore = attempt([&] { gauges = readGauges(*context, writer); });
       return gauges;
     });
     addresses["metricsPort"] = exposition.second;
   }
-  const auto service = makeService({gate, steward, readers, parsers, scouts, watches, metrics});
+  const auto service =
+      makeService({access, writer, readers, parsers, cloudReaders, watches, metrics});
   int port = 0;
-  const auto server = listen(settings, *service, port);
+  const auto listener = listen(settings, *service, port);
   addresses["port"] = port;
   log(LogLevel::Info, "listening", std::move(addresses));
 
   try {
-    steward.run(stopAsked);
+    writer.run(stopAsked);
   } catch (const std::exception& error) {
     cutShort(error.what());
   }
   log(LogLevel::Info, "draining");
-  server->GetHealthCheckService()->Shutdown();
+  listener->GetHealthCheckService()->Shutdown();
   watches.close();
-  if (!steward.drain(kDrainPatience))
-    cutShort("calls are still out; the next start looks into them");
-  server->Shutdown(std::chrono::system_clock::now() + 1s);
+  if (!writer.drain(kDrainTimeout)) cutShort("calls are still out; the next start looks into them");
+  listener->Shutdown(std::chrono::system_clock::now() + 1s);
   log(LogLevel::Info, "stopped");
 }
 

@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 
 /// Beyond this many, the oldest is closed, so that idle callers cannot use up the descriptors.
 constexpr std::size_t kMostConnections = 128;
-constexpr auto kPatience = 10s;
+constexpr auto kTimeout = 10s;
 
 struct Connection {
   beast::tcp_stream stream;
@@ -65,7 +65,7 @@ class Page {
       open_.front().lock()->stream.close();
       open_.pop_front();
     }
-    connection->stream.expires_after(kPatience);
+    connection->stream.expires_after(kTimeout);
     http::async_read(connection->stream, connection->buffer, connection->request,
                      [this, connection](beast::error_code error, std::size_t) {
                        if (!error) answer(connection);

@@ -9,21 +9,21 @@
 namespace bivy::server {
 namespace {
 
-using Visit = std::function<void(const Json&, const Schema&, const std::string& path)>;
+using CallKind = std::function<void(const Json&, const Schema&, const std::string& path)>;
 
 /// Visits each value that the schema describes.
-void walk(const Json& value, const Schema& schema, const std::string& path, const Visit& visit) {
-  visit(value, schema, path);
+void walk(const Json& value, const Schema& schema, const std::string& path, const CallKind& kind) {
+  kind(value, schema, path);
   if (const auto* members = value.if_object()) {
     for (const auto& [name, member] : *members) {
       const auto property = schema.properties.find(std::string(name));
       const auto* inner =
           property == schema.properties.end() ? schema.elements.get() : &property->second;
-      if (inner != nullptr) walk(member, *inner, memberPath(path, name), visit);
+      if (inner != nullptr) walk(member, *inner, memberPath(path, name), kind);
     }
   } else if (const auto* items = value.if_array(); items != nullptr && schema.elements) {
     for (std::size_t i = 0; i < items->size(); ++i) {
-      walk((*items)[i], *schema.elements, itemPath(path, i), visit);
+      walk((*items)[i], *schema.elements, itemPath(path, i), kind);
     }
   }
 }
@@ -176,13 +176,15 @@ std::optional<std::string> checkRelease(const Account& account) {
   return "it would escape this account's limit on resources; the operator can allow \"hold\"";
 }
 
-void vetAccess(const Account& account, const Description& provider, const StringMap& access) {
+void checkAccessAllowed(const Account& account, const Description& provider,
+                        const StringMap& access) {
   for (const auto& [key, message] : checkAccess(account, provider, access)) {
     refuseField(memberPath("scope", key), message, Code::PERMISSION_DENIED);
   }
 }
 
-void vet(const Account& account, Providers& providers, const std::vector<Manifest>& manifests) {
+void checkAllowed(const Account& account, Providers& providers,
+                  const std::vector<Manifest>& manifests) {
   Vetting vetting(account);
   for (const auto& manifest : manifests) vetting.check(manifest, providers);
   vetting.conclude();

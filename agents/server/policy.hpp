@@ -21,11 +21,13 @@ std::optional<std::string> checkHold(const Account& account);
 std::optional<std::string> checkRelease(const Account& account);
 
 /// Refuses a sweep with a cloud name or role that the account may not use.
-void vetAccess(const Account& account, const Description& provider, const StringMap& access);
+void checkAccessAllowed(const Account& account, const Description& provider,
+                        const StringMap& access);
 
 /// Refuses manifests that the account may not have. It must come before any provider sees their
 /// configs, since even a plan may read a file.
-void vet(const Account& account, Providers& providers, const std::vector<Manifest>& manifests);
+void checkAllowed(const Account& account, Providers& providers,
+                  const std::vector<Manifest>& manifests);
 
 /// For a new resource that names no ttl.
 Ttl defaultTtlOf(const Account& account);

@@ -43,25 +43,26 @@ class Paging {
 
 }  // namespace
 
-void get(Desk& desk, const Account& account, const api::GetRequest& request, api::Resource& out) {
+void get(ThreadContext& context, const Account& account, const api::GetRequest& request,
+         api::Resource& out) {
   Record record;
   Journal journal;
-  desk.store->snapshot([&] {
-    record = desk.find(account, request);
-    journal = desk.store->journal(record.uid);
-    fill(out, desk, record);
+  context.store->snapshot([&] {
+    record = context.find(account, request);
+    journal = context.store->journal(record.uid);
+    fill(out, context, record);
   });
   if (!request.refresh()) return fillParts(out, journal);
-  const auto observed = observeParts(desk.services, record);
+  const auto observed = observeParts(context.services, record);
   if (!observed) throw Refusal{Code::UNAVAILABLE, "cannot refresh: " + observed.error().text()};
   if (const auto shown = asObserved(record, journal, *observed); shown.phase() != record.phase()) {
     out.Clear();
-    fill(out, desk, shown);
+    fill(out, context, shown);
   }
   fillParts(out, journal, *observed);
 }
 
-void list(Desk& desk, const Account& account, const api::ListRequest& request,
+void list(ThreadContext& context, const Account& account, const api::ListRequest& request,
           api::ListResponse& out) {
   Query filter{.namespaceName = namespacesFor(account, request.namespace_()),
                .labels = toLabels(request.labels())};
@@ -75,30 +76,30 @@ void list(Desk& desk, const Account& account, const api::ListRequest& request,
       request, JsonArray{filter.namespaceName, toJson(filter.labels), toJson(filter.phases)});
   filter.from = paging.start;
 
-  desk.store->snapshot([&] {
-    out.set_revision(desk.events.head());
+  context.store->snapshot([&] {
+    out.set_revision(context.events.head());
     std::size_t bytes = 0;
-    desk.store->scan(filter, [&](const Record& record, std::int64_t position) {
+    context.store->scan(filter, [&](const Record& record, std::int64_t position) {
       if (out.resources_size() == paging.size || bytes >= kFullPageBytes) {
         out.set_next_page_token(paging.tokenFor(position));
         return false;
       }
-      fill(*out.add_resources(), desk, record);
+      fill(*out.add_resources(), context, record);
       bytes += out.resources().rbegin()->ByteSizeLong();
       return true;
     });
   });
 }
 
-void plan(Desk& desk, const Account& account, const api::PlanRequest& request,
+void plan(ThreadContext& context, const Account& account, const api::PlanRequest& request,
           api::PlanResponse& out) {
   const auto manifests = readDocuments(
       request.resources(), request.manifest(),
       {.namespaceName = namespaceFor(account, request.namespace_(), Code::PERMISSION_DENIED),
        .vars = toMap(request.vars())});
-  vet(account, desk.services.providers, manifests);
+  checkAllowed(account, context.services.providers, manifests);
   Problems problems;
-  const auto previews = preview(desk.services, manifests, problems,
+  const auto previews = preview(context.services, manifests, problems,
                                 request.check() ? Depth::AskTheCloud : Depth::Offline);
   refuseOn(std::move(problems));
 
@@ -122,9 +123,9 @@ void plan(Desk& desk, const Account& account, const api::PlanRequest& request,
   }
 }
 
-void getOutputs(Desk& desk, const Account& account, const api::GetOutputsRequest& request,
-                api::GetOutputsResponse& out) {
-  auto record = desk.find(account, request);
+void getOutputs(ThreadContext& context, const Account& account,
+                const api::GetOutputsRequest& request, api::GetOutputsResponse& out) {
+  auto record = context.find(account, request);
   auto& status = record.status;
   if (!status.live()) {
     throw Refusal{Code::FAILED_PRECONDITION,
@@ -138,11 +139,11 @@ void getOutputs(Desk& desk, const Account& account, const api::GetOutputsRequest
   out.set_phase(toApi<api::Phase>(record.phase()));
 }
 
-void listEvents(Desk& desk, const Account& account, const api::ListEventsRequest& request,
-                api::ListEventsResponse& out) {
-  const auto uid = desk.find(account, request).uid;
+void listEvents(ThreadContext& context, const Account& account,
+                const api::ListEventsRequest& request, api::ListEventsResponse& out) {
+  const auto uid = context.find(account, request).uid;
   const Paging paging(request, Json(uid));
-  auto entries = desk.events.of(uid, paging.start, paging.size + 1);
+  auto entries = context.events.of(uid, paging.start, paging.size + 1);
   if (std::ssize(entries) > paging.size) {
     entries.pop_back();
     out.set_next_page_token(paging.tokenFor(entries.back().position));
@@ -150,13 +151,13 @@ void listEvents(Desk& desk, const Account& account, const api::ListEventsRequest
   for (const auto& entry : entries) fill(*out.add_events(), entry);
 }
 
-void listProviders(Desk& desk, const Account& account, const api::ListProvidersRequest& /*request*/,
-                   api::ListProvidersResponse& out) {
-  for (const auto& name : desk.commons.plugins.names()) {
-    if (checkProvider(account, desk.commons.plugins, name)) continue;
+void listProviders(ThreadContext& context, const Account& account,
+                   const api::ListProvidersRequest& /*request*/, api::ListProvidersResponse& out) {
+  for (const auto& name : context.server.plugins.names()) {
+    if (checkProvider(account, context.server.plugins, name)) continue;
     auto& shown = *out.add_providers();
     shown.set_name(name);
-    const auto provider = desk.commons.plugins.find(name);
+    const auto provider = context.server.plugins.find(name);
     if (!provider) {
       shown.set_error(provider.error().message);
       continue;

@@ -2,8 +2,8 @@
 
 namespace bivy::server {
 
-Readers::Readers(const Commons& commons, int threads, int share)
-    : commons_(commons), queue_(share) {
+Readers::Readers(const ServerContext& server, int threads, int share)
+    : server_(server), queue_(share) {
   threads_.reserve(threads);
   for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });
 }
@@ -14,7 +14,8 @@ Readers::~Readers() {
   changed_.notify_all();
 }
 
-void Readers::submit(const std::string& account, std::function<void(Desk&)> work, Done done) {
+void Readers::submit(const std::string& account, std::function<void(ThreadContext&)> work,
+                     Done done) {
   {
     const std::lock_guard lock(mutex_);
     queue_.push(account, {account, std::move(work), std::move(done)});
@@ -23,7 +24,7 @@ void Readers::submit(const std::string& account, std::function<void(Desk&)> work
 }
 
 void Readers::serve() {
-  std::optional<Desk> desk;
+  std::optional<ThreadContext> context;
   std::unique_lock lock(mutex_);
   while (true) {
     std::optional<Task> task;
@@ -31,8 +32,8 @@ void Readers::serve() {
     if (!task) return;
     lock.unlock();
     task->done(attempt([&] {
-      if (!desk) desk.emplace(commons_, openStore(commons_.settings.state, StoreAccess::Read));
-      task->work(*desk);
+      if (!context) context.emplace(server_, openStore(server_.settings.state, StoreAccess::Read));
+      task->work(*context);
     }));
     lock.lock();
     queue_.finish(task->account);

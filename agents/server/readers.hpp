@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agents/server/desk.hpp"
+#include "agents/server/context.hpp"
 #include "agents/server/fair_queue.hpp"
 
 #include <condition_variable>
@@ -18,23 +18,23 @@ using Done = std::function<void(std::optional<Refusal>)>;
 class Readers {
  public:
   /// One account may keep only `share` of the threads busy.
-  Readers(const Commons& commons, int threads, int share);
+  Readers(const ServerContext& server, int threads, int share);
   /// Finishes what is queued.
   ~Readers();
 
   /// Runs `work` and then `done`, on one of the threads.
-  void submit(const std::string& account, std::function<void(Desk&)> work, Done done);
+  void submit(const std::string& account, std::function<void(ThreadContext&)> work, Done done);
 
  private:
   struct Task {
     std::string account;
-    std::function<void(Desk&)> work;
+    std::function<void(ThreadContext&)> work;
     Done done;
   };
 
   void serve();
 
-  Commons commons_;
+  ServerContext server_;
   std::mutex mutex_;
   std::condition_variable changed_;
   FairQueue<Task> queue_;

@@ -1,7 +1,7 @@
 #include "agents/server/service.hpp"
 
-#include "agents/server/changes.hpp"
 #include "agents/server/queries.hpp"
+#include "agents/server/write_calls.hpp"
 #include "bivy/v1alpha1/provisioner.grpc.pb.h"
 #include "core/host/log.hpp"
 
@@ -67,27 +67,27 @@ Credentials credentialsOf(const Context& context) {
   return credentials;
 }
 
-struct Manner {
+struct QueryOptions {
   bool slow = false;
   bool audited = false;
 };
 
 class Service final : public api::Provisioner::CallbackService {
  public:
-  explicit Service(const Staff& staff) : staff_(staff) {}
+  explicit Service(const Components& components) : components_(components) {}
 
   Reactor* Create(Context* context, const api::CreateRequest* request,
                   api::CreateResponse* out) override {
     return handle("Create", *context, [&](const std::shared_ptr<Call>& call) {
       call->audited = true;
-      // Parsing is the larger half of the work, and need not hold up the steward.
+      // Parsing is the larger half of the work, and need not hold up the writer.
       const auto manifests = std::make_shared<std::vector<Manifest>>();
-      staff_.parsers.submit(
-          call->pass->name, [=](Desk& desk) { *manifests = prepare(desk, *call->pass, *request); },
+      components_.parsers.submit(
+          call->caller->name,
+          [=](ThreadContext& thread) { *manifests = prepare(thread, *call->caller, *request); },
           [=, this](const std::optional<Refusal>& refusal) {
             if (refusal) return finish(*call, refusal);
-            commit(call,
-                   [=](Steward&) { return create(call->change, *request, *manifests, *out); });
+            commit(call, [=](Writer&) { return create(call->change, *request, *manifests, *out); });
           });
     });
   }
@@ -107,8 +107,8 @@ class Service final : public api::Provisioner::CallbackService {
   }
 
   Watches::Reactor* Watch(Context* context, const api::WatchRequest* request) override {
-    return staff_.watches.open(
-        staff_.gate.admit(credentialsOf(*context), Gate::Visit::Watch), *request,
+    return components_.watches.open(
+        components_.access.admit(credentialsOf(*context), AccessControl::CallKind::Watch), *request,
         [this](const std::optional<Refusal>& refusal) { return conclude("Watch", refusal); });
   }
 
@@ -182,8 +182,8 @@ class Service final : public api::Provisioner::CallbackService {
   struct Call {
     Context& context;
     Reactor& reactor;
-    Gate::Pass pass;
-    Change change;
+    AccessControl::Caller caller;
+    WriteCall change;
     bool audited = false;
     /// The resource that the request names, for the audit log.
     std::string name;
@@ -192,28 +192,29 @@ class Service final : public api::Provisioner::CallbackService {
   Reactor* handle(const char* method, Context& context,
                   const std::function<void(const std::shared_ptr<Call>&)>& start) {
     auto* reactor = context.DefaultReactor();
-    const auto pass = staff_.gate.admit(credentialsOf(context), Gate::Visit::Call);
-    if (pass) {
-      start(
-          std::make_shared<Call>(context, *reactor, *pass, Change{staff_.steward, **pass, method}));
+    const auto caller =
+        components_.access.admit(credentialsOf(context), AccessControl::CallKind::Call);
+    if (caller) {
+      start(std::make_shared<Call>(context, *reactor, *caller,
+                                   WriteCall{components_.writer, **caller, method}));
     } else {
-      reactor->Finish(conclude(method, pass.error()));
+      reactor->Finish(conclude(method, caller.error()));
     }
     return reactor;
   }
 
   template <class Request, class Response>
   Reactor* query(const char* method, Context& context,
-                 void (*answer)(Desk&, const Account&, const Request&, Response&),
-                 const Request& request, Response& out, Manner manner = {}) {
+                 void (*answer)(ThreadContext&, const Account&, const Request&, Response&),
+                 const Request& request, Response& out, QueryOptions options = {}) {
     return handle(method, context, [&](const std::shared_ptr<Call>& call) {
-      call->audited = manner.audited;
+      call->audited = options.audited;
       if constexpr (requires { request.name(); }) call->name = request.name();
-      (manner.slow ? staff_.scouts : staff_.readers)
+      (options.slow ? components_.cloudReaders : components_.readers)
           .submit(
-              call->pass->name,
-              [call, answer, &request, &out](Desk& desk) {
-                answer(desk, *call->pass, request, out);
+              call->caller->name,
+              [call, answer, &request, &out](ThreadContext& thread) {
+                answer(thread, *call->caller, request, out);
               },
               [this, call](const std::optional<Refusal>& refusal) { finish(*call, refusal); });
     });
@@ -221,43 +222,43 @@ class Service final : public api::Provisioner::CallbackService {
 
   template <class Request, class Response>
   Reactor* change(const char* method, Context& context,
-                  Sequel (*write)(Change&, const Request&, Response&), const Request& request,
+                  FollowUp (*write)(WriteCall&, const Request&, Response&), const Request& request,
                   Response& out) {
     return handle(method, context, [&](const std::shared_ptr<Call>& call) {
       call->audited = true;
       if constexpr (requires { request.name(); }) call->name = request.name();
       commit(call,
-             [call, write, &request, &out](Steward&) { return write(call->change, request, out); });
+             [call, write, &request, &out](Writer&) { return write(call->change, request, out); });
     });
   }
 
-  /// As `change`, after a look at the cloud that does not hold up the steward.
+  /// As `change`, after a look at the cloud that does not hold up the writer.
   template <class Request>
   Reactor* changeIfPresent(const char* method, Context& context,
-                           Sequel (*write)(Change&, const Request&, api::Resource&),
+                           FollowUp (*write)(WriteCall&, const Request&, api::Resource&),
                            const Request& request, api::Resource& out) {
     return handle(method, context, [&](const std::shared_ptr<Call>& call) {
       call->audited = true;
       call->name = request.name();
-      staff_.scouts.submit(
-          call->pass->name,
-          [call, &request](Desk& desk) {
+      components_.cloudReaders.submit(
+          call->caller->name,
+          [call, &request](ThreadContext& thread) {
             // `write` refuses an unknown resource, once it has checked the rest of the request.
-            std::ignore =
-                attempt([&] { lookAtCloud(desk, desk.find(*call->pass, request), call->change); });
+            std::ignore = attempt(
+                [&] { lookAtCloud(thread, thread.find(*call->caller, request), call->change); });
           },
           [this, call, write, &request, &out](const std::optional<Refusal>& refusal) {
             if (refusal) return finish(*call, refusal);
-            commit(call, [call, write, &request, &out](Steward&) {
+            commit(call, [call, write, &request, &out](Writer&) {
               return write(call->change, request, out);
             });
           });
     });
   }
 
-  void commit(const std::shared_ptr<Call>& call, Steward::Commit write) {
-    staff_.steward.submit(
-        call->pass->name, std::move(write),
+  void commit(const std::shared_ptr<Call>& call, Writer::Commit write) {
+    components_.writer.submit(
+        call->caller->name, std::move(write),
         [this, call](const std::optional<Refusal>& refusal) { finish(*call, refusal); });
   }
 
@@ -265,29 +266,29 @@ class Service final : public api::Provisioner::CallbackService {
     const auto& method = call.change.method;
     if (call.audited) {
       JsonObject fields{{"audit", method},
-                        {"account", call.pass->name},
+                        {"account", call.caller->name},
                         {"peer", call.context.peer()},
                         {"code", codeName(refusal)},
                         {"resources", toJson(call.change.touched)}};
       if (!call.name.empty()) fields["name"] = fit(call.name, 80);
       log(LogLevel::Info, refusal ? fit(refusal->message, 400) : method, std::move(fields));
     }
-    call.pass.reset();  // The caller may send its next request as soon as it has the answer.
+    call.caller.reset();  // The caller may send its next request as soon as it has the answer.
     call.reactor.Finish(conclude(method, refusal));
   }
 
   grpc::Status conclude(const std::string& method, const std::optional<Refusal>& refusal) {
-    staff_.metrics.countRequest(method, codeName(refusal));
+    components_.metrics.countRequest(method, codeName(refusal));
     return refusal ? toStatus(*refusal) : grpc::Status::OK;
   }
 
-  Staff staff_;
+  Components components_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> makeService(const Staff& staff) {
-  return std::make_unique<Service>(staff);
+std::unique_ptr<grpc::Service> makeService(const Components& components) {
+  return std::make_unique<Service>(components);
 }
 
 }  // namespace bivy::server

@@ -102,7 +102,7 @@ void fill(api::Event& out, const Entry& entry) {
   out.set_message(entry.event.message);
 }
 
-void fill(api::Resource& out, Desk& desk, const Record& record) {
+void fill(api::Resource& out, ThreadContext& context, const Record& record) {
   const auto document = maskedDocument(record);
   const auto& [name, namespaceName, labels, annotations, finalizers] = document.metadata;
   auto& metadata = *out.mutable_metadata();
@@ -117,7 +117,7 @@ void fill(api::Resource& out, Desk& desk, const Record& record) {
   auto& status = *out.mutable_status();
   fillStatus(status, record);
   status.set_reconciling(record.createPending());
-  status.set_set_aside(desk.commons.crashLog.isSetAside(record.uid));
+  status.set_set_aside(context.server.crashLog.isSetAside(record.uid));
 }
 
 void fillParts(api::Resource& out, const Journal& journal, const Observed& observed) {

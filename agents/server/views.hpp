@@ -2,7 +2,7 @@
 
 // The core's types as the API's messages.
 
-#include "agents/server/desk.hpp"
+#include "agents/server/context.hpp"
 
 #include <map>
 #include <string>
@@ -21,7 +21,7 @@ void fill(api::Blocker& out, const Blocker& blocker);
 void fill(api::Event& out, const Entry& entry);
 
 /// Without its parts.
-void fill(api::Resource& out, Desk& desk, const Record& record);
+void fill(api::Resource& out, ThreadContext& context, const Record& record);
 
 using Observed = std::map<std::string, Observation>;
 void fillParts(api::Resource& out, const Journal& journal, const Observed& observed = {});

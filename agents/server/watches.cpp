@@ -13,9 +13,9 @@ class Watches::Watch final : public Reactor {
   Watch(Watches& owner, const api::WatchRequest& request, Conclude conclude)
       : owner_(owner), request_(request), conclude_(std::move(conclude)) {}
 
-  void begin(tl::expected<Gate::Pass, Refusal> pass) {
-    if (!pass) return end(pass.error());
-    pass_ = std::move(*pass);
+  void begin(tl::expected<AccessControl::Caller, Refusal> caller) {
+    if (!caller) return end(caller.error());
+    caller_ = std::move(*caller);
     read();
   }
 
@@ -48,16 +48,16 @@ class Watches::Watch final : public Reactor {
 
  private:
   void read() {
-    const auto work = [this](Desk& desk) {
-      if (!feed_) feed_.emplace(desk, *pass_, request_);
+    const auto work = [this](ThreadContext& context) {
+      if (!feed_) feed_.emplace(context, *caller_, request_);
       {
         const std::lock_guard lock(owner_.mutex_);
         if (!place_) place_ = owner_.byTopic_.emplace(feed_->topic(), this);
         news_ = false;
       }
-      rest_ = feed_->read(desk, page_);
+      rest_ = feed_->read(context, page_);
     };
-    owner_.readers_.submit(pass_->name, work, [this](const std::optional<Refusal>& refusal) {
+    owner_.readers_.submit(caller_->name, work, [this](const std::optional<Refusal>& refusal) {
       if (refusal) return end(refusal);
       // The headers tell the caller that it is being served, even if no event comes for long.
       if (!std::exchange(greeted_, true)) StartSendInitialMetadata();
@@ -85,14 +85,14 @@ class Watches::Watch final : public Reactor {
       const std::lock_guard lock(owner_.mutex_);
       owner_.byTopic_.erase(*place_);
     }
-    pass_.reset();
+    caller_.reset();
     Finish(conclude_(refusal));
   }
 
   Watches& owner_;
   const api::WatchRequest& request_;
   Conclude conclude_;
-  Gate::Pass pass_;
+  AccessControl::Caller caller_;
   std::optional<Feed> feed_;
   std::optional<decltype(byTopic_)::iterator> place_;
   std::deque<api::WatchResponse> page_;
@@ -106,10 +106,10 @@ class Watches::Watch final : public Reactor {
   bool cancelled_ = false;
 };
 
-Watches::Reactor* Watches::open(tl::expected<Gate::Pass, Refusal> pass,
+Watches::Reactor* Watches::open(tl::expected<AccessControl::Caller, Refusal> caller,
                                 const api::WatchRequest& request, Conclude conclude) {
   auto* watch = new Watch(*this, request, std::move(conclude));
-  watch->begin(std::move(pass));
+  watch->begin(std::move(caller));
   return watch;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agents/server/gate.hpp"
+#include "agents/server/access_control.hpp"
 #include "agents/server/readers.hpp"
 
 #include <grpcpp/support/server_callback.h>
@@ -22,8 +22,8 @@ class Watches {
   Watches(Readers& readers, Duration stall) : readers_(readers), stall_(stall) {}
 
   /// The reactor deletes itself. `request` outlives it.
-  Reactor* open(tl::expected<Gate::Pass, Refusal> pass, const api::WatchRequest& request,
-                Conclude conclude);
+  Reactor* open(tl::expected<AccessControl::Caller, Refusal> caller,
+                const api::WatchRequest& request, Conclude conclude);
 
   /// Wakes the watchers of these events. It must be given every event, in order.
   void announce(const std::vector<Entry>& entries);

@@ -1,7 +1,7 @@
 #include "agents/verify/fault_injector.hpp"
 
 #include "core/lifecycle/health_check.hpp"
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 
 namespace bivy::verify {
 namespace {

@@ -151,7 +151,8 @@ void TestResource::create(const std::function<void()>& meanwhile) {
 
 void TestResource::setExpiry(Duration fromNow) {
   copyDependencies();
-  const auto asked = amend(*store_, uid_, policy::Extend{{fromNow}}, record().status.cloudTime(now().wall));
+  const auto asked =
+      amend(*store_, uid_, policy::Extend{{fromNow}}, record().status.cloudTime(now().wall));
   if (!asked) throw Violation(Rule::Works, "", "{}; give it a longer --ttl", asked.error().text());
   engine_.attend({uid_});
   drive();

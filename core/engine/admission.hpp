@@ -1,7 +1,7 @@
 #pragma once
 
+#include "core/engine/apply_policy.hpp"
 #include "core/engine/preview.hpp"
-#include "core/engine/reconcile.hpp"
 
 #include <optional>
 #include <string>

@@ -9,16 +9,17 @@ namespace {
 
 /// Loads the provider and journal of a record that has a scope, and checks that the credentials
 /// still lead to that scope.
-Result<std::pair<Provider*, Site>> connect(const Services& services, const Record& record) {
+Result<std::pair<Provider*, LifecycleContext>> connect(const Services& services,
+                                                       const Record& record) {
   auto& provider = *BIVY_TRY(services.providers.find(record.spec().provider));
   // Resolving the config keeps its secrets out of the logs.
   resolveConfig(record, provider, storedOutputs(services.store, record));
-  auto site = services.siteFor(provider);
-  site.journal = services.store.journal(record.uid);
-  site.scope =
+  auto context = services.contextFor(provider);
+  context.journal = services.store.journal(record.uid);
+  context.scope =
       BIVY_TRY(provider.call(ScopeRequest{record.status.scope->access}, {.uid = record.uid}));
-  BIVY_TRY(checkIdentity(*record.status.scope, site.scope));
-  return std::pair(&provider, std::move(site));
+  BIVY_TRY(checkIdentity(*record.status.scope, context.scope));
+  return std::pair(&provider, std::move(context));
 }
 
 }  // namespace
@@ -27,20 +28,20 @@ Result<std::map<std::string, Observation>> observeParts(const Services& services
                                                         const Record& record) {
   std::map<std::string, Observation> seen;
   if (!record.status.scope || !record.status.live()) return seen;
-  auto [provider, site] = BIVY_TRY(connect(services, record));
+  auto [provider, context] = BIVY_TRY(connect(services, record));
 
   std::optional<Error> failure;
-  for (const auto& [key, part] : site.journal.parts()) {
+  for (const auto& [key, part] : context.journal.parts()) {
     if (!part.mayExist() || part.discovered) continue;
     const auto store = [&, key = key](const Result<Observation>& outcome) {
       if (outcome) seen[key] = {outcome->state, outcome->id, {}, redact(outcome->reason)};
       if (!outcome) failure = outcome.error();
     };
-    site.agenda.ask(StatusRequest{site.requestFor(part), part.id}, store);
+    context.agenda.ask(StatusRequest{context.requestFor(part), part.id}, store);
   }
-  Dispatcher dispatcher(services.runtime, *provider, site.agenda, {record.uid});
-  dispatcher.dispatch(site.agenda.now.boot);
-  while (!site.agenda.idle()) services.runtime.wait(services.runtime.now().boot + 1s);
+  Dispatcher dispatcher(services.runtime, *provider, context.agenda, {record.uid});
+  dispatcher.dispatch(context.agenda.now.boot);
+  while (!context.agenda.idle()) services.runtime.wait(services.runtime.now().boot + 1s);
   if (failure) return Failure(*failure);
   return seen;
 }
@@ -74,13 +75,13 @@ Result<Time> confirmPresent(const Services& services, const Record& record) {
   if (!record.status.scope || record.phase() == Phase::Destroying || !record.status.live()) {
     return cloudNow(services, record);
   }
-  const auto [provider, site] = BIVY_TRY(connect(services, record));
+  const auto [provider, context] = BIVY_TRY(connect(services, record));
   bool gone = false;
-  for (const auto& [key, part] : site.journal.parts()) {
+  for (const auto& [key, part] : context.journal.parts()) {
     // A part with no terms of its own may be a link between things that are only borrowed.
-    if (!part.ready() || !site.kindOf(part).retaggable) continue;
+    if (!part.ready() || !context.kindOf(part).retaggable) continue;
     const auto seen =
-        provider->call(StatusRequest{site.requestFor(part), part.id}, {.uid = record.uid});
+        provider->call(StatusRequest{context.requestFor(part), part.id}, {.uid = record.uid});
     // A failed read is ignored: the rewrite of the marks retries, and also notices what is gone.
     gone = seen && isGone(seen->state);
     if (!gone) break;

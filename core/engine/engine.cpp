@@ -4,23 +4,24 @@ namespace bivy {
 
 void Engine::add(const Uids& uids, bool creates) {
   for (const auto& uid : uids) {
-    if (!jobs_.contains(uid)) {
+    if (!reconcilers_.contains(uid)) {
       if (closed_) continue;
       schedule_.add(uid, services_.store.get(uid).value().namespaceName());
-      jobs_[uid] = std::make_unique<Job>(services_, uid, creates, *this);
+      reconcilers_[uid] = std::make_unique<Reconciler>(services_, uid, creates, *this);
     }
-    jobs_[uid]->wake();
+    reconcilers_[uid]->wake();
   }
 }
 
 bool Engine::beingCreated(const std::string& uid) const {
-  const auto job = jobs_.find(uid);
-  return job != jobs_.end() && job->second->creating() && !job->second->outcome();
+  const auto reconciler = reconcilers_.find(uid);
+  return reconciler != reconcilers_.end() && reconciler->second->creating() &&
+         !reconciler->second->outcome();
 }
 
-void Engine::onNews(Job& job) {
-  schedule_.setCallsOut(job.record().uid, job.callsOut());
-  schedule_.request(job.record().uid, services_.runtime.now().boot);
+void Engine::requeue(Reconciler& reconciler) {
+  schedule_.setCallsOut(reconciler.record().uid, reconciler.callsOut());
+  schedule_.request(reconciler.record().uid, services_.runtime.now().boot);
 }
 
 void Engine::step() {
@@ -33,69 +34,72 @@ void Engine::step() {
       work();
     } catch (const StoreError& error) {
       // Without a commit there is no intent, so nothing more may be sent.
-      for (const auto& [uid, job] : jobs_) job->abort({ErrorClass::Fatal, error.what()});
+      for (const auto& [uid, reconciler] : reconcilers_)
+        reconciler->abort({ErrorClass::Fatal, error.what()});
     }
   };
-  Aftermath aftermath;
-  orAbort([&] { aftermath = takeTurns(called, began); });
+  StepResult result;
+  orAbort([&] { result = takeTurns(called, began); });
   for (const auto& uid : called) putBack(uid);
-  orAbort([&] { attend(aftermath.next); });
-  for (const auto& event : aftermath.events) services_.onEvent(event);
+  orAbort([&] { attend(result.next); });
+  for (const auto& event : result.events) services_.onEvent(event);
 }
 
-Engine::Aftermath Engine::takeTurns(const Uids& called, Instant began) {
+Engine::StepResult Engine::takeTurns(const Uids& called, Instant began) {
   auto& store = services_.store;
-  std::vector<Job*> due;
+  std::vector<Reconciler*> due;
   for (const auto& uid : called) {
-    auto& job = *jobs_.at(uid);
-    if (job.needsTurn(began)) due.push_back(&job);
+    auto& reconciler = *reconcilers_.at(uid);
+    if (reconciler.needsTurn(began)) due.push_back(&reconciler);
   }
 
-  Aftermath aftermath;
+  StepResult result;
   const auto noticeOthers = [&] {
     const auto version = store.pollChanges();
     if (std::exchange(storeVersion_, version) != version) wakeAll();
   };
   if (!due.empty()) {
     std::ignore = store.atomically([&]() -> Result<> {
-      // Under the write lock, so that no job acts on requests that are out of date.
+      // Under the write lock, so that no reconciler acts on requests that are out of date.
       noticeOthers();
-      for (auto* job : due) {
-        std::ranges::move(job->advance(), std::back_inserter(aftermath.events));
-        followUp(*job, aftermath.next);
+      for (auto* reconciler : due) {
+        std::ranges::move(reconciler->advance(), std::back_inserter(result.events));
+        followUp(*reconciler, result.next);
       }
       return {};
     });
-  } else if (std::ranges::any_of(jobs_, [](const auto& job) { return !job.second->aborted(); })) {
+  } else if (std::ranges::any_of(reconcilers_, [](const auto& reconciler) {
+               return !reconciler.second->aborted();
+             })) {
     noticeOthers();
   }
 
-  for (auto* job : due) job->dispatch(began);
-  return aftermath;
+  for (auto* reconciler : due) reconciler->dispatch(began);
+  return result;
 }
 
-/// After its turn a job either waits for the next or has ended.
+/// After its turn a reconciler either waits for the next or has ended.
 void Engine::putBack(const std::string& uid) {
-  const auto& job = *jobs_.at(uid);
-  if (job.outcome()) {
-    const bool aborted = job.aborted();
-    outcomes_[uid] = *job.outcome();
+  const auto& reconciler = *reconcilers_.at(uid);
+  if (reconciler.outcome()) {
+    const bool aborted = reconciler.aborted();
+    outcomes_[uid] = *reconciler.outcome();
     schedule_.remove(uid);
-    jobs_.erase(uid);
+    reconcilers_.erase(uid);
     // It had no last turn, in which it would have woken those that wait for it.
     if (aborted) wakeAll();
     return;
   }
-  schedule_.setCallsOut(uid, job.callsOut());
-  schedule_.request(uid, job.wakeAt(services_.runtime.now().boot));
+  schedule_.setCallsOut(uid, reconciler.callsOut());
+  schedule_.request(uid, reconciler.wakeAt(services_.runtime.now().boot));
 }
 
-/// Commits what a job's turn means for other resources, in the same transaction.
-void Engine::followUp(Job& job, Uids& next) {
-  const bool termsChanged = job.takeTermsChanged();
-  if (!termsChanged && !job.outcome()) return;
+/// Commits what a reconciler's turn means for other resources, in the same transaction.
+void Engine::followUp(Reconciler& reconciler, Uids& next) {
+  const bool termsChanged = reconciler.takeTermsChanged();
+  if (!termsChanged && !reconciler.outcome()) return;
   auto& store = services_.store;
-  const auto& record = job.record();
+  const auto& record = reconciler.record();
   const auto now = services_.runtime.now().wall;
   const auto attendLater = [&](const Uids& uids) {
     for (const auto& uid : uids) {
@@ -106,9 +110,9 @@ void Engine::followUp(Job& job, Uids& next) {
 
   const auto neighbours = neighboursOf(store, record);
   if (termsChanged) attendLater(uidsOf(neighbours.dependents));
-  if (!job.outcome()) return;
-  const auto ending = job.outcome()->ending;
-  if (ending == Ending::Expired) attendLater(reconcile(store, {record.uid}, now));
+  if (!reconciler.outcome()) return;
+  const auto ending = reconciler.outcome()->ending;
+  if (ending == Ending::Expired) attendLater(applyPolicy(store, {record.uid}, now));
   if (ending == Ending::Failed || ending == Ending::Expired) {
     attendLater(requestRollback(store, record, now));
     // The members that the rollback spares have new requests too.
@@ -116,26 +120,27 @@ void Engine::followUp(Job& job, Uids& next) {
   }
   // A deletion that came while it was winding down has not been served.
   if (ending != Ending::Halted && record.phase() == Phase::Destroying) attendLater({record.uid});
-  wakeNeighbours(job, neighbours);
+  wakeNeighbours(reconciler, neighbours);
 }
 
 void Engine::wake(const std::string& uid) {
-  if (const auto job = jobs_.find(uid); job != jobs_.end()) job->second->wake();
+  if (const auto reconciler = reconcilers_.find(uid); reconciler != reconcilers_.end())
+    reconciler->second->wake();
 }
 
 void Engine::wakeAll() {
-  for (const auto& [uid, job] : jobs_) {
-    if (!job->aborted()) job->wake();
+  for (const auto& [uid, reconciler] : reconcilers_) {
+    if (!reconciler->aborted()) reconciler->wake();
   }
 }
 
-void Engine::wakeNeighbours(const Job& job, const policy::Neighbours& neighbours) {
-  const auto& record = job.record();
-  const bool halted = job.outcome()->ending == Ending::Halted;
+void Engine::wakeNeighbours(const Reconciler& reconciler, const policy::Neighbours& neighbours) {
+  const auto& record = reconciler.record();
+  const bool halted = reconciler.outcome()->ending == Ending::Halted;
   for (const auto& dependent : neighbours.dependents) wake(dependent.uid);
   for (const auto& dependency : neighbours.dependencies) {
-    const auto other = jobs_.find(dependency.uid);
-    if (other == jobs_.end()) continue;
+    const auto other = reconcilers_.find(dependency.uid);
+    if (other == reconcilers_.end()) continue;
     other->second->onDependentEnded();
     if (halted && record.leaving() && dependency.deletion()) {
       other->second->halt(
@@ -145,13 +150,13 @@ void Engine::wakeNeighbours(const Job& job, const policy::Neighbours& neighbours
 }
 
 void Engine::failCreates(const Error& error) {
-  for (const auto& [uid, job] : jobs_) {
-    if (job->creating()) job->failCreate(error);
+  for (const auto& [uid, reconciler] : reconcilers_) {
+    if (reconciler->creating()) reconciler->failCreate(error);
   }
 }
 
 void Engine::halt(const Error& error) {
-  for (const auto& [uid, job] : jobs_) job->halt(error);
+  for (const auto& [uid, reconciler] : reconcilers_) reconciler->halt(error);
 }
 
 void Engine::close(const Error& error) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine/job.hpp"
+#include "core/engine/reconciler.hpp"
 #include "core/engine/requests.hpp"
 #include "core/engine/schedule.hpp"
 #include "core/engine/services.hpp"
@@ -11,15 +11,15 @@
 
 namespace bivy {
 
-/// Works on any number of resources from one thread. Each step gives a turn to the jobs that need
-/// one, commits all their intents together, and only then starts their calls. It costs nothing for
-/// the jobs that wait.
+/// Works on any number of resources from one thread. Each step gives a turn to the reconcilers that
+/// need one, commits all their intents together, and only then starts their calls. It costs nothing
+/// for the reconcilers that wait.
 ///
 /// Call `step` until `idle` before destroying it.
-class Engine final : public Job::Runner {
+class Engine final : public Reconciler::Runner {
  public:
   /// The longest that a step waits, and so how soon another process's request is seen.
-  static constexpr Duration kTick = Job::kPoll;
+  static constexpr Duration kTick = Reconciler::kPoll;
 
   /// Each namespace may have `callsPerNamespace` calls out, so that a crowded one delays no other.
   explicit Engine(const Services& services, int callsPerNamespace = 1024)
@@ -32,8 +32,8 @@ class Engine final : public Job::Runner {
 
   /// Never throws: when the store fails, all work halts with that error.
   void step();
-  bool idle() const { return jobs_.empty(); }
-  bool atWorkOn(const std::string& uid) const { return jobs_.contains(uid); }
+  bool idle() const { return reconcilers_.empty(); }
+  bool atWorkOn(const std::string& uid) const { return reconcilers_.contains(uid); }
   bool beingCreated(const std::string& uid) const override;
 
   /// Fails every create, so that `onFailure` applies. Other work goes on.
@@ -50,23 +50,23 @@ class Engine final : public Job::Runner {
 
  private:
   /// What follows from a commit.
-  struct Aftermath {
+  struct StepResult {
     Uids next;
     std::vector<Event> events;
   };
 
   void add(const Uids& uids, bool creates);
-  void onNews(Job& job) override;
-  Aftermath takeTurns(const Uids& called, Instant began);
+  void requeue(Reconciler& reconciler) override;
+  StepResult takeTurns(const Uids& called, Instant began);
   void putBack(const std::string& uid);
-  void followUp(Job& job, Uids& next);
+  void followUp(Reconciler& reconciler, Uids& next);
   void wake(const std::string& uid);
   void wakeAll();
-  void wakeNeighbours(const Job& job, const policy::Neighbours& neighbours);
+  void wakeNeighbours(const Reconciler& reconciler, const policy::Neighbours& neighbours);
 
   const Services& services_;
   Schedule schedule_;
-  std::map<std::string, std::unique_ptr<Job>> jobs_;
+  std::map<std::string, std::unique_ptr<Reconciler>> reconcilers_;
   std::map<std::string, Outcome> outcomes_;
   std::int64_t storeVersion_ = 0;
   bool closed_ = false;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/engine/services.hpp"
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 #include "core/manifest/manifest.hpp"
 
 #include <optional>

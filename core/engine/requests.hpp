@@ -3,7 +3,7 @@
 // What users ask of live resources. Each function is one transaction, which core/policy allows or
 // refuses. The engine then has to attend to the resources.
 
-#include "core/engine/reconcile.hpp"
+#include "core/engine/apply_policy.hpp"
 #include "core/engine/services.hpp"
 #include "core/policy/amendments.hpp"
 

@@ -4,7 +4,7 @@ namespace bivy {
 
 void Schedule::add(const std::string& uid, const std::string& lane) {
   const auto entry = lanes_.try_emplace(lane).first;
-  ++entry->second.jobs;
+  ++entry->second.reconcilers;
   places_.emplace(uid, Place{entry, entry->second.queue.end()});
 }
 
@@ -13,7 +13,7 @@ void Schedule::remove(const std::string& uid) {
   auto& lane = entry->second;
   if (turn != lane.queue.end()) lane.queue.erase(turn);
   lane.calls -= calls;
-  if (--lane.jobs == 0) lanes_.erase(entry);
+  if (--lane.reconcilers == 0) lanes_.erase(entry);
 }
 
 void Schedule::request(const std::string& uid, Instant at) {

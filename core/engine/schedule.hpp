@@ -10,8 +10,9 @@
 
 namespace bivy {
 
-/// When each job next wants a turn. Jobs are in lanes, and each lane may have only so many calls
-/// out, so that a crowded lane delays no other and intents do not go stale in the pool's queue.
+/// When each reconciler next wants a turn. Jobs are in lanes, and each lane may have only so many
+/// calls out, so that a crowded lane delays no other and intents do not go stale in the pool's
+/// queue.
 class Schedule {
  public:
   explicit Schedule(int callsPerLane) : callsPerLane_(callsPerLane) {}
@@ -32,7 +33,7 @@ class Schedule {
   using Queue = std::multimap<Instant, std::string>;
   struct Lane {
     Queue queue;
-    int jobs = 0;
+    int reconcilers = 0;
     int calls = 0;
   };
   using Lanes = std::map<std::string, Lane>;

@@ -30,7 +30,7 @@ struct Services {
     return [&runtime = runtime] { return runtime.random(); };
   }
 
-  Site siteFor(const Provider& provider) const {
+  LifecycleContext contextFor(const Provider& provider) const {
     return {.agenda = {.now = runtime.now()},
             .kinds = provider.description().kinds,
             .settle = settle.value_or(provider.description().settle),

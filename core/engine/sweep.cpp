@@ -25,14 +25,14 @@ Sweep::Sweep(const Services& services, Engine& engine, Provider& provider, Sweep
       engine_(engine),
       providerName_(provider.description().name),
       options_(std::move(options)),
-      site_(services.siteFor(provider)),
-      dispatcher_(services.runtime, provider, site_.agenda),
-      since_(site_.agenda.now.boot),
-      began_(site_.agenda.now.wall),
-      scopeCheck_(site_) {}
+      context_(services.contextFor(provider)),
+      dispatcher_(services.runtime, provider, context_.agenda),
+      since_(context_.agenda.now.boot),
+      began_(context_.agenda.now.wall),
+      scopeCheck_(context_) {}
 
 void Sweep::step() {
-  auto& agenda = site_.agenda;
+  auto& agenda = context_.agenda;
   agenda.now = services_.runtime.now();
   agenda.wakeAt.reset();
   if (!stopping_) advance();
@@ -45,7 +45,7 @@ void Sweep::step() {
 }
 
 void Sweep::advance() {
-  if (site_.agenda.reached(since_ + services_.limits.timeout.value_or(kDefaultTimeout))) {
+  if (context_.agenda.reached(since_ + services_.limits.timeout.value_or(kDefaultTimeout))) {
     halt();
   } else if (!scopeCheck_.advance(std::nullopt, options_.access)) {
     if (const auto& error = scopeCheck_.failure()) {
@@ -73,18 +73,18 @@ void Sweep::stop(std::vector<Blocker> blockers) {
 }
 
 DiscoverRequest Sweep::listingRequest() const {
-  return {.scope = site_.scope,
+  return {.scope = context_.scope,
           .uid = options_.selection.uid,
           .since = began_,
           .ignore = {staying_.begin(), staying_.end()}};
 }
 
 void Sweep::survey() {
-  if (!surveyPace_.ready(site_)) return;
-  surveyPace_.begin(site_);
+  if (!surveyBackoff_.ready(context_)) return;
+  surveyBackoff_.begin(context_);
   const Evidence evidence{
-      .began = site_.agenda.cloudNow(), .complete = true, .settle = site_.settle};
-  site_.agenda.ask(listingRequest(), [this, evidence](const Result<Discovery>& outcome) {
+      .began = context_.agenda.cloudNow(), .complete = true, .settle = context_.settle};
+  context_.agenda.ask(listingRequest(), [this, evidence](const Result<Discovery>& outcome) {
     onSurvey(evidence, outcome);
   });
 }
@@ -93,8 +93,8 @@ void Sweep::onSurvey(const Evidence& evidence, const Result<Discovery>& outcome)
   if (stopping_) return;
   const auto listing = outcome ? *outcome : Discovery{{}, {{kEverything, outcome.error()}}};
   const auto passing = std::ranges::find_if(listing.unlisted, &Error::retryable, &Unlisted::error);
-  if (passing != listing.unlisted.end() && surveyPace_.failures() + 1 < kSurveyTries) {
-    surveyPace_.backOff(site_, passing->error);
+  if (passing != listing.unlisted.end() && surveyBackoff_.failures() + 1 < kSurveyTries) {
+    surveyBackoff_.backOff(context_, passing->error);
     return;
   }
   judgeAll(listing, evidence);
@@ -103,15 +103,15 @@ void Sweep::onSurvey(const Evidence& evidence, const Result<Discovery>& outcome)
   const auto& selection = options_.selection;
   const bool namesMore = !selection.empty() && !(selection.uid && groups_.contains(*selection.uid));
   if (options_.remove && (!garbage_.empty() || namesMore)) {
-    teardown_.emplace(site_,
-                      Teardown::Order{.uid = selection.uid,
-                                      .request = [this] { return listingRequest(); },
-                                      .select = [this](Discovery& later) { keepGarbage(later); },
-                                      .since = evidence.began - site_.agenda.cloudOffset(),
-                                      .blindUntil = since_ + site_.settle});
+    teardown_.emplace(context_,
+                      Teardown::Options{.uid = selection.uid,
+                                        .request = [this] { return listingRequest(); },
+                                        .select = [this](Discovery& later) { keepGarbage(later); },
+                                        .since = evidence.began - context_.agenda.cloudOffset(),
+                                        .blindUntil = since_ + context_.settle});
     return;
   }
-  for (const auto& notice : listing.notices) site_.agenda.note(EventType::Notice, "", notice);
+  for (const auto& notice : listing.notices) context_.agenda.note(EventType::Notice, "", notice);
   for (const auto& each : listing.unlisted) {
     blockers_.push_back({each.kind, "", "cannot be listed: " + each.error.text()});
   }
@@ -155,8 +155,8 @@ void Sweep::judgeAll(const Discovery& listing, const Evidence& evidence) {
 
 void Sweep::spare(const std::string& uid) {
   if (garbage_.erase(uid) == 0) return;
-  for (const auto& [key, part] : site_.journal.parts()) {
-    if (part.mark.uid == uid) site_.journal.edit(key).doomed = false;
+  for (const auto& [key, part] : context_.journal.parts()) {
+    if (part.mark.uid == uid) context_.journal.edit(key).doomed = false;
   }
 }
 
@@ -177,11 +177,11 @@ Uids Sweep::withNamedDependents(Uids live) const {
 
 void Sweep::delegate(const Uids& live) {
   auto& store = services_.store;
-  const auto now = site_.agenda.now.wall;
+  const auto now = context_.agenda.now.wall;
   const auto& selection = options_.selection;
   Uids going;
   if (selection.empty()) {
-    going = reconcile(store, live, now, site_.agenda.cloudNow());
+    going = applyPolicy(store, live, now, context_.agenda.cloudNow());
   } else if (selection.uid) {
     going = requestDeletion(store, live, {.force = selection.force}, now).value_or(Uids{});
   } else {
@@ -199,7 +199,7 @@ void Sweep::delegate(const Uids& live) {
 
 void Sweep::keepGarbage(Discovery& listing) {
   // Expiry was judged on the survey, so this evidence is not offered as complete.
-  judgeAll(listing, {.began = site_.agenda.cloudNow(), .settle = site_.settle});
+  judgeAll(listing, {.began = context_.agenda.cloudNow(), .settle = context_.settle});
   std::erase_if(listing.found,
                 [this](const Found& found) { return !garbage_.contains(found.mark.uid); });
   const auto holdsUp = [this](const Unlisted& gap) {
@@ -220,7 +220,7 @@ std::vector<KeptObject> Sweep::kept() const {
 bool Sweep::isRemoved(const std::string& uid) const {
   if (contains(delegated_, uid)) return services_.store.get(uid)->phase() == Phase::Destroyed;
   if (!confirmed_ || !garbage_.contains(uid)) return false;
-  return std::ranges::none_of(site_.journal.parts(), [&](const auto& entry) {
+  return std::ranges::none_of(context_.journal.parts(), [&](const auto& entry) {
     return entry.second.mark.uid == uid && entry.second.mayExist();
   });
 }

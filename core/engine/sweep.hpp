@@ -35,7 +35,7 @@ class Sweep {
 
   void step();
   void halt();
-  bool finished() const { return stopping_ && site_.agenda.idle(); }
+  bool finished() const { return stopping_ && context_.agenda.idle(); }
 
   const std::string& providerName() const { return providerName_; }
   /// As each was first seen.
@@ -64,12 +64,12 @@ class Sweep {
   Engine& engine_;
   std::string providerName_;
   SweepOptions options_;
-  Site site_;
+  LifecycleContext context_;
   Dispatcher dispatcher_;
   Instant since_;
   Time began_;
   ScopeCheck scopeCheck_;
-  Pace surveyPace_;
+  Backoff surveyBackoff_;
   std::optional<Teardown> teardown_;
 
   std::map<std::string, JudgedGroup> groups_;

@@ -5,16 +5,16 @@
 namespace bivy {
 
 bool Build::advance(const Terms& terms) {
-  const auto isReady = [this](const std::string& key) { return site_.journal.at(key).ready(); };
+  const auto isReady = [this](const std::string& key) { return context_.journal.at(key).ready(); };
   bool allReady = true;
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (part.ready() || part.discovered) continue;
     allReady = false;
-    if (failure_ || !site_.agenda.hasRoom()) break;
+    if (failure_ || !context_.agenda.hasRoom()) break;
     if (!std::ranges::all_of(part.plan.needs, isReady)) continue;
 
     const auto& progress = progress_[key];
-    if (!progress.pace.ready(site_)) continue;
+    if (!progress.backoff.ready(context_)) continue;
     if (part.state == PartState::Planned || (part.state == PartState::Sent && progress.mayRepeat)) {
       create(key, terms);
     } else {
@@ -27,7 +27,7 @@ bool Build::advance(const Terms& terms) {
 std::string Build::waitingFor() const {
   std::vector<std::string> parts;
   for (const auto& [key, progress] : progress_) {
-    if (site_.journal.at(key).ready()) continue;
+    if (context_.journal.at(key).ready()) continue;
     parts.push_back(progress.lastWord.empty() ? key
                                               : fmt::format("{} ({})", key, progress.lastWord));
   }
@@ -35,26 +35,26 @@ std::string Build::waitingFor() const {
 }
 
 void Build::create(const std::string& key, const Terms& terms) {
-  auto& part = site_.journal.edit(key);
+  auto& part = context_.journal.edit(key);
   if (!part.mark.terms) part.mark.terms = part.terms = terms;
   part.repeated = part.state == PartState::Sent;
   part.state = PartState::Sent;
   part.creates.inFlight = true;
 
-  auto& pace = progress_[key].pace;
-  if (pace.failures() == 0) site_.agenda.note(EventType::Creating, key);
-  pace.begin(site_);
-  site_.agenda.ask(CreateRequest{site_.requestFor(part)},
-                   [this, key](const Result<Observation>& outcome) { onCreate(key, outcome); });
+  auto& backoff = progress_[key].backoff;
+  if (backoff.failures() == 0) context_.agenda.note(EventType::Creating, key);
+  backoff.begin(context_);
+  context_.agenda.ask(CreateRequest{context_.requestFor(part)},
+                      [this, key](const Result<Observation>& outcome) { onCreate(key, outcome); });
 }
 
 void Build::onCreate(const std::string& key, const Result<Observation>& outcome) {
-  auto& part = site_.journal.edit(key);
+  auto& part = context_.journal.edit(key);
   auto& progress = progress_[key];
   Error error = outcome ? Error{ErrorClass::Fatal, "the provider answered a create with no id"}
                         : outcome.error();
   if (outcome && !outcome->id.empty()) {
-    returned(part.creates, nullptr, site_.agenda.now.boot);
+    returned(part.creates, nullptr, context_.agenda.now.boot);
     onSeen(key, *outcome);
     return;
   }
@@ -64,76 +64,77 @@ void Build::onCreate(const std::string& key, const Result<Observation>& outcome)
     error.class_ = ErrorClass::Transient;
     error.refused = false;
   }
-  returned(part.creates, &error, site_.agenda.now.boot);
+  returned(part.creates, &error, context_.agenda.now.boot);
   if (!error.refused) progress.mayRepeat = false;
   if (error.refused && !part.repeated) part.state = PartState::Planned;
   onError(key, error);
 }
 
 void Build::observe(const std::string& key) {
-  const auto& part = site_.journal.at(key);
-  progress_[key].pace.begin(site_);
-  site_.agenda.ask(StatusRequest{site_.requestFor(part), part.id},
-                   [this, key, began = site_.agenda.now.boot](const Result<Observation>& seen) {
-                     if (!seen) {
-                       onError(key, seen.error());
-                     } else if (seen->state == Presence::Absent) {
-                       onAbsent(key, began, seen->reason);
-                     } else {
-                       onSeen(key, *seen);
-                     }
-                   });
+  const auto& part = context_.journal.at(key);
+  progress_[key].backoff.begin(context_);
+  context_.agenda.ask(
+      StatusRequest{context_.requestFor(part), part.id},
+      [this, key, began = context_.agenda.now.boot](const Result<Observation>& seen) {
+        if (!seen) {
+          onError(key, seen.error());
+        } else if (seen->state == Presence::Absent) {
+          onAbsent(key, began, seen->reason);
+        } else {
+          onSeen(key, *seen);
+        }
+      });
 }
 
 void Build::onAbsent(const std::string& key, Instant readBegan, const std::string& reason) {
-  const auto& part = site_.journal.at(key);
+  const auto& part = context_.journal.at(key);
   auto& progress = progress_[key];
-  const auto kind = site_.kindOf(part);
-  const auto provenFrom = doubtEnds(part, site_.settle);
+  const auto kind = context_.kindOf(part);
+  const auto provenFrom = doubtEnds(part, context_.settle);
   const bool proven = readBegan >= provenFrom;
 
   if (part.id.empty() && (proven || (kind.takesToken && !progress.conflicted))) {
     progress.mayRepeat = true;
-    progress.pace.resume();
+    progress.backoff.resume();
   } else if (proven) {
     onSeen(key, {.state = Presence::Failed,
                  .reason = "it was made, but is gone" + (reason.empty() ? "" : ": " + reason)});
   } else {
     if (part.id.empty()) report(key, "an earlier create has no answer, and may still land");
-    progress.pace.poll(site_, kind.typicalTime, provenFrom);
+    progress.backoff.poll(context_, kind.typicalTime, provenFrom);
   }
 }
 
 void Build::onSeen(const std::string& key, const Observation& seen) {
-  auto& pace = progress_[key].pace;
-  const auto& known = site_.journal.at(key);
+  auto& backoff = progress_[key].backoff;
+  const auto& known = context_.journal.at(key);
   if (seen.state == Presence::Foreign) {
-    if (!known.id.empty()) site_.journal.edit(key).state = PartState::Failed;
+    if (!known.id.empty()) context_.journal.edit(key).state = PartState::Failed;
     failPart(key, {ErrorClass::Conflict, "its name is taken by something that is not ours" +
                                              (seen.reason.empty() ? "" : ": " + seen.reason)});
     return;
   }
   if (known.id.empty() && !seen.id.empty()) {
-    auto& part = site_.journal.edit(key);
+    auto& part = context_.journal.edit(key);
     part.id = seen.id;
-    part.answeredAt = site_.agenda.now.boot;
+    part.answeredAt = context_.agenda.now.boot;
     part.state = PartState::Pending;
   }
   for (const auto& [name, value] : seen.outputs) {
     const auto* stored = known.outputs.if_contains(name);
-    if (stored == nullptr || *stored != value) site_.journal.edit(key).outputs[name] = value;
+    if (stored == nullptr || *stored != value) context_.journal.edit(key).outputs[name] = value;
   }
 
   if (seen.state == Presence::Failed || seen.state == Presence::Deleting) {
-    site_.journal.edit(key).state = PartState::Failed;
+    context_.journal.edit(key).state = PartState::Failed;
     const auto* fallback = seen.state == Presence::Failed ? "it failed" : "it is being deleted";
     failPart(key, {ErrorClass::Fatal, seen.reason.empty() ? fallback : seen.reason});
   } else if (seen.state == Presence::Ready && !known.id.empty()) {
-    site_.journal.edit(key).state = PartState::Ready;
-    site_.agenda.note(EventType::Ready, key, known.id);
+    context_.journal.edit(key).state = PartState::Ready;
+    context_.agenda.note(EventType::Ready, key, known.id);
   } else {
     report(key, seen.reason);
-    pace.poll(site_, site_.kindOf(known).typicalTime);
+    backoff.poll(context_, context_.kindOf(known).typicalTime);
   }
 }
 
@@ -142,18 +143,18 @@ void Build::onError(const std::string& key, const Error& error) {
     failPart(key, error);
     return;
   }
-  if (!site_.agenda.draining) report(key, error.summary());
-  progress_[key].pace.backOff(site_, error);
+  if (!context_.agenda.draining) report(key, error.summary());
+  progress_[key].backoff.backOff(context_, error);
 }
 
 void Build::report(const std::string& key, const std::string& word) {
   auto& lastWord = progress_[key].lastWord;
-  if (!word.empty() && word != lastWord) site_.agenda.note(EventType::Waiting, key, word);
+  if (!word.empty() && word != lastWord) context_.agenda.note(EventType::Waiting, key, word);
   lastWord = word;
 }
 
 void Build::failPart(const std::string& key, Error error) {
-  site_.agenda.note(EventType::Failed, key, error.text());
+  context_.agenda.note(EventType::Failed, key, error.text());
   error.message = fmt::format("{}: {}", key, error.message);
   if (!failure_) failure_ = std::move(error);
 }

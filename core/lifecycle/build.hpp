@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 
 #include <map>
 #include <optional>
@@ -11,7 +11,7 @@ namespace bivy {
 /// Makes the journal's parts ready: each after those it needs, and the rest at once.
 class Build {
  public:
-  explicit Build(Site& site) : site_(site) {}
+  explicit Build(LifecycleContext& context) : context_(context) {}
 
   /// Asks for whatever can be done now. New parts get `terms`. True once all are ready.
   bool advance(const Terms& terms);
@@ -24,7 +24,7 @@ class Build {
 
  private:
   struct Progress {
-    Pace pace;
+    Backoff backoff;
     /// Rule 4: the unanswered create was looked for, and may be sent again.
     bool mayRepeat = false;
     bool conflicted = false;
@@ -40,7 +40,7 @@ class Build {
   void report(const std::string& key, const std::string& word);
   void failPart(const std::string& key, Error error);
 
-  Site& site_;
+  LifecycleContext& context_;
   std::map<std::string, Progress> progress_;
   std::optional<Error> failure_;
 };

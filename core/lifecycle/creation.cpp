@@ -1,6 +1,6 @@
 #include "core/lifecycle/creation.hpp"
 
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 
 namespace bivy {
 namespace {
@@ -27,10 +27,10 @@ std::set<std::string> keysGoing(const std::vector<PartChange>& changes) {
 bool Creation::advance(const Terms& terms, bool marksSettled) {
   if (stage_ == Stage::Plan) plan();
   if (stage_ == Stage::Check) checkHealth();
-  if (stage_ == Stage::Doom && marksSettled && site_.agenda.idle()) doomOutdatedParts(terms);
+  if (stage_ == Stage::Doom && marksSettled && context_.agenda.idle()) doomOutdatedParts(terms);
   if (stage_ == Stage::Retire && retire()) {
     teardown_.reset();
-    adopt(site_, record_, plan_);
+    adopt(context_, record_, plan_);
     stage_ = Stage::Build;
   }
   if (stage_ == Stage::Build && build_.advance(terms)) stage_ = Stage::Tidy;
@@ -45,21 +45,21 @@ std::string Creation::waitingFor() const {
 }
 
 void Creation::plan() {
-  if (!planPace_.ready(site_)) return;
-  planPace_.begin(site_);
-  site_.agenda.ask(
-      PlanRequest{record_.uid, record_.name(), config_, site_.scope, keysOf(site_.journal.parts())},
-      [this](const Result<Plan>& planned) {
-        auto checked = planned ? checkPlan(*planned, site_.kinds) : planned;
-        if (checked) {
-          plan_ = std::move(*checked);
-          stage_ = Stage::Check;
-        } else if (checked.error().retryable()) {
-          planPace_.backOff(site_, checked.error());
-        } else {
-          failure_ = checked.error();
-        }
-      });
+  if (!planBackoff_.ready(context_)) return;
+  planBackoff_.begin(context_);
+  context_.agenda.ask(PlanRequest{record_.uid, record_.name(), config_, context_.scope,
+                                  keysOf(context_.journal.parts())},
+                      [this](const Result<Plan>& planned) {
+                        auto checked = planned ? checkPlan(*planned, context_.kinds) : planned;
+                        if (checked) {
+                          plan_ = std::move(*checked);
+                          stage_ = Stage::Check;
+                        } else if (checked.error().retryable()) {
+                          planBackoff_.backOff(context_, checked.error());
+                        } else {
+                          failure_ = checked.error();
+                        }
+                      });
 }
 
 void Creation::checkHealth() {
@@ -71,7 +71,7 @@ void Creation::checkHealth() {
   if (losses.empty()) return;
 
   // A part that is dead may yet recover, so a refusal leaves the journal as it is.
-  auto journal = site_.journal;
+  auto journal = context_.journal;
   health_.applyTo(journal);
   auto allowed = refuseDestructive(compare(journal, plan_),
                                    fmt::format("making {} again", join(keysOf(losses))));
@@ -83,12 +83,12 @@ void Creation::checkHealth() {
                      "--replace to allow it",
                      key);
   }
-  for (const auto& [key, reason] : losses) site_.agenda.note(EventType::Notice, key, reason);
+  for (const auto& [key, reason] : losses) context_.agenda.note(EventType::Notice, key, reason);
   if (!allowed && !record_.requests.replace) {
     failure_ = allowed.error();
     return;
   }
-  health_.applyTo(site_.journal);
+  health_.applyTo(context_.journal);
   record_.status.phase = Phase::Creating;
 }
 
@@ -102,16 +102,16 @@ bool Creation::runHooks() {
 
 /// With no id there is no rewriting a mark, so a part that would be left exposed is made again.
 void Creation::doomUnreachableParts(const Terms& wanted) {
-  const auto changes = compare(site_.journal, plan_);
+  const auto changes = compare(context_.journal, plan_);
   if (!refuseDestructive(changes) && !record_.requests.replace) return;
   for (const auto& key : marks_.exposedWithout(keysGoing(changes), wanted, record_.status.terms)) {
-    if (site_.journal.at(key).id.empty()) site_.journal.edit(key).doomed = true;
+    if (context_.journal.at(key).id.empty()) context_.journal.edit(key).doomed = true;
   }
 }
 
 void Creation::doomOutdatedParts(const Terms& wanted) {
   doomUnreachableParts(wanted);
-  const auto changes = compare(site_.journal, plan_);
+  const auto changes = compare(context_.journal, plan_);
   if (const auto allowed = refuseDestructive(changes); !allowed && !record_.requests.replace) {
     failure_ = allowed.error();
     return;
@@ -126,30 +126,32 @@ void Creation::doomOutdatedParts(const Terms& wanted) {
   }
 
   // A part that has died since the resource was ready may still hold what a hook is to save.
-  const auto exists = [this](const std::string& key) { return site_.journal.at(key).mayExist(); };
+  const auto exists = [this](const std::string& key) {
+    return context_.journal.at(key).mayExist();
+  };
   const bool takesAway = std::ranges::any_of(changes, &PartChange::destructive) ||
                          (record_.status.wasReady && std::ranges::any_of(going, exists));
   if (takesAway && !runHooks()) return;
   stage_ = Stage::Retire;
-  for (const auto& warning : plan_.warnings) site_.agenda.note(EventType::Notice, "", warning);
+  for (const auto& warning : plan_.warnings) context_.agenda.note(EventType::Notice, "", warning);
   if (std::ranges::count(changes, Change::Keep, &PartChange::change) != std::ssize(changes)) {
     record_.status.phase = Phase::Creating;
   }
   if (going.empty()) return;
 
-  for (const auto& key : going) site_.journal.edit(key).doomed = true;
+  for (const auto& key : going) context_.journal.edit(key).doomed = true;
   removeAllBut([this](const Found& found) {
-    const auto* part = site_.journal.find(found.mark.part);
+    const auto* part = context_.journal.find(found.mark.part);
     return part == nullptr || !part->doomed;
   });
 }
 
 void Creation::removeAllBut(const std::function<bool(const Found&)>& stays) {
   teardown_.emplace(
-      site_, Teardown::Order{
-                 .uid = record_.uid,
-                 .select = [stays](Discovery& listing) { std::erase_if(listing.found, stays); },
-                 .since = site_.agenda.now.wall});
+      context_, Teardown::Options{
+                    .uid = record_.uid,
+                    .select = [stays](Discovery& listing) { std::erase_if(listing.found, stays); },
+                    .since = context_.agenda.now.wall});
 }
 
 bool Creation::retire() {
@@ -164,10 +166,10 @@ bool Creation::retire() {
 /// Rule 5: of two objects with one part and attempt, the journalled one stays.
 bool Creation::tidy() {
   const auto repeated = [](const auto& entry) { return entry.second.repeated; };
-  if (!teardown_ && std::ranges::none_of(site_.journal.parts(), repeated)) return true;
+  if (!teardown_ && std::ranges::none_of(context_.journal.parts(), repeated)) return true;
   if (!teardown_) {
     removeAllBut([this](const Found& found) {
-      const auto* part = site_.journal.find(found.mark.part);
+      const auto* part = context_.journal.find(found.mark.part);
       return part == nullptr || !part->repeated || found.unmarked ||
              found.kind != part->plan.kind || found.id == part->id;
     });
@@ -175,9 +177,9 @@ bool Creation::tidy() {
   // A twin that cannot go now does the resource no harm, and its destroy will find it.
   if (teardown_->advance() == Teardown::State::Working) return false;
   teardown_.reset();
-  site_.journal.eraseIf([](const Part& part) { return part.discovered; });
-  for (const auto& [key, part] : site_.journal.parts()) {
-    if (part.repeated) site_.journal.edit(key).repeated = false;
+  context_.journal.eraseIf([](const Part& part) { return part.discovered; });
+  for (const auto& [key, part] : context_.journal.parts()) {
+    if (part.repeated) context_.journal.edit(key).repeated = false;
   }
   return true;
 }

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "core/lifecycle/build.hpp"
+#include "core/lifecycle/context.hpp"
 #include "core/lifecycle/health_check.hpp"
 #include "core/lifecycle/hooks.hpp"
 #include "core/lifecycle/marks.hpp"
-#include "core/lifecycle/site.hpp"
 #include "core/lifecycle/teardown.hpp"
 #include "core/model/record.hpp"
 
@@ -16,14 +16,14 @@ namespace bivy {
 /// lost or replaced, build, and remove twins.
 class Creation {
  public:
-  Creation(Site& site, Record& record, const Marks& marks, JsonObject config)
-      : site_(site),
+  Creation(LifecycleContext& context, Record& record, const Marks& marks, JsonObject config)
+      : context_(context),
         record_(record),
         marks_(marks),
         config_(std::move(config)),
-        health_(site),
-        hooks_(site, record, hooksDone_),
-        build_(site) {}
+        health_(context),
+        hooks_(context, record, hooksDone_),
+        build_(context) {}
 
   /// True once everything is ready. `marksSettled`: no mark is waiting to be rewritten.
   bool advance(const Terms& terms, bool marksSettled);
@@ -43,12 +43,12 @@ class Creation {
   bool retire();
   bool tidy();
 
-  Site& site_;
+  LifecycleContext& context_;
   Record& record_;
   const Marks& marks_;
   JsonObject config_;
   Stage stage_ = Stage::Plan;
-  Pace planPace_;
+  Backoff planBackoff_;
   Plan plan_;
   HealthCheck health_;
   /// Not stored, since the resource's own destroy must run every hook again.

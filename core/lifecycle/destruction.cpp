@@ -2,7 +2,7 @@
 
 #include "core/lifecycle/garbage.hpp"
 #include "core/lifecycle/lifecycle.hpp"
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 
 namespace bivy {
 namespace {
@@ -33,12 +33,12 @@ const char* describe(DeletionCause cause) {
 
 void Lifecycle::advanceDestruction(const Peers& peers) {
   if (!deleting_) {
-    if (!site_.agenda.drained()) return;
+    if (!context_.agenda.drained()) return;
     creation_.reset();
     markCheck_.reset();
     access_.clear();
     deleting_ = true;
-    since_ = site_.agenda.now.boot;
+    since_ = context_.agenda.now.boot;
     record_.status.blockers.clear();
   }
   if (!destroying_) {
@@ -51,7 +51,7 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
     outOfTime(false);
   } else if (!teardown_ && !clearToTearDown(peers)) {
     if (!stopping_) keepHeartbeat(peers);
-  } else if (teardown_ || site_.agenda.idle()) {
+  } else if (teardown_ || context_.agenda.idle()) {
     tearDown(peers);
   }
 }
@@ -62,7 +62,7 @@ bool Lifecycle::confirmDeletion(const Peers& peers) {
   if (!record_.deletionProvisional() || !status.scope) return true;
   if (outOfTime(false) || !confirmScope(peers)) return false;
 
-  auto& agenda = site_.agenda;
+  auto& agenda = context_.agenda;
   const auto& deletion = *record_.deletion();
   if (deletion.expiry && *deletion.expiry > agenda.cloudNow() + kClockTolerance) {
     withdrawDeletion("it has not expired by the cloud's time, which is " +
@@ -73,7 +73,7 @@ bool Lifecycle::confirmDeletion(const Peers& peers) {
 
   // `onFailure` asks for a rollback, and a missing permission is the usual reason for one.
   const bool mustRead = deletion.cause != DeletionCause::Rollback;
-  if (!markCheck_) markCheck_.emplace(site_, record_, mustRead);
+  if (!markCheck_) markCheck_.emplace(context_, record_, mustRead);
   using enum MarkCheck::Verdict;
   const auto verdict = markCheck_->advance();
   const auto& unlisted = markCheck_->unlisted();
@@ -92,7 +92,7 @@ void Lifecycle::withdrawDeletion(std::string reason) {
   requests.desired = requests.desired.withdrawn();
   record_.status.blockers.clear();
   requestsEdited_ = true;
-  site_.agenda.note(EventType::Notice, "", "not destroyed: " + std::move(reason));
+  context_.agenda.note(EventType::Notice, "", "not destroyed: " + std::move(reason));
   stop(Ending::Done, std::nullopt);
 }
 
@@ -101,8 +101,8 @@ void Lifecycle::beginDestruction() {
   destroying_ = true;
   status.phase = Phase::Destroying;
   status.blockers.clear();
-  if (status.scope) status.outputs = formOutputs(status.outputTemplate, site_.journal);
-  site_.agenda.note(EventType::Destroying, "", describe(record_.deletion()->cause));
+  if (status.scope) status.outputs = formOutputs(status.outputTemplate, context_.journal);
+  context_.agenda.note(EventType::Destroying, "", describe(record_.deletion()->cause));
 }
 
 /// True once its dependents are gone, its hooks are done, and no finalizer holds it up.
@@ -111,7 +111,7 @@ bool Lifecycle::clearToTearDown(const Peers& peers) {
   const auto waitFor = [&](std::vector<Blocker> blockers, bool heldByOthers) {
     if (blockers != status.blockers) {
       for (const auto& [kind, id, reason, advice] : blockers) {
-        site_.agenda.note(EventType::Waiting, "", fmt::format("{} {}: {}", kind, id, reason));
+        context_.agenda.note(EventType::Waiting, "", fmt::format("{} {}: {}", kind, id, reason));
       }
     }
     status.blockers = std::move(blockers);
@@ -144,12 +144,12 @@ bool Lifecycle::finalizersOutOfTime(const Peers& peers) {
   if (!inForce.hold) {
     expiry = earliest(expiry, earliest(inForce.expires, wantedTerms(record_, peers).expires));
   }
-  return expiry && site_.agenda.reached(*expiry + kFinalizerGraceInSettles * site_.settle);
+  return expiry && context_.agenda.reached(*expiry + kFinalizerGraceInSettles * context_.settle);
 }
 
 /// Whoever destroys a run's resource beats for it, or a sweep could take it from under a hook.
 void Lifecycle::keepHeartbeat(const Peers& peers) {
-  auto& agenda = site_.agenda;
+  auto& agenda = context_.agenda;
   auto& requests = record_.requests;
   if (!peers.heartbeat || !record_.status.scope) return;
   if (agenda.reached(nextBeat_)) {
@@ -165,19 +165,19 @@ void Lifecycle::tearDown(const Peers& peers) {
   auto& status = record_.status;
   const auto& requests = record_.requests;
   if (!teardown_ && status.startedAt && !requests.finalizers.empty()) {
-    site_.agenda.note(EventType::Notice, "",
-                      "it has expired, so the destroy goes on without the finalizers " +
-                          join(requests.finalizers));
+    context_.agenda.note(EventType::Notice, "",
+                         "it has expired, so the destroy goes on without the finalizers " +
+                             join(requests.finalizers));
   }
   if (!status.scope) return forget(Phase::Destroyed, "nothing had been made");
 
   if (!teardown_) {
-    for (const auto& [key, part] : site_.journal.parts()) {
-      if (!part.doomed) site_.journal.edit(key).doomed = true;
+    for (const auto& [key, part] : context_.journal.parts()) {
+      if (!part.doomed) context_.journal.edit(key).doomed = true;
     }
-    teardown_.emplace(site_, Teardown::Order{.uid = record_.uid,
-                                             .since = record_.deletion()->time,
-                                             .dependenciesGoing = peers.dependenciesGoing});
+    teardown_.emplace(context_, Teardown::Options{.uid = record_.uid,
+                                                  .since = record_.deletion()->time,
+                                                  .dependenciesGoing = peers.dependenciesGoing});
   }
   if (outOfTime(teardown_->heldByOthers())) return;
   const auto state = teardown_->advance();

@@ -18,18 +18,18 @@ void markMissing(Journal& journal, const std::string& key) {
 
 bool HealthCheck::advance() {
   bool finished = true;
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     const bool made = part.state == PartState::Ready || part.state == PartState::Pending;
     if (!made || part.doomed) continue;
     auto& progress = progress_[key];
     if (progress.seen) continue;
     finished = false;
-    if (!progress.pace.ready(site_)) continue;
-    progress.pace.begin(site_);
-    site_.agenda.ask(StatusRequest{site_.requestFor(part), part.id},
-                     [this, key = key, began = site_.agenda.now.boot](const auto& outcome) {
-                       onStatus(key, began, outcome);
-                     });
+    if (!progress.backoff.ready(context_)) continue;
+    progress.backoff.begin(context_);
+    context_.agenda.ask(StatusRequest{context_.requestFor(part), part.id},
+                        [this, key = key, began = context_.agenda.now.boot](const auto& outcome) {
+                          onStatus(key, began, outcome);
+                        });
   }
   return finished;
 }
@@ -37,15 +37,15 @@ bool HealthCheck::advance() {
 void HealthCheck::onStatus(const std::string& key, Instant began,
                            const Result<Observation>& outcome) {
   auto& progress = progress_[key];
-  const auto provenFrom = doubtEnds(site_.journal.at(key), site_.settle);
+  const auto provenFrom = doubtEnds(context_.journal.at(key), context_.settle);
   if (!outcome && outcome.error().retryable()) {
-    progress.pace.backOff(site_, outcome.error());
+    progress.backoff.backOff(context_, outcome.error());
   } else if (!outcome) {
     failure_ = outcome.error();
     failure_->message = fmt::format("{}: {}", key, failure_->message);
   } else if (outcome->state == Presence::Absent && began < provenFrom) {
     // Rule 3: the read may only be lagging.
-    progress.pace.poll(site_, {}, provenFrom);
+    progress.backoff.poll(context_, {}, provenFrom);
   } else {
     progress.seen = *outcome;
   }

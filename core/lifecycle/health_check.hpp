@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 
 namespace bivy {
 
@@ -12,7 +12,7 @@ inline bool isLost(Presence seen) { return seen != Presence::Ready && seen != Pr
 /// Asks the cloud whether the parts that an earlier create made are still there and alive.
 class HealthCheck {
  public:
-  explicit HealthCheck(Site& site) : site_(site) {}
+  explicit HealthCheck(LifecycleContext& context) : context_(context) {}
 
   /// Asks for whatever can be read now. True once every part has been seen.
   bool advance();
@@ -26,13 +26,13 @@ class HealthCheck {
 
  private:
   struct Progress {
-    Pace pace;
+    Backoff backoff;
     std::optional<Observation> seen;
   };
 
   void onStatus(const std::string& key, Instant began, const Result<Observation>& outcome);
 
-  Site& site_;
+  LifecycleContext& context_;
   std::map<std::string, Progress> progress_;
   std::optional<Error> failure_;
 };

@@ -10,18 +10,18 @@ bool HookRunner::advance() {
   if (next == hooks.end()) return true;
 
   running_ = true;
-  site_.agenda.note(EventType::Notice, "", "running hook " + next->name);
-  site_.agenda.ask(HookRequest{*next},
-                   [this, hook = *next](const auto& outcome) { onEnd(hook, outcome); });
+  context_.agenda.note(EventType::Notice, "", "running hook " + next->name);
+  context_.agenda.ask(HookRequest{*next},
+                      [this, hook = *next](const auto& outcome) { onEnd(hook, outcome); });
   return false;
 }
 
 void HookRunner::onEnd(const Hook& hook, const Result<HookRequest::Reply>& outcome) {
   running_ = false;
   // A hook that was cut short is not recorded, so it runs again.
-  if (!outcome && site_.agenda.draining) return;
+  if (!outcome && context_.agenda.draining) return;
   const auto word = outcome ? "is done" : "failed: " + outcome.error().text();
-  site_.agenda.note(EventType::Notice, "", fmt::format("hook {} {}", hook.name, word));
+  context_.agenda.note(EventType::Notice, "", fmt::format("hook {} {}", hook.name, word));
   if (outcome || hook.onError == OnError::Continue) {
     done_.push_back(hook.name);
   } else {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 #include "core/model/record.hpp"
 
 namespace bivy {
@@ -9,8 +9,8 @@ namespace bivy {
 class HookRunner {
  public:
   /// `done` names the hooks that need not run again. All three must outlive it.
-  HookRunner(Site& site, const Record& record, std::vector<std::string>& done)
-      : site_(site), record_(record), done_(done) {}
+  HookRunner(LifecycleContext& context, const Record& record, std::vector<std::string>& done)
+      : context_(context), record_(record), done_(done) {}
 
   /// Starts the next hook, if none is running. True once all are done.
   bool advance();
@@ -21,7 +21,7 @@ class HookRunner {
  private:
   void onEnd(const Hook& hook, const Result<HookRequest::Reply>& outcome);
 
-  Site& site_;
+  LifecycleContext& context_;
   const Record& record_;
   std::vector<std::string>& done_;
   bool running_ = false;

@@ -1,40 +1,32 @@
 #include "core/lifecycle/lifecycle.hpp"
 
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 
 namespace bivy {
-namespace {
-
-/// With such credentials a rollback would fail too, and would only spoil the resume.
-bool locksUsOut(const Error& error) {
-  return error.code == kWrongScope || error.code == kBadCredentials;
-}
-
-}  // namespace
 
 Error goneFromTheCloud() {
   return {ErrorClass::Conflict,
           "nothing of it is left in the cloud; create it again, or destroy it", true, kGone};
 }
 
-Lifecycle::Lifecycle(Site& site, Record& record, Limits limits)
-    : site_(site),
+Lifecycle::Lifecycle(LifecycleContext& context, Record& record, Limits limits)
+    : context_(context),
       record_(record),
       limits_(limits),
-      since_(site.agenda.now.boot),
-      scopeCheck_(site),
-      marks_(site),
-      hooks_(site, record, record.status.hooksDone) {}
+      since_(context.agenda.now.boot),
+      scopeCheck_(context),
+      marks_(context),
+      hooks_(context, record, record.status.hooksDone) {}
 
 void Lifecycle::create(JsonObject config, StringMap access) {
-  since_ = site_.agenda.now.boot;
+  since_ = context_.agenda.now.boot;
   access_ = std::move(access);
-  creation_.emplace(site_, record_, marks_, std::move(config));
+  creation_.emplace(context_, record_, marks_, std::move(config));
   record_.status.failure.reset();
   // A ready resource stays so unless its plan turns out to have changed.
   if (record_.status.phase == Phase::Ready) return;
   record_.status.phase = Phase::Creating;
-  site_.agenda.note(EventType::Creating, "", record_.status.scope ? "resuming" : "");
+  context_.agenda.note(EventType::Creating, "", record_.status.scope ? "resuming" : "");
 }
 
 void Lifecycle::failCreate(Error error) {
@@ -50,7 +42,7 @@ void Lifecycle::stop(Ending ending, std::optional<Error> error) {
 void Lifecycle::advance(const Peers& peers) {
   if (outcome_) return;
   if (record_.goal() == Goal::Abandoned) {
-    if (site_.agenda.drained()) forget(Phase::Released, "abandoned, with no cloud call");
+    if (context_.agenda.drained()) forget(Phase::Released, "abandoned, with no cloud call");
     return;
   }
   if (!stopping_) {
@@ -62,7 +54,7 @@ void Lifecycle::advance(const Peers& peers) {
       advanceMarks(peers);
     }
   }
-  if (stopping_ && site_.agenda.drained()) conclude();
+  if (stopping_ && context_.agenda.drained()) conclude();
 }
 
 bool Lifecycle::confirmScope(const Peers& peers) {
@@ -73,9 +65,10 @@ bool Lifecycle::confirmScope(const Peers& peers) {
     }
     return false;
   }
-  if (site_.agenda.cloudTimeAtBoot) status.clockOffsetSeconds = site_.agenda.cloudOffset().count();
+  if (context_.agenda.cloudTimeAtBoot)
+    status.clockOffsetSeconds = context_.agenda.cloudOffset().count();
   if (!status.scope) {
-    status.scope = site_.scope;
+    status.scope = context_.scope;
     if (status.clockOffsetSeconds) startOnCloudTime(peers);
   }
   return true;
@@ -84,10 +77,10 @@ bool Lifecycle::confirmScope(const Peers& peers) {
 /// The marker was set before any cloud had told the time. No mark has been written yet.
 void Lifecycle::startOnCloudTime(const Peers& peers) {
   auto& [uid, requests, status] = record_;
-  if (const auto shift = clockOffset(site_.agenda.cloudNow(), *status.startedAt); shift != 0s) {
+  if (const auto shift = clockOffset(context_.agenda.cloudNow(), *status.startedAt); shift != 0s) {
     *status.startedAt += shift;
     if (requests.expires) *requests.expires += shift;
-    if (requests.heartbeatExpires) *requests.heartbeatExpires += site_.agenda.cloudOffset();
+    if (requests.heartbeatExpires) *requests.heartbeatExpires += context_.agenda.cloudOffset();
     requestsEdited_ = true;
   }
   status.terms = wantedTerms(record_, peers);
@@ -111,16 +104,16 @@ std::string Lifecycle::adoptMarks(const Peers& peers) {
 /// True once a rewrite cannot undo what the original of a copied record has put on the marks.
 bool Lifecycle::knowMarks(const Peers& peers) {
   auto& [uid, requests, status] = record_;
-  if (marksKnown_ || !site_.copied || !status.scope) return true;
+  if (marksKnown_ || !context_.copied || !status.scope) return true;
   if (!confirmScope(peers)) return false;
-  if (!markCheck_) markCheck_.emplace(site_, record_, false);
+  if (!markCheck_) markCheck_.emplace(context_, record_, false);
   using enum MarkCheck::Verdict;
   const auto verdict = markCheck_->advance();
   if (verdict == Unreadable) halt(markCheck_->unlisted()->error);
   if (verdict == Changed) {
     // An expiry that has just been asked for is the latest word.
     const auto asked = requests.expires;
-    site_.agenda.note(EventType::Notice, "", adoptMarks(peers));
+    context_.agenda.note(EventType::Notice, "", adoptMarks(peers));
     if (requests.expiryGeneration > status.observedExpiryGeneration) requests.expires = asked;
   }
   return marksKnown_ = verdict == Unchanged || verdict == Changed;
@@ -131,7 +124,7 @@ bool Lifecycle::rewriteMarks(const Terms& wanted) {
   auto& status = record_.status;
   const bool finished = marks_.advance(wanted);
   // Past the old expiry a sweep may already be at work, so it is too late to move it.
-  if (wanted != status.terms && !status.overdue(site_.agenda.now.wall) &&
+  if (wanted != status.terms && !status.overdue(context_.agenda.now.wall) &&
       marks_.inForce(wanted, status.terms)) {
     status.terms = wanted;
   }
@@ -140,7 +133,7 @@ bool Lifecycle::rewriteMarks(const Terms& wanted) {
 }
 
 void Lifecycle::advanceCreation(const Peers& peers) {
-  auto& agenda = site_.agenda;
+  auto& agenda = context_.agenda;
   auto& status = record_.status;
   // The scope comes before the expiry, which is judged by the cloud's time.
   const bool inScope = knowMarks(peers) && confirmScope(peers);
@@ -162,7 +155,8 @@ void Lifecycle::advanceCreation(const Peers& peers) {
   const bool marksSettled = rewriteMarks(wanted);
   const bool ready = !creation_->failure() && creation_->advance(wanted, marksSettled);
   if (const auto failure = creation_->failure()) {
-    stop(locksUsOut(*failure) ? Ending::Halted : Ending::Failed, failure);
+    // With bad credentials a rollback would fail too, and would only spoil the resume.
+    stop(failure->aboutCredentials() ? Ending::Halted : Ending::Failed, failure);
   } else if (ready && marksSettled && agenda.idle()) {
     status.phase = Phase::Ready;
     status.wasReady = true;
@@ -177,9 +171,9 @@ void Lifecycle::advanceMarks(const Peers& peers) {
     if (outOfTime(true) || !knowMarks(peers)) return;
     if (marks_.anyStale(wantedTerms(record_, peers)) && !confirmScope(peers)) return;
     const auto wanted = wantedTerms(record_, peers);
-    if (!rewriteMarks(wanted) || !site_.agenda.idle()) return;
+    if (!rewriteMarks(wanted) || !context_.agenda.idle()) return;
     if (status.terms != wanted) {
-      halt(status.overdue(site_.agenda.now.wall) ? Error{ErrorClass::Invalid, "it has expired"}
+      halt(status.overdue(context_.agenda.now.wall) ? Error{ErrorClass::Invalid, "it has expired"}
            : marks_.allGone()
                ? goneFromTheCloud()
                : marks_.error().value_or(Error{
@@ -197,10 +191,10 @@ void Lifecycle::advanceMarks(const Peers& peers) {
 bool Lifecycle::outOfTime(bool heldByOthers) {
   auto timeout = limits_.timeout.value_or(kDefaultTimeout);
   const bool rollsBack = record_.deletedFor(DeletionCause::Rollback);
-  const bool patient =
-      limits_.patience == Patience::All || (limits_.patience == Patience::Rollbacks && rollsBack);
+  const bool patient = limits_.fullTimeoutFor == FullTimeoutFor::All ||
+                       (limits_.fullTimeoutFor == FullTimeoutFor::Rollbacks && rollsBack);
   if (patient && !heldByOthers) timeout = std::max(timeout, kDefaultTimeout);
-  if (!site_.agenda.reached(since_ + timeout)) return false;
+  if (!context_.agenda.reached(since_ + timeout)) return false;
   halt({ErrorClass::Transient, "timed out after " + formatDuration(timeout)});
   return true;
 }
@@ -208,38 +202,39 @@ bool Lifecycle::outOfTime(bool heldByOthers) {
 void Lifecycle::conclude() {
   auto& status = record_.status;
   outcome_ = stopping_;
-  if (creation_) status.outputs = formOutputs(status.outputTemplate, site_.journal);
+  if (creation_) status.outputs = formOutputs(status.outputTemplate, context_.journal);
   if (!outcome_->error) return;
 
   const auto& error = *outcome_->error;
   if (outcome_->ending == Ending::Halted) {
     if (teardown_) status.blockers = teardown_->leftovers();
     if (deleting_ && status.blockers.empty()) {
-      status.blockers = {{"resource", record_.name(), error.summary(),
-                          locksUsOut(error) ? "get valid credentials for where it lives" : ""}};
+      status.blockers = {
+          {"resource", record_.name(), error.summary(),
+           error.aboutCredentials() ? "get valid credentials for where it lives" : ""}};
     }
-    site_.agenda.note(EventType::Blocked, "", error.text());
+    context_.agenda.note(EventType::Blocked, "", error.text());
     return;
   }
   status.failure = error;
   if (status.phase == Phase::Creating) status.phase = Phase::Failed;
-  site_.agenda.note(EventType::Failed, "", error.text());
+  context_.agenda.note(EventType::Failed, "", error.text());
 }
 
 void Lifecycle::forget(Phase phase, std::string message) {
   auto& status = record_.status;
   status.phase = phase;
-  status.endedAt = site_.agenda.now.wall;
+  status.endedAt = context_.agenda.now.wall;
   status.blockers.clear();
   status.outputs.clear();
   status.outputTemplate.clear();
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     status.lastAttempt = std::max(status.lastAttempt, part.mark.attempt);
   }
   // A released resource keeps its journal: the ids are all that is known of what stays.
-  if (phase == Phase::Destroyed) site_.journal.eraseIf([](const Part&) { return true; });
-  site_.agenda.note(phase == Phase::Destroyed ? EventType::Destroyed : EventType::Released, "",
-                    std::move(message));
+  if (phase == Phase::Destroyed) context_.journal.eraseIf([](const Part&) { return true; });
+  context_.agenda.note(phase == Phase::Destroyed ? EventType::Destroyed : EventType::Released, "",
+                       std::move(message));
   outcome_.emplace();
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "core/lifecycle/context.hpp"
 #include "core/lifecycle/creation.hpp"
 #include "core/lifecycle/doubt.hpp"
 #include "core/lifecycle/mark_check.hpp"
 #include "core/lifecycle/marks.hpp"
 #include "core/lifecycle/scope_check.hpp"
-#include "core/lifecycle/site.hpp"
 #include "core/lifecycle/teardown.hpp"
 #include "core/policy/terms.hpp"
 
@@ -18,12 +18,12 @@ namespace bivy {
 using policy::Peers;
 
 /// Which destroys get their 30 minutes however short the timeout is, unless others hold them up.
-enum class Patience { None, Rollbacks, All };
+enum class FullTimeoutFor { None, Rollbacks, All };
 
 struct Limits {
   /// For a create, in place of the document's; and for anything else, in place of 30 minutes.
   std::optional<Duration> timeout;
-  Patience patience = Patience::None;
+  FullTimeoutFor fullTimeoutFor = FullTimeoutFor::None;
   /// Without this it only confirms or withdraws a deletion.
   bool mayDestroy = true;
 };
@@ -50,7 +50,7 @@ Error goneFromTheCloud();
 class Lifecycle {
  public:
   /// Both must outlive it. `record.requests` may be replaced between calls.
-  Lifecycle(Site& site, Record& record, Limits limits);
+  Lifecycle(LifecycleContext& context, Record& record, Limits limits);
 
   /// Creates or resumes, once the marker is set. Without this, only requests are served.
   void create(JsonObject config, StringMap access);
@@ -92,7 +92,7 @@ class Lifecycle {
   void conclude();
   void forget(Phase phase, std::string message);
 
-  Site& site_;
+  LifecycleContext& context_;
   Record& record_;
   Limits limits_;
   Instant since_;

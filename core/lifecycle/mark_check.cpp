@@ -10,21 +10,21 @@ constexpr int kFewTries = 3;
 }  // namespace
 
 MarkCheck::Verdict MarkCheck::advance() {
-  auto& agenda = site_.agenda;
-  if (verdict_ != Verdict::Working || !pace_.ready(site_)) return verdict_;
+  auto& agenda = context_.agenda;
+  if (verdict_ != Verdict::Working || !backoff_.ready(context_)) return verdict_;
 
   if (!settledAt_) {
-    settledAt_ = agenda.now.boot + site_.settle;
+    settledAt_ = agenda.now.boot + context_.settle;
     since_ = agenda.now.wall;
   }
-  pace_.begin(site_);
-  agenda.ask(site_.listingOf(record_.uid, since_),
+  backoff_.begin(context_);
+  agenda.ask(context_.listingOf(record_.uid, since_),
              [this, began = agenda.now.boot](const auto& outcome) { onListing(began, outcome); });
   return verdict_;
 }
 
 void MarkCheck::onListing(Instant began, const Result<Discovery>& outcome) {
-  if (site_.agenda.draining) return;
+  if (context_.agenda.draining) return;
   const auto listing = outcome ? *outcome : Discovery{{}, {{kEverything, outcome.error()}}};
   const auto gap =
       std::ranges::find_if(listing.unlisted, [this](const auto& each) { return hidesMarks(each); });
@@ -36,12 +36,12 @@ void MarkCheck::onListing(Instant began, const Result<Discovery>& outcome) {
       verdict_ = Verdict::Changed;
       return;
     }
-    site_.agenda.note(EventType::Waiting, "", "its marks differ from its record; reading again");
-    pace_.resume(*settledAt_);
+    context_.agenda.note(EventType::Waiting, "", "its marks differ from its record; reading again");
+    backoff_.resume(*settledAt_);
   } else if (!unlisted_) {
     verdict_ = Verdict::Unchanged;
-  } else if (unlisted_->error.retryable() && (persistent_ || pace_.failures() + 1 < kFewTries)) {
-    pace_.backOff(site_, unlisted_->error);
+  } else if (unlisted_->error.retryable() && (persistent_ || backoff_.failures() + 1 < kFewTries)) {
+    backoff_.backOff(context_, unlisted_->error);
   } else {
     verdict_ = Verdict::Unreadable;
   }
@@ -49,16 +49,16 @@ void MarkCheck::onListing(Instant began, const Result<Discovery>& outcome) {
 
 /// One mark is enough for a hold, so every kind that may carry the resource's terms counts.
 bool MarkCheck::hidesMarks(const Unlisted& unlisted) const {
-  const auto kind = std::ranges::find(site_.kinds, unlisted.kind, &KindInfo::name);
-  if (kind == site_.kinds.end()) return true;
-  return kind->retaggable && std::ranges::any_of(site_.journal.parts(), [&](const auto& entry) {
+  const auto kind = std::ranges::find(context_.kinds, unlisted.kind, &KindInfo::name);
+  if (kind == context_.kinds.end()) return true;
+  return kind->retaggable && std::ranges::any_of(context_.journal.parts(), [&](const auto& entry) {
            return entry.second.mayExist() && entry.second.plan.kind == kind->name;
          });
 }
 
 /// The terms that this record may have left on a listed object.
 std::vector<Terms> MarkCheck::writtenOn(const Found& found) const {
-  const auto* part = site_.journal.find(found.mark.part);
+  const auto* part = context_.journal.find(found.mark.part);
   if (part == nullptr || part->mark.attempt != found.mark.attempt || !part->mark.terms) {
     return {record_.status.terms};
   }
@@ -75,9 +75,9 @@ std::optional<Terms> MarkCheck::foreignTerms(const std::vector<Found>& listing) 
   MarkGroup extended;
   for (const auto& found : listing) {
     const auto& seen = found.mark.terms;
-    const auto kind = std::ranges::find(site_.kinds, found.kind, &KindInfo::name);
+    const auto kind = std::ranges::find(context_.kinds, found.kind, &KindInfo::name);
     if (found.mark.uid != record_.uid || !seen || found.unmarked) continue;
-    if (kind == site_.kinds.end() || !kind->retaggable) continue;
+    if (kind == context_.kinds.end() || !kind->retaggable) continue;
     const auto written = writtenOn(found);
     held |= seen->hold &&
             (record_.requests.desired.isProtected() || std::ranges::none_of(written, &Terms::hold));
@@ -86,7 +86,7 @@ std::optional<Terms> MarkCheck::foreignTerms(const std::vector<Found>& listing) 
   if (extended.terms) terms.expires = extended.terms->expires;
   held = held && !terms.hold;
   terms.hold |= held;
-  const bool inTime = !terms.expires || *terms.expires > site_.agenda.cloudNow();
+  const bool inTime = !terms.expires || *terms.expires > context_.agenda.cloudNow();
   return held || (extended.terms && inTime) ? std::optional(terms) : std::nullopt;
 }
 
@@ -102,9 +102,9 @@ std::string MarkCheck::adoptMarks() {
   }
   record_.status.terms = marked_;
   // Any mark may have these terms, so a later rewrite must take them off every one.
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (!part.mayExist() || part.id.empty()) continue;
-    auto& edited = site_.journal.edit(key);
+    auto& edited = context_.journal.edit(key);
     edited.terms.expires = marked_.expires;
     edited.terms.hold |= marked_.hold;
     edited.termsAdopted = true;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 #include "core/model/record.hpp"
 
 namespace bivy {
@@ -17,8 +17,8 @@ class MarkCheck {
   };
 
   /// Unless it is `persistent`, a listing that fails only a few times is `Unreadable`.
-  MarkCheck(Site& site, Record& record, bool persistent)
-      : site_(site), record_(record), persistent_(persistent) {}
+  MarkCheck(LifecycleContext& context, Record& record, bool persistent)
+      : context_(context), record_(record), persistent_(persistent) {}
 
   /// Asks for a listing, if one is needed. The site must have its scope.
   Verdict advance();
@@ -36,11 +36,11 @@ class MarkCheck {
   std::vector<Terms> writtenOn(const Found& found) const;
   std::optional<Terms> foreignTerms(const std::vector<Found>& listing) const;
 
-  Site& site_;
+  LifecycleContext& context_;
   Record& record_;
   bool persistent_;
   Verdict verdict_ = Verdict::Working;
-  Pace pace_;
+  Backoff backoff_;
   Time since_;
   /// From then on, no listing shows terms that this record has itself replaced.
   std::optional<Instant> settledAt_;

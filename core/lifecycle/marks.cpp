@@ -19,12 +19,13 @@ bool Marks::foundGone(const std::string& key, const Part& part) const {
 }
 
 bool Marks::carriesTerms(const std::string& key, const Part& part) const {
-  return part.mayExist() && !part.doomed && site_.kindOf(part).retaggable && !foundGone(key, part);
+  return part.mayExist() && !part.doomed && context_.kindOf(part).retaggable &&
+         !foundGone(key, part);
 }
 
 bool Marks::allGone() const {
   bool anyGone = false;
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (carriesTerms(key, part)) return false;
     anyGone |= part.mayExist() && foundGone(key, part);
   }
@@ -33,15 +34,15 @@ bool Marks::allGone() const {
 
 bool Marks::advance(const Terms& wanted) {
   bool finished = true;
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (upToDate(part, wanted) || part.id.empty() || !carriesTerms(key, part)) continue;
     const auto& progress = progress_[key];
     if (progress.gaveUpOn == wanted) continue;
     finished = false;
-    if (!progress.pace.ready(site_)) continue;
+    if (!progress.backoff.ready(context_)) continue;
     // An unanswered rewrite could land after this one and undo it.
     const bool sameAgain = part.unconfirmedTerms == wanted;
-    if (sameAgain || site_.agenda.reached(windowCloses(part.retags, site_.settle))) {
+    if (sameAgain || context_.agenda.reached(windowCloses(part.retags, context_.settle))) {
       rewrite(key, wanted);
     }
   }
@@ -49,7 +50,7 @@ bool Marks::advance(const Terms& wanted) {
 }
 
 bool Marks::anyStale(const Terms& wanted) const {
-  return std::ranges::any_of(site_.journal.parts(), [&](const auto& entry) {
+  return std::ranges::any_of(context_.journal.parts(), [&](const auto& entry) {
     return !upToDate(entry.second, wanted) && carriesTerms(entry.first, entry.second);
   });
 }
@@ -57,7 +58,7 @@ bool Marks::anyStale(const Terms& wanted) const {
 bool Marks::inForce(const Terms& wanted, const Terms& current) const {
   if (current.hold && !wanted.hold) return !anyStale(wanted);
   if (!anyStale(wanted)) return !allGone();
-  return std::ranges::any_of(site_.journal.parts(), [&](const auto& entry) {
+  return std::ranges::any_of(context_.journal.parts(), [&](const auto& entry) {
     const auto& [key, part] = entry;
     return part.ready() && upToDate(part, wanted) && carriesTerms(key, part);
   });
@@ -67,7 +68,7 @@ std::vector<std::string> Marks::exposedWithout(const std::set<std::string>& goin
                                                const Terms& wanted, const Terms& current) const {
   bool shieldGoes = false;
   std::vector<std::string> lagging;
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (!carriesTerms(key, part)) continue;
     if (going.contains(key)) {
       shieldGoes |= upToDate(part, current);
@@ -82,7 +83,7 @@ std::vector<std::string> Marks::exposedWithout(const std::set<std::string>& goin
 }
 
 void Marks::rewrite(const std::string& key, const Terms& wanted) {
-  auto& part = site_.journal.edit(key);
+  auto& part = context_.journal.edit(key);
   if (part.unconfirmedTerms) {
     part.terms.hold |= part.unconfirmedTerms->hold;
     part.terms.labels.merge(part.unconfirmedTerms->labels);
@@ -90,18 +91,18 @@ void Marks::rewrite(const std::string& key, const Terms& wanted) {
   part.unconfirmedTerms = wanted;
   part.retags.inFlight = true;
 
-  RetagRequest request{site_.scope, part.plan.kind, part.id, part.mark, part.terms};
+  RetagRequest request{context_.scope, part.plan.kind, part.id, part.mark, part.terms};
   request.mark.terms = wanted;
-  progress_[key].pace.begin(site_);
-  site_.agenda.ask(std::move(request), [this, key, wanted](const Result<Retagged>& outcome) {
+  progress_[key].backoff.begin(context_);
+  context_.agenda.ask(std::move(request), [this, key, wanted](const Result<Retagged>& outcome) {
     onRewrite(key, wanted, outcome);
   });
 }
 
 void Marks::onRewrite(const std::string& key, const Terms& sent, const Result<Retagged>& outcome) {
-  auto& part = site_.journal.edit(key);
+  auto& part = context_.journal.edit(key);
   auto& progress = progress_[key];
-  const auto now = site_.agenda.now.boot;
+  const auto now = context_.agenda.now.boot;
   returned(part.retags, outcome, now);
 
   if (outcome && !outcome->absent) {
@@ -111,16 +112,16 @@ void Marks::onRewrite(const std::string& key, const Terms& sent, const Result<Re
     progress = {};
     return;
   }
-  if (outcome && now >= doubtEnds(part, site_.settle)) {
+  if (outcome && now >= doubtEnds(part, context_.settle)) {
     progress = {.absent = part.token};
     return;
   }
   error_ = outcome ? Error{ErrorClass::Transient, "not visible yet"} : outcome.error();
   error_->message = fmt::format("{}: {}", key, error_->message);
-  progress.pace.backOff(site_, *error_);
-  if (!error_->retryable() || progress.pace.failures() >= kTries) {
+  progress.backoff.backOff(context_, *error_);
+  if (!error_->retryable() || progress.backoff.failures() >= kTries) {
     progress = {.gaveUpOn = sent};
-    site_.agenda.note(EventType::Notice, "", "cannot rewrite the mark of " + error_->text());
+    context_.agenda.note(EventType::Notice, "", "cannot rewrite the mark of " + error_->text());
   }
 }
 

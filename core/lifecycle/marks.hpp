@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 
 #include <map>
 #include <optional>
@@ -13,7 +13,7 @@ namespace bivy {
 /// Keeps the expiry, hold and labels on the parts' marks as they are wanted.
 class Marks {
  public:
-  explicit Marks(Site& site) : site_(site) {}
+  explicit Marks(LifecycleContext& context) : context_(context) {}
 
   /// Asks for the rewrites that can be done now. True once none is left to try.
   bool advance(const Terms& wanted);
@@ -37,7 +37,7 @@ class Marks {
 
  private:
   struct Progress {
-    Pace pace;
+    Backoff backoff;
     /// The token of the attempt that the cloud no longer has.
     std::optional<std::string> absent;
     /// Not tried again until something else is wanted.
@@ -49,7 +49,7 @@ class Marks {
   void rewrite(const std::string& key, const Terms& wanted);
   void onRewrite(const std::string& key, const Terms& sent, const Result<Retagged>& outcome);
 
-  Site& site_;
+  LifecycleContext& context_;
   std::map<std::string, Progress> progress_;
   std::optional<Error> error_;
 };

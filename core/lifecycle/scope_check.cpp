@@ -25,29 +25,31 @@ Result<> checkIdentity(const Scope& recorded, const Scope& reached) {
 }
 
 bool ScopeCheck::advance(const std::optional<Scope>& recorded, StringMap access) {
-  if (confirmed_ || failure_ || !pace_.ready(site_)) return confirmed_;
+  if (confirmed_ || failure_ || !backoff_.ready(context_)) return confirmed_;
   if (recorded) access.insert(recorded->access.begin(), recorded->access.end());
 
-  pace_.begin(site_);
-  site_.agenda.ask(ScopeRequest{std::move(access)}, [this, recorded](const Result<Scope>& reached) {
-    pace_.resume();
-    if (site_.agenda.draining) return;
-    const auto checked = reached.and_then(
-        [&](const Scope& scope) { return checkIdentity(recorded.value_or(scope), scope); });
-    if (checked) {
-      site_.scope = *reached;
-      confirmed_ = true;
-      return;
-    }
-    const auto& error = checked.error();
-    if (error.class_ == ErrorClass::Throttled ||
-        (error.retryable() && pace_.failures() + 1 < kTriesWhenUnreachable)) {
-      if (pace_.failures() == 0) site_.agenda.note(EventType::Waiting, "", error.summary());
-      pace_.backOff(site_, error);
-    } else {
-      failure_ = error;
-    }
-  });
+  backoff_.begin(context_);
+  context_.agenda.ask(
+      ScopeRequest{std::move(access)}, [this, recorded](const Result<Scope>& reached) {
+        backoff_.resume();
+        if (context_.agenda.draining) return;
+        const auto checked = reached.and_then(
+            [&](const Scope& scope) { return checkIdentity(recorded.value_or(scope), scope); });
+        if (checked) {
+          context_.scope = *reached;
+          confirmed_ = true;
+          return;
+        }
+        const auto& error = checked.error();
+        if (error.class_ == ErrorClass::Throttled ||
+            (error.retryable() && backoff_.failures() + 1 < kTriesWhenUnreachable)) {
+          if (backoff_.failures() == 0)
+            context_.agenda.note(EventType::Waiting, "", error.summary());
+          backoff_.backOff(context_, error);
+        } else {
+          failure_ = error;
+        }
+      });
   return false;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 
 #include <optional>
 
@@ -15,7 +15,7 @@ Result<> checkIdentity(const Scope& recorded, const Scope& reached);
 /// Finds where the credentials lead, and makes that the site's scope if it is the one recorded.
 class ScopeCheck {
  public:
-  explicit ScopeCheck(Site& site) : site_(site) {}
+  explicit ScopeCheck(LifecycleContext& context) : context_(context) {}
 
   /// True once the site has its scope. `access` adds to the recorded one.
   bool advance(const std::optional<Scope>& recorded, StringMap access = {});
@@ -23,8 +23,8 @@ class ScopeCheck {
   const std::optional<Error>& failure() const { return failure_; }
 
  private:
-  Site& site_;
-  Pace pace_;
+  LifecycleContext& context_;
+  Backoff backoff_;
   bool confirmed_ = false;
   std::optional<Error> failure_;
 };

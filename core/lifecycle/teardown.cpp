@@ -9,7 +9,7 @@ namespace {
 constexpr int kPatience = 3;
 
 std::string adviceFor(const Error& error) {
-  if (error.code == kWrongScope || error.code == kBadCredentials) {
+  if (error.aboutCredentials()) {
     return "get valid credentials for where it lives";
   }
   if (error.class_ == ErrorClass::Denied) return "get that permission";
@@ -32,13 +32,13 @@ Teardown::State Teardown::advance() {
   bool anyCanMove = false;
   std::optional<Instant> nextLook;
 
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (!remains(part)) continue;
     anyRemains = true;
     if (!started_ || !canMove(key)) continue;
     if (part.id.empty()) {
       // Only a listing can tell whether an unanswered create has landed.
-      const auto end = doubtEnds(part, site_.settle);
+      const auto end = doubtEnds(part, context_.settle);
       nextLook = std::min(nextLook.value_or(end), end);
       anyCanMove |= canList;
       continue;
@@ -47,12 +47,12 @@ Teardown::State Teardown::advance() {
     anyCanMove |= !refused || !staysInUse(key);
     // Rule 6: an earlier delete by name may still land, and a second could hit a stranger.
     if (part.plan.userNamed && !part.removals.inFlight &&
-        !site_.agenda.reached(windowCloses(part.removals, site_.settle))) {
+        !context_.agenda.reached(windowCloses(part.removals, context_.settle))) {
       continue;
     }
     if (part.plan.userNamed && awaitsListing(key)) {
       listingWanted_ = true;
-    } else if (targets_[key].pace.ready(site_)) {
+    } else if (targets_[key].backoff.ready(context_)) {
       remove(key);
     }
   }
@@ -60,21 +60,21 @@ Teardown::State Teardown::advance() {
   if (started_ && !anyRemains && canList) {
     const auto end = allDoubtEnds();
     if (emptyListing_ && emptyListing_->changes == changes_ && emptyListing_->instant >= end) {
-      return site_.agenda.idle() ? State::Done : State::Working;
+      return context_.agenda.idle() ? State::Done : State::Working;
     }
-    if (end > site_.agenda.now.boot && notices_.insert("doubt").second) {
-      site_.agenda.note(EventType::Waiting, "",
-                        fmt::format("looking again in {}, in case a call lands late",
-                                    formatDuration(std::chrono::ceil<std::chrono::seconds>(
-                                        end - site_.agenda.now.boot))));
+    if (end > context_.agenda.now.boot && notices_.insert("doubt").second) {
+      context_.agenda.note(EventType::Waiting, "",
+                           fmt::format("looking again in {}, in case a call lands late",
+                                       formatDuration(std::chrono::ceil<std::chrono::seconds>(
+                                           end - context_.agenda.now.boot))));
     }
     nextLook = end;
   } else if (started_ && !anyCanMove) {
-    return site_.agenda.idle() ? State::Stuck : State::Working;
+    return context_.agenda.idle() ? State::Stuck : State::Working;
   }
 
-  const bool wanted = listingWanted_ || (nextLook && canList && site_.agenda.reached(*nextLook));
-  if (wanted && listingPace_.ready(site_)) list();
+  const bool wanted = listingWanted_ || (nextLook && canList && context_.agenda.reached(*nextLook));
+  if (wanted && listingBackoff_.ready(context_)) list();
   return State::Working;
 }
 
@@ -82,7 +82,7 @@ const std::string* Teardown::firstWaitedFor(const std::string& key) const {
   const auto target = targets_.find(key);
   if (target == targets_.end()) return nullptr;
   for (const auto& earlierKey : target->second.after) {
-    const auto& earlier = site_.journal.at(earlierKey);
+    const auto& earlier = context_.journal.at(earlierKey);
     if (!remains(earlier)) continue;
     // Removing its container is what ends the doubt about it.
     const auto other = targets_.find(earlierKey);
@@ -108,52 +108,52 @@ bool Teardown::canMove(const std::string& key) {
 /// it may have come while the maker's predecessors were going.
 bool Teardown::awaitsListing(const std::string& key) const {
   const auto& target = targets_.at(key);
-  return !target.pace.started() && std::ranges::any_of(target.after, [this](const auto& earlier) {
-    const auto entry = targets_.find(earlier);
-    return entry != targets_.end() && entry->second.goneAt > listedAt_;
-  });
+  return !target.backoff.started() &&
+         std::ranges::any_of(target.after, [this](const auto& earlier) {
+           const auto entry = targets_.find(earlier);
+           return entry != targets_.end() && entry->second.goneAt > listedAt_;
+         });
 }
 
 bool Teardown::staysInUse(const std::string& key) const {
   const auto& target = targets_.at(key);
   return target.error && target.error->class_ == ErrorClass::InUse &&
-         target.pace.failures() >= kPatience;
+         target.backoff.failures() >= kPatience;
 }
 
 Instant Teardown::allDoubtEnds() const {
-  auto end = order_.blindUntil;
-  for (const auto& [key, part] : site_.journal.parts()) {
-    if (part.doomed) end = std::max(end, doubtEnds(part, site_.settle));
+  auto end = options_.blindUntil;
+  for (const auto& [key, part] : context_.journal.parts()) {
+    if (part.doomed) end = std::max(end, doubtEnds(part, context_.settle));
   }
   return end;
 }
 
 void Teardown::remove(const std::string& key) {
-  auto& part = site_.journal.edit(key);
+  auto& part = context_.journal.edit(key);
   part.removals.inFlight = true;
   auto& target = targets_[key];
-  if (!target.pace.started()) site_.agenda.note(EventType::Destroying, key, part.id);
-  target.pace.begin(site_);
-  site_.agenda.ask(DestroyRequest{site_.scope, part.mark.uid, part.plan.kind, part.id,
-                                  part.discovered ? std::nullopt : std::optional(part.plan.spec),
-                                  order_.since, order_.dependenciesGoing},
-                   [this, key, began = site_.agenda.now.boot](const Result<Removal>& outcome) {
-                     onRemoval(key, began, outcome);
-                   });
+  if (!target.backoff.started()) context_.agenda.note(EventType::Destroying, key, part.id);
+  target.backoff.begin(context_);
+  context_.agenda.ask(DestroyRequest{context_.scope, part.mark.uid, part.plan.kind, part.id,
+                                     part.discovered ? std::nullopt : std::optional(part.plan.spec),
+                                     options_.since, options_.dependenciesGoing},
+                      [this, key, began = context_.agenda.now.boot](
+                          const Result<Removal>& outcome) { onRemoval(key, began, outcome); });
 }
 
 void Teardown::onRemoval(const std::string& key, Instant began, const Result<Removal>& outcome) {
-  auto& part = site_.journal.edit(key);
+  auto& part = context_.journal.edit(key);
   auto& target = targets_[key];
   ++changes_;
-  returned(part.removals, outcome, site_.agenda.now.boot);
+  returned(part.removals, outcome, context_.agenda.now.boot);
   target.error.reset();
   target.seemsAbsent = false;
 
   if (!outcome) {
     const auto& error = outcome.error();
-    target.pace.backOff(site_, error);
-    if (site_.agenda.draining) return;
+    target.backoff.backOff(context_, error);
+    if (context_.agenda.draining) return;
     target.error = error;
     listingWanted_ |= error.class_ == ErrorClass::InUse;
     const bool passing = error.retryable() && error.holders.empty();
@@ -161,69 +161,69 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
     return;
   }
 
-  const auto provenFrom = doubtEnds(part, site_.settle);
-  if (outcome->acknowledged) acknowledgeRemoval(site_.journal, key);
+  const auto provenFrom = doubtEnds(part, context_.settle);
+  if (outcome->acknowledged) acknowledgeRemoval(context_.journal, key);
   if (outcome->kept) {
     part.kept = outcome->kept;
-    target.pace.poll(site_, {});
+    target.backoff.poll(context_, {});
     markGone(key);
   } else if (outcome->state != Presence::Absent) {
     report(key, EventType::Waiting, outcome->reason);
-    target.pace.poll(site_, site_.kindOf(part).typicalTime);
-  } else if (site_.kindOf(part).comesBack && began < target.lookAgainAt.value_or(Instant::max())) {
-    if (!target.lookAgainAt) target.lookAgainAt = site_.agenda.now.boot + site_.settle;
+    target.backoff.poll(context_, context_.kindOf(part).typicalTime);
+  } else if (context_.kindOf(part).comesBack &&
+             began < target.lookAgainAt.value_or(Instant::max())) {
+    if (!target.lookAgainAt) target.lookAgainAt = context_.agenda.now.boot + context_.settle;
     report(key, EventType::Waiting, "gone, but the cloud may make it again");
-    target.pace.resume(*target.lookAgainAt);
+    target.backoff.resume(*target.lookAgainAt);
   } else if (part.removalAcknowledged || began >= provenFrom) {
-    target.pace.poll(site_, {});
+    target.backoff.poll(context_, {});
     markGone(key);
   } else {
     target.seemsAbsent = true;
-    target.pace.poll(site_, {}, provenFrom);
+    target.backoff.poll(context_, {}, provenFrom);
   }
 }
 
 void Teardown::report(const std::string& key, EventType type, const std::string& word) {
   auto& lastWord = targets_[key].lastWord;
-  if (!word.empty() && word != lastWord) site_.agenda.note(type, key, word);
+  if (!word.empty() && word != lastWord) context_.agenda.note(type, key, word);
   lastWord = word;
 }
 
 void Teardown::markGone(const std::string& key) {
-  auto& part = site_.journal.edit(key);
+  auto& part = context_.journal.edit(key);
   part.state = PartState::Gone;
   targets_[key].goneAt = changes_;
   if (part.kept) {
-    site_.agenda.note(EventType::Released, key, "kept: " + part.kept->reason);
+    context_.agenda.note(EventType::Released, key, "kept: " + part.kept->reason);
   } else {
-    site_.agenda.note(EventType::Destroyed, key, part.id);
+    context_.agenda.note(EventType::Destroyed, key, part.id);
   }
 }
 
 void Teardown::list() {
   listingWanted_ = false;
-  listingPace_.begin(site_);
-  site_.agenda.ask(
-      order_.request ? order_.request() : site_.listingOf(order_.uid.value(), order_.since),
-      [this, began = Began{site_.agenda.now.boot, changes_}](const Result<Discovery>& outcome) {
-        onListing(began, outcome);
-      });
+  listingBackoff_.begin(context_);
+  context_.agenda.ask(options_.request ? options_.request()
+                                       : context_.listingOf(options_.uid.value(), options_.since),
+                      [this, began = Began{context_.agenda.now.boot, changes_}](
+                          const Result<Discovery>& outcome) { onListing(began, outcome); });
 }
 
 void Teardown::onListing(Began began, Result<Discovery> outcome) {
-  if (site_.agenda.draining) return;
+  if (context_.agenda.draining) return;
   auto listing = outcome ? std::move(*outcome) : Discovery{{}, {{kEverything, outcome.error()}}};
   // A provider's slip must not cost another resource its parts.
   std::erase_if(listing.found, [this](const Found& found) {
-    return found.id.empty() || (order_.uid && found.mark.uid != *order_.uid);
+    return found.id.empty() || (options_.uid && found.mark.uid != *options_.uid);
   });
-  order_.select(listing);
+  options_.select(listing);
   unlisted_ = std::move(listing.unlisted);
   for (const auto& each : unlisted_) {
     listing.notices.push_back(fmt::format("cannot list {}: {}", each.kind, each.error.summary()));
   }
   for (const auto& notice : listing.notices) {
-    if (notices_.insert(notice).second) site_.agenda.note(EventType::Notice, "", notice);
+    if (notices_.insert(notice).second) context_.agenda.note(EventType::Notice, "", notice);
   }
 
   admit(listing.found, began);
@@ -231,13 +231,13 @@ void Teardown::onListing(Began began, Result<Discovery> outcome) {
 
   const auto passing = std::ranges::find_if(unlisted_, &Error::retryable, &Unlisted::error);
   if (passing == unlisted_.end()) {
-    listingPace_.poll(site_, 10min);
+    listingBackoff_.poll(context_, 10min);
   } else {
-    listingPace_.backOff(site_, passing->error);
+    listingBackoff_.backOff(context_, passing->error);
     listingWanted_ = true;
   }
   // Some debris can be told for ours only while its maker exists, so removal waits for a listing.
-  if (passing == unlisted_.end() || listingPace_.failures() >= kPatience) {
+  if (passing == unlisted_.end() || listingBackoff_.failures() >= kPatience) {
     started_ = true;
     listedAt_ = began.changes;
   }
@@ -245,25 +245,25 @@ void Teardown::onListing(Began began, Result<Discovery> outcome) {
 
 void Teardown::admit(const std::vector<Found>& listing, Began began) {
   std::map<ObjectRef, std::string> keys;
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (!part.id.empty()) keys[{part.plan.kind, part.id}] = key;
   }
   for (const auto& found : listing) {
     const auto key = keys[{found.kind, found.id}] = keyFor(found, keys);
-    const auto& part = site_.journal.at(key);
+    const auto& part = context_.journal.at(key);
     if (part.state == PartState::Gone && targets_[key].goneAt <= began.changes) {
-      site_.journal.edit(key).state = PartState::Pending;
+      context_.journal.edit(key).state = PartState::Pending;
     }
-    if (found.userNamed && !part.plan.userNamed) site_.journal.edit(key).plan.userNamed = true;
+    if (found.userNamed && !part.plan.userNamed) context_.journal.edit(key).plan.userNamed = true;
   }
   link(listing, keys);
 
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (!remains(part) || !part.id.empty()) continue;
     const bool listed = std::ranges::none_of(unlisted_, [&kind = part.plan.kind](const auto& each) {
       return each.kind == kind || each.kind == kEverything;
     });
-    if (listed && began.instant >= doubtEnds(part, site_.settle)) {
+    if (listed && began.instant >= doubtEnds(part, context_.settle)) {
       markGone(key);
     } else {
       report(key, EventType::Waiting, "its create has no answer, and may still land");
@@ -276,19 +276,19 @@ std::string Teardown::keyFor(const Found& found, const std::map<ObjectRef, std::
   if (const auto entry = known.find({found.kind, found.id}); entry != known.end()) {
     return entry->second;
   }
-  const auto* planned = site_.journal.find(found.mark.part);
+  const auto* planned = context_.journal.find(found.mark.part);
   if (planned != nullptr && remains(*planned) && planned->id.empty() &&
       planned->plan.kind == found.kind) {
-    site_.journal.edit(found.mark.part).id = found.id;
+    context_.journal.edit(found.mark.part).id = found.id;
     return found.mark.part;
   }
   auto key = fmt::format("{} {}", found.kind, found.id);
-  site_.journal.edit(key) = {.plan = {.key = key, .kind = found.kind},
-                             .mark = found.mark,
-                             .state = PartState::Pending,
-                             .id = found.id,
-                             .doomed = true,
-                             .discovered = true};
+  context_.journal.edit(key) = {.plan = {.key = key, .kind = found.kind},
+                                .mark = found.mark,
+                                .state = PartState::Pending,
+                                .id = found.id,
+                                .doomed = true,
+                                .discovered = true};
   return key;
 }
 
@@ -296,7 +296,7 @@ std::string Teardown::keyFor(const Found& found, const std::map<ObjectRef, std::
 void Teardown::link(const std::vector<Found>& listing,
                     const std::map<ObjectRef, std::string>& keys) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> byOwnerAndKind;
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (!remains(part)) continue;
     byOwnerAndKind[{part.mark.uid, part.plan.kind}].push_back(key);
     for (const auto& need : part.plan.needs) targets_[need].after.insert(key);
@@ -323,7 +323,7 @@ std::vector<Blocker> Teardown::blockers() const {
   std::vector<Blocker> blockers;
   for (const auto& [key, target] : targets_) {
     if (!target.error) continue;
-    const auto& part = site_.journal.at(key);
+    const auto& part = context_.journal.at(key);
     blockers.push_back(
         {part.plan.kind, part.id, target.error->summary(), adviceFor(*target.error)});
   }
@@ -333,7 +333,7 @@ std::vector<Blocker> Teardown::blockers() const {
 
 std::vector<Blocker> Teardown::leftovers() const {
   auto leftovers = blockers();
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     const auto target = targets_.find(key);
     if (!remains(part) || (target != targets_.end() && target->second.error)) continue;
     const auto* earlier = firstWaitedFor(key);
@@ -349,7 +349,7 @@ std::vector<Blocker> Teardown::leftovers() const {
 }
 
 void Teardown::addKept(std::vector<KeptObject>& kept) const {
-  for (const auto& [key, part] : site_.journal.parts()) {
+  for (const auto& [key, part] : context_.journal.parts()) {
     if (part.kept && std::ranges::count(kept, part.id, &KeptObject::id) == 0) {
       kept.push_back({*part.kept, part.plan.kind, part.id});
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 #include "core/model/record.hpp"
 
 #include <functional>
@@ -18,7 +18,7 @@ Blocker toBlocker(const Unlisted& unlisted);
 /// and a complete listing is empty. Destroy, replacement and sweep all end here.
 class Teardown {
  public:
-  struct Order {
+  struct Options {
     /// Whose things to list. Absent: everyone's.
     std::optional<std::string> uid;
     /// Makes the request for a listing, if the journal is not that of `uid`.
@@ -37,7 +37,8 @@ class Teardown {
     Stuck,  ///< All that is allowed has been done, and waiting will not help.
   };
 
-  Teardown(Site& site, Order order) : site_(site), order_(std::move(order)) {}
+  Teardown(LifecycleContext& context, Options options)
+      : context_(context), options_(std::move(options)) {}
 
   /// Asks for whatever can be done now.
   State advance();
@@ -53,7 +54,7 @@ class Teardown {
 
  private:
   struct Target {
-    Pace pace;
+    Backoff backoff;
     /// Keys of the parts that go first.
     std::set<std::string> after;
     std::optional<Error> error;
@@ -91,13 +92,13 @@ class Teardown {
   std::string keyFor(const Found& found, const std::map<ObjectRef, std::string>& known);
   void link(const std::vector<Found>& listing, const std::map<ObjectRef, std::string>& keys);
 
-  Site& site_;
-  Order order_;
+  LifecycleContext& context_;
+  Options options_;
   std::map<std::string, Target> targets_;
   /// Counts replies to removals. A listing begun before the latest one is out of date.
   int changes_ = 0;
 
-  Pace listingPace_;
+  Backoff listingBackoff_;
   bool listingWanted_ = true;
   bool started_ = false;
   /// The value of `changes_` when the latest listing that counts began.

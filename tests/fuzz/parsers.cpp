@@ -1,6 +1,6 @@
 // libFuzzer's entry to the parsers that bivy has of its own. The first byte picks one.
 
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 #include "core/manifest/manifest.hpp"
 #include "core/manifest/references.hpp"
 #include "core/manifest/schema.hpp"

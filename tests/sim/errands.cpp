@@ -15,7 +15,7 @@ Errand admitted(const std::vector<Manifest>& manifests, const CreateOptions& opt
     next = now + kSettle / 2;
     const auto admission = admit(worker.services, manifests, options);
     worker.engine.create(admission.uids);
-    worker.engine.attend(reconcile(worker.store, uidsOf(admission.leftovers), worker.now()));
+    worker.engine.attend(applyPolicy(worker.store, uidsOf(admission.leftovers), worker.now()));
     return (admission.busy.empty() && admission.leftovers.empty()) || ++tries == 4;
   };
 }
@@ -88,7 +88,7 @@ Errand destroyAll() {
 
 Errand resume() {
   return [](Worker& worker) {
-    const auto work = reconcileAll(worker.store, std::nullopt, worker.now());
+    const auto work = findBacklog(worker.store, std::nullopt, worker.now());
     spareWhatIsReady(worker.store, work.creates);
     worker.engine.attend(work.others);
     worker.engine.create(work.creates);

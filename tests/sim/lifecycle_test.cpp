@@ -500,7 +500,7 @@ TEST(Destroy, OfABaseLeavesADependentsExpiryToItsMarks) {
                manifest("top", "{key: t, kind: plain}", "dependsOn: [base], ttl: 1m"));
   world.cloud.partOf("t").mark.terms->expires = world.now() + 5h;
   world.runtime.pass(1h);
-  reconcile(*world.store, {world.record("top").uid}, world.now());
+  applyPolicy(*world.store, {world.record("top").uid}, world.now());
   world.engine->attend(
       requestDeletion(*world.store, {world.record("base").uid}, {}, world.now()).value());
   world.run();

@@ -25,12 +25,12 @@ class Mutant(NamedTuple):
 MUTANTS = [
     Mutant(
         "marker after the first call",
-        "engine/job.cpp",
-        "if (!services_.store.saveProgress(lease, status, site.journal)) {",
+        "engine/reconciler.cpp",
+        "if (!services_.store.saveProgress(lease, status, context.journal)) {",
         "auto late = status;"
-        "if (status.phase == Phase::Creating && std::ranges::all_of(site.journal.parts(),"
+        "if (status.phase == Phase::Creating && std::ranges::all_of(context.journal.parts(),"
         "  [](auto& entry) { return entry.second.id.empty(); })) late.startedAt.reset();"
-        "if (!services_.store.saveProgress(lease, late, site.journal)) {",
+        "if (!services_.store.saveProgress(lease, late, context.journal)) {",
     ),
     Mutant(
         "no epoch check",
@@ -43,7 +43,7 @@ MUTANTS = [
         "no final discover",
         "lifecycle/teardown.cpp",
         "emptyListing_ && emptyListing_->changes == changes_ && emptyListing_->instant >= end",
-        "unlisted_.empty() && site_.agenda.now.boot >= end",
+        "unlisted_.empty() && context_.agenda.now.boot >= end",
     ),
     Mutant(
         "no scope check",
@@ -67,7 +67,7 @@ MUTANTS = [
     Mutant("rule 1: fenced counts as dead", "lifecycle/doubt.cpp", "takeover.fenced ?", "false ?"),
     Mutant(
         "rule 1: windows outlive their boot",
-        "engine/job.cpp",
+        "engine/reconciler.cpp",
         "bootId.empty() || bootId != status.bootId",
         "false",
     ),
@@ -80,19 +80,19 @@ MUTANTS = [
     Mutant(
         "rule 2: an answer ends the doubt",
         "lifecycle/build.cpp",
-        "part.answeredAt = site_.agenda.now.boot;",
+        "part.answeredAt = context_.agenda.now.boot;",
         "",
     ),
     Mutant(
         "rule 3: any listing shows absence",
         "lifecycle/teardown.cpp",
-        "listed && began.instant >= doubtEnds(part, site_.settle)",
-        "listed && (site_.journal.edit(key).creates = {}, true)",
+        "listed && began.instant >= doubtEnds(part, context_.settle)",
+        "listed && (context_.journal.edit(key).creates = {}, true)",
     ),
     Mutant(
         "rule 3: no journal, no doubt",
         "engine/sweep.cpp",
-        "since_ + site_.settle}",
+        "since_ + context_.settle}",
         "since_}",
     ),
     Mutant(
@@ -103,15 +103,16 @@ MUTANTS = [
     ),
     Mutant(
         "rule 5: a replacement keeps its token",
-        "lifecycle/revision.cpp",
+        "lifecycle/plan_diff.cpp",
         "record.uid, revision, index, attempt",
         "record.uid, planned.key, 0, 0",
     ),
     Mutant(
         "rule 5: replace a part in doubt",
         "lifecycle/creation.cpp",
-        "going) site_.journal.edit(key).doomed = true;",
-        "going) site_.journal.edit(key).doomed = site_.journal.at(key).state != PartState::Sent;",
+        "going) context_.journal.edit(key).doomed = true;",
+        "going) context_.journal.edit(key).doomed ="
+        " context_.journal.at(key).state != PartState::Sent;",
     ),
     Mutant(
         "rule 6: repeat a delete by name",
@@ -136,8 +137,8 @@ MUTANTS = [
     Mutant(
         "sweep goes by its own clock",
         "engine/sweep.cpp",
-        ".began = site_.agenda.cloudNow(), .complete",
-        ".began = site_.agenda.now.wall, .complete",
+        ".began = context_.agenda.cloudNow(), .complete",
+        ".began = context_.agenda.now.wall, .complete",
         "Trial",
     ),
     Mutant(
@@ -149,14 +150,14 @@ MUTANTS = [
     ),
     Mutant(
         "resume goes by its own clock",
-        "engine/deletion.cpp",
-        ".expiry = status.terms.expires",
-        ".expiry = {}",
+        "policy/decision.cpp",
+        "{DeletionCause::Expiry, now, expiry}",
+        "{DeletionCause::Expiry, now}",
         "Trial",
     ),
     Mutant(
         "a heartbeat goes by the stored offset",
-        "engine/amendments.cpp",
+        "engine/requests.cpp",
         "cloudNow(services, record)",
         "record.status.cloudTime(services.runtime.now().wall)",
         "Trial",
@@ -183,7 +184,11 @@ MUTANTS = [
         "Trial",
     ),
     Mutant(
-        "a copy rewrites marks unread", "lifecycle/lifecycle.cpp", "!site_.copied", "true", "Trial"
+        "a copy rewrites marks unread",
+        "lifecycle/lifecycle.cpp",
+        "!context_.copied",
+        "true",
+        "Trial",
     ),
     Mutant(
         "a copy cuts to an outdated limit",
@@ -194,8 +199,8 @@ MUTANTS = [
     ),
     Mutant(
         "a copy takes a run for dead",
-        "engine/relations.cpp",
-        "requests.runLockId == store.lockId()",
+        "engine/apply_policy.cpp",
+        "owner.lockId == store.lockId()",
         "true",
         "Trial",
     ),
@@ -208,16 +213,72 @@ MUTANTS = [
     ),
     Mutant(
         "a half-released dependent goes too",
-        "engine/deletion.cpp",
-        "releasing.push_back(dependent.uid);",
-        "queue.push_back(dependent.uid);",
+        "engine/requests.cpp",
+        "(released ? releasing : queue)",
+        "queue",
         "Trial",
     ),
     Mutant(
         "a release ends the protection",
-        "engine/deletion.cpp",
-        "record.requests.protect && !record.requests.deletion",
-        "record.requests.protect && !record.leaving()",
+        "policy/deletion.cpp",
+        "if (going ||",
+        "if (record.leaving() ||",
+        "Trial",
+    ),
+    Mutant(
+        "a rollback takes what was ready",
+        "policy/admission.cpp",
+        " && !record.status.wasReady",
+        "",
+        "Trial",
+    ),
+    Mutant(
+        "a rollback takes what is kept",
+        "policy/admission.cpp",
+        "!record.requests.keepOnFailure && ",
+        "",
+        "Trial",
+    ),
+    Mutant(
+        "a rollback takes what is protected",
+        "policy/decision.cpp",
+        " && !checkDeletion(record_, dependents_)",
+        "",
+        "Trial",
+    ),
+    Mutant(
+        "a rollback spares only for now",
+        "policy/decision.cpp",
+        "requests.rollsBack = false;",
+        "if (!requests.desired.deletion) return std::nullopt;",
+        "Trial",
+    ),
+    Mutant(
+        "a group ends from the bottom",
+        "policy/decision.cpp",
+        "inGroup(dependent.requests) && ",
+        "false && ",
+        "Trial",
+    ),
+    Mutant(
+        "a failed test keeps nothing",
+        "policy/decision.cpp",
+        "outcome != GroupOutcome::TestFailed",
+        "true",
+        "Trial",
+    ),
+    Mutant(
+        "a run keeps only for now",
+        "policy/decision.cpp",
+        "    requests.run.clear();",
+        "return std::nullopt;",
+        "Trial",
+    ),
+    Mutant(
+        "an expiry leaves the dependents",
+        "policy/decision.cpp",
+        "deletion->cause != DeletionCause::Expiry ||",
+        "true ||",
         "Trial",
     ),
 ]

@@ -68,7 +68,7 @@ class World {
   }
 
   void resume() {
-    const auto work = reconcileAll(*store, std::nullopt, now());
+    const auto work = findBacklog(*store, std::nullopt, now());
     spareWhatIsReady(*store, work.creates);
     engine->attend(work.others);
     engine->create(work.creates);

@@ -71,7 +71,7 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
     for (const auto& record : admission.leftovers) {
       app.console.notice(record.name() + ": finishing the destroy of its earlier life first");
     }
-    auto going = reconcile(app.store(), uidsOf(admission.leftovers), app.now());
+    auto going = applyPolicy(app.store(), uidsOf(admission.leftovers), app.now());
     app.beginWork(app.destroyCommandFor(going));
     app.engine().attend(going);
     app.drive(App::OnInterrupt::Halt);
@@ -120,7 +120,7 @@ void inheritFromRun(App& app, const Record& member, Overrides& overrides, Create
     options.heartbeat = orRefuse(liveRunOf(app.store(), member.namespaceName())).heartbeat;
 }
 
-BatchResult createBatch(App& app, const Uids& uids, Patience patience,
+BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFor,
                         const std::function<bool()>& alsoStep) {
   std::set<std::string> readyBefore;
   std::map<std::string, std::ptrdiff_t> keptBefore;
@@ -129,7 +129,7 @@ BatchResult createBatch(App& app, const Uids& uids, Patience patience,
     if (record.phase() == Phase::Ready) readyBefore.insert(uid);
     keptBefore[uid] = std::ssize(record.status.kept);
   }
-  app.services().limits.patience = patience;
+  app.services().limits.fullTimeoutFor = fullTimeoutFor;
   app.engine().create(uids);
   app.drive(App::OnInterrupt::FailCreates, alsoStep);
 
@@ -175,7 +175,7 @@ int createCommand(App& app) {
 
   const auto& uids = std::get<Uids>(admitted);
   app.beginWork(app.destroyCommandFor(uids));
-  const int status = reportBatch(app, createBatch(app, uids, Patience::All));
+  const int status = reportBatch(app, createBatch(app, uids, FullTimeoutFor::All));
   reportExpiries(app, uids);
   printDocuments(app, uids);
   return status;

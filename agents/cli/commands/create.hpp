@@ -38,7 +38,7 @@ struct BatchResult {
 };
 
 /// Creates an admitted batch, rolling it back if it fails.
-BatchResult createBatch(App& app, const Uids& uids, Patience patience,
+BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFor,
                         const std::function<bool()>& alsoStep = {});
 
 /// Names what a failed batch has left, and returns the exit status.

@@ -24,12 +24,12 @@ void reportLeftAlone(App& app, const Backlog& work) {
 
 int resumeCommand(App& app) {
   app.open(StoreAccess::Update);
-  const auto work = reconcileAll(app.store(), app.typedNamespace(), app.now());
+  const auto work = findBacklog(app.store(), app.typedNamespace(), app.now());
   spareWhatIsReady(app.store(), work.creates);
   reportLeftAlone(app, work);
   app.beginWork(app.commandLine({"resume"}));
   app.engine().attend(work.others);
-  const int status = reportBatch(app, createBatch(app, work.creates, Patience::Rollbacks));
+  const int status = reportBatch(app, createBatch(app, work.creates, FullTimeoutFor::Rollbacks));
 
   Uids reported;
   for (const auto& [uid, outcome] : app.engine().outcomes()) {

@@ -26,7 +26,7 @@ class Run {
   /// The command's exit status, or nothing if bivy failed it.
   std::optional<int> createAndTest(const Uids& uids) {
     uids_ = uids;
-    const auto batch = createBatch(app_, uids, Patience::All, whileBeating());
+    const auto batch = createBatch(app_, uids, FullTimeoutFor::All, whileBeating());
     if (!batch.ready) return std::nullopt;
     auto process = startCommand(uids);
     if (!process) {
@@ -116,7 +116,7 @@ class Run {
   void destroyExpired() {
     for (const auto& uid : uids_) {
       const auto time = cloudNow(app_.services(), app_.store().get(uid).value());
-      app_.engine().attend(reconcile(app_.store(), {uid}, app_.now(), time));
+      app_.engine().attend(applyPolicy(app_.store(), {uid}, app_.now(), time));
     }
     app_.drive(App::OnInterrupt::FailCreates, whileBeating());
   }

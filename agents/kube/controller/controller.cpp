@@ -38,37 +38,37 @@ class LeaderHost final : public Host {
   const Election& election_;
 };
 
-struct Memory {
-  Pulse pulse;
+struct RetryState {
+  LastHeartbeat heartbeat;
   int failures = 0;
 };
 
 /// One uid at a time, which is what makes admission safe.
 [[noreturn]] void serve(const Context& context, WorkQueue<std::string>& queue) {
-  std::map<std::string, Memory> memories;
+  std::map<std::string, RetryState> states;
   for (;;) {
     const auto uid = queue.take().value();
-    auto& memory = memories[uid];
-    Reminder reminder;
+    auto& state = states[uid];
+    RequeueAfter requeue;
     const auto outcome = [&]() -> Result<> {
       try {
-        return reconcile(context, uid, memory.pulse, reminder);
+        return reconcile(context, uid, state.heartbeat, requeue);
       } catch (const std::exception& exception) {
         return fail(ErrorClass::Fatal, "{}", exception.what());
       }
     }();
     if (outcome) {
-      memory.failures = 0;
+      state.failures = 0;
     } else if (lostRace(outcome.error())) {
-      reminder.within(kTick);
+      requeue.within(kTick);
     } else {
       log(LogLevel::Warning, fmt::format("{}: {}", uid, outcome.error().text()));
       // While the API server was away, no agent could show that it is alive.
-      memory = {.failures = std::min(memory.failures + 1, 10)};
-      reminder.within(std::min(kTick * (1 << memory.failures), kLongestBackoff));
+      state = {.failures = std::min(state.failures + 1, 10)};
+      requeue.within(std::min(kTick * (1 << state.failures), kLongestBackoff));
     }
-    if (reminder.after) queue.add(uid, *reminder.after);
-    if (!reminder.after) memories.erase(uid);
+    if (requeue.after) queue.add(uid, *requeue.after);
+    if (!requeue.after) states.erase(uid);
   }
 }
 

@@ -108,8 +108,8 @@ void addProviderDeclarations(Settings& settings, Catalog& catalog) {
   }
 }
 
-Result<> checkAgent(const Settings& settings, const Subject& subject) {
-  const auto& agent = subject.agent;
+Result<> checkAgent(const Settings& settings, const ResourceObject& resource) {
+  const auto& agent = resource.agent;
   for (const auto& file : agent.files) {
     if (!isReserved(settings, file.mountPath)) continue;
     return refuse(ErrorClass::Invalid,
@@ -119,10 +119,10 @@ Result<> checkAgent(const Settings& settings, const Subject& subject) {
   }
   BIVY_TRY(checkMetadata("labels", agent.labels, true));
   BIVY_TRY(checkMetadata("annotations", agent.annotations, false));
-  if (subject.metadata.namespace_ != settings.home) return {};
+  if (resource.metadata.namespace_ != settings.home) return {};
 
   const auto isOurs = [](const std::string& name) {
-    return name.starts_with(kCopyPrefix) || name.starts_with(kDossierPrefix);
+    return name.starts_with(kCopyPrefix) || name.starts_with(kRecordPrefix);
   };
   const auto chosen = [](const std::string& value, const std::string& usual) {
     return !value.empty() && value != usual;
@@ -139,15 +139,15 @@ Result<> checkAgent(const Settings& settings, const Subject& subject) {
 }
 
 Result<Credentials> keepCredentials(const kube::Client& client, const Settings& settings,
-                                    const Subject& subject) {
-  const auto& agent = subject.agent;
-  if (const auto allowed = checkAgent(settings, subject); !allowed) {
+                                    const ResourceObject& resource) {
+  const auto& agent = resource.agent;
+  if (const auto allowed = checkAgent(settings, resource); !allowed) {
     return Credentials{.unusable = allowed.error()};
   }
   std::map<std::string, Json> originals;
   std::vector<std::string> versions;
   for (const auto& name : agent.credentialSecrets()) {
-    auto secret = BIVY_TRY(client.find(kube::kSecrets, {subject.metadata.namespace_, name}));
+    auto secret = BIVY_TRY(client.find(kube::kSecrets, {resource.metadata.namespace_, name}));
     if (!secret) {
       return Credentials{.unusable = Error{ErrorClass::Transient,
                                            fmt::format("the Secret \"{}\" does not exist", name)}};
@@ -174,7 +174,7 @@ Result<Credentials> keepCredentials(const kube::Client& client, const Settings& 
     mounts.push_back(file.mountPath);
   }
 
-  auto metadata = subject.stamp(copyKeyOf(settings, subject.uid));
+  auto metadata = resource.stamp(copyKeyOf(settings, resource.uid));
   const auto& mountsText = metadata.annotations[kMountsAnnotation] = serialize(toJson(mounts));
   const auto copy = BIVY_TRY(client.find(kube::kSecrets, metadata.key()));
   const auto stored = copy ? kube::metadataOf(*copy) : kube::Metadata{};

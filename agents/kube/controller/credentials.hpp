@@ -5,7 +5,7 @@
 // last, and no agent can write to it: so it also says whose uid this is, and that something may
 // need clearing up.
 
-#include "agents/kube/controller/subject.hpp"
+#include "agents/kube/controller/resource_object.hpp"
 #include "agents/kube/settings.hpp"
 #include "core/host/catalog.hpp"
 
@@ -24,7 +24,7 @@ void addProviderDeclarations(Settings& settings, Catalog& catalog);
 
 /// Refuses an agent that would reach beyond its namespace, or whose files would stand in for the
 /// program's own.
-Result<> checkAgent(const Settings& settings, const Subject& subject);
+Result<> checkAgent(const Settings& settings, const ResourceObject& resource);
 
 struct Credentials {
   /// Changes with each rotation.
@@ -35,7 +35,7 @@ struct Credentials {
 
 /// Brings the copy up to date.
 Result<Credentials> keepCredentials(const kube::Client& client, const Settings& settings,
-                                    const Subject& subject);
+                                    const ResourceObject& resource);
 
 /// How credentials reach a pod: items for its spec.
 struct Supply {

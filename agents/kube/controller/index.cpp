@@ -6,20 +6,20 @@
 namespace bivy::pods {
 namespace {
 
-Index::Entry entryOf(const Subject& subject) {
-  Index::Entry entry{.key = subject.key(),
-                     .uid = subject.uid,
-                     .generation = subject.metadata.generation,
-                     .deleted = subject.deleted(),
-                     .failed = kube::isTrue(subject.shown.conditions, "Failed"),
-                     .owed = subject.shown.record && !subject.shown.endedAt,
-                     .dependsOn = subject.shown.dependsOn,
-                     .secrets = subject.agent.credentialSecrets()};
-  if (!subject.document) return entry;
-  for (const auto& name : subject.document->spec.dependsOn) {
+Index::Entry entryOf(const ResourceObject& resource) {
+  Index::Entry entry{.key = resource.key(),
+                     .uid = resource.uid,
+                     .generation = resource.metadata.generation,
+                     .deleted = resource.deleted(),
+                     .failed = kube::isTrue(resource.status.conditions, "Failed"),
+                     .owed = resource.status.record && !resource.status.endedAt,
+                     .dependsOn = resource.status.dependsOn,
+                     .secrets = resource.agent.credentialSecrets()};
+  if (!resource.document) return entry;
+  for (const auto& name : resource.document->spec.dependsOn) {
     if (!contains(entry.dependsOn, name)) entry.dependsOn.push_back(name);
   }
-  entry.conflictsWith = subject.document->spec.conflictsWith;
+  entry.conflictsWith = resource.document->spec.conflictsWith;
   return entry;
 }
 
@@ -89,9 +89,9 @@ void Index::setOwned(Owned& objects, const kube::Key& key, const std::string& ui
 void Index::setSecret(const kube::Key& key, const kube::Metadata* metadata) {
   const std::lock_guard lock(mutex_);
   const bool atHome = key.namespace_ == settings_.home;
-  if (const auto uid = uidAfter(kDossierPrefix, key.name); atHome && !uid.empty()) {
-    dossiers_.erase(uid);
-    if (metadata != nullptr) dossiers_[uid] = endOf(*metadata);
+  if (const auto uid = uidAfter(kRecordPrefix, key.name); atHome && !uid.empty()) {
+    records_.erase(uid);
+    if (metadata != nullptr) records_[uid] = endOf(*metadata);
     return wake_(uid);
   }
   if (const auto uid = uidAfter(kCopyPrefix, key.name); atHome && !uid.empty()) {
@@ -112,8 +112,8 @@ void Index::setSecret(const kube::Key& key, const kube::Metadata* metadata) {
 
 kube::Observer Index::resourceObserver() {
   return {[this](const Json& object) {
-            const Subject subject(object);
-            setResource(subject.key(), entryOf(subject));
+            const ResourceObject resource(object);
+            setResource(resource.key(), entryOf(resource));
           },
           [this](const kube::Key& key) { setResource(key, std::nullopt); }};
 }
@@ -173,7 +173,7 @@ std::vector<Index::Entry> Index::closure(const std::string& namespaceName,
   return entries;
 }
 
-Index::Traces Index::tracesOf(const std::string& uid) const {
+Index::OwnedObjects Index::objectsOf(const std::string& uid) const {
   const std::lock_guard lock(mutex_);
   const auto keysIn = [&](const Owned& objects) {
     std::vector<kube::Key> keys;
@@ -183,9 +183,9 @@ Index::Traces Index::tracesOf(const std::string& uid) const {
     return keys;
   };
   const auto* owner = lookUp(copies_, uid);
-  const auto* endedAt = lookUp(dossiers_, uid);
+  const auto* endedAt = lookUp(records_, uid);
   return {.owner = owner != nullptr ? std::optional(*owner) : std::nullopt,
-          .dossier = endedAt != nullptr,
+          .record = endedAt != nullptr,
           .endedAt = endedAt != nullptr ? *endedAt : std::nullopt,
           .jobs = keysIn(jobs_),
           .pods = keysIn(pods_),

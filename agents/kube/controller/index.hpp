@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agents/kube/controller/subject.hpp"
+#include "agents/kube/controller/resource_object.hpp"
 #include "agents/kube/settings.hpp"
 
 #include <bivy/kube/reflector.hpp>
@@ -34,10 +34,10 @@ class Index {
   };
 
   /// What has been made for one uid.
-  struct Traces {
+  struct OwnedObjects {
     /// The Resource that the copy of the credentials is for, while there is a copy.
     std::optional<kube::Key> owner;
-    bool dossier = false;
+    bool record = false;
     std::optional<Time> endedAt;
     std::vector<kube::Key> jobs;
     /// Agents' pods that have no Job.
@@ -62,7 +62,7 @@ class Index {
   /// These and all that they depend on, as far as they exist.
   std::vector<Entry> closure(const std::string& namespaceName,
                              std::vector<std::string> names) const;
-  Traces tracesOf(const std::string& uid) const;
+  OwnedObjects objectsOf(const std::string& uid) const;
 
  private:
   /// Who each of some objects was made for.
@@ -81,7 +81,7 @@ class Index {
   std::map<kube::Key, Entry> resources_;
   std::map<std::string, kube::Key> keys_;
   std::map<std::string, kube::Key> copies_;
-  std::map<std::string, std::optional<Time>> dossiers_;
+  std::map<std::string, std::optional<Time>> records_;
   Owned jobs_;
   Owned pods_;
   Owned outputs_;

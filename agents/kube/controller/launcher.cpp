@@ -42,10 +42,10 @@ JsonObject over(JsonObject ours, const JsonObject& operators) {
 
 }  // namespace
 
-kube::Key Launcher::keyOf(const Subject& subject, const Assignment& assignment) const {
-  return {assignment.order.confined ? settings_.home : subject.metadata.namespace_,
-          fmt::format("{:.30}-{}-{}-{}", subject.metadata.name, verbOf(assignment),
-                      shortUid(subject.uid), assignment.number)};
+kube::Key Launcher::keyOf(const ResourceObject& resource, const Assignment& assignment) const {
+  return {assignment.order.confined ? settings_.home : resource.metadata.namespace_,
+          fmt::format("{:.30}-{}-{}-{}", resource.metadata.name, verbOf(assignment),
+                      shortUid(resource.uid), assignment.number)};
 }
 
 Result<> Launcher::ensureAccount(const kube::Metadata& metadata) const {
@@ -54,23 +54,23 @@ Result<> Launcher::ensureAccount(const kube::Metadata& metadata) const {
   return {};
 }
 
-Result<> Launcher::grant(const Subject& subject, const kube::Key& account,
+Result<> Launcher::grant(const ResourceObject& resource, const kube::Key& account,
                          const std::vector<std::string>& dependencies) const {
   const auto ruleFor = [this](const std::string& uid, JsonArray verbs) {
     return JsonObject{{"apiGroups", JsonArray{""}},
                       {"resources", JsonArray{"secrets"}},
-                      {"resourceNames", JsonArray{Json(dossiers_.keyOf(uid).name)}},
+                      {"resourceNames", JsonArray{Json(secrets_.keyOf(uid).name)}},
                       {"verbs", std::move(verbs)}};
   };
   JsonArray rules;
-  rules.push_back(ruleFor(subject.uid, {"get", "update"}));
+  rules.push_back(ruleFor(resource.uid, {"get", "update"}));
   for (const auto& uid : dependencies) rules.push_back(ruleFor(uid, {"get"}));
   JsonArray subjects;
   subjects.push_back(JsonObject{
       {"kind", "ServiceAccount"}, {"namespace", account.namespace_}, {"name", account.name}});
 
-  const auto name = accessNameOf(subject.uid);
-  const auto metadata = toJson(subject.stamp({settings_.home, name}));
+  const auto name = accessNameOf(resource.uid);
+  const auto metadata = toJson(resource.stamp({settings_.home, name}));
   const JsonObject role{{"apiGroup", kRbac}, {"kind", "Role"}, {"name", name}};
   BIVY_TRY(client_.apply(kRoles, JsonObject{{"metadata", metadata}, {"rules", rules}}, true));
   BIVY_TRY(client_.apply(
@@ -87,13 +87,13 @@ Result<> Launcher::revoke(const std::string& uid) const {
 }
 
 /// A confined agent takes nothing from the tenant but the copy of the credentials.
-Result<JsonObject> Launcher::podSpec(const Subject& subject, const Assignment& assignment,
+Result<JsonObject> Launcher::podSpec(const ResourceObject& resource, const Assignment& assignment,
                                      const std::vector<std::string>& dependencies) const {
   const bool confined = assignment.order.confined;
-  if (!confined) BIVY_TRY(checkAgent(settings_, subject));
+  if (!confined) BIVY_TRY(checkAgent(settings_, resource));
   auto agent =
-      confined ? AgentSpec{.serviceAccountName = accessNameOf(subject.uid)} : subject.agent;
-  auto supply = BIVY_TRY(confined ? supplyFromCopy(client_, settings_, subject.uid)
+      confined ? AgentSpec{.serviceAccountName = accessNameOf(resource.uid)} : resource.agent;
+  auto supply = BIVY_TRY(confined ? supplyFromCopy(client_, settings_, resource.uid)
                                   : supplyFromOriginals(agent));
   supply.volumes.push_back(JsonObject{{"name", "scratch"}, {"emptyDir", JsonObject()}});
   supply.volumeMounts.push_back(JsonObject{{"name", "scratch"}, {"mountPath", "/tmp"}});
@@ -107,7 +107,7 @@ Result<JsonObject> Launcher::podSpec(const Subject& subject, const Assignment& a
   std::vector<std::string> args{"agent",
                                 verbOf(assignment),
                                 "--namespace=" + settings_.home,
-                                "--uid=" + subject.uid,
+                                "--uid=" + resource.uid,
                                 fmt::format("--assignment={}", assignment.number),
                                 "--lease=" + formatDuration(settings_.lease)};
   if (settings_.settle) args.push_back("--settle=" + formatDuration(*settings_.settle));
@@ -142,37 +142,38 @@ Result<JsonObject> Launcher::podSpec(const Subject& subject, const Assignment& a
 }
 
 /// bivy's own keys take precedence over the operator's, and those over the tenant's.
-kube::Metadata Launcher::jobMetadata(const Subject& subject, const Assignment& assignment) const {
-  auto metadata = subject.stamp(keyOf(subject, assignment));
+kube::Metadata Launcher::jobMetadata(const ResourceObject& resource,
+                                     const Assignment& assignment) const {
+  auto metadata = resource.stamp(keyOf(resource, assignment));
   metadata.labels[kTaskLabel] = verbOf(assignment);
   metadata.labels.merge(StringMap(settings_.labels));
   metadata.annotations.merge(StringMap(settings_.annotations));
   if (!queuesAgent(assignment)) metadata.labels.erase(kQueueLabel);
   if (assignment.order.confined) return metadata;
-  metadata.labels.merge(StringMap(subject.agent.labels));
-  metadata.annotations.merge(StringMap(subject.agent.annotations));
+  metadata.labels.merge(StringMap(resource.agent.labels));
+  metadata.annotations.merge(StringMap(resource.agent.annotations));
   return metadata;
 }
 
-Result<> Launcher::launch(const Subject& subject, const Assignment& assignment,
+Result<> Launcher::launch(const ResourceObject& resource, const Assignment& assignment,
                           const std::vector<std::string>& dependencies) const {
-  auto metadata = jobMetadata(subject, assignment);
-  const auto pod = BIVY_TRY(podSpec(subject, assignment, dependencies));
+  auto metadata = jobMetadata(resource, assignment);
+  const auto pod = BIVY_TRY(podSpec(resource, assignment, dependencies));
 
   const kube::Key account{metadata.namespace_, kube::textAt(pod, "/serviceAccountName")};
   if (assignment.order.confined) {
-    BIVY_TRY(ensureAccount(subject.stamp(account)));
+    BIVY_TRY(ensureAccount(resource.stamp(account)));
   } else if (account.name == settings_.serviceAccount) {
     BIVY_TRY(ensureAccount({account.namespace_, account.name}));
   }
-  BIVY_TRY(grant(subject, account, dependencies));
+  BIVY_TRY(grant(resource, account, dependencies));
 
   const JsonObject podMetadata{{"labels", toJson(metadata.labels)},
                                {"annotations", toJson(metadata.annotations)}};
   // A foreground deletion would take a Job with an owner away, and so never let a destroy finish.
-  if (assignment.order.task != Task::Destroy && !subject.deleted()) {
-    metadata.ownerReferences = {{kResources.apiVersion, kResources.kind, subject.metadata.name,
-                                 subject.metadata.uid, true}};
+  if (assignment.order.task != Task::Destroy && !resource.deleted()) {
+    metadata.ownerReferences = {{kResources.apiVersion, kResources.kind, resource.metadata.name,
+                                 resource.metadata.uid, true}};
   }
   // Each retry is a new Job, so that its predecessor is fenced first.
   const JsonObject spec{{"backoffLimit", 0},

@@ -1,23 +1,23 @@
 #pragma once
 
-#include "agents/kube/controller/subject.hpp"
+#include "agents/kube/controller/resource_object.hpp"
 #include "agents/kube/settings.hpp"
 
 #include <bivy/kube/client.hpp>
 
 namespace bivy::pods {
 
-/// Makes agent Jobs, and gives each the right to its own dossier and no more. Where Kueue would
+/// Makes agent Jobs, and gives each the right to its own record and no more. Where Kueue would
 /// take the Job, a pod with the same key stands in for it.
 class Launcher {
  public:
-  Launcher(const kube::Client& client, const Settings& settings, const Dossiers& dossiers)
-      : client_(client), settings_(settings), dossiers_(dossiers) {}
+  Launcher(const kube::Client& client, const Settings& settings, const RecordSecrets& secrets)
+      : client_(client), settings_(settings), secrets_(secrets) {}
 
-  kube::Key keyOf(const Subject& subject, const Assignment& assignment) const;
+  kube::Key keyOf(const ResourceObject& resource, const Assignment& assignment) const;
 
-  /// May be repeated. The agent may read the dossiers of `dependencies`, which are uids.
-  Result<> launch(const Subject& subject, const Assignment& assignment,
+  /// May be repeated. The agent may read the records of `dependencies`, which are uids.
+  Result<> launch(const ResourceObject& resource, const Assignment& assignment,
                   const std::vector<std::string>& dependencies) const;
 
   enum class JobState {
@@ -40,16 +40,16 @@ class Launcher {
   bool queuesAgent(const Assignment& assignment) const {
     return !assignment.order.confined && settings_.labels.contains(kQueueLabel);
   }
-  kube::Metadata jobMetadata(const Subject& subject, const Assignment& assignment) const;
-  Result<> grant(const Subject& subject, const kube::Key& account,
+  kube::Metadata jobMetadata(const ResourceObject& resource, const Assignment& assignment) const;
+  Result<> grant(const ResourceObject& resource, const kube::Key& account,
                  const std::vector<std::string>& dependencies) const;
   Result<> ensureAccount(const kube::Metadata& metadata) const;
-  Result<JsonObject> podSpec(const Subject& subject, const Assignment& assignment,
+  Result<JsonObject> podSpec(const ResourceObject& resource, const Assignment& assignment,
                              const std::vector<std::string>& dependencies) const;
 
   const kube::Client& client_;
   const Settings& settings_;
-  const Dossiers& dossiers_;
+  const RecordSecrets& secrets_;
 };
 
 }  // namespace bivy::pods

@@ -7,20 +7,20 @@
 namespace bivy::pods {
 namespace {
 
-bool beingCreated(const Dossier& dossier) {
-  return dossier.assignment.open && dossier.assignment.order.task == Task::Create;
+bool beingCreated(const StoredRecord& stored) {
+  return stored.assignment.open && stored.assignment.order.task == Task::Create;
 }
 
 }  // namespace
 
-Result<std::optional<Dossier>> NeighbourReader::liveDossierOf(const std::string& name) const {
+Result<std::optional<StoredRecord>> NeighbourReader::liveRecordOf(const std::string& name) const {
   const auto entry = context_.index.byKey({key_.namespace_, name});
   if (!entry) return std::nullopt;
-  auto dossier = BIVY_TRY(context_.dossiers.find(entry->uid));
-  if (!dossier && entry->owed) {
+  auto stored = BIVY_TRY(context_.secrets.find(entry->uid));
+  if (!stored && entry->owed) {
     return refuse(ErrorClass::Conflict, "the record of \"{}\" is missing", name);
   }
-  return dossier && dossier->status.live() ? std::move(dossier) : std::nullopt;
+  return stored && stored->status.live() ? std::move(stored) : std::nullopt;
 }
 
 Result<policy::Neighbours> NeighbourReader::dependencies(const Record& record) const {
@@ -28,14 +28,14 @@ Result<policy::Neighbours> NeighbourReader::dependencies(const Record& record) c
   for (const auto& name : record.spec().dependsOn) {
     const auto entry = context_.index.byKey({key_.namespace_, name});
     if (!entry) continue;
-    const auto dossier = BIVY_TRY(liveDossierOf(name));
+    const auto stored = BIVY_TRY(liveRecordOf(name));
     // A Resource has no record before its marker, and no live one after its end.
     auto& dependency = neighbours.dependencies.emplace_back();
     dependency.requests.document.metadata.name = name;
-    if (dossier) static_cast<Record&>(dependency) = *dossier;
-    if (!dossier && entry->failed) dependency.status.phase = Phase::Failed;
+    if (stored) static_cast<Record&>(dependency) = *stored;
+    if (!stored && entry->failed) dependency.status.phase = Phase::Failed;
     dependency.beingCreated =
-        !entry->failed && (dependency.phase() != Phase::Ready || beingCreated(*dossier));
+        !entry->failed && (dependency.phase() != Phase::Ready || beingCreated(*stored));
     auto& desired = dependency.requests.desired;
     if (entry->deleted && !desired.deletion) desired = desired.destroyed({});
   }
@@ -55,28 +55,28 @@ Result<std::optional<NeighbourReader::Obstacle>> NeighbourReader::obstacleTo(
     if (contains(entry.conflictsWith, key_.name)) rivals.push_back(entry.key.name);
   }
   for (const auto& name : rivals) {
-    if (const auto rival = BIVY_TRY(liveDossierOf(name))) neighbours.conflicts.push_back(*rival);
+    if (const auto rival = BIVY_TRY(liveRecordOf(name))) neighbours.conflicts.push_back(*rival);
   }
   auto objections = policy::checkStart(record, neighbours);
   if (objections.empty()) return std::nullopt;
   auto& reason = objections.front().reason;
   // Objects are applied in any order, so a dependency that is missing may yet come.
   if (reason == policy::Reason::DependencyGone) reason = policy::Reason::WaitingForDependency;
-  return Obstacle{toRemark(objections.front()), reason == policy::Reason::DependencyFailed};
+  return Obstacle{toCause(objections.front()), reason == policy::Reason::DependencyFailed};
 }
 
 Result<std::vector<Record>> NeighbourReader::dependents() const {
-  std::vector<Record> dossiers;
+  std::vector<Record> records;
   for (const auto& entry : context_.index.referrers(key_)) {
-    auto dossier = BIVY_TRY(liveDossierOf(entry.key.name));
-    if (!dossier) continue;
-    const auto& proposal = dossier->assignment.proposal;
-    if (contains(dossier->spec().dependsOn, key_.name) ||
-        (beingCreated(*dossier) && proposal && contains(proposal->dependsOn, key_.name))) {
-      dossiers.push_back(*dossier);
+    auto stored = BIVY_TRY(liveRecordOf(entry.key.name));
+    if (!stored) continue;
+    const auto& proposal = stored->assignment.proposal;
+    if (contains(stored->spec().dependsOn, key_.name) ||
+        (beingCreated(*stored) && proposal && contains(proposal->dependsOn, key_.name))) {
+      records.push_back(*stored);
     }
   }
-  return dossiers;
+  return records;
 }
 
 Result<policy::Verdict> NeighbourReader::checkHold(const Record& record) const {
@@ -92,13 +92,14 @@ Uids NeighbourReader::uidsOf(const std::vector<std::string>& dependsOn) const {
   return uids;
 }
 
-Remark toRemark(const policy::Objection& objection) {
+Cause toCause(const policy::Objection& objection) {
   using enum policy::Reason;
   const auto& [reason, message, advice, field, neighbour] = objection;
   const auto* remedy = reason == Protected       ? "; set spec.protected to false to let it go"
                        : reason == HasDependents ? "; delete them too"
                                                  : "";
-  return {enumName(reason), (reason == Refused ? field + ": " : "") + message + remedy};
+  return {enumName(reason), (reason == Refused ? field + ": " : "") + message + remedy,
+          reason == WaitingForDependency ? Cause::Report::Normal : Cause::Report::Warning};
 }
 
 }  // namespace bivy::pods

@@ -20,7 +20,7 @@ class NeighbourReader {
   Result<policy::Verdict> checkHold(const Record& record) const;
 
   struct Obstacle {
-    Remark remark;
+    Cause cause;
     /// Waiting will not help.
     bool fatal = false;
   };
@@ -31,13 +31,13 @@ class NeighbourReader {
   Uids uidsOf(const std::vector<std::string>& dependsOn) const;
 
  private:
-  Result<std::optional<Dossier>> liveDossierOf(const std::string& name) const;
+  Result<std::optional<StoredRecord>> liveRecordOf(const std::string& name) const;
 
   const Context& context_;
   kube::Key key_;
 };
 
 /// The condition that tells a user of a refusal. The command line's advice does not apply here.
-Remark toRemark(const policy::Objection& objection);
+Cause toCause(const policy::Objection& objection);
 
 }  // namespace bivy::pods

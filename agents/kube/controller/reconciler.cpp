@@ -16,18 +16,18 @@ Result<> removeAll(const Context& context, const kube::Type& type,
   return {};
 }
 
-Result<> removeAgents(const Context& context, const Index::Traces& traces) {
-  BIVY_TRY(removeAll(context, kube::kJobs, traces.jobs));
-  return removeAll(context, kube::kPods, traces.pods);
+Result<> removeAgents(const Context& context, const Index::OwnedObjects& owned) {
+  BIVY_TRY(removeAll(context, kube::kJobs, owned.jobs));
+  return removeAll(context, kube::kPods, owned.pods);
 }
 
 /// Removes all that was made for a uid, but for its tombstone, which is emptied of secrets.
 /// `thorough` also takes what may have been made a moment ago.
-Result<> clearAway(const Context& context, const std::string& uid,
-                   std::optional<Dossier>& tombstone, bool thorough) {
-  const auto traces = context.index.tracesOf(uid);
-  BIVY_TRY(removeAgents(context, traces));
-  for (const auto& key : traces.outputs) {
+Result<> cleanUp(const Context& context, const std::string& uid,
+                 std::optional<StoredRecord>& tombstone, bool thorough) {
+  const auto owned = context.index.objectsOf(uid);
+  BIVY_TRY(removeAgents(context, owned));
+  for (const auto& key : owned.outputs) {
     // The next life of that name may have taken it over.
     const auto secret = BIVY_TRY(context.client.find(kube::kSecrets, key));
     const auto metadata = kube::metadataOf(secret.value_or(Json()));
@@ -35,11 +35,11 @@ Result<> clearAway(const Context& context, const std::string& uid,
     BIVY_TRY(
         context.client.remove(kube::kSecrets, key, {.resourceVersion = metadata.resourceVersion}));
   }
-  if (!traces.owner && !thorough) return {};
+  if (!owned.owner && !thorough) return {};
 
   BIVY_TRY(context.launcher.revoke(uid));
   if (tombstone) {
-    BIVY_TRY(amend(context.dossiers, *tombstone, [](Dossier& draft) {
+    BIVY_TRY(amend(context.secrets, *tombstone, [](StoredRecord& draft) {
       auto& spec = draft.requests.document.spec;
       spec = {.provider = spec.provider};
       draft.assignment = {};
@@ -52,90 +52,91 @@ Result<> clearAway(const Context& context, const std::string& uid,
 }
 
 /// For a uid that no known Resource has.
-Result<> bury(const Context& context, const std::string& uid, Reminder& reminder) {
-  const auto traces = context.index.tracesOf(uid);
+Result<> removeOrphaned(const Context& context, const std::string& uid, RequeueAfter& requeue) {
+  const auto owned = context.index.objectsOf(uid);
   const auto now = context.runtime.now().wall;
-  const bool due = traces.endedAt && *traces.endedAt + kTombstoneLife <= now;
-  if (traces.endedAt && !due) reminder.within(*traces.endedAt + kTombstoneLife - now);
+  const bool due = owned.endedAt && *owned.endedAt + kTombstoneLife <= now;
+  if (owned.endedAt && !due) requeue.within(*owned.endedAt + kTombstoneLife - now);
 
-  std::optional<Dossier> dossier;
-  if (traces.owner || due || (traces.dossier && !traces.endedAt)) {
-    auto found = context.dossiers.find(uid);
+  std::optional<StoredRecord> stored;
+  if (owned.owner || due || (owned.record && !owned.endedAt)) {
+    auto found = context.secrets.find(uid);
     if (!found && found.error().code != kUnreadable) return Failure(found.error());
-    dossier = found.value_or(std::nullopt);
+    stored = found.value_or(std::nullopt);
   }
-  const auto owner = traces.owner || !dossier
-                         ? traces.owner
-                         : kube::Key{dossier->namespaceName(), dossier->name()};
+  const auto owner =
+      owned.owner || !stored ? owned.owner : kube::Key{stored->namespaceName(), stored->name()};
   if (owner) {
     // The index is empty while the kind is not served, which proves nothing.
     const auto object = BIVY_TRY(context.client.find(kResources, *owner));
-    if (object && Subject(*object).uid == uid) return {};
+    if (object && ResourceObject(*object).uid == uid) return {};
   }
 
-  const bool orphaned = dossier && dossier->status.live();
+  const bool orphaned = stored && stored->status.live();
   if (orphaned) {
-    BIVY_TRY(amend(context.dossiers, *dossier, [&](Dossier& draft) {
+    BIVY_TRY(amend(context.secrets, *stored, [&](StoredRecord& draft) {
       draft.orphaned = true;
       abandon(draft, "its Resource went without a destroy", now);
     }));
-    if (traces.owner) {
-      Recorder(context.client, {owner->namespace_, owner->name, uid}, context.dossiers.keyOf(uid))
-          .forward(*dossier, dossier->eventCount - 1);
+    if (owned.owner) {
+      Recorder(context.client, {owner->namespace_, owner->name, uid}, context.secrets.keyOf(uid))
+          .forward(*stored, stored->eventCount - 1);
     }
   }
-  BIVY_TRY(clearAway(context, uid, dossier, orphaned));
-  return due && dossier && !orphaned ? context.dossiers.remove(*dossier) : Result<>();
+  BIVY_TRY(cleanUp(context, uid, stored, orphaned));
+  return due && stored && !orphaned ? context.secrets.remove(*stored) : Result<>();
 }
 
 /// One look at one Resource.
-class Pass {
+class Reconciliation {
  public:
-  Pass(const Context& context, Json object, Pulse& pulse, Reminder& reminder)
+  Reconciliation(const Context& context, Json object, LastHeartbeat& heartbeat,
+                 RequeueAfter& requeue)
       : context_(context),
         object_(std::move(object)),
-        subject_(object_),
-        neighbours_(context, subject_.key()),
-        recorder_(context.client, subject_.metadata, context.dossiers.keyOf(subject_.uid)),
-        pulse_(pulse),
-        reminder_(reminder),
+        resource_(object_),
+        neighbours_(context, resource_.key()),
+        recorder_(context.client, resource_.metadata, context.secrets.keyOf(resource_.uid)),
+        heartbeat_(heartbeat),
+        requeue_(requeue),
         now_(context.runtime.now().wall) {}
 
-  const Subject& subject() const { return subject_; }
+  const ResourceObject& resource() const { return resource_; }
 
   Result<> run() {
     auto advanced = advance();
     if (!advanced && (advanced.error().retryable() || lostRace(advanced.error()))) return advanced;
     if (!advanced) {
-      remarks_.settled = false;
-      remarks_.waiting = {"Error", advanced.error().summary()};
-      if (subject_.deleted() || (dossier_ && dossier_->leaving()))
-        remarks_.blocked = remarks_.waiting;
+      conditions_.settled = false;
+      conditions_.waiting = {"Error", advanced.error().summary()};
+      if (resource_.deleted() || (stored_ && stored_->leaving()))
+        conditions_.blocked = conditions_.waiting;
     }
     // With no marker, or none that can be read and the word to give up, nothing is owed.
-    const bool unstarted = advanced && !dossier_ && !subject_.shown.record;
-    const bool givenUp = !advanced && !dossier_ && !subject_.protected_ && subject_.abandoned();
+    const bool unstarted = advanced && !stored_ && !resource_.status.record;
+    const bool givenUp = !advanced && !stored_ && !resource_.protected_ && resource_.abandoned();
     if (givenUp) recorder_.warn({"Released", advanced.error().summary()}, now_);
-    if (subject_.deleted() && (unstarted || givenUp)) return letGo();
+    if (resource_.deleted() && (unstarted || givenUp)) return removeFinalizer();
 
     BIVY_TRY(publish());
-    return subject_.shown.endedAt && (!dossier_ || !dossier_->status.live()) ? letGo() : advanced;
+    return resource_.status.endedAt && (!stored_ || !stored_->status.live()) ? removeFinalizer()
+                                                                             : advanced;
   }
 
  private:
   Result<> advance() {
-    dossier_ = BIVY_TRY(context_.dossiers.find(subject_.uid));
-    if (dossier_ ? !dossier_->status.live() : subject_.shown.endedAt.has_value()) return {};
-    if (!dossier_ && subject_.shown.record) BIVY_TRY(rebuild());
-    if (!subject_.shown.record) {
-      remarks_.settled = false;
+    stored_ = BIVY_TRY(context_.secrets.find(resource_.uid));
+    if (stored_ ? !stored_->status.live() : resource_.status.endedAt.has_value()) return {};
+    if (!stored_ && resource_.status.record) BIVY_TRY(rebuild());
+    if (!resource_.status.record) {
+      conditions_.settled = false;
       return admit();
     }
-    if (!subject_.deleted()) BIVY_TRY(setFinalizer(true));
-    BIVY_TRY(Supervisor(context_, subject_, *dossier_, pulse_, reminder_, remarks_).run());
+    if (!resource_.deleted()) BIVY_TRY(setFinalizer(true));
+    BIVY_TRY(Supervisor(context_, resource_, *stored_, heartbeat_, requeue_, conditions_).run());
 
-    auto earlier = context_.index.tracesOf(subject_.uid);
-    const auto latest = context_.launcher.keyOf(subject_, dossier_->assignment);
+    auto earlier = context_.index.objectsOf(resource_.uid);
+    const auto latest = context_.launcher.keyOf(resource_, stored_->assignment);
     std::erase(earlier.jobs, latest);
     std::erase(earlier.pods, latest);
     return removeAgents(context_, earlier);
@@ -143,112 +144,112 @@ class Pass {
 
   /// Whether it may start. If not, the remarks say why.
   Result<bool> admissible() {
-    const auto refuseAs = [](std::optional<Remark>& slot, Remark remark) {
-      slot = std::move(remark);
+    const auto refuseAs = [](std::optional<Cause>& slot, Cause cause) {
+      slot = std::move(cause);
       return false;
     };
-    if (subject_.deleted()) return false;
-    const auto valid = subject_.document.and_then(
-        [this](const Resource&) { return checkAgent(context_.settings, subject_); });
-    if (!valid) return refuseAs(remarks_.failed, {"Invalid", valid.error().message});
+    if (resource_.deleted()) return false;
+    const auto valid = resource_.document.and_then(
+        [this](const Resource&) { return checkAgent(context_.settings, resource_); });
+    if (!valid) return refuseAs(conditions_.failed, {"Invalid", valid.error().message});
 
-    if (auto obstacle = BIVY_TRY(neighbours_.obstacleTo(*subject_.document))) {
-      return refuseAs(obstacle->fatal ? remarks_.failed : remarks_.waiting, obstacle->remark);
+    if (auto obstacle = BIVY_TRY(neighbours_.obstacleTo(*resource_.document))) {
+      return refuseAs(obstacle->fatal ? conditions_.failed : conditions_.waiting, obstacle->cause);
     }
-    if (!subject_.protected_ && !subject_.keptForEver) return true;
-    const auto objection = BIVY_TRY(neighbours_.checkHold(firstDossier(kDefaultTtl)));
-    return !objection || refuseAs(remarks_.waiting, toRemark(*objection));
+    if (!resource_.protected_ && !resource_.keptForEver) return true;
+    const auto objection = BIVY_TRY(neighbours_.checkHold(firstRecord(kDefaultTtl)));
+    return !objection || refuseAs(conditions_.waiting, toCause(*objection));
   }
 
-  /// Copy, finalizer, dossier; then the neighbours again, in case another leader has not yet heard
-  /// that it is deposed. The first Job waits for a later pass, which sees the dossier in the
+  /// Copy, finalizer, record; then the neighbours again, in case another leader has not yet heard
+  /// that it is deposed. The first Job waits for a later pass, which sees the record in the
   /// status.
   Result<> admit() {
-    if (!dossier_) {
+    if (!stored_) {
       if (!BIVY_TRY(admissible())) return {};
       const auto credentials =
-          BIVY_TRY(keepCredentials(context_.client, context_.settings, subject_));
+          BIVY_TRY(keepCredentials(context_.client, context_.settings, resource_));
       if (const auto& error = credentials.unusable) {
-        remarks_.waiting = {"WaitingForSecret", error->message};
+        conditions_.waiting = {"WaitingForSecret", error->message};
         return {};
       }
       BIVY_TRY(setFinalizer(true));
-      auto dossier = firstDossier(kDefaultTtl);
-      policy::start(dossier, BIVY_TRY(neighbours_.dependencies(dossier)), now_);
-      BIVY_TRY(context_.dossiers.write(dossier));
-      dossier_ = std::move(dossier);
+      auto stored = firstRecord(kDefaultTtl);
+      policy::start(stored, BIVY_TRY(neighbours_.dependencies(stored)), now_);
+      BIVY_TRY(context_.secrets.write(stored));
+      stored_ = std::move(stored);
     }
-    if (dossier_->assignment.number > 0) return {};
-    // Until this is known, the dossier is not shown.
-    auto unconfirmed = std::exchange(dossier_, std::nullopt);
-    if (!BIVY_TRY(admissible())) return context_.dossiers.remove(*unconfirmed);
-    dossier_ = std::move(unconfirmed);
+    if (stored_->assignment.number > 0) return {};
+    // Until this is known, the record is not shown.
+    auto unconfirmed = std::exchange(stored_, std::nullopt);
+    if (!BIVY_TRY(admissible())) return context_.secrets.remove(*unconfirmed);
+    stored_ = std::move(unconfirmed);
     return {};
   }
 
-  Dossier firstDossier(const std::optional<Ttl>& defaultTtl) const {
-    const auto& document = *subject_.document;
-    Dossier dossier{{subject_.uid, {.document = document}, {Phase::Creating}}};
-    dossier.requests.desired = Desired().withProtection(document.spec.protected_);
-    dossier.requests.document.spec.ttl = defaultTtl;
-    policy::editTtl(dossier, document.spec, now_);
-    return dossier;
+  StoredRecord firstRecord(const std::optional<Ttl>& defaultTtl) const {
+    const auto& document = *resource_.document;
+    StoredRecord stored{{resource_.uid, {.document = document}, {Phase::Creating}}};
+    stored.requests.desired = Desired().withProtection(document.spec.protected_);
+    stored.requests.document.spec.ttl = defaultTtl;
+    policy::editTtl(stored, document.spec, now_);
+    return stored;
   }
 
   /// The status says where it lives, which is all that a destroy needs.
   Result<> rebuild() {
-    const auto& shown = subject_.shown;
+    const auto& shown = resource_.status;
     const Error lost{ErrorClass::Fatal,
                      fmt::format("the Secret {} was lost, so it can only be destroyed",
-                                 context_.dossiers.keyOf(subject_.uid).text())};
-    if (!subject_.document) {
-      return refuse(ErrorClass::Invalid, "{}; {}", lost.message, subject_.document.error().message);
+                                 context_.secrets.keyOf(resource_.uid).text())};
+    if (!resource_.document) {
+      return refuse(ErrorClass::Invalid, "{}; {}", lost.message,
+                    resource_.document.error().message);
     }
-    auto dossier = firstDossier(std::nullopt);
-    policy::start(dossier, {}, shown.startedAt.value_or(now_));
-    if (!subject_.document->spec.ttl) dossier.requests.expires = shown.expires;
-    dossier.rebuilt = true;
-    dossier.holding = {.epoch = now_.time_since_epoch().count(), .fenced = true};
-    dossier.requests.document.spec.dependsOn = shown.dependsOn;
-    auto& status = dossier.status;
+    auto stored = firstRecord(std::nullopt);
+    policy::start(stored, {}, shown.startedAt.value_or(now_));
+    if (!resource_.document->spec.ttl) stored.requests.expires = shown.expires;
+    stored.rebuilt = true;
+    stored.holding = {.epoch = now_.time_since_epoch().count(), .fenced = true};
+    stored.requests.document.spec.dependsOn = shown.dependsOn;
+    auto& status = stored.status;
     status.wasReady = shown.phase == Phase::Ready;
     status.phase = Phase::Failed;
     status.failure = lost;
     status.scope = shown.scope;
-    status.terms = {shown.expires, !shown.expires && dossier.requests.wantsHold()};
+    status.terms = {shown.expires, !shown.expires && stored.requests.wantsHold()};
     if (shown.phase == Phase::Destroying)
-      dossier.requests.desired = dossier.requests.desired.destroyed({.time = now_});
-    dossier.eventCount = shown.eventCount;
-    dossier.note({now_, EventType::Failed, dossier.name(), "", lost.message});
+      stored.requests.desired = stored.requests.desired.destroyed({.time = now_});
+    stored.eventCount = shown.eventCount;
+    stored.note({now_, EventType::Failed, stored.name(), "", lost.message});
     // With no journal everything is in doubt for one settle, as it is after a call with no answer.
-    dossier.setJournal(
+    stored.setJournal(
         Journal({{"lost", {.state = PartState::Gone, .creates = {.inFlight = true}}}}));
-    BIVY_TRY(context_.dossiers.write(dossier));
-    dossier_ = std::move(dossier);
+    BIVY_TRY(context_.secrets.write(stored));
+    stored_ = std::move(stored);
     return {};
   }
 
   Result<> publish() {
-    const auto* status = dossier_ ? &dossier_->status : nullptr;
-    if (status != nullptr && status->live() && !dossier_->leaving() &&
+    const auto* status = stored_ ? &stored_->status : nullptr;
+    if (status != nullptr && status->live() && !stored_->leaving() &&
         (status->phase == Phase::Ready || !status->outputs.empty())) {
-      const auto written = writeOutputs(context_.client, subject_, status->outputs);
+      const auto written = writeOutputs(context_.client, resource_, status->outputs);
       if (!written && (written.error().retryable() || lostRace(written.error()))) return written;
-      if (!written) remarks_.waiting = {"OutputsBlocked", written.error().summary()};
+      conditions_.outputsBlocked = !written;
+      if (!written) conditions_.waiting = {"OutputsBlocked", written.error().summary()};
     }
-    const auto shown = statusOf(subject_, dossier_ ? &*dossier_ : nullptr, remarks_, now_);
-    if (shown == subject_.shown || (!dossier_ && shown.endedAt)) return {};
+    const auto shown = statusOf(resource_, stored_ ? &*stored_ : nullptr, conditions_, now_);
+    if (shown == resource_.status || (!stored_ && shown.endedAt)) return {};
 
-    if (dossier_) recorder_.forward(*dossier_, subject_.shown.eventCount);
-    for (const auto& remark :
-         {remarks_.failed, remarks_.blocked, remarks_.refused, remarks_.waiting}) {
-      const auto said = [&](const kube::Condition& each) {
-        return each.message == remark->message;
-      };
-      if (!remark || remark->reason == "Retrying") continue;
-      if (std::ranges::none_of(subject_.shown.conditions, said)) recorder_.warn(*remark, now_);
+    if (stored_) recorder_.forward(*stored_, resource_.status.eventCount);
+    for (const auto& cause :
+         {conditions_.failed, conditions_.blocked, conditions_.refused, conditions_.waiting}) {
+      const auto said = [&](const kube::Condition& each) { return each.message == cause->message; };
+      if (!cause || cause->report == Cause::Report::None) continue;
+      if (std::ranges::none_of(resource_.status.conditions, said)) recorder_.warn(*cause, now_);
     }
-    if (subject_.deleted() && subject_.asksToBeAbandoned() && !shown.mayBeAbandoned) {
+    if (resource_.deleted() && resource_.asksToBeAbandoned() && !shown.mayBeAbandoned) {
       recorder_.warn({"AbandonIgnored",
                       fmt::format("{} counts only if it is set after the deletion; to give up, "
                                   "remove it and set it again",
@@ -257,50 +258,50 @@ class Pass {
     }
     object_.as_object()["status"] = toJson(shown);
     object_ = BIVY_TRY(context_.client.update(kResources, object_, kube::Section::Status));
-    subject_.shown = shown;
+    resource_.status = shown;
     return {};
   }
 
-  Result<> letGo() {
+  Result<> removeFinalizer() {
     BIVY_TRY(
-        clearAway(context_, subject_.uid, dossier_, subject_.metadata.hasFinalizer(kFinalizer)));
+        cleanUp(context_, resource_.uid, stored_, resource_.metadata.hasFinalizer(kFinalizer)));
     return setFinalizer(false);
   }
 
   Result<> setFinalizer(bool present) {
-    auto stored = BIVY_TRY(bivy::setFinalizer(context_.client, kResources,
-                                              kube::metadataOf(object_), kFinalizer, present));
-    if (stored) object_ = std::move(*stored);
-    subject_.metadata.finalizers = kube::metadataOf(object_).finalizers;
+    auto current = BIVY_TRY(bivy::setFinalizer(context_.client, kResources,
+                                               kube::metadataOf(object_), kFinalizer, present));
+    if (current) object_ = std::move(*current);
+    resource_.metadata.finalizers = kube::metadataOf(object_).finalizers;
     return {};
   }
 
   const Context& context_;
   Json object_;
-  Subject subject_;
+  ResourceObject resource_;
   NeighbourReader neighbours_;
   Recorder recorder_;
-  Pulse& pulse_;
-  Reminder& reminder_;
+  LastHeartbeat& heartbeat_;
+  RequeueAfter& requeue_;
   Time now_;
-  std::optional<Dossier> dossier_;
-  Remarks remarks_;
+  std::optional<StoredRecord> stored_;
+  Conditions conditions_;
 };
 
 }  // namespace
 
-Result<> reconcile(const Context& context, const std::string& uid, Pulse& pulse,
-                   Reminder& reminder) {
+Result<> reconcile(const Context& context, const std::string& uid, LastHeartbeat& heartbeat,
+                   RequeueAfter& requeue) {
   const auto entry = context.index.byUid(uid);
-  if (!entry) return bury(context, uid, reminder);
+  if (!entry) return removeOrphaned(context, uid, requeue);
   auto object = BIVY_TRY(context.client.find(kResources, entry->key));
   if (!object) return {};
 
   // If the index is behind, its news is on the way. Neighbours must find this one there first.
-  Pass pass(context, std::move(*object), pulse, reminder);
-  const auto& subject = pass.subject();
-  return subject.uid == uid && subject.metadata.generation == entry->generation ? pass.run()
-                                                                                : Result<>();
+  Reconciliation pass(context, std::move(*object), heartbeat, requeue);
+  const auto& resource = pass.resource();
+  return resource.uid == uid && resource.metadata.generation == entry->generation ? pass.run()
+                                                                                  : Result<>();
 }
 
 }  // namespace bivy::pods

@@ -11,18 +11,18 @@ struct Context {
   Runtime& runtime;
   const Settings& settings;
   const Index& index;
-  Dossiers dossiers{client, settings.home};
-  Launcher launcher{client, settings, dossiers};
+  RecordSecrets secrets{client, settings.home};
+  Launcher launcher{client, settings, secrets};
 };
 
-/// Since when a dossier with an agent at work has had its version.
-struct Pulse {
+/// Since when a record with an agent at work has had its version.
+struct LastHeartbeat {
   std::string version;
   Instant since;
 };
 
 /// When to look at a resource again, if nothing changes before.
-struct Reminder {
+struct RequeueAfter {
   std::optional<Duration> after;
 
   void within(Duration delay) { after = std::min(after.value_or(delay), delay); }
@@ -30,7 +30,7 @@ struct Reminder {
 
 /// Takes one uid a step further, whether or not its Resource still exists. It decides only from
 /// what it reads now, and may be cut off after any write.
-Result<> reconcile(const Context& context, const std::string& uid, Pulse& pulse,
-                   Reminder& reminder);
+Result<> reconcile(const Context& context, const std::string& uid, LastHeartbeat& heartbeat,
+                   RequeueAfter& requeue);
 
 }  // namespace bivy::pods

@@ -227,8 +227,8 @@ Result<std::optional<std::string>> shortfallOf(const kube::Client& client, Deman
   std::ranges::sort(demand.podSets, std::greater(), [](const PodSet& pods) {
     auto requests = pods.requests;
     const auto cpu = requests["cpu"];
-    const auto memory = requests["memory"];
-    return std::tuple(requests.size(), pods.nodeSelector.size(), cpu, memory);
+    const auto state = requests["memory"];
+    return std::tuple(requests.size(), pods.nodeSelector.size(), cpu, state);
   });
   // This spares a listing for each node for as long as the nodes are too few.
   if (auto misfit = misfitOf(demand.podSets, nodes)) return misfit;

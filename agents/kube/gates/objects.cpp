@@ -61,7 +61,7 @@ ResourceView::ResourceView(const Json& resource)
 }
 
 std::optional<Trouble> ResourceView::loss(Time now) const {
-  const bool expired = failure && failure->reason == "Expired";
+  const bool expired = failure && failure->reason == kExpired;
   if (expired || (expires && *expires <= now)) {
     return Trouble{"ResourceExpired", fmt::format("Resource \"{}\" has expired", metadata.name)};
   }
@@ -70,7 +70,7 @@ std::optional<Trouble> ResourceView::loss(Time now) const {
 }
 
 std::optional<Trouble> ResourceView::obstacle(Time now) const {
-  if (failure && failure->reason != "Expired") {
+  if (failure && failure->reason != kExpired) {
     return Trouble{"ResourceFailed",
                    fmt::format("Resource \"{}\" failed: {}", metadata.name, failure->message)};
   }

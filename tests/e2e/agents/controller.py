@@ -30,6 +30,8 @@ def _at_work(item: Object) -> bool:
 
 
 class ControllerDriver(Driver):
+    has_batches = False
+
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(cluster.root)
         self.cluster = cluster

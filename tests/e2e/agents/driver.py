@@ -38,6 +38,9 @@ class Driver(ABC):
     follows from the request, or raises `RefusedError`.
     """
 
+    # Whether documents that are submitted together are one batch, or each is a batch of its own.
+    has_batches = True
+
     def __init__(self, root: Path) -> None:
         self.namespace = f"test-{secrets.token_hex(4)}"
         self.world = World(root, self.namespace)

@@ -17,20 +17,7 @@ HOLDS = pytest.mark.parametrize(
 
 @pytest.fixture(params=["cli", pytest.param("bivyd", marks=pytest.mark.uses_bivyd), "controller"])
 def agent(request):
-    if reason := getattr(request.function, "differences", {}).get(request.param):
-        failures = AssertionError, pytest.fail.Exception
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=failures, strict=True))
     return request.getfixturevalue(request.param)
-
-
-def differs(**reasons):
-    """Marks the agents that break a scenario's rule, each with what it does instead."""
-
-    def mark(scenario):
-        scenario.differences = reasons
-        return scenario
-
-    return mark
 
 
 @contextlib.contextmanager
@@ -227,10 +214,9 @@ def test_a_failure_rolls_back_its_resource_and_starts_no_dependent(agent):
     assert agent.world.names() == set()
 
 
-@differs(controller="it has no batch, and rolls back only the Resource that failed")
 def test_a_failure_rolls_back_its_batch(agent):
     fail_to_create(agent, resource("base"), failing("top", dependsOn=["base"]))
-    assert agent.world.names() == set()
+    assert agent.world.names() == (set() if agent.has_batches else {"base"})
 
 
 def test_a_kept_failure_rolls_back_nothing(agent):
@@ -307,7 +293,6 @@ def test_a_hold_outlasts_the_expiry_which_takes_effect_when_the_hold_ends(agent)
     agent.wait_gone("held")
 
 
-@differs(controller="it ignores the finalizers of a Resource that expires and is not deleted")
 def test_finalizers_get_five_settle_windows_after_the_expiry(agent):
     agent.create(resource("one"))
     agent.add_finalizer("one", FINALIZER)
@@ -338,7 +323,6 @@ def test_extend_takes_a_dependent_no_further_than_its_dependency(agent):
     assert agent.world.expiry("top") == agent.world.expiry("base") == limit
 
 
-@differs(controller="it takes the ttl, and destroys the resource as expired")
 def test_a_ttl_edited_into_the_past_is_refused(agent):
     agent.create(resource("one", ttl="1h"))
     time.sleep(2)  # A ttl of one second, rounded up, has then run out.

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import time
 from base64 import b64decode
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from awslab import REGION, Call, Item, Proxy
 from awslab.clients import aws_variables
 from awslab.fixtures import Account
-from harness import PATIENCE
+from harness import PATIENCE, timestamp
 from kube.installation import SYSTEM, secret
 from kubelab import Api, ApiError, Lab, Object, condition, eventually
 
@@ -65,6 +66,19 @@ def give_up(api: Api, name: str) -> None:
         annotate("true")
 
 
+def expire_soon(api: Api, name: str) -> None:
+    """Shortens the ttl, and tries again if it was over before the controller read it."""
+
+    def edited_in_time(ahead: int) -> bool:
+        started = timestamp(api.get("Resource", name)["status"]["startedAt"])
+        ttl = f"{round(time.time() - started) + ahead}s"
+        generation = api.patch("Resource", name, {"spec": {"ttl": ttl}})["metadata"]["generation"]
+        until(lambda: api.get("Resource", name)["status"]["observedGeneration"] >= generation)
+        return "is over already" not in json.dumps(api.get("Resource", name)["status"])
+
+    assert any(edited_in_time(ahead) for ahead in (2, 5, 15, 45))
+
+
 class Tenant:
     """The user of one namespace. Each Resource has a Secret of its name, with a key of its own."""
 
@@ -90,6 +104,9 @@ class Tenant:
 
     def edit(self, name: str, **spec: Any) -> None:
         self.api.patch("Resource", name, {"spec": spec})
+
+    def expire_soon(self, name: str) -> None:
+        expire_soon(self.api, name)
 
     def annotate(self, name: str, key: str, value: str) -> None:
         self.api.patch("Resource", name, {"metadata": {"annotations": {key: value}}})

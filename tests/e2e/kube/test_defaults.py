@@ -63,7 +63,7 @@ def test_a_hold_on_the_marks_stops_an_expiry_and_saves_the_dependents(tenant):
     (instance,) = tenant.items("a")
     hold = [{"Key": "bivy.dev/hold", "Value": "true"}]
     tenant.account.client("ec2").create_tags(Resources=[instance.id], Tags=hold)
-    tenant.edit("a", ttl="1s")
+    tenant.expire_soon("a")
 
     until(
         lambda: (

@@ -20,6 +20,7 @@ from kube.stage import (
     pod_template,
     request,
 )
+from kube.tenant import expire_soon
 from kubelab import eventually
 from lab_steps import Steps
 
@@ -89,7 +90,7 @@ def test_a_failed_test_keeps_its_resource_and_a_running_one_holds_it_until_it_ex
     assert instances(proxy, account) == made != set()
     assert space.get("Secret", "nodes-outputs")
 
-    space.patch("Resource", "nodes", {"spec": {"ttl": "1s"}})
+    expire_soon(space, "nodes")
     assert space.wait_for("Job", "running", "Failed")["reason"] == "ResourceExpired"
     space.wait_gone("Resource", "nodes")
     assert account.inventory() == set()

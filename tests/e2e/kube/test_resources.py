@@ -200,7 +200,7 @@ def test_an_expired_resource_is_destroyed_with_its_dependents_and_says_so(tenant
     tenant.add("lower")
     tenant.add("upper", dependsOn=["lower"])
     tenant.wait_ready("upper")
-    tenant.edit("lower", ttl="1s")
+    tenant.expire_soon("lower")
     for name in "upper", "lower":
         tenant.wait_phase(name, "Destroyed")
         tenant.wait_for(name, "Failed", reason="Expired")

@@ -48,14 +48,14 @@ class Namespace : public StorePlace {
 
   std::unique_ptr<KubeStore> openWith(KubeStore::Options options) {
     options.uids = {"u1", "u2"};
-    return std::make_unique<KubeStore>(dossiers, *runtime, options);
+    return std::make_unique<KubeStore>(secrets, *runtime, options);
   }
 
   /// As the controller does.
-  void amend(const std::function<void(Dossier&)>& change) const {
-    auto dossier = dossiers.find("u1").value().value();
-    change(dossier);
-    ASSERT_TRUE(dossiers.write(dossier));
+  void amend(const std::function<void(StoredRecord&)>& change) const {
+    auto stored = secrets.find("u1").value().value();
+    change(stored);
+    ASSERT_TRUE(secrets.write(stored));
   }
 
   std::unique_ptr<Runtime> runtime = makeSystemRuntime();
@@ -63,7 +63,7 @@ class Namespace : public StorePlace {
   CallHost host{http, *runtime, {.sendBy = Instant::max()}};
   Wire wire{host};
   kube::Client client{wire, labCluster()};
-  Dossiers dossiers{client, makeNamespace()};
+  RecordSecrets secrets{client, makeNamespace()};
 
  private:
   std::string makeNamespace() {
@@ -95,7 +95,7 @@ TEST_F(OnTheApiServer, AHolderThatIsFencedWithinItsTransactionCommitsNothing) {
   const auto store = open();
   const auto lease = *store->acquire("u1");
   wire.onWrite = [this](const Wire::Send& send) {
-    amend([](Dossier& dossier) { dossier.holding.fence(); });
+    amend([](StoredRecord& stored) { stored.holding.fence(); });
     return send();
   };
   EXPECT_THROW(commitIntent(*store, lease), StoreError);
@@ -105,7 +105,7 @@ TEST_F(OnTheApiServer, AHolderThatIsFencedWithinItsTransactionCommitsNothing) {
 TEST_F(OnTheApiServer, ASuccessorIsToldOfAHolderThatMayLiveUntilItHasTakenItsCallsOver) {
   const auto first = open();
   EXPECT_FALSE(first->acquire("u1")->fenced);
-  amend([](Dossier& dossier) { dossier.holding.fence(); });
+  amend([](StoredRecord& stored) { stored.holding.fence(); });
   EXPECT_TRUE(open()->acquire("u1")->fenced);
   {
     const auto third = open();
@@ -118,8 +118,8 @@ TEST_F(OnTheApiServer, ASuccessorIsToldOfAHolderThatMayLiveUntilItHasTakenItsCal
 
 TEST_F(OnTheApiServer, ALeaseLastsThroughTenPeriodsOfWaitingAndPassesOnAfterOneOfSilence) {
   VirtualRuntime clock(1);
-  KubeStore holder(dossiers, clock, {.uids = {"u1"}});
-  KubeStore rival(dossiers, clock, {.uids = {"u1"}});
+  KubeStore holder(secrets, clock, {.uids = {"u1"}});
+  KubeStore rival(secrets, clock, {.uids = {"u1"}});
   const auto lease = *holder.acquire("u1");
   for (Duration waited{}; waited < 10 * kDefaultLease; waited += 2s) {
     clock.pass(2s);
@@ -137,7 +137,7 @@ TEST_F(OnTheApiServer, AWriteIsMadeOnceWhetherItOrItsReplyWasLost) {
   for (const bool arrives : {true, false}) {
     wire.onWrite = [&](const Wire::Send& send) -> Result<HttpResponse> {
       if (arrives) std::ignore = send();
-      amend([](Dossier& dossier) { dossier.requests.finalizers.emplace_back("another's"); });
+      amend([](StoredRecord& stored) { stored.requests.finalizers.emplace_back("another's"); });
       return fail(ErrorClass::Transient, "connection reset");
     };
     commitIntent(*store, lease);
@@ -149,7 +149,7 @@ TEST_F(OnTheApiServer, AWriteIsMadeOnceWhetherItOrItsReplyWasLost) {
 TEST_F(OnTheApiServer, ARequestIsNotOverwrittenUnseen) {
   const auto store = open();
   wire.onWrite = [this](const Wire::Send& send) {
-    amend([](Dossier& dossier) { dossier.requests.desired = Desired().destroyed({}); });
+    amend([](StoredRecord& stored) { stored.requests.desired = Desired().destroyed({}); });
     return send();
   };
   EXPECT_THROW(store->saveRequests(recordOf("u1", "a", {"b"})), StoreError);
@@ -157,11 +157,11 @@ TEST_F(OnTheApiServer, ARequestIsNotOverwrittenUnseen) {
 }
 
 TEST_F(OnTheApiServer, OnlyTheAgentOfTheOpenAssignmentWrites) {
-  amend([](Dossier& dossier) { dossier.assignment = {.number = 2, .open = true}; });
+  amend([](StoredRecord& stored) { stored.assignment = {.number = 2, .open = true}; });
   EXPECT_THROW(openWith({.assignment = 1})->acquire("u1"), StoreError);
   const auto current = openWith({.assignment = 2});
   EXPECT_TRUE(current->acquire("u1"));
-  amend([](Dossier& dossier) { dossier.assignment.open = false; });
+  amend([](StoredRecord& stored) { stored.assignment.open = false; });
   EXPECT_THROW(current->append("u1", {}), StoreError);
 }
 
@@ -190,10 +190,10 @@ TEST_F(OnTheApiServer, DamageAndANewerFormatAreRefusedUntouched) {
   const auto spoil = [this](const char* key, const char* text, const char* cause) {
     const JsonObject data{{key, kube::encodeBase64(text)}};
     const auto spoilt =
-        client.patch(kube::kSecrets, dossiers.keyOf("u1"), JsonObject{{"data", data}});
+        client.patch(kube::kSecrets, secrets.keyOf("u1"), JsonObject{{"data", data}});
     EXPECT_THAT([&] { open()->journal("u1"); },
                 ThrowsMessage<StoreError>(AllOf(HasSubstr(cause), HasSubstr("bivy sweep"))));
-    EXPECT_EQ(client.find(kube::kSecrets, dossiers.keyOf("u1")).value(), spoilt.value());
+    EXPECT_EQ(client.find(kube::kSecrets, secrets.keyOf("u1")).value(), spoilt.value());
   };
   spoil("journal", "not compressed", "damaged journal");
   spoil("record", "{}", "is damaged");
@@ -215,8 +215,8 @@ TEST_F(OnTheApiServer, FormatOneOpensWhole) {
     "events": [], "eventCount": 4, "commit": "k"})";
   const JsonObject data{{"format", kube::encodeBase64("1")},
                         {"record", kube::encodeBase64(record)}};
-  ASSERT_TRUE(client.patch(kube::kSecrets, dossiers.keyOf("u1"), JsonObject{{"data", data}}));
-  const auto read = dossiers.find("u1").value().value();
+  ASSERT_TRUE(client.patch(kube::kSecrets, secrets.keyOf("u1"), JsonObject{{"data", data}}));
+  const auto read = secrets.find("u1").value().value();
   EXPECT_EQ(read.goal(), Goal::Held);
   auto stored = parseJson(record).value();
   stored.at("requests").as_object().erase("protect");

@@ -2,7 +2,7 @@
 #include "agents/server/views.hpp"
 #include "core/engine/schedule.hpp"
 #include "core/lifecycle/garbage.hpp"
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 #include "tests/unit/core/temporary_directory.hpp"
 
 #include <gmock/gmock.h>
@@ -109,7 +109,7 @@ TEST_F(CrashLogDeathTest, OnlyDeathsInARowSetACallAside) {
     EXPECT_TRUE(runs({"uid", "status"}));
   }
   EXPECT_FALSE(runs(call));
-  CrashLog(file, {}).pardon("uid");
+  CrashLog(file, {}).giveAnotherTry("uid");
   dieIn(call);
   EXPECT_FALSE(runs(call));
 }
@@ -128,7 +128,7 @@ TEST_F(CrashLogDeathTest, ANewerFileIsRefusedUntouched) {
   EXPECT_EQ(std::filesystem::file_size(file), 8);
 }
 
-TEST(Ledger, AnInnerTransactionThatFailsTakesBackOnlyItsOwnWrites) {
+TEST(EventLog, AnInnerTransactionThatFailsTakesBackOnlyItsOwnWrites) {
   const auto store = openMemoryStore();
   const auto save = [&](const std::string& name) {
     store->saveRequests({name, {.document = {.metadata = {name, "default"}}}});
@@ -145,9 +145,9 @@ TEST(Ledger, AnInnerTransactionThatFailsTakesBackOnlyItsOwnWrites) {
   EXPECT_FALSE(store->get("b"));
 }
 
-TEST(Ledger, ARevisionIsNeverUsedTwice) {
+TEST(EventLog, ARevisionIsNeverUsedTwice) {
   const auto store = openMemoryStore();
-  Ledger ledger(*store);
+  auto& events = *store->eventLog();
   for (const auto* name : {"a", "b"}) {
     store->saveRequests({name, {.document = {.metadata = {name, "default"}}}});
     store->append(name, {});
@@ -155,8 +155,8 @@ TEST(Ledger, ARevisionIsNeverUsedTwice) {
     ASSERT_TRUE(store->saveProgress(*store->acquire(name), ended, {}));
   }
   store->dropTombstonesBefore(Time(2h));
-  EXPECT_EQ(ledger.horizon(), 1);
-  EXPECT_EQ(ledger.head(), 2);
+  EXPECT_EQ(events.horizon(), 1);
+  EXPECT_EQ(events.head(), 2);
 }
 
 }  // namespace

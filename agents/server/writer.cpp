@@ -1,4 +1,4 @@
-#include "agents/server/steward.hpp"
+#include "agents/server/writer.hpp"
 
 #include "core/host/log.hpp"
 
@@ -35,51 +35,51 @@ void logEntry(const Entry& entry) {
 
 }  // namespace
 
-Steward::Steward(const Commons& commons, std::unique_ptr<Store> store, Listener listener)
-    : desk_(commons, std::move(store), commons.settings.threads),
+Writer::Writer(const ServerContext& server, std::unique_ptr<Store> store, Listener listener)
+    : context_(server, std::move(store), server.settings.threads),
       // A namespace whose cloud hangs leaves some threads to the others.
-      engine_(desk_.services, commons.settings.threads * 3 / 4),
+      engine_(context_.services, server.settings.threads * 3 / 4),
       listener_(std::move(listener)),
-      announced_(desk_.events.head()) {}
+      announced_(context_.events.head()) {}
 
-void Steward::submit(const std::string& account, Commit commit, Done done) {
+void Writer::submit(const std::string& account, Commit commit, Done done) {
   std::unique_lock lock(mutex_);
   if (draining_) {
     lock.unlock();
     return done(Refusal{Code::UNAVAILABLE, "the server is stopping; nothing was changed"});
   }
-  if (queue_.empty()) desk_.runtime->nudge();
+  if (queue_.empty()) context_.runtime->nudge();
   queue_.push(account, {account, std::move(commit), std::move(done)});
 }
 
-void Steward::run(const std::atomic<bool>& stop) {
+void Writer::run(const std::atomic<bool>& stop) {
   recover();
   while (!stop) turn();
 }
 
-bool Steward::drain(Duration patience) {
+bool Writer::drain(Duration timeout) {
   {
     const std::lock_guard lock(mutex_);
     draining_ = true;
   }
   engine_.close({ErrorClass::Transient, "the server is stopping, and goes on at its next start"});
-  const auto deadline = desk_.runtime->now().boot + patience;
+  const auto deadline = context_.runtime->now().boot + timeout;
   // Nobody else touches the queue any more.
   while (!engine_.idle() || !queue_.empty() || !unsettled_.empty()) {
-    if (desk_.runtime->now().boot >= deadline) return false;
+    if (context_.runtime->now().boot >= deadline) return false;
     turn();
   }
   return true;
 }
 
-void Steward::recover() {
-  auto& store = *desk_.store;
+void Writer::recover() {
+  auto& store = *context_.store;
   reconcileStore();
 
-  auto& crashLog = desk_.commons.crashLog;
+  auto& crashLog = context_.server.crashLog;
   crashLog.forget([&](const std::string& subject, Time struckAt) {
     const auto record = store.get(subject);
-    return !(record && record->status.live()) && struckAt + kRequestBan < desk_.now();
+    return !(record && record->status.live()) && struckAt + kRequestBan < context_.now();
   });
   for (const auto& [subject, verb] : crashLog.setAside()) {
     const auto record = store.get(subject);
@@ -90,54 +90,54 @@ void Steward::recover() {
 }
 
 /// Takes up what an earlier server has left, or a `bivy` command that shares the store.
-void Steward::reconcileStore() {
-  const auto began = desk_.runtime->now().boot;
-  const auto version = desk_.store->pollChanges();
-  auto backlog = reconcileAll(*desk_.store, std::nullopt, desk_.now());
+void Writer::reconcileStore() {
+  const auto began = context_.runtime->now().boot;
+  const auto version = context_.store->pollChanges();
+  auto backlog = findBacklog(*context_.store, std::nullopt, context_.now());
   // Work that has halted keeps its pause.
   for (auto* uids : {&backlog.creates, &backlog.others}) {
     std::erase_if(*uids, [this](const auto& uid) { return !engine_.atWorkOn(uid) && haltOf(uid); });
   }
-  pursue(backlog.creates, backlog.others);
+  startWork(backlog.creates, backlog.others);
 
   storeVersion_ = version;
   othersAtWork_ = !backlog.busy.empty() || backlog.anyRunAlive;
-  const auto now = desk_.runtime->now().boot;
+  const auto now = context_.runtime->now().boot;
   nextReconcile_ = now + std::max(kReconcilePause, kReconcilePauseFactor * (now - began));
 }
 
 /// A store that fails stops the work but not the server, which goes on once the disk has room.
-void Steward::turn() {
+void Writer::turn() {
   std::ignore = attempt([this] { commitRequests(); });
-  std::ignore = attempt([this] { keepTime(); });
+  std::ignore = attempt([this] { runTimers(); });
   std::ignore = attempt([this] { engine_.step(); });
   noteOutcomes();
   unsettled_.remove_if([](Request& request) {
     bool settled = true;
-    const auto refusal = attempt([&] { settled = request.sequel.settled(); });
+    const auto refusal = attempt([&] { settled = request.followUp.settled(); });
     if (settled) request.done(refusal);
     return settled;
   });
   std::ignore = attempt([this] { announce(); });
 }
 
-std::optional<Steward::Request> Steward::takeRequest() {
+std::optional<Writer::Request> Writer::takeRequest() {
   const std::lock_guard lock(mutex_);
   auto request = queue_.take();
   if (request) queue_.finish(request->account);
   return request;
 }
 
-void Steward::commitRequests() {
+void Writer::commitRequests() {
   auto first = takeRequest();
   if (!first) return;
-  auto& store = *desk_.store;
+  auto& store = *context_.store;
   std::list<Request> group;
   group.push_back(std::move(*first));
 
   const auto commit = [&](Request& request) -> Result<> {
     try {
-      request.sequel = request.commit(*this);
+      request.followUp = request.commit(*this);
       return {};
     } catch (Refusal& refusal) {
       request.refusal = std::move(refusal);
@@ -146,21 +146,21 @@ void Steward::commitRequests() {
   };
   const auto failure = attempt([&] {
     std::ignore = store.atomically([&]() -> Result<> {
-      const auto deadline = desk_.runtime->now().boot + kLongestGroup;
+      const auto deadline = context_.runtime->now().boot + kLongestGroup;
       while (true) {
         std::ignore = store.atomically([&] { return commit(group.back()); });
-        auto next = desk_.runtime->now().boot < deadline ? takeRequest() : std::nullopt;
+        auto next = context_.runtime->now().boot < deadline ? takeRequest() : std::nullopt;
         if (!next) return {};
         group.push_back(std::move(*next));
       }
     });
   });
-  desk_.runtime->nudge();  // More may be waiting.
+  context_.runtime->nudge();  // More may be waiting.
 
   for (auto& request : group) {
     if (failure) request.refusal = failure;
-    if (!request.refusal) pursue(request.sequel.create, request.sequel.attend);
-    if (!request.refusal && request.sequel.settled) {
+    if (!request.refusal) startWork(request.followUp.create, request.followUp.attend);
+    if (!request.refusal && request.followUp.settled) {
       unsettled_.push_back(std::move(request));
     } else {
       request.done(request.refusal);
@@ -169,7 +169,7 @@ void Steward::commitRequests() {
 }
 
 /// Whatever goes wrong, work that was accepted is not forgotten.
-void Steward::pursue(const Uids& creates, const Uids& others) {
+void Writer::startWork(const Uids& creates, const Uids& others) {
   const auto failure = attempt([&] {
     engine_.create(creates);
     engine_.attend(others);
@@ -180,48 +180,49 @@ void Steward::pursue(const Uids& creates, const Uids& others) {
   }
 }
 
-void Steward::retryLater(const std::string& uid, std::optional<Error> error) {
-  retries_.add(uid, std::move(error), desk_.runtime->now().boot, desk_.runtime->random());
+void Writer::retryLater(const std::string& uid, std::optional<Error> error) {
+  retries_.add(uid, std::move(error), context_.runtime->now().boot, context_.runtime->random());
 }
 
-void Steward::keepTime() {
-  const auto now = desk_.runtime->now();
+void Writer::runTimers() {
+  const auto now = context_.runtime->now();
   if (draining_ || now.boot < nextRound_) return;
   nextRound_ = now.boot + kRound;
 
   for (const auto& uid : retries_.takeDue(now.boot)) {
     if (attempt([&] { retry(uid); })) retryLater(uid, std::nullopt);
   }
-  if (const auto overdue = desk_.store->list({.overdueAt = now.wall}); !overdue.empty()) {
-    pursue({}, reconcile(*desk_.store, uidsOf(overdue), now.wall));
+  if (const auto overdue = context_.store->list({.overdueAt = now.wall}); !overdue.empty()) {
+    startWork({}, applyPolicy(*context_.store, uidsOf(overdue), now.wall));
   }
   if (now.boot >= nextReconcile_ &&
-      (othersAtWork_ || desk_.store->pollChanges() != storeVersion_)) {
+      (othersAtWork_ || context_.store->pollChanges() != storeVersion_)) {
     reconcileStore();
   }
   if (now.boot >= nextPurge_) {
     nextPurge_ = now.boot + kPurgePause;
-    desk_.store->purgeSecrets();
+    context_.store->purgeSecrets();
   }
 }
 
-void Steward::retry(const std::string& uid) {
-  const auto record = desk_.store->get(uid);
+void Writer::retry(const std::string& uid) {
+  const auto record = context_.store->get(uid);
   if (!record) return retries_.remove(uid);
   if (record->createPending()) {
     // The members that halted with it would otherwise wait out pauses of their own.
-    for (const auto& member : desk_.store->members(record->requests.batch)) {
-      if (desk_.store->get(member).value().createPending()) engine_.create({member});
+    for (const auto& member : context_.store->members(record->requests.batch)) {
+      if (context_.store->get(member).value().createPending()) engine_.create({member});
     }
   }
   engine_.attend({uid});
 }
 
-void Steward::noteOutcomes() {
+void Writer::noteOutcomes() {
   for (const auto& entry : engine_.takeOutcomes()) {
     const auto& uid = entry.first;
     bool again = entry.second.ending == Ending::Halted;
-    if (attempt([&] { again = again || desk_.store->get(uid).value().createPending(); }) || again) {
+    if (attempt([&] { again = again || context_.store->get(uid).value().createPending(); }) ||
+        again) {
       retryLater(uid, entry.second.error);
     } else {
       retries_.remove(uid);
@@ -229,10 +230,10 @@ void Steward::noteOutcomes() {
   }
 }
 
-void Steward::announce() {
-  const auto head = desk_.events.head();
+void Writer::announce() {
+  const auto head = context_.events.head();
   if (head == announced_) return;
-  const auto entries = desk_.events.between("", announced_, head);
+  const auto entries = context_.events.between("", announced_, head);
   announced_ = head;
   std::ranges::for_each(entries, logEntry);
   listener_(entries);

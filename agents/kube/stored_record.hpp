@@ -19,14 +19,14 @@
 
 namespace bivy::pods {
 
-inline constexpr std::string_view kDossierPrefix = "bivy-record-";
+inline constexpr std::string_view kRecordPrefix = "bivy-record-";
 /// On a tombstone: when it ended, in seconds since 1970.
 inline constexpr const char* kEndedLabel = "bivy.dev/ended";
-/// The error code for a dossier that is damaged, or from a newer bivy.
+/// The error code for a record that is damaged, or from a newer bivy.
 inline constexpr const char* kUnreadable = "Unreadable";
 
 /// Who may write the status and the journal.
-struct Holding {
+struct LeaseState {
   std::int64_t epoch = 0;
   /// 0 for nobody.
   WorkerId holder = 0;
@@ -36,29 +36,29 @@ struct Holding {
   /// From here on, the writes of whoever held it are refused.
   void fence() { *this = {epoch + 1, 0, fenced || holder != 0}; }
 };
-BOOST_DESCRIBE_STRUCT(Holding, (), (epoch, holder, fenced))
+BOOST_DESCRIBE_STRUCT(LeaseState, (), (epoch, holder, fenced))
 
 /// The fields of a document that change only once a provider has checked them.
-struct Revision {
+struct CheckedFields {
   StringMap labels;
   std::vector<std::string> dependsOn;
   std::vector<std::string> conflictsWith;
   JsonObject vars;
   JsonObject config;
 
-  bool operator==(const Revision&) const = default;
+  bool operator==(const CheckedFields&) const = default;
 
-  static Revision of(const Resource& document);
+  static CheckedFields of(const Resource& document);
   void applyTo(Resource& document) const;
 };
-BOOST_DESCRIBE_STRUCT(Revision, (), (labels, dependsOn, conflictsWith, vars, config))
+BOOST_DESCRIBE_STRUCT(CheckedFields, (), (labels, dependsOn, conflictsWith, vars, config))
 
 /// Each one does all that those before it do, or makes that needless.
 enum class Task { Mark, Create, Destroy };
 BOOST_DESCRIBE_ENUM(Task, Mark, Create, Destroy)
 
 /// What one Job is to do. The three digests tell whether that is still what is wanted.
-struct Order {
+struct JobSpec {
   Task task = Task::Create;
   std::string revision;
   std::string agent;
@@ -66,16 +66,16 @@ struct Order {
   /// It runs in the controller's namespace.
   bool confined = false;
 
-  bool operator==(const Order&) const = default;
+  bool operator==(const JobSpec&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Order, (), (task, revision, agent, credentials, confined))
+BOOST_DESCRIBE_STRUCT(JobSpec, (), (task, revision, agent, credentials, confined))
 
 /// The latest Job. Only an agent that was given this number may write, and only while it is open.
 struct Assignment {
   int number = 0;
   bool open = false;
-  Order order;
-  std::optional<Revision> proposal;
+  JobSpec order;
+  std::optional<CheckedFields> proposal;
   /// When the first of the Jobs with this order was assigned, and how many have failed since.
   Time since;
   int failures = 0;
@@ -93,9 +93,9 @@ BOOST_DESCRIBE_STRUCT(Assignment, (),
                       (number, open, order, proposal, since, failures, retryAt, recalledAt, started,
                        finished, trouble))
 
-struct Dossier : Record {
+struct StoredRecord : Record {
   std::map<std::string, Group> groups;
-  Holding holding;
+  LeaseState holding;
   Assignment assignment;
   /// The digest of the latest revision that a create has gone through with, well or badly.
   std::string applied;
@@ -120,27 +120,27 @@ struct Dossier : Record {
   Result<Journal> journal() const;
   void setJournal(const Journal& journal);
 };
-BOOST_DESCRIBE_STRUCT(Dossier, (),
+BOOST_DESCRIBE_STRUCT(StoredRecord, (),
                       (requests, status, groups, holding, assignment, applied, refusal, rebuilt,
                        orphaned, events, eventCount, commit))
 
-/// The dossiers in one namespace. Every read goes to the API server.
-class Dossiers {
+/// The records in one namespace. Every read goes to the API server.
+class RecordSecrets {
  public:
-  Dossiers(const kube::Client& client, std::string namespaceName)
+  RecordSecrets(const kube::Client& client, std::string namespaceName)
       : client_(client), namespace_(std::move(namespaceName)) {}
 
   kube::Key keyOf(const std::string& uid) const {
-    return {namespace_, std::string(kDossierPrefix) + uid};
+    return {namespace_, std::string(kRecordPrefix) + uid};
   }
   Host& host() const { return client_.host(); }
 
-  Result<std::optional<Dossier>> find(const std::string& uid) const;
+  Result<std::optional<StoredRecord>> find(const std::string& uid) const;
   /// Fails if anyone has written since it was read. Otherwise it gets its new version.
-  Result<> write(Dossier& dossier) const;
-  Result<> remove(const Dossier& dossier) const;
+  Result<> write(StoredRecord& stored) const;
+  Result<> remove(const StoredRecord& stored) const;
   /// Passes over those that cannot be read.
-  Result<std::vector<Dossier>> tombstones() const;
+  Result<std::vector<StoredRecord>> tombstones() const;
 
  private:
   const kube::Client& client_;

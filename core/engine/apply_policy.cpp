@@ -1,4 +1,4 @@
-#include "core/engine/reconcile.hpp"
+#include "core/engine/apply_policy.hpp"
 
 #include "core/model/text.hpp"
 #include "core/policy/terms.hpp"
@@ -18,7 +18,7 @@ Uids endGroup(Store& store, const std::string& id, GroupOutcome outcome, Time no
     if (!group || group->outcome) return Uids();
     group->outcome = outcome;
     store.saveGroup(*group, {});
-    return reconcile(store, store.members(id), now);
+    return applyPolicy(store, store.members(id), now);
   };
   return store.transact(end).value();
 }
@@ -56,7 +56,7 @@ Liveness livenessOf(Store& store, const Owner& owner) {
   return owner.lockId == store.lockId() ? Liveness::Dead : Liveness::Unknown;
 }
 
-Uids reconcile(Store& store, const Uids& uids, Time now, std::optional<Time> cloudNow) {
+Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> cloudNow) {
   const std::set named(uids.begin(), uids.end());
   // A uid is queued once at a time, so a resource with many dependents is not read for each.
   std::deque queue(uids.begin(), uids.end());
@@ -101,10 +101,10 @@ Uids requestRollback(Store& store, const Record& failed, Time now) {
   return endGroup(store, failed.requests.batch, GroupOutcome::CreateFailed, now);
 }
 
-Backlog reconcileAll(Store& store, const std::optional<std::string>& namespaceName, Time now) {
+Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceName, Time now) {
   Backlog backlog;
   std::ignore = store.atomically([&]() -> Result<> {
-    reconcile(store, uidsOf(store.listLive(namespaceName)), now);
+    applyPolicy(store, uidsOf(store.listLive(namespaceName)), now);
     for (const auto& record : store.listLive(namespaceName)) {
       const auto neighbours = neighboursOf(store, record);
       const auto work = workFor(record, neighbours, now);

@@ -16,8 +16,8 @@ policy::Liveness livenessOf(Store& store, const Owner& owner);
 
 /// Commits what `policy::decide` says about `uids`, and about the neighbours that this bears on, in
 /// one transaction. Returns those that are leaving. `cloudNow` is the time in the cloud of `uids`.
-Uids reconcile(Store& store, const Uids& uids, Time now,
-               std::optional<Time> cloudNow = std::nullopt);
+Uids applyPolicy(Store& store, const Uids& uids, Time now,
+                 std::optional<Time> cloudNow = std::nullopt);
 
 /// Ends the run that owns a namespace. Returns all that is alive there, since what the run keeps
 /// loses its heartbeat, and needs new marks.
@@ -41,6 +41,6 @@ struct Backlog {
 };
 
 /// Reconciles every live record of one namespace, or of all, and lists the work that follows.
-Backlog reconcileAll(Store& store, const std::optional<std::string>& namespaceName, Time now);
+Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceName, Time now);
 
 }  // namespace bivy

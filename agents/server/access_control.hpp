@@ -11,9 +11,6 @@
 
 namespace bivy::server {
 
-/// In lower-case hex.
-std::string sha256(std::string_view text);
-
 /// What a caller has shown.
 struct Credentials {
   /// The value of its `authorization` header.
@@ -23,16 +20,16 @@ struct Credentials {
 };
 
 /// Knows callers, and keeps each account to its share. For any thread.
-class Gate {
+class AccessControl {
  public:
   /// An account with one of its calls open, until the last copy goes.
-  using Pass = std::shared_ptr<const Account>;
-  enum class Visit { Call, Watch };
+  using Caller = std::shared_ptr<const Account>;
+  enum class CallKind { Call, Watch };
 
   /// Both must outlive it, and it must outlive its passes.
-  Gate(const Settings& settings, const Clock& clock);
+  AccessControl(const Settings& settings, const Clock& clock);
 
-  tl::expected<Pass, Refusal> admit(const Credentials& credentials, Visit visit);
+  tl::expected<Caller, Refusal> admit(const Credentials& credentials, CallKind kind);
 
  private:
   struct Usage {

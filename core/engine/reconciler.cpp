@@ -1,8 +1,8 @@
-#include "core/engine/job.hpp"
+#include "core/engine/reconciler.hpp"
 
+#include "core/engine/apply_policy.hpp"
 #include "core/engine/config.hpp"
 #include "core/engine/environment.hpp"
-#include "core/engine/reconcile.hpp"
 #include "core/host/log.hpp"
 #include "core/manifest/manifest.hpp"
 #include "core/policy/admission.hpp"
@@ -16,74 +16,74 @@ Error takenOver() { return {ErrorClass::Conflict, "another bivy process has take
 
 }  // namespace
 
-struct Job::Work {
+struct Reconciler::Work {
   Lease lease;
   Status saved;
-  Site site;
+  LifecycleContext context;
   /// Absent if the work needs no call.
   Provider* provider = nullptr;
   std::optional<Dispatcher> dispatcher;
   std::optional<Lifecycle> lifecycle;
 };
 
-Job::Job(const Services& services, std::string uid, bool creates, Runner& runner)
+Reconciler::Reconciler(const Services& services, std::string uid, bool creates, Runner& runner)
     : services_(services),
       runner_(runner),
       creates_(creates),
       since_(services.runtime.now().boot),
       record_{std::move(uid)} {}
 
-Job::~Job() = default;
+Reconciler::~Reconciler() = default;
 
-bool Job::needsTurn(Instant now) {
+bool Reconciler::needsTurn(Instant now) {
   const bool news = work_ && work_->dispatcher && work_->dispatcher->poll();
   if (aborted_) {
-    if (!work_ || work_->site.agenda.idle()) outcome_ = {Ending::Halted, aborted_};
+    if (!work_ || work_->context.agenda.idle()) outcome_ = {Ending::Halted, aborted_};
     return false;
   }
-  if (work_) return news || stale_ || work_->site.agenda.wakeAt.value_or(Instant::max()) <= now;
+  if (work_) return news || stale_ || work_->context.agenda.wakeAt.value_or(Instant::max()) <= now;
   // A holder's death changes nothing in the store.
   return stale_ || !services_.store.heldByOther(record_.uid) ||
          now >= since_ + services_.limits.timeout.value_or(kDefaultTimeout);
 }
 
-void Job::wake() {
+void Reconciler::wake() {
   stale_ = true;
-  runner_.onNews(*this);
+  runner_.requeue(*this);
 }
 
-void Job::onDependentEnded() {
+void Reconciler::onDependentEnded() {
   // Reading all the dependents again after each one would cost the square of their number.
   if (++endedSincePeers_ * 10 >= dependents_) wake();
 }
 
-int Job::callsOut() const {
+int Reconciler::callsOut() const {
   if (!work_ || !work_->dispatcher) return 0;
-  return work_->site.agenda.outstanding - (work_->dispatcher->hookRunning() ? 1 : 0);
+  return work_->context.agenda.outstanding - (work_->dispatcher->hookRunning() ? 1 : 0);
 }
 
-Instant Job::wakeAt(Instant now) const {
+Instant Reconciler::wakeAt(Instant now) const {
   if (!aborted_ && stale_) return now;
   if (!work_) return aborted_ ? now : now + kPoll;
   if (work_->dispatcher && work_->dispatcher->hookRunning()) return now + kHookPoll;
-  return aborted_ ? Instant::max() : work_->site.agenda.wakeAt.value_or(Instant::max());
+  return aborted_ ? Instant::max() : work_->context.agenda.wakeAt.value_or(Instant::max());
 }
 
-std::vector<Event> Job::advance() {
+std::vector<Event> Reconciler::advance() {
   const bool stale = std::exchange(stale_, false) || !work_;
   if (!work_) {
     awaitLease();
   } else if (stale) {
     auto stored = services_.store.get(record_.uid).value();
     record_.requests = std::move(stored.requests);
-    // A job that only waits writes nothing, and so would not learn that it has been fenced.
+    // A reconciler that only waits writes nothing, and so would not learn that it has been fenced.
     if (record_.status.live() && !stored.status.live()) abort(takenOver());
   }
   if (work_ && !aborted_) {
     const auto now = services_.runtime.now();
     auto& lifecycle = *work_->lifecycle;
-    work_->site.agenda.now = now;
-    work_->site.agenda.wakeAt.reset();
+    work_->context.agenda.now = now;
+    work_->context.agenda.wakeAt.reset();
     if (halt_) lifecycle.halt(*std::exchange(halt_, std::nullopt));
     if (creating() && !createBegun_ && !record_.leaving() && !failure_) beginCreate();
     if (failure_) lifecycle.failCreate(*std::exchange(failure_, std::nullopt));
@@ -102,7 +102,7 @@ std::vector<Event> Job::advance() {
   return std::exchange(events_, {});
 }
 
-void Job::awaitLease() {
+void Reconciler::awaitLease() {
   auto& store = services_.store;
   record_ = store.get(record_.uid).value();
   const auto now = services_.runtime.now();
@@ -123,18 +123,19 @@ void Job::awaitLease() {
   }
 }
 
-void Job::takeOver(const Lease& lease) {
-  work_ = std::make_unique<Work>(lease, record_.status, Site{.agenda = {services_.runtime.now()}});
+void Reconciler::takeOver(const Lease& lease) {
+  work_ = std::make_unique<Work>(lease, record_.status,
+                                 LifecycleContext{.agenda = {services_.runtime.now()}});
   auto& status = record_.status;
-  auto& site = work_->site;
+  auto& context = work_->context;
   if (record_.goal() != Goal::Abandoned && (status.scope || creating())) {
     if (const auto provider = services_.providers.find(record_.spec().provider)) {
       work_->provider = *provider;
-      site = services_.siteFor(**provider);
+      context = services_.contextFor(**provider);
       work_->dispatcher.emplace(
-          services_.runtime, **provider, site.agenda,
+          services_.runtime, **provider, context.agenda,
           Dispatcher::Owner{record_.uid, [this](const Hook& hook) { return hookCommand(hook); },
-                            [this] { runner_.onNews(*this); }});
+                            [this] { runner_.requeue(*this); }});
       // Only to learn its secrets, which a cloud's errors may quote.
       resolveConfig(record_, **provider, storedOutputs(services_.store, record_));
     } else {
@@ -142,17 +143,17 @@ void Job::takeOver(const Lease& lease) {
       failure_ = provider.error();
     }
   }
-  site.journal = services_.store.journal(record_.uid);
+  context.journal = services_.store.journal(record_.uid);
   const auto bootId = services_.runtime.bootId();
-  inherit(site.journal, {lease.fenced, bootId.empty() || bootId != status.bootId},
+  inherit(context.journal, {lease.fenced, bootId.empty() || bootId != status.bootId},
           services_.runtime.now().boot);
   status.bootId = bootId;
   if (status.lockId.empty()) status.lockId = services_.store.lockId();
-  site.copied = status.lockId != services_.store.lockId();
-  work_->lifecycle.emplace(site, record_, services_.limits);
+  context.copied = status.lockId != services_.store.lockId();
+  work_->lifecycle.emplace(context, record_, services_.limits);
 }
 
-Result<bool> Job::mayStart(const policy::Neighbours& neighbours) {
+Result<bool> Reconciler::mayStart(const policy::Neighbours& neighbours) {
   const auto objections = policy::checkStart(record_, neighbours);
   if (objections.empty()) return true;
   const auto& [reason, message, advice, field, name] = objections.front();
@@ -168,8 +169,8 @@ Result<bool> Job::mayStart(const policy::Neighbours& neighbours) {
   return false;
 }
 
-Result<bool> Job::awaitOtherProcess(const std::string& dependency) {
-  auto& agenda = work_->site.agenda;
+Result<bool> Reconciler::awaitOtherProcess(const std::string& dependency) {
+  auto& agenda = work_->context.agenda;
   if (agenda.reached(since_ + services_.limits.timeout.value_or(record_.spec().timeout))) {
     return refuse(ErrorClass::Fatal, "timed out, waiting for \"{}\"", dependency);
   }
@@ -180,7 +181,7 @@ Result<bool> Job::awaitOtherProcess(const std::string& dependency) {
   return false;
 }
 
-void Job::beginCreate() {
+void Reconciler::beginCreate() {
   const auto begin = [this]() -> Result<> {
     const auto neighbours = neighboursOf(services_.store, record_, [this](const Record& other) {
       return runner_.beingCreated(other.uid);
@@ -204,7 +205,7 @@ void Job::beginCreate() {
   if (const auto begun = begin(); !begun) failure_ = begun.error();
 }
 
-Result<Command> Job::hookCommand(const Hook& hook) const {
+Result<Command> Reconciler::hookCommand(const Hook& hook) const {
   auto argv = toJson(hook.command);
   Expansion expansion{lookupFor(record_.requests.document, record_.requests.vars, record_.uid,
                                 storedOutputs(services_.store, record_))};
@@ -220,8 +221,8 @@ Result<Command> Job::hookCommand(const Hook& hook) const {
   return command;
 }
 
-void Job::save() {
-  auto& [lease, saved, site, provider, dispatcher, lifecycle] = *work_;
+void Reconciler::save() {
+  auto& [lease, saved, context, provider, dispatcher, lifecycle] = *work_;
   auto& status = record_.status;
   if (provider != nullptr && status.outputs != saved.outputs) {
     const auto& schema = provider->outputsSchema();
@@ -243,18 +244,18 @@ void Job::save() {
   }
 
   const bool changed = status != saved;
-  if (changed || !site.journal.edited().empty()) {
-    if (!services_.store.saveProgress(lease, status, site.journal)) {
+  if (changed || !context.journal.edited().empty()) {
+    if (!services_.store.saveProgress(lease, status, context.journal)) {
       abort(takenOver());
       return;
     }
     termsChanged_ |= saved.startedAt && status.terms != saved.terms;
     if (changed) saved = status;
-    site.journal.markSaved();
+    context.journal.markSaved();
   }
   // A tombstone has been scrubbed, and must not get its secrets back.
   if (lifecycle->takeRequestsEdited() && status.live()) services_.store.saveRequests(record_);
-  for (auto& event : std::exchange(site.agenda.events, {})) {
+  for (auto& event : std::exchange(context.agenda.events, {})) {
     event.resource = record_.name();
     event.message = redact(std::move(event.message));
     services_.store.append(record_.uid, event);
@@ -266,29 +267,29 @@ void Job::save() {
   if (!status.live()) CommandEnvironment::removeFiles(services_.scratch, record_.uid);
 }
 
-void Job::note(EventType type, std::string message) {
+void Reconciler::note(EventType type, std::string message) {
   events_.push_back({services_.runtime.now().wall, type, record_.name(), "", std::move(message)});
 }
 
-void Job::dispatch(Instant began) {
+void Reconciler::dispatch(Instant began) {
   if (!work_ || !work_->dispatcher || aborted_) return;
   work_->dispatcher->dispatch(began);
   stale_ |= work_->dispatcher->poll();
 }
 
-void Job::abort(const Error& error) {
+void Reconciler::abort(const Error& error) {
   if (work_ && work_->dispatcher) work_->dispatcher->abort();
   outcome_.reset();
   if (!aborted_) aborted_ = error;
-  runner_.onNews(*this);
+  runner_.requeue(*this);
 }
 
-void Job::failCreate(Error error) {
+void Reconciler::failCreate(Error error) {
   failure_ = std::move(error);
   wake();
 }
 
-void Job::halt(Error error) {
+void Reconciler::halt(Error error) {
   halt_ = std::move(error);
   wake();
 }

@@ -1,4 +1,4 @@
-#include "core/lifecycle/revision.hpp"
+#include "core/lifecycle/plan_diff.hpp"
 
 #include "core/model/graph.hpp"
 
@@ -125,26 +125,26 @@ Result<> refuseDestructive(const std::vector<PartChange>& changes, std::string_v
                 join(keys));
 }
 
-void adopt(Site& site, Record& record, const Plan& plan) {
-  auto outdated = outdatedParts(site.journal, plan);
+void adopt(LifecycleContext& context, Record& record, const Plan& plan) {
+  auto outdated = outdatedParts(context.journal, plan);
   const int revision = record.status.revision + 1;
   for (std::size_t index = 0; index < plan.parts.size(); ++index) {
     const auto& planned = plan.parts[index];
-    const auto* old = site.journal.find(planned.key);
+    const auto* old = context.journal.find(planned.key);
     if (old != nullptr && outdated.erase(planned.key) == 0) {
-      if (old->plan != planned) site.journal.edit(planned.key).plan = planned;
+      if (old->plan != planned) context.journal.edit(planned.key).plan = planned;
       continue;
     }
     // Rule 5. A mark has terms once it has been sent.
     const int attempt = old == nullptr ? 1 : old->mark.attempt + (old->mark.terms ? 1 : 0);
     record.status.revision = revision;
-    site.journal.edit(planned.key) = {
+    context.journal.edit(planned.key) = {
         .plan = planned,
         .mark = {record.uid, record.qualifiedName(), record.spec().provider, planned.key, attempt},
         .token = fmt::format("{}-{}-{}-{}", record.uid, revision, index, attempt),
-        .seed = randomHex(site.random, 64)};
+        .seed = randomHex(context.random, 64)};
   }
-  site.journal.eraseIf([&](const Part& part) { return outdated.contains(part.plan.key); });
+  context.journal.eraseIf([&](const Part& part) { return outdated.contains(part.plan.key); });
   record.status.outputTemplate = plan.outputs;
 }
 

@@ -2,7 +2,7 @@
 
 // From a provider's plan and the journal so far to the journal that the plan calls for.
 
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 #include "core/model/record.hpp"
 
 #include <string>
@@ -36,7 +36,7 @@ Result<> refuseDestructive(const std::vector<PartChange>& changes,
                            std::string_view cause = "the changed config");
 
 /// Writes the plan into the journal. What it replaces or drops must be gone.
-void adopt(Site& site, Record& record, const Plan& plan);
+void adopt(LifecycleContext& context, Record& record, const Plan& plan);
 
 /// The resource's outputs, as far as its ready parts give them.
 JsonObject formOutputs(const JsonObject& outputTemplate, const Journal& journal);

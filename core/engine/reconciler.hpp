@@ -12,30 +12,30 @@ namespace bivy {
 
 /// The work on one resource: it takes the lease, sets the marker, and connects the lifecycle to the
 /// store and the provider.
-class Job {
+class Reconciler {
  public:
   /// Whoever gives it its turns.
   class Runner {
    public:
     virtual ~Runner() = default;
-    /// Whether a job of this process is creating that uid.
+    /// Whether a reconciler of this process is creating that uid.
     virtual bool beingCreated(const std::string& uid) const = 0;
-    /// `job` wants a turn now.
-    virtual void onNews(Job& job) = 0;
+    /// `reconciler` wants a turn now.
+    virtual void requeue(Reconciler& reconciler) = 0;
   };
 
   /// How soon it notices what tells nobody, such as the death of a lease's holder.
   static constexpr Duration kPoll = 100ms;
 
   /// With `creates`, it creates or resumes the resource, unless that is leaving.
-  Job(const Services& services, std::string uid, bool creates, Runner& runner);
-  ~Job();
+  Reconciler(const Services& services, std::string uid, bool creates, Runner& runner);
+  ~Reconciler();
 
   /// Whether `advance` has anything to do.
   bool needsTurn(Instant now);
   /// It or a neighbour has changed in the store.
   void wake();
-  /// The job of a resource that depends on it has ended.
+  /// The reconciler of a resource that depends on it has ended.
   void onDependentEnded();
   /// When it next needs a turn, if nothing else happens.
   Instant wakeAt(Instant now) const;

@@ -1,12 +1,13 @@
-#include "agents/server/desk.hpp"
+#include "agents/server/context.hpp"
 
 #include "core/host/installation.hpp"
 #include "core/manifest/names.hpp"
 
 namespace bivy::server {
 
-Desk::Desk(const Commons& shared, std::unique_ptr<Store> opened, std::size_t threads)
-    : commons(shared),
+ThreadContext::ThreadContext(const ServerContext& shared, std::unique_ptr<Store> opened,
+                             std::size_t threads)
+    : server(shared),
       store(std::move(opened)),
       events(*store->eventLog()),
       runtime(makeSystemRuntime(threads)),
@@ -17,8 +18,8 @@ Desk::Desk(const Commons& shared, std::unique_ptr<Store> opened, std::size_t thr
                .environment = {{"BIVY_STATE", shared.settings.state}, {"PATH", commandPath()}},
                .scratch = shared.settings.state} {}
 
-Record Desk::find(const Account& account, const std::string& namespaceName, const std::string& name,
-                  const std::string& uid) const {
+Record ThreadContext::find(const Account& account, const std::string& namespaceName,
+                           const std::string& name, const std::string& uid) const {
   if (const auto problem = name.empty() ? "missing; this field is required" : checkName(name)) {
     refuseField("name", *problem);
   }

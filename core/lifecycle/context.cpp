@@ -1,13 +1,13 @@
-#include "core/lifecycle/site.hpp"
+#include "core/lifecycle/context.hpp"
 
 namespace bivy {
 
-KindInfo Site::kindOf(const Part& part) const {
+KindInfo LifecycleContext::kindOf(const Part& part) const {
   const auto kind = std::ranges::find(kinds, part.plan.kind, &KindInfo::name);
   return kind == kinds.end() ? KindInfo{part.plan.kind} : *kind;
 }
 
-PartRequest Site::requestFor(const Part& part) const {
+PartRequest LifecycleContext::requestFor(const Part& part) const {
   PartRequest request{scope, part.plan.kind, part.mark, part.plan.spec, {}, part.token, part.seed};
   for (const auto& key : part.plan.needs) {
     if (const auto* need = journal.find(key)) request.needs[key] = {need->id, need->outputs};
@@ -15,7 +15,7 @@ PartRequest Site::requestFor(const Part& part) const {
   return request;
 }
 
-DiscoverRequest Site::listingOf(const std::string& uid, Time since) const {
+DiscoverRequest LifecycleContext::listingOf(const std::string& uid, Time since) const {
   std::vector<KnownPart> known;
   for (const auto& [key, part] : journal.parts()) {
     known.push_back({part.plan.kind, part.id, part.plan.spec, part.outputs});
@@ -23,17 +23,17 @@ DiscoverRequest Site::listingOf(const std::string& uid, Time since) const {
   return {scope, uid, since, std::move(known)};
 }
 
-bool Pace::ready(Site& site) const {
-  return !busy_ && site.agenda.hasRoom() && site.agenda.reached(notBefore_);
+bool Backoff::ready(LifecycleContext& context) const {
+  return !busy_ && context.agenda.hasRoom() && context.agenda.reached(notBefore_);
 }
 
-void Pace::begin(const Site& site) {
+void Backoff::begin(const LifecycleContext& context) {
   busy_ = true;
-  if (!since_) since_ = site.agenda.now.boot;
+  if (!since_) since_ = context.agenda.now.boot;
 }
 
-void Pace::poll(const Site& site, Duration typicalTime, Instant latest) {
-  const auto now = site.agenda.now.boot;
+void Backoff::poll(const LifecycleContext& context, Duration typicalTime, Instant latest) {
+  const auto now = context.agenda.now.boot;
   const auto waited = now - since_.value_or(now);
   const auto early = std::clamp<Duration>(waited, 10ms, 250ms);
   const auto longest = std::max<Duration>(typicalTime / 40, 2s);
@@ -43,12 +43,12 @@ void Pace::poll(const Site& site, Duration typicalTime, Instant latest) {
   if (latest > now) notBefore_ = std::min(notBefore_, latest);
 }
 
-void Pace::backOff(const Site& site, const Error& error) {
+void Backoff::backOff(const LifecycleContext& context, const Error& error) {
   const auto ceiling = std::min<Duration>(200ms * (1 << std::min(failures_, 10)), 15s);
-  const auto jitter = Duration(site.random() % (ceiling.count() / 2));
+  const auto jitter = Duration(context.random() % (ceiling.count() / 2));
   busy_ = false;
   ++failures_;
-  notBefore_ = site.agenda.now.boot + std::max(ceiling - jitter, error.retryAfter.value_or(0s));
+  notBefore_ = context.agenda.now.boot + std::max(ceiling - jitter, error.retryAfter.value_or(0s));
 }
 
 }  // namespace bivy

@@ -16,16 +16,17 @@ using Revision = std::int64_t;
 using Entry = EventLog::Entry;
 
 /// What all threads of a server share.
-struct Commons {
+struct ServerContext {
   const Settings& settings;
   Plugins& plugins;
   CrashLog& crashLog;
 };
 
 /// What one thread works with: a connection of its own to the store, and what goes with that.
-struct Desk {
+struct ThreadContext {
   /// Throws StoreError. With no `threads`, plugin calls are made on the desk's own thread.
-  Desk(const Commons& shared, std::unique_ptr<Store> opened, std::size_t threads = 0);
+  ThreadContext(const ServerContext& shared, std::unique_ptr<Store> opened,
+                std::size_t threads = 0);
 
   Time now() const { return runtime->now().wall; }
 
@@ -38,7 +39,7 @@ struct Desk {
     return find(account, request.namespace_(), request.name(), request.uid());
   }
 
-  Commons commons;
+  ServerContext server;
   std::unique_ptr<Store> store;
   EventLog& events;
   std::unique_ptr<Runtime> runtime;

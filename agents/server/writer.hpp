@@ -12,7 +12,7 @@
 namespace bivy::server {
 
 /// What follows the commit of a request.
-struct Sequel {
+struct FollowUp {
   Uids create;
   Uids attend;
   /// If set, the answer waits until this returns true or throws a Refusal.
@@ -21,14 +21,14 @@ struct Sequel {
 
 /// The one thread that writes. It commits requests in groups, runs the engine, retries what has
 /// halted and destroys what has expired.
-class Steward {
+class Writer {
  public:
   /// Writes a request to the store, or throws a Refusal.
-  using Commit = std::function<Sequel(Steward&)>;
+  using Commit = std::function<FollowUp(Writer&)>;
   /// Hears of each event once it is committed, whichever process wrote it.
   using Listener = std::function<void(const std::vector<Entry>&)>;
 
-  Steward(const Commons& commons, std::unique_ptr<Store> store, Listener listener);
+  Writer(const ServerContext& server, std::unique_ptr<Store> store, Listener listener);
 
   /// For any thread. `done` is called after the commit is durable, or has failed.
   void submit(const std::string& account, Commit commit, Done done);
@@ -36,10 +36,10 @@ class Steward {
   /// Takes up what was left unfinished, and serves until `stop` is set.
   void run(const std::atomic<bool>& stop);
   /// Refuses new requests, and lets the calls that are out return. False if that took too long.
-  bool drain(Duration patience);
+  bool drain(Duration timeout);
 
   // For commits and sequels.
-  Desk& desk() { return desk_; }
+  ThreadContext& context() { return context_; }
   Engine& engine() { return engine_; }
   bool draining() const { return draining_; }
   /// Returns why the latest work on a resource halted, if it did. Any thread may ask.
@@ -50,7 +50,7 @@ class Steward {
     std::string account;
     Commit commit;
     Done done;
-    Sequel sequel;
+    FollowUp followUp;
     std::optional<Refusal> refusal;
   };
 
@@ -59,14 +59,14 @@ class Steward {
   void turn();
   std::optional<Request> takeRequest();
   void commitRequests();
-  void pursue(const Uids& creates, const Uids& others);
+  void startWork(const Uids& creates, const Uids& others);
   void retryLater(const std::string& uid, std::optional<Error> error);
-  void keepTime();
+  void runTimers();
   void noteOutcomes();
   void retry(const std::string& uid);
   void announce();
 
-  Desk desk_;
+  ThreadContext context_;
   Engine engine_;
   Listener listener_;
   Retries retries_;

@@ -65,10 +65,10 @@ BOOST_DESCRIBE_STRUCT(AgentSpec, (),
                        annotations))
 
 /// `status`, which only the controller writes. It holds no secret.
-struct Shown {
+struct ResourceStatus {
   Phase phase = Phase::Pending;
   std::int64_t observedGeneration = 0;
-  /// The dossier's name. No Job starts before it is here, so it tells a lost dossier from none.
+  /// The record's name. No Job starts before it is here, so it tells a lost record from none.
   std::optional<std::string> record;
   std::optional<Time> startedAt;
   std::optional<Time> expires;
@@ -78,19 +78,19 @@ struct Shown {
   std::vector<std::string> dependsOn;
   std::optional<std::string> job;
   std::vector<Blocker> blockers;
-  /// How many of the dossier's events have become Events.
+  /// How many of the record's events have become Events.
   std::int64_t eventCount = 0;
   /// It has been seen deleted without the annotation that abandons it.
   bool mayBeAbandoned = false;
   kube::Conditions conditions;
 
-  bool operator==(const Shown&) const = default;
+  bool operator==(const ResourceStatus&) const = default;
 };
-BOOST_DESCRIBE_STRUCT(Shown, (),
+BOOST_DESCRIBE_STRUCT(ResourceStatus, (),
                       (phase, observedGeneration, record, startedAt, expires, endedAt, scope,
                        dependsOn, job, blockers, eventCount, mayBeAbandoned, conditions))
 
-struct Subject {
+struct ResourceObject {
   kube::Metadata metadata;
   /// That of the object without its dashes, which is the form that every mark has room for.
   std::string uid;
@@ -100,15 +100,15 @@ struct Subject {
   /// These two count even in a document that is invalid.
   bool protected_ = false;
   bool keptForEver = false;
-  Shown shown;
+  ResourceStatus status;
 
-  explicit Subject(const Json& object);
+  explicit ResourceObject(const Json& object);
 
   kube::Key key() const { return metadata.key(); }
   bool deleted() const { return metadata.deletionTimestamp.has_value(); }
   bool asksToBeAbandoned() const { return metadata.annotation(kAbandonAnnotation) == "true"; }
   /// Only if the annotation came after the deletion, so that a forgotten one causes no leak.
-  bool abandoned() const { return shown.mayBeAbandoned && asksToBeAbandoned(); }
+  bool abandoned() const { return status.mayBeAbandoned && asksToBeAbandoned(); }
   /// Those that a destroy waits for.
   std::vector<std::string> foreignFinalizers() const;
   /// For something that the controller makes on its behalf.

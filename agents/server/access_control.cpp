@@ -1,6 +1,6 @@
-#include "agents/server/gate.hpp"
+#include "agents/server/access_control.hpp"
 
-#include <openssl/sha.h>
+#include <bivy/encoding.hpp>
 #include <boost/algorithm/string/predicate.hpp>
 
 namespace bivy::server {
@@ -19,13 +19,8 @@ tl::unexpected<Refusal> tooMany(const Account& account, std::string_view what, i
 
 }  // namespace
 
-std::string sha256(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
-
-Gate::Gate(const Settings& settings, const Clock& clock) : settings_(settings), clock_(clock) {
+AccessControl::AccessControl(const Settings& settings, const Clock& clock)
+    : settings_(settings), clock_(clock) {
   for (const auto& account : settings.accounts) {
     for (const auto& digest : account.tokenSha256) byToken_[digest] = &account;
     for (const auto& name : account.certificateNames) byCertificate_[name] = &account;
@@ -33,11 +28,11 @@ Gate::Gate(const Settings& settings, const Clock& clock) : settings_(settings), 
 }
 
 /// A token, if there is one, decides alone: a wrong one is not made good by a certificate.
-const Account* Gate::identify(const Credentials& credentials) const {
+const Account* AccessControl::identify(const Credentials& credentials) const {
   if (settings_.anonymous) return &*settings_.anonymous;
   if (const auto& header = credentials.authorization) {
     if (!boost::istarts_with(*header, kBearer)) return nullptr;
-    const auto known = byToken_.find(sha256(header->substr(kBearer.size())));
+    const auto known = byToken_.find(sha256Hex(header->substr(kBearer.size())));
     return known == byToken_.end() ? nullptr : known->second;
   }
   for (const auto& name : credentials.certificateNames) {
@@ -48,7 +43,8 @@ const Account* Gate::identify(const Credentials& credentials) const {
   return nullptr;
 }
 
-tl::expected<Gate::Pass, Refusal> Gate::admit(const Credentials& credentials, Visit visit) {
+tl::expected<AccessControl::Caller, Refusal> AccessControl::admit(const Credentials& credentials,
+                                                                  CallKind kind) {
   const auto* account = identify(credentials);
   if (account == nullptr) {
     return tl::unexpected(Refusal{
@@ -58,7 +54,7 @@ tl::expected<Gate::Pass, Refusal> Gate::admit(const Credentials& credentials, Vi
 
   const std::lock_guard lock(mutex_);
   auto& usage = usage_[account];
-  const bool watch = visit == Visit::Watch;
+  const bool watch = kind == CallKind::Watch;
   auto& open = watch ? usage.watches : usage.calls;
   if (const auto limit = watch ? account->maxWatches : account->maxCalls; open >= limit) {
     return tooMany(*account, watch ? "watches open" : "calls open", limit);
@@ -72,7 +68,7 @@ tl::expected<Gate::Pass, Refusal> Gate::admit(const Credentials& credentials, Vi
     ++usage.spent;
   }
   ++open;
-  return Pass(account, [this, &open](const Account*) {
+  return Caller(account, [this, &open](const Account*) {
     const std::lock_guard closing(mutex_);
     --open;
   });

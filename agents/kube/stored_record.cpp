@@ -1,4 +1,4 @@
-#include "agents/kube/dossier.hpp"
+#include "agents/kube/stored_record.hpp"
 
 #include "core/store/formats.hpp"
 
@@ -23,12 +23,12 @@ Bytef* bytesOf(std::string& text) { return reinterpret_cast<Bytef*>(text.data())
 Failure unreadable(const std::string& uid, std::string_view cause) {
   return Failure(Error{.message = fmt::format("the Secret {}{} {}. `bivy sweep --uid {}` finds "
                                               "what it recorded",
-                                              kDossierPrefix, uid, cause, uid),
+                                              kRecordPrefix, uid, cause, uid),
                        .refused = true,
                        .code = kUnreadable});
 }
 
-Result<Dossier> decode(const std::string& uid, const Json& secret) {
+Result<StoredRecord> decode(const std::string& uid, const Json& secret) {
   const auto member = [&](const std::string& name) {
     return kube::decodeBase64(kube::textAt(secret, "/data/" + name)).value_or("");
   };
@@ -37,33 +37,33 @@ Result<Dossier> decode(const std::string& uid, const Json& secret) {
     return unreadable(uid, format.empty() ? "is damaged" : "is from a newer bivy, so upgrade");
   }
   const auto record = parseJson(member("record")).value_or(Json());
-  auto dossier = fromJson<Dossier>(record);
-  if (dossier && format == kFormat1) {
-    dossier->requests = upgradeRequests(kube::valueAt(record, "/requests")).value_or(Requests{});
+  auto stored = fromJson<StoredRecord>(record);
+  if (stored && format == kFormat1) {
+    stored->requests = upgradeRequests(kube::valueAt(record, "/requests")).value_or(Requests{});
   }
-  if (!dossier || dossier->requests.document.metadata.name.empty()) {
+  if (!stored || stored->requests.document.metadata.name.empty()) {
     return unreadable(uid, "is damaged");
   }
-  dossier->uid = uid;
-  dossier->packedJournal = member("journal");
-  dossier->resourceVersion = kube::textAt(secret, "/metadata/resourceVersion");
-  return dossier;
+  stored->uid = uid;
+  stored->packedJournal = member("journal");
+  stored->resourceVersion = kube::textAt(secret, "/metadata/resourceVersion");
+  return stored;
 }
 
 }  // namespace
 
-Revision Revision::of(const Resource& document) {
+CheckedFields CheckedFields::of(const Resource& document) {
   const auto& spec = document.spec;
   return {document.metadata.labels, spec.dependsOn, spec.conflictsWith, spec.vars, spec.config};
 }
 
-void Revision::applyTo(Resource& document) const {
+void CheckedFields::applyTo(Resource& document) const {
   auto& spec = document.spec;
   std::tie(document.metadata.labels, spec.dependsOn, spec.conflictsWith, spec.vars, spec.config) =
       std::tie(labels, dependsOn, conflictsWith, vars, config);
 }
 
-void Dossier::note(Event event) {
+void StoredRecord::note(Event event) {
   if (auto end = kLongestMessage; event.message.size() > end) {
     while (end > 0 && (event.message[end] & 0xc0) == 0x80) --end;  // Not within a character.
     event.message.replace(end, std::string::npos, "…");
@@ -73,7 +73,7 @@ void Dossier::note(Event event) {
   if (events.size() > kEventsKept) events.erase(events.begin());
 }
 
-Result<Journal> Dossier::journal() const {
+Result<Journal> StoredRecord::journal() const {
   if (packedJournal.empty()) return Journal();
   for (uLong room = 256 << 10; room <= kLargestJournal; room *= 2) {
     std::string text(room, '\0');
@@ -89,7 +89,7 @@ Result<Journal> Dossier::journal() const {
   return unreadable(uid, "has a damaged journal");
 }
 
-void Dossier::setJournal(const Journal& journal) {
+void StoredRecord::setJournal(const Journal& journal) {
   const auto text = serialize(toJson(journal.parts()));
   uLong size = ::compressBound(text.size());
   packedJournal.resize(size);
@@ -99,50 +99,50 @@ void Dossier::setJournal(const Journal& journal) {
   packedJournal.resize(size);
 }
 
-Result<std::optional<Dossier>> Dossiers::find(const std::string& uid) const {
+Result<std::optional<StoredRecord>> RecordSecrets::find(const std::string& uid) const {
   const auto secret = BIVY_TRY(client_.find(kube::kSecrets, keyOf(uid)));
   if (!secret) return std::nullopt;
   return BIVY_TRY(decode(uid, *secret));
 }
 
-Result<> Dossiers::write(Dossier& dossier) const {
+Result<> RecordSecrets::write(StoredRecord& stored) const {
   kube::Metadata metadata{.namespace_ = namespace_,
-                          .name = keyOf(dossier.uid).name,
-                          .resourceVersion = dossier.resourceVersion,
+                          .name = keyOf(stored.uid).name,
+                          .resourceVersion = stored.resourceVersion,
                           .labels = {{"app.kubernetes.io/managed-by", "bivy"}},
-                          .annotations = {{"bivy.dev/resource", dossier.qualifiedName()}}};
-  if (const auto& ended = dossier.status.endedAt) {
+                          .annotations = {{"bivy.dev/resource", stored.qualifiedName()}}};
+  if (const auto& ended = stored.status.endedAt) {
     metadata.labels[kEndedLabel] = std::to_string(ended->time_since_epoch() / 1s);
   }
   JsonObject secret{{"metadata", toJson(metadata)},
                     {"type", "bivy.dev/record"},
                     {"data", JsonObject{{"format", kube::encodeBase64(kFormat)},
-                                        {"record", kube::encodeBase64(serialize(toJson(dossier)))},
-                                        {"journal", kube::encodeBase64(dossier.packedJournal)}}}};
-  const auto stored =
-      BIVY_TRY(dossier.resourceVersion.empty() ? client_.create(kube::kSecrets, std::move(secret))
-                                               : client_.update(kube::kSecrets, std::move(secret)));
-  dossier.resourceVersion = kube::textAt(stored, "/metadata/resourceVersion");
+                                        {"record", kube::encodeBase64(serialize(toJson(stored)))},
+                                        {"journal", kube::encodeBase64(stored.packedJournal)}}}};
+  const auto current =
+      BIVY_TRY(stored.resourceVersion.empty() ? client_.create(kube::kSecrets, std::move(secret))
+                                              : client_.update(kube::kSecrets, std::move(secret)));
+  stored.resourceVersion = kube::textAt(current, "/metadata/resourceVersion");
   return {};
 }
 
-Result<> Dossiers::remove(const Dossier& dossier) const {
-  BIVY_TRY(client_.remove(kube::kSecrets, keyOf(dossier.uid),
-                          {.resourceVersion = dossier.resourceVersion}));
+Result<> RecordSecrets::remove(const StoredRecord& stored) const {
+  BIVY_TRY(client_.remove(kube::kSecrets, keyOf(stored.uid),
+                          {.resourceVersion = stored.resourceVersion}));
   return {};
 }
 
-Result<std::vector<Dossier>> Dossiers::tombstones() const {
-  std::vector<Dossier> dossiers;
+Result<std::vector<StoredRecord>> RecordSecrets::tombstones() const {
+  std::vector<StoredRecord> records;
   BIVY_TRY(client_.forEach(kube::kSecrets, {namespace_, kEndedLabel}, [&](const Json& secret) {
     const auto name = kube::textAt(secret, "/metadata/name");
-    if (!name.starts_with(kDossierPrefix)) return;
-    auto dossier = decode(name.substr(kDossierPrefix.size()), secret);
-    if (!dossier || dossier->status.live()) return;
-    dossier->events = {};
-    dossiers.push_back(std::move(*dossier));
+    if (!name.starts_with(kRecordPrefix)) return;
+    auto stored = decode(name.substr(kRecordPrefix.size()), secret);
+    if (!stored || stored->status.live()) return;
+    stored->events = {};
+    records.push_back(std::move(*stored));
   }));
-  return dossiers;
+  return records;
 }
 
 std::string digestOf(const Json& value) {

@@ -1,4 +1,4 @@
-#include "agents/kube/controller/subject.hpp"
+#include "agents/kube/controller/resource_object.hpp"
 
 #include "core/manifest/manifest.hpp"
 #include "core/model/text.hpp"
@@ -33,7 +33,7 @@ std::vector<std::string> AgentSpec::credentialSecrets() const {
 }
 
 // The definition's schema has checked the types of the agent and the status.
-Subject::Subject(const Json& object)
+ResourceObject::ResourceObject(const Json& object)
     : metadata(kube::metadataOf(object)),
       uid(metadata.uid),
       document(readDocument(metadata, kube::valueAt(object, "/spec"))),
@@ -41,13 +41,14 @@ Subject::Subject(const Json& object)
       protected_(kube::valueAt(object, "/spec/protected") == Json(true)),
       keptForEver(document ? document->spec.destructionPolicy == DestructionPolicy::Never
                            : kube::textAt(object, "/spec/destructionPolicy") == "never"),
-      shown(fromJson<Shown>(kube::valueAt(object, "/status")).value_or(Shown{})) {
+      status(
+          fromJson<ResourceStatus>(kube::valueAt(object, "/status")).value_or(ResourceStatus{})) {
   std::erase(uid, '-');
   // The status may have been restored with the object, from an earlier life.
-  if (shown.record && !shown.record->ends_with(uid)) shown = {};
+  if (status.record && !status.record->ends_with(uid)) status = {};
 }
 
-std::vector<std::string> Subject::foreignFinalizers() const {
+std::vector<std::string> ResourceObject::foreignFinalizers() const {
   auto names = metadata.finalizers;
   std::erase_if(names, [](const std::string& name) {
     return name == kFinalizer || name.starts_with(kInUsePrefix) || name == "foregroundDeletion" ||
@@ -56,7 +57,7 @@ std::vector<std::string> Subject::foreignFinalizers() const {
   return names;
 }
 
-kube::Metadata Subject::stamp(kube::Key key) const {
+kube::Metadata ResourceObject::stamp(kube::Key key) const {
   return {.namespace_ = std::move(key.namespace_),
           .name = std::move(key.name),
           .labels = {{kManagedByLabel, "bivy"}, {kUidLabel, uid}, {kResourceKey, metadata.name}},

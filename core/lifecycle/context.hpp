@@ -13,7 +13,7 @@ namespace bivy {
 inline constexpr const char* kEverything = "everything";
 
 /// What the stages of one resource's lifecycle, or of one sweep, work on.
-struct Site {
+struct LifecycleContext {
   Agenda agenda;
   Journal journal;
   Scope scope;
@@ -34,14 +34,14 @@ struct Site {
 };
 
 /// When the next call about one thing may go out.
-class Pace {
+class Backoff {
  public:
   /// No call is out, the agenda has room, and the wait is over.
-  bool ready(Site& site) const;
+  bool ready(LifecycleContext& context) const;
   bool started() const { return since_.has_value(); }
   int failures() const { return failures_; }
 
-  void begin(const Site& site);
+  void begin(const LifecycleContext& context);
   /// The next call may follow at `at`.
   void resume(Instant at = {}) {
     busy_ = false;
@@ -49,9 +49,9 @@ class Pace {
   }
   /// Looks again after a share of the time waited so far, so that little is lost when the wait
   /// ends, however long it was; but no later than `latest`.
-  void poll(const Site& site, Duration typicalTime, Instant latest = Instant::max());
+  void poll(const LifecycleContext& context, Duration typicalTime, Instant latest = Instant::max());
   /// Waits twice as long after each failure in a row, with jitter.
-  void backOff(const Site& site, const Error& error);
+  void backOff(const LifecycleContext& context, const Error& error);
 
  private:
   bool busy_ = false;
