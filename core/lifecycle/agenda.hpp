@@ -34,7 +34,7 @@ using Action =
 /// The runner sets `now` before each entry. Afterwards it commits the journal, and only then starts
 /// the `actions`: that order makes each edit of a part an intent.
 struct Agenda {
-  /// Bounds what a crash leaves in doubt, and keeps intents from going stale in a queue.
+  /// This limit bounds what a crash leaves in doubt, and keeps intents from going stale in a queue.
   static constexpr int kMaxOutstanding = 16;
 
   Moment now;
@@ -43,12 +43,12 @@ struct Agenda {
   std::vector<Action> actions;
   std::vector<Event> events;
   std::optional<Instant> wakeAt;
-  /// Asked for and not answered yet.
+  /// The number of calls that were asked for and have not returned yet.
   int outstanding = 0;
-  /// The lifecycle is waiting for those to return, so they should start nothing new.
+  /// The lifecycle is waiting for those calls to return, so they should start nothing new.
   bool draining = false;
 
-  /// How far the cloud's calendar is ahead of `now.wall`.
+  /// Returns how far the cloud's calendar is ahead of `now.wall`.
   std::chrono::seconds cloudOffset() const {
     if (!cloudTimeAtBoot) return 0s;
     return clockOffset(*cloudTimeAtBoot + now.boot.time_since_epoch(), now.wall);
@@ -68,17 +68,17 @@ struct Agenda {
                      }});
   }
 
-  /// Whether `instant` has come. If not, the lifecycle is woken then.
+  /// Returns true if `instant` has come; otherwise schedules a wake-up for then.
   bool reached(Instant instant) {
     if (instant <= now.boot) return true;
     wakeAt = std::min(wakeAt.value_or(instant), instant);
     return false;
   }
 
-  /// The same for a time on the cloud's calendar.
+  /// Does the same for a time on the cloud's calendar.
   bool reached(Time time) { return reached(now.boot + (time - cloudNow())); }
 
-  /// Whether all calls have returned. If not, they are asked to.
+  /// Returns true if all calls have returned; otherwise cancels them.
   bool drained() {
     draining = !idle();
     return idle();

@@ -28,8 +28,8 @@ std::string Build::waitingFor() const {
   std::vector<std::string> parts;
   for (const auto& [key, progress] : progress_) {
     if (context_.journal.at(key).ready()) continue;
-    parts.push_back(progress.lastWord.empty() ? key
-                                              : fmt::format("{} ({})", key, progress.lastWord));
+    parts.push_back(
+        progress.lastMessage.empty() ? key : fmt::format("{} ({})", key, progress.lastMessage));
   }
   return join(parts);
 }
@@ -55,7 +55,7 @@ void Build::onCreate(const std::string& key, const Result<Observation>& outcome)
                         : outcome.error();
   if (outcome && !outcome->id.empty()) {
     returned(part.creates, nullptr, context_.agenda.now.boot);
-    onSeen(key, *outcome);
+    onObserved(key, *outcome);
     return;
   }
   if (error.class_ == ErrorClass::Conflict && part.repeated && !progress.conflicted) {
@@ -81,7 +81,7 @@ void Build::observe(const std::string& key) {
         } else if (seen->state == Presence::Absent) {
           onAbsent(key, began, seen->reason);
         } else {
-          onSeen(key, *seen);
+          onObserved(key, *seen);
         }
       });
 }
@@ -97,15 +97,15 @@ void Build::onAbsent(const std::string& key, Instant readBegan, const std::strin
     progress.mayRepeat = true;
     progress.backoff.resume();
   } else if (proven) {
-    onSeen(key, {.state = Presence::Failed,
-                 .reason = "it was made, but is gone" + (reason.empty() ? "" : ": " + reason)});
+    onObserved(key, {.state = Presence::Failed,
+                     .reason = "it was made, but is gone" + (reason.empty() ? "" : ": " + reason)});
   } else {
     if (part.id.empty()) report(key, "an earlier create has no answer, and may still land");
     progress.backoff.poll(context_, kind.typicalTime, provenFrom);
   }
 }
 
-void Build::onSeen(const std::string& key, const Observation& seen) {
+void Build::onObserved(const std::string& key, const Observation& seen) {
   auto& backoff = progress_[key].backoff;
   const auto& known = context_.journal.at(key);
   if (seen.state == Presence::Foreign) {
@@ -147,10 +147,12 @@ void Build::onError(const std::string& key, const Error& error) {
   progress_[key].backoff.backOff(context_, error);
 }
 
-void Build::report(const std::string& key, const std::string& word) {
-  auto& lastWord = progress_[key].lastWord;
-  if (!word.empty() && word != lastWord) context_.agenda.note(EventType::Waiting, key, word);
-  lastWord = word;
+void Build::report(const std::string& key, const std::string& message) {
+  auto& lastMessage = progress_[key].lastMessage;
+  if (!message.empty() && message != lastMessage) {
+    context_.agenda.note(EventType::Waiting, key, message);
+  }
+  lastMessage = message;
 }
 
 void Build::failPart(const std::string& key, Error error) {

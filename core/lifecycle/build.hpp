@@ -13,13 +13,13 @@ class Build {
  public:
   explicit Build(LifecycleContext& context) : context_(context) {}
 
-  /// Asks for whatever can be done now. New parts get `terms`. True once all are ready.
+  /// Queues the next calls. New parts get `terms`. Returns true once all are ready.
   bool advance(const Terms& terms);
 
-  /// Set once something has failed for good.
+  /// Returns the error of the first part that has failed for good.
   const std::optional<Error>& failure() const { return failure_; }
 
-  /// The parts under way and the last word on each, for when time runs out.
+  /// Names the parts under way, with the latest message of each, for a time-out error.
   std::string waitingFor() const;
 
  private:
@@ -27,17 +27,18 @@ class Build {
     Backoff backoff;
     /// Rule 4: the unanswered create was looked for, and may be sent again.
     bool mayRepeat = false;
+    /// A repeated create has met a conflict, perhaps with the earlier one.
     bool conflicted = false;
-    std::string lastWord;
+    std::string lastMessage;
   };
 
   void create(const std::string& key, const Terms& terms);
   void onCreate(const std::string& key, const Result<Observation>& outcome);
   void observe(const std::string& key);
   void onAbsent(const std::string& key, Instant readBegan, const std::string& reason);
-  void onSeen(const std::string& key, const Observation& seen);
+  void onObserved(const std::string& key, const Observation& seen);
   void onError(const std::string& key, const Error& error);
-  void report(const std::string& key, const std::string& word);
+  void report(const std::string& key, const std::string& message);
   void failPart(const std::string& key, Error error);
 
   LifecycleContext& context_;

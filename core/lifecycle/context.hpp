@@ -12,7 +12,7 @@ namespace bivy {
 /// The `Unlisted::kind` of a listing that failed as a whole.
 inline constexpr const char* kEverything = "everything";
 
-/// What the stages of one resource's lifecycle, or of one sweep, work on.
+/// The state that the stages of one resource's lifecycle, or of one sweep, share.
 struct LifecycleContext {
   Agenda agenda;
   Journal journal;
@@ -26,23 +26,23 @@ struct LifecycleContext {
   /// A kind that the provider did not describe gets the cautious defaults.
   KindInfo kindOf(const Part& part) const;
 
-  /// The request that `create` and `status` share.
+  /// Returns the request that `create` and `status` share.
   PartRequest requestFor(const Part& part) const;
 
-  /// The request that lists the resource whose journal this is.
+  /// Returns the request that lists the resource whose journal this is.
   DiscoverRequest listingOf(const std::string& uid, Time since) const;
 };
 
-/// When the next call about one thing may go out.
+/// Decides when the next call about one thing may be sent, with polling and exponential backoff.
 class Backoff {
  public:
-  /// No call is out, the agenda has room, and the wait is over.
+  /// Returns true if no call is in flight, the agenda has room, and the wait is over.
   bool ready(LifecycleContext& context) const;
   bool started() const { return since_.has_value(); }
   int failures() const { return failures_; }
 
   void begin(const LifecycleContext& context);
-  /// The next call may follow at `at`.
+  /// Allows the next call at `at`.
   void resume(Instant at = {}) {
     busy_ = false;
     notBefore_ = at;

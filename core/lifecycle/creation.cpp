@@ -14,7 +14,7 @@ std::string describe(const std::vector<Blocker>& blockers) {
   return join(lines);
 }
 
-std::set<std::string> keysGoing(const std::vector<PartChange>& changes) {
+std::set<std::string> keysToRemove(const std::vector<PartChange>& changes) {
   std::set<std::string> going;
   for (const auto& each : changes) {
     if (each.change == Change::Replace || each.change == Change::Remove) going.insert(each.key);
@@ -26,22 +26,24 @@ std::set<std::string> keysGoing(const std::vector<PartChange>& changes) {
 
 bool Creation::advance(const Terms& terms, bool marksSettled) {
   if (stage_ == Stage::Plan) plan();
-  if (stage_ == Stage::Check) checkHealth();
-  if (stage_ == Stage::Doom && marksSettled && context_.agenda.idle()) doomOutdatedParts(terms);
-  if (stage_ == Stage::Retire && retire()) {
+  if (stage_ == Stage::CheckHealth) checkHealth();
+  if (stage_ == Stage::SelectOutdated && marksSettled && context_.agenda.idle()) {
+    selectOutdatedParts(terms);
+  }
+  if (stage_ == Stage::RemoveOutdated && removeOutdatedParts()) {
     teardown_.reset();
     adopt(context_, record_, plan_);
     stage_ = Stage::Build;
   }
-  if (stage_ == Stage::Build && build_.advance(terms)) stage_ = Stage::Tidy;
-  return stage_ == Stage::Tidy && tidy();
+  if (stage_ == Stage::Build && build_.advance(terms)) stage_ = Stage::RemoveDuplicates;
+  return stage_ == Stage::RemoveDuplicates && removeDuplicates();
 }
 
 std::string Creation::waitingFor() const {
   if (teardown_) return "the removal of " + describe(teardown_->leftovers());
   if (stage_ == Stage::Plan) return "a plan";
-  if (stage_ == Stage::Check) return "the state of its parts";
-  return stage_ == Stage::Doom ? "its hooks and marks" : build_.waitingFor();
+  if (stage_ == Stage::CheckHealth) return "the state of its parts";
+  return stage_ == Stage::SelectOutdated ? "its hooks and marks" : build_.waitingFor();
 }
 
 void Creation::plan() {
@@ -53,7 +55,7 @@ void Creation::plan() {
                         auto checked = planned ? checkPlan(*planned, context_.kinds) : planned;
                         if (checked) {
                           plan_ = std::move(*checked);
-                          stage_ = Stage::Check;
+                          stage_ = Stage::CheckHealth;
                         } else if (checked.error().retryable()) {
                           planBackoff_.backOff(context_, checked.error());
                         } else {
@@ -66,7 +68,7 @@ void Creation::checkHealth() {
   const bool finished = health_.advance();
   failure_ = health_.failure();
   if (!finished) return;
-  stage_ = Stage::Doom;
+  stage_ = Stage::SelectOutdated;
   const auto losses = health_.losses();
   if (losses.empty()) return;
 
@@ -76,8 +78,9 @@ void Creation::checkHealth() {
   auto allowed = refuseDestructive(compare(journal, plan_),
                                    fmt::format("making {} again", join(keysOf(losses))));
   for (const auto& [key, reason] : losses) {
-    if (!allowed || !record_.requests.desired.isProtected() || !journal.at(key).mayExist())
+    if (!allowed || !record_.requests.desired.isProtected() || !journal.at(key).mayExist()) {
       continue;
+    }
     allowed = refuse(ErrorClass::Invalid,
                      "it is protected, and making {} again would remove what is left of that; pass "
                      "--replace to allow it",
@@ -100,24 +103,25 @@ bool Creation::runHooks() {
   return hooks_.advance();
 }
 
-/// With no id there is no rewriting a mark, so a part that would be left exposed is made again.
-void Creation::doomUnreachableParts(const Terms& wanted) {
+/// A part with no id cannot be retagged, so it is replaced if a sweep could otherwise take it.
+void Creation::selectUntaggableParts(const Terms& wanted) {
   const auto changes = compare(context_.journal, plan_);
   if (!refuseDestructive(changes) && !record_.requests.replace) return;
-  for (const auto& key : marks_.exposedWithout(keysGoing(changes), wanted, record_.status.terms)) {
+  for (const auto& key :
+       marks_.exposedWithout(keysToRemove(changes), wanted, record_.status.terms)) {
     if (context_.journal.at(key).id.empty()) context_.journal.edit(key).doomed = true;
   }
 }
 
-void Creation::doomOutdatedParts(const Terms& wanted) {
-  doomUnreachableParts(wanted);
+void Creation::selectOutdatedParts(const Terms& wanted) {
+  selectUntaggableParts(wanted);
   const auto changes = compare(context_.journal, plan_);
   if (const auto allowed = refuseDestructive(changes); !allowed && !record_.requests.replace) {
     failure_ = allowed.error();
     return;
   }
-  const auto going = keysGoing(changes);
-  // Without them, a sweep would judge the rest by terms that no longer hold.
+  const auto going = keysToRemove(changes);
+  // Without those parts, a sweep would judge the rest by terms that no longer hold.
   if (!marks_.exposedWithout(going, wanted, record_.status.terms).empty()) {
     failure_ = Error{ErrorClass::Conflict,
                      "only parts that would be replaced carry its expiry and hold; allow the marks "
@@ -129,10 +133,10 @@ void Creation::doomOutdatedParts(const Terms& wanted) {
   const auto exists = [this](const std::string& key) {
     return context_.journal.at(key).mayExist();
   };
-  const bool takesAway = std::ranges::any_of(changes, &PartChange::destructive) ||
-                         (record_.status.wasReady && std::ranges::any_of(going, exists));
-  if (takesAway && !runHooks()) return;
-  stage_ = Stage::Retire;
+  const bool removesData = std::ranges::any_of(changes, &PartChange::destructive) ||
+                           (record_.status.wasReady && std::ranges::any_of(going, exists));
+  if (removesData && !runHooks()) return;
+  stage_ = Stage::RemoveOutdated;
   for (const auto& warning : plan_.warnings) context_.agenda.note(EventType::Notice, "", warning);
   if (std::ranges::count(changes, Change::Keep, &PartChange::change) != std::ssize(changes)) {
     record_.status.phase = Phase::Creating;
@@ -154,7 +158,7 @@ void Creation::removeAllBut(const std::function<bool(const Found&)>& stays) {
                     .since = context_.agenda.now.wall});
 }
 
-bool Creation::retire() {
+bool Creation::removeOutdatedParts() {
   const auto state = teardown_ ? teardown_->advance() : Teardown::State::Done;
   if (teardown_) teardown_->addKept(record_.status.kept);
   if (state == Teardown::State::Stuck) {
@@ -164,7 +168,7 @@ bool Creation::retire() {
 }
 
 /// Rule 5: of two objects with one part and attempt, the journalled one stays.
-bool Creation::tidy() {
+bool Creation::removeDuplicates() {
   const auto repeated = [](const auto& entry) { return entry.second.repeated; };
   if (!teardown_ && std::ranges::none_of(context_.journal.parts(), repeated)) return true;
   if (!teardown_) {
@@ -174,7 +178,7 @@ bool Creation::tidy() {
              found.kind != part->plan.kind || found.id == part->id;
     });
   }
-  // A twin that cannot go now does the resource no harm, and its destroy will find it.
+  // A duplicate that cannot go now does no harm, and the resource's destroy will find it.
   if (teardown_->advance() == Teardown::State::Working) return false;
   teardown_.reset();
   context_.journal.eraseIf([](const Part& part) { return part.discovered; });

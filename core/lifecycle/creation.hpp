@@ -12,8 +12,8 @@
 
 namespace bivy {
 
-/// One create or resume, once the scope is known: plan, look at what exists, remove what is
-/// lost or replaced, build, and remove twins.
+/// Runs one create or resume, once the scope is known: plans, checks what exists, removes what is
+/// lost or replaced, builds, and removes duplicates.
 class Creation {
  public:
   Creation(LifecycleContext& context, Record& record, const Marks& marks, JsonObject config)
@@ -25,23 +25,23 @@ class Creation {
         hooks_(context, record, hooksDone_),
         build_(context) {}
 
-  /// True once everything is ready. `marksSettled`: no mark is waiting to be rewritten.
+  /// Returns true once every part is ready. `marksSettled` says that no mark awaits a rewrite.
   bool advance(const Terms& terms, bool marksSettled);
 
   std::optional<Error> failure() const { return failure_ ? failure_ : build_.failure(); }
   std::string waitingFor() const;
 
  private:
-  enum class Stage { Plan, Check, Doom, Retire, Build, Tidy };
+  enum class Stage { Plan, CheckHealth, SelectOutdated, RemoveOutdated, Build, RemoveDuplicates };
 
   void plan();
   void checkHealth();
   bool runHooks();
-  void doomUnreachableParts(const Terms& wanted);
-  void doomOutdatedParts(const Terms& wanted);
+  void selectUntaggableParts(const Terms& wanted);
+  void selectOutdatedParts(const Terms& wanted);
   void removeAllBut(const std::function<bool(const Found&)>& stays);
-  bool retire();
-  bool tidy();
+  bool removeOutdatedParts();
+  bool removeDuplicates();
 
   LifecycleContext& context_;
   Record& record_;
@@ -51,7 +51,7 @@ class Creation {
   Backoff planBackoff_;
   Plan plan_;
   HealthCheck health_;
-  /// Not stored, since the resource's own destroy must run every hook again.
+  /// This list is not stored, since the resource's own destroy must run every hook again.
   std::vector<std::string> hooksDone_;
   HookRunner hooks_;
   std::optional<Teardown> teardown_;

@@ -5,13 +5,15 @@
 namespace bivy {
 namespace {
 
-void lose(Calls& calls, Instant at) { calls.lostAt = std::max(calls.lostAt.value_or(at), at); }
+void openWindow(Calls& calls, Instant at) {
+  calls.lostAt = std::max(calls.lostAt.value_or(at), at);
+}
 
 }  // namespace
 
 void returned(Calls& calls, const Error* error, Instant now) {
   calls.inFlight = false;
-  if (error != nullptr && !error->refused) lose(calls, now);
+  if (error != nullptr && !error->refused) openWindow(calls, now);
 }
 
 Instant windowCloses(const Calls& calls, Duration settle) {
@@ -49,7 +51,7 @@ void inherit(Journal& journal, Takeover takeover, Instant now) {
       }
       if (!std::exchange(calls->inFlight, false)) continue;
       calls->senderFenced |= takeover.fenced;
-      lose(*calls, lastSend);
+      openWindow(*calls, lastSend);
     }
   }
 }

@@ -18,7 +18,7 @@ void returned(Calls& calls, const Result<T>& outcome, Instant now) {
   returned(calls, outcome ? nullptr : &outcome.error(), now);
 }
 
-/// From when no unanswered call of these can land any more.
+/// Returns the instant after which none of these unanswered calls can land.
 Instant windowCloses(const Calls& calls, Duration settle);
 
 /// Rules 2 and 3: only a read begun at or after this shows that the part is absent.
@@ -32,7 +32,7 @@ void acknowledgeRemoval(Journal& journal, const std::string& key);
 struct Takeover {
   /// The previous holder may still be running, and has only lost the right to commit.
   bool fenced = false;
-  /// Its instants are from another boot or machine.
+  /// The journal's instants are from another boot or machine.
   bool otherBoot = false;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a sweep may take, judged from the marks alone.
+// These functions judge from the marks alone what a sweep may remove.
 
 #include <bivy/messages.hpp>
 
@@ -10,16 +10,16 @@
 
 namespace bivy {
 
-/// A heartbeat or an extend may have been sent just in time, and not show yet.
+/// A sweep waits this long after the expiry, since a last-minute extension may not show yet.
 inline constexpr int kGraceInSettles = 10;
-/// How long after the expiry a destroy still waits for finalizers. It ends before any sweep begins.
+/// A destroy waits this long after the expiry for finalizers, and so goes on before any sweep.
 inline constexpr int kFinalizerGraceInSettles = kGraceInSettles / 2;
 
 /// All that a listing shows of one uid.
 struct MarkGroup {
   std::string uid;
   std::string name;
-  /// The latest expiry, any hold, and all labels. Absent if no part carries terms.
+  /// The latest expiry, any hold, and all labels; or nothing if no part carries terms.
   std::optional<Terms> terms;
   std::vector<ObjectRef> parts;
   int lastAttempt = 0;
@@ -28,10 +28,10 @@ struct MarkGroup {
 /// The groups that the operator names as garbage.
 struct Selection {
   std::optional<std::string> uid;
-  /// With `uid`: in spite of a hold.
+  /// With `uid`, this overrides a hold.
   bool force = false;
   StringMap labels;
-  /// Confines the sweep, and names nothing by itself.
+  /// A namespace confines the sweep, and names nothing by itself.
   std::optional<std::string> namespaceName;
 
   bool empty() const { return !uid && labels.empty(); }
@@ -39,7 +39,7 @@ struct Selection {
 
 /// How the listing was made.
 struct Evidence {
-  /// On the cloud's calendar.
+  /// When the listing began, on the cloud's calendar.
   Time began;
   /// Nothing that could not be listed may be the group's.
   bool complete = false;
@@ -52,8 +52,8 @@ enum class Verdict {
   Expired,
   Held,
   Live,
-  Grace,        ///< Past its expiry, but not yet by the grace.
-  Unconfirmed,  ///< Past the grace, but what could not be listed may carry a later expiry.
+  Grace,        ///< The group has expired, but the grace period is not over.
+  Unconfirmed,  ///< The grace period is over, but an unlisted part may have a later expiry.
   NotNamed,
 };
 BOOST_DESCRIBE_ENUM(Verdict, Named, Tombstoned, Expired, Held, Live, Grace, Unconfirmed, NotNamed)
@@ -64,10 +64,10 @@ inline bool isGarbage(Verdict verdict) {
   return verdict == Verdict::Named || verdict == Verdict::Tombstoned || verdict == Verdict::Expired;
 }
 
-/// Every label of `wanted` is in `labels`.
+/// Whether every label of `wanted` is in `labels`.
 bool matches(const StringMap& labels, const StringMap& wanted);
 
-/// What could not be listed may belong to `uid`.
+/// Whether what could not be listed may belong to `uid`.
 bool affects(const Unlisted& unlisted, const std::string& uid);
 
 void addTerms(MarkGroup& group, const Terms& terms);

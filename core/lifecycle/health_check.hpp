@@ -6,7 +6,7 @@ namespace bivy {
 
 inline bool isGone(Presence seen) { return seen == Presence::Absent || seen == Presence::Foreign; }
 
-/// True for what a part that was ready shows when it has to be made again.
+/// Whether a part that was ready has to be made again, given what the cloud shows now.
 inline bool isLost(Presence seen) { return seen != Presence::Ready && seen != Presence::Pending; }
 
 /// Asks the cloud whether the parts that an earlier create made are still there and alive.
@@ -14,12 +14,12 @@ class HealthCheck {
  public:
   explicit HealthCheck(LifecycleContext& context) : context_(context) {}
 
-  /// Asks for whatever can be read now. True once every part has been seen.
+  /// Queues the next reads. Returns true once every part has been seen.
   bool advance();
 
-  /// Set if a part cannot be read.
+  /// Returns the error of a part that cannot be read.
   const std::optional<Error>& failure() const { return failure_; }
-  /// By key: why each part that has to be made again is lost.
+  /// Returns the parts that have to be made again, by key, each with the reason.
   StringMap losses() const;
   /// Records the losses, so that a comparison with the plan replaces those parts.
   void applyTo(Journal& journal) const;

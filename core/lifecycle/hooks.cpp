@@ -20,12 +20,12 @@ void HookRunner::onEnd(const Hook& hook, const Result<HookRequest::Reply>& outco
   running_ = false;
   // A hook that was cut short is not recorded, so it runs again.
   if (!outcome && context_.agenda.draining) return;
-  const auto word = outcome ? "is done" : "failed: " + outcome.error().text();
-  context_.agenda.note(EventType::Notice, "", fmt::format("hook {} {}", hook.name, word));
+  const auto message = outcome ? "is done" : "failed: " + outcome.error().text();
+  context_.agenda.note(EventType::Notice, "", fmt::format("hook {} {}", hook.name, message));
   if (outcome || hook.onError == OnError::Continue) {
     done_.push_back(hook.name);
   } else {
-    blocker_ = {"hook", hook.name, word, "make it succeed"};
+    blocker_ = {"hook", hook.name, message, "make it succeed"};
   }
 }
 

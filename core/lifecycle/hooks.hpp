@@ -8,14 +8,14 @@ namespace bivy {
 /// Runs a resource's `preDestroy` hooks in turn.
 class HookRunner {
  public:
-  /// `done` names the hooks that need not run again. All three must outlive it.
+  /// `done` names the hooks that need not run again. The arguments must outlive the runner.
   HookRunner(LifecycleContext& context, const Record& record, std::vector<std::string>& done)
       : context_(context), record_(record), done_(done) {}
 
-  /// Starts the next hook, if none is running. True once all are done.
+  /// Starts the next hook, if none is running. Returns true once all are done.
   bool advance();
 
-  /// Set once a hook with `onError: block` has failed.
+  /// Returns the hook with `onError: block` that has failed, if any.
   const std::optional<Blocker>& blocker() const { return blocker_; }
 
  private:

@@ -5,7 +5,7 @@
 namespace bivy {
 namespace {
 
-constexpr int kFewTries = 3;
+constexpr int kMaxTries = 3;
 
 }  // namespace
 
@@ -40,7 +40,7 @@ void MarkCheck::onListing(Instant began, const Result<Discovery>& outcome) {
     backoff_.resume(*settledAt_);
   } else if (!unlisted_) {
     verdict_ = Verdict::Unchanged;
-  } else if (unlisted_->error.retryable() && (persistent_ || backoff_.failures() + 1 < kFewTries)) {
+  } else if (unlisted_->error.retryable() && (persistent_ || backoff_.failures() + 1 < kMaxTries)) {
     backoff_.backOff(context_, unlisted_->error);
   } else {
     verdict_ = Verdict::Unreadable;
@@ -56,19 +56,19 @@ bool MarkCheck::hidesMarks(const Unlisted& unlisted) const {
          });
 }
 
-/// The terms that this record may have left on a listed object.
+/// Returns the terms that this record may have left on a listed object.
 std::vector<Terms> MarkCheck::writtenOn(const Found& found) const {
   const auto* part = context_.journal.find(found.mark.part);
   if (part == nullptr || part->mark.attempt != found.mark.attempt || !part->mark.terms) {
     return {record_.status.terms};
   }
   if (part->termsAdopted) return {};
-  // A twin has never been rewritten.
+  // The mark of a duplicate has never been rewritten.
   if (part->id != found.id) return {*part->mark.terms};
   return {part->terms, part->unconfirmedTerms.value_or(part->terms)};
 }
 
-/// The record's terms with what others have put on the marks, if that saves the resource.
+/// Returns the record's terms with what others have put on the marks, if that saves the resource.
 std::optional<Terms> MarkCheck::foreignTerms(const std::vector<Found>& listing) const {
   auto terms = record_.status.terms;
   bool held = false;

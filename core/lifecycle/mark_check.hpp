@@ -12,22 +12,22 @@ class MarkCheck {
   enum class Verdict {
     Working,
     Unchanged,
-    Changed,     ///< They have such a hold, or such an expiry in the future.
-    Unreadable,  ///< They cannot all be listed.
+    Changed,     ///< The marks have such a hold, or such an expiry in the future.
+    Unreadable,  ///< The marks cannot all be listed.
   };
 
-  /// Unless it is `persistent`, a listing that fails only a few times is `Unreadable`.
+  /// A `persistent` check retries transient errors for ever; another gives up after a few tries.
   MarkCheck(LifecycleContext& context, Record& record, bool persistent)
       : context_(context), record_(record), persistent_(persistent) {}
 
-  /// Asks for a listing, if one is needed. The site must have its scope.
+  /// Asks for a listing, if one is needed. The context must have its scope.
   Verdict advance();
 
-  /// After `Changed`: makes the hold and expiry on the marks those of the record and the journal,
-  /// and says what they are.
+  /// Copies the marks' hold and expiry to the record and the journal, and returns a message that
+  /// names them. Call it after `Changed`.
   std::string adoptMarks();
 
-  /// Why the latest listing did not show every mark.
+  /// Returns why the latest listing did not show every mark.
   const std::optional<Unlisted>& unlisted() const { return unlisted_; }
 
  private:
@@ -42,7 +42,7 @@ class MarkCheck {
   Verdict verdict_ = Verdict::Working;
   Backoff backoff_;
   Time since_;
-  /// From then on, no listing shows terms that this record has itself replaced.
+  /// From this instant on, no listing shows terms that this record has itself replaced.
   std::optional<Instant> settledAt_;
   std::optional<Unlisted> unlisted_;
   Terms marked_;

@@ -66,20 +66,20 @@ bool Marks::inForce(const Terms& wanted, const Terms& current) const {
 
 std::vector<std::string> Marks::exposedWithout(const std::set<std::string>& going,
                                                const Terms& wanted, const Terms& current) const {
-  bool shieldGoes = false;
-  std::vector<std::string> lagging;
+  bool currentMarkGoes = false;
+  std::vector<std::string> stale;
   for (const auto& [key, part] : context_.journal.parts()) {
     if (!carriesTerms(key, part)) continue;
     if (going.contains(key)) {
-      shieldGoes |= upToDate(part, current);
+      currentMarkGoes |= upToDate(part, current);
     } else if (!upToDate(part, current) && !upToDate(part, wanted)) {
-      lagging.push_back(key);
+      stale.push_back(key);
     } else if (part.ready()) {
       return {};
     }
   }
-  if (!shieldGoes) return {};
-  return lagging;
+  if (!currentMarkGoes) return {};
+  return stale;
 }
 
 void Marks::rewrite(const std::string& key, const Terms& wanted) {

@@ -15,24 +15,24 @@ class Marks {
  public:
   explicit Marks(LifecycleContext& context) : context_(context) {}
 
-  /// Asks for the rewrites that can be done now. True once none is left to try.
+  /// Queues the next rewrites. Returns true once none is left to try.
   bool advance(const Terms& wanted);
 
-  /// Some mark would have to be rewritten.
+  /// Whether some mark would have to be rewritten.
   bool anyStale(const Terms& wanted) const;
 
   /// Whether a sweep would now act on `wanted` rather than `current`. It goes by the latest expiry
   /// and by any hold, so one lasting part is enough, except to take a hold away.
   bool inForce(const Terms& wanted, const Terms& current) const;
 
-  /// The parts with terms older than `current`, if only `going` shields them from a sweep.
+  /// Returns the parts with terms older than `current`, if only `going` shields them from a sweep.
   std::vector<std::string> exposedWithout(const std::set<std::string>& going, const Terms& wanted,
                                           const Terms& current) const;
 
-  /// Rewrites have found every part that carried the terms to be gone from the cloud.
+  /// Whether rewrites have found every part that carried the terms to be gone from the cloud.
   bool allGone() const;
 
-  /// Why the latest rewrite failed.
+  /// Returns why the latest rewrite failed.
   const std::optional<Error>& error() const { return error_; }
 
  private:
@@ -40,7 +40,7 @@ class Marks {
     Backoff backoff;
     /// The token of the attempt that the cloud no longer has.
     std::optional<std::string> absent;
-    /// Not tried again until something else is wanted.
+    /// These terms could not be written, and are not tried again until others are wanted.
     std::optional<Terms> gaveUpOn;
   };
 

@@ -17,8 +17,8 @@ bool stillFits(const Part& part, const PlannedPart& plan) {
   return !part.doomed && !part.missing && part.state != PartState::Failed && part.plan == plan;
 }
 
-/// The parts that no longer fit the plan, and all that were made on top of them. A ready part has
-/// outlived one below it that is missing, and so stays if that is only made again.
+/// Returns the parts that no longer fit the plan, and all that were made on top of them. A ready
+/// part has outlived one below it that is missing, and so stays if that is only made again.
 std::set<std::string> outdatedParts(const Journal& journal, const Plan& plan) {
   std::set<std::string> fitting;
   std::set<std::string> remade;

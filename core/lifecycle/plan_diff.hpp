@@ -1,6 +1,6 @@
 #pragma once
 
-// From a provider's plan and the journal so far to the journal that the plan calls for.
+// These functions compare a provider's plan with the journal, and write the plan into it.
 
 #include "core/lifecycle/context.hpp"
 #include "core/model/record.hpp"
@@ -20,7 +20,7 @@ struct PartChange {
   std::string kind;
   std::vector<std::string> needs;
   Change change = Change::Create;
-  /// It takes a ready part away, which needs `--replace`.
+  /// The change takes a ready part away, which needs `--replace`.
   bool destructive = false;
 };
 BOOST_DESCRIBE_STRUCT(PartChange, (), (key, kind, needs, change, destructive))
@@ -28,7 +28,7 @@ BOOST_DESCRIBE_STRUCT(PartChange, (), (key, kind, needs, change, destructive))
 /// Puts the parts in dependency order, or refuses a plan that cannot be walked.
 Result<Plan> checkPlan(Plan plan, const std::vector<KindInfo>& kinds);
 
-/// What becomes of each part: the plan's in its order, then those that it drops.
+/// Returns the change to each part: the plan's parts in its order, then those that it drops.
 std::vector<PartChange> compare(const Journal& journal, const Plan& plan);
 
 /// Refuses changes that are destructive, and names them.
@@ -38,7 +38,7 @@ Result<> refuseDestructive(const std::vector<PartChange>& changes,
 /// Writes the plan into the journal. What it replaces or drops must be gone.
 void adopt(LifecycleContext& context, Record& record, const Plan& plan);
 
-/// The resource's outputs, as far as its ready parts give them.
+/// Returns the resource's outputs, as far as its ready parts give them.
 JsonObject formOutputs(const JsonObject& outputTemplate, const Journal& journal);
 
 }  // namespace bivy

@@ -43,8 +43,9 @@ bool ScopeCheck::advance(const std::optional<Scope>& recorded, StringMap access)
         const auto& error = checked.error();
         if (error.class_ == ErrorClass::Throttled ||
             (error.retryable() && backoff_.failures() + 1 < kTriesWhenUnreachable)) {
-          if (backoff_.failures() == 0)
+          if (backoff_.failures() == 0) {
             context_.agenda.note(EventType::Waiting, "", error.summary());
+          }
           backoff_.backOff(context_, error);
         } else {
           failure_ = error;

@@ -5,8 +5,8 @@
 namespace bivy {
 namespace {
 
-/// How often to try before going on without a listing, or taking "in use" as the last word.
-constexpr int kPatience = 3;
+/// After this many tries, a teardown goes on without a listing, or takes "in use" as final.
+constexpr int kMaxTries = 3;
 
 std::string adviceFor(const Error& error) {
   if (error.aboutCredentials()) {
@@ -26,25 +26,25 @@ Blocker toBlocker(const Unlisted& unlisted) {
 }
 
 Teardown::State Teardown::advance() {
-  const bool refused = refusedSomewhere();
+  const bool refused = anyPermanentError();
   const bool canList = std::ranges::all_of(unlisted_, &Error::retryable, &Unlisted::error);
   bool anyRemains = false;
-  bool anyCanMove = false;
-  std::optional<Instant> nextLook;
+  bool anyCanProceed = false;
+  std::optional<Instant> nextListing;
 
   for (const auto& [key, part] : context_.journal.parts()) {
     if (!remains(part)) continue;
     anyRemains = true;
-    if (!started_ || !canMove(key)) continue;
+    if (!started_ || !canProceed(key)) continue;
     if (part.id.empty()) {
       // Only a listing can tell whether an unanswered create has landed.
       const auto end = doubtEnds(part, context_.settle);
-      nextLook = std::min(nextLook.value_or(end), end);
-      anyCanMove |= canList;
+      nextListing = std::min(nextListing.value_or(end), end);
+      anyCanProceed |= canList;
       continue;
     }
     // After a refusal, what stays in use is most likely held by what we may not see or remove.
-    anyCanMove |= !refused || !staysInUse(key);
+    anyCanProceed |= !refused || !staysInUse(key);
     // Rule 6: an earlier delete by name may still land, and a second could hit a stranger.
     if (part.plan.userNamed && !part.removals.inFlight &&
         !context_.agenda.reached(windowCloses(part.removals, context_.settle))) {
@@ -59,7 +59,7 @@ Teardown::State Teardown::advance() {
 
   if (started_ && !anyRemains && canList) {
     const auto end = allDoubtEnds();
-    if (emptyListing_ && emptyListing_->changes == changes_ && emptyListing_->instant >= end) {
+    if (emptyListing_ && emptyListing_->replies == replies_ && emptyListing_->instant >= end) {
       return context_.agenda.idle() ? State::Done : State::Working;
     }
     if (end > context_.agenda.now.boot && notices_.insert("doubt").second) {
@@ -68,23 +68,24 @@ Teardown::State Teardown::advance() {
                                        formatDuration(std::chrono::ceil<std::chrono::seconds>(
                                            end - context_.agenda.now.boot))));
     }
-    nextLook = end;
-  } else if (started_ && !anyCanMove) {
+    nextListing = end;
+  } else if (started_ && !anyCanProceed) {
     return context_.agenda.idle() ? State::Stuck : State::Working;
   }
 
-  const bool wanted = listingWanted_ || (nextLook && canList && context_.agenda.reached(*nextLook));
+  const bool wanted =
+      listingWanted_ || (nextListing && canList && context_.agenda.reached(*nextListing));
   if (wanted && listingBackoff_.ready(context_)) list();
   return State::Working;
 }
 
-const std::string* Teardown::firstWaitedFor(const std::string& key) const {
+const std::string* Teardown::firstPredecessor(const std::string& key) const {
   const auto target = targets_.find(key);
   if (target == targets_.end()) return nullptr;
   for (const auto& earlierKey : target->second.after) {
     const auto& earlier = context_.journal.at(earlierKey);
     if (!remains(earlier)) continue;
-    // Removing its container is what ends the doubt about it.
+    // A part that seems absent does not hold up its container, whose removal ends the doubt.
     const auto other = targets_.find(earlierKey);
     const bool seemsAbsent = other != targets_.end() && other->second.seemsAbsent;
     if (!seemsAbsent || !contains(earlier.plan.goesWith, key)) return &earlierKey;
@@ -92,16 +93,16 @@ const std::string* Teardown::firstWaitedFor(const std::string& key) const {
   return nullptr;
 }
 
-bool Teardown::refusedSomewhere() const {
+bool Teardown::anyPermanentError() const {
   return !std::ranges::all_of(unlisted_, &Error::retryable, &Unlisted::error) ||
          std::ranges::any_of(targets_, [](const auto& entry) {
            return entry.second.error && !entry.second.error->retryable();
          });
 }
 
-bool Teardown::canMove(const std::string& key) {
+bool Teardown::canProceed(const std::string& key) {
   const auto& error = targets_[key].error;
-  return firstWaitedFor(key) == nullptr && (!error || error->retryable());
+  return firstPredecessor(key) == nullptr && (!error || error->retryable());
 }
 
 /// Debris that bears a name of the user's is provably ours only while its maker exists, and more of
@@ -118,7 +119,7 @@ bool Teardown::awaitsListing(const std::string& key) const {
 bool Teardown::staysInUse(const std::string& key) const {
   const auto& target = targets_.at(key);
   return target.error && target.error->class_ == ErrorClass::InUse &&
-         target.backoff.failures() >= kPatience;
+         target.backoff.failures() >= kMaxTries;
 }
 
 Instant Teardown::allDoubtEnds() const {
@@ -145,7 +146,7 @@ void Teardown::remove(const std::string& key) {
 void Teardown::onRemoval(const std::string& key, Instant began, const Result<Removal>& outcome) {
   auto& part = context_.journal.edit(key);
   auto& target = targets_[key];
-  ++changes_;
+  ++replies_;
   returned(part.removals, outcome, context_.agenda.now.boot);
   target.error.reset();
   target.seemsAbsent = false;
@@ -156,8 +157,8 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
     if (context_.agenda.draining) return;
     target.error = error;
     listingWanted_ |= error.class_ == ErrorClass::InUse;
-    const bool passing = error.retryable() && error.holders.empty();
-    report(key, passing ? EventType::Waiting : EventType::Blocked, error.summary());
+    const bool transient = error.retryable() && error.holders.empty();
+    report(key, transient ? EventType::Waiting : EventType::Blocked, error.summary());
     return;
   }
 
@@ -170,11 +171,10 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
   } else if (outcome->state != Presence::Absent) {
     report(key, EventType::Waiting, outcome->reason);
     target.backoff.poll(context_, context_.kindOf(part).typicalTime);
-  } else if (context_.kindOf(part).comesBack &&
-             began < target.lookAgainAt.value_or(Instant::max())) {
-    if (!target.lookAgainAt) target.lookAgainAt = context_.agenda.now.boot + context_.settle;
+  } else if (context_.kindOf(part).comesBack && began < target.recheckAt.value_or(Instant::max())) {
+    if (!target.recheckAt) target.recheckAt = context_.agenda.now.boot + context_.settle;
     report(key, EventType::Waiting, "gone, but the cloud may make it again");
-    target.backoff.resume(*target.lookAgainAt);
+    target.backoff.resume(*target.recheckAt);
   } else if (part.removalAcknowledged || began >= provenFrom) {
     target.backoff.poll(context_, {});
     markGone(key);
@@ -184,16 +184,16 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
   }
 }
 
-void Teardown::report(const std::string& key, EventType type, const std::string& word) {
-  auto& lastWord = targets_[key].lastWord;
-  if (!word.empty() && word != lastWord) context_.agenda.note(type, key, word);
-  lastWord = word;
+void Teardown::report(const std::string& key, EventType type, const std::string& message) {
+  auto& lastMessage = targets_[key].lastMessage;
+  if (!message.empty() && message != lastMessage) context_.agenda.note(type, key, message);
+  lastMessage = message;
 }
 
 void Teardown::markGone(const std::string& key) {
   auto& part = context_.journal.edit(key);
   part.state = PartState::Gone;
-  targets_[key].goneAt = changes_;
+  targets_[key].goneAt = replies_;
   if (part.kept) {
     context_.agenda.note(EventType::Released, key, "kept: " + part.kept->reason);
   } else {
@@ -206,14 +206,14 @@ void Teardown::list() {
   listingBackoff_.begin(context_);
   context_.agenda.ask(options_.request ? options_.request()
                                        : context_.listingOf(options_.uid.value(), options_.since),
-                      [this, began = Began{context_.agenda.now.boot, changes_}](
+                      [this, began = ListingStart{context_.agenda.now.boot, replies_}](
                           const Result<Discovery>& outcome) { onListing(began, outcome); });
 }
 
-void Teardown::onListing(Began began, Result<Discovery> outcome) {
+void Teardown::onListing(ListingStart began, Result<Discovery> outcome) {
   if (context_.agenda.draining) return;
   auto listing = outcome ? std::move(*outcome) : Discovery{{}, {{kEverything, outcome.error()}}};
-  // A provider's slip must not cost another resource its parts.
+  // A provider's mistake must not cost another resource its parts.
   std::erase_if(listing.found, [this](const Found& found) {
     return found.id.empty() || (options_.uid && found.mark.uid != *options_.uid);
   });
@@ -226,24 +226,24 @@ void Teardown::onListing(Began began, Result<Discovery> outcome) {
     if (notices_.insert(notice).second) context_.agenda.note(EventType::Notice, "", notice);
   }
 
-  admit(listing.found, began);
+  addToJournal(listing.found, began);
   emptyListing_ = listing.found.empty() && unlisted_.empty() ? std::optional(began) : std::nullopt;
 
-  const auto passing = std::ranges::find_if(unlisted_, &Error::retryable, &Unlisted::error);
-  if (passing == unlisted_.end()) {
+  const auto transient = std::ranges::find_if(unlisted_, &Error::retryable, &Unlisted::error);
+  if (transient == unlisted_.end()) {
     listingBackoff_.poll(context_, 10min);
   } else {
-    listingBackoff_.backOff(context_, passing->error);
+    listingBackoff_.backOff(context_, transient->error);
     listingWanted_ = true;
   }
   // Some debris can be told for ours only while its maker exists, so removal waits for a listing.
-  if (passing == unlisted_.end() || listingBackoff_.failures() >= kPatience) {
+  if (transient == unlisted_.end() || listingBackoff_.failures() >= kMaxTries) {
     started_ = true;
-    listedAt_ = began.changes;
+    listedAt_ = began.replies;
   }
 }
 
-void Teardown::admit(const std::vector<Found>& listing, Began began) {
+void Teardown::addToJournal(const std::vector<Found>& listing, ListingStart began) {
   std::map<ObjectRef, std::string> keys;
   for (const auto& [key, part] : context_.journal.parts()) {
     if (!part.id.empty()) keys[{part.plan.kind, part.id}] = key;
@@ -251,12 +251,12 @@ void Teardown::admit(const std::vector<Found>& listing, Began began) {
   for (const auto& found : listing) {
     const auto key = keys[{found.kind, found.id}] = keyFor(found, keys);
     const auto& part = context_.journal.at(key);
-    if (part.state == PartState::Gone && targets_[key].goneAt <= began.changes) {
+    if (part.state == PartState::Gone && targets_[key].goneAt <= began.replies) {
       context_.journal.edit(key).state = PartState::Pending;
     }
     if (found.userNamed && !part.plan.userNamed) context_.journal.edit(key).plan.userNamed = true;
   }
-  link(listing, keys);
+  orderTargets(listing, keys);
 
   for (const auto& [key, part] : context_.journal.parts()) {
     if (!remains(part) || !part.id.empty()) continue;
@@ -271,7 +271,7 @@ void Teardown::admit(const std::vector<Found>& listing, Began began) {
   }
 }
 
-/// The journal's entry for something listed, which is added if there is none.
+/// Returns the journal's key for a listed object, and adds an entry if there is none.
 std::string Teardown::keyFor(const Found& found, const std::map<ObjectRef, std::string>& known) {
   if (const auto entry = known.find({found.kind, found.id}); entry != known.end()) {
     return entry->second;
@@ -293,8 +293,8 @@ std::string Teardown::keyFor(const Found& found, const std::map<ObjectRef, std::
 }
 
 /// Orders the targets by what the plan and the listing say.
-void Teardown::link(const std::vector<Found>& listing,
-                    const std::map<ObjectRef, std::string>& keys) {
+void Teardown::orderTargets(const std::vector<Found>& listing,
+                            const std::map<ObjectRef, std::string>& keys) {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> byOwnerAndKind;
   for (const auto& [key, part] : context_.journal.parts()) {
     if (!remains(part)) continue;
@@ -336,7 +336,7 @@ std::vector<Blocker> Teardown::leftovers() const {
   for (const auto& [key, part] : context_.journal.parts()) {
     const auto target = targets_.find(key);
     if (!remains(part) || (target != targets_.end() && target->second.error)) continue;
-    const auto* earlier = firstWaitedFor(key);
+    const auto* earlier = firstPredecessor(key);
     leftovers.push_back({part.plan.kind, part.id.empty() ? key : part.id,
                          part.id.empty()      ? "its create has no answer, and may have landed"
                          : earlier != nullptr ? "goes after " + *earlier

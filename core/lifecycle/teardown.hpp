@@ -19,7 +19,7 @@ Blocker toBlocker(const Unlisted& unlisted);
 class Teardown {
  public:
   struct Options {
-    /// Whose things to list. Absent: everyone's.
+    /// The uid whose objects are listed. If this is absent, all are listed.
     std::optional<std::string> uid;
     /// Makes the request for a listing, if the journal is not that of `uid`.
     std::function<DiscoverRequest()> request;
@@ -27,7 +27,7 @@ class Teardown {
     std::function<void(Discovery&)> select = [](Discovery&) {};
     Time since;
     bool dependenciesGoing = false;
-    /// With no journal, anything may be in doubt until then.
+    /// With no journal, anything may be in doubt until this instant.
     Instant blindUntil = Instant::min();
   };
 
@@ -40,72 +40,73 @@ class Teardown {
   Teardown(LifecycleContext& context, Options options)
       : context_(context), options_(std::move(options)) {}
 
-  /// Asks for whatever can be done now.
+  /// Queues the next removals and listings.
   State advance();
 
-  /// What refuses to go, and what cannot be listed.
+  /// Returns what refuses to go, and what cannot be listed.
   std::vector<Blocker> blockers() const;
-  /// The blockers, and everything else that may still exist.
+  /// Returns the blockers, and everything else that may still exist.
   std::vector<Blocker> leftovers() const;
   /// Adds the objects that the provider has kept, unless `kept` names them already.
   void addKept(std::vector<KeptObject>& kept) const;
-  /// Something that is not ours has been named as a holder.
+  /// Whether something that is not ours has been named as a holder.
   bool heldByOthers() const;
 
  private:
   struct Target {
     Backoff backoff;
-    /// Keys of the parts that go first.
+    /// The keys of the parts that must be removed first.
     std::set<std::string> after;
     std::optional<Error> error;
-    std::string lastWord;
-    /// The cloud does not know it, but that does not count yet.
+    std::string lastMessage;
+    /// The cloud does not know the part, but its reads may still be lagging.
     bool seemsAbsent = false;
-    /// For a kind that comes back.
-    std::optional<Instant> lookAgainAt;
-    /// The value of `changes_` when it went.
+    /// When to repeat the destroy, for a kind that the cloud may make again.
+    std::optional<Instant> recheckAt;
+    /// The value of `replies_` when the part was found gone.
     int goneAt = 0;
   };
 
   /// When a listing began: on the clock, and in the sequence of our own changes.
-  struct Began {
+  struct ListingStart {
     Instant instant;
-    int changes = 0;
+    int replies = 0;
   };
 
   bool remains(const Part& part) const { return part.doomed && part.mayExist(); }
-  const std::string* firstWaitedFor(const std::string& key) const;
-  bool refusedSomewhere() const;
-  bool canMove(const std::string& key);
+  const std::string* firstPredecessor(const std::string& key) const;
+  bool anyPermanentError() const;
+  bool canProceed(const std::string& key);
   bool awaitsListing(const std::string& key) const;
   bool staysInUse(const std::string& key) const;
   Instant allDoubtEnds() const;
 
   void remove(const std::string& key);
   void onRemoval(const std::string& key, Instant began, const Result<Removal>& outcome);
-  void report(const std::string& key, EventType type, const std::string& word);
+  void report(const std::string& key, EventType type, const std::string& message);
   void markGone(const std::string& key);
 
   void list();
-  void onListing(Began began, Result<Discovery> outcome);
-  void admit(const std::vector<Found>& listing, Began began);
+  void onListing(ListingStart began, Result<Discovery> outcome);
+  void addToJournal(const std::vector<Found>& listing, ListingStart began);
   std::string keyFor(const Found& found, const std::map<ObjectRef, std::string>& known);
-  void link(const std::vector<Found>& listing, const std::map<ObjectRef, std::string>& keys);
+  void orderTargets(const std::vector<Found>& listing,
+                    const std::map<ObjectRef, std::string>& keys);
 
   LifecycleContext& context_;
   Options options_;
   std::map<std::string, Target> targets_;
-  /// Counts replies to removals. A listing begun before the latest one is out of date.
-  int changes_ = 0;
+  /// The number of replies to removals. A listing begun before the latest reply is out of date.
+  int replies_ = 0;
 
   Backoff listingBackoff_;
   bool listingWanted_ = true;
   bool started_ = false;
-  /// The value of `changes_` when the latest listing that counts began.
+  /// The value of `replies_` when the latest listing that counts began.
   int listedAt_ = 0;
   std::vector<Unlisted> unlisted_;
   /// The latest listing, if it was complete and empty.
-  std::optional<Began> emptyListing_;
+  std::optional<ListingStart> emptyListing_;
   std::set<std::string> notices_;
 };
 

@@ -42,7 +42,7 @@ MUTANTS = [
     Mutant(
         "no final discover",
         "lifecycle/teardown.cpp",
-        "emptyListing_ && emptyListing_->changes == changes_ && emptyListing_->instant >= end",
+        "emptyListing_ && emptyListing_->replies == replies_ && emptyListing_->instant >= end",
         "unlisted_.empty() && context_.agenda.now.boot >= end",
     ),
     Mutant(
@@ -61,7 +61,7 @@ MUTANTS = [
     Mutant(
         "rule 1: a dead sender has no window",
         "lifecycle/doubt.cpp",
-        "lose(*calls, lastSend);",
+        "openWindow(*calls, lastSend);",
         "{}",
     ),
     Mutant("rule 1: fenced counts as dead", "lifecycle/doubt.cpp", "takeover.fenced ?", "false ?"),
