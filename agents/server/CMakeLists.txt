@@ -45,8 +45,8 @@ add_library(bivy_server STATIC
   views.cpp
   watches.cpp)
 target_link_libraries(bivy_server
-  PUBLIC bivy::core bivy_stubs
-  PRIVATE CLI11::CLI11 prometheus-cpp::core)
+  PUBLIC bivy::core bivy_stubs prometheus-cpp::core
+  PRIVATE CLI11::CLI11)
 target_include_directories(bivy_server PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 # gRPC's flags do not fit the shared precompiled header, and its headers are the slow ones here.
 target_precompile_headers(bivy_server PRIVATE

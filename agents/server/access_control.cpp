@@ -7,7 +7,7 @@ namespace bivy::server {
 namespace {
 
 constexpr std::string_view kBearer = "Bearer ";
-/// An account may send so many seconds' worth of requests at once.
+/// An account may send this many seconds' worth of requests at once.
 constexpr int kBurstSeconds = 2;
 
 tl::unexpected<Refusal> tooMany(const Account& account, std::string_view what, int limit) {
@@ -27,7 +27,7 @@ AccessControl::AccessControl(const Settings& settings, const Clock& clock)
   }
 }
 
-/// A token, if there is one, decides alone: a wrong one is not made good by a certificate.
+/// A token decides alone: a valid certificate does not make up for a wrong token.
 const Account* AccessControl::identify(const Credentials& credentials) const {
   if (settings_.anonymous) return &*settings_.anonymous;
   if (const auto& header = credentials.authorization) {

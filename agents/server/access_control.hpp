@@ -7,26 +7,24 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <string>
 
 namespace bivy::server {
 
-/// What a caller has shown.
 struct Credentials {
-  /// The value of its `authorization` header.
+  /// The value of the caller's `authorization` header.
   std::optional<std::string_view> authorization;
-  /// The names in its verified certificate.
+  /// The names in the caller's verified certificate.
   Words certificateNames;
 };
 
-/// Knows callers, and keeps each account to its share. For any thread.
+/// Authenticates callers, and enforces each account's call limits. Any thread may use it.
 class AccessControl {
  public:
-  /// An account with one of its calls open, until the last copy goes.
+  /// An account. One of its calls counts as open until the last copy of this pointer is gone.
   using Caller = std::shared_ptr<const Account>;
   enum class CallKind { Call, Watch };
 
-  /// Both must outlive it, and it must outlive its passes.
+  /// The arguments must outlive this object, which must outlive each `Caller`.
   AccessControl(const Settings& settings, const Clock& clock);
 
   tl::expected<Caller, Refusal> admit(const Credentials& credentials, CallKind kind);
@@ -35,7 +33,7 @@ class AccessControl {
   struct Usage {
     int calls = 0;
     int watches = 0;
-    /// Requests not yet made up for by the time that has passed.
+    /// The level of the rate limit's leaky bucket at `spentAt`, in requests.
     double spent = 0;
     Instant spentAt;
   };

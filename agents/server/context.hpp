@@ -6,9 +6,6 @@
 #include "core/engine/services.hpp"
 #include "core/store/sqlite_store.hpp"
 
-#include <memory>
-#include <string>
-
 namespace bivy::server {
 
 /// The API's name for an event's position in the store's log.
@@ -22,15 +19,16 @@ struct ServerContext {
   CrashLog& crashLog;
 };
 
-/// What one thread works with: a connection of its own to the store, and what goes with that.
+/// One thread's own connection to the store, with the services that use it.
 struct ThreadContext {
-  /// Throws StoreError. With no `threads`, plugin calls are made on the desk's own thread.
+  /// Throws StoreError. With no `threads`, plugin calls run on the calling thread.
   ThreadContext(const ServerContext& shared, std::unique_ptr<Store> opened,
                 std::size_t threads = 0);
 
   Time now() const { return runtime->now().wall; }
 
-  /// The life of `name` that `uid` picks, or else the latest. NOT_FOUND also if it is another's.
+  /// Returns the resource with `uid`, or else the latest of that name. Refuses with NOT_FOUND, also
+  /// if the resource belongs to another account.
   Record find(const Account& account, const std::string& namespaceName, const std::string& name,
               const std::string& uid) const;
 
@@ -46,10 +44,10 @@ struct ThreadContext {
   Services services;
 };
 
-/// The namespace that a request means. One that the account may not use is refused with `foreign`.
+/// Returns a request's namespace. Refuses with the code `foreign` if the account may not use it.
 std::string namespaceFor(const Account& account, const std::string& asked, Code foreign);
 
-/// The same, where "-" stands for all of them and comes back empty.
+/// Works as `namespaceFor`, but also takes "-" for all namespaces, and then returns "".
 std::string namespacesFor(const Account& account, const std::string& asked);
 
 }  // namespace bivy::server

@@ -59,7 +59,7 @@ CrashLog::CrashLog(const std::filesystem::path& file, Time now)
   std::int64_t version = 0;
   require(::pread(descriptor_, &version, sizeof(version), 0) >= 0);
   require(version <= kFormatVersion, "it is from a newer bivyd; upgrade, or remove the file");
-  // With its blocks in place, a full disk cannot fault a write to the mapping.
+  // Once the blocks are allocated, a full disk cannot fault a write to the mapping.
   errno = ::posix_fallocate(descriptor_, 0, sizeof(File));
   require(errno == 0);
   void* mapping = ::mmap(nullptr, sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_, 0);
@@ -85,7 +85,7 @@ CrashLog::~CrashLog() {
 
 std::span<CrashLog::Slot> CrashLog::usedSlots() const { return {file_->slots.data(), used_}; }
 
-/// Nothing if the file is full. The call then goes unnoted.
+/// Returns null if the file is full. The call then goes unrecorded.
 CrashLog::Slot* CrashLog::slotFor(const Call& call) {
   Slot* spare = nullptr;
   for (auto& slot : usedSlots()) {
@@ -103,7 +103,7 @@ CrashLog::Slot* CrashLog::slotFor(const Call& call) {
 }
 
 bool CrashLog::run(const Call& call, Turn turn, const std::function<void()>& work) {
-  std::unique_lock alone(suspectsTurn_, std::defer_lock);
+  std::unique_lock alone(suspectMutex_, std::defer_lock);
   std::unique_lock lock(mutex_);
   auto* slot = slotFor(call);
   if (slot != nullptr && slot->strikes >= kStrikes) return false;
@@ -156,7 +156,7 @@ bool CrashLog::isSetAside(std::string_view subject) const {
   });
 }
 
-void CrashLog::giveAnotherTry(std::string_view subject) {
+void CrashLog::allowRetry(std::string_view subject) {
   const std::lock_guard lock(mutex_);
   for (auto& slot : usedSlots()) {
     if (slot.subject.is(subject)) slot.strikes = std::min(slot.strikes, kStrikes - 1);

@@ -11,7 +11,7 @@
 
 namespace bivy::server {
 
-/// Finds out which plugin call keeps killing the process. For any thread.
+/// Finds out which plugin call keeps killing the process. Any thread may use it.
 ///
 /// Calls are noted in a mapped file, which costs no system call and survives any death of the
 /// process. Each call that was out at a death gets strikes, and loses all when it next returns.
@@ -19,9 +19,9 @@ namespace bivy::server {
 /// culprit.
 class CrashLog {
  public:
-  /// With so many a call is set aside.
+  /// A call with this many strikes is set aside.
   static constexpr int kStrikes = 12;
-  /// For a death while its plugin ran. A call that only waited gets one: it is likely a bystander.
+  /// The strikes for a crash while the call ran plugin code. A call that only waited gets one.
   static constexpr int kStrikesInPlugin = 4;
 
   struct Call {
@@ -38,18 +38,18 @@ class CrashLog {
 
   enum class Turn {
     Wait,
-    Skip,  ///< For a quick call on a thread that must not be held up by another suspect.
+    Skip,  ///< The call is quick, and its thread must not wait for another call with strikes.
   };
 
-  /// False, without running `work`, if the call is set aside.
+  /// Returns false, without running `work`, if the call is set aside.
   [[nodiscard]] bool run(const Call& call, Turn turn, const std::function<void()>& work);
-  /// Within `run`: the call waits for the host to do `work`.
+  /// Records, from within `run`, that the call only waits while the host does `work`.
   void waitFor(const Call& call, const std::function<void()>& work);
 
   std::vector<Call> setAside() const;
   bool isSetAside(std::string_view subject) const;
-  /// Its calls get one more try.
-  void giveAnotherTry(std::string_view subject);
+  /// Gives the calls of `subject` one more try.
+  void allowRetry(std::string_view subject);
   /// Drops the strikes that `stale` picks, given the subject and the time of the latest.
   void forget(const std::function<bool(const std::string&, Time)>& stale);
 
@@ -62,10 +62,10 @@ class CrashLog {
 
   int descriptor_;
   File* file_ = nullptr;
-  /// No slot from here on is in use.
+  /// No slot from this index on is in use.
   std::size_t used_ = 0;
   mutable std::mutex mutex_;
-  std::mutex suspectsTurn_;
+  std::mutex suspectMutex_;
 };
 
 }  // namespace bivy::server

@@ -15,10 +15,10 @@ constexpr std::size_t kLongestRequestId = 128;
 /// The annotation of a batch that has the digest of its request.
 constexpr const char* kDigest = "digest";
 
-FollowUp accept(WriteCall& change, const std::vector<Manifest>& manifests, CreateOptions options,
+FollowUp accept(WriteCall& call, const std::vector<Manifest>& manifests, CreateOptions options,
                 TypedDocuments& out) {
-  auto& context = change.context();
-  options.defaultTtl = defaultTtlOf(change.account);
+  auto& context = call.context();
+  options.defaultTtl = defaultTtlOf(call.account);
   options.directory = context.server.settings.state;
   options.createsHere = &Record::createPending;
   auto admission = admit(context.services, manifests, options);
@@ -33,13 +33,13 @@ FollowUp accept(WriteCall& change, const std::vector<Manifest>& manifests, Creat
   }
   for (const auto& uid : admission.uids) {
     const auto record = context.store->get(uid).value();
-    change.audit(record);
+    call.audit(record);
     fill(*out.Add(), context, record);
   }
   return {.create = std::move(admission.uids)};
 }
 
-/// The same for equal requests, whether or not they spell their namespace out.
+/// Equal requests have the same digest, whether or not they spell their namespace out.
 std::string digestOf(api::CreateRequest request) {
   request.clear_namespace_();
   std::string bytes;
@@ -73,9 +73,9 @@ bool replay(ThreadContext& context, const Group& batch, api::CreateResponse& out
   return true;
 }
 
-void checkRoom(WriteCall& change, const std::string& space,
-               const std::vector<Manifest>& manifests) {
-  auto& context = change.context();
+void checkNamesAndQuota(WriteCall& call, const std::string& space,
+                        const std::vector<Manifest>& manifests) {
+  auto& context = call.context();
   Problems taken;
   for (const auto& manifest : manifests) {
     const auto other = context.store->findLive(space, manifest.resource.metadata.name);
@@ -86,7 +86,7 @@ void checkRoom(WriteCall& change, const std::string& space,
   }
   refuseOn(std::move(taken), Code::ALREADY_EXISTS);
 
-  const auto limit = change.account.maxLive;
+  const auto limit = call.account.maxLive;
   if (!limit) return;
   std::int64_t live = 0;
   for (const auto& [phase, count] : context.store->countLive(space)) live += count;
@@ -94,48 +94,45 @@ void checkRoom(WriteCall& change, const std::string& space,
   throw Refusal{Code::RESOURCE_EXHAUSTED,
                 fmt::format("the account \"{}\" may have {} live resources, and has {}; this "
                             "request would add {}",
-                            change.account.name, *limit, live, manifests.size()),
+                            call.account.name, *limit, live, manifests.size()),
                 api::REASON_TOO_MANY_RESOURCES};
 }
 
 }  // namespace
 
-std::vector<Manifest> prepare(ThreadContext& context, const Account& account,
-                              const api::CreateRequest& request) {
+void parseCreate(ThreadContext& context, WriteCall& call, const api::CreateRequest& request) {
   if (request.request_id().size() > kLongestRequestId) {
     refuseField("request_id", fmt::format("may have at most {} bytes", kLongestRequestId));
   }
   Overrides overrides{
-      .namespaceName = namespaceFor(account, request.namespace_(), Code::PERMISSION_DENIED),
+      .namespaceName = namespaceFor(call.account, request.namespace_(), Code::PERMISSION_DENIED),
       .vars = toMap(request.vars()),
       .flags = {toTtl(request), toLabels(request.labels())}};
-  auto manifests = readDocuments(request.resources(), request.manifest(), std::move(overrides));
-  checkAllowed(account, context.services.providers, manifests);
-  return manifests;
+  call.manifests = readDocuments(request.resources(), request.manifest(), std::move(overrides));
+  checkAllowed(call.account, context.services.providers, call.manifests);
 }
 
-FollowUp create(WriteCall& change, const api::CreateRequest& request,
-                const std::vector<Manifest>& manifests, api::CreateResponse& out) {
+FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateResponse& out) {
+  const auto& manifests = call.manifests;
   const auto& space = manifests.front().resource.metadata.namespace_;
   const auto batch = batchFor(space, request);
-  if (replay(change.context(), batch, out)) return {};
-  checkRoom(change, space, manifests);
-  return accept(change, manifests, {.keepOnFailure = request.keep_on_failure(), .batch = batch},
+  if (replay(call.context(), batch, out)) return {};
+  checkNamesAndQuota(call, space, manifests);
+  return accept(call, manifests, {.keepOnFailure = request.keep_on_failure(), .batch = batch},
                 *out.mutable_resources());
 }
 
-FollowUp resume(WriteCall& change, const api::ResumeRequest& request, api::ResumeResponse& out) {
-  auto& context = change.context();
-  std::vector records{context.find(change.account, request)};
+FollowUp resume(WriteCall& call, const api::ResumeRequest& request, api::ResumeResponse& out) {
+  auto& context = call.context();
+  std::vector records{context.find(call.account, request)};
   const auto named = records.front();
   const bool corrected = request.has_config() || !request.vars().empty();
   if (!named.status.live() || (named.leaving() && corrected)) {
-    throw Refusal{Code::FAILED_PRECONDITION, fmt::format("\"{}\" is {}; create it anew",
-                                                         named.name(), enumName(named.phase()))};
+    refuseInPhase(named, "; create it anew");
   }
   if (named.leaving()) {
-    context.server.crashLog.giveAnotherTry(named.uid);
-    change.audit(named);
+    context.server.crashLog.allowRetry(named.uid);
+    call.audit(named);
     fill(*out.add_resources(), context, named);
     return {.attend = {named.uid}};
   }
@@ -143,25 +140,25 @@ FollowUp resume(WriteCall& change, const api::ResumeRequest& request, api::Resum
   for (const auto& uid : context.store->members(named.requests.batch)) {
     auto member = context.store->get(uid).value();
     const bool stopped = member.status.live() && member.phase() != Phase::Ready &&
-                         !member.leaving() && !change.writer.engine().atWorkOn(uid);
+                         !member.leaving() && !call.writer.engine().atWorkOn(uid);
     if (stopped && uid != named.uid && member.requests.batch == named.requests.batch &&
         member.namespaceName() == named.namespaceName()) {
       records.push_back(std::move(member));
     }
   }
-  if (change.writer.engine().atWorkOn(named.uid)) {
+  if (call.writer.engine().atWorkOn(named.uid)) {
     throw Refusal{Code::ABORTED, fmt::format("the server is at work on \"{}\", which is {}; wait "
                                              "until that has ended",
                                              named.name(), enumName(named.phase()))};
   }
-  const auto manifests = readAgain(records, request);
-  checkAllowed(change.account, context.services.providers, manifests);
+  const auto manifests = rereadDocuments(records, request);
+  checkAllowed(call.account, context.services.providers, manifests);
   const auto kept = [](const Record& record) { return record.requests.keepOnFailure; };
   auto followUp =
-      accept(change, manifests,
+      accept(call, manifests,
              {.keepOnFailure = std::ranges::all_of(records, kept), .replace = request.replace()},
              *out.mutable_resources());
-  context.server.crashLog.giveAnotherTry(named.uid);
+  context.server.crashLog.allowRetry(named.uid);
   return followUp;
 }
 

@@ -9,7 +9,7 @@
 namespace bivy::server {
 namespace {
 
-/// A sweep, with what it needs while it runs.
+/// A sweep, with the services that it refers to.
 struct RunningSweep {
   RunningSweep(Writer& writer, Provider& provider, SweepOptions options)
       : services(writer.context().services),
@@ -24,55 +24,55 @@ struct RunningSweep {
   Sweep sweep;
 };
 
-void report(WriteCall& change, const Sweep& sweep, api::SweepResponse& out) {
+void report(WriteCall& call, const Sweep& sweep, api::SweepResponse& out) {
   for (const auto& [group, verdict, removed] : sweep.groups()) {
     const auto terms = group.terms.value_or(Terms{});
-    auto& shown = *out.add_groups();
-    shown.set_uid(group.uid);
-    shown.set_name(group.name);
-    if (terms.expires) fill(*shown.mutable_expire_time(), *terms.expires);
-    shown.mutable_labels()->insert(terms.labels.begin(), terms.labels.end());
-    shown.set_removed(removed);
-    shown.set_garbage(isGarbage(verdict));
-    shown.set_verdict(toApi<api::Verdict>(verdict));
+    auto& message = *out.add_groups();
+    message.set_uid(group.uid);
+    message.set_name(group.name);
+    if (terms.expires) fill(*message.mutable_expire_time(), *terms.expires);
+    message.mutable_labels()->insert(terms.labels.begin(), terms.labels.end());
+    message.set_removed(removed);
+    message.set_garbage(isGarbage(verdict));
+    message.set_verdict(toApi<api::Verdict>(verdict));
     for (const auto& [kind, id] : group.parts) {
-      auto& part = *shown.add_parts();
+      auto& part = *message.add_parts();
       part.set_kind(kind);
       part.set_id(id);
     }
-    if (shown.garbage()) change.touched[group.uid] = group.name;
+    if (message.garbage()) call.touched[group.uid] = group.name;
   }
   for (const auto& blocker : sweep.blockers()) fill(*out.add_blockers(), blocker);
   for (const auto& each : sweep.kept()) fill(*out.add_kept(), toBlocker(each));
   for (const auto& uid : sweep.delegated()) {
-    const auto record = change.context().store->get(uid).value();
-    change.audit(record);
-    fill(*out.add_destroying(), change.context(), record);
+    const auto record = call.context().store->get(uid).value();
+    call.audit(record);
+    fill(*out.add_destroying(), call.context(), record);
   }
 }
 
 }  // namespace
 
-FollowUp destroy(WriteCall& change, const api::DestroyRequest& request, api::DestroyResponse& out) {
-  auto& context = change.context();
-  const auto named = context.find(change.account, request);
+FollowUp destroy(WriteCall& call, const api::DestroyRequest& request, api::DestroyResponse& out) {
+  auto& context = call.context();
+  const auto named = context.find(call.account, request);
   if (!named.status.live()) {
     fill(*out.add_resources(), context, named);
     return {};
   }
-  auto going = orRefuse(
+  auto deleted = orRefuse(
       requestDeletion(*context.store, {named.uid}, {.cascade = request.cascade()}, context.now()));
-  for (const auto& uid : going) {
+  for (const auto& uid : deleted) {
     const auto record = context.store->get(uid).value();
-    if (!named.leaving()) change.audit(record, uid == named.uid ? "" : "with " + named.name());
+    if (!named.leaving()) call.audit(record, uid == named.uid ? "" : "with " + named.name());
     fill(*out.add_resources(), context, record);
   }
-  return {.attend = std::move(going)};
+  return {.attend = std::move(deleted)};
 }
 
-FollowUp reportOutcome(WriteCall& change, const api::ReportOutcomeRequest& request,
+FollowUp reportOutcome(WriteCall& call, const api::ReportOutcomeRequest& request,
                        api::ReportOutcomeResponse& out) {
-  auto& context = change.context();
+  auto& context = call.context();
   const bool passed = request.outcome() == api::TEST_OUTCOME_PASSED;
   if (!passed && request.outcome() != api::TEST_OUTCOME_FAILED) {
     refuseField("outcome", "say whether the test passed or failed");
@@ -89,27 +89,26 @@ FollowUp reportOutcome(WriteCall& change, const api::ReportOutcomeRequest& reque
   Uids named;
   Uids due;
   for (const auto& name : request.names()) {
-    const auto record = context.find(change.account, request.namespace_(), name, uidsByName[name]);
+    const auto record = context.find(call.account, request.namespace_(), name, uidsByName[name]);
     named.push_back(record.uid);
     if (!record.status.live() || record.leaving()) continue;
-    change.audit(record, passed ? "passed" : "failed");
+    call.audit(record, passed ? "passed" : "failed");
     if (policy::endsWithTest(record.spec().destructionPolicy, passed)) due.push_back(record.uid);
   }
-  auto going = requestDeletionWherePossible(*context.store, due, context.now());
+  auto deleted = requestDeletionWherePossible(*context.store, due, context.now());
   for (const auto& uid : named) {
     const auto record = context.store->get(uid).value();
     fill(*out.add_resources(), context, record);
-    if (contains(due, uid) && !contains(going, uid)) out.add_spared(record.name());
+    if (contains(due, uid) && !contains(deleted, uid)) out.add_spared(record.name());
   }
-  return {.attend = std::move(going)};
+  return {.attend = std::move(deleted)};
 }
 
-FollowUp sweep(WriteCall& change, const api::SweepRequest& request, api::SweepResponse& out) {
-  if (!change.account.operator_) throw Refusal{Code::PERMISSION_DENIED, "Sweep is for operators"};
-  auto& providers = change.context().services.providers;
-  if (const auto objection = checkProvider(change.account, providers, request.provider())) {
-    refuseField("provider", *objection, Code::PERMISSION_DENIED);
-  }
+FollowUp sweep(WriteCall& call, const api::SweepRequest& request, api::SweepResponse& out) {
+  if (!call.account.operator_) throw Refusal{Code::PERMISSION_DENIED, "Sweep is for operators"};
+  auto& providers = call.context().services.providers;
+  require("provider", checkProvider(call.account, providers, request.provider()),
+          Code::PERMISSION_DENIED);
   const auto provider = providers.find(request.provider());
   if (!provider) refuseField("provider", provider.error().message);
 
@@ -120,20 +119,19 @@ FollowUp sweep(WriteCall& change, const api::SweepRequest& request, api::SweepRe
   for (const auto& [key, value] : options.access) {
     if (!contains(keys, key)) refuseField(memberPath("scope", key), "the keys are " + join(keys));
   }
-  checkAccessAllowed(change.account, (*provider)->description(), options.access);
+  checkAccessAllowed(call.account, (*provider)->description(), options.access);
   if (!request.uid().empty()) options.selection.uid = request.uid();
   if (request.force() && request.uid().empty()) refuseField("force", "needs a uid");
   if (!request.namespace_().empty() && request.namespace_() != "-") {
-    options.selection.namespaceName = namespacesFor(change.account, request.namespace_());
+    options.selection.namespaceName = namespacesFor(call.account, request.namespace_());
   }
 
-  const auto sweeping =
-      std::make_shared<RunningSweep>(change.writer, **provider, std::move(options));
-  return {.settled = [&change, &out, sweeping] {
+  const auto sweeping = std::make_shared<RunningSweep>(call.writer, **provider, std::move(options));
+  return {.settled = [&call, &out, sweeping] {
     auto& running = sweeping->sweep;
-    if (change.writer.draining()) running.halt();
+    if (call.writer.draining()) running.halt();
     running.step();
-    if (running.finished()) report(change, running, out);
+    if (running.finished()) report(call, running, out);
     return running.finished();
   }};
 }

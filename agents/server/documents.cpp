@@ -10,7 +10,7 @@ namespace {
 
 namespace pb = google::protobuf;
 
-/// Up to here a double holds every whole number.
+/// A double holds every whole number up to this one.
 constexpr double kLargestExact = 9007199254740992.0;
 
 JsonObject toObject(const pb::Struct& message, const std::string& field);
@@ -34,7 +34,7 @@ Json toValue(const pb::Value& value, const std::string& field) {
   return std::trunc(number) == number ? Json(static_cast<std::int64_t>(number)) : Json(number);
 }
 
-/// In the order of the keys, since a message has none and equal requests should read alike.
+/// Sorts the keys, since a protobuf map has no order and equal requests should read alike.
 JsonObject toObject(const pb::Struct& message, const std::string& field) {
   std::map<std::string, const pb::Value*> sorted;
   for (const auto& [key, value] : message.fields()) sorted[key] = &value;
@@ -43,7 +43,7 @@ JsonObject toObject(const pb::Struct& message, const std::string& field) {
   return object;
 }
 
-/// The reverse of `toApi`. `UNSPECIFIED` is the first value, which is the default of each.
+/// Reverses `toApi`. `UNSPECIFIED` becomes the first value, which is each enum's default.
 template <class Core>
 Core toCore(int value, const std::string& field) {
   constexpr int kCount = boost::mp11::mp_size<boost::describe::describe_enumerators<Core>>::value;
@@ -94,7 +94,7 @@ Duration toDuration(const pb::Duration& duration, const std::string& field) {
   return *seconds + rest;
 }
 
-StringMap toLabels(const WordMap& labels) {
+StringMap toLabels(const ProtoMap& labels) {
   auto checked = toMap(labels);
   for (const auto& [key, value] : checked) {
     if (const auto problem = checkLabel(key, value)) refuseField("labels", *problem);
@@ -130,8 +130,8 @@ std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::stri
   return manifests;
 }
 
-std::vector<Manifest> readAgain(const std::vector<Record>& records,
-                                const api::ResumeRequest& request) {
+std::vector<Manifest> rereadDocuments(const std::vector<Record>& records,
+                                      const api::ResumeRequest& request) {
   std::vector<Manifest> manifests;
   Problems problems;
   for (const auto& record : records) {
@@ -144,7 +144,7 @@ std::vector<Manifest> readAgain(const std::vector<Record>& records,
     for (const auto& [name, value] : request.vars()) overrides.vars[name] = value;
     Problems own;
     manifests.push_back(readManifest(record.name(), toJson(document), overrides, own));
-    // The rest are about variables that this document does not use, which another may.
+    // The other problems are about variables that only another document may use.
     std::ranges::copy_if(own, std::back_inserter(problems),
                          [&](const Problem& problem) { return problem.file == record.name(); });
   }

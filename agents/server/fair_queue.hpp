@@ -10,47 +10,47 @@
 
 namespace bivy::server {
 
-/// Tasks that are taken from each account in turn, so that a long queue delays only its owner.
-/// The caller locks it.
+/// Hands out tasks from each account in turn, so that a long queue delays only its owner. The
+/// caller must lock it.
 template <class Task>
 class FairQueue {
  public:
-  explicit FairQueue(int mostAtOnce) : mostAtOnce_(mostAtOnce) {}
+  explicit FairQueue(int maxRunning) : maxRunning_(maxRunning) {}
 
   void push(const std::string& account, Task task) {
-    auto& line = lines_[account];
-    if (line.tasks.empty()) turns_.push_back(&line);
-    line.tasks.push_back(std::move(task));
+    auto& queue = queues_[account];
+    if (queue.tasks.empty()) turns_.push_back(&queue);
+    queue.tasks.push_back(std::move(task));
   }
 
   bool empty() const { return turns_.empty(); }
 
-  /// Nothing if all who wait have as many tasks under way as they may.
+  /// Returns nothing if every waiting account already runs as many tasks as it may.
   std::optional<Task> take() {
     const auto turn = std::ranges::find_if(
-        turns_, [this](const Line* line) { return line->underWay < mostAtOnce_; });
+        turns_, [this](const AccountQueue* queue) { return queue->running < maxRunning_; });
     if (turn == turns_.end()) return std::nullopt;
-    auto& line = **turn;
-    std::optional task(std::move(line.tasks.front()));
-    line.tasks.pop_front();
-    ++line.underWay;
+    auto& queue = **turn;
+    std::optional task(std::move(queue.tasks.front()));
+    queue.tasks.pop_front();
+    ++queue.running;
     turns_.erase(turn);
-    if (!line.tasks.empty()) turns_.push_back(&line);
+    if (!queue.tasks.empty()) turns_.push_back(&queue);
     return task;
   }
 
-  /// One of its tasks that were taken is over.
-  void finish(const std::string& account) { --lines_.at(account).underWay; }
+  /// Records that one of the account's running tasks has ended.
+  void finish(const std::string& account) { --queues_.at(account).running; }
 
  private:
-  struct Line {
+  struct AccountQueue {
     std::deque<Task> tasks;
-    int underWay = 0;
+    int running = 0;
   };
 
-  int mostAtOnce_;
-  std::map<std::string, Line> lines_;
-  std::list<Line*> turns_;
+  int maxRunning_;
+  std::map<std::string, AccountQueue> queues_;
+  std::list<AccountQueue*> turns_;
 };
 
 }  // namespace bivy::server

@@ -36,8 +36,8 @@ Feed::Feed(ThreadContext& context, const Account& account, const api::WatchReque
   });
 }
 
-Feed::Rest Feed::read(ThreadContext& context, std::deque<api::WatchResponse>& out) {
-  auto rest = Rest::More;
+Feed::Progress Feed::read(ThreadContext& context, std::deque<api::WatchResponse>& out) {
+  auto progress = Progress::More;
   context.store->snapshot([&] {
     const auto head = context.events.head();
     auto end = std::min(head, cursor_ + kPage);
@@ -61,9 +61,10 @@ Feed::Rest Feed::read(ThreadContext& context, std::deque<api::WatchResponse>& ou
     skipTo(end);
     if (cursor_ < head) return;
     const auto followed = uid_.empty() ? std::nullopt : context.store->get(uid_);
-    rest = uid_.empty() || (followed && followed->status.live()) ? Rest::CaughtUp : Rest::Ended;
+    progress = uid_.empty() || (followed && followed->status.live()) ? Progress::CaughtUp
+                                                                     : Progress::Ended;
   });
-  return rest;
+  return progress;
 }
 
 }  // namespace bivy::server

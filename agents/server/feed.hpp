@@ -3,7 +3,6 @@
 #include "agents/server/context.hpp"
 
 #include <deque>
-#include <string>
 
 namespace bivy::server {
 
@@ -14,14 +13,14 @@ class Feed {
   /// Throws a Refusal.
   Feed(ThreadContext& context, const Account& account, const api::WatchRequest& request);
 
-  /// What it follows: a uid, or a namespace with a slash, or a slash alone for everything.
+  /// Returns what the feed follows: a uid, `NAMESPACE/`, or `/` for everything.
   std::string topic() const { return uid_.empty() ? namespaceName_ + '/' : uid_; }
 
-  enum class Rest { More, CaughtUp, Ended };
+  enum class Progress { More, CaughtUp, Ended };
   /// Adds a page of messages, which may be empty. Throws a Refusal.
-  Rest read(ThreadContext& context, std::deque<api::WatchResponse>& out);
+  Progress read(ThreadContext& context, std::deque<api::WatchResponse>& out);
 
-  /// Nothing up to `revision` is for it.
+  /// Skips the events up to `revision`, which the caller knows to be of other topics.
   void skipTo(Revision revision) { cursor_ = std::max(cursor_, revision); }
 
  private:
@@ -30,7 +29,7 @@ class Feed {
   StringMap labels_;
   bool parts_;
   Revision cursor_ = 0;
-  /// Up to here, only the events of live resources count.
+  /// Up to this revision, only the events of live resources are sent.
   Revision replayUntil_ = 0;
 };
 

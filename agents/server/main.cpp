@@ -1,3 +1,4 @@
+#include "agents/server/metrics_page.hpp"
 #include "agents/server/service.hpp"
 #include "core/host/installation.hpp"
 #include "core/host/log.hpp"
@@ -16,9 +17,9 @@
 namespace bivy::server {
 namespace {
 
-constexpr int kCutShort = 3;
+constexpr int kUncleanExit = 3;
 constexpr int kLargestRequest = 1 << 20;
-/// Under the 30 seconds that Kubernetes gives a pod by default.
+/// This timeout is under the 30 seconds that Kubernetes gives a pod by default.
 constexpr Duration kDrainTimeout = 25s;
 
 std::atomic<bool> stopAsked = false;
@@ -29,7 +30,7 @@ void catchSignals() {
   std::signal(SIGCHLD, SIG_DFL);
   for (const int stop : {SIGTERM, SIGINT}) {
     std::signal(stop, [](int) {
-      if (stopAsked.exchange(true)) ::_exit(kCutShort);
+      if (stopAsked.exchange(true)) ::_exit(kUncleanExit);
     });
   }
 }
@@ -52,7 +53,7 @@ std::unique_ptr<grpc::Server> listen(const Settings& settings, grpc::Service& se
   grpc::ServerBuilder builder;
   builder.AddListeningPort(settings.listen, credentialsFor(settings.tls), &port);
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // Frees the watches of a caller that has vanished, and lets one that waits long show it is there.
+  // Keepalives free the watches of a caller that has vanished, and keep a long wait open.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 120'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
   builder.SetMaxReceiveMessageSize(kLargestRequest);
@@ -67,21 +68,21 @@ std::unique_ptr<grpc::Server> listen(const Settings& settings, grpc::Service& se
   return server;
 }
 
-Metrics::Gauges readGauges(ThreadContext& context, const Writer& writer) {
+std::string readGauges(ThreadContext& context, const Writer& writer) {
   const auto now = context.now();
   auto oldest = now;
   for (const auto& record : context.store->list({.phases = {Phase::Destroying}})) {
-    const bool stuck = !record.status.blockers.empty() || writer.haltOf(record.uid);
+    const bool stuck = !record.status.blockers.empty() || writer.haltReason(record.uid);
     if (stuck && record.deletion()) oldest = std::min(oldest, record.deletion()->time);
   }
-  return {context.store->countLive(""), now - oldest,
-          std::ssize(context.server.crashLog.setAside())};
+  return gaugeText(context.store->countLive(""), now - oldest,
+                   context.server.crashLog.setAside().size());
 }
 
-/// Calls may still be out, so nothing that they use may be torn down.
-[[noreturn]] void cutShort(std::string_view why) {
+/// Exits without destructors, since plugin calls may still be running.
+[[noreturn]] void exitNow(std::string_view why) {
   log(LogLevel::Warning, why);
-  std::_Exit(kCutShort);
+  std::_Exit(kUncleanExit);
 }
 
 void serve(const Settings& settings) {
@@ -108,10 +109,10 @@ void serve(const Settings& settings) {
   if (!settings.metrics.empty()) {
     const auto context =
         std::make_shared<ThreadContext>(server, openStore(settings.state, StoreAccess::Read));
-    exposition = metrics.serve(settings.metrics, [context, &writer] {
-      std::optional<Metrics::Gauges> gauges;
-      std::ignore = attempt([&] { gauges = readGauges(*context, writer); });
-      return gauges;
+    exposition = serveMetricsPage(settings.metrics, [context, &writer, &metrics] {
+      auto text = metrics.text();
+      std::ignore = attempt([&] { text += readGauges(*context, writer); });
+      return text;
     });
     addresses["metricsPort"] = exposition.second;
   }
@@ -125,12 +126,12 @@ void serve(const Settings& settings) {
   try {
     writer.run(stopAsked);
   } catch (const std::exception& error) {
-    cutShort(error.what());
+    exitNow(error.what());
   }
   log(LogLevel::Info, "draining");
   listener->GetHealthCheckService()->Shutdown();
   watches.close();
-  if (!writer.drain(kDrainTimeout)) cutShort("calls are still out; the next start looks into them");
+  if (!writer.drain(kDrainTimeout)) exitNow("calls are still out; the next start looks into them");
   listener->Shutdown(std::chrono::system_clock::now() + 1s);
   log(LogLevel::Info, "stopped");
 }

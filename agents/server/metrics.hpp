@@ -2,39 +2,33 @@
 
 #include "core/model/record.hpp"
 
-#include <functional>
-#include <map>
-#include <memory>
-#include <optional>
-#include <string>
+#include <prometheus/counter.h>
+#include <prometheus/registry.h>
 
 namespace bivy::server {
 
-/// Counts calls, and serves the counts to Prometheus. For any thread.
+/// Counts calls for Prometheus. Any thread may use it.
 class Metrics {
  public:
-  /// What is looked up for each scrape.
-  struct Gauges {
-    std::map<Phase, std::int64_t> live;
-    Duration oldestBlockedDestroy{};
-    std::int64_t setAside = 0;
-  };
-
-  Metrics();
-  ~Metrics();
-
   void countProviderCall(const std::string& provider, const std::string& verb,
                          std::optional<ErrorClass> error);
   void countRequest(const std::string& method, const std::string& code);
 
-  /// Serves until the result goes. Returns it with the port, and throws if that cannot be had.
-  /// `read` is called from one thread, and returns nothing if it cannot tell.
-  std::pair<std::shared_ptr<void>, int> serve(const std::string& address,
-                                              std::function<std::optional<Gauges>()> read);
+  /// Returns the counters in Prometheus's text format.
+  std::string text() const;
 
  private:
-  struct Counters;
-  std::unique_ptr<Counters> counters_;
+  using Family = prometheus::Family<prometheus::Counter>;
+  Family& family(const char* name, const char* help);
+
+  prometheus::Registry registry_;
+  Family& providerCalls_ =
+      family("bivy_provider_calls_total", "Calls into plugins, by provider, verb and error class.");
+  Family& requests_ = family("bivy_requests_total", "gRPC calls, by method and status code.");
 };
+
+/// Returns the gauges, which are read anew for each scrape, in Prometheus's text format.
+std::string gaugeText(std::map<Phase, std::int64_t> live, Duration oldestBlockedDestroy,
+                      std::size_t setAside);
 
 }  // namespace bivy::server

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <utility>
-
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/beast/core.hpp>
 #include <boost/beast/http.hpp>
@@ -19,7 +17,7 @@ namespace http = beast::http;
 using asio::ip::tcp;
 using namespace std::chrono_literals;
 
-/// Beyond this many, the oldest is closed, so that idle callers cannot use up the descriptors.
+/// Beyond this many connections the oldest is closed, so that idle ones cannot use up descriptors.
 constexpr std::size_t kMostConnections = 128;
 constexpr auto kTimeout = 10s;
 
@@ -49,7 +47,7 @@ class Page {
   void accept() {
     acceptor_.async_accept([this](beast::error_code error, tcp::socket socket) {
       if (error) {
-        // As when descriptors have run out. Trying again at once would spin.
+        // The descriptors may have run out, so an immediate retry would spin.
         std::this_thread::sleep_for(100ms);
       } else {
         admit(std::make_shared<Connection>(beast::tcp_stream(std::move(socket))));

@@ -12,9 +12,9 @@ Failure setAside(std::string_view provider, std::string_view verb) {
 
 }  // namespace
 
-class Plugins::Watched final : public Provider {
+class Plugins::Monitored final : public Provider {
  public:
-  Watched(Plugins& owner, Provider& plugin) : owner_(owner), plugin_(plugin) {}
+  Monitored(Plugins& owner, Provider& plugin) : owner_(owner), plugin_(plugin) {}
 
   const Description& description() const override { return plugin_.description(); }
   const Schema& configSchema() const override { return plugin_.configSchema(); }
@@ -24,31 +24,31 @@ class Plugins::Watched final : public Provider {
   }
 
   Result<Scope> call(const ScopeRequest& request, const CallLimits& limits) override {
-    return watch("scope", request, limits);
+    return monitor("scope", request, limits);
   }
   Result<Plan> call(const PlanRequest& request, const CallLimits& limits) override {
-    return watch("plan", request, limits);
+    return monitor("plan", request, limits);
   }
   Result<Observation> call(const CreateRequest& request, const CallLimits& limits) override {
-    return watch("create", request, limits);
+    return monitor("create", request, limits);
   }
   Result<Observation> call(const StatusRequest& request, const CallLimits& limits) override {
-    return watch("status", request, limits);
+    return monitor("status", request, limits);
   }
   Result<Removal> call(const DestroyRequest& request, const CallLimits& limits) override {
-    return watch("destroy", request, limits);
+    return monitor("destroy", request, limits);
   }
   Result<Discovery> call(const DiscoverRequest& request, const CallLimits& limits) override {
-    return watch("discover", request, limits);
+    return monitor("discover", request, limits);
   }
   Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override {
-    return watch("retag", request, limits);
+    return monitor("retag", request, limits);
   }
 
  private:
   template <class Request>
-  Result<typename Request::Reply> watch(const char* verb, const Request& request,
-                                        const CallLimits& limits) {
+  Result<typename Request::Reply> monitor(const char* verb, const Request& request,
+                                          const CallLimits& limits) {
     const auto& name = description().name;
     CrashLog::Call call{limits.uid, verb};
     // A caller may keep sending a request that is fatal before it is stored.
@@ -56,16 +56,16 @@ class Plugins::Watched final : public Provider {
       call.subject =
           fmt::format("{:x}", std::hash<std::string>()(name + serialize(toJson(request))));
     }
-    auto noted = limits;
-    noted.aroundWait = [&](const auto& wait) { owner_.crashLog_.waitFor(call, wait); };
+    auto logged = limits;
+    logged.aroundWait = [&](const auto& wait) { owner_.crashLog_.waitFor(call, wait); };
 
     Result<typename Request::Reply> reply;
     const auto turn = limits.offline ? CrashLog::Turn::Skip : CrashLog::Turn::Wait;
-    const bool made = owner_.crashLog_.run(call, turn, [&] {
+    const bool ran = owner_.crashLog_.run(call, turn, [&] {
       const bool late = limits.sendBy && owner_.clock_.now().boot > *limits.sendBy;
-      reply = late ? refuse(ErrorClass::Transient, "not sent") : plugin_.call(request, noted);
+      reply = late ? refuse(ErrorClass::Transient, "not sent") : plugin_.call(request, logged);
     });
-    if (!made) return setAside(name, verb);
+    if (!ran) return setAside(name, verb);
     owner_.metrics_.countProviderCall(name, verb,
                                       reply ? std::nullopt : std::optional(reply.error().class_));
     return reply;
@@ -78,7 +78,7 @@ class Plugins::Watched final : public Provider {
 Result<Provider*> Plugins::find(const std::string& name) {
   const std::lock_guard lock(mutex_);
   if (const auto known = loaded_.find(name); known != loaded_.end()) return known->second.get();
-  // Not left to the catalog, which would remember each wrong name and tell the server's paths.
+  // The catalog would remember each wrong name, and its error would reveal the server's paths.
   if (const auto installed = names(); !contains(installed, name)) {
     return refuse(ErrorClass::Invalid, "this server has no provider \"{}\"{}", name,
                   didYouMean(name, installed));
@@ -87,7 +87,7 @@ Result<Provider*> Plugins::find(const std::string& name) {
   std::ignore = crashLog_.run({name, "describe"}, CrashLog::Turn::Skip,
                               [&] { plugin = catalog_.find(name); });
   if (!plugin) return plugin;
-  return (loaded_[name] = std::make_unique<Watched>(*this, **plugin)).get();
+  return (loaded_[name] = std::make_unique<Monitored>(*this, **plugin)).get();
 }
 
 std::vector<std::string> Plugins::names() const { return keysOf(catalog_.files()); }

@@ -6,15 +6,13 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
-#include <string>
 
 namespace bivy::server {
 
-/// The catalog's providers, for any thread, with each call counted and noted in the crash log.
+/// Wraps the catalog's providers for any thread. Each call is counted, and enters the crash log.
 class Plugins final : public Providers {
  public:
-  /// All must outlive it.
+  /// The arguments must outlive this object.
   Plugins(Catalog& catalog, const Clock& clock, CrashLog& crashLog, Metrics& metrics)
       : catalog_(catalog), clock_(clock), crashLog_(crashLog), metrics_(metrics) {}
 
@@ -22,7 +20,7 @@ class Plugins final : public Providers {
   std::vector<std::string> names() const;
 
  private:
-  class Watched;
+  class Monitored;
 
   Catalog& catalog_;
   const Clock& clock_;

@@ -12,16 +12,16 @@
 namespace bivy::server {
 namespace {
 
-/// With one more document it is still under the 4 MiB that clients take by default.
+/// A page of this size plus one document is still under the 4 MiB that clients take by default.
 constexpr std::size_t kFullPageBytes = 1 << 20;
 
-/// A page's size and start. Its token also names the question, so that it cannot serve another.
+/// A page's size and start. The token has a hash of the filter, so it fits no other request.
 class Paging {
  public:
   template <class Request>
-  Paging(const Request& request, const Json& question)
+  Paging(const Request& request, const Json& filter)
       : size(request.page_size() == 0 ? 100 : std::min(request.page_size(), 1000)),
-        prefix_(fmt::format("{:x}-", std::hash<std::string>()(serialize(question)))) {
+        prefix_(fmt::format("{:x}-", std::hash<std::string>()(serialize(filter)))) {
     if (size < 0) refuseField("page_size", "must not be negative");
     const std::string_view token = request.page_token();
     if (token.empty()) return;
@@ -55,9 +55,9 @@ void get(ThreadContext& context, const Account& account, const api::GetRequest& 
   if (!request.refresh()) return fillParts(out, journal);
   const auto observed = observeParts(context.services, record);
   if (!observed) throw Refusal{Code::UNAVAILABLE, "cannot refresh: " + observed.error().text()};
-  if (const auto shown = asObserved(record, journal, *observed); shown.phase() != record.phase()) {
+  if (const auto fresh = asObserved(record, journal, *observed); fresh.phase() != record.phase()) {
     out.Clear();
-    fill(out, context, shown);
+    fill(out, context, fresh);
   }
   fillParts(out, journal, *observed);
 }
@@ -105,15 +105,15 @@ void plan(ThreadContext& context, const Account& account, const api::PlanRequest
 
   for (const auto& each : previews) {
     const auto& spec = each.normalised.spec;
-    auto& shown = *out.add_plans();
-    shown.set_name(each.normalised.metadata.name);
-    shown.set_provider(spec.provider);
-    shown.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
-    for (const auto& warning : each.warnings) shown.add_warnings(redact(warning));
-    shown.set_incomplete(!each.changes);
+    auto& message = *out.add_plans();
+    message.set_name(each.normalised.metadata.name);
+    message.set_provider(spec.provider);
+    message.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
+    for (const auto& warning : each.warnings) message.add_warnings(redact(warning));
+    message.set_incomplete(!each.changes);
     if (!each.changes) continue;
     for (const auto& [key, kind, needs, change, destructive] : *each.changes) {
-      auto& part = *shown.add_parts();
+      auto& part = *message.add_parts();
       part.set_key(key);
       part.set_kind(kind);
       part.mutable_needs()->Add(needs.begin(), needs.end());
@@ -127,10 +127,7 @@ void getOutputs(ThreadContext& context, const Account& account,
                 const api::GetOutputsRequest& request, api::GetOutputsResponse& out) {
   auto record = context.find(account, request);
   auto& status = record.status;
-  if (!status.live()) {
-    throw Refusal{Code::FAILED_PRECONDITION,
-                  fmt::format("\"{}\" is {}", record.name(), enumName(record.phase()))};
-  }
+  if (!status.live()) refuseInPhase(record);
   for (const auto& name : status.secretOutputs) {
     out.add_secret_outputs(name);
     if (!request.show_secrets()) status.outputs.erase(name);
@@ -154,24 +151,24 @@ void listEvents(ThreadContext& context, const Account& account,
 void listProviders(ThreadContext& context, const Account& account,
                    const api::ListProvidersRequest& /*request*/, api::ListProvidersResponse& out) {
   for (const auto& name : context.server.plugins.names()) {
-    if (checkProvider(account, context.server.plugins, name)) continue;
-    auto& shown = *out.add_providers();
-    shown.set_name(name);
+    if (!checkProvider(account, context.server.plugins, name)) continue;
+    auto& message = *out.add_providers();
+    message.set_name(name);
     const auto provider = context.server.plugins.find(name);
     if (!provider) {
-      shown.set_error(provider.error().message);
+      message.set_error(provider.error().message);
       continue;
     }
     const auto& description = (*provider)->description();
-    shown.set_version(description.version);
-    shown.set_summary(description.summary);
+    message.set_version(description.version);
+    message.set_summary(description.summary);
     if (const auto* schema = description.configSchema.if_object()) {
-      fill(*shown.mutable_config_schema(), *schema);
+      fill(*message.mutable_config_schema(), *schema);
     }
     if (const auto* schema = description.outputsSchema.if_object()) {
-      fill(*shown.mutable_outputs_schema(), *schema);
+      fill(*message.mutable_outputs_schema(), *schema);
     }
-    shown.mutable_scope_keys()->Add(description.scopeKeys.begin(), description.scopeKeys.end());
+    message.mutable_scope_keys()->Add(description.scopeKeys.begin(), description.scopeKeys.end());
   }
 }
 

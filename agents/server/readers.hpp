@@ -11,15 +11,15 @@
 
 namespace bivy::server {
 
-/// How a task ended: well, or with a refusal.
+/// Receives the end of a task: its refusal, or nothing on success.
 using Done = std::function<void(std::optional<Refusal>)>;
 
-/// Threads for the work that writes nothing, and so need not wait for a commit.
+/// A thread pool for work that writes nothing, and so need not wait for a commit.
 class Readers {
  public:
   /// One account may keep only `share` of the threads busy.
   Readers(const ServerContext& server, int threads, int share);
-  /// Finishes what is queued.
+  /// Finishes the queued tasks.
   ~Readers();
 
   /// Runs `work` and then `done`, on one of the threads.

@@ -38,6 +38,11 @@ void refuseField(std::string field, std::string message, Code code) {
                 .problems = {{.field = std::move(field), .message = std::move(message)}}};
 }
 
+void refuseInPhase(const Record& record, std::string_view advice) {
+  throw Refusal{Code::FAILED_PRECONDITION,
+                fmt::format("\"{}\" is {}{}", record.name(), enumName(record.phase()), advice)};
+}
+
 void refuseOn(Problems problems, Code code) {
   if (problems.empty()) return;
   std::ranges::sort(problems);

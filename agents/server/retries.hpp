@@ -9,15 +9,15 @@
 
 namespace bivy::server {
 
-/// Work that has halted, and when to try it again: twice as late each time, for ever.
+/// Schedules retries of halted work, with exponential backoff and no end. Any thread may use it.
 class Retries {
  public:
-  void add(const std::string& uid, std::optional<Error> error, Instant now, std::uint64_t chance) {
+  void add(const std::string& uid, std::optional<Error> error, Instant now, std::uint64_t jitter) {
     const std::lock_guard lock(mutex_);
     auto& retry = retries_[uid];
     retry.error = std::move(error);
     retry.pause = std::clamp<Duration>(retry.pause * 2, kShortest, kLongest);
-    retry.at = now + retry.pause - Duration(chance % (retry.pause.count() / 4));
+    retry.at = now + retry.pause - Duration(jitter % (retry.pause.count() / 4));
   }
 
   void remove(const std::string& uid) {
@@ -25,7 +25,7 @@ class Retries {
     retries_.erase(uid);
   }
 
-  /// Each is due once for each `add`.
+  /// Returns the uids whose retry is due. A uid is returned once for each `add`.
   Uids takeDue(Instant now) {
     const std::lock_guard lock(mutex_);
     Uids due;

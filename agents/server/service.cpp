@@ -23,34 +23,34 @@ const char* codeName(const std::optional<Refusal>& refusal) {
   return kCodeNames.at(refusal ? refusal->code : Code::OK);
 }
 
-/// Without secrets, and with no more than `bytes` bytes. A character is never cut in two.
-std::string fit(const std::string& text, std::size_t bytes) {
-  auto shown = redact(text);
-  if (shown.size() <= bytes) return shown;
+/// Redacts `text` and cuts it to `bytes` bytes, never within a character.
+std::string truncate(const std::string& text, std::size_t bytes) {
+  auto safe = redact(text);
+  if (safe.size() <= bytes) return safe;
   bytes -= 3;
-  while ((shown[bytes] & 0xc0) == 0x80) --bytes;
-  return shown.substr(0, bytes) + "...";
+  while ((safe[bytes] & 0xc0) == 0x80) --bytes;
+  return safe.substr(0, bytes) + "...";
 }
 
 /// Clients drop a status whose trailers pass 8 KiB, and escaping may treble the message.
 grpc::Status toStatus(const Refusal& refusal) {
   constexpr std::size_t kMessageBytes = 1000;
   constexpr std::size_t kViolationBytes = 1500;
-  api::Refusal shown;
-  shown.set_reason(refusal.reason);
+  api::Refusal out;
+  out.set_reason(refusal.reason);
   for (const auto& [file, position, field, message] : refusal.problems) {
-    if (shown.ByteSizeLong() > kViolationBytes) break;
-    auto& violation = *shown.add_violations();
-    violation.set_source(fit(file, 80));
+    if (out.ByteSizeLong() > kViolationBytes) break;
+    auto& violation = *out.add_violations();
+    violation.set_source(truncate(file, 80));
     violation.set_line(position.line);
     violation.set_column(position.column);
-    violation.set_field(fit(field, 200));
-    violation.set_description(fit(message, 400));
+    violation.set_field(truncate(field, 200));
+    violation.set_description(truncate(message, 400));
   }
   api::StatusDetails details;
   details.set_code(refusal.code);
-  details.set_message(fit(refusal.message, kMessageBytes));
-  details.add_details()->PackFrom(shown);
+  details.set_message(truncate(refusal.message, kMessageBytes));
+  details.add_details()->PackFrom(out);
   return {refusal.code, details.message(), details.SerializeAsString()};
 }
 
@@ -67,222 +67,121 @@ Credentials credentialsOf(const Context& context) {
   return credentials;
 }
 
-struct QueryOptions {
-  bool slow = false;
-  bool audited = false;
+/// Says which threads run which parts of a unary call. A call has either `query` or `write`.
+template <class Request, class Response>
+struct Route {
+  /// The pool that runs `query` or `prepare`. With none, the call goes straight to the writer.
+  Readers* pool = nullptr;
+  void (*query)(ThreadContext&, const Account&, const Request&, Response&) = nullptr;
+  /// The slow part of a write, which must not hold up the writer.
+  void (*prepare)(ThreadContext&, WriteCall&, const Request&) = nullptr;
+  FollowUp (*write)(WriteCall&, const Request&, Response&) = nullptr;
+  bool audited = write != nullptr;
 };
 
-class Service final : public api::Provisioner::CallbackService {
+/// Defines a unary method. The remaining arguments initialise its `Route`, and may use `request`.
+#define BIVY_UNARY(Method, Response, ...)                                                    \
+  Reactor* Method(Context* context, const api::Method##Request* request, api::Response* out) \
+      override {                                                                             \
+    return handle(#Method, *context, *request, *out, {__VA_ARGS__});                         \
+  }
+
+class Service final : public api::Provisioner::CallbackService, Components {
  public:
-  explicit Service(const Components& components) : components_(components) {}
+  explicit Service(const Components& components) : Components(components) {}
 
-  Reactor* Create(Context* context, const api::CreateRequest* request,
-                  api::CreateResponse* out) override {
-    return handle("Create", *context, [&](const std::shared_ptr<Call>& call) {
-      call->audited = true;
-      // Parsing is the larger half of the work, and need not hold up the writer.
-      const auto manifests = std::make_shared<std::vector<Manifest>>();
-      components_.parsers.submit(
-          call->caller->name,
-          [=](ThreadContext& thread) { *manifests = prepare(thread, *call->caller, *request); },
-          [=, this](const std::optional<Refusal>& refusal) {
-            if (refusal) return finish(*call, refusal);
-            commit(call, [=](Writer&) { return create(call->change, *request, *manifests, *out); });
-          });
-    });
-  }
+  BIVY_UNARY(Get, Resource, .pool = request->refresh() ? &cloudReaders : &readers, .query = get)
+  BIVY_UNARY(List, ListResponse, .pool = &readers, .query = list)
+  BIVY_UNARY(Plan, PlanResponse, .pool = &cloudReaders, .query = plan)
+  BIVY_UNARY(GetOutputs, GetOutputsResponse, .pool = &readers, .query = getOutputs,
+             .audited = request->show_secrets())
+  BIVY_UNARY(ListEvents, ListEventsResponse, .pool = &readers, .query = listEvents)
+  BIVY_UNARY(ListProviders, ListProvidersResponse, .pool = &readers, .query = listProviders)
 
-  Reactor* Resume(Context* context, const api::ResumeRequest* request,
-                  api::ResumeResponse* out) override {
-    return change("Resume", *context, resume, *request, *out);
-  }
+  BIVY_UNARY(Create, CreateResponse, .pool = &parsers, .prepare = parseCreate, .write = create)
+  BIVY_UNARY(Resume, ResumeResponse, .write = resume)
+  BIVY_UNARY(Destroy, DestroyResponse, .write = destroy)
+  BIVY_UNARY(ReportOutcome, ReportOutcomeResponse, .write = reportOutcome)
+  BIVY_UNARY(Sweep, SweepResponse, .write = sweep)
+  BIVY_UNARY(AddFinalizer, Resource, .write = addFinalizer)
+  BIVY_UNARY(RemoveFinalizer, Resource, .write = removeFinalizer)
 
-  Reactor* Get(Context* context, const api::GetRequest* request, api::Resource* out) override {
-    return query("Get", *context, get, *request, *out, {.slow = request->refresh()});
-  }
-
-  Reactor* List(Context* context, const api::ListRequest* request,
-                api::ListResponse* out) override {
-    return query("List", *context, list, *request, *out);
-  }
+  // A call that promises to keep a resource first checks that the cloud still has it.
+  BIVY_UNARY(Extend, Resource, .pool = &cloudReaders, .prepare = checkCloud, .write = extend)
+  BIVY_UNARY(SetProtection, Resource, .pool = request->protected_() ? &cloudReaders : nullptr,
+             .prepare = checkCloud, .write = setProtection)
+  BIVY_UNARY(Release, Resource, .pool = request->force() ? nullptr : &cloudReaders,
+             .prepare = checkCloud, .write = release)
 
   Watches::Reactor* Watch(Context* context, const api::WatchRequest* request) override {
-    return components_.watches.open(
-        components_.access.admit(credentialsOf(*context), AccessControl::CallKind::Watch), *request,
+    return watches.open(
+        access.admit(credentialsOf(*context), AccessControl::CallKind::Watch), *request,
         [this](const std::optional<Refusal>& refusal) { return conclude("Watch", refusal); });
-  }
-
-  Reactor* Destroy(Context* context, const api::DestroyRequest* request,
-                   api::DestroyResponse* out) override {
-    return change("Destroy", *context, destroy, *request, *out);
-  }
-
-  Reactor* Plan(Context* context, const api::PlanRequest* request,
-                api::PlanResponse* out) override {
-    return query("Plan", *context, plan, *request, *out, {.slow = true});
-  }
-
-  Reactor* GetOutputs(Context* context, const api::GetOutputsRequest* request,
-                      api::GetOutputsResponse* out) override {
-    return query("GetOutputs", *context, getOutputs, *request, *out,
-                 {.audited = request->show_secrets()});
-  }
-
-  Reactor* ListEvents(Context* context, const api::ListEventsRequest* request,
-                      api::ListEventsResponse* out) override {
-    return query("ListEvents", *context, listEvents, *request, *out);
-  }
-
-  Reactor* Extend(Context* context, const api::ExtendRequest* request,
-                  api::Resource* out) override {
-    return changeIfPresent("Extend", *context, extend, *request, *out);
-  }
-
-  Reactor* SetProtection(Context* context, const api::SetProtectionRequest* request,
-                         api::Resource* out) override {
-    if (!request->protected_())
-      return change("SetProtection", *context, setProtection, *request, *out);
-    return changeIfPresent("SetProtection", *context, setProtection, *request, *out);
-  }
-
-  Reactor* Release(Context* context, const api::ReleaseRequest* request,
-                   api::Resource* out) override {
-    if (request->force()) return change("Release", *context, release, *request, *out);
-    return changeIfPresent("Release", *context, release, *request, *out);
-  }
-
-  Reactor* AddFinalizer(Context* context, const api::AddFinalizerRequest* request,
-                        api::Resource* out) override {
-    return change("AddFinalizer", *context, addFinalizer, *request, *out);
-  }
-
-  Reactor* RemoveFinalizer(Context* context, const api::RemoveFinalizerRequest* request,
-                           api::Resource* out) override {
-    return change("RemoveFinalizer", *context, removeFinalizer, *request, *out);
-  }
-
-  Reactor* ReportOutcome(Context* context, const api::ReportOutcomeRequest* request,
-                         api::ReportOutcomeResponse* out) override {
-    return change("ReportOutcome", *context, reportOutcome, *request, *out);
-  }
-
-  Reactor* Sweep(Context* context, const api::SweepRequest* request,
-                 api::SweepResponse* out) override {
-    return change("Sweep", *context, sweep, *request, *out);
-  }
-
-  Reactor* ListProviders(Context* context, const api::ListProvidersRequest* request,
-                         api::ListProvidersResponse* out) override {
-    return query("ListProviders", *context, listProviders, *request, *out);
   }
 
  private:
   /// gRPC keeps the context, request and response until the call is finished, even if its caller
   /// has gone. So a cancelled call cancels no work.
-  struct Call {
-    Context& context;
+  struct Call : WriteCall {
+    Context& rpc;
     Reactor& reactor;
     AccessControl::Caller caller;
-    WriteCall change;
     bool audited = false;
     /// The resource that the request names, for the audit log.
     std::string name;
   };
 
-  Reactor* handle(const char* method, Context& context,
-                  const std::function<void(const std::shared_ptr<Call>&)>& start) {
+  template <class Request, class Response>
+  Reactor* handle(const char* method, Context& context, const Request& request, Response& out,
+                  const Route<Request, Response>& route) {
     auto* reactor = context.DefaultReactor();
-    const auto caller =
-        components_.access.admit(credentialsOf(context), AccessControl::CallKind::Call);
-    if (caller) {
-      start(std::make_shared<Call>(context, *reactor, *caller,
-                                   WriteCall{components_.writer, **caller, method}));
-    } else {
+    auto caller = access.admit(credentialsOf(context), AccessControl::CallKind::Call);
+    if (!caller) {
       reactor->Finish(conclude(method, caller.error()));
+      return reactor;
+    }
+    const auto call = std::make_shared<Call>(WriteCall{writer, **caller, method}, context, *reactor,
+                                             std::move(*caller), route.audited);
+    if constexpr (requires { request.name(); }) call->name = request.name();
+
+    const auto read = [call, route, &request, &out](ThreadContext& thread) {
+      if (route.query) return route.query(thread, call->account, request, out);
+      route.prepare(thread, *call, request);
+    };
+    const auto write = [this, call, route, &request, &out](const std::optional<Refusal>& refusal) {
+      if (refusal || !route.write) return finish(*call, refusal);
+      writer.submit(
+          call->account.name,
+          [call, route, &request, &out](Writer&) { return route.write(*call, request, out); },
+          [this, call](const std::optional<Refusal>& outcome) { finish(*call, outcome); });
+    };
+    if (route.pool) {
+      route.pool->submit(call->account.name, read, write);
+    } else {
+      write(std::nullopt);
     }
     return reactor;
   }
 
-  template <class Request, class Response>
-  Reactor* query(const char* method, Context& context,
-                 void (*answer)(ThreadContext&, const Account&, const Request&, Response&),
-                 const Request& request, Response& out, QueryOptions options = {}) {
-    return handle(method, context, [&](const std::shared_ptr<Call>& call) {
-      call->audited = options.audited;
-      if constexpr (requires { request.name(); }) call->name = request.name();
-      (options.slow ? components_.cloudReaders : components_.readers)
-          .submit(
-              call->caller->name,
-              [call, answer, &request, &out](ThreadContext& thread) {
-                answer(thread, *call->caller, request, out);
-              },
-              [this, call](const std::optional<Refusal>& refusal) { finish(*call, refusal); });
-    });
-  }
-
-  template <class Request, class Response>
-  Reactor* change(const char* method, Context& context,
-                  FollowUp (*write)(WriteCall&, const Request&, Response&), const Request& request,
-                  Response& out) {
-    return handle(method, context, [&](const std::shared_ptr<Call>& call) {
-      call->audited = true;
-      if constexpr (requires { request.name(); }) call->name = request.name();
-      commit(call,
-             [call, write, &request, &out](Writer&) { return write(call->change, request, out); });
-    });
-  }
-
-  /// As `change`, after a look at the cloud that does not hold up the writer.
-  template <class Request>
-  Reactor* changeIfPresent(const char* method, Context& context,
-                           FollowUp (*write)(WriteCall&, const Request&, api::Resource&),
-                           const Request& request, api::Resource& out) {
-    return handle(method, context, [&](const std::shared_ptr<Call>& call) {
-      call->audited = true;
-      call->name = request.name();
-      components_.cloudReaders.submit(
-          call->caller->name,
-          [call, &request](ThreadContext& thread) {
-            // `write` refuses an unknown resource, once it has checked the rest of the request.
-            std::ignore = attempt(
-                [&] { lookAtCloud(thread, thread.find(*call->caller, request), call->change); });
-          },
-          [this, call, write, &request, &out](const std::optional<Refusal>& refusal) {
-            if (refusal) return finish(*call, refusal);
-            commit(call, [call, write, &request, &out](Writer&) {
-              return write(call->change, request, out);
-            });
-          });
-    });
-  }
-
-  void commit(const std::shared_ptr<Call>& call, Writer::Commit write) {
-    components_.writer.submit(
-        call->caller->name, std::move(write),
-        [this, call](const std::optional<Refusal>& refusal) { finish(*call, refusal); });
-  }
-
   void finish(Call& call, const std::optional<Refusal>& refusal) {
-    const auto& method = call.change.method;
+    const auto& method = call.method;
     if (call.audited) {
       JsonObject fields{{"audit", method},
                         {"account", call.caller->name},
-                        {"peer", call.context.peer()},
+                        {"peer", call.rpc.peer()},
                         {"code", codeName(refusal)},
-                        {"resources", toJson(call.change.touched)}};
-      if (!call.name.empty()) fields["name"] = fit(call.name, 80);
-      log(LogLevel::Info, refusal ? fit(refusal->message, 400) : method, std::move(fields));
+                        {"resources", toJson(call.touched)}};
+      if (!call.name.empty()) fields["name"] = truncate(call.name, 80);
+      log(LogLevel::Info, refusal ? truncate(refusal->message, 400) : method, std::move(fields));
     }
     call.caller.reset();  // The caller may send its next request as soon as it has the answer.
     call.reactor.Finish(conclude(method, refusal));
   }
 
   grpc::Status conclude(const std::string& method, const std::optional<Refusal>& refusal) {
-    components_.metrics.countRequest(method, codeName(refusal));
+    metrics.countRequest(method, codeName(refusal));
     return refusal ? toStatus(*refusal) : grpc::Status::OK;
   }
-
-  Components components_;
 };
 
 }  // namespace

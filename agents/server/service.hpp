@@ -1,30 +1,27 @@
 #pragma once
 
-#include "agents/server/access_control.hpp"
 #include "agents/server/watches.hpp"
 #include "agents/server/writer.hpp"
 
 #include <grpcpp/impl/service_type.h>
 
-#include <memory>
-
 namespace bivy::server {
 
-/// Who does the work of the calls.
+/// The objects that do the work of the calls.
 struct Components {
   AccessControl& access;
   Writer& writer;
-  /// For what takes moments.
+  /// This pool runs quick reads.
   Readers& readers;
-  /// For the documents of creates, so that no Get queues behind a burst of them.
+  /// This pool parses the documents of creates, so that no Get queues behind a burst of them.
   Readers& parsers;
-  /// For what may wait for a cloud.
+  /// This pool runs whatever may wait for a cloud.
   Readers& cloudReaders;
   Watches& watches;
   Metrics& metrics;
 };
 
-/// The Provisioner. Its methods only check the caller and pass the call on, so they never block.
+/// Returns the Provisioner service. Its methods only queue their work, so they never block.
 std::unique_ptr<grpc::Service> makeService(const Components& components);
 
 }  // namespace bivy::server

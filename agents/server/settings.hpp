@@ -1,6 +1,6 @@
 #pragma once
 
-// What the operator decides: the flags, and the file that schemas/server.schema.json describes.
+// The operator's settings: the flags, and the file that schemas/server.schema.json describes.
 
 #include <bivy/json.hpp>
 #include <bivy/problems.hpp>
@@ -13,7 +13,7 @@
 
 namespace bivy::server {
 
-/// What is off unless the operator allows it.
+/// A feature that is off unless the operator allows it.
 enum class Power {
   Local,  ///< Providers that declare that they run programs on the server.
   Hooks,
@@ -48,7 +48,7 @@ BOOST_DESCRIBE_STRUCT(Account, (),
                       (name, namespace_, tokenSha256, certificateNames, operator_, maxLive, maxTtl,
                        providers, clouds, roles, allow, maxCalls, maxWatches, requestsPerSecond))
 
-/// File names in the config, and their PEM text once it has been read.
+/// The members are file names in the config, and PEM text once the files have been read.
 struct Tls {
   std::string certificate;
   std::string key;
@@ -71,13 +71,13 @@ struct Settings : Config {
   std::optional<Duration> settle;
   int threads = 32;
   bool verbose = false;
-  /// Whom every caller counts as, if there are no accounts.
+  /// The account of every caller, if the config has no accounts.
   std::optional<Account> anonymous;
 };
 
 inline constexpr int kBadUsage = 2;
 
-/// Or the status to exit with, once help or what is wrong has been printed.
+/// Returns the settings, or prints help or errors and returns the exit status.
 std::variant<Settings, int> readSettings(int argc, char** argv);
 
 }  // namespace bivy::server

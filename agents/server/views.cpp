@@ -122,16 +122,16 @@ void fill(api::Resource& out, ThreadContext& context, const Record& record) {
 
 void fillParts(api::Resource& out, const Journal& journal, const Observed& observed) {
   for (const auto& [key, part] : journal.parts()) {
-    auto& shown = *out.mutable_status()->add_parts();
-    shown.set_key(key);
-    shown.set_kind(part.plan.kind);
-    shown.set_id(part.id);
-    shown.set_state(toApi<api::PartState>(part.state));
+    auto& message = *out.mutable_status()->add_parts();
+    message.set_key(key);
+    message.set_kind(part.plan.kind);
+    message.set_id(part.id);
+    message.set_state(toApi<api::PartState>(part.state));
     const auto seen = observed.find(key);
     if (seen == observed.end()) continue;
-    shown.set_observed(toApi<api::Presence>(seen->second.state));
-    shown.set_reason(seen->second.reason);
-    shown.set_drifted(part.ready() && seen->second.state != Presence::Ready);
+    message.set_observed(toApi<api::Presence>(seen->second.state));
+    message.set_reason(seen->second.reason);
+    message.set_drifted(part.ready() && seen->second.state != Presence::Ready);
   }
 }
 

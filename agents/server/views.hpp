@@ -1,11 +1,10 @@
 #pragma once
 
-// The core's types as the API's messages.
+// These functions convert the core's types to the API's messages.
 
 #include "agents/server/context.hpp"
 
 #include <map>
-#include <string>
 
 namespace bivy::server {
 
@@ -20,7 +19,7 @@ void fill(google::protobuf::Struct& out, const JsonObject& object);
 void fill(api::Blocker& out, const Blocker& blocker);
 void fill(api::Event& out, const Entry& entry);
 
-/// Without its parts.
+/// Fills in everything but the parts.
 void fill(api::Resource& out, ThreadContext& context, const Record& record);
 
 using Observed = std::map<std::string, Observation>;

@@ -6,8 +6,8 @@
 
 namespace bivy::server {
 
-/// Reads a page, writes it, and so on until it has caught up and sleeps. Only one of these steps is
-/// under way at a time, and only that step ends the call.
+/// One Watch call. It reads and writes pages until it has caught up, and then sleeps. Only one read
+/// or write is under way at a time, and only that step ends the call.
 class Watches::Watch final : public Reactor {
  public:
   Watch(Watches& owner, const api::WatchRequest& request, Conclude conclude)
@@ -19,9 +19,9 @@ class Watches::Watch final : public Reactor {
     read();
   }
 
-  /// With the owner's lock held. `first` is its earliest event that it may not have seen.
+  /// The caller holds the owner's lock. `first` is the earliest event that may not have been read.
   void wake(Revision first = 0) {
-    news_ = true;
+    hasNewEvents_ = true;
     if (!std::exchange(asleep_, false)) return;
     feed_->skipTo(first - 1);
     read();
@@ -52,15 +52,15 @@ class Watches::Watch final : public Reactor {
       if (!feed_) feed_.emplace(context, *caller_, request_);
       {
         const std::lock_guard lock(owner_.mutex_);
-        if (!place_) place_ = owner_.byTopic_.emplace(feed_->topic(), this);
-        news_ = false;
+        if (!registration_) registration_ = owner_.byTopic_.emplace(feed_->topic(), this);
+        hasNewEvents_ = false;
       }
-      rest_ = feed_->read(context, page_);
+      progress_ = feed_->read(context, page_);
     };
     owner_.readers_.submit(caller_->name, work, [this](const std::optional<Refusal>& refusal) {
       if (refusal) return end(refusal);
       // The headers tell the caller that it is being served, even if no event comes for long.
-      if (!std::exchange(greeted_, true)) StartSendInitialMetadata();
+      if (!std::exchange(headersSent_, true)) StartSendInitialMetadata();
       proceed();
     });
   }
@@ -69,21 +69,21 @@ class Watches::Watch final : public Reactor {
     std::unique_lock lock(owner_.mutex_);
     const bool stopped = cancelled_ || owner_.closed_;
     const auto code = cancelled_ ? Code::CANCELLED : Code::UNAVAILABLE;
-    asleep_ = !stopped && page_.empty() && rest_ == Feed::Rest::CaughtUp && !news_;
+    asleep_ = !stopped && page_.empty() && progress_ == Feed::Progress::CaughtUp && !hasNewEvents_;
     if (asleep_) return;
     lock.unlock();
 
     if (stopped)
       return end(Refusal{code, "the server is stopping; watch again from the last revision"});
-    if (page_.empty()) return rest_ == Feed::Rest::Ended ? end(std::nullopt) : read();
+    if (page_.empty()) return progress_ == Feed::Progress::Ended ? end(std::nullopt) : read();
     writtenAt_ = std::chrono::steady_clock::now();
     StartWrite(&page_.front());
   }
 
   void end(const std::optional<Refusal>& refusal) {
-    if (place_) {
+    if (registration_) {
       const std::lock_guard lock(owner_.mutex_);
-      owner_.byTopic_.erase(*place_);
+      owner_.byTopic_.erase(*registration_);
     }
     caller_.reset();
     Finish(conclude_(refusal));
@@ -94,15 +94,15 @@ class Watches::Watch final : public Reactor {
   Conclude conclude_;
   AccessControl::Caller caller_;
   std::optional<Feed> feed_;
-  std::optional<decltype(byTopic_)::iterator> place_;
+  std::optional<decltype(byTopic_)::iterator> registration_;
   std::deque<api::WatchResponse> page_;
-  Feed::Rest rest_ = Feed::Rest::More;
+  Feed::Progress progress_ = Feed::Progress::More;
   std::chrono::steady_clock::time_point writtenAt_;
-  bool greeted_ = false;
+  bool headersSent_ = false;
 
-  // Under the owner's lock.
+  // The owner's lock guards these members.
   bool asleep_ = false;
-  bool news_ = false;
+  bool hasNewEvents_ = false;
   bool cancelled_ = false;
 };
 

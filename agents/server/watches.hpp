@@ -5,14 +5,9 @@
 
 #include <grpcpp/support/server_callback.h>
 
-#include <functional>
-#include <map>
-#include <mutex>
-#include <string>
-
 namespace bivy::server {
 
-/// The open Watch calls. One that has caught up costs no thread and no polling. For any thread.
+/// The open Watch calls, for any thread. A call that has caught up costs no thread and no polling.
 class Watches {
  public:
   using Reactor = grpc::ServerWriteReactor<api::WatchResponse>;
@@ -21,14 +16,14 @@ class Watches {
 
   Watches(Readers& readers, Duration stall) : readers_(readers), stall_(stall) {}
 
-  /// The reactor deletes itself. `request` outlives it.
+  /// The returned reactor deletes itself. `request` must outlive it.
   Reactor* open(tl::expected<AccessControl::Caller, Refusal> caller,
                 const api::WatchRequest& request, Conclude conclude);
 
-  /// Wakes the watchers of these events. It must be given every event, in order.
+  /// Wakes the watchers of these events. The caller must pass every event, in order.
   void announce(const std::vector<Entry>& entries);
 
-  /// Ends them all, and those that come later.
+  /// Ends all watches, including those that are opened later.
   void close();
 
  private:

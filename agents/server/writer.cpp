@@ -5,29 +5,28 @@
 namespace bivy::server {
 namespace {
 
-/// Requests that come meanwhile wait for the next commit, so that the engine gets its turn.
+/// A group commit takes requests for this long, so that the engine gets its turn.
 constexpr Duration kLongestGroup = 20ms;
-/// How often expiries and retries are looked at.
-constexpr Duration kRound = 250ms;
-/// A look for what other processes have left reads every live record, so it gets only a small share
-/// of the time.
+/// The writer checks expiries and retries at this interval.
+constexpr Duration kTimerInterval = 250ms;
+/// `reconcileStore` reads every live record, so it gets only a small share of the time.
 constexpr Duration kReconcilePause = 1s;
 constexpr int kReconcilePauseFactor = 20;
-/// How long the store's log may keep the secrets of a resource that has ended.
+/// The store's log may keep the secrets of an ended resource for this long.
 constexpr Duration kPurgePause = 2s;
-/// So long a request that kept killing the server stays refused, counted at each start.
+/// A request that kept killing the server stays refused for this long, checked at each start.
 constexpr Duration kRequestBan = 1h;
 
 void logEntry(const Entry& entry) {
   const auto& [time, type, resource, part, message] = entry.event;
-  if (type == EventType::Requested) return;  // The audit line has more.
-  const bool trouble = type == EventType::Failed || type == EventType::Blocked;
+  if (type == EventType::Requested) return;  // The audit log has this event.
+  const bool warning = type == EventType::Failed || type == EventType::Blocked;
   JsonObject fields{{"event", enumName(type)},
                     {"namespace", entry.namespaceName},
                     {"resource", resource},
                     {"uid", entry.uid}};
   if (!part.empty()) fields["part"] = part;
-  log(trouble        ? LogLevel::Warning
+  log(warning        ? LogLevel::Warning
       : part.empty() ? LogLevel::Info
                      : LogLevel::Debug,
       message.empty() ? enumName(type) : message, std::move(fields));
@@ -89,19 +88,20 @@ void Writer::recover() {
   }
 }
 
-/// Takes up what an earlier server has left, or a `bivy` command that shares the store.
+/// Starts the work that an earlier server, or a `bivy` command that shares the store, has left.
 void Writer::reconcileStore() {
   const auto began = context_.runtime->now().boot;
   const auto version = context_.store->pollChanges();
   auto backlog = findBacklog(*context_.store, std::nullopt, context_.now());
   // Work that has halted keeps its pause.
   for (auto* uids : {&backlog.creates, &backlog.others}) {
-    std::erase_if(*uids, [this](const auto& uid) { return !engine_.atWorkOn(uid) && haltOf(uid); });
+    std::erase_if(*uids,
+                  [this](const auto& uid) { return !engine_.atWorkOn(uid) && haltReason(uid); });
   }
   startWork(backlog.creates, backlog.others);
 
   storeVersion_ = version;
-  othersAtWork_ = !backlog.busy.empty() || backlog.anyRunAlive;
+  othersBusy_ = !backlog.busy.empty() || backlog.anyRunAlive;
   const auto now = context_.runtime->now().boot;
   nextReconcile_ = now + std::max(kReconcilePause, kReconcilePauseFactor * (now - began));
 }
@@ -155,7 +155,7 @@ void Writer::commitRequests() {
       }
     });
   });
-  context_.runtime->nudge();  // More may be waiting.
+  context_.runtime->nudge();  // More requests may be waiting.
 
   for (auto& request : group) {
     if (failure) request.refusal = failure;
@@ -168,7 +168,7 @@ void Writer::commitRequests() {
   }
 }
 
-/// Whatever goes wrong, work that was accepted is not forgotten.
+/// Accepted work that cannot start is scheduled for a retry, so it is never forgotten.
 void Writer::startWork(const Uids& creates, const Uids& others) {
   const auto failure = attempt([&] {
     engine_.create(creates);
@@ -186,8 +186,8 @@ void Writer::retryLater(const std::string& uid, std::optional<Error> error) {
 
 void Writer::runTimers() {
   const auto now = context_.runtime->now();
-  if (draining_ || now.boot < nextRound_) return;
-  nextRound_ = now.boot + kRound;
+  if (draining_ || now.boot < nextTimerRun_) return;
+  nextTimerRun_ = now.boot + kTimerInterval;
 
   for (const auto& uid : retries_.takeDue(now.boot)) {
     if (attempt([&] { retry(uid); })) retryLater(uid, std::nullopt);
@@ -196,7 +196,7 @@ void Writer::runTimers() {
     startWork({}, applyPolicy(*context_.store, uidsOf(overdue), now.wall));
   }
   if (now.boot >= nextReconcile_ &&
-      (othersAtWork_ || context_.store->pollChanges() != storeVersion_)) {
+      (othersBusy_ || context_.store->pollChanges() != storeVersion_)) {
     reconcileStore();
   }
   if (now.boot >= nextPurge_) {

@@ -5,13 +5,11 @@
 #include "core/engine/engine.hpp"
 
 #include <atomic>
-#include <functional>
 #include <list>
-#include <mutex>
 
 namespace bivy::server {
 
-/// What follows the commit of a request.
+/// The work that follows the commit of a request.
 struct FollowUp {
   Uids create;
   Uids attend;
@@ -25,25 +23,25 @@ class Writer {
  public:
   /// Writes a request to the store, or throws a Refusal.
   using Commit = std::function<FollowUp(Writer&)>;
-  /// Hears of each event once it is committed, whichever process wrote it.
+  /// Receives each event once it is committed, whichever process wrote it.
   using Listener = std::function<void(const std::vector<Entry>&)>;
 
   Writer(const ServerContext& server, std::unique_ptr<Store> store, Listener listener);
 
-  /// For any thread. `done` is called after the commit is durable, or has failed.
+  /// Any thread may submit. `done` is called after the commit is durable, or has failed.
   void submit(const std::string& account, Commit commit, Done done);
 
-  /// Takes up what was left unfinished, and serves until `stop` is set.
+  /// Resumes unfinished work, and serves until `stop` is set.
   void run(const std::atomic<bool>& stop);
-  /// Refuses new requests, and lets the calls that are out return. False if that took too long.
+  /// Refuses new requests, and waits for running plugin calls. Returns false on timeout.
   bool drain(Duration timeout);
 
-  // For commits and sequels.
+  // Only a `Commit` or a `FollowUp` may call these three.
   ThreadContext& context() { return context_; }
   Engine& engine() { return engine_; }
   bool draining() const { return draining_; }
   /// Returns why the latest work on a resource halted, if it did. Any thread may ask.
-  std::optional<Error> haltOf(const std::string& uid) const { return retries_.errorOf(uid); }
+  std::optional<Error> haltReason(const std::string& uid) const { return retries_.errorOf(uid); }
 
  private:
   struct Request {
@@ -77,11 +75,11 @@ class Writer {
 
   std::list<Request> unsettled_;
   Revision announced_;
-  Instant nextRound_;
+  Instant nextTimerRun_;
   Instant nextPurge_;
-  /// As of the latest `reconcileStore`. A process that was at work then may die without a commit.
+  /// What the latest `reconcileStore` saw. A process that was busy then may die without a commit.
   std::int64_t storeVersion_ = 0;
-  bool othersAtWork_ = false;
+  bool othersBusy_ = false;
   Instant nextReconcile_;
 };
 

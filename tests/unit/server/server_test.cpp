@@ -109,7 +109,7 @@ TEST_F(CrashLogDeathTest, OnlyDeathsInARowSetACallAside) {
     EXPECT_TRUE(runs({"uid", "status"}));
   }
   EXPECT_FALSE(runs(call));
-  CrashLog(file, {}).giveAnotherTry("uid");
+  CrashLog(file, {}).allowRetry("uid");
   dieIn(call);
   EXPECT_FALSE(runs(call));
 }
