@@ -1,5 +1,6 @@
 #include "agents/kube/agent.hpp"
 
+#include "agents/kube/controller/resource_object.hpp"
 #include "core/engine/engine.hpp"
 #include "core/engine/preview.hpp"
 #include "core/host/installation.hpp"
@@ -29,21 +30,20 @@ void logEvent(const Event& event) {
                   enumName(event.type), event.message.empty() ? "" : ": ", event.message));
 }
 
-/// kubectl has read an unquoted 1.30 as 1.3, so a fraction that is `read` as text may be another
-/// than the one that was written.
+/// kubectl reads an unquoted 1.30 as 1.3, so a fraction that is `read` as text may be wrong.
 void findLostDigits(const Json& given, const Json& read, const std::string& path,
-                    std::vector<std::string>& faults) {
+                    Problems& problems) {
   if (given.is_double() && read.is_string()) {
-    faults.push_back(fmt::format("{}: {} may have lost digits, as 1.30 does; put it in quotes",
-                                 path, plainText(given)));
+    auto message = plainText(given) + " may have lost digits, as 1.30 does; put it in quotes";
+    problems.push_back({.field = path, .message = std::move(message)});
   } else if (given.is_object() && read.is_object()) {
     for (const auto& [key, member] : given.get_object()) {
       const auto* other = read.get_object().if_contains(key);
-      if (other != nullptr) findLostDigits(member, *other, memberPath(path, key), faults);
+      if (other != nullptr) findLostDigits(member, *other, memberPath(path, key), problems);
     }
   } else if (given.is_array() && read.is_array()) {
     for (std::size_t i = 0; i < std::min(given.get_array().size(), read.get_array().size()); ++i) {
-      findLostDigits(given.at(i), read.at(i), itemPath(path, i), faults);
+      findLostDigits(given.at(i), read.at(i), itemPath(path, i), problems);
     }
   }
 }
@@ -53,15 +53,13 @@ Result<> check(const Services& services, const Record& record, const Resource& d
   Problems problems;
   const std::vector manifests{readManifest("spec", toJson(document), {}, problems)};
   const auto previews = preview(services, manifests, problems);
-  std::vector<std::string> faults;
-  for (const auto& each : problems) faults.push_back(each.field + ": " + each.message);
   for (const auto& each : previews) {
-    findLostDigits(document.spec.config, each.normalised.spec.config, "spec.config", faults);
+    findLostDigits(document.spec.config, each.normalised.spec.config, "spec.config", problems);
   }
   for (const auto& [name, value] : document.spec.vars) {
-    findLostDigits(value, "it may go into text", memberPath("spec.vars", name), faults);
+    findLostDigits(value, "it may go into text", memberPath("spec.vars", name), problems);
   }
-  if (!faults.empty()) return refuse(ErrorClass::Invalid, "{}", join(faults, "; "));
+  if (!problems.empty()) return refuseProblems(problems);
 
   if (const auto objection = policy::checkPlace(record, previews.at(0).access)) {
     return refuse(ErrorClass::Conflict, "{}: {}", objection->field, objection->message);
@@ -77,7 +75,7 @@ Result<> check(const Services& services, const Record& record, const Resource& d
                 join(replaced));
 }
 
-/// Takes the proposed revision or refuses it, and returns whether the engine is to create.
+/// Accepts or refuses the proposed fields, and returns whether the engine is to create.
 bool reviewProposal(const Services& services, KubeStore& store, const std::string& uid) {
   const auto stored = store.stored(uid);
   const auto& proposal = stored.assignment.proposal;
@@ -117,8 +115,8 @@ Outcome work(const Services& services, KubeStore& store, const AgentOptions& opt
   for (bool halted = false; !engine.idle();) {
     engine.step();
     const auto& stored = store.stored(options.uid);
-    const bool doomed = stored.deletion() && !stored.deletionProvisional();
-    const bool unwanted = stored.assignment.recalledAt || (doomed && !options.destroys);
+    const bool deleted = stored.deletion() && !stored.deletionProvisional();
+    const bool unwanted = stored.assignment.recalledAt || (deleted && !options.destroys);
     if ((interrupted || unwanted) && !std::exchange(halted, true)) {
       engine.halt({ErrorClass::Transient,
                    unwanted ? "stopped by the controller" : "the agent's pod was stopped"});
@@ -154,11 +152,11 @@ int runAgent(const RecordSecrets& secrets, Providers& providers, Runtime& runtim
     if (!begun) throw StoreError("there is no such work for this agent");
 
     const auto [ending, error] = work(services, store, options, interrupted);
-    const auto trouble = ending == Ending::Halted ? redact(error.value().text()) : "";
-    if (!trouble.empty()) log(LogLevel::Warning, trouble);
+    const auto reason = ending == Ending::Halted ? redact(error.value().text()) : "";
+    if (!reason.empty()) log(LogLevel::Warning, reason);
     if (store.stored(options.uid).status.live()) {
       store.edit(options.uid, [&](StoredRecord& stored) {
-        stored.assignment.trouble = trouble;
+        stored.assignment.trouble = reason;
         return stored.assignment.finished = true;
       });
     }
@@ -171,8 +169,7 @@ int runAgent(const RecordSecrets& secrets, Providers& providers, Runtime& runtim
 }
 
 Result<> forbidPrograms() {
-  // Calls of another ABI have other numbers, but only a program that is already here could use
-  // them.
+  // Another ABI has other call numbers, but only code that is already loaded could use them.
   std::array<sock_filter, 5> filter{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_execve, 2, 0),

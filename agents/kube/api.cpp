@@ -34,16 +34,15 @@ Result<Json> postEvent(const kube::Client& client, const kube::Type& type,
                             {"namespace", about.namespace_},
                             {"name", about.name},
                             {"uid", about.uid}};
-  return client.create(
-      kube::kEvents, JsonObject{{"metadata", toJson(kube::Metadata{about.namespace_, event.name})},
-                                {"involvedObject", involved},
-                                {"type", event.warning ? "Warning" : "Normal"},
-                                {"reason", event.reason},
-                                {"message", event.message},
-                                {"source", JsonObject{{"component", "bivy"}}},
-                                {"firstTimestamp", when},
-                                {"lastTimestamp", when},
-                                {"count", 1}});
+  return save(client, kube::kEvents, {about.namespace_, event.name},
+              {{"involvedObject", involved},
+               {"type", event.warning ? "Warning" : "Normal"},
+               {"reason", event.reason},
+               {"message", event.message},
+               {"source", JsonObject{{"component", "bivy"}}},
+               {"firstTimestamp", when},
+               {"lastTimestamp", when},
+               {"count", 1}});
 }
 
 }  // namespace bivy

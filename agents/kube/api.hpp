@@ -20,6 +20,30 @@ inline constexpr const char* kQueueLabel = "kueue.x-k8s.io/queue-name";
 /// The reason of a Resource's `Failed` condition once it has expired.
 inline constexpr const char* kExpired = "Expired";
 
+/// The reason and message of a condition.
+struct Cause {
+  enum class Report { Warning, Normal, None };
+
+  std::string reason;
+  std::string message;
+  /// The type of the Event with which the controller reports the cause.
+  Report report = Report::Warning;
+};
+
+/// Decodes the value at a JSON pointer. A value that is absent or malformed gives `T()`.
+template <class T>
+T readAt(const Json& object, std::string_view pointer) {
+  return fromJson<T>(kube::valueAt(object, pointer)).value_or(T());
+}
+
+/// Creates an object, or replaces it if `metadata` has a `resourceVersion`.
+inline Result<Json> save(const kube::Client& client, const kube::Type& type,
+                         const kube::Metadata& metadata, JsonObject members) {
+  members["metadata"] = toJson(metadata);
+  return metadata.resourceVersion.empty() ? client.create(type, std::move(members))
+                                          : client.update(type, std::move(members));
+}
+
 /// Returns the names of the Jobs that are using a Resource.
 std::vector<std::string> usersOf(const kube::Metadata& resource);
 
@@ -33,7 +57,7 @@ Result<std::optional<Json>> setFinalizer(const kube::Client& client, const kube:
                                          bool present);
 
 struct KubeEvent {
-  /// An Event with a name that is taken is refused, so that each is posted once.
+  /// The API server refuses a name that is taken, so each Event is posted once.
   std::string name;
   bool warning = false;
   std::string reason;

@@ -2,7 +2,6 @@
 #include "agents/kube/controller/controller.hpp"
 #include "agents/kube/controller/credentials.hpp"
 #include "core/host/call_host.hpp"
-#include "core/host/catalog.hpp"
 #include "core/host/installation.hpp"
 #include "core/model/text.hpp"
 #include "core/store/sqlite_store.hpp"

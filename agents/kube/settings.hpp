@@ -2,13 +2,9 @@
 
 #include "agents/kube/store.hpp"
 
-#include <optional>
-#include <string>
-#include <vector>
-
 namespace bivy::pods {
 
-/// What the operator has chosen.
+/// The operator's settings.
 struct Settings {
   /// The controller's namespace.
   std::string home;
@@ -18,7 +14,7 @@ struct Settings {
   /// Members for the pod's and the container's spec, in every agent Job.
   JsonObject pod;
   JsonObject container;
-  /// For every agent's Job and pod.
+  /// Labels and annotations for every agent's Job and pod.
   StringMap labels;
   StringMap annotations;
   /// Prefixes of the variables that are copied as credentials: the operator's and the providers'.

@@ -27,11 +27,11 @@ KubeStore::KubeStore(const RecordSecrets& secrets, Runtime& runtime, Options opt
 
 KubeStore::~KubeStore() {
   options_.retryFor = {};
-  for (const auto& [uid, known] : known_) {
+  for (const auto& [uid, cached] : cache_) {
     try {
-      if (holds(known)) giveUp({uid, known.stored->holding.epoch});
+      if (holds(cached)) giveUp({uid, cached.stored->holding.epoch});
     } catch (const std::exception& exception) {
-      log(LogLevel::Debug, exception.what());  // The lease then runs out by itself.
+      log(LogLevel::Debug, exception.what());  // The lease then expires.
     }
   }
 }
@@ -47,29 +47,29 @@ void KubeStore::reload(const std::string& uid) {
   auto found = secrets_.find(uid);
   for (; !found; found = secrets_.find(uid)) waitOrThrow(found.error(), since);
 
-  auto& known = known_[uid];
-  if (known.stored && known.stored->status.live() && !*found) {
+  auto& cached = cache_[uid];
+  if (cached.stored && cached.stored->status.live() && !*found) {
     throw StoreError(fmt::format("the Secret {} has gone", secrets_.keyOf(uid).text()));
   }
-  if (*found && (!known.stored || known.stored->resourceVersion != (*found)->resourceVersion)) {
+  if (*found && (!cached.stored || cached.stored->resourceVersion != (*found)->resourceVersion)) {
     ++changesSeen_;
-    known.changedAt = now();
+    cached.changedAt = now();
   }
-  known = {std::move(*found), known.changedAt, now(), transactions_};
+  cached = {std::move(*found), cached.changedAt, now(), transactions_};
 }
 
 const StoredRecord* KubeStore::read(const std::string& uid) {
   if (draft_ && draft_->uid == uid) return &*draft_;
   if (!contains(options_.uids, uid)) return nullptr;
-  // What a holder reads is checked by its write.
-  const auto& known = known_[uid];
-  if (!inTransaction_ || (!holds(known) && known.readIn != transactions_)) reload(uid);
-  return known.stored ? &*known.stored : nullptr;
+  // A lease holder may use its cached record, since its conditional write checks it.
+  const auto& cached = cache_[uid];
+  if (!inTransaction_ || (!holds(cached) && cached.readIn != transactions_)) reload(uid);
+  return cached.stored ? &*cached.stored : nullptr;
 }
 
 const StoredRecord& KubeStore::stored(const std::string& uid) {
-  const auto& known = known_[uid].stored;
-  const auto* found = known && !draft_ ? &*known : read(uid);
+  const auto& cached = cache_[uid].stored;
+  const auto* found = cached && !draft_ ? &*cached : read(uid);
   if (found == nullptr) {
     throw StoreError(fmt::format("there is no Secret {}", secrets_.keyOf(uid).text()));
   }
@@ -129,7 +129,7 @@ void KubeStore::commit() {
     if (!lostRace(written.error())) waitOrThrow(written.error(), since);
 
     reload(uid);
-    const auto& current = known_[uid].stored;
+    const auto& current = cache_[uid].stored;
     if (current && current->commit == token) return;
     draft_ = current.value_or(StoredRecord{{uid}});
     checkAssignment(*draft_);
@@ -137,7 +137,7 @@ void KubeStore::commit() {
       throw StoreError("another worker has taken the record over, or changed its requests");
     }
   }
-  known_[uid] = {std::move(draft_), now(), now()};
+  cache_[uid] = {std::move(draft_), now(), now()};
 }
 
 std::optional<Record> KubeStore::get(const std::string& uid) {
@@ -258,7 +258,7 @@ void KubeStore::dropTombstonesBefore(Time time) {
     if (const auto removed = secrets_.remove(*found); !removed) {
       throw StoreError(removed.error().text());
     }
-    known_.erase(uid);
+    cache_.erase(uid);
   }
 }
 
@@ -288,7 +288,7 @@ bool KubeStore::heldByOther(const std::string& uid) {
   const auto* found = read(uid);
   if (found == nullptr || found->holding.holder == 0 || found->holding.holder == self_)
     return false;
-  return known_[uid].readAt < known_[uid].changedAt + options_.lease;
+  return cache_[uid].readAt < cache_[uid].changedAt + options_.lease;
 }
 
 bool KubeStore::alive(WorkerId worker) {
@@ -299,15 +299,15 @@ bool KubeStore::alive(WorkerId worker) {
 
 std::int64_t KubeStore::pollChanges() {
   for (const auto& uid : options_.uids) {
-    const auto& known = known_[uid];
-    // Nothing that its dependencies do is news to an agent: the controller sends another.
-    const bool followed = !options_.assignment || holds(known);
+    const auto& cached = cache_[uid];
+    // An agent need not follow its dependencies: if they change, the controller starts a new Job.
+    const bool followed = !options_.assignment || holds(cached);
     if (draft_ || !followed) continue;
-    if (now() >= known.readAt + kPoll) {
+    if (now() >= cached.readAt + kPoll) {
       reload(uid);
-      if (known.stored) checkAssignment(*known.stored);
+      if (cached.stored) checkAssignment(*cached.stored);
     }
-    if (holds(known) && now() >= known.changedAt + options_.lease / kRenewalsPerLease) {
+    if (holds(cached) && now() >= cached.changedAt + options_.lease / kRenewalsPerLease) {
       edit(uid, [this](const StoredRecord& stored) { return stored.holding.holder == self_; });
     }
   }

@@ -5,36 +5,32 @@
 #include "core/store/store.hpp"
 
 #include <map>
-#include <optional>
-#include <string>
-#include <vector>
 
 namespace bivy::pods {
 
 inline constexpr Duration kDefaultLease = 20s;
 
-/// The store on the API server. A transaction is buffered, and is then one conditional write, so it
-/// may change one record. If another writer was quicker, its steps are checked and made again on
-/// what that one left.
+/// The store on the API server. A transaction is buffered and becomes one conditional write, so it
+/// may change only one record. After a write conflict, its steps run again on the new record.
 ///
-/// A lease lasts while its record keeps changing, which `pollChanges` sees to. Once it has
-/// stood still for a lease period, another worker may take over.
+/// A lease lasts while its record keeps changing, which `pollChanges` ensures. Once the record has
+/// been unchanged for a lease period, another worker may take over.
 class KubeStore final : public Store {
  public:
   struct Options {
-    /// The records that it sees, oldest first, beside those that it inserts. An agent may not list.
+    /// The records to show beside inserted ones, oldest first. An agent may not list Secrets.
     std::vector<std::string> uids;
-    /// It writes only while the record's open assignment has this number.
+    /// The store writes only while the record's open assignment has this number.
     std::optional<int> assignment;
     Duration lease = kDefaultLease;
-    /// How long it waits for an API server that is away.
+    /// The store retries for this long while the API server is unreachable.
     Duration retryFor = 2min;
   };
 
   KubeStore(const RecordSecrets& secrets, Runtime& runtime, Options options);
   KubeStore(const KubeStore&) = delete;
   KubeStore& operator=(const KubeStore&) = delete;
-  /// Gives up its leases, so no call may be out.
+  /// Gives up the store's leases, so no plugin call may still be running.
   ~KubeStore() override;
 
   Result<> atomically(const std::function<Result<>()>& work) override;
@@ -61,31 +57,30 @@ class KubeStore final : public Store {
 
   WorkerId self() const override { return self_; }
   bool alive(WorkerId worker) override;
-  /// Looks about once a second, and renews the leases that are due.
+  /// Reloads the records about once a second, and renews the leases that are due.
   std::int64_t pollChanges() override;
 
-  /// As it was last read or written.
+  /// Returns the record as it was last read or written.
   const StoredRecord& stored(const std::string& uid);
 
-  /// One step of a transaction. It returns false, and changes nothing, if its premise does not
-  /// hold.
+  /// One step of a transaction. If its precondition fails, it changes nothing and returns false.
   using Edit = std::function<bool(StoredRecord&)>;
   bool edit(const std::string& uid, const Edit& step);
 
  private:
-  struct Known {
+  struct CacheEntry {
     std::optional<StoredRecord> stored;
-    /// Since when it has had its version, and when that was last checked.
+    /// When this version of the record was first seen, and when it was last confirmed.
     Instant changedAt;
     Instant readAt;
-    /// The transaction that last read it.
+    /// The transaction that last read the record.
     std::int64_t readIn = 0;
   };
 
   const StoredRecord* read(const std::string& uid);
   void reload(const std::string& uid);
-  bool holds(const Known& known) const {
-    return known.stored && known.stored->holding.holder == self_;
+  bool holds(const CacheEntry& cached) const {
+    return cached.stored && cached.stored->holding.holder == self_;
   }
   void commit();
   void checkAssignment(const StoredRecord& stored) const;
@@ -96,7 +91,7 @@ class KubeStore final : public Store {
   Runtime& runtime_;
   Options options_;
   WorkerId self_;
-  std::map<std::string, Known> known_;
+  std::map<std::string, CacheEntry> cache_;
   std::int64_t changesSeen_ = 0;
 
   bool inTransaction_ = false;

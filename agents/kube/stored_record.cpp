@@ -65,7 +65,7 @@ void CheckedFields::applyTo(Resource& document) const {
 
 void StoredRecord::note(Event event) {
   if (auto end = kLongestMessage; event.message.size() > end) {
-    while (end > 0 && (event.message[end] & 0xc0) == 0x80) --end;  // Not within a character.
+    while (end > 0 && (event.message[end] & 0xc0) == 0x80) --end;  // Keep characters whole.
     event.message.replace(end, std::string::npos, "…");
   }
   events.push_back(std::move(event));
@@ -114,14 +114,11 @@ Result<> RecordSecrets::write(StoredRecord& stored) const {
   if (const auto& ended = stored.status.endedAt) {
     metadata.labels[kEndedLabel] = std::to_string(ended->time_since_epoch() / 1s);
   }
-  JsonObject secret{{"metadata", toJson(metadata)},
-                    {"type", "bivy.dev/record"},
-                    {"data", JsonObject{{"format", kube::encodeBase64(kFormat)},
-                                        {"record", kube::encodeBase64(serialize(toJson(stored)))},
-                                        {"journal", kube::encodeBase64(stored.packedJournal)}}}};
-  const auto current =
-      BIVY_TRY(stored.resourceVersion.empty() ? client_.create(kube::kSecrets, std::move(secret))
-                                              : client_.update(kube::kSecrets, std::move(secret)));
+  JsonObject data{{"format", kube::encodeBase64(kFormat)},
+                  {"record", kube::encodeBase64(serialize(toJson(stored)))},
+                  {"journal", kube::encodeBase64(stored.packedJournal)}};
+  const auto current = BIVY_TRY(save(client_, kube::kSecrets, metadata,
+                                     {{"type", "bivy.dev/record"}, {"data", std::move(data)}}));
   stored.resourceVersion = kube::textAt(current, "/metadata/resourceVersion");
   return {};
 }

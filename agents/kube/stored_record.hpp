@@ -1,17 +1,15 @@
 #pragma once
 
-// All that is stored of one life of a resource: one Secret in the controller's namespace. Epoch,
-// requests and journal share it, so one conditional write is a transaction; and it outlives the
-// namespace of its Resource.
+// A record is one Secret in the controller's namespace, so it outlives its Resource's namespace.
+// Epoch, requests and journal share that Secret, so one conditional write is a transaction.
 //
-// Its agent can write anything into it. So it is known by its name alone, and nothing in it may
-// choose a namespace, an image or a credential.
+// An agent can write anything into its record. So only the Secret's name identifies a record, and
+// nothing in it may choose a namespace, an image or a credential.
 
+#include "agents/kube/api.hpp"
 #include "core/model/event.hpp"
 #include "core/model/journal.hpp"
 #include "core/model/record.hpp"
-
-#include <bivy/kube/client.hpp>
 
 #include <optional>
 #include <string>
@@ -20,20 +18,20 @@
 namespace bivy::pods {
 
 inline constexpr std::string_view kRecordPrefix = "bivy-record-";
-/// On a tombstone: when it ended, in seconds since 1970.
+/// A tombstone has this label, with the time of its end in seconds since 1970.
 inline constexpr const char* kEndedLabel = "bivy.dev/ended";
 /// The error code for a record that is damaged, or from a newer bivy.
 inline constexpr const char* kUnreadable = "Unreadable";
 
-/// Who may write the status and the journal.
+/// The lease that lets one worker write the status and the journal.
 struct LeaseState {
   std::int64_t epoch = 0;
-  /// 0 for nobody.
+  /// The holder is 0 while the lease is free.
   WorkerId holder = 0;
-  /// An earlier holder never let go, and nobody has yet taken over the calls that it may have out.
+  /// An earlier holder never gave the lease up, and nobody has yet taken over its calls in flight.
   bool fenced = false;
 
-  /// From here on, the writes of whoever held it are refused.
+  /// Starts a new epoch, so that the writes of the last holder are refused.
   void fence() { *this = {epoch + 1, 0, fenced || holder != 0}; }
 };
 BOOST_DESCRIBE_STRUCT(LeaseState, (), (epoch, holder, fenced))
@@ -53,7 +51,7 @@ struct CheckedFields {
 };
 BOOST_DESCRIBE_STRUCT(CheckedFields, (), (labels, dependsOn, conflictsWith, vars, config))
 
-/// Each one does all that those before it do, or makes that needless.
+/// The tasks are ordered by precedence: a later task replaces an earlier one.
 enum class Task { Mark, Create, Destroy };
 BOOST_DESCRIBE_ENUM(Task, Mark, Create, Destroy)
 
@@ -63,7 +61,7 @@ struct JobSpec {
   std::string revision;
   std::string agent;
   std::string credentials;
-  /// It runs in the controller's namespace.
+  /// The Job runs in the controller's namespace.
   bool confined = false;
 
   bool operator==(const JobSpec&) const = default;
@@ -76,14 +74,14 @@ struct Assignment {
   bool open = false;
   JobSpec order;
   std::optional<CheckedFields> proposal;
-  /// When the first of the Jobs with this order was assigned, and how many have failed since.
+  /// When the first Job with this `JobSpec` was assigned, and how many have failed since.
   Time since;
   int failures = 0;
   Time retryAt;
-  /// The agent is to let its calls return, and go.
+  /// Once this is set, the agent is to wait for its calls in flight and exit.
   std::optional<Time> recalledAt;
 
-  // These are the agent's.
+  // The agent writes these members.
   bool started = false;
   bool finished = false;
   /// Why the latest Job to end left work undone.
@@ -97,23 +95,23 @@ struct StoredRecord : Record {
   std::map<std::string, Group> groups;
   LeaseState holding;
   Assignment assignment;
-  /// The digest of the latest revision that a create has gone through with, well or badly.
+  /// The `JobSpec::revision` of the latest create that has ended, in success or failure.
   std::string applied;
   /// Why that revision was refused, if it was.
   std::optional<Error> refusal;
-  /// It stands in for one that was lost, so it has no journal to resume from.
+  /// The record replaces one that was lost, so it has no journal to resume from.
   bool rebuilt = false;
-  /// Its Resource went without a destroy. What it made is garbage.
+  /// The Resource was removed without a destroy, so its cloud parts are garbage.
   bool orphaned = false;
   /// The latest events, and how many there have been.
   std::vector<Event> events;
   std::int64_t eventCount = 0;
-  /// Differs for each write of a store. It tells a writer whether a lost reply was a success.
+  /// A token that differs for each write. It tells a writer whether a lost reply was a success.
   std::string commit;
 
-  /// Compressed, since a Secret holds 1 MiB.
+  /// The journal is compressed, since a Secret holds only 1 MiB.
   std::string packedJournal;
-  /// Empty if it is not stored yet.
+  /// The version is empty until the record is stored.
   std::string resourceVersion;
 
   void note(Event event);
@@ -136,10 +134,10 @@ class RecordSecrets {
   Host& host() const { return client_.host(); }
 
   Result<std::optional<StoredRecord>> find(const std::string& uid) const;
-  /// Fails if anyone has written since it was read. Otherwise it gets its new version.
+  /// Fails if the record has changed since it was read. On success `stored` gets its new version.
   Result<> write(StoredRecord& stored) const;
   Result<> remove(const StoredRecord& stored) const;
-  /// Passes over those that cannot be read.
+  /// Skips the tombstones that cannot be read.
   Result<std::vector<StoredRecord>> tombstones() const;
 
  private:
@@ -147,12 +145,12 @@ class RecordSecrets {
   std::string namespace_;
 };
 
-/// Another writer was quicker.
+/// Returns whether a write failed because another writer came first.
 inline bool lostRace(const Error& error) {
   return error.code == kube::kConflict || error.code == kube::kAlreadyExists;
 }
 
-/// Short, stable between versions, and no defence against forgery.
+/// Returns a short digest that is stable between versions. It is no defence against forgery.
 std::string digestOf(const Json& value);
 
 }  // namespace bivy::pods

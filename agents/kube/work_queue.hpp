@@ -10,7 +10,7 @@
 
 namespace bivy {
 
-/// Holds each item once, for the earliest time that it was asked for. Any thread may use it.
+/// Queues each item once, for the earliest time that it was added for. Any thread may use it.
 template <class Item>
 class WorkQueue {
  public:

@@ -13,12 +13,12 @@
 namespace bivy::pods {
 namespace {
 
-/// Lets the changes of one moment share a look.
-constexpr Duration kGathering = 20ms;
+/// This delay lets a burst of changes share one reconciliation.
+constexpr Duration kDebounce = 20ms;
 constexpr Duration kTick = 200ms;
 constexpr Duration kLongestBackoff = 30s;
 
-/// Sends no write unless this process leads: not after it was frozen, or cut off for long.
+/// Sends a write only while this process leads, and so not after a long freeze or partition.
 class LeaderHost final : public Host {
  public:
   LeaderHost(Host& inner, const Election& election) : inner_(inner), election_(election) {}
@@ -43,7 +43,7 @@ struct RetryState {
   int failures = 0;
 };
 
-/// One uid at a time, which is what makes admission safe.
+/// Reconciles one uid at a time, which is what makes admission safe.
 [[noreturn]] void serve(const Context& context, WorkQueue<std::string>& queue) {
   std::map<std::string, RetryState> states;
   for (;;) {
@@ -74,7 +74,7 @@ struct RetryState {
 
 [[noreturn]] void lead(const kube::Client& client, Runtime& runtime, const Settings& settings) {
   WorkQueue<std::string> queue;
-  Index index(settings, [&](const std::string& uid) { queue.add(uid, kGathering); });
+  Index index(settings, [&](const std::string& uid) { queue.add(uid, kDebounce); });
   std::latch listed(4);
   const auto follow = [&](const kube::Type& type, kube::Query query, kube::Observer observer) {
     observer.synced = [&listed, first = true]() mutable {

@@ -50,8 +50,7 @@ bool isReserved(const Settings& settings, const std::string& mountPath) {
   return !within("/") || within("//") || std::ranges::any_of(kReserved, overlaps);
 }
 
-/// Such a key could put an agent into a queue, loosen its sandbox, or pass it off as something
-/// else.
+/// A reserved key could put an agent into a queue, loosen its sandbox, or disguise it.
 bool isReservedKey(std::string_view key) {
   const auto slash = key.find('/');
   if (slash == std::string_view::npos) return key == "job-name" || key == "controller-uid";
@@ -80,10 +79,10 @@ const JsonObject& dataOf(const Json& secret) {
   return data.is_object() ? data.get_object() : kNone;
 }
 
-void mount(Supply& supply, JsonObject secret, const std::string& path) {
-  const auto name = fmt::format("credentials-{}", supply.volumes.size());
-  supply.volumes.push_back(JsonObject{{"name", name}, {"secret", std::move(secret)}});
-  supply.volumeMounts.push_back(
+void mount(PodCredentials& credentials, JsonObject secret, const std::string& path) {
+  const auto name = fmt::format("credentials-{}", credentials.volumes.size());
+  credentials.volumes.push_back(JsonObject{{"name", name}, {"secret", std::move(secret)}});
+  credentials.volumeMounts.push_back(
       JsonObject{{"name", name}, {"mountPath", path}, {"readOnly", true}});
 }
 
@@ -138,7 +137,7 @@ Result<> checkAgent(const Settings& settings, const ResourceObject& resource) {
   return {};
 }
 
-Result<Credentials> keepCredentials(const kube::Client& client, const Settings& settings,
+Result<Credentials> syncCredentials(const kube::Client& client, const Settings& settings,
                                     const ResourceObject& resource) {
   const auto& agent = resource.agent;
   if (const auto allowed = checkAgent(settings, resource); !allowed) {
@@ -174,29 +173,27 @@ Result<Credentials> keepCredentials(const kube::Client& client, const Settings& 
     mounts.push_back(file.mountPath);
   }
 
-  auto metadata = resource.stamp(copyKeyOf(settings, resource.uid));
+  auto metadata = resource.childMetadata(copyKeyOf(settings, resource.uid));
   const auto& mountsText = metadata.annotations[kMountsAnnotation] = serialize(toJson(mounts));
   const auto copy = BIVY_TRY(client.find(kube::kSecrets, metadata.key()));
   const auto stored = copy ? kube::metadataOf(*copy) : kube::Metadata{};
   if (!copy || dataOf(*copy) != data || stored.annotation(kMountsAnnotation) != mountsText) {
     metadata.resourceVersion = stored.resourceVersion;
-    JsonObject secret{{"metadata", toJson(metadata)}, {"data", std::move(data)}};
-    BIVY_TRY(copy ? client.update(kube::kSecrets, std::move(secret))
-                  : client.create(kube::kSecrets, std::move(secret)));
+    BIVY_TRY(save(client, kube::kSecrets, metadata, {{"data", std::move(data)}}));
   }
   return Credentials{digestOf(toJson(versions))};
 }
 
-Supply supplyFromOriginals(const AgentSpec& agent) {
-  Supply supply{toJson(agent.env).as_array(), toJson(agent.envFrom).as_array()};
+PodCredentials credentialsFromOriginals(const AgentSpec& agent) {
+  PodCredentials credentials{toJson(agent.env).as_array(), toJson(agent.envFrom).as_array()};
   for (const auto& file : agent.files) {
-    mount(supply, {{"secretName", file.secretName}}, file.mountPath);
+    mount(credentials, {{"secretName", file.secretName}}, file.mountPath);
   }
-  return supply;
+  return credentials;
 }
 
-Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settings,
-                              const std::string& uid) {
+Result<PodCredentials> credentialsFromCopy(const kube::Client& client, const Settings& settings,
+                                           const std::string& uid) {
   const auto key = copyKeyOf(settings, uid);
   const auto copy = BIVY_TRY(client.find(kube::kSecrets, key));
   if (!copy) {
@@ -204,17 +201,17 @@ Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settin
                   "its credentials have gone, and so has their copy, the Secret {}", key.text());
   }
   const auto keys = keysOf(dataOf(*copy));
-  Supply supply;
+  PodCredentials credentials;
   // These variables keep the agent from using a node's identity, which is not the tenant's.
   for (const auto& [name, value] : settings.confinedEnvironment) {
-    supply.env.push_back(toJson(Variable{name, value}));
+    credentials.env.push_back(toJson(Variable{name, value}));
   }
   for (const auto& each : keys) {
     if (!each.starts_with(kVariableKey)) continue;
     const auto name = each.substr(kVariableKey.size());
     if (settings.confinedEnvironment.contains(name)) continue;
     const JsonObject source{{"secretKeyRef", JsonObject{{"name", key.name}, {"key", each}}}};
-    supply.env.push_back(JsonObject{{"name", name}, {"valueFrom", source}});
+    credentials.env.push_back(JsonObject{{"name", name}, {"valueFrom", source}});
   }
 
   const auto mounts = BIVY_TRY(fromJsonText<std::vector<std::string>>(
@@ -226,9 +223,10 @@ Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settin
       if (!each.starts_with(prefix)) continue;
       items.push_back(JsonObject{{"key", each}, {"path", each.substr(prefix.size())}});
     }
-    if (!items.empty()) mount(supply, {{"secretName", key.name}, {"items", items}}, mounts[index]);
+    if (!items.empty())
+      mount(credentials, {{"secretName", key.name}, {"items", items}}, mounts[index]);
   }
-  return supply;
+  return credentials;
 }
 
 }  // namespace bivy::pods

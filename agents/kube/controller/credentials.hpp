@@ -1,9 +1,8 @@
 #pragma once
 
-// The copy of a resource's credentials in the controller's namespace, from which it can be
-// destroyed once its own namespace or Secrets have gone. It is made before the marker and removed
-// last, and no agent can write to it: so it also says whose uid this is, and that something may
-// need clearing up.
+// The controller copies a resource's credentials into its own namespace, to destroy the resource
+// after the originals have gone. The copy is made before the finalizer and removed last, and no
+// agent can write to it. So it also names the uid's owner, and shows that cleanup may be due.
 
 #include "agents/kube/controller/resource_object.hpp"
 #include "agents/kube/settings.hpp"
@@ -27,26 +26,26 @@ void addProviderDeclarations(Settings& settings, Catalog& catalog);
 Result<> checkAgent(const Settings& settings, const ResourceObject& resource);
 
 struct Credentials {
-  /// Changes with each rotation.
+  /// The version changes with each rotation.
   std::string version;
-  /// Why no agent can start in its own namespace, if none can. The copy then stays as it is.
+  /// If set, no agent can start in the Resource's namespace, and the copy was not updated.
   std::optional<Error> unusable;
 };
 
 /// Brings the copy up to date.
-Result<Credentials> keepCredentials(const kube::Client& client, const Settings& settings,
+Result<Credentials> syncCredentials(const kube::Client& client, const Settings& settings,
                                     const ResourceObject& resource);
 
-/// How credentials reach a pod: items for its spec.
-struct Supply {
+/// The items of a pod's spec that give it credentials.
+struct PodCredentials {
   JsonArray env;
   JsonArray envFrom;
   JsonArray volumes;
   JsonArray volumeMounts;
 };
 
-Supply supplyFromOriginals(const AgentSpec& agent);
-Result<Supply> supplyFromCopy(const kube::Client& client, const Settings& settings,
-                              const std::string& uid);
+PodCredentials credentialsFromOriginals(const AgentSpec& agent);
+Result<PodCredentials> credentialsFromCopy(const kube::Client& client, const Settings& settings,
+                                           const std::string& uid);
 
 }  // namespace bivy::pods

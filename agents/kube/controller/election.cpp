@@ -29,16 +29,14 @@ Result<> Election::step() {
     seenAt_ = clock_.now().boot;
   }
   const auto holder = kube::textAt(stored, "/spec/holderIdentity");
-  const auto number = [&](const char* pointer) {
-    return fromJson<int>(kube::valueAt(stored, pointer)).value_or(0);
-  };
   const bool ours = holder == identity_;
   if (!ours && renewedAt_) {
     leadsUntil_ = Instant();
     deposed_ = true;
     return {};
   }
-  if (!ours && !holder.empty() && began < seenAt_ + number("/spec/leaseDurationSeconds") * 1s) {
+  if (!ours && !holder.empty() &&
+      began < seenAt_ + readAt<int>(stored, "/spec/leaseDurationSeconds") * 1s) {
     return {};
   }
 
@@ -49,10 +47,9 @@ Result<> Election::step() {
       {"leaseDurationSeconds", std::chrono::ceil<std::chrono::seconds>(lease_).count()},
       {"acquireTime", ours ? kube::valueAt(stored, "/spec/acquireTime") : Json(microTime(wall))},
       {"renewTime", microTime(wall)},
-      {"leaseTransitions", number("/spec/leaseTransitions") + (ours || stored.is_null() ? 0 : 1)}};
-  const JsonObject lease{{"metadata", toJson(metadata)}, {"spec", spec}};
-  seen_ = BIVY_TRY(stored.is_null() ? client_.create(kube::kLeases, lease)
-                                    : client_.update(kube::kLeases, lease));
+      {"leaseTransitions",
+       readAt<int>(stored, "/spec/leaseTransitions") + (ours || stored.is_null() ? 0 : 1)}};
+  seen_ = BIVY_TRY(save(client_, kube::kLeases, metadata, {{"spec", spec}}));
   renewedAt_ = began;
   leadsUntil_ = began + lease_ * 3 / 4;
   return {};
@@ -62,7 +59,7 @@ void Election::resign() {
   if (!leading()) return;
   leadsUntil_ = Instant();
   seen_.at("spec").as_object().erase("holderIdentity");
-  std::ignore = client_.update(kube::kLeases, seen_);  // Otherwise it runs out by itself.
+  std::ignore = client_.update(kube::kLeases, seen_);  // On failure the Lease expires.
 }
 
 }  // namespace bivy::pods

@@ -4,26 +4,25 @@
 #include "core/model/clock.hpp"
 
 #include <atomic>
-#include <string>
 
 namespace bivy::pods {
 
-/// One candidate for the Lease `bivy-controller`. No other machine's clock is trusted: a Lease is
-/// free once this process has seen it stand still for its duration.
+/// One candidate for the Lease `bivy-controller`. It trusts no other machine's clock: the Lease is
+/// free once this process has seen it unchanged for its duration.
 class Election {
  public:
   Election(const kube::Client& client, const Clock& clock, const Settings& settings,
            std::string identity);
 
-  /// Takes or renews the Lease if it may. Call it every `interval`, from one thread.
+  /// Takes or renews the Lease if that is allowed. One thread must call this every `interval`.
   Result<> step();
   Duration interval() const { return std::min<Duration>(lease_ / 8, 2s); }
-  /// So that a successor need not wait.
+  /// Frees the Lease, so that a successor need not wait.
   void resign();
 
-  /// It has renewed so lately that nobody else can be leading. For any thread.
+  /// Returns whether the last renewal is so recent that nobody else can lead. Any thread may ask.
   bool leading() const { return clock_.now().boot < leadsUntil_.load(); }
-  /// It has led, and another has taken over.
+  /// Returns whether this process has led, and another has taken over.
   bool deposed() const { return deposed_; }
 
  private:

@@ -12,7 +12,7 @@ Index::Entry entryOf(const ResourceObject& resource) {
                      .generation = resource.metadata.generation,
                      .deleted = resource.deleted(),
                      .failed = kube::isTrue(resource.status.conditions, "Failed"),
-                     .owed = resource.status.record && !resource.status.endedAt,
+                     .needsDestroy = resource.status.record && !resource.status.endedAt,
                      .dependsOn = resource.status.dependsOn,
                      .secrets = resource.agent.credentialSecrets()};
   if (!resource.document) return entry;
@@ -85,7 +85,7 @@ void Index::setOwned(Owned& objects, const kube::Key& key, const std::string& ui
   if (isUid(uid)) wake_(objects[key] = uid);
 }
 
-/// With no `metadata`, it has gone.
+/// A null `metadata` means that the Secret was deleted.
 void Index::setSecret(const kube::Key& key, const kube::Metadata* metadata) {
   const std::lock_guard lock(mutex_);
   const bool atHome = key.namespace_ == settings_.home;

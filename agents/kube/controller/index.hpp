@@ -8,15 +8,11 @@
 #include <functional>
 #include <map>
 #include <mutex>
-#include <optional>
-#include <string>
-#include <vector>
 
 namespace bivy::pods {
 
-/// What the controller remembers of the cluster: enough to know which resources to look at, and
-/// where their neighbours are. It may lag, so whatever a decision rests on is read anew.
-/// Safe to use from any thread.
+/// The controller's cache of the cluster, for any thread. It says which resources to reconcile and
+/// who their neighbours are. It may lag, so whatever a decision rests on is read anew.
 class Index {
  public:
   struct Entry {
@@ -25,15 +21,15 @@ class Index {
     std::int64_t generation = 0;
     bool deleted = false;
     bool failed = false;
-    /// Its status says that a destroy is owed.
-    bool owed = false;
-    /// Those of its spec, and those that its parts stand on.
+    /// The status names a record that has not ended.
+    bool needsDestroy = false;
+    /// The dependencies in the spec, and those in the status.
     std::vector<std::string> dependsOn;
     std::vector<std::string> conflictsWith;
     std::vector<std::string> secrets;
   };
 
-  /// What has been made for one uid.
+  /// The objects that the controller has made for one uid.
   struct OwnedObjects {
     /// The Resource that the copy of the credentials is for, while there is a copy.
     std::optional<kube::Key> owner;
@@ -45,27 +41,27 @@ class Index {
     std::vector<kube::Key> outputs;
   };
 
-  /// `wake` gets the uid of each resource that a change bears on.
+  /// `wake` gets the uid of each resource that a change affects.
   Index(const Settings& settings, std::function<void(const std::string&)> wake)
       : settings_(settings), wake_(std::move(wake)) {}
 
   kube::Observer resourceObserver();
-  /// These three need only metadata.
+  /// These three observers need only metadata.
   kube::Observer secretObserver();
   kube::Observer jobObserver() { return agentObserver(jobs_); }
   kube::Observer podObserver() { return agentObserver(pods_); }
 
   std::optional<Entry> byUid(const std::string& uid) const;
   std::optional<Entry> byKey(const kube::Key& key) const;
-  /// Those that name it in `dependsOn` or `conflictsWith`.
+  /// Returns the Resources that name `key` in `dependsOn` or `conflictsWith`.
   std::vector<Entry> referrers(const kube::Key& key) const;
-  /// These and all that they depend on, as far as they exist.
+  /// Returns the named Resources and all that they depend on, as far as they exist.
   std::vector<Entry> closure(const std::string& namespaceName,
                              std::vector<std::string> names) const;
   OwnedObjects objectsOf(const std::string& uid) const;
 
  private:
-  /// Who each of some objects was made for.
+  /// Maps objects to the uid that each was made for.
   using Owned = std::map<kube::Key, std::string>;
 
   kube::Observer agentObserver(Owned& agents);

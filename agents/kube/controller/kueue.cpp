@@ -16,38 +16,38 @@ bool isKueueGate(const Json& gate) {
   return kube::textAt(gate, "/name").starts_with("kueue.x-k8s.io/");
 }
 
-bool isHeld(const Json& jobOrPod) {
+bool isSuspended(const Json& jobOrPod) {
   return kube::valueAt(jobOrPod, "/spec/suspend") == true ||
          std::ranges::any_of(kube::itemsAt(jobOrPod, "/spec/schedulingGates"), isKueueGate);
 }
 
 Json podOf(const Json& job, const kube::Metadata& metadata) {
-  return JsonObject{{"metadata", toJson(metadata)},
-                    {"spec", kube::valueAt(job, "/spec/template/spec")}};
+  return {{"metadata", toJson(metadata)}, {"spec", kube::valueAt(job, "/spec/template/spec")}};
 }
 
-/// A refusal is left for the real create to report.
-Result<bool> wouldBeHeld(const kube::Client& client, const kube::Type& type, const Json& object) {
+/// Asks with a dry run. If the API server refuses the object, the real create will report that.
+Result<bool> wouldBeSuspended(const kube::Client& client, const kube::Type& type,
+                              const Json& object) {
   const auto key = kube::metadataOf(object).key();
   const auto admitted = client.send({.method = "POST",
                                      .path = pathOf(type, {key.namespace_}) + kube::kDryRun,
                                      .body = object,
                                      .action = fmt::format("try {} {}", type.kind, key.text())});
   if (!admitted && admitted.error().retryable()) return Failure(admitted.error());
-  return admitted && isHeld(*admitted);
+  return admitted && isSuspended(*admitted);
 }
 
 }  // namespace
 
 Result<bool> wouldBeQueued(const kube::Client& client, const Json& job) {
   if (!BIVY_TRY(isInstalled(client))) return false;
-  if (BIVY_TRY(wouldBeHeld(client, kube::kJobs, job))) return true;
+  if (BIVY_TRY(wouldBeSuspended(client, kube::kJobs, job))) return true;
   // Kueue may be set to manage pods and not Jobs.
-  return wouldBeHeld(client, kube::kPods, podOf(job, kube::metadataOf(job)));
+  return wouldBeSuspended(client, kube::kPods, podOf(job, kube::metadataOf(job)));
 }
 
 Result<bool> isQueued(const kube::Client& client, const Json& jobOrPod) {
-  return isHeld(jobOrPod) ? isInstalled(client) : false;
+  return isSuspended(jobOrPod) ? isInstalled(client) : false;
 }
 
 Result<> startStandalone(const kube::Client& client, const Json& job) {
@@ -56,12 +56,12 @@ Result<> startStandalone(const kube::Client& client, const Json& job) {
   metadata.annotations[kParentAnnotation] = "bivy.dev";
   // Only a pod that was made just now is let through, as anyone could make one with its name.
   const auto pod = BIVY_TRY(client.create(kube::kPods, podOf(job, metadata)));
-  if (!isHeld(pod)) return {};
+  if (!isSuspended(pod)) return {};
   JsonArray others;
   std::ranges::remove_copy_if(kube::itemsAt(pod, "/spec/schedulingGates"),
                               std::back_inserter(others), isKueueGate);
   auto made = kube::metadataOf(pod);
-  // Older versions of Kueue add it to a pod that they then never look at.
+  // Older versions of Kueue add this finalizer to a pod, and never remove it.
   std::erase(made.finalizers, "kueue.x-k8s.io/managed");
   const JsonObject changes{
       {"metadata", JsonObject{{"uid", made.uid}, {"finalizers", toJson(made.finalizers)}}},

@@ -13,28 +13,28 @@ const kube::Type kRoles{"rbac.authorization.k8s.io/v1", "Role", "roles"};
 const kube::Type kRoleBindings{"rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"};
 const kube::Type kServiceAccounts{"v1", "ServiceAccount", "serviceaccounts"};
 
-/// For the logs of a create. A failed Job stays until the next one starts.
+/// A finished Job is kept this long for its logs. A failed Job stays until the next one starts.
 constexpr std::chrono::seconds kJobKept = 1h;
 
-/// Of its Role, its RoleBinding, and the service account of a confined agent.
+/// Returns the name of an agent's Role and RoleBinding, and of a confined agent's service account.
 std::string accessNameOf(const std::string& uid) { return "bivy-agent-" + uid; }
 
 std::string verbOf(const Assignment& assignment) {
   return assignment.order.task == Task::Destroy ? "destroy" : "create";
 }
 
-/// `ours`, with those of the operator's members that it lacks, and the operator's items in its
-/// lists. A variable is not set twice, which an admission policy may refuse.
-JsonObject over(JsonObject ours, const JsonObject& operators) {
+/// Adds the operator's members that `ours` lacks, and appends the operator's items to its lists. A
+/// variable is not set twice, which an admission policy may refuse.
+JsonObject withOperatorMembers(JsonObject ours, const JsonObject& operators) {
   for (const auto& [name, value] : operators) {
     const auto [member, added] = ours.emplace(name, value);
     auto* list = member->value().if_array();
     if (added || list == nullptr || !value.is_array()) continue;
     for (const auto& item : value.get_array()) {
-      const auto hasItsName = [&](const Json& other) {
+      const auto sameName = [&](const Json& other) {
         return kube::textAt(other, "/name") == kube::textAt(item, "/name");
       };
-      if (member->key() != "env" || std::ranges::none_of(*list, hasItsName)) list->push_back(item);
+      if (member->key() != "env" || std::ranges::none_of(*list, sameName)) list->push_back(item);
     }
   }
   return ours;
@@ -50,7 +50,7 @@ kube::Key Launcher::keyOf(const ResourceObject& resource, const Assignment& assi
 
 Result<> Launcher::ensureAccount(const kube::Metadata& metadata) const {
   if (BIVY_TRY(client_.find(kServiceAccounts, metadata.key()))) return {};
-  BIVY_TRY(client_.create(kServiceAccounts, JsonObject{{"metadata", toJson(metadata)}}));
+  BIVY_TRY(save(client_, kServiceAccounts, metadata, {}));
   return {};
 }
 
@@ -70,7 +70,7 @@ Result<> Launcher::grant(const ResourceObject& resource, const kube::Key& accoun
       {"kind", "ServiceAccount"}, {"namespace", account.namespace_}, {"name", account.name}});
 
   const auto name = accessNameOf(resource.uid);
-  const auto metadata = toJson(resource.stamp({settings_.home, name}));
+  const auto metadata = toJson(resource.childMetadata({settings_.home, name}));
   const JsonObject role{{"apiGroup", kRbac}, {"kind", "Role"}, {"name", name}};
   BIVY_TRY(client_.apply(kRoles, JsonObject{{"metadata", metadata}, {"rules", rules}}, true));
   BIVY_TRY(client_.apply(
@@ -93,17 +93,17 @@ Result<JsonObject> Launcher::podSpec(const ResourceObject& resource, const Assig
   if (!confined) BIVY_TRY(checkAgent(settings_, resource));
   auto agent =
       confined ? AgentSpec{.serviceAccountName = accessNameOf(resource.uid)} : resource.agent;
-  auto supply = BIVY_TRY(confined ? supplyFromCopy(client_, settings_, resource.uid)
-                                  : supplyFromOriginals(agent));
-  supply.volumes.push_back(JsonObject{{"name", "scratch"}, {"emptyDir", JsonObject()}});
-  supply.volumeMounts.push_back(JsonObject{{"name", "scratch"}, {"mountPath", "/tmp"}});
+  auto credentials = BIVY_TRY(confined ? credentialsFromCopy(client_, settings_, resource.uid)
+                                       : credentialsFromOriginals(agent));
+  credentials.volumes.push_back(JsonObject{{"name", "scratch"}, {"emptyDir", JsonObject()}});
+  credentials.volumeMounts.push_back(JsonObject{{"name", "scratch"}, {"mountPath", "/tmp"}});
   if (agent.image.empty()) {
     agent.image = settings_.image;
     for (const auto& name : settings_.pullSecrets) agent.imagePullSecrets.push_back({name});
   }
   if (agent.serviceAccountName.empty()) agent.serviceAccountName = settings_.serviceAccount;
 
-  // As arguments, which no variable from a Secret can override.
+  // The settings go as arguments, which no variable from a Secret can override.
   std::vector<std::string> args{"agent",
                                 verbOf(assignment),
                                 "--namespace=" + settings_.home,
@@ -114,27 +114,27 @@ Result<JsonObject> Launcher::podSpec(const ResourceObject& resource, const Assig
   if (confined) args.emplace_back("--confined");
   for (const auto& uid : dependencies) args.push_back("--dependency=" + uid);
 
-  const JsonObject harmless{{"allowPrivilegeEscalation", false},
-                            {"readOnlyRootFilesystem", true},
-                            {"capabilities", JsonObject{{"drop", JsonArray{"ALL"}}}}};
+  const JsonObject securityContext{{"allowPrivilegeEscalation", false},
+                                   {"readOnlyRootFilesystem", true},
+                                   {"capabilities", JsonObject{{"drop", JsonArray{"ALL"}}}}};
   JsonArray containers;
-  containers.push_back(over({{"name", "agent"},
-                             {"image", agent.image},
-                             {"command", JsonArray{"bivy-kube"}},
-                             {"args", toJson(args)},
-                             {"env", supply.env},
-                             {"envFrom", supply.envFrom},
-                             {"volumeMounts", supply.volumeMounts},
-                             {"securityContext", harmless}},
-                            settings_.container));
-  auto pod = over({{"restartPolicy", "Never"},
-                   {"serviceAccountName", agent.serviceAccountName},
-                   {"automountServiceAccountToken", true},
-                   {"enableServiceLinks", false},
-                   {"imagePullSecrets", toJson(agent.imagePullSecrets)},
-                   {"containers", containers},
-                   {"volumes", supply.volumes}},
-                  settings_.pod);
+  containers.push_back(withOperatorMembers({{"name", "agent"},
+                                            {"image", agent.image},
+                                            {"command", JsonArray{"bivy-kube"}},
+                                            {"args", toJson(args)},
+                                            {"env", credentials.env},
+                                            {"envFrom", credentials.envFrom},
+                                            {"volumeMounts", credentials.volumeMounts},
+                                            {"securityContext", securityContext}},
+                                           settings_.container));
+  auto pod = withOperatorMembers({{"restartPolicy", "Never"},
+                                  {"serviceAccountName", agent.serviceAccountName},
+                                  {"automountServiceAccountToken", true},
+                                  {"enableServiceLinks", false},
+                                  {"imagePullSecrets", toJson(agent.imagePullSecrets)},
+                                  {"containers", containers},
+                                  {"volumes", credentials.volumes}},
+                                 settings_.pod);
   pod.emplace("securityContext",
               JsonObject{{"runAsNonRoot", true},
                          {"seccompProfile", JsonObject{{"type", "RuntimeDefault"}}}});
@@ -144,7 +144,7 @@ Result<JsonObject> Launcher::podSpec(const ResourceObject& resource, const Assig
 /// bivy's own keys take precedence over the operator's, and those over the tenant's.
 kube::Metadata Launcher::jobMetadata(const ResourceObject& resource,
                                      const Assignment& assignment) const {
-  auto metadata = resource.stamp(keyOf(resource, assignment));
+  auto metadata = resource.childMetadata(keyOf(resource, assignment));
   metadata.labels[kTaskLabel] = verbOf(assignment);
   metadata.labels.merge(StringMap(settings_.labels));
   metadata.annotations.merge(StringMap(settings_.annotations));
@@ -162,7 +162,7 @@ Result<> Launcher::launch(const ResourceObject& resource, const Assignment& assi
 
   const kube::Key account{metadata.namespace_, kube::textAt(pod, "/serviceAccountName")};
   if (assignment.order.confined) {
-    BIVY_TRY(ensureAccount(resource.stamp(account)));
+    BIVY_TRY(ensureAccount(resource.childMetadata(account)));
   } else if (account.name == settings_.serviceAccount) {
     BIVY_TRY(ensureAccount({account.namespace_, account.name}));
   }
@@ -228,9 +228,9 @@ Result<std::string> Launcher::diagnose(const kube::Key& job) const {
   for (const auto& condition : kube::itemsAt(status, "/conditions")) {
     if (kube::textAt(condition, "/reason") == "Unschedulable") unscheduled = &condition;
   }
-  for (const auto* account : {&kube::valueAt(state, "/waiting"), unscheduled}) {
-    const auto message = kube::textAt(*account, "/message");
-    if (!message.empty()) return fmt::format("{}: {}", kube::textAt(*account, "/reason"), message);
+  for (const auto* source : {&kube::valueAt(state, "/waiting"), unscheduled}) {
+    const auto message = kube::textAt(*source, "/message");
+    if (!message.empty()) return fmt::format("{}: {}", kube::textAt(*source, "/reason"), message);
   }
   return "";
 }

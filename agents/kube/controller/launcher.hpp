@@ -7,8 +7,8 @@
 
 namespace bivy::pods {
 
-/// Makes agent Jobs, and gives each the right to its own record and no more. Where Kueue would
-/// take the Job, a pod with the same key stands in for it.
+/// Makes agent Jobs, and lets each write only its own record. Where Kueue would suspend the Job, a
+/// pod with the same key replaces it.
 class Launcher {
  public:
   Launcher(const kube::Client& client, const Settings& settings, const RecordSecrets& secrets)
@@ -16,20 +16,20 @@ class Launcher {
 
   kube::Key keyOf(const ResourceObject& resource, const Assignment& assignment) const;
 
-  /// May be repeated. The agent may read the records of `dependencies`, which are uids.
+  /// Starts the Job; a repeat is safe. The agent may read the records with the uids `dependencies`.
   Result<> launch(const ResourceObject& resource, const Assignment& assignment,
                   const std::vector<std::string>& dependencies) const;
 
   enum class JobState {
     Absent,
     Active,
-    Queued,  ///< Kueue holds it up, and the operator has not asked for that.
+    Queued,  ///< Kueue has suspended the Job, although the operator did not ask for a queue.
     Ended,
   };
   Result<JobState> stateOf(const kube::Key& job, const Assignment& assignment) const;
   Result<> remove(const kube::Key& job) const;
 
-  /// Why its pod is not running, if that is known.
+  /// Returns why the Job's pod is not running, if that is known.
   Result<std::string> diagnose(const kube::Key& job) const;
 
   /// Takes back what `launch` granted.

@@ -17,7 +17,7 @@ Result<std::optional<StoredRecord>> NeighbourReader::liveRecordOf(const std::str
   const auto entry = context_.index.byKey({key_.namespace_, name});
   if (!entry) return std::nullopt;
   auto stored = BIVY_TRY(context_.secrets.find(entry->uid));
-  if (!stored && entry->owed) {
+  if (!stored && entry->needsDestroy) {
     return refuse(ErrorClass::Conflict, "the record of \"{}\" is missing", name);
   }
   return stored && stored->status.live() ? std::move(stored) : std::nullopt;
@@ -29,7 +29,7 @@ Result<policy::Neighbours> NeighbourReader::dependencies(const Record& record) c
     const auto entry = context_.index.byKey({key_.namespace_, name});
     if (!entry) continue;
     const auto stored = BIVY_TRY(liveRecordOf(name));
-    // A Resource has no record before its marker, and no live one after its end.
+    // A Resource has no record before its admission, and no live one after its end.
     auto& dependency = neighbours.dependencies.emplace_back();
     dependency.requests.document.metadata.name = name;
     if (stored) static_cast<Record&>(dependency) = *stored;

@@ -21,13 +21,13 @@ class NeighbourReader {
 
   struct Obstacle {
     Cause cause;
-    /// Waiting will not help.
+    /// Waiting will not remove the obstacle.
     bool fatal = false;
   };
   /// Returns what keeps the create of `document` from starting.
   Result<std::optional<Obstacle>> obstacleTo(const Resource& document) const;
 
-  /// Returns the uids of these, and of all that they depend on.
+  /// Returns the uids of the named Resources, and of all that they depend on.
   Uids uidsOf(const std::vector<std::string>& dependsOn) const;
 
  private:
@@ -37,7 +37,7 @@ class NeighbourReader {
   kube::Key key_;
 };
 
-/// The condition that tells a user of a refusal. The command line's advice does not apply here.
+/// Returns the condition for a refusal. The command line's advice does not apply here.
 Cause toCause(const policy::Objection& objection);
 
 }  // namespace bivy::pods

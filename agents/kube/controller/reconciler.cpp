@@ -21,14 +21,14 @@ Result<> removeAgents(const Context& context, const Index::OwnedObjects& owned) 
   return removeAll(context, kube::kPods, owned.pods);
 }
 
-/// Removes all that was made for a uid, but for its tombstone, which is emptied of secrets.
-/// `thorough` also takes what may have been made a moment ago.
+/// Removes all objects of a uid except its tombstone, which is emptied of secrets. `thorough` also
+/// removes those that the index may not have seen yet.
 Result<> cleanUp(const Context& context, const std::string& uid,
                  std::optional<StoredRecord>& tombstone, bool thorough) {
   const auto owned = context.index.objectsOf(uid);
   BIVY_TRY(removeAgents(context, owned));
   for (const auto& key : owned.outputs) {
-    // The next life of that name may have taken it over.
+    // A later Resource of that name may have taken the Secret over.
     const auto secret = BIVY_TRY(context.client.find(kube::kSecrets, key));
     const auto metadata = kube::metadataOf(secret.value_or(Json()));
     if (metadata.label(kUidLabel) != uid) continue;
@@ -51,7 +51,7 @@ Result<> cleanUp(const Context& context, const std::string& uid,
   return removeAll(context, kube::kSecrets, {copyKeyOf(context.settings, uid)});
 }
 
-/// For a uid that no known Resource has.
+/// Cleans up after a uid that no known Resource has.
 Result<> removeOrphaned(const Context& context, const std::string& uid, RequeueAfter& requeue) {
   const auto owned = context.index.objectsOf(uid);
   const auto now = context.runtime.now().wall;
@@ -87,7 +87,7 @@ Result<> removeOrphaned(const Context& context, const std::string& uid, RequeueA
   return due && stored && !orphaned ? context.secrets.remove(*stored) : Result<>();
 }
 
-/// One look at one Resource.
+/// One reconciliation of one Resource.
 class Reconciliation {
  public:
   Reconciliation(const Context& context, Json object, LastHeartbeat& heartbeat,
@@ -112,11 +112,11 @@ class Reconciliation {
       if (resource_.deleted() || (stored_ && stored_->leaving()))
         conditions_.blocked = conditions_.waiting;
     }
-    // With no marker, or none that can be read and the word to give up, nothing is owed.
+    // No destroy is due without a record, or if it is unreadable and the user has abandoned it.
     const bool unstarted = advanced && !stored_ && !resource_.status.record;
-    const bool givenUp = !advanced && !stored_ && !resource_.protected_ && resource_.abandoned();
-    if (givenUp) recorder_.warn({"Released", advanced.error().summary()}, now_);
-    if (resource_.deleted() && (unstarted || givenUp)) return removeFinalizer();
+    const bool abandoned = !advanced && !stored_ && !resource_.protected_ && resource_.abandoned();
+    if (abandoned) recorder_.warn({"Released", advanced.error().summary()}, now_);
+    if (resource_.deleted() && (unstarted || abandoned)) return removeFinalizer();
 
     BIVY_TRY(publish());
     return resource_.status.endedAt && (!stored_ || !stored_->status.live()) ? removeFinalizer()
@@ -142,7 +142,7 @@ class Reconciliation {
     return removeAgents(context_, earlier);
   }
 
-  /// Whether it may start. If not, the remarks say why.
+  /// Returns whether the create may start. If not, `conditions_` says why.
   Result<bool> admissible() {
     const auto refuseAs = [](std::optional<Cause>& slot, Cause cause) {
       slot = std::move(cause);
@@ -156,19 +156,19 @@ class Reconciliation {
     if (auto obstacle = BIVY_TRY(neighbours_.obstacleTo(*resource_.document))) {
       return refuseAs(obstacle->fatal ? conditions_.failed : conditions_.waiting, obstacle->cause);
     }
-    if (!resource_.protected_ && !resource_.keptForEver) return true;
+    if (!resource_.protected_ && !resource_.neverDestroyed) return true;
     const auto objection = BIVY_TRY(neighbours_.checkHold(firstRecord(kDefaultTtl)));
     return !objection || refuseAs(conditions_.waiting, toCause(*objection));
   }
 
-  /// Copy, finalizer, record; then the neighbours again, in case another leader has not yet heard
-  /// that it is deposed. The first Job waits for a later pass, which sees the record in the
-  /// status.
+  /// Writes the credentials' copy, the finalizer and the record. Then it checks the neighbours
+  /// again, in case a deposed leader is still writing. The first Job waits for a later
+  /// reconciliation, which sees the record in the status.
   Result<> admit() {
     if (!stored_) {
       if (!BIVY_TRY(admissible())) return {};
       const auto credentials =
-          BIVY_TRY(keepCredentials(context_.client, context_.settings, resource_));
+          BIVY_TRY(syncCredentials(context_.client, context_.settings, resource_));
       if (const auto& error = credentials.unusable) {
         conditions_.waiting = {"WaitingForSecret", error->message};
         return {};
@@ -180,7 +180,7 @@ class Reconciliation {
       stored_ = std::move(stored);
     }
     if (stored_->assignment.number > 0) return {};
-    // Until this is known, the record is not shown.
+    // The record stays out of the status until the second check has passed.
     auto unconfirmed = std::exchange(stored_, std::nullopt);
     if (!BIVY_TRY(admissible())) return context_.secrets.remove(*unconfirmed);
     stored_ = std::move(unconfirmed);
@@ -196,9 +196,9 @@ class Reconciliation {
     return stored;
   }
 
-  /// The status says where it lives, which is all that a destroy needs.
+  /// Rebuilds a lost record from the status, which has the scope that a destroy needs.
   Result<> rebuild() {
-    const auto& shown = resource_.status;
+    const auto& published = resource_.status;
     const Error lost{ErrorClass::Fatal,
                      fmt::format("the Secret {} was lost, so it can only be destroyed",
                                  context_.secrets.keyOf(resource_.uid).text())};
@@ -207,22 +207,22 @@ class Reconciliation {
                     resource_.document.error().message);
     }
     auto stored = firstRecord(std::nullopt);
-    policy::start(stored, {}, shown.startedAt.value_or(now_));
-    if (!resource_.document->spec.ttl) stored.requests.expires = shown.expires;
+    policy::start(stored, {}, published.startedAt.value_or(now_));
+    if (!resource_.document->spec.ttl) stored.requests.expires = published.expires;
     stored.rebuilt = true;
     stored.holding = {.epoch = now_.time_since_epoch().count(), .fenced = true};
-    stored.requests.document.spec.dependsOn = shown.dependsOn;
+    stored.requests.document.spec.dependsOn = published.dependsOn;
     auto& status = stored.status;
-    status.wasReady = shown.phase == Phase::Ready;
+    status.wasReady = published.phase == Phase::Ready;
     status.phase = Phase::Failed;
     status.failure = lost;
-    status.scope = shown.scope;
-    status.terms = {shown.expires, !shown.expires && stored.requests.wantsHold()};
-    if (shown.phase == Phase::Destroying)
+    status.scope = published.scope;
+    status.terms = {published.expires, !published.expires && stored.requests.wantsHold()};
+    if (published.phase == Phase::Destroying)
       stored.requests.desired = stored.requests.desired.destroyed({.time = now_});
-    stored.eventCount = shown.eventCount;
+    stored.eventCount = published.eventCount;
     stored.note({now_, EventType::Failed, stored.name(), "", lost.message});
-    // With no journal everything is in doubt for one settle, as it is after a call with no answer.
+    // With no journal every part is in doubt for one settle window, as after an unanswered call.
     stored.setJournal(
         Journal({{"lost", {.state = PartState::Gone, .creates = {.inFlight = true}}}}));
     BIVY_TRY(context_.secrets.write(stored));
@@ -239,26 +239,28 @@ class Reconciliation {
       conditions_.outputsBlocked = !written;
       if (!written) conditions_.waiting = {"OutputsBlocked", written.error().summary()};
     }
-    const auto shown = statusOf(resource_, stored_ ? &*stored_ : nullptr, conditions_, now_);
-    if (shown == resource_.status || (!stored_ && shown.endedAt)) return {};
+    const auto published = statusOf(resource_, stored_ ? &*stored_ : nullptr, conditions_, now_);
+    if (published == resource_.status || (!stored_ && published.endedAt)) return {};
 
     if (stored_) recorder_.forward(*stored_, resource_.status.eventCount);
     for (const auto& cause :
          {conditions_.failed, conditions_.blocked, conditions_.refused, conditions_.waiting}) {
-      const auto said = [&](const kube::Condition& each) { return each.message == cause->message; };
+      const auto reported = [&](const kube::Condition& each) {
+        return each.message == cause->message;
+      };
       if (!cause || cause->report == Cause::Report::None) continue;
-      if (std::ranges::none_of(resource_.status.conditions, said)) recorder_.warn(*cause, now_);
+      if (std::ranges::none_of(resource_.status.conditions, reported)) recorder_.warn(*cause, now_);
     }
-    if (resource_.deleted() && resource_.asksToBeAbandoned() && !shown.mayBeAbandoned) {
+    if (resource_.deleted() && resource_.asksToBeAbandoned() && !published.mayBeAbandoned) {
       recorder_.warn({"AbandonIgnored",
                       fmt::format("{} counts only if it is set after the deletion; to give up, "
                                   "remove it and set it again",
                                   kAbandonAnnotation)},
                      now_);
     }
-    object_.as_object()["status"] = toJson(shown);
+    object_.as_object()["status"] = toJson(published);
     object_ = BIVY_TRY(context_.client.update(kResources, object_, kube::Section::Status));
-    resource_.status = shown;
+    resource_.status = published;
     return {};
   }
 
@@ -297,11 +299,11 @@ Result<> reconcile(const Context& context, const std::string& uid, LastHeartbeat
   auto object = BIVY_TRY(context.client.find(kResources, entry->key));
   if (!object) return {};
 
-  // If the index is behind, its news is on the way. Neighbours must find this one there first.
-  Reconciliation pass(context, std::move(*object), heartbeat, requeue);
-  const auto& resource = pass.resource();
-  return resource.uid == uid && resource.metadata.generation == entry->generation ? pass.run()
-                                                                                  : Result<>();
+  // Neighbours must find this version in the index first. A stale index will requeue the uid.
+  Reconciliation reconciliation(context, std::move(*object), heartbeat, requeue);
+  const auto& resource = reconciliation.resource();
+  if (resource.uid != uid || resource.metadata.generation != entry->generation) return {};
+  return reconciliation.run();
 }
 
 }  // namespace bivy::pods

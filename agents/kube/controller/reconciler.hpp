@@ -5,7 +5,7 @@
 
 namespace bivy::pods {
 
-/// What the leader works with.
+/// The objects that all reconciliations share.
 struct Context {
   const kube::Client& client;
   Runtime& runtime;
@@ -15,21 +15,21 @@ struct Context {
   Launcher launcher{client, settings, secrets};
 };
 
-/// Since when a record with an agent at work has had its version.
+/// The version of a record that an agent works on, and when that version was first seen.
 struct LastHeartbeat {
   std::string version;
   Instant since;
 };
 
-/// When to look at a resource again, if nothing changes before.
+/// The delay after which a resource is reconciled again, even if nothing changes.
 struct RequeueAfter {
   std::optional<Duration> after;
 
   void within(Duration delay) { after = std::min(after.value_or(delay), delay); }
 };
 
-/// Takes one uid a step further, whether or not its Resource still exists. It decides only from
-/// what it reads now, and may be cut off after any write.
+/// Reconciles one uid, whether or not its Resource still exists. It decides only from what it reads
+/// now, and may be cut off after any write.
 Result<> reconcile(const Context& context, const std::string& uid, LastHeartbeat& heartbeat,
                    RequeueAfter& requeue);
 

@@ -6,7 +6,7 @@
 namespace bivy::pods {
 namespace {
 
-/// By the reader that the command line uses, so that one document means the same everywhere.
+/// Uses the command line's reader, so that a document means the same everywhere.
 Result<Resource> readDocument(const kube::Metadata& metadata, const Json& spec) {
   const JsonObject document{{"apiVersion", kApiVersion},
                             {"kind", "Resource"},
@@ -17,12 +17,16 @@ Result<Resource> readDocument(const kube::Metadata& metadata, const Json& spec) 
   Problems problems;
   auto manifest = readManifest("spec", document, {}, problems);
   if (problems.empty()) return std::move(manifest.resource);
-  std::vector<std::string> faults;
-  for (const auto& each : problems) faults.push_back(each.field + ": " + each.message);
-  return refuse(ErrorClass::Invalid, "{}", join(faults, "; "));
+  return refuseProblems(problems);
 }
 
 }  // namespace
+
+Failure refuseProblems(const Problems& problems) {
+  std::vector<std::string> texts;
+  for (const auto& each : problems) texts.push_back(each.field + ": " + each.message);
+  return refuse(ErrorClass::Invalid, "{}", join(texts, "; "));
+}
 
 std::vector<std::string> AgentSpec::credentialSecrets() const {
   std::vector<std::string> names;
@@ -37,14 +41,13 @@ ResourceObject::ResourceObject(const Json& object)
     : metadata(kube::metadataOf(object)),
       uid(metadata.uid),
       document(readDocument(metadata, kube::valueAt(object, "/spec"))),
-      agent(fromJson<AgentSpec>(kube::valueAt(object, "/spec/agent")).value_or(AgentSpec{})),
+      agent(readAt<AgentSpec>(object, "/spec/agent")),
       protected_(kube::valueAt(object, "/spec/protected") == Json(true)),
-      keptForEver(document ? document->spec.destructionPolicy == DestructionPolicy::Never
-                           : kube::textAt(object, "/spec/destructionPolicy") == "never"),
-      status(
-          fromJson<ResourceStatus>(kube::valueAt(object, "/status")).value_or(ResourceStatus{})) {
+      neverDestroyed(document ? document->spec.destructionPolicy == DestructionPolicy::Never
+                              : kube::textAt(object, "/spec/destructionPolicy") == "never"),
+      status(readAt<ResourceStatus>(object, "/status")) {
   std::erase(uid, '-');
-  // The status may have been restored with the object, from an earlier life.
+  // A backup may have restored the object with the status of an earlier uid.
   if (status.record && !status.record->ends_with(uid)) status = {};
 }
 
@@ -57,7 +60,7 @@ std::vector<std::string> ResourceObject::foreignFinalizers() const {
   return names;
 }
 
-kube::Metadata ResourceObject::stamp(kube::Key key) const {
+kube::Metadata ResourceObject::childMetadata(kube::Key key) const {
   return {.namespace_ = std::move(key.namespace_),
           .name = std::move(key.name),
           .labels = {{kManagedByLabel, "bivy"}, {kUidLabel, uid}, {kResourceKey, metadata.name}},

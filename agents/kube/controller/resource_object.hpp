@@ -6,7 +6,7 @@
 #include "agents/kube/api.hpp"
 #include "core/model/record.hpp"
 
-#include <bivy/kube/object.hpp>
+#include <bivy/problems.hpp>
 
 #include <optional>
 #include <string>
@@ -14,16 +14,16 @@
 
 namespace bivy::pods {
 
-/// The marker.
+/// This finalizer is on a Resource from before its record is written until it is destroyed.
 inline constexpr const char* kFinalizer = "bivy.dev/cleanup-required";
 inline constexpr const char* kAbandonAnnotation = "bivy.dev/abandon";
-/// Any new value resumes a failed create.
+/// Any new value of this annotation resumes a failed create.
 inline constexpr const char* kRetryAnnotation = "bivy.dev/retry";
 
-// On what the controller makes for a resource.
+// These keys are on the objects that the controller makes for a Resource.
 inline constexpr const char* kManagedByLabel = "app.kubernetes.io/managed-by";
 inline constexpr const char* kUidLabel = "bivy.dev/uid";
-/// As a label it has the name, and as an annotation `namespace/name`.
+/// This key's label has the Resource's name, and its annotation `namespace/name`.
 inline constexpr const char* kResourceKey = "bivy.dev/resource";
 
 struct NameRef {
@@ -64,7 +64,7 @@ BOOST_DESCRIBE_STRUCT(AgentSpec, (),
                       (image, imagePullSecrets, serviceAccountName, env, envFrom, files, labels,
                        annotations))
 
-/// `status`, which only the controller writes. It holds no secret.
+/// A Resource's `status`, which only the controller writes. It holds no secret.
 struct ResourceStatus {
   Phase phase = Phase::Pending;
   std::int64_t observedGeneration = 0;
@@ -74,13 +74,13 @@ struct ResourceStatus {
   std::optional<Time> expires;
   std::optional<Time> endedAt;
   std::optional<Scope> scope;
-  /// What its parts stand on, which a refused edit does not change.
+  /// The accepted dependencies, which a refused edit does not change.
   std::vector<std::string> dependsOn;
   std::optional<std::string> job;
   std::vector<Blocker> blockers;
   /// How many of the record's events have become Events.
   std::int64_t eventCount = 0;
-  /// It has been seen deleted without the annotation that abandons it.
+  /// The Resource has been seen deleted without the annotation that abandons it.
   bool mayBeAbandoned = false;
   kube::Conditions conditions;
 
@@ -92,14 +92,14 @@ BOOST_DESCRIBE_STRUCT(ResourceStatus, (),
 
 struct ResourceObject {
   kube::Metadata metadata;
-  /// That of the object without its dashes, which is the form that every mark has room for.
+  /// The object's uid without its dashes, a form that fits into every mark.
   std::string uid;
-  /// Or all that is wrong with it.
+  /// The manifest, or an error with all of its problems.
   Result<Resource> document;
   AgentSpec agent;
-  /// These two count even in a document that is invalid.
+  /// These two fields count even in an invalid document.
   bool protected_ = false;
-  bool keptForEver = false;
+  bool neverDestroyed = false;
   ResourceStatus status;
 
   explicit ResourceObject(const Json& object);
@@ -107,17 +107,20 @@ struct ResourceObject {
   kube::Key key() const { return metadata.key(); }
   bool deleted() const { return metadata.deletionTimestamp.has_value(); }
   bool asksToBeAbandoned() const { return metadata.annotation(kAbandonAnnotation) == "true"; }
-  /// Only if the annotation came after the deletion, so that a forgotten one causes no leak.
+  /// The annotation counts only if set after the deletion, so that a forgotten one causes no leak.
   bool abandoned() const { return status.mayBeAbandoned && asksToBeAbandoned(); }
-  /// Those that a destroy waits for.
+  /// Returns the finalizers that a destroy waits for.
   std::vector<std::string> foreignFinalizers() const;
-  /// For something that the controller makes on its behalf.
-  kube::Metadata stamp(kube::Key key) const;
+  /// Returns the metadata of an object that the controller makes for this Resource.
+  kube::Metadata childMetadata(kube::Key key) const;
 };
 
 inline std::string outputsNameOf(const std::string& resource) { return resource + "-outputs"; }
 
-/// It is well formed, and so may go into a name.
+/// Returns the problems of a document as one error, for a condition's message.
+Failure refuseProblems(const Problems& problems);
+
+/// Returns whether `text` is a well-formed uid, and so may go into a name.
 bool isUid(std::string_view text);
 
 }  // namespace bivy::pods

@@ -11,7 +11,7 @@
 namespace bivy::pods {
 namespace {
 
-constexpr std::size_t kMostBlockersShown = 50;
+constexpr std::size_t kMostBlockers = 50;
 
 std::optional<Cause> failureOf(const StoredRecord& stored, const Conditions& conditions) {
   const auto& status = stored.status;
@@ -65,52 +65,53 @@ ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stor
                         const Conditions& given, Time now) {
   const auto generation = resource.metadata.generation;
   const auto conditions = stored != nullptr ? withRecord(given, *stored) : given;
-  auto shown = resource.status;
-  shown.observedGeneration = generation;
-  shown.job = conditions.job;
-  shown.mayBeAbandoned =
-      resource.deleted() && (shown.mayBeAbandoned || !resource.asksToBeAbandoned());
+  auto published = resource.status;
+  published.observedGeneration = generation;
+  published.job = conditions.job;
+  published.mayBeAbandoned =
+      resource.deleted() && (published.mayBeAbandoned || !resource.asksToBeAbandoned());
   if (stored != nullptr) {
     const auto& status = stored->status;
-    shown.phase = stored->phase();
-    shown.record = std::string(kRecordPrefix) + resource.uid;
-    shown.startedAt = status.startedAt;
-    shown.expires = status.terms.hold ? std::nullopt : status.terms.expires;
-    shown.endedAt = status.endedAt;
-    shown.scope = status.scope;
-    shown.dependsOn = stored->spec().dependsOn;
-    shown.blockers = status.blockers;
-    shown.blockers.resize(std::min(shown.blockers.size(), kMostBlockersShown));
-    shown.eventCount = stored->eventCount;
+    published.phase = stored->phase();
+    published.record = std::string(kRecordPrefix) + resource.uid;
+    published.startedAt = status.startedAt;
+    published.expires = status.terms.hold ? std::nullopt : status.terms.expires;
+    published.endedAt = status.endedAt;
+    published.scope = status.scope;
+    published.dependsOn = stored->spec().dependsOn;
+    published.blockers = status.blockers;
+    published.blockers.resize(std::min(published.blockers.size(), kMostBlockers));
+    published.eventCount = stored->eventCount;
   }
 
   const auto set = [&](const char* type, bool holds, Cause cause, std::int64_t observed) {
-    kube::setCondition(shown.conditions,
+    kube::setCondition(published.conditions,
                        {type, holds ? "True" : "False", std::move(cause.reason),
                         std::move(cause.message), std::nullopt, observed},
                        now);
   };
   const bool ready =
-      shown.phase == Phase::Ready && !conditions.failed && !conditions.outputsBlocked;
-  const Cause plain{enumName(shown.phase)};
-  const auto why = conditions.failed.value_or(conditions.waiting.value_or(plain));
-  // So that `kubectl wait` goes on waiting while an edit is applied.
-  const auto* before = kube::findCondition(shown.conditions, "Ready");
-  const bool lags = ready && !conditions.settled && before != nullptr && before->status == "True";
-  set("Ready", ready, ready ? plain : why,
-      lags ? before->observedGeneration.value_or(generation) : generation);
-  set("Failed", conditions.failed.has_value(), conditions.failed.value_or(plain), generation);
-  set("Blocked", conditions.blocked.has_value(), conditions.blocked.value_or(plain), generation);
+      published.phase == Phase::Ready && !conditions.failed && !conditions.outputsBlocked;
+  const Cause phaseOnly{enumName(published.phase)};
+  const auto why = conditions.failed.value_or(conditions.waiting.value_or(phaseOnly));
+  // Ready keeps its old generation while an edit is applied, so that `kubectl wait` still waits.
+  const auto* before = kube::findCondition(published.conditions, "Ready");
+  const bool stale = ready && !conditions.settled && before != nullptr && before->status == "True";
+  set("Ready", ready, ready ? phaseOnly : why,
+      stale ? before->observedGeneration.value_or(generation) : generation);
+  set("Failed", conditions.failed.has_value(), conditions.failed.value_or(phaseOnly), generation);
+  set("Blocked", conditions.blocked.has_value(), conditions.blocked.value_or(phaseOnly),
+      generation);
   const bool applied = conditions.settled && !conditions.refused && !conditions.failed;
   const auto pending = conditions.failed.value_or(conditions.waiting.value_or(Cause{"Applying"}));
   set("SpecApplied", applied, applied ? Cause{"Applied"} : conditions.refused.value_or(pending),
       generation);
-  return shown;
+  return published;
 }
 
 std::string describe(const std::vector<Blocker>& blockers) {
   std::vector<std::string> lines;
-  for (const auto& [kind, id, reason, advice] : std::views::take(blockers, kMostBlockersShown)) {
+  for (const auto& [kind, id, reason, advice] : std::views::take(blockers, kMostBlockers)) {
     lines.push_back(fmt::format("{}{}{}{}{}{}{}", kind, id.empty() ? "" : " ", id,
                                 reason.empty() ? "" : ": ", reason, advice.empty() ? "" : ", so ",
                                 advice));
@@ -128,12 +129,11 @@ Result<> writeOutputs(const kube::Client& client, const ResourceObject& resource
     if (isSecretKey(name)) data[name] = kube::encodeBase64(plainText(value));
   }
   auto metadata =
-      resource.stamp({resource.metadata.namespace_, outputsNameOf(resource.metadata.name)});
+      resource.childMetadata({resource.metadata.namespace_, outputsNameOf(resource.metadata.name)});
   auto secret = BIVY_TRY(client.find(kube::kSecrets, metadata.key()));
   if (!secret) {
-    // It has no owner, or a foreground deletion would take it from a test that is still running.
-    BIVY_TRY(client.create(kube::kSecrets,
-                           JsonObject{{"metadata", toJson(metadata)}, {"data", std::move(data)}}));
+    // The Secret has no owner, or a foreground deletion would take it from a running test.
+    BIVY_TRY(save(client, kube::kSecrets, metadata, {{"data", std::move(data)}}));
     return {};
   }
   const auto current = kube::metadataOf(*secret);
@@ -160,7 +160,7 @@ void Recorder::post(const std::string& id, bool warning, const Cause& cause, Tim
   };
   auto posted = postAbout(kResources, resource_);
   if (!posted && contains({kube::kNamespaceTerminating, kube::kNotFound}, posted.error().code)) {
-    posted = postAbout(kube::kSecrets, {stored_.namespace_, stored_.name});
+    posted = postAbout(kube::kSecrets, {recordKey_.namespace_, recordKey_.name});
   }
   if (!posted && !lostRace(posted.error())) log(LogLevel::Warning, posted.error().text());
 }

@@ -7,23 +7,13 @@
 
 namespace bivy::pods {
 
-/// The reason and message of a condition.
-struct Cause {
-  enum class Report { Warning, Normal, None };
-
-  std::string reason;
-  std::string message;
-  /// The type of the Event that reports it.
-  Report report = Report::Warning;
-};
-
-/// What the controller has found out that no record says.
+/// The findings of one reconciliation that are not in the record.
 struct Conditions {
   std::optional<Cause> waiting;
-  /// Before the marker: it cannot start as things are.
+  /// Why a Resource that has no record yet cannot start.
   std::optional<Cause> failed;
   std::optional<Cause> blocked;
-  /// Some of the spec is not being applied.
+  /// Why a part of the spec is not being applied.
   std::optional<Cause> refused;
   bool outputsBlocked = false;
   /// No work for the current spec is outstanding.
@@ -33,7 +23,7 @@ struct Conditions {
   std::optional<std::string> job;
 };
 
-/// `record` is null before the marker.
+/// `stored` is null until the Resource is admitted.
 ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stored,
                         const Conditions& given, Time now);
 
@@ -43,16 +33,15 @@ std::string describe(const std::vector<Blocker>& blockers);
 Result<> writeOutputs(const kube::Client& client, const ResourceObject& resource,
                       const JsonObject& outputs);
 
-/// Posts Events about one resource. One with the same id is posted only once. They are a courtesy,
-/// so a failure is only logged.
+/// Posts Events about one resource, each id once. Nothing depends on them, so failures are logged.
 class Recorder {
  public:
-  /// Where its namespace takes no more, they are about `record` instead.
-  Recorder(const kube::Client& client, kube::Metadata resource, kube::Key stored)
-      : client_(client), resource_(std::move(resource)), stored_(std::move(stored)) {}
+  /// If the Resource's namespace takes no more Events, they are about the record's Secret instead.
+  Recorder(const kube::Client& client, kube::Metadata resource, kube::Key recordKey)
+      : client_(client), resource_(std::move(resource)), recordKey_(std::move(recordKey)) {}
 
   void warn(const Cause& cause, Time now) const;
-  /// The record's events after the first `posted`.
+  /// Posts the record's events that come after the first `posted`.
   void forward(const StoredRecord& stored, std::int64_t posted) const;
 
  private:
@@ -60,7 +49,7 @@ class Recorder {
 
   const kube::Client& client_;
   kube::Metadata resource_;
-  kube::Key stored_;
+  kube::Key recordKey_;
 };
 
 }  // namespace bivy::pods

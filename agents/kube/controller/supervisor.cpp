@@ -76,13 +76,13 @@ Supervisor::Supervisor(const Context& context, const ResourceObject& resource, S
       neighbours_(context, resource.key()),
       now_(context.runtime.now()) {}
 
-bool Supervisor::reached(Time time) {
+bool Supervisor::reachedOrRequeue(Time time) {
   if (time > now_.wall) requeue_.within(time - now_.wall);
   return time <= now_.wall;
 }
 
 Result<> Supervisor::run() {
-  auto credentials = keepCredentials(context_.client, context_.settings, resource_);
+  auto credentials = syncCredentials(context_.client, context_.settings, resource_);
   if (!credentials && credentials.error().retryable()) return Failure(credentials.error());
   credentials_ = credentials ? *credentials : Credentials{.unusable = credentials.error()};
 
@@ -161,7 +161,7 @@ Result<> Supervisor::takeDeletion(Record& record) {
   auto& desired = asked.requests.desired;
   desired = desired.withdrawn().withProtection(resource_.protected_);
   asked.requests.document.spec.destructionPolicy =
-      resource_.keptForEver ? DestructionPolicy::Never : DestructionPolicy::OnDeletion;
+      resource_.neverDestroyed ? DestructionPolicy::Never : DestructionPolicy::OnDeletion;
 
   const auto after = policy::afterDeletion(asked, {.time = now_.wall});
   if (const auto users = usersOf(resource_.metadata); !users.empty() && !resource_.protected_) {
@@ -235,7 +235,7 @@ Result<bool> Supervisor::finishWithoutAgent() {
     return finish(
         [&](StoredRecord& draft) { abandon(draft, "it stays in the cloud, held", now_.wall); });
   }
-  // The write that ends it fences its agent too, so no scope can follow.
+  // The write that ends the record also fences its agent, so no scope can follow.
   if (deletion && !status.scope && !stored_.rebuilt) {
     return finish([&](StoredRecord& draft) {
       end(draft, Phase::Destroyed, "nothing had been made", now_.wall);
@@ -257,42 +257,43 @@ Result<bool> Supervisor::finishWithoutAgent() {
 bool Supervisor::createOutstanding() const {
   if (stored_.rebuilt || stored_.leaving()) return false;
   if (createSpec_.revision != stored_.applied) return true;
-  // It failed before it reached the cloud, where another image or other credentials may help.
+  // The create failed before it reached the cloud, so another image or other credentials may help.
   return !stored_.status.scope && !credentials_.unusable &&
          (stored_.assignment.open || createSpec_ != stored_.assignment.order);
 }
 
 Result<std::optional<JobSpec>> Supervisor::wantedJob() {
-  auto order = createSpec_;
-  if (createOutstanding()) return order;
+  auto jobSpec = createSpec_;
+  if (createOutstanding()) return jobSpec;
   if (!stored_.deletion()) {
-    order.task = Task::Mark;
-    order.revision = digestOf(toJson(terms_));
+    jobSpec.task = Task::Mark;
+    jobSpec.revision = digestOf(toJson(terms_));
     const bool due = stored_.status.scope && !stored_.rebuilt && stored_.status.terms != terms_;
-    return due ? std::optional(order) : std::nullopt;
+    return due ? std::optional(jobSpec) : std::nullopt;
   }
-  // Its dependents go first, but not before an agent has confirmed that it is to go.
+  // Dependents are destroyed first, but only after an agent has confirmed the deletion.
   if (stored_.deletionProvisional() && !BIVY_TRY(neighbours_.dependents()).empty()) {
-    order.task = Task::Mark;
-    order.revision = "confirm";
-    return order;
+    jobSpec.task = Task::Mark;
+    jobSpec.revision = "confirm";
+    return jobSpec;
   }
   const auto space =
       BIVY_TRY(context_.client.find(kube::kNamespaces, {"", resource_.metadata.namespace_}));
-  order.task = Task::Destroy;
-  order.revision.clear();
-  order.confined = credentials_.unusable || !space || kube::metadataOf(*space).deletionTimestamp;
-  return order;
+  jobSpec.task = Task::Destroy;
+  jobSpec.revision.clear();
+  jobSpec.confined = credentials_.unusable || !space || kube::metadataOf(*space).deletionTimestamp;
+  return jobSpec;
 }
 
-/// An agent keeps the time itself. This is for a create that has none to do so.
+/// Times out a create that has no running agent. A running agent enforces the timeout itself.
 Result<bool> Supervisor::failOverdueCreate() {
   const auto& assignment = stored_.assignment;
   const auto timeout = stored_.spec().timeout;
   if (assignment.number == 0 || (assignment.open && assignment.started) ||
       assignment.order.task != Task::Create || assignment.order.revision != createSpec_.revision ||
       assignment.order.agent != createSpec_.agent ||
-      (!assignment.open && assignment.failures == 0) || !reached(assignment.since + timeout)) {
+      (!assignment.open && assignment.failures == 0) ||
+      !reachedOrRequeue(assignment.since + timeout)) {
     return false;
   }
   const auto job = context_.launcher.keyOf(resource_, assignment);
@@ -318,26 +319,27 @@ Result<bool> Supervisor::failOverdueCreate() {
 
 Result<> Supervisor::followAgent(const std::optional<JobSpec>& wanted) {
   const auto& assignment = stored_.assignment;
-  const auto& order = assignment.order;
+  const auto& jobSpec = assignment.order;
   const auto job = context_.launcher.keyOf(resource_, assignment);
-  if (assignment.finished) return conclude(assignment.recalledAt ? "" : assignment.trouble);
+  if (assignment.finished) return endAssignment(assignment.recalledAt ? "" : assignment.trouble);
 
   // A running agent follows new terms by itself, and stops by itself if its credentials fail.
   const bool outdated =
-      wanted && (wanted->task != order.task
-                     ? wanted->task > order.task
-                     : wanted->agent != order.agent ||
-                           (order.task == Task::Create && wanted->revision != order.revision) ||
-                           (!assignment.started && wanted->confined != order.confined));
+      wanted && (wanted->task != jobSpec.task
+                     ? wanted->task > jobSpec.task
+                     : wanted->agent != jobSpec.agent ||
+                           (jobSpec.task == Task::Create && wanted->revision != jobSpec.revision) ||
+                           (!assignment.started && wanted->confined != jobSpec.confined));
   if (outdated || assignment.recalledAt || (!wanted && !assignment.started)) return recall(job);
 
   const auto state = BIVY_TRY(context_.launcher.stateOf(job, assignment));
   if (state == Launcher::JobState::Ended) {
-    return conclude(fmt::format("the Job {} was cut off: {}", job.name,
-                                BIVY_TRY(context_.launcher.diagnose(job))));
+    return endAssignment(fmt::format("the Job {} was cut off: {}", job.name,
+                                     BIVY_TRY(context_.launcher.diagnose(job))));
   }
   if (state == Launcher::JobState::Queued) {
-    return conclude(fmt::format("Kueue held up the Job {}, so another takes its place", job.name));
+    return endAssignment(
+        fmt::format("Kueue held up the Job {}, so another takes its place", job.name));
   }
   if (!assignment.started && state == Launcher::JobState::Absent) return launch();
   if (!assignment.started) {
@@ -347,7 +349,7 @@ Result<> Supervisor::followAgent(const std::optional<JobSpec>& wanted) {
     const auto cause = BIVY_TRY(context_.launcher.diagnose(job));
     if (cause.empty()) return {};
     conditions_.waiting = {"AgentNotStarted", fmt::format("the Job {}: {}", job.name, cause)};
-    if (order.task == Task::Destroy) conditions_.blocked = conditions_.waiting;
+    if (jobSpec.task == Task::Destroy) conditions_.blocked = conditions_.waiting;
     return {};
   }
 
@@ -357,25 +359,25 @@ Result<> Supervisor::followAgent(const std::optional<JobSpec>& wanted) {
     requeue_.within(left);
     return {};
   }
-  BIVY_TRY(conclude(fmt::format("the agent of the Job {} fell silent", job.name)));
+  BIVY_TRY(endAssignment(fmt::format("the agent of the Job {} fell silent", job.name)));
   BIVY_TRY(context_.launcher.remove(job));
   return {};
 }
 
-/// An agent that lets its calls return leaves nothing in doubt, so it gets a lease period for that.
+/// Stops the agent. It gets one lease period to wait for its calls, which leaves nothing in doubt.
 Result<> Supervisor::recall(const kube::Key& job) {
   const auto recalledAt = stored_.assignment.recalledAt;
   if (stored_.holding.holder != 0 &&
-      !reached(recalledAt.value_or(now_.wall) + context_.settings.lease)) {
+      !reachedOrRequeue(recalledAt.value_or(now_.wall) + context_.settings.lease)) {
     if (recalledAt) return {};
     return amend([this](StoredRecord& draft) { draft.assignment.recalledAt = now_.wall; });
   }
-  BIVY_TRY(conclude(""));
+  BIVY_TRY(endAssignment(""));
   BIVY_TRY(context_.launcher.remove(job));
   return {};
 }
 
-Result<> Supervisor::conclude(const std::string& trouble) {
+Result<> Supervisor::endAssignment(const std::string& reason) {
   BIVY_TRY(amend([&](StoredRecord& draft) {
     auto& assignment = draft.assignment;
     const bool done = assignment.finished && assignment.trouble.empty();
@@ -383,10 +385,10 @@ Result<> Supervisor::conclude(const std::string& trouble) {
     // An agent of another version may think that it is done when we do not.
     const bool undone = assignment.order.task == Task::Destroy ||
                         (assignment.order.task == Task::Mark && draft.status.terms != terms_);
-    const bool failed = !trouble.empty() || (done && undone);
-    if (!assignment.finished && failed) note(draft, EventType::Blocked, trouble, now_.wall);
+    const bool failed = !reason.empty() || (done && undone);
+    if (!assignment.finished && failed) note(draft, EventType::Blocked, reason, now_.wall);
     const auto& blockers = draft.status.blockers;
-    assignment.trouble = assignment.finished && !blockers.empty() ? describe(blockers) : trouble;
+    assignment.trouble = assignment.finished && !blockers.empty() ? describe(blockers) : reason;
     assignment.failures = failed ? std::clamp(assignment.failures, 0, 1000) + 1 : 0;
     assignment.retryAt = now_.wall + backoffAfter(assignment.failures);
     closeAssignment(draft);
@@ -394,9 +396,9 @@ Result<> Supervisor::conclude(const std::string& trouble) {
   return context_.launcher.revoke(resource_.uid);
 }
 
-Result<> Supervisor::assign(const JobSpec& order) {
-  if (order.task == Task::Destroy) {
-    // Read after the request was committed, so a dependent that was admitted meanwhile shows.
+Result<> Supervisor::assign(const JobSpec& jobSpec) {
+  if (jobSpec.task == Task::Destroy) {
+    // This read follows the deletion's commit, so it shows a dependent admitted meanwhile.
     if (const auto dependents = BIVY_TRY(neighbours_.dependents()); !dependents.empty()) {
       conditions_.blocked = {"HasDependents",
                              "these depend on it, and go first: " + namesOf(dependents)};
@@ -404,21 +406,21 @@ Result<> Supervisor::assign(const JobSpec& order) {
     }
   }
   const auto last = stored_.assignment;
-  const bool again = last.failures > 0 && last.order == order;
-  if (again && !reached(last.retryAt)) {
+  const bool again = last.failures > 0 && last.order == jobSpec;
+  if (again && !reachedOrRequeue(last.retryAt)) {
     conditions_.waiting = {"Retrying", last.trouble, Cause::Report::None};
     return {};
   }
   BIVY_TRY(amend([&](StoredRecord& draft) {
     draft.assignment = {.number = std::clamp(last.number, 0, 1 << 30) + 1,
                         .open = true,
-                        .order = order,
+                        .order = jobSpec,
                         .since = again ? last.since : now_.wall,
                         .failures = again ? last.failures : 0,
                         .trouble = again ? last.trouble : ""};
-    if (order.task == Task::Create) draft.assignment.proposal = fields_;
+    if (jobSpec.task == Task::Create) draft.assignment.proposal = fields_;
     for (const auto& hook : draft.spec().hooks.preDestroy) {
-      if (!order.confined || contains(draft.status.hooksDone, hook.name)) continue;
+      if (!jobSpec.confined || contains(draft.status.hooksDone, hook.name)) continue;
       draft.status.hooksDone.push_back(hook.name);
       note(draft, EventType::Notice,
            fmt::format("hook {} is skipped: the destroy runs in the controller's namespace",

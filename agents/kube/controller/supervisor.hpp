@@ -5,21 +5,21 @@
 
 namespace bivy::pods {
 
-/// Commits a change to a record, or leaves it as it was. One that changes nothing costs no write.
+/// Commits a change to a record, or leaves it as it was. An empty change costs no write.
 Result<> amend(const RecordSecrets& secrets, StoredRecord& stored,
                const std::function<void(StoredRecord&)>& change);
 
-/// Fences whoever is at work on it.
+/// Fences the agent that works on the record.
 void closeAssignment(StoredRecord& stored);
 
-/// Fences, and makes it a tombstone with no cloud call.
+/// Fences the agent, and makes the record a tombstone with no cloud call.
 void end(StoredRecord& stored, Phase phase, std::string message, Time now);
 
-/// Fences, and lists what may stay in the cloud in an event and in the blockers.
+/// Ends the record as Released, and lists what may stay in the cloud in an event and the blockers.
 void abandon(StoredRecord& stored, const std::string& why, Time now);
 
-/// One look at a resource that has its marker and is alive. It turns the Resource into requests,
-/// and sees to it that one agent at a time works on them.
+/// Reconciles a Resource that has a live record. It turns the Resource into requests, and ensures
+/// that one agent at a time works on them.
 class Supervisor {
  public:
   Supervisor(const Context& context, const ResourceObject& resource, StoredRecord& stored,
@@ -40,15 +40,15 @@ class Supervisor {
   Result<bool> failOverdueCreate();
   Result<> followAgent(const std::optional<JobSpec>& wanted);
   Result<> recall(const kube::Key& job);
-  Result<> conclude(const std::string& trouble);
-  Result<> assign(const JobSpec& order);
+  Result<> endAssignment(const std::string& reason);
+  Result<> assign(const JobSpec& jobSpec);
   Result<> launch();
 
   Result<> amend(const std::function<void(StoredRecord&)>& change) {
     return pods::amend(context_.secrets, stored_, change);
   }
-  /// Whether it is that late. If not, it asks for another look then.
-  bool reached(Time time);
+  /// Returns true if `time` has passed; otherwise requeues the resource for that time.
+  bool reachedOrRequeue(Time time);
 
   const Context& context_;
   const ResourceObject& resource_;
@@ -60,9 +60,9 @@ class Supervisor {
   Moment now_;
 
   Credentials credentials_;
-  /// The Resource's, or the accepted one while that cannot be proposed.
+  /// The Resource's fields, or the accepted ones while those cannot be proposed.
   CheckedFields fields_;
-  /// What a create would be given now.
+  /// The Job that a create would get now.
   JobSpec createSpec_;
   Terms terms_;
   /// The Resource is deleted, and its policy keeps it in the cloud.

@@ -1,4 +1,4 @@
-// Resources for the ProvisioningRequests that Kueue makes.
+// This file makes Resources for the ProvisioningRequests that Kueue makes.
 
 #include "agents/kube/gates/demand.hpp"
 #include "agents/kube/gates/steps.hpp"
@@ -11,7 +11,7 @@ using kube::valueAt;
 
 const kube::Type kTemplates{kApiVersion, "ResourceTemplate", "resourcetemplates"};
 
-/// The same each time, so that a repeated create makes no second one.
+/// The name is the same each time, so that a repeated create makes no second Resource.
 std::string resourceName(const kube::Metadata& request) {
   auto stem = request.name.substr(0, 30);
   std::ranges::replace(stem, '.', '-');
@@ -19,16 +19,15 @@ std::string resourceName(const kube::Metadata& request) {
                      request.uid.substr(0, 8));
 }
 
-/// Whether a key or a text in `spec` has `word`, at any depth. A label may be set in user data.
-/// The parameters do not count, as whoever submits a workload writes them.
+/// Returns whether a key or a text in `spec` has `word`, at any depth, such as in user data. The
+/// parameters do not count, as whoever submits a workload writes them.
 bool mentions(Json spec, std::string_view word) {
   std::error_code absent;
   if (auto* parameters = spec.find_pointer("/vars/parameters", absent)) *parameters = nullptr;
   return serialize(spec).find(word) != std::string::npos;
 }
 
-/// Lays `values` over the mapping `name` in `vars`. A template may use that name for something
-/// else.
+/// Merges `values` into the mapping `name` in `vars`, unless a template gave it another type.
 void overlay(JsonObject& vars, std::string_view name, const JsonObject& values) {
   auto* mapping = vars.emplace(name, JsonObject()).first->value().if_object();
   if (mapping == nullptr) return;
@@ -83,9 +82,9 @@ class Request {
     set("Accepted", true, "ResourceCreated", "Resource \"" + name_ + "\" serves it");
   }
 
-  void end(const Trouble& trouble) {
-    set(isTrue(conditions_, "Provisioned") ? "CapacityRevoked" : "Failed", true, trouble.reason,
-        trouble.message);
+  void end(const Cause& cause) {
+    set(isTrue(conditions_, "Provisioned") ? "CapacityRevoked" : "Failed", true, cause.reason,
+        cause.message);
   }
 
   Result<> follow(const ResourceView& resource) {
@@ -94,12 +93,12 @@ class Request {
     accept();
     const bool provisioned = isTrue(conditions_, "Provisioned");
     const bool inUse = provisioned && resource.metadata.hasFinalizer(kUsedByRequest);
-    if (const auto trouble = inUse ? resource.loss(now) : resource.obstacle(now)) {
-      end(*trouble);
+    if (const auto cause = inUse ? resource.loss(now) : resource.obstacle(now)) {
+      end(*cause);
     } else if (!resource.ready) {
       if (!provisioned) set("Provisioned", false, "Provisioning", resource.progress);
     } else if (provisioned || BIVY_TRY(nodesHaveRoom(resource, now))) {
-      // Held first: from the moment that it is said to be provisioned, pods may rely on it.
+      // The finalizer comes first, since pods may rely on the Resource once it is Provisioned.
       BIVY_TRY(setFinalizer(client_, kResources, resource.metadata, kUsedByRequest, true));
       set("Provisioned", true, "ResourceReady",
           fmt::format("Resource \"{}\" is Ready, and {}", name_,
@@ -109,7 +108,7 @@ class Request {
     return {};
   }
 
-  /// If they have none, the conditions say why. The nodes get as long to join as the create had.
+  /// If the nodes have no room, the conditions say why. They get the create's timeout to join.
   Result<bool> nodesHaveRoom(const ResourceView& resource, Time now) {
     if (!labelsNodes_) return true;
     auto demand = BIVY_TRY(Demand::of(client_, object_));
@@ -131,7 +130,7 @@ class Request {
                             .name = name_,
                             .labels = given.labels,
                             .annotations = given.annotations};
-    // It has no owner reference, as it may have to outlive the request.
+    // The Resource has no owner reference, as it may have to outlive the request.
     metadata.annotations[kRequestAnnotation] = metadata_.name;
     metadata.annotations[kRequestUidAnnotation] = metadata_.uid;
     for (const auto& owner : metadata_.ownerReferences) {
@@ -140,12 +139,11 @@ class Request {
       metadata.annotations[kWorkloadAnnotation] = owner.name;
       metadata.annotations[kWorkloadUidAnnotation] = owner.uid;
     }
-    auto spec = fromJson<JsonObject>(valueAt(pattern, "/spec")).value_or(JsonObject());
-    auto vars = fromJson<JsonObject>(spec["vars"]).value_or(JsonObject());
+    auto spec = readAt<JsonObject>(pattern, "/spec");
+    auto vars = readAt<JsonObject>(pattern, "/spec/vars");
     vars["count"] = demand.podCount();
     // Whoever submits a workload can set its parameters, so they never replace another variable.
-    overlay(vars, "parameters",
-            fromJson<JsonObject>(valueAt(object_, "/spec/parameters")).value_or(JsonObject()));
+    overlay(vars, "parameters", readAt<JsonObject>(object_, "/spec/parameters"));
     overlay(vars, "requests", demand.totalRequests());
     if (auto* requests = vars["requests"].if_object()) {
       for (const char* name : {"cpu", "memory"}) requests->emplace(name, 0);
@@ -182,7 +180,7 @@ class Request {
       recheck_ = kPodPoll;
       return {};
     }
-    // Strictly, or the API server would drop a mistyped `ttl` in silence.
+    // Validation is strict, or the API server would silently drop a mistyped `ttl`.
     const auto made = client_.send(
         {.method = "POST",
          .path = pathOf(kResources, {metadata_.namespace_}) + "?fieldValidation=Strict",
@@ -205,7 +203,7 @@ class Request {
   kube::Metadata metadata_;
   kube::Conditions conditions_;
   std::string name_;
-  /// Its Resource makes nodes for this cluster.
+  /// The request's Resource makes nodes for this cluster.
   bool labelsNodes_ = false;
   bool changed_ = false;
   Recheck recheck_;

@@ -1,4 +1,4 @@
-// The end of a Resource that was made for a ProvisioningRequest, and the results that decide it.
+// This file deletes the Resources of ProvisioningRequests, and records the results that decide it.
 
 #include "agents/kube/gates/steps.hpp"
 
@@ -7,14 +7,14 @@ namespace {
 
 using kube::Client;
 
-/// On a Resource, before the name of a Job that consumed it: an annotation with the result.
+/// A Resource has this annotation, followed by a Job's name, with the result of that consumer.
 const std::string kConsumerPrefix = "consumer.bivy.dev/";
-/// No Job can have this name.
+/// This annotation has the result of a Workload. No Job can have its name.
 const std::string kWorkloadResult = kConsumerPrefix + "Workload";
 
 enum class WorkloadState { Open, Finished, Failed };
 
-/// Before 0.18.3 Kueue keeps the request of a Workload that has finished, so only this tells.
+/// Reads the Workload, since before 0.18.3 Kueue keeps the request of one that has finished.
 Result<WorkloadState> workloadOf(const Client& client, const kube::Metadata& resource) {
   const auto name = resource.annotation(kWorkloadAnnotation);
   if (name.empty()) return WorkloadState::Open;
@@ -33,44 +33,28 @@ bool hasResultFor(const JobView& job, const kube::Metadata& resource) {
   return job.finishedAt && job.finishedAt >= resource.creationTimestamp;
 }
 
-Result<> writeResult(const Client& client, const kube::Metadata& resource, const std::string& key,
-                     const char* result) {
-  if (resource.annotation(key) == result) return {};
-  BIVY_TRY(patchAsRead(client, kResources, resource,
-                       {{"metadata", {{"annotations", {{key, result}}}}}}));
-  return {};
-}
-
 /// The Jobs that consume a request. One that runs counts even while it has no pod.
 struct Consumers {
   bool running = false;
   bool waiting = false;
-  bool anyFinished = false;
-  bool allPassed = true;
-
-  void addResult(bool passed) {
-    anyFinished = true;
-    allPassed = allPassed && passed;
-  }
+  /// Whether all that have finished have passed. It is empty while none has finished.
+  std::optional<bool> passed;
 };
 
 Result<Consumers> consumersOf(const Client& client, const kube::Metadata& resource) {
-  Consumers consumers;
-  for (const auto& [key, result] : resource.annotations) {
-    if (key.starts_with(kConsumerPrefix)) consumers.addResult(result == kPassed);
-  }
+  Consumers consumers{.passed = allPassed(resource, kConsumerPrefix)};
   for (const auto& job : BIVY_TRY(listJobs(client, resource.namespace_))) {
     if (job.request != resource.annotation(kRequestAnnotation)) continue;
     if (!job.over()) {
       (job.suspended ? consumers.waiting : consumers.running) = true;
     } else if (hasResultFor(job, resource)) {
-      consumers.addResult(job.passed);
+      consumers.passed = consumers.passed.value_or(true) && job.passed;
     }
   }
   return consumers;
 }
 
-/// The nodes never came, and nobody has asked to inspect them.
+/// Returns whether the nodes never joined, and nobody has asked to keep them for inspection.
 bool isGivenUp(const Json& request, const ResourceView& resource) {
   const auto conditions = kube::conditionsOf(request);
   return isTrue(conditions, "Failed") &&
@@ -78,7 +62,7 @@ bool isGivenUp(const Json& request, const ResourceView& resource) {
          !resource.protected_;
 }
 
-/// Those that were made for the request of `job`, and that a failure would keep.
+/// Returns the Resources that were made for the request of `job`, and that a failure would keep.
 Result<std::vector<kube::Metadata>> resourcesAwaiting(const Client& client, const JobView& job) {
   std::vector<kube::Metadata> resources;
   if (job.request.empty()) return resources;
@@ -110,7 +94,7 @@ Result<Recheck> trackConsumer(const Client& client, const kube::Key& job) {
   }
   for (const auto& resource : resources) {
     if (!hasResultFor(*view, resource)) continue;
-    BIVY_TRY(writeResult(client, resource, resultKeyOf(*view), view->passed ? kPassed : kFailed));
+    BIVY_TRY(writeResult(client, resource, resultKeyOf(*view), view->passed));
   }
   BIVY_TRY(setFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer, false));
   return Recheck();
@@ -132,16 +116,16 @@ Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) 
   const bool askedFor = requested && !metadata.deletionTimestamp &&
                         workload == WorkloadState::Open && !isGivenUp(*request, *view);
   const bool serving = metadata.hasFinalizer(kUsedByRequest) && !lost;
-  if (askedFor && !(serving && view->spent(true))) return Recheck();
+  if (askedFor && !(serving && view->dueForDeletion(true))) return Recheck();
 
   if (serving) {
     if (view->keepsFailures() && workload == WorkloadState::Failed) {
-      BIVY_TRY(writeResult(client, metadata, kWorkloadResult, kFailed));
+      BIVY_TRY(writeResult(client, metadata, kWorkloadResult, false));
       return Recheck();
     }
     const auto jobs = BIVY_TRY(consumersOf(client, metadata));
-    if (jobs.running || (view->keepsFailures() && !jobs.allPassed)) return Recheck();
-    if (askedFor && (jobs.waiting || !jobs.anyFinished)) return Recheck();
+    if (jobs.running || (view->keepsFailures() && !jobs.passed.value_or(true))) return Recheck();
+    if (askedFor && (jobs.waiting || !jobs.passed.has_value())) return Recheck();
     for (const auto& pod : BIVY_TRY(livePods(client, key.namespace_))) {
       if (consumedRequest(pod) == key.name) return kPodPoll;
     }

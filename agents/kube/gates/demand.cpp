@@ -14,10 +14,10 @@ const kube::Type kPodTemplates{"v1", "PodTemplate", "podtemplates"};
 
 constexpr double kOne = 1000;
 constexpr double kMebibyte = kOne * 1024 * 1024;
-/// A double counts exactly up to here.
+/// A double holds every whole number up to this one.
 constexpr double kLargest = 1e15;
 
-/// The API server has checked its form.
+/// Parses a quantity, whose form the API server has checked.
 double parseQuantity(std::string_view text) {
   double number = 0;
   const auto* end = std::from_chars(text.begin(), text.end(), number).ptr;
@@ -31,8 +31,7 @@ double parseQuantity(std::string_view text) {
 
 Amounts amountsAt(const Json& object, std::string_view pointer) {
   Amounts amounts;
-  for (const auto& [name, text] :
-       fromJson<StringMap>(valueAt(object, pointer)).value_or(StringMap())) {
+  for (const auto& [name, text] : readAt<StringMap>(object, pointer)) {
     amounts[name] = parseQuantity(text);
   }
   return amounts;
@@ -53,7 +52,7 @@ Amounts requestsOfContainer(const Json& container) {
   return requests;
 }
 
-/// As the scheduler counts them. Init containers run in turn, beside the sidecars before them.
+/// Counts requests as the scheduler does. Init containers run in turn, beside earlier sidecars.
 Amounts requestsOfPod(const Json& spec) {
   Amounts running;
   Amounts peak;
@@ -96,11 +95,10 @@ struct Node {
       : metadata(kube::metadataOf(node)),
         ready(isTrue(kube::conditionsOf(node), "Ready") && !metadata.deletionTimestamp),
         cordoned(valueAt(node, "/spec/unschedulable") == true),
-        taints(fromJson<std::vector<Taint>>(valueAt(node, "/spec/taints"))
-                   .value_or(std::vector<Taint>())),
+        taints(readAt<std::vector<Taint>>(node, "/spec/taints")),
         free(amountsAt(node, "/status/allocatable")) {}
 
-  /// Why it takes none of these pods, however much room it has.
+  /// Returns why the node takes none of these pods, however much room it has.
   std::optional<std::string> objectionTo(const PodSet& pods) const {
     if (!ready) return "is not Ready";
     if (cordoned) return "is cordoned";
@@ -115,7 +113,7 @@ struct Node {
     return std::nullopt;
   }
 
-  /// Takes as many of the pods as fit out of `pods.count`. Says why it takes no more.
+  /// Subtracts the pods that fit from `pods.count`, and returns why the node takes no more.
   std::string take(PodSet& pods) {
     if (auto objection = objectionTo(pods)) return *std::move(objection);
     auto needs = pods.requests;
@@ -139,8 +137,8 @@ struct Node {
   Amounts free;
 };
 
-/// Places the pod sets in their order, each on the first nodes that have room.
-std::optional<std::string> misfitOf(std::vector<PodSet> podSets, std::vector<Node> nodes) {
+/// Places the pod sets in order, each on the first nodes with room. Returns why one does not fit.
+std::optional<std::string> placePods(std::vector<PodSet> podSets, std::vector<Node> nodes) {
   for (auto& pods : podSets) {
     std::string why;
     for (auto& node : nodes) {
@@ -153,7 +151,7 @@ std::optional<std::string> misfitOf(std::vector<PodSet> podSets, std::vector<Nod
   return std::nullopt;
 }
 
-/// Subtracts what runs on it, such as the pods of DaemonSets, but for the request's own pods.
+/// Subtracts the pods on a node, such as those of DaemonSets, except the request's own.
 Result<> subtractPods(const kube::Client& client, Node& node, const kube::Key& request) {
   const kube::Query query{.fields =
                               fmt::format("{},spec.nodeName={}", kLivePods, node.metadata.name)};
@@ -172,7 +170,7 @@ Result<Demand> Demand::of(const kube::Client& client, const Json& request) {
   Demand demand;
   for (const auto& item : itemsAt(request, "/spec/podSets")) {
     auto& pods = demand.podSets.emplace_back();
-    pods.count = std::max(fromJson<int>(valueAt(item, "/count")).value_or(0), 0);
+    pods.count = std::max(readAt<int>(item, "/count"), 0);
     const kube::Key key{textAt(request, "/metadata/namespace"),
                         textAt(item, "/podTemplateRef/name")};
     const auto found = key.name.empty() ? std::nullopt : BIVY_TRY(client.find(kPodTemplates, key));
@@ -183,9 +181,8 @@ Result<Demand> Demand::of(const kube::Client& client, const Json& request) {
     }
     const auto& spec = valueAt(*found, "/template/spec");
     pods.requests = requestsOfPod(spec);
-    pods.nodeSelector = fromJson<StringMap>(valueAt(spec, "/nodeSelector")).value_or(StringMap());
-    pods.tolerations = fromJson<std::vector<Toleration>>(valueAt(spec, "/tolerations"))
-                           .value_or(std::vector<Toleration>());
+    pods.nodeSelector = readAt<StringMap>(spec, "/nodeSelector");
+    pods.tolerations = readAt<std::vector<Toleration>>(spec, "/tolerations");
     pods.isAgent = kube::metadataOf(valueAt(*found, "/template")).labels.contains(kTaskLabel);
   }
   return demand;
@@ -227,13 +224,13 @@ Result<std::optional<std::string>> shortfallOf(const kube::Client& client, Deman
   std::ranges::sort(demand.podSets, std::greater(), [](const PodSet& pods) {
     auto requests = pods.requests;
     const auto cpu = requests["cpu"];
-    const auto state = requests["memory"];
-    return std::tuple(requests.size(), pods.nodeSelector.size(), cpu, state);
+    const auto memory = requests["memory"];
+    return std::tuple(requests.size(), pods.nodeSelector.size(), cpu, memory);
   });
-  // This spares a listing for each node for as long as the nodes are too few.
-  if (auto misfit = misfitOf(demand.podSets, nodes)) return misfit;
+  // This first try spares a listing for each node while the nodes are too few.
+  if (auto misfit = placePods(demand.podSets, nodes)) return misfit;
   for (auto& node : nodes) BIVY_TRY(subtractPods(client, node, request));
-  return misfitOf(std::move(demand.podSets), std::move(nodes));
+  return placePods(std::move(demand.podSets), std::move(nodes));
 }
 
 }  // namespace bivy::gates

@@ -8,10 +8,10 @@
 
 namespace bivy::gates {
 
-/// On the nodes that are made for a request. Its value is the name of their Resource.
+/// The nodes that are made for a request have this label, with the name of their Resource.
 inline constexpr const char* kNodeLabel = "nodes.bivy.dev/resource";
 
-/// By the name of a resource such as `cpu`, in thousandths of its unit.
+/// Maps the name of a resource such as `cpu` to thousandths of its unit.
 using Amounts = std::map<std::string, double>;
 
 struct Toleration {
@@ -24,7 +24,7 @@ BOOST_DESCRIBE_STRUCT(Toleration, (), (key, operator_, value, effect))
 
 struct PodSet {
   std::int64_t count = 0;
-  /// Of one pod.
+  /// The requests of one pod.
   Amounts requests;
   StringMap nodeSelector;
   std::vector<Toleration> tolerations;
@@ -34,16 +34,16 @@ struct PodSet {
 struct Demand {
   std::vector<PodSet> podSets;
   /// Set if a PodTemplate does not exist. Its pod set then has only a count.
-  std::optional<Trouble> incomplete;
+  std::optional<Cause> incomplete;
 
   static Result<Demand> of(const kube::Client& client, const Json& request);
 
   std::int64_t podCount() const;
-  /// The sum for all pods, as `${var.requests}` has it.
+  /// Returns the sum for all pods, in the form of `${var.requests}`.
   JsonObject totalRequests() const;
 };
 
-/// Why the nodes of `resource` cannot take all pods of `request` now, if they cannot.
+/// Returns why the nodes of `resource` cannot take all pods of `request` now, if they cannot.
 Result<std::optional<std::string>> shortfallOf(const kube::Client& client, Demand demand,
                                                const kube::Key& request,
                                                const std::string& resource);

@@ -1,4 +1,4 @@
-// Turns changes of Jobs, Resources, requests and Workloads into steps, and takes those in turn.
+// This file turns changes of Jobs, Resources, requests and Workloads into steps, and runs those.
 
 #include "agents/kube/gates/gates.hpp"
 
@@ -7,7 +7,6 @@
 
 #include <bivy/kube/reflector.hpp>
 
-#include <mutex>
 #include <ranges>
 #include <thread>
 
@@ -28,10 +27,10 @@ Result<Recheck> take(const kube::Client& client, const Task& task) {
   return kSteps.at(static_cast<std::size_t>(task.first))(client, task.second);
 }
 
-/// Remembers only who bears on whom, to know which steps a change calls for.
-class Links {
+/// Remembers which objects refer to which, and queues the steps that a change calls for.
+class Index {
  public:
-  explicit Links(WorkQueue<Task>& queue) : queue_(queue) {}
+  explicit Index(WorkQueue<Task>& queue) : queue_(queue) {}
 
   void jobChanged(const Key& key, const Json* object) {
     const std::lock_guard lock(mutex_);
@@ -56,7 +55,8 @@ class Links {
     if (object != nullptr) {
       const ResourceView resource(*object);
       const auto& metadata = resource.metadata;
-      if (hasTests(metadata)) queue_.add({Step::ConcludeTests, key});
+      const bool tested = allPassed(metadata, kResultPrefix).has_value();
+      if (tested || !usersOf(metadata).empty()) queue_.add({Step::ConcludeTests, key});
       if (auto request = metadata.annotation(kRequestAnnotation); !request.empty()) {
         capacity_[key] = {std::move(request), metadata.annotation(kWorkloadAnnotation),
                           resource.keepsFailures()};
@@ -103,19 +103,13 @@ class Links {
     return {map.lower_bound({space}), map.lower_bound({space + '\0'})};
   }
 
-  static bool hasTests(const kube::Metadata& resource) {
-    const auto result = resource.annotations.lower_bound(kResultPrefix);
-    return (result != resource.annotations.end() && result->first.starts_with(kResultPrefix)) ||
-           !usersOf(resource).empty();
-  }
-
   bool awaitsResults(const Key& job, const std::string& request) {
     return std::ranges::any_of(within(capacity_, job.namespace_), [&](const auto& entry) {
       return entry.second.keepsFailures && entry.second.request == request;
     });
   }
 
-  /// Attends to the Resources behind `needs`.
+  /// Queues the steps of the Resources behind `needs`.
   void notify(const Key& user, const Needs& needs) {
     for (const auto& name : needs.resources) {
       queue_.add({Step::ConcludeTests, {user.namespace_, name}});
@@ -156,21 +150,21 @@ void work(const kube::Client& client, WorkQueue<Task>& queue) {
 
 void run(const kube::Client& client, const std::string& namespaceName) {
   WorkQueue<Task> queue;
-  Links links(queue);
-  const auto follow = [&](const kube::Type& type, void (Links::*changed)(const Key&, const Json*)) {
+  Index index(queue);
+  const auto follow = [&](const kube::Type& type, void (Index::*changed)(const Key&, const Json*)) {
     reflect(
         client, type, {namespaceName},
         {.changed =
-             [&](const Json& object) { (links.*changed)(kube::metadataOf(object).key(), &object); },
-         .deleted = [&](const Key& key) { (links.*changed)(key, nullptr); },
+             [&](const Json& object) { (index.*changed)(kube::metadataOf(object).key(), &object); },
+         .deleted = [&](const Key& key) { (index.*changed)(key, nullptr); },
          .failed =
              [&](const Error& error) { client.host().log(LogLevel::Warning, error.text()); }});
     queue.close();
   };
-  const std::jthread jobs(follow, kube::kJobs, &Links::jobChanged);
-  const std::jthread resources(follow, kResources, &Links::resourceChanged);
-  const std::jthread requests(follow, kRequests, &Links::requestChanged);
-  const std::jthread workloads(follow, kWorkloads, &Links::workloadChanged);
+  const std::jthread jobs(follow, kube::kJobs, &Index::jobChanged);
+  const std::jthread resources(follow, kResources, &Index::resourceChanged);
+  const std::jthread requests(follow, kRequests, &Index::requestChanged);
+  const std::jthread workloads(follow, kWorkloads, &Index::workloadChanged);
   work(client, queue);
 }
 

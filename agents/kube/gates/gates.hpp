@@ -6,9 +6,9 @@
 
 namespace bivy::gates {
 
-/// Lets work wait for Resources: Jobs that are tests, and ProvisioningRequests. All that it knows
-/// is in the API objects, so it may be killed at any time. It returns once the client's host is
-/// cancelled. An empty `namespaceName` is all of them.
+/// Makes test Jobs and ProvisioningRequests wait for their Resources. All state is in the API
+/// objects, so the process may be killed at any time. Returns once the client's host is cancelled.
+/// An empty `namespaceName` means all namespaces.
 void run(const kube::Client& client, const std::string& namespaceName = {});
 
 }  // namespace bivy::gates

@@ -8,6 +8,9 @@ namespace {
 using kube::textAt;
 using kube::valueAt;
 
+constexpr const char* kPassed = "Passed";
+constexpr const char* kFailed = "Failed";
+
 std::vector<std::string> namesIn(std::string list) {
   std::ranges::replace(list, ',', ' ');
   std::istringstream words(list);
@@ -35,10 +38,6 @@ JobView::JobView(const Json& job)
   finishing = isTrue(conditions, "FailureTarget") || isTrue(conditions, "SuccessCriteriaMet");
 }
 
-bool JobView::needs(const std::string& resource) const {
-  return std::ranges::find(resources, resource) != resources.end();
-}
-
 ResourceView::ResourceView(const Json& resource)
     : metadata(kube::metadataOf(resource)),
       destructionPolicy(fromJson<DestructionPolicy>(valueAt(resource, "/spec/destructionPolicy"))
@@ -60,19 +59,19 @@ ResourceView::ResourceView(const Json& resource)
   }
 }
 
-std::optional<Trouble> ResourceView::loss(Time now) const {
+std::optional<Cause> ResourceView::loss(Time now) const {
   const bool expired = failure && failure->reason == kExpired;
   if (expired || (expires && *expires <= now)) {
-    return Trouble{"ResourceExpired", fmt::format("Resource \"{}\" has expired", metadata.name)};
+    return Cause{"ResourceExpired", fmt::format("Resource \"{}\" has expired", metadata.name)};
   }
   if (phase == "Destroyed" || phase == "Released") return deleted(metadata.name);
   return std::nullopt;
 }
 
-std::optional<Trouble> ResourceView::obstacle(Time now) const {
+std::optional<Cause> ResourceView::obstacle(Time now) const {
   if (failure && failure->reason != kExpired) {
-    return Trouble{"ResourceFailed",
-                   fmt::format("Resource \"{}\" failed: {}", metadata.name, failure->message)};
+    return Cause{"ResourceFailed",
+                 fmt::format("Resource \"{}\" failed: {}", metadata.name, failure->message)};
   }
   if (auto lost = loss(now)) return lost;
   if (metadata.deletionTimestamp || phase == "Destroying") return deleted(metadata.name);
@@ -83,14 +82,12 @@ Recheck ResourceView::untilExpiry(Time now) const {
   return expires && *expires > now ? Recheck(*expires - now) : std::nullopt;
 }
 
-bool ResourceView::endsWithTests() const { return policy::endsWithTest(destructionPolicy, true); }
-
-bool ResourceView::spent(bool allPassed) const {
-  // A failed one is left to its `onFailure`, and stays to say what went wrong.
-  return !protected_ && !failure && policy::endsWithTest(destructionPolicy, allPassed);
+bool ResourceView::dueForDeletion(bool passed) const {
+  // A failed Resource is left to its `onFailure`, and stays to say what went wrong.
+  return !protected_ && !failure && policy::endsWithTest(destructionPolicy, passed);
 }
 
-Trouble deleted(const std::string& resource) {
+Cause deleted(const std::string& resource) {
   return {"ResourceDeleted", fmt::format("Resource \"{}\" was deleted", resource)};
 }
 
@@ -136,6 +133,23 @@ std::string consumedRequest(const kube::Metadata& pod) {
   return name.empty()
              ? pod.annotation("cluster-autoscaler.kubernetes.io/consume-provisioning-request")
              : name;
+}
+
+std::optional<bool> allPassed(const kube::Metadata& resource, const std::string& prefix) {
+  std::optional<bool> passed;
+  for (const auto& [key, result] : resource.annotations) {
+    if (key.starts_with(prefix)) passed = passed.value_or(true) && result == kPassed;
+  }
+  return passed;
+}
+
+Result<> writeResult(const kube::Client& client, const kube::Metadata& read, const std::string& key,
+                     bool passed) {
+  const auto* result = passed ? kPassed : kFailed;
+  if (read.annotation(key) == result) return {};
+  BIVY_TRY(
+      patchAsRead(client, kResources, read, {{"metadata", {{"annotations", {{key, result}}}}}}));
+  return {};
 }
 
 Result<> deleteResource(const kube::Client& client, const kube::Metadata& read) {

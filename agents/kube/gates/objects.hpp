@@ -5,8 +5,6 @@
 #include "agents/kube/api.hpp"
 #include "core/policy/deletion.hpp"
 
-#include <bivy/kube/client.hpp>
-
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,44 +15,35 @@ inline const kube::Type kRequests{"autoscaling.x-k8s.io/v1", "ProvisioningReques
                                   "provisioningrequests"};
 inline const kube::Type kWorkloads{"kueue.x-k8s.io/v1beta2", "Workload", "workloads"};
 
-/// On a Job: the Resources that it needs, with commas.
+/// This annotation of a Job lists the Resources that it needs, with commas.
 inline constexpr const char* kResourcesAnnotation = "bivy.dev/resources";
-/// On a Job: it holds its Resources, and its end is a result.
+/// A Job has this annotation once it uses its Resources. Its end then counts as a result.
 inline constexpr const char* kStartedAnnotation = "bivy.dev/started";
-/// On a Job, until its result is on its Resources.
+/// A Job has this finalizer until its result is on its Resources.
 inline constexpr const char* kTestFinalizer = "bivy.dev/test";
-/// On a Resource, before the name of a Job: an annotation with the result.
+/// A Resource has this annotation, followed by a Job's name, with the result of that test.
 inline const std::string kResultPrefix = "test.bivy.dev/";
 /// A request uses its Resource under this name, which no Job can have.
 inline const std::string kRequestUser = "ProvisioningRequest";
 inline const std::string kUsedByRequest = kInUsePrefix + kRequestUser;
-/// On a Resource that was made for a ProvisioningRequest.
+/// A Resource that was made for a ProvisioningRequest has these annotations.
 inline constexpr const char* kRequestAnnotation = "bivy.dev/provisioning-request";
 inline constexpr const char* kRequestUidAnnotation = "bivy.dev/provisioning-request-uid";
-/// Beside those, if a Workload of Kueue owns the request.
+/// That Resource also has these annotations if a Workload of Kueue owns the request.
 inline constexpr const char* kWorkloadAnnotation = "bivy.dev/workload";
 inline constexpr const char* kWorkloadUidAnnotation = "bivy.dev/workload-uid";
-/// On a Job that consumes such a Resource, until its result is written there.
+/// A Job that consumes such a Resource has this finalizer until its result is written there.
 inline constexpr const char* kConsumerFinalizer = "bivy.dev/consumer";
 
-/// The result of a Job.
-inline constexpr const char* kPassed = "Passed";
-inline constexpr const char* kFailed = "Failed";
 /// The reason of a request that has failed although its Resource is Ready.
 inline constexpr const char* kNodesNotReady = "NodesNotReady";
 /// Selects by field the pods that have not ended.
 inline constexpr const char* kLivePods = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// When to look again even if nothing changes.
+/// The delay after which a step runs again, even if nothing changes.
 using Recheck = std::optional<Duration>;
 /// Pods are not watched: a cluster has too many, and few of them matter here.
 inline constexpr Duration kPodPoll = 3s;
-
-/// Why a Resource will not serve, in the terms of a condition.
-struct Trouble {
-  std::string reason;
-  std::string message;
-};
 
 struct JobView {
   explicit JobView(const Json& job);
@@ -67,15 +56,17 @@ struct JobView {
   bool suspended = false;
   bool passed = false;
   std::optional<Time> finishedAt;
-  /// Its end is decided, but its pods may still be stopping.
+  /// The Job's end is decided, but its pods may still be stopping.
   bool finishing = false;
 
   bool started() const { return metadata.annotations.contains(kStartedAnnotation); }
   bool tracked() const { return metadata.hasFinalizer(kTestFinalizer); }
-  /// Kueue suspends and resumes it.
+  /// Returns whether Kueue suspends and resumes the Job.
   bool queued() const { return metadata.labels.contains(kQueueLabel); }
   bool over() const { return finishedAt || metadata.deletionTimestamp; }
-  bool needs(const std::string& resource) const;
+  bool needs(const std::string& resource) const {
+    return std::ranges::count(resources, resource) > 0;
+  }
 };
 
 struct ResourceView {
@@ -88,28 +79,28 @@ struct ResourceView {
   Duration timeout = kDefaultTimeout;
   std::string phase;
   std::optional<Time> expires;
-  /// These two speak of the present spec.
+  /// `ready` and `failure` count only conditions of the current generation.
   bool ready = false;
-  std::optional<Trouble> failure;
+  std::optional<Cause> failure;
   std::optional<Time> readySince;
-  /// What it is waiting for.
+  /// What the Resource is waiting for.
   std::string progress;
 
-  /// Why those who hold it cannot go on using it.
-  std::optional<Trouble> loss(Time now) const;
-  /// Why nobody should wait for it.
-  std::optional<Trouble> obstacle(Time now) const;
+  /// Returns why the Resource's current users cannot go on using it.
+  std::optional<Cause> loss(Time now) const;
+  /// Returns why nobody should wait for the Resource.
+  std::optional<Cause> obstacle(Time now) const;
   Recheck untilExpiry(Time now) const;
-  bool endsWithTests() const;
-  /// Whether a failed test would keep it.
+  bool endsWithTests() const { return policy::endsWithTest(destructionPolicy, true); }
+  /// Returns whether a failed test would keep the Resource.
   bool keepsFailures() const {
     return policy::keptByTest(destructionPolicy, false) && !metadata.deletionTimestamp;
   }
-  /// Whether its policy says that it goes, now that all of its tests have ended.
-  bool spent(bool allPassed) const;
+  /// Returns whether the policy deletes the Resource, now that all of its tests have ended.
+  bool dueForDeletion(bool passed) const;
 };
 
-Trouble deleted(const std::string& resource);
+Cause deleted(const std::string& resource);
 
 template <class View>
 Result<std::optional<View>> findAs(const kube::Client& client, const kube::Type& type,
@@ -118,22 +109,27 @@ Result<std::optional<View>> findAs(const kube::Client& client, const kube::Type&
   return object ? std::optional<View>(std::in_place, *object) : std::nullopt;
 }
 
-/// An object is gone, too, once its whole kind is.
+/// Finds an object, which counts as absent if its kind is not served.
 Result<std::optional<Json>> findIfServed(const kube::Client& client, const kube::Type& type,
                                          const kube::Key& key);
-/// No value for one that is being deleted.
+/// Returns nothing for a request that is being deleted.
 Result<std::optional<Json>> findRequest(const kube::Client& client, const kube::Key& key);
-/// Whether a request with these conditions has failed or lost its capacity.
+/// Returns whether a request with these conditions has failed or lost its capacity.
 bool hasEnded(const kube::Conditions& request);
 
 Result<std::vector<JobView>> listJobs(const kube::Client& client, const std::string& namespaceName);
-/// Those that have not ended. One that is being deleted still runs.
+/// Returns the pods that have not ended. A pod that is being deleted still runs.
 Result<std::vector<kube::Metadata>> livePods(const kube::Client& client,
                                              const std::string& namespaceName);
-/// Empty if a pod with these annotations consumes none.
+/// Returns the name of the ProvisioningRequest that a pod consumes, or "".
 std::string consumedRequest(const kube::Metadata& pod);
 
-/// Fails with `kConflict` if the Resource has changed since it was read.
+/// Returns whether all results under `prefix` have passed, or nothing if there are none.
+std::optional<bool> allPassed(const kube::Metadata& resource, const std::string& prefix);
+
+// These two fail with `kConflict` if the Resource has changed since it was read.
+Result<> writeResult(const kube::Client& client, const kube::Metadata& read, const std::string& key,
+                     bool passed);
 Result<> deleteResource(const kube::Client& client, const kube::Metadata& read);
 
 }  // namespace bivy::gates

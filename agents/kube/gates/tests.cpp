@@ -1,4 +1,4 @@
-// Tests as Jobs.
+// This file starts test Jobs when their Resources are Ready, and records their results.
 
 #include "agents/kube/gates/steps.hpp"
 
@@ -18,13 +18,13 @@ bool isName(const std::string& text) {
          text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string::npos;
 }
 
-std::optional<Trouble> mistakeIn(const JobView& job) {
+std::optional<Cause> mistakeIn(const JobView& job) {
   if (!isName(job.metadata.name)) {
-    return Trouble{"Invalid", "a test's name has at most 63 characters"};
+    return Cause{"Invalid", "a test's name has at most 63 characters"};
   }
   if (!job.resources.empty() && std::ranges::all_of(job.resources, isName)) return std::nullopt;
-  return Trouble{"Invalid", fmt::format("{} must name Resources of this namespace, such as \"a,b\"",
-                                        kResourcesAnnotation)};
+  return Cause{"Invalid", fmt::format("{} must name Resources of this namespace, such as \"a,b\"",
+                                      kResourcesAnnotation)};
 }
 
 class Test {
@@ -59,12 +59,12 @@ class Test {
       auto resource = BIVY_TRY(read(name));
       if (!resource) {
         if (job_.started()) return failWith(deleted(name));
-        tell("Waiting", fmt::format("Resource \"{}\" does not exist yet", name));
+        postNotice("Waiting", fmt::format("Resource \"{}\" does not exist yet", name));
         continue;
       }
       const bool inUse = job_.started() && resource->metadata.hasFinalizer(inUseFinalizer());
-      if (const auto trouble = inUse ? resource->loss(now) : resource->obstacle(now)) {
-        return failWith(*trouble);
+      if (const auto cause = inUse ? resource->loss(now) : resource->obstacle(now)) {
+        return failWith(*cause);
       }
       if (const auto left = resource->untilExpiry(now)) {
         recheck = std::min(*left, recheck.value_or(*left));
@@ -84,20 +84,20 @@ class Test {
     if (!job_.started()) {
       changes["metadata"] = {{"annotations", {{kStartedAnnotation, timestamp(client_)}}}};
     }
-    // Also after its start, since applying its manifest again suspends it again.
+    // A started Job is resumed too, since applying its manifest again suspends it again.
     if (job_.suspended && !job_.queued()) changes["spec"] = JsonObject{{"suspend", false}};
     if (changes.empty()) return {};
     BIVY_TRY(patchAsRead(client_, kube::kJobs, job_.metadata, std::move(changes)));
-    tell("ResourcesReady", "Its Resources are Ready, and are held until it ends");
+    postNotice("ResourcesReady", "Its Resources are Ready, and are held until it ends");
     return {};
   }
 
   /// Given `FailureTarget`, Kubernetes stops the pods and then fails the Job with that reason.
-  Result<Recheck> failWith(const Trouble& trouble) const {
+  Result<Recheck> failWith(const Cause& cause) const {
     const auto now = timestamp(client_);
     auto conditions = kube::itemsAt(object_, "/status/conditions");
     conditions.push_back(toJson(
-        kube::Condition{"FailureTarget", "True", trouble.reason, trouble.message, parseTime(now)}));
+        kube::Condition{"FailureTarget", "True", cause.reason, cause.message, parseTime(now)}));
     JsonObject status{{"conditions", conditions}};
     // The API server accepts the end only of a Job that has begun.
     if (kube::valueAt(object_, "/status/startTime").is_null()) status["startTime"] = now;
@@ -106,8 +106,8 @@ class Test {
     return Recheck();
   }
 
-  /// Not on a namesake that it never held, nor on one whose own failure kept it from starting.
-  bool bearsOn(const ResourceView& resource) const {
+  /// A Resource gets no result from a Job that used a namesake, or that its failure kept waiting.
+  bool takesResult(const ResourceView& resource) const {
     if (!resource.endsWithTests()) return false;
     return job_.started() ? resource.metadata.hasFinalizer(inUseFinalizer()) : !resource.failure;
   }
@@ -117,20 +117,17 @@ class Test {
   Result<> conclude() const {
     const bool hasResult = (job_.started() || job_.finishedAt) && !mistakeIn(job_);
     const auto key = kResultPrefix + job_.metadata.name;
-    const auto* result = job_.passed ? kPassed : kFailed;
     for (const auto& name : hasResult ? job_.resources : std::vector<std::string>()) {
       const auto resource = BIVY_TRY(read(name));
-      if (!resource || !bearsOn(*resource) || resource->metadata.annotation(key) == result)
-        continue;
-      BIVY_TRY(patchAsRead(client_, kResources, resource->metadata,
-                           {{"metadata", {{"annotations", {{key, result}}}}}}));
+      if (!resource || !takesResult(*resource)) continue;
+      BIVY_TRY(writeResult(client_, resource->metadata, key, job_.passed));
     }
     BIVY_TRY(setFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer, false));
     return {};
   }
 
-  /// An Event, named by its text so that it appears once. Nothing depends on it.
-  void tell(const std::string& reason, const std::string& message) const {
+  /// Posts an Event, named by its text so that it appears once. Nothing depends on it.
+  void postNotice(const std::string& reason, const std::string& message) const {
     const auto& job = job_.metadata;
     const auto name = fmt::format("{}.{:x}", job.name, std::hash<std::string>()(job.uid + message));
     const auto sent =
@@ -169,14 +166,8 @@ Result<Recheck> removeFinishedUser(const Client& client, const kube::Metadata& r
 
 Result<> applyPolicy(const Client& client, const ResourceView& resource) {
   const auto& metadata = resource.metadata;
-  bool tested = false;
-  bool allPassed = true;
-  for (const auto& [key, result] : metadata.annotations) {
-    if (!key.starts_with(kResultPrefix)) continue;
-    tested = true;
-    allPassed = allPassed && result == kPassed;
-  }
-  if (!tested || metadata.deletionTimestamp || !resource.spent(allPassed)) return {};
+  const auto passed = allPassed(metadata, kResultPrefix);
+  if (!passed || metadata.deletionTimestamp || !resource.dueForDeletion(*passed)) return {};
   for (const auto& job : BIVY_TRY(listJobs(client, metadata.namespace_))) {
     if (job.needs(metadata.name) && (job.tracked() || !job.over())) return {};
   }
