@@ -9,7 +9,7 @@
 namespace bivy::aws {
 namespace {
 
-/// No value: this source is not configured.
+/// A source's credentials, or nothing if that source is not configured.
 using Offer = std::optional<Credentials>;
 
 struct Issued {
@@ -74,7 +74,7 @@ Params roleOf(const Profile& profile) {
           {"DurationSeconds", profile.get("duration_seconds")}};
 }
 
-/// What a profile offers without the help of another.
+/// Returns the credentials that a profile offers without the help of another profile.
 Result<Offer> fromOwnSource(const Channel& channel, const Profile& profile) {
   if (profile.has("web_identity_token_file")) {
     return fromWebIdentity(channel, profile.get("web_identity_token_file"), roleOf(profile));
@@ -164,7 +164,7 @@ Result<Credentials> fromFirstSource(const Channel& channel) {
       profile.name, keys.error().message);
 }
 
-/// Above all, a source's "not found" must not be taken for that of the object that was asked for.
+/// Reclassifies a source's error, so that its "not found" is never taken for the object's.
 Error asCredentialsError(Error error) {
   error.refused = true;
   if (error.code == kBadCredentials || (error.retryable() && !isNotFound(error))) return error;

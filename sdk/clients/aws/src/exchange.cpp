@@ -13,7 +13,7 @@ constexpr int kReadTries = 4;
 constexpr int kThrottledReadTries = 8;
 constexpr Duration kFirstBackoff = 200ms;
 constexpr Duration kLongestBackoff = 5s;
-/// More than a slow reply explains, and well under the five minutes that AWS forgives.
+/// This skew is more than a slow reply explains, and well under the five minutes that AWS allows.
 constexpr Duration kNoticeableSkew = 1min;
 
 /// AWS quotes the request, token and all, when it disagrees about a signature.
@@ -27,7 +27,7 @@ void redact(std::string& text, const std::string& secret) {
 
 struct Outcome {
   Result<HttpResponse> response;
-  /// AWS's clock, if it is far from the time that the request was signed for.
+  /// AWS's time, if that is far from the time that the request was signed for.
   std::optional<Time> trueTime;
 };
 

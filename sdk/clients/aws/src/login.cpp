@@ -16,7 +16,7 @@ constexpr Duration kRenewalMargin = 5min;
 Time renewalTime(const Credentials& credentials, Time now) {
   if (!credentials.expires) return Time::max();
   const auto left = *credentials.expires - now;
-  // They have expired, yet AWS takes them, as it does during an outage of its own.
+  // The credentials have expired, yet AWS takes them, as it does during an outage of its own.
   if (left <= 0s) return now + 1min;
   return now + std::max(left - kRenewalMargin, left / 2);
 }

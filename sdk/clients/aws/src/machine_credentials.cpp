@@ -11,10 +11,10 @@ namespace bivy::aws {
 namespace {
 
 constexpr Duration kContainerTimeout = 5s;
-/// Everyone who has no credentials at all waits this long to hear so.
+/// The timeout is short, since every user with no credentials waits this long for the error.
 constexpr Duration kMetadataTimeout = 2s;
 
-/// Whether `url` is on loopback, or at the address of the ECS or the EKS Pod Identity agent.
+/// Returns whether `url` is on loopback, or is that of the ECS or the EKS Pod Identity agent.
 bool isLocal(const std::string& url) {
   const auto schemeEnd = url.find("://");
   if (schemeEnd == std::string::npos) return false;
@@ -98,7 +98,7 @@ Result<Credentials> fromInstanceMetadata(const Channel& channel) {
                       .timeout = kMetadataTimeout,
                       .direct = true};
   const auto token = fetch(channel.host, request);
-  // Most likely this is no EC2 instance, and waiting will not make it one.
+  // This machine is most likely no EC2 instance, so a retry would not help.
   if (!token && !channel.host.cancelled()) return badCredentials("{}", token.error().message);
   if (!token) return Failure(token.error());
 

@@ -98,7 +98,7 @@ void readJsonError(const JsonObject& body, Error& error) {
   fill(error.message, "error_description");
 }
 
-/// The code, message and request id, in whichever protocol they came.
+/// Reads an error's code, message and request id from any of AWS's protocols.
 Error readError(const HttpResponse& response) {
   Error error{.code = valueOf(response.headers, "x-amzn-errortype"),
               .requestId = valueOf(response.headers, "x-amzn-requestid")};

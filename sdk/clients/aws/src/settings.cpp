@@ -47,14 +47,14 @@ std::string withoutComment(std::string line) {
   return trim(line);
 }
 
-/// Quotes around a whole value, which AWS's Go tools drop too. A command's are for its shell.
+/// Drops quotes around a whole value, as AWS's Go tools do. A command keeps them for its shell.
 std::string withoutQuotes(std::string_view key, std::string value) {
   const bool quoted = value.size() > 1 && (value.front() == '"' || value.front() == '\'') &&
                       value.find(value.front(), 1) == value.size() - 1;
   return quoted && key != "credential_process" ? value.substr(1, value.size() - 2) : value;
 }
 
-/// `[ profile  "a b" ]` is `profile a b`.
+/// Normalises a section's header: `[ profile  "a b" ]` becomes `profile a b`.
 std::string sectionName(std::string_view header) {
   auto name = trim(header, "[] \t");
   const auto gap = name.find_first_of(kBlanks);
@@ -171,7 +171,7 @@ Result<std::string> Settings::region(const std::string& wanted) const {
   if (name.empty()) {
     return invalidField("region", "none given, and neither AWS_REGION nor the profile has one");
   }
-  // It becomes part of a host name.
+  // The name becomes part of a host name.
   if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) {
     return invalidField("region", fmt::format("\"{}\" is not a region such as us-west-2", name));
   }

@@ -54,7 +54,7 @@ std::string canonicalForm(const Request& request, const Endpoint& endpoint) {
                      headers, headerNames(request), sha256Hex(request.body));
 }
 
-/// `20260102T030405Z`.
+/// Formats a time as `20260102T030405Z`.
 std::string timestamp(Time time) {
   auto text = formatTime(std::chrono::floor<std::chrono::seconds>(time));
   std::erase_if(text, [](char sign) { return sign == '-' || sign == ':'; });

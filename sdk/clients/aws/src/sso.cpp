@@ -41,7 +41,7 @@ std::string cachePath(const std::string& key) {
   return expandHome(fmt::format("~/.aws/sso/cache/{:02x}.json", fmt::join(digest, "")));
 }
 
-/// Replaces the file at one stroke, for its owner only. If that fails, the old one stays.
+/// Replaces a file atomically, readable by its owner only. On failure the old file stays.
 void replaceFile(const std::string& path, const std::string& text) {
   auto draft = path + ".XXXXXX";
   const int file = ::mkostemp(draft.data(), O_CLOEXEC);
@@ -52,7 +52,7 @@ void replaceFile(const std::string& path, const std::string& text) {
   }
 }
 
-/// Also updates the cache, since the old refresh token may now be void for other tools too.
+/// Renews the token and updates the cache, since the old refresh token may now be void.
 Result<std::string> renew(const Channel& channel, const CachedToken& token, JsonObject cached,
                           const std::string& path) {
   const JsonObject body{{"grantType", "refresh_token"},
@@ -82,7 +82,7 @@ Result<std::string> renew(const Channel& channel, const CachedToken& token, Json
 Result<std::string> accessToken(const Channel& channel, const std::string& path) {
   const auto cached = parseJson(BIVY_TRY(readSecretFile(path))).value_or(Json());
   auto token = fromJson<CachedToken>(cached).value_or(CachedToken{});
-  // Older versions of the AWS CLI wrote the zone so.
+  // Older versions of the AWS CLI wrote the zone as `UTC`.
   if (token.expiresAt.ends_with("UTC")) token.expiresAt.replace(token.expiresAt.size() - 3, 3, "Z");
   const auto expires = parseTime(token.expiresAt);
   if (token.accessToken.empty() || !expires) return badCredentials("{} holds no token", path);

@@ -30,7 +30,7 @@ Result<std::string> objectPath(const Type& type, const Key& key) {
                 key.namespace_, type.kind);
 }
 
-/// Of a collection. It ends in a query, to which more can be added.
+/// Returns a collection's path. It ends in a query, to which more can be added.
 std::string queryPath(const Type& type, const Query& query, std::string_view first) {
   auto path = fmt::format("{}?{}", pathOf(type, {query.namespace_}), first);
   if (!query.labels.empty()) path += "&labelSelector=" + percentEncode(query.labels);

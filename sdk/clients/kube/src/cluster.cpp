@@ -30,7 +30,7 @@ Result<T> asCredentials(Result<T> read) {
   return read ? std::move(read) : badCredentials("{}", read.error().message);
 }
 
-/// Without the line end or byte-order mark that an editor may have added.
+/// Reads a file without the line end or byte-order mark that an editor may have added.
 Result<std::string> readWord(const fs::path& path) {
   auto word = BIVY_TRY(asCredentials(readFile(path)));
   std::erase_if(word, [](unsigned char c) { return c <= ' ' || c > '~'; });
@@ -42,7 +42,7 @@ Result<Credential> tokenFrom(const fs::path& file, Host& host) {
   return Credential{BIVY_TRY(readWord(file)), host.now() + kTokenFileAge + kRenewEarly};
 }
 
-/// A scalar as it was written, since a name or token may look like a number.
+/// Returns a scalar as it was written, since a name or token may look like a number.
 std::string scalar(const Json& value) {
   if (value.is_string()) return std::string(value.get_string());
   if (value.is_double()) return fmt::format("{}", value.get_double());
@@ -52,7 +52,7 @@ std::string scalar(const Json& value) {
 /// A cluster, user or context of a kubeconfig.
 struct Entry {
   fs::path file;
-  /// For errors: its file, line, sort and name.
+  /// The entry's file, line, kind and name, for errors.
   std::string label;
   Json fields;
 
@@ -60,7 +60,7 @@ struct Entry {
   std::string operator[](const std::string& path) const { return scalar(at(path)); }
   fs::path fileAt(const std::string& path) const { return file.parent_path() / (*this)[path]; }
 
-  /// From `NAME-data`, or else from the file `NAME`.
+  /// Returns the PEM text from `NAME-data`, or else from the file `NAME`.
   Result<std::string> pem(const std::string& name) const {
     if (const auto data = (*this)[name + "-data"]; !data.empty()) {
       if (auto text = decodeBase64(data)) return *std::move(text);
@@ -80,7 +80,7 @@ struct Entry {
   }
 };
 
-/// Several files as one, in which the first to give a name or a current context wins.
+/// Merges several kubeconfig files. The first to give a name or a current context wins.
 class Kubeconfig {
  public:
   static Result<Kubeconfig> load(const std::string& files) {
@@ -209,7 +209,7 @@ Result<Cluster> Cluster::fromKubeconfig(const std::string& files, const std::str
   Endpoint endpoint{cluster["server"], BIVY_TRY(cluster.pem("certificate-authority"))};
   if (!chosen["namespace"].empty()) endpoint.namespace_ = chosen["namespace"];
   if (endpoint.server.starts_with("http://")) {
-    // Such as `kubectl proxy`. As with kubectl, no credential goes out in the clear.
+    // The server may be `kubectl proxy`. As with kubectl, no credential is sent unencrypted.
     return Cluster(endpoint, [](Host&) { return Credential{}; });
   }
   if (!endpoint.server.starts_with("https://")) {

@@ -91,7 +91,7 @@ class Reflector {
   const Query& query_;
   const Observer& observer_;
   std::map<Key, Known> known_;
-  /// Where the next watch begins. Empty: a listing is due.
+  /// The version at which the next watch begins. It is empty while a listing is due.
   std::string version_;
   bool unserved_ = false;
 };

@@ -21,7 +21,7 @@ std::string_view nounOf(const Collection& collection) {
   return collection.singular.empty() ? collection.plural : collection.singular;
 }
 
-/// The link to the next page; empty on the last.
+/// Returns the link to the next page, or "" on the last page.
 std::string nextLink(const Collection& collection, const Object& page) {
   for (const auto& link : page.children(fmt::format("{}_links", collection.plural))) {
     if (link.text("rel") == "next") return link.text("href");
@@ -29,8 +29,8 @@ std::string nextLink(const Collection& collection, const Object& page) {
   return page.text("next");
 }
 
-/// `marker=…`, which is all we take from a link: behind a proxy it often names the wrong host, and
-/// the token must go to no other.
+/// Returns only a link's `marker=…`. Behind a proxy the link often names the wrong host, and the
+/// token must go to no other host.
 std::string markerIn(const std::string& link) {
   const auto at = std::min(link.find("?marker="), link.find("&marker="));
   return at == std::string::npos ? "" : link.substr(at + 1, link.find('&', at + 1) - at - 1);

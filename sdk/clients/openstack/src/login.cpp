@@ -41,7 +41,7 @@ std::string settingName(std::string_view prefix, std::string_view suffix) {
   return name;
 }
 
-/// A setting such as `volume_endpoint_override`, under any of the service's types.
+/// Returns a setting such as `volume_endpoint_override`, under any of the service's types.
 std::string settingOf(const Settings& settings, const Service& service, std::string_view suffix) {
   for (const auto type : typesOf(service)) {
     if (auto value = settings[settingName(type, suffix)]; !value.empty()) return value;
@@ -103,8 +103,8 @@ Login::TokenResult logIn(Host& host, Settings settings) {
   return std::make_shared<const Token>(std::move(token));
 }
 
-/// `wanted`, or if that is empty the only region with a network service, which every resource
-/// needs.
+/// Returns `wanted`, or if that is empty the only region that has a network service, which every
+/// resource needs.
 Result<std::string> chooseRegion(const Token& token, const std::string& wanted) {
   std::set<std::string> regions;
   for (const auto& endpoint : token.catalog) {

@@ -83,7 +83,7 @@ Result<std::string> Settings::required(const std::string& key) const {
   return value;
 }
 
-/// A `user` or `project`: by id, or by name within a domain.
+/// Returns Keystone's reference to a `user` or `project`: by id, or by name within a domain.
 Result<JsonObject> Settings::named(const std::string& what) const {
   const auto& self = *this;
   if (!self[what + "_id"].empty()) return JsonObject{{"id", self[what + "_id"]}};

@@ -43,7 +43,7 @@ void renameAliases(StringMap& values) {
   }
 }
 
-/// The first `stem`.yaml in the places where the openstack command looks; empty if there is none.
+/// Returns the first `stem`.yaml in the places where the openstack command looks, or "".
 fs::path findFile(const std::string& stem) {
   std::vector<fs::path> folders{"."};
   if (const char* config = std::getenv("XDG_CONFIG_HOME")) {
@@ -63,7 +63,7 @@ fs::path findFile(const std::string& stem) {
   return {};
 }
 
-/// The scalars of an entry and of its `auth`. A list, as of interfaces, counts as its first item.
+/// Returns the scalars of an entry and of its `auth`. A list counts as its first item.
 StringMap flatten(const Object& entry) {
   StringMap values;
   for (const auto& members : {entry.members(), entry.child("auth").members()}) {
@@ -79,7 +79,7 @@ StringMap flatten(const Object& entry) {
   return values;
 }
 
-/// No value if an item is neither a name, nor a `name` with `values`.
+/// Returns nothing if an item is neither a name, nor a `name` with `values`.
 std::optional<std::vector<Region>> regionsIn(const Json& listed) {
   std::vector<Region> regions;
   for (const auto& item : listed.is_array() ? listed.get_array() : JsonArray(1, listed)) {
@@ -91,7 +91,7 @@ std::optional<std::vector<Region>> regionsIn(const Json& listed) {
   return regions;
 }
 
-/// The entry `name` under `section` of a file; empty if there is none.
+/// Returns the entry `name` under `section` of a file, or an empty entry.
 Result<Entry> readEntry(const fs::path& file, const char* section, const std::string& name) {
   if (file.empty()) return Entry{};
   const auto document = readLoginFile(file);
@@ -112,7 +112,7 @@ Result<Entry> readEntry(const fs::path& file, const char* section, const std::st
     entry.regions = *regions;
   } else if (const auto names = valueOf(entry.values, "region_name");
              names.find(',') != std::string::npos) {
-    // An older way to write `regions`.
+    // This setting is an older way to write `regions`.
     std::vector<std::string> each;
     boost::split(each, names, [](char c) { return c == ','; });
     for (const auto& region : each) entry.regions.push_back({boost::trim_copy(region)});
@@ -127,7 +127,7 @@ Entry overlay(Entry top, Entry bottom) {
   return top;
 }
 
-/// Empty if the cloud has no profile, or can do without it.
+/// Returns an empty entry if the cloud has no profile, or can do without it.
 Result<Entry> readProfile(const std::string& cloud, const Entry& own) {
   // `cloud` is the older name of `profile`.
   const auto name = valueOf(own.values, own.values.contains("profile") ? "profile" : "cloud");
@@ -147,7 +147,7 @@ Result<Entry> readProfile(const std::string& cloud, const Entry& own) {
                    : fmt::format("which {} lacks under `public-clouds`", file.string()));
 }
 
-/// Empty leaves the choice to the catalog. `variable` is `OS_REGION_NAME`.
+/// An empty result leaves the choice to the catalog. `variable` is `OS_REGION_NAME`.
 std::string defaultRegion(const Entry& own, const Entry& profile, const std::string& variable) {
   const bool pinned = own.regions.empty() && own.namesRegion();
   if (!pinned && !variable.empty()) return variable;
