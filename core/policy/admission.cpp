@@ -84,14 +84,13 @@ Verdict editTtl(Record& record, const Spec& spec, Time now) {
   const auto ttl =
       spec.ttl || stored.destructionPolicy == DestructionPolicy::Never ? spec.ttl : stored.ttl;
   if (const auto& startedAt = record.status.startedAt; startedAt && ttl != stored.ttl) {
-    const auto expiry = expiryAfter(*startedAt, ttl);
-    if (expiry && *expiry <= record.status.cloudTime(now)) {
+    if (ttl && ttl->length && *startedAt + *ttl->length <= record.status.cloudTime(now)) {
       return Objection{.message = fmt::format("\"{}\" started at {}, so this ttl is over already",
                                               record.name(), formatTime(*startedAt)),
                        .advice = "use `bivy extend`, which counts from now",
                        .field = "spec.ttl"};
     }
-    record.requests.changeExpiry(expiry);
+    record.requests.changeExpiry(expiryAfter(*startedAt, ttl));
   }
   stored.ttl = ttl;
   return std::nullopt;
