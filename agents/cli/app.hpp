@@ -17,12 +17,12 @@
 
 namespace bivy::cli {
 
-/// Ends a command with these errors, before it has touched anything.
+/// A command throws this to end with these errors, before it has touched anything.
 struct Refusal {
   std::vector<std::string> messages;
 };
 
-/// Throws a Refusal if there are any.
+/// Throws a Refusal if there are any problems.
 void refuseOn(Problems problems);
 
 template <class T>
@@ -52,29 +52,29 @@ class App {
 
   std::filesystem::path stateDirectory() const;
   std::string namespaceName() const { return args.namespaceName.value_or("default"); }
-  /// The namespace, or with -A all of them.
+  /// Returns the namespace, or nothing if -A asks for all of them.
   std::optional<std::string> namespaceFilter() const;
 
-  /// For commands that cover every namespace: the one of -n. `BIVY_NAMESPACE` does not count.
+  /// Returns the namespace of -n, for commands that `BIVY_NAMESPACE` does not narrow.
   std::optional<std::string> typedNamespace() const;
 
-  /// The files of -f, and what the other flags add to them.
+  /// These return the files of -f, and what the other flags add to them.
   std::vector<SourceFile> readFiles() const;
   Overrides overrides();
 
-  /// The live resource called `NAME` or `NAMESPACE/NAME`, or else its latest tombstone.
+  /// Returns the live resource called `NAME` or `NAMESPACE/NAME`, or else its latest tombstone.
   std::optional<Record> lookUp(const std::string& name);
   Record require(const std::string& name);
   Record requireLive(const std::string& name);
 
-  /// The live resources of that name in any namespace, as `NAMESPACE/NAME`.
+  /// Returns the live resources of that name in any namespace, as `NAMESPACE/NAME`.
   std::vector<std::string> namesakes(const std::string& name);
-  /// How the user would type its name in this shell.
+  /// Returns the resource's name as the user would type it in this shell.
   std::string nameOf(const Record& record) const;
 
-  /// A command line that finds this store and these plugins again.
+  /// Returns a command line that finds this store and these plugins again.
   std::string commandLine(const std::vector<std::string>& words) const;
-  /// One that destroys these resources.
+  /// Returns a command line that destroys these resources.
   std::string destroyCommandFor(const Uids& uids);
 
   /// Catches signals from now on. A second one names `finishingCommand`, and exits.

@@ -61,10 +61,13 @@ std::string describeExpiry(const Terms& terms) {
   return (terms.expires ? formatTime(*terms.expires) : "never") + (terms.hold ? " (held)" : "");
 }
 
-std::vector<std::string> partsLeft(const Journal& journal) {
+std::vector<std::string> partsLeft(const Journal& journal, const std::vector<Blocker>& named) {
   std::vector<std::string> parts;
   for (const auto& [key, part] : journal.parts()) {
-    if (!part.mayExist()) continue;
+    const auto isPart = [&known = part](const Blocker& each) {
+      return !each.id.empty() && each.kind == known.plan.kind && each.id == known.id;
+    };
+    if (!part.mayExist() || std::ranges::any_of(named, isPart)) continue;
     parts.push_back(fmt::format("{} {}", part.plan.kind,
                                 part.id.empty() ? fmt::format("({}, no id yet)", key) : part.id));
   }
@@ -136,11 +139,8 @@ bool reportRemains(App& app, const Uids& uids) {
                                   enumName(record.phase()), uid, whyItRemains(app, record)));
     const auto& blockers = record.status.blockers;
     for (const auto& blocker : blockers) app.console.notice("  " + describe(blocker));
-    const auto journal = app.store().journal(uid);
-    for (const auto& part : partsLeft(journal)) {
-      const auto isIt = [&](const Blocker& each) { return part == each.kind + ' ' + each.id; };
-      if (std::ranges::none_of(blockers, isIt)) app.console.notice("  " + part);
-    }
+    for (const auto& part : partsLeft(app.store().journal(uid), blockers))
+      app.console.notice("  " + part);
   }
   if (remaining.empty()) return undecided;
   app.console.notice("To remove what is left, run: " + app.destroyCommandFor(remaining));

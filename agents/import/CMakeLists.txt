@@ -8,4 +8,4 @@ bivy_add_library(import
   import.cpp
   target.cpp
   testsys.cpp)
-target_link_libraries(bivy_import PUBLIC bivy::core PRIVATE OpenSSL::Crypto)
+target_link_libraries(bivy_import PUBLIC bivy::core)

@@ -3,11 +3,11 @@
 #include "agents/import/eksctl.hpp"
 #include "core/model/text.hpp"
 
-#include <openssl/evp.h>
+#include <bivy/encoding.hpp>
+
 #include <boost/locale/encoding_utf.hpp>
 
 #include <array>
-#include <memory>
 
 namespace bivy::import::testsys {
 namespace {
@@ -54,22 +54,9 @@ void copyValue(const Field& from, const Target& to, Shape shape = Shape::Scalar)
 
 std::optional<std::string> decodeText(const Field& field) {
   if (rejectShellSyntax(field)) return std::nullopt;
-  const auto encoded = field.text();
-  const std::unique_ptr<EVP_ENCODE_CTX, void (*)(EVP_ENCODE_CTX*)> context(EVP_ENCODE_CTX_new(),
-                                                                           EVP_ENCODE_CTX_free);
-  std::vector<unsigned char> bytes(encoded.size() + 1);
-  int size = 0;
-  int rest = 0;
-  EVP_DecodeInit(context.get());
-  // OpenSSL takes a hyphen for the end of the data.
-  const bool decoded = encoded.find('-') == std::string::npos &&
-                       EVP_DecodeUpdate(context.get(), bytes.data(), &size,
-                                        reinterpret_cast<const unsigned char*>(encoded.data()),
-                                        static_cast<int>(encoded.size())) >= 0 &&
-                       EVP_DecodeFinal(context.get(), &bytes[size], &rest) > 0;
-  std::string text(bytes.begin(), bytes.begin() + size + rest);
+  auto text = decodeBase64(field.text());
   // The conversion leaves out whatever is not UTF-8.
-  if (decoded && boost::locale::conv::utf_to_utf<char>(text) == text) return text;
+  if (text && boost::locale::conv::utf_to_utf<char>(*text) == *text) return text;
   field.reject("expected UTF-8 text in base64");
   return std::nullopt;
 }

@@ -60,7 +60,7 @@ Engine::StepResult Engine::takeTurns(const Uids& called, Instant began) {
   };
   if (!due.empty()) {
     std::ignore = store.atomically([&]() -> Result<> {
-      // Under the write lock, so that no reconciler acts on requests that are out of date.
+      // This check is under the write lock, so that no reconciler acts on stale requests.
       noticeOthers();
       for (auto* reconciler : due) {
         std::ranges::move(reconciler->advance(), std::back_inserter(result.events));
@@ -86,7 +86,7 @@ void Engine::putBack(const std::string& uid) {
     outcomes_[uid] = *reconciler.outcome();
     schedule_.remove(uid);
     reconcilers_.erase(uid);
-    // It had no last turn, in which it would have woken those that wait for it.
+    // An aborted reconciler had no last turn, in which it would have woken its waiters.
     if (aborted) wakeAll();
     return;
   }
@@ -118,7 +118,7 @@ void Engine::followUp(Reconciler& reconciler, Uids& next) {
     // The members that the rollback spares have new requests too.
     for (const auto& uid : store.members(record.requests.batch)) wake(uid);
   }
-  // A deletion that came while it was winding down has not been served.
+  // A deletion that came while the reconciler was stopping needs a new one.
   if (ending != Ending::Halted && record.phase() == Phase::Destroying) attendLater({record.uid});
   wakeNeighbours(reconciler, neighbours);
 }

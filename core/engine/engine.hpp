@@ -30,7 +30,7 @@ class Engine final : public Reconciler::Runner {
   /// Carries out the other requests of stored resources, or tells the work under way of a change.
   void attend(const Uids& uids) { add(uids, false); }
 
-  /// Never throws: when the store fails, all work halts with that error.
+  /// Takes one step. If the store fails, all work halts with that error, and nothing is thrown.
   void step();
   bool idle() const { return reconcilers_.empty(); }
   bool atWorkOn(const std::string& uid) const { return reconcilers_.contains(uid); }
@@ -43,9 +43,9 @@ class Engine final : public Reconciler::Runner {
   /// Halts, and starts no other work from now on.
   void close(const Error& error);
 
-  /// By uid: how the latest work on it ended.
+  /// Returns how the latest work on each uid ended.
   const std::map<std::string, Outcome>& outcomes() const { return outcomes_; }
-  /// The same, and forgets them.
+  /// Returns the outcomes, and forgets them.
   std::map<std::string, Outcome> takeOutcomes() { return std::exchange(outcomes_, {}); }
 
  private:

@@ -6,7 +6,7 @@
 namespace bivy {
 namespace {
 
-/// Stands in for the uid of a resource that does not exist yet.
+/// The placeholder for the uid of a resource that does not exist yet.
 constexpr const char* kFutureUid = "00000000000000000000000000000000";
 
 std::string qualified(const Resource& resource, const std::string& name) {
@@ -162,7 +162,7 @@ class Previewer {
     }
   }
 
-  /// The resource that a create would first make or destroy, which may change what the cloud says.
+  /// Returns a resource that the create would first make or destroy, which may change the answer.
   std::optional<std::string> awaitedBy(const Preview& preview) const {
     const auto& resource = preview.manifest->resource;
     if (preview.existing && preview.existing->leaving()) return "its earlier life is gone";

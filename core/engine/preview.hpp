@@ -11,18 +11,18 @@ namespace bivy {
 
 /// What creating one manifest would come to.
 struct Preview {
-  /// Points into the manifests that were previewed.
+  /// This points into the manifests that were previewed.
   const Manifest* manifest = nullptr;
   /// The live resource of that name, if there is one.
   std::optional<Record> existing;
-  /// The manifest's, with the flags that earlier commands gave the existing resource.
+  /// The manifest's document, with the flags that earlier commands gave the existing resource.
   Resource document;
   Flags flags;
-  /// With its variables and defaults filled in, and outputs left symbolic.
+  /// The document with its variables and defaults filled in, and outputs left symbolic.
   Resource normalised;
-  /// Absent if the parts depend on outputs that are not known yet.
+  /// The changes are absent if the parts depend on outputs that are not known yet.
   std::optional<std::vector<PartChange>> changes;
-  /// Where the config says that it lives, as far as that is known.
+  /// The scope keys of the config, such as its region, as far as they are known.
   StringMap access;
   std::vector<std::string> warnings;
   std::vector<std::string> secretFields;

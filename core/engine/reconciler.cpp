@@ -20,7 +20,7 @@ struct Reconciler::Work {
   Lease lease;
   Status saved;
   LifecycleContext context;
-  /// Absent if the work needs no call.
+  /// The provider is null if the work needs no call.
   Provider* provider = nullptr;
   std::optional<Dispatcher> dispatcher;
   std::optional<Lifecycle> lifecycle;
@@ -136,7 +136,7 @@ void Reconciler::takeOver(const Lease& lease) {
           services_.runtime, **provider, context.agenda,
           Dispatcher::Owner{record_.uid, [this](const Hook& hook) { return hookCommand(hook); },
                             [this] { runner_.requeue(*this); }});
-      // Only to learn its secrets, which a cloud's errors may quote.
+      // The config is resolved only to learn its secrets, which a cloud's errors may quote.
       resolveConfig(record_, **provider, storedOutputs(services_.store, record_));
     } else {
       halt_ = provider.error();

@@ -14,7 +14,7 @@ namespace bivy {
 /// store and the provider.
 class Reconciler {
  public:
-  /// Whoever gives it its turns.
+  /// The engine, which gives a reconciler its turns.
   class Runner {
    public:
     virtual ~Runner() = default;
@@ -24,7 +24,7 @@ class Reconciler {
     virtual void requeue(Reconciler& reconciler) = 0;
   };
 
-  /// How soon it notices what tells nobody, such as the death of a lease's holder.
+  /// The interval of polls for what no commit announces, such as the death of a lease's holder.
   static constexpr Duration kPoll = 100ms;
 
   /// With `creates`, it creates or resumes the resource, unless that is leaving.
@@ -33,26 +33,26 @@ class Reconciler {
 
   /// Whether `advance` has anything to do.
   bool needsTurn(Instant now);
-  /// It or a neighbour has changed in the store.
+  /// Says that the record or a neighbour has changed in the store.
   void wake();
-  /// The reconciler of a resource that depends on it has ended.
+  /// Says that the reconciler of a dependent has ended.
   void onDependentEnded();
-  /// When it next needs a turn, if nothing else happens.
+  /// Returns when the next turn is needed, if nothing else happens.
   Instant wakeAt(Instant now) const;
 
   /// Takes a turn inside the caller's transaction, and returns the events that it saved.
   std::vector<Event> advance();
-  /// Once that transaction, begun at `began`, is committed: starts the calls.
+  /// Starts the calls, once the turn's transaction, begun at `began`, is committed.
   void dispatch(Instant began);
-  /// If that transaction failed: lets the calls that are out return, and then ends.
+  /// Lets the calls that are out return, and then ends. It follows a transaction that failed.
   void abort(const Error& error);
 
   void failCreate(Error error);
   void halt(Error error);
 
-  /// Set once it has ended. No call is out by then.
+  /// The outcome is set once the work has ended. No call is out by then.
   const std::optional<Outcome>& outcome() const { return outcome_; }
-  /// How many of its provider calls are out.
+  /// Returns how many of its provider calls are out.
   int callsOut() const;
   bool aborted() const { return aborted_.has_value(); }
   const Record& record() const { return record_; }

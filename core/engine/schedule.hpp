@@ -10,7 +10,7 @@
 
 namespace bivy {
 
-/// When each reconciler next wants a turn. Jobs are in lanes, and each lane may have only so many
+/// Tracks when each reconciler next wants a turn. Each namespace is a lane with a limit on its
 /// calls out, so that a crowded lane delays no other and intents do not go stale in the pool's
 /// queue.
 class Schedule {
@@ -24,9 +24,9 @@ class Schedule {
   void request(const std::string& uid, Instant at);
   void setCallsOut(const std::string& uid, int calls);
 
-  /// When `takeDue` next has something, unless a call returns first.
+  /// Returns when `takeDue` next has something, unless a call returns first.
   Instant next() const;
-  /// The longest waiting of each lane, as far as it has room. Their requests are spent.
+  /// Dequeues the uids that are due, longest waiting first, as far as each lane has room.
   std::vector<std::string> takeDue(Instant now);
 
  private:
@@ -39,7 +39,7 @@ class Schedule {
   using Lanes = std::map<std::string, Lane>;
   struct Place {
     Lanes::iterator lane;
-    /// The end of its lane's queue while it wants no turn.
+    /// This is the end of the lane's queue while the reconciler wants no turn.
     Queue::iterator turn;
     int calls = 0;
   };

@@ -16,12 +16,12 @@ struct Services {
   Providers& providers;
   Runtime& runtime;
 
-  /// Called with each event, once it is committed.
+  /// This is called with each event, once the event is committed.
   std::function<void(const Event&)> onEvent = [](const Event&) {};
-  /// In place of each provider's own window.
+  /// This overrides each provider's own settle window.
   std::optional<Duration> settle;
   Limits limits;
-  /// For hooks, beside the outputs.
+  /// The variables that hooks get beside the outputs.
   StringMap environment;
   /// A private directory for the files that hooks are given.
   std::string scratch;

@@ -124,7 +124,7 @@ void Sweep::judgeAll(const Discovery& listing, const Evidence& evidence) {
     const auto uid = group.uid;
     const auto record = services_.store.get(uid);
     const bool live = record && record->status.live();
-    // Either of the two may be behind the other, so the more cautious word of each counts.
+    // The record or the marks may be out of date, so any hold and the later expiry count.
     if (live) {
       auto stored = record->status.terms;
       stored.hold |= record->requests.wantsHold();
@@ -136,7 +136,7 @@ void Sweep::judgeAll(const Discovery& listing, const Evidence& evidence) {
                                          [&](const Unlisted& each) { return affects(each, uid); });
     const auto verdict =
         judge(group, options_.selection, own, record && isTombstoneOf(*record, group));
-    // Without its terms, or with some of it unseen, a later listing may still name it.
+    // A group that was seen only in part may yet turn out to be garbage in a later listing.
     if (!isGarbage(verdict) && group.terms && own.complete) staying_.insert(uid);
     if (verdict == Verdict::NotNamed) continue;
     const auto terms = group.terms;
@@ -160,7 +160,7 @@ void Sweep::spare(const std::string& uid) {
   }
 }
 
-/// `live`, and their dependents that the labels name too, whatever provider or scope those have.
+/// Returns `live`, and their dependents that have the labels too, in any provider or scope.
 Uids Sweep::withNamedDependents(Uids live) const {
   const auto& labels = options_.selection.labels;
   std::set<std::string> seen(live.begin(), live.end());

@@ -14,14 +14,14 @@ namespace bivy {
 struct SweepOptions {
   StringMap access;
   Selection selection;
-  /// Otherwise it only lists.
+  /// Without this, the sweep only lists.
   bool remove = false;
 };
 
 struct JudgedGroup {
   MarkGroup group;
   Verdict verdict = Verdict::Live;
-  /// The cloud has been seen without it.
+  /// A later listing has shown that the group is gone.
   bool removed = false;
 };
 
@@ -38,13 +38,13 @@ class Sweep {
   bool finished() const { return stopping_ && context_.agenda.idle(); }
 
   const std::string& providerName() const { return providerName_; }
-  /// As each was first seen.
+  /// Returns the groups, each as it was first seen.
   std::vector<JudgedGroup> groups() const;
-  /// What could not be listed or removed, once it has finished.
+  /// Returns what could not be listed or removed, once the sweep has finished.
   const std::vector<Blocker>& blockers() const { return blockers_; }
-  /// What the provider kept of the garbage, because it holds data.
+  /// Returns what the provider kept of the garbage, because it holds data.
   std::vector<KeptObject> kept() const;
-  /// The uids that were left to the engine.
+  /// Returns the uids that were left to the engine.
   const Uids& delegated() const { return delegated_; }
 
  private:

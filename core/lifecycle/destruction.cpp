@@ -56,7 +56,7 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
   }
 }
 
-/// True if someone asked for the deletion, or the cloud shows that nobody wants the resource.
+/// Returns true if someone asked for the deletion, or the marks show that nobody wants it.
 bool Lifecycle::confirmDeletion(const Peers& peers) {
   auto& status = record_.status;
   if (!record_.deletionProvisional() || !status.scope) return true;
@@ -105,7 +105,7 @@ void Lifecycle::beginDestruction() {
   context_.agenda.note(EventType::Destroying, "", describe(record_.deletion()->cause));
 }
 
-/// True once its dependents are gone, its hooks are done, and no finalizer holds it up.
+/// Returns true once the dependents are gone, the hooks are done, and no finalizer is left.
 bool Lifecycle::clearToTearDown(const Peers& peers) {
   auto& status = record_.status;
   const auto waitFor = [&](std::vector<Blocker> blockers, bool heldByOthers) {
@@ -147,7 +147,7 @@ bool Lifecycle::finalizersOutOfTime(const Peers& peers) {
   return expiry && context_.agenda.reached(*expiry + kFinalizerGraceInSettles * context_.settle);
 }
 
-/// Whoever destroys a run's resource beats for it, or a sweep could take it from under a hook.
+/// Keeps up a run's heartbeat during its destroy, or a sweep could take it from under a hook.
 void Lifecycle::keepHeartbeat(const Peers& peers) {
   auto& agenda = context_.agenda;
   auto& requests = record_.requests;

@@ -101,7 +101,7 @@ std::string Lifecycle::adoptMarks(const Peers& peers) {
   return said;
 }
 
-/// True once a rewrite cannot undo what the original of a copied record has put on the marks.
+/// Returns true once a rewrite cannot undo what a copied record's original put on the marks.
 bool Lifecycle::knowMarks(const Peers& peers) {
   auto& [uid, requests, status] = record_;
   if (marksKnown_ || !context_.copied || !status.scope) return true;
@@ -111,7 +111,7 @@ bool Lifecycle::knowMarks(const Peers& peers) {
   const auto verdict = markCheck_->advance();
   if (verdict == Unreadable) halt(markCheck_->unlisted()->error);
   if (verdict == Changed) {
-    // An expiry that has just been asked for is the latest word.
+    // An expiry that a user has just asked for wins over that of the marks.
     const auto asked = requests.expires;
     context_.agenda.note(EventType::Notice, "", adoptMarks(peers));
     if (requests.expiryGeneration > status.observedExpiryGeneration) requests.expires = asked;
@@ -119,7 +119,7 @@ bool Lifecycle::knowMarks(const Peers& peers) {
   return marksKnown_ = verdict == Unchanged || verdict == Changed;
 }
 
-/// True once no rewrite is left to try.
+/// Returns true once no rewrite is left to try.
 bool Lifecycle::rewriteMarks(const Terms& wanted) {
   auto& status = record_.status;
   const bool finished = marks_.advance(wanted);

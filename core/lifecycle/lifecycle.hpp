@@ -21,10 +21,10 @@ using policy::Peers;
 enum class FullTimeoutFor { None, Rollbacks, All };
 
 struct Limits {
-  /// For a create, in place of the document's; and for anything else, in place of 30 minutes.
+  /// This overrides the document's timeout for a create, and 30 minutes for anything else.
   std::optional<Duration> timeout;
   FullTimeoutFor fullTimeoutFor = FullTimeoutFor::None;
-  /// Without this it only confirms or withdraws a deletion.
+  /// Without this, the lifecycle only confirms or withdraws a deletion.
   bool mayDestroy = true;
 };
 
@@ -49,7 +49,7 @@ Error goneFromTheCloud();
 /// next calls on the agenda.
 class Lifecycle {
  public:
-  /// Both must outlive it. `record.requests` may be replaced between calls.
+  /// `context` and `record` must outlive it. `record.requests` may be replaced between calls.
   Lifecycle(LifecycleContext& context, Record& record, Limits limits);
 
   /// Creates or resumes, once the marker is set. Without this, only requests are served.
@@ -58,7 +58,7 @@ class Lifecycle {
   /// Fails a create, begun or not. Any other work goes on.
   void failCreate(Error error);
 
-  /// Stops whatever it is doing, once the calls that are out have returned.
+  /// Stops all work, once the calls that are out have returned.
   void halt(Error error);
 
   void advance(const Peers& peers);
@@ -67,7 +67,7 @@ class Lifecycle {
   bool takeRequestsEdited() { return std::exchange(requestsEdited_, false); }
   bool stopping() const { return stopping_.has_value(); }
 
-  /// Set when there is nothing more to do. No call is out by then.
+  /// The outcome is set when there is nothing more to do. No call is out by then.
   const std::optional<Outcome>& outcome() const { return outcome_; }
 
  private:
@@ -104,12 +104,12 @@ class Lifecycle {
   bool marksKnown_ = false;
   HookRunner hooks_;
   std::optional<Teardown> teardown_;
-  /// It has turned to a deletion request; and, once that is confirmed, begun the destroy.
+  /// `deleting_` is set when a deletion is seen, and `destroying_` when it is confirmed.
   bool deleting_ = false;
   bool destroying_ = false;
   Instant nextBeat_;
   bool requestsEdited_ = false;
-  /// How it will end once the agenda has drained.
+  /// The outcome that the lifecycle will have once its calls have returned.
   std::optional<Outcome> stopping_;
   std::optional<Outcome> outcome_;
 };

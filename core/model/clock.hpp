@@ -8,7 +8,7 @@
 
 namespace bivy {
 
-/// Counts from boot, through suspends, and never jumps. Processes of one boot share it.
+/// This clock counts from boot, through suspends, and never jumps. All processes share it.
 struct BootClock {};
 using Instant = std::chrono::time_point<BootClock, Duration>;
 
@@ -21,7 +21,7 @@ struct Moment {
 /// A cloud whose calendar is this close to ours counts as agreeing with it.
 inline constexpr Duration kClockTolerance = 30s;
 
-/// How far a cloud's calendar is ahead of ours: whole seconds, and none within the tolerance.
+/// Returns how far a cloud's calendar is ahead of ours, or zero within the tolerance.
 inline std::chrono::seconds clockOffset(Time cloud, Time ours) {
   const auto offset = std::chrono::round<std::chrono::seconds>(cloud - ours);
   return std::chrono::abs(offset) > kClockTolerance ? offset : 0s;
@@ -32,12 +32,12 @@ inline Time expiryAfter(Time start, Duration ttl) {
   return std::chrono::ceil<std::chrono::seconds>(start + ttl);
 }
 
-/// An absent time is never.
+/// Returns the earlier of two times, where an absent time means never.
 inline std::optional<Time> earliest(std::optional<Time> one, std::optional<Time> other) {
   return one && other ? std::min(one, other) : one ? one : other;
 }
 
-/// Safe to use from any thread.
+/// A clock is safe to use from any thread.
 class Clock {
  public:
   virtual ~Clock() = default;

@@ -26,9 +26,9 @@ BOOST_DESCRIBE_ENUM(PartState, Planned, Sent, Pending, Ready, Failed, Gone)
 struct Calls {
   /// An intent is committed, and its call has not returned.
   bool inFlight = false;
-  /// From when the latest unanswered call can no longer be sent. Its window closes a settle later.
+  /// The latest unanswered call cannot be sent after this. Its window closes a settle later.
   std::optional<Instant> lostAt;
-  /// One was left by a sender that was only fenced, so `lostAt` may still lie ahead.
+  /// A call was left by a sender that was only fenced, so `lostAt` may still lie ahead.
   bool senderFenced = false;
 };
 BOOST_DESCRIBE_STRUCT(Calls, (), (inFlight, lostAt, senderFenced))
@@ -36,7 +36,7 @@ BOOST_DESCRIBE_STRUCT(Calls, (), (inFlight, lostAt, senderFenced))
 /// What is known of one planned part, or of something that a teardown found.
 struct Part {
   PlannedPart plan;
-  /// Fixed by the first create, since a repeat under the same token must be the same request.
+  /// The first create fixes these three, since a repeat with its token must be the same request.
   Mark mark;
   std::string token;
   std::string seed;
@@ -46,27 +46,27 @@ struct Part {
   JsonObject outputs;
 
   Calls creates;
-  /// When its id came. Cleared when the cloud acknowledges its removal, or its container's.
+  /// When the id came. It is cleared once the cloud acknowledges a removal that covers the part.
   std::optional<Instant> answeredAt;
   /// A create was sent after an unanswered one, so it may have a twin.
   bool repeated = false;
 
   Calls retags;
-  /// On its mark, unless `unconfirmedTerms` has replaced them.
+  /// The terms on the part's mark, unless a rewrite to `unconfirmedTerms` has landed.
   Terms terms;
   std::optional<Terms> unconfirmedTerms;
   /// Another store wrote `terms`, and this one has only read them.
   bool termsAdopted = false;
 
   Calls removals;
-  /// It is to be removed, whatever a later config says.
+  /// The part is to be removed, whatever a later config says.
   bool doomed = false;
   bool removalAcknowledged = false;
-  /// It vanished from the cloud, so it is made again without replacing the ready parts above it.
+  /// The part vanished from the cloud, and is made again without replacing the parts above it.
   bool missing = false;
-  /// It came from a listing, not from a plan.
+  /// The part came from a listing, not from a plan.
   bool discovered = false;
-  /// Set if the provider kept the object instead of removing it.
+  /// Why the provider kept the object instead of removing it, if it did.
   std::optional<Kept> kept;
 
   bool mayExist() const { return state != PartState::Planned && state != PartState::Gone; }
@@ -106,7 +106,7 @@ class Journal {
     });
   }
 
-  /// Keys that were added, changed or erased since `markSaved`.
+  /// Returns the keys that were added, changed or erased since `markSaved`.
   const std::set<std::string>& edited() const { return edited_; }
   void markSaved() { edited_.clear(); }
 

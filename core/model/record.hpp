@@ -27,7 +27,7 @@ inline std::optional<Time> expiryAfter(Time start, const std::optional<Ttl>& ttl
 /// What is asked of a resource. Anyone may commit a change; the holder of the lease acts on it.
 struct Requests {
   Desired desired;
-  /// Rises each time that a create or a resume is accepted.
+  /// This number rises each time that a create or a resume is accepted.
   int generation = 0;
 
   Resource document;
@@ -54,7 +54,7 @@ struct Requests {
 
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
-  /// Rises whenever a user changes `expires`.
+  /// This number rises whenever a user changes `expires`.
   int expiryGeneration = 0;
   std::optional<Time> heartbeatExpires;
   /// Expiries of its dependencies that its own marks have shown to be out of date.
@@ -131,13 +131,13 @@ struct Status {
   std::vector<Blocker> blockers;
   std::vector<std::string> hooksDone;
   std::vector<KeptObject> kept;
-  /// In a tombstone: the highest attempt of its parts, or 0 if that is not known.
+  /// A tombstone has the highest attempt of its parts here, or 0 if that is not known.
   int lastAttempt = 0;
 
   bool operator==(const Status&) const = default;
 
   bool live() const { return phase != Phase::Destroyed && phase != Phase::Released; }
-  /// This machine's `now` on the cloud's calendar.
+  /// Converts this machine's `now` to the cloud's calendar.
   Time cloudTime(Time now) const {
     return now + std::chrono::seconds(clockOffsetSeconds.value_or(0));
   }

@@ -15,13 +15,13 @@ inline constexpr Duration kDefaultTimeout = 30min;
 
 /// How long a resource may live. Its text is a duration, or `never`.
 struct Ttl {
-  /// Absent: for ever.
+  /// No length means that the resource never expires.
   std::optional<Duration> length;
 
   bool operator==(const Ttl&) const = default;
 };
 
-/// For a new resource whose document names none.
+/// The ttl of a new resource whose document names none.
 inline constexpr Ttl kDefaultTtl{24h};
 
 std::optional<Ttl> parseTtl(std::string_view text);
@@ -68,10 +68,10 @@ BOOST_DESCRIBE_STRUCT(Metadata, (), (name, namespace_, labels, annotations, fina
 
 struct Spec {
   std::string provider;
-  /// With those that references imply.
+  /// These include the dependencies that references imply.
   std::vector<std::string> dependsOn;
   std::vector<std::string> conflictsWith;
-  /// Absent: a new resource gets the default, and an existing one keeps its expiry.
+  /// With no ttl, a new resource gets the default, and an existing one keeps its expiry.
   std::optional<Ttl> ttl;
   Duration timeout = kDefaultTimeout;
   OnFailure onFailure = OnFailure::Destroy;
@@ -79,7 +79,7 @@ struct Spec {
   bool protected_ = false;
   JsonObject vars;
   Hooks hooks;
-  /// As written, with its references.
+  /// The config is kept as it was written, with its references.
   JsonObject config;
 };
 BOOST_DESCRIBE_STRUCT(Spec, (),

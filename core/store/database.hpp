@@ -36,7 +36,7 @@ class Database {
   /// Runs one statement. `sql` is a literal: its address keys the cache.
   void run(const char* sql, std::initializer_list<Value> values = {},
            const std::function<void(const Row&)>& onRow = {});
-  /// The same, and stops as soon as `onRow` returns false.
+  /// Runs one statement, and stops as soon as `onRow` returns false.
   void runWhile(const char* sql, std::initializer_list<Value> values,
                 const std::function<bool(const Row&)>& onRow);
   /// Returns the first column of the last row, or 0.
@@ -45,7 +45,7 @@ class Database {
 
   bool inTransaction() const;
   void rollBack() noexcept;
-  /// Folds the write-ahead log into the file and empties it. False if others were in the way for
+  /// Checkpoints the write-ahead log and empties it. Returns false if others were in the way for
   /// longer than `patience`.
   bool truncateLog(Duration patience) noexcept;
   /// Closing folds the write-ahead log into the file, unless this is turned off.
@@ -53,7 +53,7 @@ class Database {
 
   StoreError damaged(std::string_view cause) const;
 
-  /// A struct from the JSON in a column.
+  /// Reads a struct from the JSON in a column.
   template <class T>
   T decode(std::string_view text) const {
     auto value = fromJsonText<T>(text);

@@ -309,7 +309,7 @@ class SqliteStore final : public Store {
     logHasSecrets_ = true;
   }
 
-  /// For work that has written nothing when it fails, and so needs no savepoint.
+  /// Runs work that has written nothing when it fails, and so needs no savepoint.
   Result<> joinOrBegin(const std::function<Result<>()>& work) {
     return database_.inTransaction() ? work() : atomically(work);
   }
@@ -382,7 +382,7 @@ void verify(Database& database, const fs::path& file, StoreAccess access) {
                });
 }
 
-/// "Cannot tell" is not "no": a store that may not be read is not an empty one.
+/// Throws if it cannot tell, since a store that may not be read is not an empty one.
 bool isThere(const fs::path& path) {
   struct stat info{};
   if (::lstat(path.c_str(), &info) == 0) return true;

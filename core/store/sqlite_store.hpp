@@ -14,14 +14,14 @@ enum class StoreAccess {
   Serve,  ///< Like `Create`, with the larger caches that suit a process that writes all day.
 };
 
-/// Why `text` cannot name a store's directory, if it cannot.
+/// Returns why `text` cannot name a store's directory, if it cannot.
 std::optional<std::string> checkStateDirectory(std::string_view text);
 
-/// The store in `directory`, brought up to the current format. Throws StoreError, leaving the files
+/// Opens the store in `directory`, and migrates its format. Throws StoreError, leaving the files
 /// as they were, if it is damaged or from a newer bivy.
 std::unique_ptr<Store> openStore(const std::filesystem::path& directory, StoreAccess access);
 
-/// An empty store that lasts as long as the object.
+/// Opens an empty store that lasts as long as the object.
 std::unique_ptr<Store> openMemoryStore();
 
 }  // namespace bivy

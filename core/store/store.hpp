@@ -22,7 +22,7 @@ class StoreError : public std::runtime_error {
 /// The right to write one resource's status and journal.
 struct Lease {
   std::string uid;
-  /// Rises with each takeover.
+  /// The epoch rises with each takeover.
   std::int64_t epoch = 0;
   /// The previous holder may still be running.
   bool fenced = false;
@@ -80,8 +80,7 @@ class Store {
   virtual Result<> atomically(const std::function<Result<>()>& work) = 0;
   /// Inserts a new record, or replaces the requests of a stored one.
   virtual void saveRequests(const Record& record) = 0;
-  /// Saves the status and the edited parts. Returns false, and saves nothing, if the lease is
-  /// stale.
+  /// Saves the status and the edited parts. With a stale lease it saves nothing, and says false.
   [[nodiscard]] virtual bool saveProgress(const Lease& lease, const Status& status,
                                           const Journal& journal) = 0;
   /// Inserts or replaces a group, and adds the stored records `newMembers` to it.
@@ -104,7 +103,7 @@ class Store {
   /// Returns the live resources that name this one in `dependsOn` or `conflictsWith`.
   virtual std::vector<Record> referrers(const Record& record) = 0;
   virtual std::optional<Group> group(const std::string& id) = 0;
-  /// Returns them in the order in which they joined. One may have moved on to a later group since.
+  /// Returns the members in the order of joining. One may have moved to a later group since.
   virtual Uids members(const std::string& groupId) = 0;
   virtual Journal journal(const std::string& uid) = 0;
   virtual std::vector<Event> events(const std::string& uid) = 0;
@@ -124,8 +123,7 @@ class Store {
 
   // Notice of changes.
 
-  /// Returns a number that changes when another worker commits. Call it often: it renews leases
-  /// too.
+  /// Returns a number that changes when another worker commits. It also renews leases.
   virtual std::int64_t pollChanges() = 0;
   /// Returns null if the store has no order among the events of different resources.
   virtual EventLog* eventLog() { return nullptr; }

@@ -17,7 +17,7 @@ class WorkerLock {
   ~WorkerLock();
 
   WorkerId id() const { return id_; }
-  /// Differs for a copy of the file, and for one that was made again.
+  /// Returns an id that differs for a copy of the file, and for one that was made again.
   std::string fileId() const;
   bool alive(WorkerId worker) const;
 

@@ -22,10 +22,10 @@ CreateOptions createOptions(const App& app);
 /// Holds the uid of one of a run's resources, so that a create inside the run can join it.
 inline constexpr const char* kRunVariable = "BIVY_RUN";
 
-/// For a resource of a run whose document names none.
+/// The ttl of a run's resource whose document names none.
 inline constexpr Ttl kRunTtl{6h};
 
-/// Inside a `bivy run`: one of its resources, if this store has it. Refuses if the run has ended.
+/// Returns a resource of the enclosing `bivy run`, if any. Refuses if that run has ended.
 std::optional<Record> enclosingRunMember(App& app);
 
 /// Gives new resources the labels, ttl and heartbeat of the run that `member` belongs to.
@@ -33,7 +33,7 @@ void inheritFromRun(App& app, const Record& member, Overrides& overrides, Create
 
 struct BatchResult {
   bool ready = false;
-  /// All but those that were ready before, and still are.
+  /// The batch, without the resources that were ready before and still are.
   Uids ours;
 };
 

@@ -22,7 +22,7 @@ void refuseIfElsewhere(App& app, const Spec& written, const Record& stored) {
   }
 }
 
-/// Those that their policy would release, although the cloud has nothing of them.
+/// Returns the uids that their policy would release, although the cloud has nothing of them.
 Uids goneAndKeptForEver(App& app, Uids uids) {
   std::erase_if(uids, [&](const std::string& uid) {
     const auto record = app.store().get(uid).value();
@@ -54,7 +54,7 @@ class Targets {
     }
   }
 
-  /// All that have the labels of -l, if there are any.
+  /// Adds all resources that have the labels of -l, if there are any.
   void addMatching() {
     const auto space = app_.namespaceFilter();
     std::set<std::string> passedOver;
@@ -85,7 +85,7 @@ class Targets {
 
   const Uids& uids() const { return uids_; }
 
-  /// True if something that was named may be alive without this store knowing.
+  /// Returns true if something that was named may be alive without this store knowing.
   bool reportUnknown() {
     const bool matters = !unknown_.empty() && !app_.args.ignoreNotFound;
     for (const auto& line : unknown_)
@@ -115,7 +115,7 @@ class Targets {
   App& app_;
   Uids uids_;
   std::vector<std::string> unknown_;
-  /// Of the unknown ones. Empty stands for one that no file names.
+  /// The providers of the unknown names. An empty one stands for a name that no file has.
   std::set<std::string> providers_;
 };
 

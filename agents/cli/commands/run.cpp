@@ -23,7 +23,7 @@ class Run {
         namespace_(std::move(namespaceName)),
         heartbeat_(heartbeat) {}
 
-  /// The command's exit status, or nothing if bivy failed it.
+  /// Returns the command's exit status, or nothing if bivy could not let it finish.
   std::optional<int> createAndTest(const Uids& uids) {
     uids_ = uids;
     const auto batch = createBatch(app_, uids, FullTimeoutFor::All, whileBeating());
@@ -39,7 +39,7 @@ class Run {
     return expired_ ? std::nullopt : std::optional(status);
   }
 
-  /// True if something may be left.
+  /// Returns true if something may be left.
   bool tearDown() {
     if (expired_) destroyExpired();
     const auto uids = endRun(app_.store(), namespace_, ending_, app_.now());
@@ -62,7 +62,7 @@ class Run {
     app_.engine().attend(beat(app_.services(), runIdOf(namespace_)));
   }
 
-  /// For `App::drive`.
+  /// Returns a step for `App::drive` that keeps the heartbeat going.
   std::function<bool()> whileBeating() {
     return [this] {
       beatIfDue();
@@ -82,7 +82,7 @@ class Run {
 
   int await(ProcessTree& process) {
     signals::forwardTo(process.pid());
-    // One that came while the command was being started.
+    // A signal may have come while the command was being started.
     if (signals::interrupted()) signals::forward(process.pid(), SIGTERM);
     while (true) {
       app_.engine().step();

@@ -8,7 +8,7 @@ namespace {
 using Observed = std::map<std::string, Observation>;
 
 /// One resource as the store has it and, after --refresh, as the cloud does.
-struct Sighting {
+struct Snapshot {
   Record record;
   Journal journal;
   std::optional<Observed> observed;
@@ -27,8 +27,8 @@ std::string phaseOf(const Record& record) {
   return enumName(record.phase()) + (record.status.blockers.empty() ? "" : " (Blocked)");
 }
 
-void printDetail(const Sighting& sighting) {
-  const auto& [record, journal, observed] = sighting;
+void printDetail(const Snapshot& snapshot) {
+  const auto& [record, journal, observed] = snapshot;
   const auto& status = record.status;
   std::vector<Row> facts{{"name", record.qualifiedName()},
                          {"uid", record.uid},
@@ -47,23 +47,23 @@ void printDetail(const Sighting& sighting) {
   std::vector<Row> parts{{"PART", "KIND", "STATE", "ID", observed ? "DRIFT" : ""}};
   for (const auto& [key, part] : journal.parts()) {
     parts.push_back({key, part.plan.kind, enumName(part.state), part.id,
-                     sighting.driftOf(key).value_or(observed ? "-" : "")});
+                     snapshot.driftOf(key).value_or(observed ? "-" : "")});
   }
   printLine("");
   printTable(parts);
 }
 
-void printList(App& app, const std::vector<Sighting>& sightings) {
-  if (sightings.empty()) return app.console.notice("no resources");
+void printList(App& app, const std::vector<Snapshot>& snapshots) {
+  if (snapshots.empty()) return app.console.notice("no resources");
   std::vector<Row> rows{
       {"NAME", "PROVIDER", "PHASE", "PARTS", "EXPIRES", app.args.refresh ? "DRIFT" : ""}};
-  for (const auto& sighting : sightings) {
-    const auto& [record, journal, observed] = sighting;
+  for (const auto& snapshot : snapshots) {
+    const auto& [record, journal, observed] = snapshot;
     std::vector<std::string> drifted;
     int ready = 0;
     for (const auto& [key, part] : journal.parts()) {
       ready += part.state == PartState::Ready ? 1 : 0;
-      if (sighting.driftOf(key)) drifted.push_back(key);
+      if (snapshot.driftOf(key)) drifted.push_back(key);
     }
     rows.push_back({app.args.allNamespaces ? record.qualifiedName() : record.name(),
                     record.spec().provider, phaseOf(record),
@@ -80,17 +80,17 @@ int statusCommand(App& app) {
   const auto& services = app.open(StoreAccess::Read);
   const bool one = !app.args.name.empty();
   int status = kDone;
-  std::vector<Sighting> sightings;
+  std::vector<Snapshot> snapshots;
   for (auto& record : one ? std::vector{app.require(app.args.name)}
                           : app.store().listLive(app.namespaceFilter())) {
-    auto& sighting = sightings.emplace_back(record, app.store().journal(record.uid));
+    auto& snapshot = snapshots.emplace_back(record, app.store().journal(record.uid));
     if (!app.args.refresh) continue;
     if (auto observed = observeParts(services, record)) {
-      sighting.observed = std::move(*observed);
-      sighting.record = asObserved(record, sighting.journal, *sighting.observed);
-      if (sighting.record.phase() == record.phase()) continue;
+      snapshot.observed = std::move(*observed);
+      snapshot.record = asObserved(record, snapshot.journal, *snapshot.observed);
+      if (snapshot.record.phase() == record.phase()) continue;
       app.console.error(
-          fmt::format("{}: {}", record.name(), sighting.record.status.failure->text()));
+          fmt::format("{}: {}", record.name(), snapshot.record.status.failure->text()));
       status = std::max(status, kFailedClean);
     } else {
       app.console.error(
@@ -100,11 +100,11 @@ int statusCommand(App& app) {
   }
 
   if (app.args.format == Format::Text) {
-    one ? printDetail(sightings.front()) : printList(app, sightings);
+    one ? printDetail(snapshots.front()) : printList(app, snapshots);
     return status;
   }
   JsonArray documents;
-  for (const auto& sighting : sightings) documents.push_back(sighting.document());
+  for (const auto& snapshot : snapshots) documents.push_back(snapshot.document());
   printJson(one ? documents.front() : documents);
   return status;
 }
