@@ -15,11 +15,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kMostProblemsShown = 50;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 LogSettings logSettings(const Arguments& args) {
   const auto usual = args.logFormat == LogFormat::JsonLines ? LogLevel::Info : LogLevel::Warning;
   return {args.logFormat, args.verbose ? LogLevel::Debug : usual};

@@ -1,5 +1,6 @@
 #include "agents/cli/console.hpp"
 
+#include "core/host/installation.hpp"
 #include "core/model/text.hpp"
 
 #include <boost/algorithm/string/case_conv.hpp>
@@ -9,7 +10,6 @@
 
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 
 namespace bivy::cli {
 namespace {
@@ -24,11 +24,6 @@ constexpr std::array kFrames{"⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 /// A reader that has gone away must not stop a teardown, so write errors are ignored.
 void put(std::FILE* stream, std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stream);
-}
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 std::string subjectOf(const Event& event) {

@@ -126,9 +126,10 @@ class Admitter {
     requests.directory = options_.directory;
     requests.replace = options_.replace;
     requests.batch = batch;
-    requests.keepOnFailure = options_.keepOnFailure || record.spec().onFailure == OnFailure::Keep;
-    requests.rollsBack = policy::rollsBack(record);
-    if (const auto run = liveRunOf(store_, record.namespaceName())) {
+    policy::setOnFailure(record, options_.keepOnFailure);
+    // A run that may be dead beats for nobody, so only its own command joins it.
+    if (const auto run = liveRunOf(store_, record.namespaceName());
+        run && (options_.runRole != RunRole::None || store_.alive(run->owner.worker))) {
       requests.run = run->id;
       if (run->heartbeat) {
         requests.heartbeatExpires = expiryAfter(cloudNow(services_, record), *run->heartbeat);

@@ -11,11 +11,11 @@ namespace {
 
 using policy::Liveness;
 
-/// Stores a group's outcome, unless it has one, and reconciles its members.
-Uids endGroup(Store& store, const std::string& id, GroupOutcome outcome, Time now) {
-  const auto end = [&]() -> Result<Uids> {
+/// Stores a group's outcome, unless it has one, and applies the policy to its members.
+std::optional<Uids> endGroup(Store& store, const std::string& id, GroupOutcome outcome, Time now) {
+  const auto end = [&]() -> Result<std::optional<Uids>> {
     auto group = store.group(id);
-    if (!group || group->outcome) return Uids();
+    if (!group || group->outcome) return std::nullopt;
     group->outcome = outcome;
     store.saveGroup(*group, {});
     return applyPolicy(store, store.members(id), now);
@@ -31,7 +31,7 @@ policy::Neighbours neighboursOf(Store& store, const Record& record, const Create
     auto found = store.findLive(record.namespaceName(), name);
     if (!found) continue;
     const bool beingCreated =
-        found->createPending() && ((here && here(*found)) || store.heldByOther(found->uid));
+        (here && here(*found)) || (found->createPending() && store.heldByOther(found->uid));
     neighbours.dependencies.push_back({std::move(*found), beingCreated});
   }
   for (const auto& name : record.spec().conflictsWith) {
@@ -74,6 +74,9 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> c
       auto record = store.get(queue.front());
       if (!record || !record->status.live()) continue;
       const auto neighbours = neighboursOf(store, *record);
+      // Only the members of a group that has ended wait for the decisions about their dependents.
+      auto waiting = neighbours.dependencies;
+      std::erase_if(waiting, [&](const Record& each) { return !endsWith(each, neighbours); });
       const auto time = named.contains(record->uid) ? cloudNow : std::nullopt;
       bool changed = false;
       while (auto requests = decide(*record, neighbours, now, time).requests) {
@@ -82,7 +85,7 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> c
       }
       if (changed) {
         store.saveRequests(*record);
-        enqueue(neighbours.dependencies);
+        enqueue(waiting);
       }
       if (record->leaving() && leaving.insert(record->uid).second) enqueue(neighbours.dependents);
     }
@@ -96,17 +99,20 @@ Uids endRun(Store& store, const std::string& namespaceName, GroupOutcome outcome
   return uidsOf(store.listLive(namespaceName));
 }
 
-Uids requestRollback(Store& store, const Record& failed, Time now) {
-  if (failed.requests.keepOnFailure) return {};
+std::optional<Uids> requestRollback(Store& store, const Record& failed, Time now) {
+  if (failed.requests.keepOnFailure) return std::nullopt;
   return endGroup(store, failed.requests.batch, GroupOutcome::CreateFailed, now);
 }
 
 Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceName, Time now) {
   Backlog backlog;
+  std::set<std::string> creates;
   std::ignore = store.atomically([&]() -> Result<> {
     applyPolicy(store, uidsOf(store.listLive(namespaceName)), now);
     for (const auto& record : store.listLive(namespaceName)) {
-      const auto neighbours = neighboursOf(store, record);
+      const auto neighbours = neighboursOf(store, record, [&](const Record& dependency) {
+        return creates.contains(dependency.uid);
+      });
       const auto work = workFor(record, neighbours, now);
       const bool inRun = neighbours.run && !runOutcome(neighbours);
       backlog.anyRunAlive |= inRun && neighbours.runOwner == Liveness::Alive;
@@ -117,6 +123,7 @@ Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceNam
         backlog.inUnknownRuns.push_back(record.uid);
       } else if (work != policy::Work::None) {
         (work == policy::Work::Create ? backlog.creates : backlog.others).push_back(record.uid);
+        if (work == policy::Work::Create) creates.insert(record.uid);
       }
     }
     return {};

@@ -23,8 +23,9 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now,
 /// loses its heartbeat, and needs new marks.
 Uids endRun(Store& store, const std::string& namespaceName, GroupOutcome outcome, Time now);
 
-/// Applies `onFailure` to the batch of a resource whose create has failed.
-Uids requestRollback(Store& store, const Record& failed, Time now);
+/// Applies `onFailure` to the batch of a resource whose create has failed. Returns what is leaving,
+/// or nothing if no rollback begins.
+std::optional<Uids> requestRollback(Store& store, const Record& failed, Time now);
 
 /// The work that the records of a store call for.
 struct Backlog {
@@ -40,7 +41,8 @@ struct Backlog {
   bool anyRunAlive = false;
 };
 
-/// Reconciles every live record of one namespace, or of all, and lists the work that follows.
+/// Applies the policy to every live record of one namespace, or of all, and lists the work that
+/// follows.
 Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceName, Time now);
 
 }  // namespace bivy

@@ -113,8 +113,9 @@ void Engine::followUp(Reconciler& reconciler, Uids& next) {
   if (!reconciler.outcome()) return;
   const auto ending = reconciler.outcome()->ending;
   if (ending == Ending::Expired) attendLater(applyPolicy(store, {record.uid}, now));
-  if (ending == Ending::Failed || ending == Ending::Expired) {
-    attendLater(requestRollback(store, record, now));
+  const bool failed = ending == Ending::Failed || ending == Ending::Expired;
+  if (const auto going = failed ? requestRollback(store, record, now) : std::nullopt) {
+    attendLater(*going);
     // The members that the rollback spares have new requests too.
     for (const auto& uid : store.members(record.requests.batch)) wake(uid);
   }

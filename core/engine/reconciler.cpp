@@ -200,6 +200,8 @@ void Reconciler::beginCreate() {
     auto access = accessOf(config.value.get_object(), provider.description());
     work_->lifecycle->create(std::move(config.value.get_object()), std::move(access));
     createBegun_ = true;
+    // A create that was dropped, and is taken up again, is pending again.
+    record_.status.observedGeneration = record_.requests.generation - 1;
     return {};
   };
   if (const auto begun = begin(); !begun) failure_ = begun.error();

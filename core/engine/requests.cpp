@@ -56,8 +56,9 @@ void spareWhatIsReady(Store& store, const Uids& creates) {
       if (const auto batch = store.group(id); !batch || store.alive(batch->owner.worker)) continue;
       for (const auto& uid : store.members(id)) {
         auto record = store.get(uid).value();
-        if (!record.status.live() || record.requests.batch != id) continue;
-        record.requests.rollsBack &= policy::rollsBack(record);
+        if (!record.status.live() || !record.status.wasReady || record.requests.batch != id)
+          continue;
+        policy::setOnFailure(record, record.requests.keepOnFailure);
         store.saveRequests(record);
       }
     }

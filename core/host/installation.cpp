@@ -3,7 +3,6 @@
 #include <ranges>
 
 namespace bivy {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -12,13 +11,11 @@ std::string variable(const char* name, const char* fallback) {
   return value == nullptr || *value == '\0' ? fallback : value;
 }
 
-}  // namespace
-
 fs::path ownExecutable() { return fs::read_symlink("/proc/self/exe"); }
 
 std::vector<fs::path> pluginPath(const std::vector<std::string>& first) {
   std::vector<fs::path> directories(first.begin(), first.end());
-  const auto path = variable("BIVY_PLUGIN_PATH", "");
+  const auto path = variable("BIVY_PLUGIN_PATH");
   for (const auto entry : std::views::split(path, ':')) {
     if (!entry.empty()) directories.emplace_back(entry.begin(), entry.end());
   }

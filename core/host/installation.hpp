@@ -8,6 +8,9 @@
 
 namespace bivy {
 
+/// Returns an environment variable, or `fallback` if it is unset or empty.
+std::string variable(const char* name, const char* fallback = "");
+
 std::filesystem::path ownExecutable();
 
 /// Returns the plugin directories: `first`, those of `BIVY_PLUGIN_PATH`, and this program's own.

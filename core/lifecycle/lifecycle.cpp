@@ -137,8 +137,7 @@ void Lifecycle::advanceCreation(const Peers& peers) {
   auto& status = record_.status;
   // The scope comes before the expiry, which is judged by the cloud's time.
   const bool inScope = knowMarks(peers) && confirmScope(peers);
-  if (inScope && !status.terms.hold && status.terms.expires &&
-      agenda.reached(*status.terms.expires)) {
+  if (inScope && status.expiry() && agenda.reached(*status.expiry())) {
     stop(Ending::Expired, Error{ErrorClass::Fatal, "it expired before it was ready"});
     return;
   }

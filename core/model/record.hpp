@@ -141,9 +141,8 @@ struct Status {
   Time cloudTime(Time now) const {
     return now + std::chrono::seconds(clockOffsetSeconds.value_or(0));
   }
-  bool expiredAt(Time cloudNow) const {
-    return !terms.hold && terms.expires && *terms.expires <= cloudNow;
-  }
+  std::optional<Time> expiry() const { return terms.hold ? std::nullopt : terms.expires; }
+  bool expiredAt(Time cloudNow) const { return expiry() && *expiry() <= cloudNow; }
   bool overdue(Time now) const { return expiredAt(cloudTime(now)); }
 };
 BOOST_DESCRIBE_STRUCT(Status, (),

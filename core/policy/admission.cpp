@@ -102,8 +102,9 @@ void start(Record& record, const Neighbours& neighbours, Time now) {
   record.status.terms = wantedTerms(record, peersOf(neighbours, now));
 }
 
-bool rollsBack(const Record& record) {
-  return !record.requests.keepOnFailure && !record.status.wasReady;
+void setOnFailure(Record& record, bool keepAll) {
+  record.requests.keepOnFailure = keepAll || record.spec().onFailure == OnFailure::Keep;
+  record.requests.rollsBack = !record.requests.keepOnFailure && !record.status.wasReady;
 }
 
 }  // namespace bivy::policy

@@ -27,7 +27,8 @@ Verdict editTtl(Record& record, const Spec& spec, Time now);
 /// Sets the marker at `now`, which starts the ttl.
 void start(Record& record, const Neighbours& neighbours, Time now);
 
-/// Whether a rollback of the batch that is admitting `record` would destroy it.
-bool rollsBack(const Record& record);
+/// Sets what a failure in its batch does to `record`, as a command begins. `keepAll` overrides the
+/// document's `onFailure`.
+void setOnFailure(Record& record, bool keepAll);
 
 }  // namespace bivy::policy

@@ -1,17 +1,11 @@
 #include "core/policy/decision.hpp"
 
+#include "core/policy/admission.hpp"
 #include "core/policy/deletion.hpp"
 #include "core/policy/terms.hpp"
 
 namespace bivy::policy {
 namespace {
-
-/// An expiry that has been brought forward counts before the marks show it.
-std::optional<Time> expiryOf(const Record& record) {
-  const auto& [uid, requests, status] = record;
-  if (status.terms.hold) return std::nullopt;
-  return earliest(status.terms.expires, requests.wantsHold() ? std::nullopt : requests.expires);
-}
 
 /// Returns the deletion of a dependency that takes `record` along, if there is one.
 std::optional<Deletion> inheritedDeletion(const Record& record, const Neighbours& neighbours) {
@@ -93,7 +87,14 @@ class GroupEnd {
 Work workFor(const Record& record, const Neighbours& neighbours, Time now) {
   if (!record.status.live()) return Work::None;
   if (record.leaving()) return Work::Remove;
-  if (record.createPending()) return Work::Create;
+  // A create that never started goes on once the dependency that stopped it is mended.
+  const auto passes = [](const Objection& each) {
+    return each.reason == Reason::WaitingForDependency;
+  };
+  if (record.createPending() ||
+      (!record.status.startedAt && std::ranges::all_of(checkStart(record, neighbours), passes))) {
+    return Work::Create;
+  }
   return marksOutdated(record, neighbours, now) ? Work::RewriteMarks : Work::None;
 }
 
@@ -105,12 +106,18 @@ std::optional<GroupOutcome> runOutcome(const Neighbours& neighbours) {
   return GroupOutcome::OwnerDied;
 }
 
+bool endsWith(const Record& other, const Neighbours& neighbours) {
+  const auto& batch = neighbours.batch;
+  return (batch && batch->outcome && other.requests.batch == batch->id) ||
+         (runOutcome(neighbours) && other.requests.run == neighbours.run->id);
+}
+
 Decision decide(const Record& record, const Neighbours& neighbours, Time now,
                 std::optional<Time> cloudNow) {
   Decision decision;
   if (!record.deletion()) {
     auto desired = record.requests.desired;
-    const auto expiry = expiryOf(record);
+    const auto expiry = record.status.expiry();
     if (expiry) decision.requeueAfter = *expiry - cloudNow.value_or(record.status.cloudTime(now));
     if (expiry && decision.requeueAfter <= 0s) {
       // The deletion is forced, since a protection that never reached the marks came too late.

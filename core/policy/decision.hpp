@@ -19,6 +19,9 @@ Work workFor(const Record& record, const Neighbours& neighbours, Time now);
 /// Returns how the run of a resource has ended, or nothing if it goes on or may be going on.
 std::optional<GroupOutcome> runOutcome(const Neighbours& neighbours);
 
+/// Whether `other` is in the batch or the run of `neighbours`, and that group has ended.
+bool endsWith(const Record& other, const Neighbours& neighbours);
+
 struct Decision {
   /// The requests as they should be now, if that is not how they are stored.
   std::optional<Requests> requests;

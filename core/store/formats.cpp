@@ -46,9 +46,8 @@ constexpr const char* kTablesSinceFormat4 = R"(
   PRAGMA user_version = 4;
 )";
 
-// Each batch, each run and each of bivyd's request ids becomes a group. A resource with a heartbeat
-// and no run is left from a run that has ended. A create is pending if bivyd owed it, or if `bivy
-// resume` would have gone on with it.
+// Each batch, each run and each of bivyd's request ids becomes a group. A run has ended unless a
+// live record names its owner. A create is pending if bivyd owed it, or if it is half made.
 constexpr const char* kMoveToFormat4 = R"(
   UPDATE resources SET requests = json_set(requests, '$.owner', ifnull(requests ->> 'run', 0),
       '$.run', 'run/' || namespace)
@@ -61,14 +60,11 @@ constexpr const char* kMoveToFormat4 = R"(
   INSERT OR IGNORE INTO groups SELECT requests ->> 'run', json_object(
       'id', requests ->> 'run', 'heartbeat', requests ->> 'heartbeat',
       'owner', json_object('worker', requests ->> 'owner', 'lockId', requests ->> 'runLockId'),
-      'outcome', iif(requests ->> 'owner' = 0, 'OwnerDied', NULL))
-    FROM resources WHERE requests -> 'run' NOTNULL ORDER BY seq;
+      'outcome', iif(ended <> 0 OR requests ->> 'owner' = 0, 'OwnerDied', NULL))
+    FROM resources WHERE requests -> 'run' NOTNULL ORDER BY ended, requests ->> 'owner' = 0;
   INSERT OR IGNORE INTO groups SELECT id, json_object('id', id) FROM members;
-  UPDATE resources AS this SET requests = json_set(requests, '$.generation', 1)
-    WHERE ended = 0 AND (seq IN owed OR status ->> 'phase' = 'Creating' OR
-      status ->> 'phase' = 'Pending' AND NOT EXISTS (
-        SELECT 1 FROM members JOIN resources AS other USING (seq)
-        WHERE id = this.requests ->> 'batch' AND other.status ->> 'phase' = 'Failed'));
+  UPDATE resources SET requests = json_set(requests, '$.generation', 1)
+    WHERE ended = 0 AND (seq IN owed OR status ->> 'phase' = 'Creating');
   DROP TABLE owed;
   DROP TABLE receipts;
 )";

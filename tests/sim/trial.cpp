@@ -252,8 +252,9 @@ void Trial::expiryMeetsDependent() {
   finish("create", errands::create(manifests_));
   cutShort("extend base", errands::extend("base", kTtl));
   wait(kTtl + 1min);
+  const bool expired = record("base").status.overdue(timeline.now().wall);
   finish("resume", errands::resume());
-  if (record("base").requests.expiryGeneration > 0) expectEmpty("the base has expired");
+  if (expired) expectEmpty("the base has expired");
 }
 
 void Trial::declare(const std::string& base, const std::string& top) {

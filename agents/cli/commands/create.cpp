@@ -145,7 +145,7 @@ BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFo
     if (!record.deletedFor(DeletionCause::Requested)) continue;
     app.console.error(
         fmt::format("\"{}\" was destroyed while it was being created", record.name()));
-    app.engine().attend(requestRollback(app.store(), record, app.now()));
+    app.engine().attend(requestRollback(app.store(), record, app.now()).value_or(Uids{}));
     if (record.status.phase != Phase::Destroying) app.engine().attend({uid});
   }
   app.drive(App::OnInterrupt::FailCreates);

@@ -28,8 +28,9 @@ Result<policy::Neighbours> NeighbourReader::dependencies(const Record& record) c
   for (const auto& name : record.spec().dependsOn) {
     const auto entry = context_.index.byKey({key_.namespace_, name});
     if (!entry) continue;
-    const auto stored = BIVY_TRY(liveRecordOf(name));
-    // A Resource has no record before its admission, and no live one after its end.
+    // A record that is lost must not hold up the dependents, so it counts as not started.
+    auto stored = BIVY_TRY(context_.secrets.find(entry->uid));
+    if (stored && !stored->status.live()) stored.reset();
     auto& dependency = neighbours.dependencies.emplace_back();
     dependency.requests.document.metadata.name = name;
     if (stored) static_cast<Record&>(dependency) = *stored;

@@ -182,9 +182,7 @@ Result<> Supervisor::takeDeletion(Record& record) {
 /// No command binds Resources together, so each is a batch of its own.
 void Supervisor::applyPolicy(Record& record, policy::Neighbours neighbours) {
   auto member = record;
-  member.requests.keepOnFailure =
-      record.spec().onFailure == OnFailure::Keep || resource_.protected_;
-  member.requests.rollsBack = policy::rollsBack(member);
+  policy::setOnFailure(member, resource_.protected_);
   // A create with no scope has made nothing, and waits for an edit.
   const auto& status = record.status;
   if (status.phase == Phase::Failed && status.scope && !stored_.rebuilt && !createOutstanding()) {

@@ -174,3 +174,13 @@ def test_it_waits_for_a_dependency_that_another_process_is_making(bivy, gate):
     gate.touch()
     other.finish()
     waiter.finish()
+
+
+def test_resume_starts_the_dependents_once_their_kept_dependency_is_mended(bivy):
+    broken = resource("base", {"processes": [BROKEN]}, onFailure="keep")
+    above = resource("middle", dependsOn=["base"]), resource("top", dependsOn=["middle"])
+    bivy.run("create", "-f", write(bivy, broken, *above), expect=3)
+    assert "nothing to resume" in bivy.run("resume").stderr
+    bivy.run("create", "-f", write(bivy, resource("base")))
+    bivy.run("resume")
+    assert phases(bivy) == {"base": "Ready", "middle": "Ready", "top": "Ready"}

@@ -222,3 +222,27 @@ def test_a_dead_part_goes_only_after_the_hooks_and_if_protected_only_with_leave(
     bivy.run("create", "-f", manifest, *(["--replace"] if protected else []))
     assert (bivy.folder / "saved").exists()
     assert len(processes_in(bivy.root)) == 1
+
+
+def test_a_create_joins_no_run_that_may_be_dead(bivy):
+    process = start_run(bivy, "--heartbeat", "1h")
+    copy = copy_state(bivy)
+    (member,) = bivy.json("status", "-A")
+    process.terminate()
+    process.finish(expect=143)
+    space = member["metadata"]["namespace"]
+    manifest = write(bivy, resource("later", ttl="10h"))
+    (later,) = bivy.json("create", "-f", manifest, "-n", space, env=copy)
+    assert timestamp(later["status"]["expires"]) > time.time() + 9 * 3600
+    bivy.run("destroy", f"{space}/later", env=copy)
+
+
+def test_a_sweep_takes_no_expired_dependency_from_another_scope(bivy):
+    other = bivy.folder / "other"
+    top = resource("top", {"root": str(other)}, dependsOn=["base"])
+    bivy.run("create", "-f", write(bivy, resource("base"), top))
+    bivy.run("extend", "base", "--ttl", "1s")
+    sweep = "sweep", "--provider", "local", "--scope", f"root={other}"
+    wait_until(lambda: bivy.json(*sweep)[0]["garbage"])
+    bivy.run(*sweep, "--delete")
+    assert phases(bivy) == {"base": "Ready"}

@@ -111,6 +111,13 @@ TEST_F(SqliteStore, FormatTwoOpensWhole) {
   EXPECT_THAT(store->members(record.requests.batch), ElementsAre(record.uid));
 }
 
+TEST_F(SqliteStore, FormatTwoRevivesNoRunThatOnlyATombstoneNames) {
+  makeOld(std::string(kFormat2) + R"(
+    UPDATE resources SET requests = json_remove(requests, '$.run', '$.heartbeat');
+    UPDATE resources SET requests = json_set(requests, '$.run', 5) WHERE uid = 'released';)");
+  EXPECT_TRUE(open()->group(runIdOf("default")).value().outcome);
+}
+
 TEST(OldFlags, ComeToOneGoal) {
   const auto goalOf = [](const char* flags) { return upgradeRequests(*parseJson(flags))->desired; };
   EXPECT_EQ(goalOf("{}"), Desired());
