@@ -35,7 +35,7 @@ set(BIVY_ZSH_DIR share/zsh/vendor-completions CACHE STRING "Where zsh's completi
 install(FILES ${packaging}/completions/bivy.zsh RENAME _bivy
         DESTINATION ${BIVY_ZSH_DIR} COMPONENT bivy)
 install(FILES schemas/manifest.schema.json DESTINATION share/bivy COMPONENT bivy)
-install(FILES README.md CHANGELOG.md LICENSE NOTICE DESTINATION share/doc/bivy COMPONENT bivy)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE NOTICE DESTINATION share/doc/bivy COMPONENT bivy)
 install(DIRECTORY docs examples DESTINATION share/doc/bivy COMPONENT bivy)
 install(FILES ${packaging}/deb/copyright DESTINATION share/doc/bivy COMPONENT bivy)
 

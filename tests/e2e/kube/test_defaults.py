@@ -62,7 +62,13 @@ def test_a_hold_on_the_marks_stops_an_expiry_and_saves_the_dependents(tenant):
     tenant.wait_ready("a", "upper")
     (instance,) = tenant.items("a")
     hold = [{"Key": "bivy.dev/hold", "Value": "true"}]
-    tenant.account.client("ec2").create_tags(Resources=[instance.id], Tags=hold)
+    ec2 = tenant.account.client("ec2")
+
+    def hold_after_the_rewrite(call, phase):
+        if phase == "after" and call.matches("DeleteTags") and call.key == tenant.key("a"):
+            ec2.create_tags(Resources=[instance.id], Tags=hold)
+
+    tenant.proxy.on_call = hold_after_the_rewrite
     tenant.expire_soon("a")
 
     until(

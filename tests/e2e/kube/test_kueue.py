@@ -156,10 +156,10 @@ def test_the_definition_may_go_and_come_and_the_api_server_restart(stage, kube, 
         kube.wait_gone("Resource", resource)
 
         define_requests(control_plane, OWN_DEFINITION)
-        resource = ask(kube, "slash", "bivy.dev/nodes")
+        resource = ask(kube, "later")
         control_plane.kill_api_server()
         control_plane.start_api_server()
         stage.report(resource, "Ready")
-        kube.wait_for(REQUEST, "slash", "Provisioned")
+        kube.wait_for(REQUEST, "later", "Provisioned")
         undefine()
         define_requests(control_plane)

@@ -239,10 +239,11 @@ def test_a_create_joins_no_run_that_may_be_dead(bivy):
 
 def test_a_sweep_takes_no_expired_dependency_from_another_scope(bivy):
     other = bivy.folder / "other"
-    top = resource("top", {"root": str(other)}, dependsOn=["base"])
-    bivy.run("create", "-f", write(bivy, resource("base"), top))
+    there = {"BIVY_LOCAL_ROOT": str(other)}
+    bivy.run("create", "-f", write(bivy, resource("base")))
+    bivy.run("create", "-f", write(bivy, resource("top", dependsOn=["base"])), env=there)
     bivy.run("extend", "base", "--ttl", "1s")
-    sweep = "sweep", "--provider", "local", "--scope", f"root={other}"
-    wait_until(lambda: bivy.json(*sweep)[0]["garbage"])
-    bivy.run(*sweep, "--delete")
+    sweep = "sweep", "--provider", "local"
+    wait_until(lambda: bivy.json(*sweep, env=there)[0]["garbage"])
+    bivy.run(*sweep, "--delete", env=there)
     assert phases(bivy) == {"base": "Ready"}
