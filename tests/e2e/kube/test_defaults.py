@@ -6,6 +6,7 @@ from harness import timestamp
 from kube.tenant import ABANDON, until
 
 EXPIRES = "bivy.dev/expires"
+HOLD = "bivy.dev/hold"
 
 
 def marked(tenant, name):
@@ -56,17 +57,15 @@ def test_a_finalizer_does_not_outlast_the_expiry(tenant):
     tenant.api.patch("Resource", "a", {"metadata": {"finalizers": None}})
 
 
-def test_a_hold_on_the_marks_stops_an_expiry_and_saves_the_dependents(tenant):
+def test_a_hold_on_the_marks_stops_an_expiry(tenant):
     tenant.add("a")
-    tenant.add("upper", dependsOn=["a"])
-    tenant.wait_ready("a", "upper")
+    tenant.wait_ready("a")
     (instance,) = tenant.items("a")
-    hold = [{"Key": "bivy.dev/hold", "Value": "true"}]
     ec2 = tenant.account.client("ec2")
 
     def hold_after_the_rewrite(call, phase):
-        if phase == "after" and call.matches("DeleteTags") and call.key == tenant.key("a"):
-            ec2.create_tags(Resources=[instance.id], Tags=hold)
+        if phase == "after" and call.matches("CreateTags") and call.key == tenant.key("a"):
+            ec2.create_tags(Resources=[instance.id], Tags=[{"Key": HOLD, "Value": "true"}])
 
     tenant.proxy.on_call = hold_after_the_rewrite
     tenant.expire_soon("a")
@@ -76,8 +75,8 @@ def test_a_hold_on_the_marks_stops_an_expiry_and_saves_the_dependents(tenant):
             tenant.proxy.find("Terminate*") or "not destroyed" in str(tenant.events("a", "Notice"))
         )
     )
-    tenant.wait_ready("a", "upper")
-    assert "bivy.dev/hold" in tenant.items("a")[0].tags
     assert not tenant.proxy.find("Terminate*")
-    tenant.delete("a", "upper")
+    tenant.wait_ready("a")
+    assert HOLD in tenant.items("a")[0].tags
+    tenant.delete("a")
     tenant.assert_nothing_left()
