@@ -5,7 +5,7 @@
 
 namespace bivy::server {
 
-ThreadContext::ThreadContext(const ServerContext& shared, std::unique_ptr<Store> opened,
+ThreadContext::ThreadContext(const SharedContext& shared, std::unique_ptr<Store> opened,
                              std::size_t threads)
     : server(shared),
       store(std::move(opened)),

@@ -13,7 +13,7 @@ using Revision = std::int64_t;
 using Entry = EventLog::Entry;
 
 /// What all threads of a server share.
-struct ServerContext {
+struct SharedContext {
   const Settings& settings;
   Plugins& plugins;
   CrashLog& crashLog;
@@ -22,7 +22,7 @@ struct ServerContext {
 /// One thread's own connection to the store, with the services that use it.
 struct ThreadContext {
   /// Throws StoreError. With no `threads`, plugin calls run on the calling thread.
-  ThreadContext(const ServerContext& shared, std::unique_ptr<Store> opened,
+  ThreadContext(const SharedContext& shared, std::unique_ptr<Store> opened,
                 std::size_t threads = 0);
 
   Time now() const { return runtime->now().wall; }
@@ -37,7 +37,7 @@ struct ThreadContext {
     return find(account, request.namespace_(), request.name(), request.uid());
   }
 
-  ServerContext server;
+  SharedContext server;
   std::unique_ptr<Store> store;
   EventLog& events;
   std::unique_ptr<Runtime> runtime;

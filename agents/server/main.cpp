@@ -94,7 +94,7 @@ void serve(const Settings& settings) {
   Catalog catalog(pluginPath(settings.pluginDirectories), http, *clock);
   Metrics metrics;
   Plugins plugins(catalog, *clock, crashLog, metrics);
-  const ServerContext server{settings, plugins, crashLog};
+  const SharedContext server{settings, plugins, crashLog};
 
   AccessControl access(settings, *clock);
   Readers readers(server, 4, 3);

@@ -2,7 +2,7 @@
 
 namespace bivy::server {
 
-Readers::Readers(const ServerContext& server, int threads, int share)
+Readers::Readers(const SharedContext& server, int threads, int share)
     : server_(server), queue_(share) {
   threads_.reserve(threads);
   for (int i = 0; i < threads; ++i) threads_.emplace_back([this] { serve(); });

@@ -18,7 +18,7 @@ using Done = std::function<void(std::optional<Refusal>)>;
 class Readers {
  public:
   /// One account may keep only `share` of the threads busy.
-  Readers(const ServerContext& server, int threads, int share);
+  Readers(const SharedContext& server, int threads, int share);
   /// Finishes the queued tasks.
   ~Readers();
 
@@ -34,7 +34,7 @@ class Readers {
 
   void serve();
 
-  ServerContext server_;
+  SharedContext server_;
   std::mutex mutex_;
   std::condition_variable changed_;
   FairQueue<Task> queue_;

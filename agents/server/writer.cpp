@@ -34,7 +34,7 @@ void logEntry(const Entry& entry) {
 
 }  // namespace
 
-Writer::Writer(const ServerContext& server, std::unique_ptr<Store> store, Listener listener)
+Writer::Writer(const SharedContext& server, std::unique_ptr<Store> store, Listener listener)
     : context_(server, std::move(store), server.settings.threads),
       // A namespace whose cloud hangs leaves some threads to the others.
       engine_(context_.services, server.settings.threads * 3 / 4),

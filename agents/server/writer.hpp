@@ -26,7 +26,7 @@ class Writer {
   /// Receives each event once it is committed, whichever process wrote it.
   using Listener = std::function<void(const std::vector<Entry>&)>;
 
-  Writer(const ServerContext& server, std::unique_ptr<Store> store, Listener listener);
+  Writer(const SharedContext& server, std::unique_ptr<Store> store, Listener listener);
 
   /// Any thread may submit. `done` is called after the commit is durable, or has failed.
   void submit(const std::string& account, Commit commit, Done done);

@@ -15,7 +15,7 @@ Command shell(std::string script) { return {.argv = {"sh", "-c", std::move(scrip
 
 TEST(Encoding, PercentEncodesAllButTheUnreserved) {
   EXPECT_EQ(percentEncode("aZ9-._~ /+%\0\xff"s), "aZ9-._~%20%2F%2B%25%00%FF");
-  EXPECT_EQ(percentEncode(std::string_view("unread", 0)), "");
+  EXPECT_EQ(percentEncode(std::string_view("unread").substr(0, 0)), "");
 }
 
 TEST(Encoding, HashesAndReadsDates) {
