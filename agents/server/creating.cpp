@@ -100,7 +100,7 @@ void checkNamesAndQuota(WriteCall& call, const std::string& space,
 
 }  // namespace
 
-void parseCreate(ThreadContext& context, WriteCall& call, const api::CreateRequest& request) {
+FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateResponse& out) {
   if (request.request_id().size() > kLongestRequestId) {
     refuseField("request_id", fmt::format("may have at most {} bytes", kLongestRequestId));
   }
@@ -108,12 +108,9 @@ void parseCreate(ThreadContext& context, WriteCall& call, const api::CreateReque
       .namespaceName = namespaceFor(call.account, request.namespace_(), Code::PERMISSION_DENIED),
       .vars = toMap(request.vars()),
       .flags = {toTtl(request), toLabels(request.labels())}};
-  call.manifests = readDocuments(request.resources(), request.manifest(), std::move(overrides));
-  checkAllowed(call.account, context.services.providers, call.manifests);
-}
-
-FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateResponse& out) {
-  const auto& manifests = call.manifests;
+  const auto manifests =
+      readDocuments(request.resources(), request.manifest(), std::move(overrides));
+  checkAllowed(call.account, call.context().services.providers, manifests);
   const auto& space = manifests.front().resource.metadata.namespace_;
   const auto batch = batchFor(space, request);
   if (replay(call.context(), batch, out)) return {};

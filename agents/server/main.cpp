@@ -98,7 +98,6 @@ void serve(const Settings& settings) {
 
   AccessControl access(settings, *clock);
   Readers readers(server, 4, 3);
-  Readers parsers(server, 3, 2);
   Readers cloudReaders(server, 6, 2);
   Watches watches(readers, settings.watchStall);
   Writer writer(server, std::move(store),
@@ -116,8 +115,7 @@ void serve(const Settings& settings) {
     });
     addresses["metricsPort"] = exposition.second;
   }
-  const auto service =
-      makeService({access, writer, readers, parsers, cloudReaders, watches, metrics});
+  const auto service = makeService({access, writer, readers, cloudReaders, watches, metrics});
   int port = 0;
   const auto listener = listen(settings, *service, port);
   addresses["port"] = port;

@@ -98,7 +98,7 @@ class Service final : public api::Provisioner::CallbackService, Components {
   BIVY_UNARY(ListEvents, ListEventsResponse, .pool = &readers, .query = listEvents)
   BIVY_UNARY(ListProviders, ListProvidersResponse, .pool = &readers, .query = listProviders)
 
-  BIVY_UNARY(Create, CreateResponse, .pool = &parsers, .prepare = parseCreate, .write = create)
+  BIVY_UNARY(Create, CreateResponse, .write = create)
   BIVY_UNARY(Resume, ResumeResponse, .write = resume)
   BIVY_UNARY(Destroy, DestroyResponse, .write = destroy)
   BIVY_UNARY(ReportOutcome, ReportOutcomeResponse, .write = reportOutcome)

@@ -13,8 +13,6 @@ struct Components {
   Writer& writer;
   /// This pool runs quick reads.
   Readers& readers;
-  /// This pool parses the documents of creates, so that no Get queues behind a burst of them.
-  Readers& parsers;
   /// This pool runs whatever may wait for a cloud.
   Readers& cloudReaders;
   Watches& watches;

@@ -19,8 +19,6 @@ struct WriteCall {
   std::string method;
   /// The resources for the audit log, as `namespace/name` by uid.
   StringMap touched;
-  /// What `parseCreate` read.
-  std::vector<Manifest> manifests;
   /// What `checkCloud` found, for a call that promises that a resource stays in the cloud.
   std::optional<Result<std::chrono::seconds>> cloudOffset;
 
@@ -36,8 +34,6 @@ struct WriteCall {
   }
 };
 
-/// Fills in `call.manifests`. This is the part of Create that needs no store.
-void parseCreate(ThreadContext& context, WriteCall& call, const api::CreateRequest& request);
 FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateResponse& out);
 FollowUp resume(WriteCall& call, const api::ResumeRequest& request, api::ResumeResponse& out);
 

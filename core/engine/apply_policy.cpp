@@ -45,7 +45,6 @@ policy::Neighbours neighboursOf(Store& store, const Record& record, const Create
       neighbours.dependents.push_back(std::move(other));
     }
   }
-  if (record.requests.rollsBack) neighbours.batch = store.group(record.requests.batch);
   if (!record.requests.run.empty()) neighbours.run = store.group(record.requests.run);
   if (neighbours.run) neighbours.runOwner = livenessOf(store, neighbours.run->owner);
   return neighbours;
@@ -73,7 +72,8 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> c
       queued.erase(queue.front());
       auto record = store.get(queue.front());
       if (!record || !record->status.live()) continue;
-      const auto neighbours = neighboursOf(store, *record);
+      auto neighbours = neighboursOf(store, *record);
+      if (record->requests.rollsBack) neighbours.batch = store.group(record->requests.batch);
       // Only the members of a group that has ended wait for the decisions about their dependents.
       auto waiting = neighbours.dependencies;
       std::erase_if(waiting, [&](const Record& each) { return !endsWith(each, neighbours); });

@@ -10,6 +10,7 @@ namespace bivy {
 /// Says whether this process is creating a resource, or is about to.
 using CreatesHere = std::function<bool(const Record&)>;
 
+/// Reads all but the batch, which only `policy::decide` needs.
 policy::Neighbours neighboursOf(Store& store, const Record& record, const CreatesHere& here = {});
 
 policy::Liveness livenessOf(Store& store, const Owner& owner);
