@@ -227,6 +227,7 @@ void Teardown::onListing(ListingStart began, Result<Discovery> outcome) {
   }
 
   addToJournal(listing.found, began);
+  if (unlisted_.empty()) completeListingAt_ = began.instant;
   emptyListing_ = listing.found.empty() && unlisted_.empty() ? std::optional(began) : std::nullopt;
 
   const auto transient = std::ranges::find_if(unlisted_, &Error::retryable, &Unlisted::error);
@@ -334,6 +335,11 @@ std::vector<Blocker> Teardown::blockers() const {
 std::vector<Blocker> Teardown::leftovers() const {
   auto leftovers = blockers();
   for (const auto& [key, part] : context_.journal.parts()) {
+    // A create that had no answer may make a twin of a part that has been removed.
+    if (part.doomed && !part.id.empty() && part.creates.lostAt &&
+        completeListingAt_ < doubtEnds(part, context_.settle)) {
+      leftovers.push_back({part.plan.kind, key, "an earlier create may have landed too"});
+    }
     const auto target = targets_.find(key);
     if (!remains(part) || (target != targets_.end() && target->second.error)) continue;
     const auto* earlier = firstPredecessor(key);

@@ -107,6 +107,8 @@ class Teardown {
   std::vector<Unlisted> unlisted_;
   /// The latest listing, if it was complete and empty.
   std::optional<ListingStart> emptyListing_;
+  /// When the latest complete listing began.
+  Instant completeListingAt_ = Instant::min();
   std::set<std::string> notices_;
 };
 

@@ -33,6 +33,12 @@ void playSeeds(std::uint64_t usualCount) {
 
 TEST(Storm, BreaksNoPromise) { playSeeds<Storm>(1000); }
 
+TEST(Storm, ADestroyThatTimesOutNamesATwinThatMayLandLate) {
+  Storm storm(145184);
+  storm.play();
+  EXPECT_EQ(join(storm.cloud.violations), "");
+}
+
 TEST(Trial, BreaksNoPromise) { playSeeds<Trial>(200); }
 
 TEST(Storm, ASeedReplaysItsRun) {
