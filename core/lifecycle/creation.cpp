@@ -105,6 +105,11 @@ bool Creation::runHooks() {
 
 /// A part with no id cannot be retagged, so it is replaced if a sweep could otherwise take it.
 void Creation::selectUntaggableParts(const Terms& wanted) {
+  // A create that was refused made nothing, and a new attempt need not repeat its outdated mark.
+  for (const auto& [key, part] : context_.journal.parts()) {
+    if (part.state != PartState::Planned || part.mark.terms.value_or(wanted) == wanted) continue;
+    context_.journal.edit(key).missing = true;
+  }
   const auto changes = compare(context_.journal, plan_);
   if (!refuseDestructive(changes) && !record_.requests.replace) return;
   for (const auto& key :

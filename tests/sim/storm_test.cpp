@@ -39,6 +39,12 @@ TEST(Storm, ADestroyThatTimesOutNamesATwinThatMayLandLate) {
   EXPECT_EQ(join(storm.cloud.violations), "");
 }
 
+TEST(Storm, ARefusedCreateIsNotRepeatedWithAnExpiredMark) {
+  Storm storm(79804);
+  storm.play();
+  EXPECT_EQ(join(storm.cloud.violations), "");
+}
+
 TEST(Trial, BreaksNoPromise) { playSeeds<Trial>(200); }
 
 TEST(Storm, ASeedReplaysItsRun) {
