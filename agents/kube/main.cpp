@@ -135,8 +135,7 @@ Result<int> run(const std::string& command, Arguments& args) {
     copyTombstones(tombstones, *openStore(args.state, StoreAccess::Create));
     return 0;
   }
-  const char* certificates = std::getenv("SSL_CERT_FILE");
-  Http cloud(*runtime, {.caFile = certificates != nullptr ? certificates : ""});
+  Http cloud(*runtime, {.caFile = variable("SSL_CERT_FILE")});
   Catalog catalog(pluginPath(args.pluginDirectories), cloud, *runtime);
   return runAgent(secrets, catalog, *runtime, settings, args.options, interrupted);
 }

@@ -89,8 +89,7 @@ void serve(const Settings& settings) {
   const auto clock = makeSystemRuntime(0);
   auto store = openStore(settings.state, StoreAccess::Serve);
   CrashLog crashLog(settings.state / "calls", clock->now().wall);
-  const char* caFile = std::getenv("SSL_CERT_FILE");
-  Http http(*clock, {.caFile = caFile == nullptr ? "" : caFile});
+  Http http(*clock, {.caFile = variable("SSL_CERT_FILE")});
   Catalog catalog(pluginPath(settings.pluginDirectories), http, *clock);
   Metrics metrics;
   Plugins plugins(catalog, *clock, crashLog, metrics);

@@ -74,9 +74,6 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> c
       if (!record || !record->status.live()) continue;
       auto neighbours = neighboursOf(store, *record);
       if (record->requests.rollsBack) neighbours.batch = store.group(record->requests.batch);
-      // Only the members of a group that has ended wait for the decisions about their dependents.
-      auto waiting = neighbours.dependencies;
-      std::erase_if(waiting, [&](const Record& each) { return !endsWith(each, neighbours); });
       const auto time = named.contains(record->uid) ? cloudNow : std::nullopt;
       bool changed = false;
       while (auto requests = decide(*record, neighbours, now, time).requests) {
@@ -85,7 +82,10 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> c
       }
       if (changed) {
         store.saveRequests(*record);
-        enqueue(waiting);
+        // Only the members of a group that has ended wait for decisions about their dependents.
+        std::erase_if(neighbours.dependencies,
+                      [&](const Record& each) { return !endsWith(each, neighbours); });
+        enqueue(neighbours.dependencies);
       }
       if (record->leaving() && leaving.insert(record->uid).second) enqueue(neighbours.dependents);
     }

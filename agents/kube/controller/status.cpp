@@ -75,7 +75,7 @@ ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stor
     published.phase = stored->phase();
     published.record = std::string(kRecordPrefix) + resource.uid;
     published.startedAt = status.startedAt;
-    published.expires = status.terms.hold ? std::nullopt : status.terms.expires;
+    published.expires = status.expiry();
     published.endedAt = status.endedAt;
     published.scope = status.scope;
     published.dependsOn = stored->spec().dependsOn;
