@@ -29,6 +29,29 @@ std::optional<Violation> differences(const Plan& first, const Plan& later) {
   return Violation(Rule::StablePlan, "", "a later plan has other outputs");
 }
 
+/// What became of the mutating requests of one call.
+struct Traffic {
+  std::vector<std::string> accepted;
+  /// The first request that was tried after one had been accepted.
+  std::string followUp;
+  bool dropped = false;
+};
+
+/// Fills `traffic`, and drops the reply to an accepted request if `drop` says so.
+Interceptor recordTraffic(Traffic& traffic, std::function<bool(const HttpRequest&)> drop) {
+  return [&traffic, drop = std::move(drop)](const HttpRequest& request,
+                                            Host& next) -> Result<HttpResponse> {
+    if (!request.mutating) return next.send(request);
+    if (!traffic.accepted.empty() && traffic.followUp.empty()) traffic.followUp = nameOf(request);
+    if (traffic.dropped) return noReply(request);
+    auto response = next.send(request);
+    if (!response || response->status >= 300) return response;
+    traffic.accepted.push_back(nameOf(request));
+    traffic.dropped = drop(request);
+    return traffic.dropped ? noReply(request) : response;
+  };
+}
+
 template <class Reply>
 bool claimsRefusal(const Result<Reply>& outcome) {
   return !outcome && outcome.error().refused;
@@ -46,21 +69,6 @@ std::string fingerprintOf(const HttpRequest& request) {
 
 Failure noReply(const HttpRequest& request) {
   return Failure(Error{ErrorClass::Transient, "no reply (staged)", !request.mutating});
-}
-
-Interceptor FaultInjector::recordTraffic(Traffic& traffic,
-                                         std::function<bool(const HttpRequest&)> drop) {
-  return [&traffic, drop = std::move(drop)](const HttpRequest& request,
-                                            Host& next) -> Result<HttpResponse> {
-    if (!request.mutating) return next.send(request);
-    if (!traffic.accepted.empty() && traffic.followUp.empty()) traffic.followUp = nameOf(request);
-    if (traffic.dropped) return noReply(request);
-    auto response = next.send(request);
-    if (!response || response->status >= 300) return response;
-    traffic.accepted.push_back(nameOf(request));
-    traffic.dropped = drop(request);
-    return traffic.dropped ? noReply(request) : response;
-  };
 }
 
 Result<Plan> FaultInjector::call(const PlanRequest& request, const CallLimits& limits) {

@@ -149,17 +149,6 @@ class FaultInjector final : public Provider {
   bool takeKill() { return kill_.exchange(false); }
 
  private:
-  /// What became of the mutating requests of one call.
-  struct Traffic {
-    std::vector<std::string> accepted;
-    /// The first request that was tried after one had been accepted.
-    std::string followUp;
-    bool dropped = false;
-  };
-
-  /// Fills `traffic`, and drops the reply to an accepted request if `drop` says so.
-  static Interceptor recordTraffic(Traffic& traffic, std::function<bool(const HttpRequest&)> drop);
-
   Result<Observation> create(const CreateRequest& request, CallLimits limits);
   void repeatCreate(const CreateRequest& request, const CallLimits& limits);
   Result<Removal> destroy(const DestroyRequest& request, const CallLimits& limits,
