@@ -1,6 +1,18 @@
 #include "agents/kube/api.hpp"
 
+#include <bivy/kube/reflector.hpp>
+
 namespace bivy {
+
+void follow(const kube::Client& client, const kube::Type& type, const kube::Query& query,
+            const std::function<void(const kube::Key&, const Json*)>& changed,
+            const std::function<void()>& synced) {
+  reflect(client, type, query,
+          {.changed = [&](const Json& object) { changed(kube::metadataOf(object).key(), &object); },
+           .deleted = [&](const kube::Key& key) { changed(key, nullptr); },
+           .synced = synced,
+           .failed = [&](const Error& why) { client.host().log(LogLevel::Warning, why.text()); }});
+}
 
 std::vector<std::string> usersOf(const kube::Metadata& resource) {
   std::vector<std::string> names;

@@ -1,10 +1,12 @@
 #pragma once
 
-// The names and the small writes that the controller and the gates share.
+// The names, the watch and the small writes that the controller and the gates share.
 
 #include "core/model/resource.hpp"
 
 #include <bivy/kube/client.hpp>
+
+#include <ranges>
 
 namespace bivy {
 
@@ -35,6 +37,17 @@ template <class T>
 T readAt(const Json& object, std::string_view pointer) {
   return fromJson<T>(kube::valueAt(object, pointer)).value_or(T());
 }
+
+/// Returns the entries of one namespace, from a map whose key is a `kube::Key`.
+template <class Map>
+auto inNamespace(const Map& map, const std::string& name) {
+  return std::ranges::subrange(map.lower_bound({name}), map.lower_bound({name + '\0'}));
+}
+
+/// Runs `kube::reflect`, and logs its failures. `changed` gets null for a deleted object.
+void follow(const kube::Client& client, const kube::Type& type, const kube::Query& query,
+            const std::function<void(const kube::Key&, const Json*)>& changed,
+            const std::function<void()>& synced = {});
 
 /// Creates an object, or replaces it if `metadata` has a `resourceVersion`.
 inline Result<Json> save(const kube::Client& client, const kube::Type& type,

@@ -76,21 +76,19 @@ struct RetryState {
   WorkQueue<std::string> queue;
   Index index(settings, [&](const std::string& uid) { queue.add(uid, kDebounce); });
   std::latch listed(4);
-  const auto follow = [&](const kube::Type& type, kube::Query query, kube::Observer observer) {
-    observer.synced = [&listed, first = true]() mutable {
+  const auto watch = [&](const kube::Type& type, const kube::Query& query, auto changed) {
+    follow(client, type, query, std::bind_front(changed, &index), [&, first = true]() mutable {
       if (std::exchange(first, false)) listed.count_down();
-    };
-    observer.failed = [](const Error& error) { log(LogLevel::Warning, error.text()); };
-    return std::jthread([&client, &type, query = std::move(query), observer = std::move(observer)] {
-      kube::reflect(client, type, query, observer);
     });
   };
+  const kube::Query agentJobs{.labels = kTaskLabel, .metadataOnly = true};
+  const kube::Query standalonePods{.labels = kStandaloneLabel, .metadataOnly = true};
   const std::array threads{
-      follow(kResources, {}, index.resourceObserver()),
-      follow(kube::kSecrets, {.metadataOnly = true}, index.secretObserver()),
-      follow(kube::kJobs, {.labels = kTaskLabel, .metadataOnly = true}, index.jobObserver()),
-      follow(kube::kPods, {.labels = kStandaloneLabel, .metadataOnly = true}, index.podObserver()),
-      std::jthread([&client] { gates::run(client); }),
+      std::jthread([&] { watch(kResources, {}, &Index::resourceChanged); }),
+      std::jthread([&] { watch(kube::kSecrets, {.metadataOnly = true}, &Index::secretChanged); }),
+      std::jthread([&] { watch(kube::kJobs, agentJobs, &Index::jobChanged); }),
+      std::jthread([&] { watch(kube::kPods, standalonePods, &Index::podChanged); }),
+      std::jthread([&] { gates::run(client); }),
   };
   listed.wait();
   serve({client, runtime, settings, index}, queue);

@@ -73,11 +73,7 @@ Result<> checkMetadata(std::string_view field, const StringMap& entries, bool ar
   return {};
 }
 
-const JsonObject& dataOf(const Json& secret) {
-  static const JsonObject kNone;
-  const auto& data = kube::valueAt(secret, "/data");
-  return data.is_object() ? data.get_object() : kNone;
-}
+JsonObject dataOf(const Json& secret) { return readAt<JsonObject>(secret, "/data"); }
 
 void mount(PodCredentials& credentials, JsonObject secret, const std::string& path) {
   const auto name = fmt::format("credentials-{}", credentials.volumes.size());

@@ -27,6 +27,11 @@ bool mentions(const Index::Entry& entry, const std::string& name) {
   return contains(entry.dependsOn, name) || contains(entry.conflictsWith, name);
 }
 
+/// Returns whether `text` is a well-formed uid, and so may go into a name.
+bool isUid(std::string_view text) {
+  return text.size() == 32 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 std::string uidAfter(std::string_view prefix, const std::string& name) {
   const auto rest = name.starts_with(prefix) ? name.substr(prefix.size()) : "";
   return isUid(rest) ? rest : "";
@@ -45,35 +50,28 @@ std::optional<Time> endOf(const kube::Metadata& metadata) {
 }
 
 template <class Map>
-const Map::mapped_type* lookUp(const Map& map, const typename Map::key_type& key) {
+std::optional<typename Map::mapped_type> lookUp(const Map& map, const typename Map::key_type& key) {
   const auto entry = map.find(key);
-  return entry == map.end() ? nullptr : &entry->second;
+  return entry == map.end() ? std::nullopt : std::make_optional(entry->second);
 }
 
 }  // namespace
 
-template <class Visit>
-void Index::forEachIn(const std::string& namespaceName, Visit visit) const {
-  for (auto each = resources_.lower_bound({namespaceName});
-       each != resources_.end() && each->first.namespace_ == namespaceName; ++each) {
-    visit(each->second);
-  }
-}
-
-void Index::setResource(const kube::Key& key, std::optional<Entry> entry) {
+void Index::resourceChanged(const kube::Key& key, const Json* object) {
+  auto entry = object != nullptr ? std::optional(entryOf(ResourceObject(*object))) : std::nullopt;
   const std::lock_guard lock(mutex_);
   const auto old = resources_.extract(key);
   if (old) {
     keys_.erase(old.mapped().uid);
     wake_(old.mapped().uid);
   }
-  forEachIn(key.namespace_, [&](const Entry& other) {
+  for (const auto& other : std::views::values(inNamespace(resources_, key.namespace_))) {
     const auto& name = other.key.name;
     if (mentions(other, key.name) || (entry && mentions(*entry, name)) ||
         (old && mentions(old.mapped(), name))) {
       wake_(other.uid);
     }
-  });
+  }
   if (!entry) return;
   keys_[entry->uid] = key;
   wake_(entry->uid);
@@ -85,77 +83,54 @@ void Index::setOwned(Owned& objects, const kube::Key& key, const std::string& ui
   if (isUid(uid)) wake_(objects[key] = uid);
 }
 
-/// A null `metadata` means that the Secret was deleted.
-void Index::setSecret(const kube::Key& key, const kube::Metadata* metadata) {
+void Index::secretChanged(const kube::Key& key, const Json* object) {
+  const auto metadata = object != nullptr ? kube::metadataOf(*object) : kube::Metadata();
   const std::lock_guard lock(mutex_);
   const bool atHome = key.namespace_ == settings_.home;
   if (const auto uid = uidAfter(kRecordPrefix, key.name); atHome && !uid.empty()) {
     records_.erase(uid);
-    if (metadata != nullptr) records_[uid] = endOf(*metadata);
+    if (object != nullptr) records_[uid] = endOf(metadata);
     return wake_(uid);
   }
   if (const auto uid = uidAfter(kCopyPrefix, key.name); atHome && !uid.empty()) {
     copies_.erase(uid);
-    if (metadata != nullptr) copies_[uid] = ownerOf(*metadata);
+    if (object != nullptr) copies_[uid] = ownerOf(metadata);
     return wake_(uid);
   }
   // Someone's copy of an outputs Secret has its label too, but another name or namespace.
-  const auto owner = metadata != nullptr ? ownerOf(*metadata) : kube::Key();
+  const auto owner = ownerOf(metadata);
   const bool isOutputs = kube::Key{owner.namespace_, outputsNameOf(owner.name)} == key;
-  setOwned(outputs_, key, isOutputs ? metadata->label(kUidLabel) : "");
-  forEachIn(key.namespace_, [&](const Entry& entry) {
+  setOwned(outputs_, key, isOutputs ? metadata.label(kUidLabel) : "");
+  for (const auto& entry : std::views::values(inNamespace(resources_, key.namespace_))) {
     if (contains(entry.secrets, key.name) || outputsNameOf(entry.key.name) == key.name) {
       wake_(entry.uid);
     }
-  });
+  }
 }
 
-kube::Observer Index::resourceObserver() {
-  return {[this](const Json& object) {
-            const ResourceObject resource(object);
-            setResource(resource.key(), entryOf(resource));
-          },
-          [this](const kube::Key& key) { setResource(key, std::nullopt); }};
-}
-
-kube::Observer Index::secretObserver() {
-  return {[this](const Json& object) {
-            const auto metadata = kube::metadataOf(object);
-            setSecret(metadata.key(), &metadata);
-          },
-          [this](const kube::Key& key) { setSecret(key, nullptr); }};
-}
-
-kube::Observer Index::agentObserver(Owned& agents) {
-  const auto set = [this, &agents](const kube::Key& key, const std::string& uid) {
-    const std::lock_guard lock(mutex_);
-    setOwned(agents, key, uid);
-  };
-  return {[set](const Json& object) {
-            const auto metadata = kube::metadataOf(object);
-            set(metadata.key(), metadata.deletionTimestamp ? "" : metadata.label(kUidLabel));
-          },
-          [set](const kube::Key& key) { set(key, ""); }};
+void Index::setAgent(Owned& agents, const kube::Key& key, const Json* object) {
+  const auto metadata = object != nullptr ? kube::metadataOf(*object) : kube::Metadata();
+  const std::lock_guard lock(mutex_);
+  setOwned(agents, key, metadata.deletionTimestamp ? "" : metadata.label(kUidLabel));
 }
 
 std::optional<Index::Entry> Index::byUid(const std::string& uid) const {
   const std::lock_guard lock(mutex_);
-  const auto* key = lookUp(keys_, uid);
-  return key != nullptr ? std::optional(resources_.at(*key)) : std::nullopt;
+  const auto key = lookUp(keys_, uid);
+  return key ? std::optional(resources_.at(*key)) : std::nullopt;
 }
 
 std::optional<Index::Entry> Index::byKey(const kube::Key& key) const {
   const std::lock_guard lock(mutex_);
-  const auto* entry = lookUp(resources_, key);
-  return entry != nullptr ? std::optional(*entry) : std::nullopt;
+  return lookUp(resources_, key);
 }
 
 std::vector<Index::Entry> Index::referrers(const kube::Key& key) const {
   const std::lock_guard lock(mutex_);
   std::vector<Entry> entries;
-  forEachIn(key.namespace_, [&](const Entry& entry) {
+  for (const auto& entry : std::views::values(inNamespace(resources_, key.namespace_))) {
     if (entry.key != key && mentions(entry, key.name)) entries.push_back(entry);
-  });
+  }
   return entries;
 }
 
@@ -164,9 +139,9 @@ std::vector<Index::Entry> Index::closure(const std::string& namespaceName,
   const std::lock_guard lock(mutex_);
   std::vector<Entry> entries;
   for (std::set<std::string> seen; !names.empty();) {
-    const auto* entry = lookUp(resources_, {namespaceName, names.back()});
+    const auto entry = lookUp(resources_, {namespaceName, names.back()});
     names.pop_back();
-    if (entry == nullptr || !seen.insert(entry->uid).second) continue;
+    if (!entry || !seen.insert(entry->uid).second) continue;
     entries.push_back(*entry);
     std::ranges::copy(entry->dependsOn, std::back_inserter(names));
   }
@@ -182,11 +157,9 @@ Index::OwnedObjects Index::objectsOf(const std::string& uid) const {
     }
     return keys;
   };
-  const auto* owner = lookUp(copies_, uid);
-  const auto* endedAt = lookUp(records_, uid);
-  return {.owner = owner != nullptr ? std::optional(*owner) : std::nullopt,
-          .record = endedAt != nullptr,
-          .endedAt = endedAt != nullptr ? *endedAt : std::nullopt,
+  return {.owner = lookUp(copies_, uid),
+          .record = records_.contains(uid),
+          .endedAt = lookUp(records_, uid).value_or(std::nullopt),
           .jobs = keysIn(jobs_),
           .pods = keysIn(pods_),
           .outputs = keysIn(outputs_)};

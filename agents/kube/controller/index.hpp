@@ -3,8 +3,6 @@
 #include "agents/kube/controller/resource_object.hpp"
 #include "agents/kube/settings.hpp"
 
-#include <bivy/kube/reflector.hpp>
-
 #include <functional>
 #include <map>
 #include <mutex>
@@ -45,11 +43,11 @@ class Index {
   Index(const Settings& settings, std::function<void(const std::string&)> wake)
       : settings_(settings), wake_(std::move(wake)) {}
 
-  kube::Observer resourceObserver();
-  /// These three observers need only metadata.
-  kube::Observer secretObserver();
-  kube::Observer jobObserver() { return agentObserver(jobs_); }
-  kube::Observer podObserver() { return agentObserver(pods_); }
+  // A null `object` was deleted. All but the first of these need only its metadata.
+  void resourceChanged(const kube::Key& key, const Json* object);
+  void secretChanged(const kube::Key& key, const Json* object);
+  void jobChanged(const kube::Key& key, const Json* object) { setAgent(jobs_, key, object); }
+  void podChanged(const kube::Key& key, const Json* object) { setAgent(pods_, key, object); }
 
   std::optional<Entry> byUid(const std::string& uid) const;
   std::optional<Entry> byKey(const kube::Key& key) const;
@@ -64,12 +62,8 @@ class Index {
   /// Maps objects to the uid that each was made for.
   using Owned = std::map<kube::Key, std::string>;
 
-  kube::Observer agentObserver(Owned& agents);
-  void setResource(const kube::Key& key, std::optional<Entry> entry);
-  void setSecret(const kube::Key& key, const kube::Metadata* metadata);
+  void setAgent(Owned& agents, const kube::Key& key, const Json* object);
   void setOwned(Owned& objects, const kube::Key& key, const std::string& uid);
-  template <class Visit>
-  void forEachIn(const std::string& namespaceName, Visit visit) const;
 
   const Settings& settings_;
   std::function<void(const std::string&)> wake_;

@@ -1,7 +1,6 @@
 #include "agents/kube/controller/reconciler.hpp"
 
 #include "agents/kube/controller/supervisor.hpp"
-#include "core/model/text.hpp"
 #include "core/policy/admission.hpp"
 #include "core/policy/deletion.hpp"
 
@@ -10,15 +9,10 @@ namespace {
 
 using policy::kTombstoneLife;
 
-Result<> removeAll(const Context& context, const kube::Type& type,
-                   const std::vector<kube::Key>& keys) {
-  for (const auto& key : keys) BIVY_TRY(context.client.remove(type, key));
-  return {};
-}
-
 Result<> removeAgents(const Context& context, const Index::OwnedObjects& owned) {
-  BIVY_TRY(removeAll(context, kube::kJobs, owned.jobs));
-  return removeAll(context, kube::kPods, owned.pods);
+  for (const auto& job : owned.jobs) BIVY_TRY(context.client.remove(kube::kJobs, job));
+  for (const auto& pod : owned.pods) BIVY_TRY(context.client.remove(kube::kPods, pod));
+  return {};
 }
 
 /// Removes all objects of a uid except its tombstone, which is emptied of secrets. `thorough` also
@@ -48,7 +42,8 @@ Result<> cleanUp(const Context& context, const std::string& uid,
       draft.packedJournal.clear();
     }));
   }
-  return removeAll(context, kube::kSecrets, {copyKeyOf(context.settings, uid)});
+  BIVY_TRY(context.client.remove(kube::kSecrets, copyKeyOf(context.settings, uid)));
+  return {};
 }
 
 /// Cleans up after a uid that no known Resource has.

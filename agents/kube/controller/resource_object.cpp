@@ -67,8 +67,4 @@ kube::Metadata ResourceObject::childMetadata(kube::Key key) const {
           .annotations = {{kResourceKey, metadata.key().text()}}};
 }
 
-bool isUid(std::string_view text) {
-  return text.size() == 32 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 }  // namespace bivy::pods

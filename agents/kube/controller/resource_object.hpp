@@ -120,7 +120,4 @@ inline std::string outputsNameOf(const std::string& resource) { return resource 
 /// Returns the problems of a document as one error, for a condition's message.
 Failure refuseProblems(const Problems& problems);
 
-/// Returns whether `text` is a well-formed uid, and so may go into a name.
-bool isUid(std::string_view text);
-
 }  // namespace bivy::pods

@@ -45,13 +45,6 @@ std::optional<Cause> refusalOf(const StoredRecord& stored) {
   return Cause{error->class_ == ErrorClass::Invalid ? "Invalid" : "Refused", error->text()};
 }
 
-Conditions withRecord(Conditions conditions, const StoredRecord& stored) {
-  conditions.failed = failureOf(stored, conditions);
-  if (!conditions.blocked) conditions.blocked = blockageOf(stored);
-  if (!conditions.refused && conditions.settled) conditions.refused = refusalOf(stored);
-  return conditions;
-}
-
 bool isSecretKey(std::string_view key) {
   const auto allowed = [](unsigned char c) {
     return std::isalnum(c) != 0 || std::strchr("-_.", c);
@@ -62,9 +55,8 @@ bool isSecretKey(std::string_view key) {
 }  // namespace
 
 ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stored,
-                        const Conditions& given, Time now) {
+                        Conditions conditions, Time now) {
   const auto generation = resource.metadata.generation;
-  const auto conditions = stored != nullptr ? withRecord(given, *stored) : given;
   auto published = resource.status;
   published.observedGeneration = generation;
   published.job = conditions.job;
@@ -82,6 +74,9 @@ ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stor
     published.blockers = status.blockers;
     published.blockers.resize(std::min(published.blockers.size(), kMostBlockers));
     published.eventCount = stored->eventCount;
+    conditions.failed = failureOf(*stored, conditions);
+    if (!conditions.blocked) conditions.blocked = blockageOf(*stored);
+    if (!conditions.refused && conditions.settled) conditions.refused = refusalOf(*stored);
   }
 
   const auto set = [&](const char* type, bool holds, Cause cause, std::int64_t observed) {

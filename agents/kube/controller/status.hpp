@@ -25,7 +25,7 @@ struct Conditions {
 
 /// `stored` is null until the Resource is admitted.
 ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stored,
-                        const Conditions& given, Time now);
+                        Conditions conditions, Time now);
 
 std::string describe(const std::vector<Blocker>& blockers);
 

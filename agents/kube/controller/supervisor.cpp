@@ -20,6 +20,22 @@ void note(StoredRecord& stored, EventType type, std::string message, Time now) {
   stored.note({now, type, stored.name(), "", std::move(message)});
 }
 
+/// Fences the agent that works on the record.
+void closeAssignment(StoredRecord& stored) {
+  stored.holding.fence();
+  stored.assignment.open = false;
+  stored.assignment.proposal.reset();
+}
+
+/// Fences the agent, and makes the record a tombstone with no cloud call.
+void end(StoredRecord& stored, Phase phase, std::string message, Time now) {
+  closeAssignment(stored);
+  stored.status.phase = phase;
+  stored.status.endedAt = now;
+  note(stored, phase == Phase::Destroyed ? EventType::Destroyed : EventType::Released,
+       std::move(message), now);
+}
+
 std::string namesOf(const std::vector<Record>& records) {
   std::vector<std::string> names;
   std::ranges::transform(records, std::back_inserter(names), &Record::name);
@@ -36,20 +52,6 @@ Result<> amend(const RecordSecrets& secrets, StoredRecord& stored,
   BIVY_TRY(secrets.write(draft));
   stored = std::move(draft);
   return {};
-}
-
-void closeAssignment(StoredRecord& stored) {
-  stored.holding.fence();
-  stored.assignment.open = false;
-  stored.assignment.proposal.reset();
-}
-
-void end(StoredRecord& stored, Phase phase, std::string message, Time now) {
-  closeAssignment(stored);
-  stored.status.phase = phase;
-  stored.status.endedAt = now;
-  note(stored, phase == Phase::Destroyed ? EventType::Destroyed : EventType::Released,
-       std::move(message), now);
 }
 
 void abandon(StoredRecord& stored, const std::string& why, Time now) {
@@ -358,8 +360,7 @@ Result<> Supervisor::followAgent(const std::optional<JobSpec>& wanted) {
     return {};
   }
   BIVY_TRY(endAssignment(fmt::format("the agent of the Job {} fell silent", job.name)));
-  BIVY_TRY(context_.launcher.remove(job));
-  return {};
+  return context_.launcher.remove(job);
 }
 
 /// Stops the agent. It gets one lease period to wait for its calls, which leaves nothing in doubt.
@@ -371,8 +372,7 @@ Result<> Supervisor::recall(const kube::Key& job) {
     return amend([this](StoredRecord& draft) { draft.assignment.recalledAt = now_.wall; });
   }
   BIVY_TRY(endAssignment(""));
-  BIVY_TRY(context_.launcher.remove(job));
-  return {};
+  return context_.launcher.remove(job);
 }
 
 Result<> Supervisor::endAssignment(const std::string& reason) {

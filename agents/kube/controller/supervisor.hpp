@@ -9,12 +9,6 @@ namespace bivy::pods {
 Result<> amend(const RecordSecrets& secrets, StoredRecord& stored,
                const std::function<void(StoredRecord&)>& change);
 
-/// Fences the agent that works on the record.
-void closeAssignment(StoredRecord& stored);
-
-/// Fences the agent, and makes the record a tombstone with no cloud call.
-void end(StoredRecord& stored, Phase phase, std::string message, Time now);
-
 /// Ends the record as Released, and lists what may stay in the cloud in an event and the blockers.
 void abandon(StoredRecord& stored, const std::string& why, Time now);
 

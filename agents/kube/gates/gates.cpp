@@ -4,10 +4,8 @@
 
 #include "agents/kube/gates/steps.hpp"
 #include "agents/kube/work_queue.hpp"
+#include "core/model/text.hpp"
 
-#include <bivy/kube/reflector.hpp>
-
-#include <ranges>
 #include <thread>
 
 namespace bivy::gates {
@@ -49,8 +47,8 @@ class Index {
 
   void resourceChanged(const Key& key, const Json* object) {
     const std::lock_guard lock(mutex_);
-    for (const auto& [job, needs] : within(jobs_, key.namespace_)) {
-      if (std::ranges::count(needs.resources, key.name) != 0) queue_.add({Step::DriveTest, job});
+    for (const auto& [job, needs] : inNamespace(jobs_, key.namespace_)) {
+      if (contains(needs.resources, key.name)) queue_.add({Step::DriveTest, job});
     }
     if (object != nullptr) {
       const ResourceView resource(*object);
@@ -67,7 +65,7 @@ class Index {
     if (capacity == capacity_.end()) return;
     const auto& request = capacity->second.request;
     queue_.add({Step::ServeRequest, {key.namespace_, request}});
-    for (const auto& [job, needs] : within(jobs_, key.namespace_)) {
+    for (const auto& [job, needs] : inNamespace(jobs_, key.namespace_)) {
       if (needs.request == request) queue_.add({Step::TrackConsumer, job});
     }
     if (object == nullptr) capacity_.erase(capacity);
@@ -81,7 +79,7 @@ class Index {
 
   void workloadChanged(const Key& key, const Json* /*object*/) {
     const std::lock_guard lock(mutex_);
-    for (const auto& [resource, capacity] : within(capacity_, key.namespace_)) {
+    for (const auto& [resource, capacity] : inNamespace(capacity_, key.namespace_)) {
       if (capacity.workload == key.name) queue_.add({Step::RetireCapacity, resource});
     }
   }
@@ -98,13 +96,8 @@ class Index {
     std::string request;
   };
 
-  template <class Map>
-  static std::ranges::subrange<typename Map::iterator> within(Map& map, const std::string& space) {
-    return {map.lower_bound({space}), map.lower_bound({space + '\0'})};
-  }
-
   bool awaitsResults(const Key& job, const std::string& request) {
-    return std::ranges::any_of(within(capacity_, job.namespace_), [&](const auto& entry) {
+    return std::ranges::any_of(inNamespace(capacity_, job.namespace_), [&](const auto& entry) {
       return entry.second.keepsFailures && entry.second.request == request;
     });
   }
@@ -115,7 +108,7 @@ class Index {
       queue_.add({Step::ConcludeTests, {user.namespace_, name}});
     }
     if (needs.request.empty()) return;
-    for (const auto& [resource, capacity] : within(capacity_, user.namespace_)) {
+    for (const auto& [resource, capacity] : inNamespace(capacity_, user.namespace_)) {
       if (capacity.request == needs.request) queue_.add({Step::RetireCapacity, resource});
     }
   }
@@ -151,20 +144,14 @@ void work(const kube::Client& client, WorkQueue<Task>& queue) {
 void run(const kube::Client& client, const std::string& namespaceName) {
   WorkQueue<Task> queue;
   Index index(queue);
-  const auto follow = [&](const kube::Type& type, void (Index::*changed)(const Key&, const Json*)) {
-    reflect(
-        client, type, {namespaceName},
-        {.changed =
-             [&](const Json& object) { (index.*changed)(kube::metadataOf(object).key(), &object); },
-         .deleted = [&](const Key& key) { (index.*changed)(key, nullptr); },
-         .failed =
-             [&](const Error& error) { client.host().log(LogLevel::Warning, error.text()); }});
+  const auto watch = [&](const kube::Type& type, auto changed) {
+    follow(client, type, {namespaceName}, std::bind_front(changed, &index));
     queue.close();
   };
-  const std::jthread jobs(follow, kube::kJobs, &Index::jobChanged);
-  const std::jthread resources(follow, kResources, &Index::resourceChanged);
-  const std::jthread requests(follow, kRequests, &Index::requestChanged);
-  const std::jthread workloads(follow, kWorkloads, &Index::workloadChanged);
+  const std::jthread jobs(watch, kube::kJobs, &Index::jobChanged);
+  const std::jthread resources(watch, kResources, &Index::resourceChanged);
+  const std::jthread requests(watch, kRequests, &Index::requestChanged);
+  const std::jthread workloads(watch, kWorkloads, &Index::workloadChanged);
   work(client, queue);
 }
 

@@ -16,7 +16,7 @@ std::vector<std::string> namesIn(std::string list) {
   std::istringstream words(list);
   std::vector<std::string> names;
   for (std::string name; words >> name;) {
-    if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+    if (!contains(names, name)) names.push_back(name);
   }
   return names;
 }

@@ -3,6 +3,7 @@
 // What the gates read of Jobs, pods and Resources, and the small writes that they share.
 
 #include "agents/kube/api.hpp"
+#include "core/model/text.hpp"
 #include "core/policy/deletion.hpp"
 
 #include <optional>
@@ -64,9 +65,7 @@ struct JobView {
   /// Returns whether Kueue suspends and resumes the Job.
   bool queued() const { return metadata.labels.contains(kQueueLabel); }
   bool over() const { return finishedAt || metadata.deletionTimestamp; }
-  bool needs(const std::string& resource) const {
-    return std::ranges::count(resources, resource) > 0;
-  }
+  bool needs(const std::string& resource) const { return contains(resources, resource); }
 };
 
 struct ResourceView {
