@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-TIDY = "clang-tidy-19"
-SCAN_DEPS = "clang-scan-deps-19"
+TIDY = "clang-tidy-22"
+SCAN_DEPS = "clang-scan-deps-22"
 CHECKOUT = Path(__file__).resolve().parent.parent
 
 

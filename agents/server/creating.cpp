@@ -31,12 +31,11 @@ FollowUp accept(WriteCall& call, const std::vector<Manifest>& manifests, CreateO
     throw Refusal{Code::FAILED_PRECONDITION,
                   fmt::format("\"{}\" has expired", admission.leftovers.front().name())};
   }
-  for (const auto& uid : admission.uids) {
-    const auto record = context.store->get(uid).value();
+  for (const auto& record : admission.admitted) {
     call.audit(record);
     fill(*out.Add(), context, record);
   }
-  return {.create = std::move(admission.uids)};
+  return {.create = uidsOf(admission.admitted)};
 }
 
 /// Equal requests have the same digest, whether or not they spell their namespace out.

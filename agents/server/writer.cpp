@@ -157,9 +157,15 @@ void Writer::commitRequests() {
   });
   context_.runtime->nudge();  // More requests may be waiting.
 
+  FollowUp all;
   for (auto& request : group) {
     if (failure) request.refusal = failure;
-    if (!request.refusal) startWork(request.followUp.create, request.followUp.attend);
+    if (request.refusal) continue;
+    std::ranges::move(request.followUp.create, std::back_inserter(all.create));
+    std::ranges::move(request.followUp.attend, std::back_inserter(all.attend));
+  }
+  startWork(all.create, all.attend);
+  for (auto& request : group) {
     if (!request.refusal && request.followUp.settled) {
       unsettled_.push_back(std::move(request));
     } else {
@@ -171,8 +177,11 @@ void Writer::commitRequests() {
 /// Accepted work that cannot start is scheduled for a retry, so it is never forgotten.
 void Writer::startWork(const Uids& creates, const Uids& others) {
   const auto failure = attempt([&] {
-    engine_.create(creates);
-    engine_.attend(others);
+    // One read transaction takes the store's locks once for all records.
+    context_.store->snapshot([&] {
+      engine_.create(creates);
+      engine_.attend(others);
+    });
   });
   if (!failure) return;
   for (const auto* uids : {&creates, &others}) {

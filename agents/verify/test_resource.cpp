@@ -83,7 +83,7 @@ void TestResource::start(FaultPlan faults) {
 
 Problems TestResource::submit() {
   auto admission = admit(services_, manifests_, {.keepOnFailure = true});
-  if (!admission.uids.empty()) uid_ = admission.uids.front();
+  if (!admission.admitted.empty()) uid_ = admission.admitted.front().uid;
   if (!admission.leftovers.empty()) {
     throw Violation(Rule::Works, "", "it expired during the check; give it a longer --ttl");
   }

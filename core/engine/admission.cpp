@@ -47,20 +47,20 @@ class Admitter {
     for (std::size_t i = 0; i < records.size(); ++i) checkNeighbours(previews[i], records[i]);
     BIVY_TRY(goOn());
 
-    admission_.uids = uidsOf(records);
-    store_.saveGroup(batch, admission_.uids);
+    store_.saveGroup(batch, uidsOf(records));
     for (const auto& record : records) {
       const auto& run = record.requests.run;
       if (!run.empty()) store_.saveGroup(store_.group(run).value(), {record.uid});
       std::ignore = store_.acquire(record.uid).value();
     }
     store_.dropTombstonesBefore(now_ - policy::kTombstoneLife);
+    admission_.admitted = std::move(records);
     return {};
   }
 
   /// Fails, which undoes the transaction, once anything stands in the way.
   Result<> goOn() const {
-    const auto& [uids, problems, busy, leftovers] = admission_;
+    const auto& [admitted, problems, busy, leftovers] = admission_;
     if (problems.empty() && busy.empty() && leftovers.empty()) return {};
     return refuse(ErrorClass::Conflict, "not admitted");
   }

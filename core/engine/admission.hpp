@@ -34,7 +34,7 @@ struct CreateOptions {
 /// At most one of these is filled.
 struct Admission {
   /// The resources are stored, leased to this process, and in dependency order.
-  Uids uids;
+  std::vector<Record> admitted;
   Problems problems;
   /// Another process is at work on these. Ask again later.
   std::vector<Record> busy;

@@ -22,8 +22,11 @@ void Database::Close::operator()(sqlite3* connection) const { sqlite3_close(conn
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
 Database::Database(std::string path) : path_(std::move(path)) {
+  // One thread uses a connection, and SQLite's statistics would lock for every allocation.
+  [[maybe_unused]] static const int configured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* connection = nullptr;
-  const int status = sqlite3_open_v2(path_.c_str(), &connection, SQLITE_OPEN_READWRITE, nullptr);
+  const int status = sqlite3_open_v2(path_.c_str(), &connection,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
   connection_.reset(connection);
   check(status);
   sqlite3_busy_timeout(connection, kBusyMilliseconds);

@@ -175,10 +175,7 @@ class SqliteStore final : public Store {
 
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override {
     const auto save = [&]() -> Result<> {
-      if (database_.integer("SELECT epoch FROM resources WHERE uid = ?", {lease.uid}) !=
-          lease.epoch) {
-        return refuse(ErrorClass::Conflict, "fenced");
-      }
+      if (epochOf(lease.uid) != lease.epoch) return refuse(ErrorClass::Conflict, "fenced");
       // Most commits change only parts. Writing the same status would still rework its indexes.
       const std::int64_t ended = status.endedAt.value_or(Time()).time_since_epoch().count();
       database_.run("UPDATE resources SET status = ?1, ended = ?2 WHERE uid = ?3 AND status <> ?1",
@@ -223,9 +220,10 @@ class SqliteStore final : public Store {
     std::optional<Lease> lease;
     std::ignore = joinOrBegin([&]() -> Result<> {
       if (heldByOther(uid)) return {};
-      lease = Lease{uid, database_.integer("UPDATE resources SET holder = ?, epoch = epoch + 1"
-                                           " WHERE uid = ? RETURNING epoch",
-                                           {self(), uid})};
+      // RETURNING would make a temporary table, which costs more than the second statement.
+      database_.run("UPDATE resources SET holder = ?, epoch = epoch + 1 WHERE uid = ?",
+                    {self(), uid});
+      lease = Lease{uid, epochOf(uid)};
       return {};
     });
     return lease;
@@ -258,6 +256,10 @@ class SqliteStore final : public Store {
   Record recordIn(const Row& row) const {
     return {std::string(row.text(0)), database_.decode<Requests>(row.text(1)),
             database_.decode<Status>(row.text(2))};
+  }
+
+  std::int64_t epochOf(const std::string& uid) {
+    return database_.integer("SELECT epoch FROM resources WHERE uid = ?", {uid});
   }
 
   void upgrade() {

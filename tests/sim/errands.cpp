@@ -14,7 +14,7 @@ Errand admitted(const std::vector<Manifest>& manifests, const CreateOptions& opt
     if (!worker.engine.idle() || now < next) return false;
     next = now + kSettle / 2;
     const auto admission = admit(worker.services, manifests, options);
-    worker.engine.create(admission.uids);
+    worker.engine.create(uidsOf(admission.admitted));
     worker.engine.attend(applyPolicy(worker.store, uidsOf(admission.leftovers), worker.now()));
     return (admission.busy.empty() && admission.leftovers.empty()) || ++tries == 4;
   };
@@ -36,8 +36,8 @@ Errand run(const std::vector<Manifest>& manifests, Duration heartbeat) {
       const CreateOptions options{
           .replace = true, .runRole = RunRole::Owner, .heartbeat = heartbeat};
       const auto admission = admit(worker.services, manifests, options);
-      worker.engine.create(admission.uids);
-      return admission.uids.empty();
+      worker.engine.create(uidsOf(admission.admitted));
+      return admission.admitted.empty();
     }
     const bool over = beats > 5;
     worker.engine.attend(
@@ -56,7 +56,7 @@ Errand steadyRun(const std::vector<Manifest>& manifests, Duration heartbeat, Dur
     if (!end) {
       end = now + length;
       const CreateOptions options{.runRole = RunRole::Owner, .heartbeat = heartbeat};
-      worker.engine.create(admit(worker.services, manifests, options).uids);
+      worker.engine.create(uidsOf(admit(worker.services, manifests, options).admitted));
     } else if (now < *end) {
       worker.engine.attend(beat(worker.services, runIdOf(kNamespace)));
     } else {

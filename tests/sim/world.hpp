@@ -42,7 +42,7 @@ class World {
     const auto manifests = readManifests({{"test.yaml", yaml}}, {}, problems);
     if (!problems.empty()) throw std::invalid_argument(problems.front().text());
     auto admission = admit(*services, manifests, options);
-    engine->create(admission.uids);
+    engine->create(uidsOf(admission.admitted));
     return admission;
   }
 

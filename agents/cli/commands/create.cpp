@@ -53,7 +53,7 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
 
     auto admission = admit(app.services(), manifests, options);
     refuseOn(std::move(admission.problems));
-    if (!admission.uids.empty()) return std::move(admission.uids);
+    if (!admission.admitted.empty()) return uidsOf(admission.admitted);
 
     for (const auto& record : admission.busy) {
       if (app.runtime->now().boot >= deadline) {

@@ -154,7 +154,7 @@ int runCommand(App& app) {
   app.console.notice("namespace " + namespaceName);
 
   Run run(app, guardian, namespaceName, options.heartbeat);
-  const auto status = run.createAndTest(admission.uids);
+  const auto status = run.createAndTest(uidsOf(admission.admitted));
   const bool remains = run.tearDown();
   guardian.dismiss();
   return remains ? kRunMayRemain : status.value_or(kRunFailed);
