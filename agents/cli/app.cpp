@@ -116,8 +116,9 @@ std::optional<Record> App::lookUp(const std::string& name) {
   if (const auto slash = name.find('/'); slash != std::string::npos) {
     const auto space = name.substr(0, slash);
     for (const auto& half : {space, bare(name)}) {
-      if (const auto problem = checkName(half)) {
-        throw Refusal{{fmt::format("\"{}\" is not NAMESPACE/NAME: {}", name, *problem)}};
+      if (const auto valid = checkName(half); !valid) {
+        throw Refusal{
+            {fmt::format("\"{}\" is not NAMESPACE/NAME: {}", name, valid.error().message)}};
       }
     }
     if (typedNamespace().value_or(space) != space) {

@@ -21,7 +21,7 @@ Exit status:
   0  done                          2  bad usage or input, or refused; nothing was touched
   1  failed, and nothing is left   3  something may still exist, and it is named)";
 
-using CheckPair = std::optional<std::string> (*)(std::string_view, std::string_view);
+using CheckPair = Result<> (*)(std::string_view, std::string_view);
 
 CLI::Option* addDuration(CLI::App& app, const std::string& flag, std::optional<Duration>& target,
                          const std::string& help, Duration least = 1ms) {
@@ -72,8 +72,8 @@ CLI::Option* addPairs(CLI::App& app, const std::string& flag, StringMap& target,
     }
     const auto key = pair.substr(0, equals);
     const auto value = pair.substr(equals + 1);
-    if (const auto problem = check == nullptr ? std::nullopt : check(key, value)) {
-      throw CLI::ValidationError(*problem);
+    if (const auto valid = check == nullptr ? Result<>() : check(key, value); !valid) {
+      throw CLI::ValidationError(valid.error().message);
     }
     if (target.try_emplace(key, value).first->second != value) {
       throw CLI::ValidationError(fmt::format("\"{}\" is given twice", key));
@@ -394,8 +394,8 @@ void finishParsing(const CLI::App& app, Arguments& args) {
     throw CLI::ValidationError(*problem);
   }
   args.namespaceTyped = std::ranges::count(app.parse_order(), app.get_option("-n")) > 0;
-  if (const auto problem = checkName(args.namespaceName.value_or("default"))) {
-    throw CLI::ValidationError("--namespace", *problem);
+  if (const auto valid = checkName(args.namespaceName.value_or("default")); !valid) {
+    throw CLI::ValidationError("--namespace", valid.error().message);
   }
   const std::array ways{!args.names.empty(), !args.files.empty(), !args.labels.empty(), args.all};
   require(args.command != destroyCommand || std::ranges::count(ways, true) == 1,

@@ -79,7 +79,7 @@ void Target::copyPositions(const Field& from) const {
 
 std::string resourceName(const std::string& name) {
   constexpr std::size_t kLongestStem = 54;
-  if (!checkName(name) && name != "var" && name != "self") return name;
+  if (checkName(name) && name != "var" && name != "self") return name;
   std::string stem;
   for (const char c : boost::to_lower_copy(name.substr(0, kLongestStem))) {
     const bool fits = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9');

@@ -96,7 +96,7 @@ FollowUp release(WriteCall& call, const api::ReleaseRequest& request, api::Resou
 FollowUp addFinalizer(WriteCall& call, const api::AddFinalizerRequest& request,
                       api::Resource& out) {
   const auto& name = request.finalizer();
-  if (const auto problem = checkKey(name)) refuseField("finalizer", *problem);
+  require("finalizer", checkKey(name));
   const auto record = call.context().find(call.account, request);
   return commit(call, record, policy::AddFinalizer{name}, name, out);
 }
@@ -104,7 +104,7 @@ FollowUp addFinalizer(WriteCall& call, const api::AddFinalizerRequest& request,
 FollowUp removeFinalizer(WriteCall& call, const api::RemoveFinalizerRequest& request,
                          api::Resource& out) {
   const auto& name = request.finalizer();
-  if (const auto problem = checkKey(name)) refuseField("finalizer", *problem);
+  require("finalizer", checkKey(name));
   const auto record = call.context().find(call.account, request);
   if (record.status.live() && contains(record.requests.finalizers, name)) {
     return commit(call, record, policy::RemoveFinalizer{name}, name, out);

@@ -20,9 +20,8 @@ ThreadContext::ThreadContext(const SharedContext& shared, std::unique_ptr<Store>
 
 Record ThreadContext::find(const Account& account, const std::string& namespaceName,
                            const std::string& name, const std::string& uid) const {
-  if (const auto problem = name.empty() ? "missing; this field is required" : checkName(name)) {
-    refuseField("name", *problem);
-  }
+  if (name.empty()) refuseField("name", "missing; this field is required");
+  require("name", checkName(name));
   const auto space = namespaceFor(account, namespaceName, Code::NOT_FOUND);
   auto record = uid.empty() ? store->latest(space, name) : store->get(uid);
   if (record && record->name() == name && record->namespaceName() == space)
@@ -33,7 +32,7 @@ Record ThreadContext::find(const Account& account, const std::string& namespaceN
 
 std::string namespaceFor(const Account& account, const std::string& asked, Code foreign) {
   if (asked.empty() || asked == account.namespace_) return account.namespace_;
-  if (const auto problem = checkName(asked)) refuseField("namespace", *problem);
+  require("namespace", checkName(asked));
   if (account.operator_) return asked;
   refuseField("namespace",
               fmt::format("the account \"{}\" has only {}", account.name, account.namespace_),

@@ -96,9 +96,7 @@ Duration toDuration(const pb::Duration& duration, const std::string& field) {
 
 StringMap toLabels(const ProtoMap& labels) {
   auto checked = toMap(labels);
-  for (const auto& [key, value] : checked) {
-    if (const auto problem = checkLabel(key, value)) refuseField("labels", *problem);
-  }
+  for (const auto& [key, value] : checked) require("labels", checkLabel(key, value));
   return checked;
 }
 

@@ -37,19 +37,22 @@ void checkAccounts(Config& config, Findings& findings) {
   std::set<std::string> taken;
   for (std::size_t i = 0; i < config.accounts.size(); ++i) {
     auto& account = config.accounts[i];
-    const auto reject = [&](const char* field, std::optional<std::string> message) {
-      if (message) findings.push_back({memberPath(itemPath("accounts", i), field), *message});
+    const auto reject = [&](const char* field, const std::string& message) {
+      findings.push_back({memberPath(itemPath("accounts", i), field), message});
+    };
+    const auto requireName = [&](const char* field, const std::string& name) {
+      if (const auto valid = checkName(name); !valid) reject(field, valid.error().message);
     };
     const auto claim = [&](const char* field, const Words& values) {
       for (const auto& value : values) {
         if (!taken.insert(field + (' ' + value)).second) reject(field, "another account has it");
       }
     };
-    reject("name", checkName(account.name));
+    requireName("name", account.name);
     if (account.namespace_.empty()) {
       account.namespace_ = account.name;
     } else {
-      reject("namespace", checkName(account.namespace_));
+      requireName("namespace", account.namespace_);
     }
     claim("name", {account.name});
     claim("tokenSha256", account.tokenSha256);

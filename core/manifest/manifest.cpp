@@ -25,8 +25,12 @@ struct Draft {
   Json json;
   Findings findings;
 
-  void reject(std::string field, std::optional<std::string> message) {
-    if (message) findings.push_back({std::move(field), std::move(*message)});
+  void reject(std::string field, std::string message) {
+    findings.push_back({std::move(field), std::move(message)});
+  }
+
+  void require(std::string field, const Result<>& check) {
+    if (!check) reject(std::move(field), check.error().message);
   }
 
   void reportTo(Problems& problems) const {
@@ -75,12 +79,14 @@ bool readIdentity(Draft& draft, const Overrides& overrides) {
   metadata.namespace_ =
       overrides.namespaceName.value_or(ownNamespace.empty() ? "default" : ownNamespace);
 
-  draft.reject("metadata.name", metadata.name.empty() ? "missing; this field is required"
-                                                      : checkName(metadata.name));
-  if (metadata.name == "var" || metadata.name == "self") {
+  if (metadata.name.empty()) {
+    draft.reject("metadata.name", "missing; this field is required");
+  } else if (metadata.name == "var" || metadata.name == "self") {
     draft.reject("metadata.name", "\"var\" and \"self\" are taken by references; choose another");
+  } else {
+    draft.require("metadata.name", checkName(metadata.name));
   }
-  draft.reject("metadata.namespace", checkName(metadata.namespace_));
+  draft.require("metadata.namespace", checkName(metadata.namespace_));
   if (!ownNamespace.empty() && ownNamespace != metadata.namespace_ && !overrides.replaceNamespace) {
     draft.reject("metadata.namespace", fmt::format("differs from the namespace \"{}\" that was "
                                                    "asked for; give only one",
@@ -150,14 +156,14 @@ std::set<std::string> expandSpec(Draft& draft, JsonObject& spec, const Overrides
 void checkSemantics(Draft& draft) {
   const auto& [apiVersion, kind, metadata, spec] = draft.manifest.resource;
   for (const auto& [key, value] : metadata.labels) {
-    draft.reject(memberPath("metadata.labels", key), checkLabel(key, value));
+    draft.require(memberPath("metadata.labels", key), checkLabel(key, value));
   }
   for (const auto& finalizer : metadata.finalizers) {
-    draft.reject("metadata.finalizers", checkKey(finalizer));
+    draft.require("metadata.finalizers", checkKey(finalizer));
   }
-  draft.reject("spec.provider", checkName(spec.provider));
+  draft.require("spec.provider", checkName(spec.provider));
   for (const auto& name : spec.conflictsWith) {
-    draft.reject("spec.conflictsWith", checkName(name));
+    draft.require("spec.conflictsWith", checkName(name));
     if (name == metadata.name || contains(spec.dependsOn, name)) {
       draft.reject(
           "spec.conflictsWith",
@@ -205,7 +211,7 @@ void readResource(Draft& draft, const Overrides& overrides) {
   resource.spec.dependsOn.assign(dependencies.begin(), dependencies.end());
   applyFlags(resource, draft.manifest.flags = overrides.flags);
   if (draft.findings.empty()) checkSemantics(draft);
-  draft.manifest.readable = !checkName(resource.spec.provider);
+  draft.manifest.readable = checkName(resource.spec.provider).has_value();
 }
 
 /// A misspelt `--var` would otherwise leave the default in force without a word.

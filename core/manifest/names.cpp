@@ -1,7 +1,5 @@
 #include "core/manifest/names.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace bivy {
@@ -25,29 +23,30 @@ bool isWord(std::string_view text, std::size_t longest, bool (*anywhere)(char),
 
 }  // namespace
 
-std::optional<std::string> checkName(std::string_view name) {
-  if (isWord(name, kLongestName, isLowerOrDigit, "-")) return std::nullopt;
-  return fmt::format(
+Result<> checkName(std::string_view name) {
+  if (isWord(name, kLongestName, isLowerOrDigit, "-")) return {};
+  return refuse(
+      ErrorClass::Invalid,
       "\"{:.80}\" is not a valid name; use up to 63 lower-case letters, digits and hyphens, with "
       "no hyphen at either end",
       name);
 }
 
-std::optional<std::string> checkKey(std::string_view key) {
+Result<> checkKey(std::string_view key) {
   const auto slash = key.find('/');
   const bool prefixFits = slash == std::string_view::npos ||
                           isWord(key.substr(0, slash), kLongestPrefix, isLowerOrDigit, "-.");
-  if (prefixFits && isWord(key.substr(slash + 1), kLongestName, isLetterOrDigit, "-_.")) {
-    return std::nullopt;
-  }
-  return fmt::format("\"{:.80}\" is not a valid key; use {}, after an optional example.com/", key,
-                     kWordRule);
+  if (prefixFits && isWord(key.substr(slash + 1), kLongestName, isLetterOrDigit, "-_.")) return {};
+  return refuse(ErrorClass::Invalid,
+                "\"{:.80}\" is not a valid key; use {}, after an optional example.com/", key,
+                kWordRule);
 }
 
-std::optional<std::string> checkLabel(std::string_view key, std::string_view value) {
-  if (auto problem = checkKey(key)) return problem;
-  if (value.empty() || isWord(value, kLongestName, isLetterOrDigit, "-_.")) return std::nullopt;
-  return fmt::format("\"{:.80}\" is not a valid label value; use {}", value, kWordRule);
+Result<> checkLabel(std::string_view key, std::string_view value) {
+  BIVY_TRY(checkKey(key));
+  if (value.empty() || isWord(value, kLongestName, isLetterOrDigit, "-_.")) return {};
+  return refuse(ErrorClass::Invalid, "\"{:.80}\" is not a valid label value; use {}", value,
+                kWordRule);
 }
 
 }  // namespace bivy

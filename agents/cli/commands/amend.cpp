@@ -84,7 +84,7 @@ int releaseCommand(App& app) {
 int addFinalizerCommand(App& app) {
   auto& store = app.open(StoreAccess::Update).store;
   const auto uid = app.requireLive(app.args.name).uid;
-  if (const auto problem = checkKey(app.args.key)) throw Refusal{{*problem}};
+  orRefuse(checkKey(app.args.key));
   orRefuse(amend(store, uid, policy::AddFinalizer{app.args.key}, app.now()));
   return say(app, "destroy will wait for " + app.args.key);
 }

@@ -14,7 +14,7 @@ void refuseIfElsewhere(App& app, const Spec& written, const Record& stored) {
     const auto* value = written.config.if_contains(key);
     const auto text = value == nullptr ? "" : plainText(*value);
     // What is not a plain word may be a reference or a placeholder.
-    if (text == place || checkName(text)) continue;
+    if (text == place || !checkName(text)) continue;
     throw Refusal{
         {fmt::format("the file has \"{}\" in the {} {}, but this store's lives in {}; to "
                      "destroy that one, run: {}",
@@ -132,7 +132,7 @@ int destroyCommand(App& app) {
   for (const auto& [apiVersion, kind, metadata, spec] : fromFiles) {
     const auto record = app.store().latest(metadata.namespace_, metadata.name);
     if (record) refuseIfElsewhere(app, spec, *record);
-    targets.addNamed(metadata.name, record, checkName(spec.provider) ? "" : spec.provider);
+    targets.addNamed(metadata.name, record, checkName(spec.provider) ? spec.provider : "");
   }
   if (app.args.all || !app.args.labels.empty()) targets.addMatching();
 

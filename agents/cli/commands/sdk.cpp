@@ -37,7 +37,7 @@ void writeProject(const fs::path& directory, const std::string& name) {
 
 int sdkNewCommand(App& app) {
   const auto& name = app.args.name;
-  if (const auto problem = checkName(name)) throw Refusal{{*problem}};
+  orRefuse(checkName(name));
   // The name also starts that of an environment variable.
   if (std::isalpha(name.front()) == 0) {
     throw Refusal{{fmt::format("\"{}\" must start with a letter", name)}};

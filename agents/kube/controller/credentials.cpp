@@ -62,8 +62,8 @@ bool isReservedKey(std::string_view key) {
 
 Result<> checkMetadata(std::string_view field, const StringMap& entries, bool areLabels) {
   for (const auto& [key, value] : entries) {
-    if (const auto problem = areLabels ? checkLabel(key, value) : checkKey(key)) {
-      return refuse(ErrorClass::Invalid, "spec.agent.{}: {}", field, *problem);
+    if (const auto valid = areLabels ? checkLabel(key, value) : checkKey(key); !valid) {
+      return refuse(ErrorClass::Invalid, "spec.agent.{}: {}", field, valid.error().message);
     }
     if (!isReservedKey(key)) continue;
     return refuse(ErrorClass::Invalid,

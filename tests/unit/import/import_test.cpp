@@ -203,7 +203,7 @@ TEST(Eksctl, EveryClusterNameGivesAResourceNameOfItsOwn) {
                                                    std::string(99, 'a'), std::string(100, 'a')}) {
     const auto imported = cluster("", {}, "name: " + name);
     const auto chosen = plainText(imported.at("/metadata/name"));
-    EXPECT_EQ(checkName(chosen), std::nullopt);
+    EXPECT_TRUE(checkName(chosen)) << chosen;
     EXPECT_TRUE(seen.insert(chosen).second) << chosen;
     EXPECT_EQ(imported.config("/clusterName"), Json(name));
     EXPECT_EQ(imported.warnings.empty(), name == "my-a") << name;
