@@ -3,6 +3,7 @@
 #include "core/host/log.hpp"
 
 #include <curl/curl.h>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include <array>
 #include <thread>
@@ -14,15 +15,17 @@ constexpr Duration kConnectTimeout = 10s;
 /// Servers keep idle connections for longer than this, so a request seldom meets one as it closes.
 constexpr long kMaxIdleSeconds = 4;
 constexpr long kKeepAliveSeconds = 10;
+constexpr std::size_t kMaxReplyBytes = 32 << 20;
+constexpr int kRequestBurst = 100;
 
 /// One request on its way. libcurl's callbacks get its address.
 struct Transfer {
   const HttpRequest& request;
   const CallLimits& limits;
   const Clock& clock;
-  std::size_t room;
   CURL* handle;
 
+  std::size_t room = kMaxReplyBytes;
   HttpResponse response;
   bool sent = false;
   /// The request's `stream` callback has returned false.
@@ -87,9 +90,7 @@ StringMap responseHeaders(CURL* handle) {
   StringMap headers;
   curl_header* header = nullptr;
   while ((header = curl_easy_nextheader(handle, CURLH_HEADER, -1, header)) != nullptr) {
-    std::string name = header->name;
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    headers[name] = header->value;
+    headers[boost::to_lower_copy(std::string(header->name))] = header->value;
   }
   return headers;
 }
@@ -223,18 +224,16 @@ void pauseUntil(const Clock& clock, Instant instant, const CallLimits& limits) {
   }
 }
 
-void Http::Close::operator()(void* handle) const { curl_easy_cleanup(handle); }
-
 Http::Http(const Clock& clock, HttpSettings settings)
     : clock_(clock),
       settings_(std::move(settings)),
-      rateLimit_(settings_.requestInterval, settings_.requestBurst) {}
+      rateLimit_(settings_.requestInterval, kRequestBurst) {}
 
 Http::Handle Http::borrow(const std::string& endpoint) {
   const std::lock_guard lock(mutex_);
   // The handle used last is the likeliest to have a live connection.
   const auto [first, last] = idle_.equal_range(endpoint);
-  return first == last ? Handle(curl_easy_init())
+  return first == last ? Handle(curl_easy_init(), curl_easy_cleanup)
                        : std::move(idle_.extract(std::prev(last)).mapped());
 }
 
@@ -247,7 +246,7 @@ Result<HttpResponse> Http::send(const HttpRequest& request, const CallLimits& li
 
   auto handle = borrow(endpoint);
   if (!handle) return refuse(ErrorClass::Fatal, "libcurl could not start");
-  Transfer transfer{request, limits, clock_, settings_.maxReplyBytes, handle.get()};
+  Transfer transfer{request, limits, clock_, handle.get()};
   configure(handle.get(), transfer, settings_);
   auto response = perform(handle.get(), transfer, headers.get());
   {

@@ -16,11 +16,9 @@ namespace bivy {
 struct HttpSettings {
   /// The certificates in this file are trusted in place of the system's.
   std::string caFile;
-  std::size_t maxReplyBytes = 32 << 20;
   /// The rate limit of each endpoint. The default is EC2's own for reads: 20 a second after 100.
   /// An interval of zero sets no limit.
   Duration requestInterval = 50ms;
-  int requestBurst = 100;
 };
 
 /// The HTTP client of all plugins, on libcurl. It keeps connections, verifies TLS and obeys the
@@ -34,11 +32,8 @@ class Http {
   Result<HttpResponse> send(const HttpRequest& request, const CallLimits& limits);
 
  private:
-  struct Close {
-    void operator()(void* handle) const;
-  };
   /// A libcurl handle, which owns the connections that it has made.
-  using Handle = std::unique_ptr<void, Close>;
+  using Handle = std::unique_ptr<void, void (*)(void*)>;
 
   Handle borrow(const std::string& endpoint);
 

@@ -6,9 +6,6 @@
 #include <bivy/encoding.hpp>
 #include <bivy/wire.hpp>
 
-#define BOOST_DLL_USE_STD_FS
-#include <boost/dll/shared_library.hpp>
-
 #include <dlfcn.h>
 
 struct bivy_call {
@@ -157,21 +154,17 @@ class Plugin final : public Provider {
 };
 
 Result<const bivy_plugin*> openTable(const std::filesystem::path& file) {
-  namespace dll = boost::dll;
   // The library is never unloaded: its threads and thread-local destructors may outlive a handle.
-  const auto mode = dll::load_mode::rtld_now | dll::load_mode::rtld_local |
-                    static_cast<dll::load_mode::type>(RTLD_NODELETE);
-  std::error_code error;
-  const dll::shared_library library(file, error, mode);
-  if (error) {
-    const char* cause = ::dlerror();
+  void* library = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
     return refuse(ErrorClass::Fatal, "it is not a shared library that can be loaded: {}",
-                  cause == nullptr ? error.message() : cause);
+                  ::dlerror());
   }
-  if (!library.has(kEntry)) {
+  auto* init = reinterpret_cast<decltype(&bivy_plugin_init)>(::dlsym(library, kEntry));
+  if (init == nullptr) {
     return refuse(ErrorClass::Fatal, "it is not a bivy plugin: it does not export {}", kEntry);
   }
-  const auto* table = library.get<decltype(bivy_plugin_init)>(kEntry)(&kHost);
+  const auto* table = init(&kHost);
   if (table == nullptr) {
     return refuse(ErrorClass::Fatal, "it declined ABI version {}; it needs a newer bivy",
                   BIVY_ABI_VERSION);
