@@ -22,7 +22,6 @@ add_executable(bivy
   process_tree.cpp
   reference.cpp
   report.cpp
-  scopes.cpp
   signals.cpp)
 bivy_share_pch(bivy)
 target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)

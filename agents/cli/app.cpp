@@ -36,14 +36,14 @@ void refuseOn(Problems problems) {
   if (problems.empty()) return;
   std::ranges::sort(problems);
   problems.erase(std::unique(problems.begin(), problems.end()), problems.end());
-  Refusal refusal;
+  std::vector<std::string> messages;
   for (const auto& problem : std::views::take(problems, kMostProblemsShown)) {
-    refusal.messages.push_back(problem.text());
+    messages.push_back(problem.text());
   }
   if (problems.size() > kMostProblemsShown) {
-    refusal.messages.push_back(fmt::format("and {} more", problems.size() - kMostProblemsShown));
+    messages.push_back(fmt::format("and {} more", problems.size() - kMostProblemsShown));
   }
-  throw std::move(refusal);
+  throw Refusal{std::move(messages)};
 }
 
 App::App(Arguments arguments)
@@ -82,6 +82,11 @@ Services& App::use(std::unique_ptr<Store> store) {
   return *services_;
 }
 
+Outcome App::outcomeOf(const std::string& uid) const {
+  const auto& outcomes = engine_->outcomes();
+  return outcomes.contains(uid) ? outcomes.at(uid) : Outcome{};
+}
+
 std::optional<std::string> App::namespaceFilter() const {
   return args.allNamespaces ? std::nullopt : std::optional(namespaceName());
 }
@@ -112,18 +117,36 @@ Overrides App::overrides() {
           .translate = translate};
 }
 
+std::vector<ProviderScope> App::scopesOf(const std::vector<std::string>& names) {
+  std::vector<ProviderScope> scopes;
+  std::set<std::string> allKeys;
+  for (const auto& name : std::set(names.begin(), names.end())) {
+    auto& scope = scopes.emplace_back(orRefuse(catalog.find(name)), args.scope);
+    const auto& keys = scope.provider->description().scopeKeys;
+    std::erase_if(scope.access, [&](const auto& entry) { return !contains(keys, entry.first); });
+    allKeys.insert(keys.begin(), keys.end());
+  }
+  const std::vector known(allKeys.begin(), allKeys.end());
+  for (const auto& [key, value] : args.scope) {
+    if (allKeys.contains(key)) continue;
+    const auto hint = didYouMean(key, known);
+    throw refusal("--scope: unknown key \"{}\"{}", key,
+                  hint.empty() ? "; the keys are " + join(known) : hint);
+  }
+  return scopes;
+}
+
 std::optional<Record> App::lookUp(const std::string& name) {
   if (const auto slash = name.find('/'); slash != std::string::npos) {
     const auto space = name.substr(0, slash);
     for (const auto& half : {space, bare(name)}) {
       if (const auto valid = checkName(half); !valid) {
-        throw Refusal{
-            {fmt::format("\"{}\" is not NAMESPACE/NAME: {}", name, valid.error().message)}};
+        throw refusal("\"{}\" is not NAMESPACE/NAME: {}", name, valid.error().message);
       }
     }
     if (typedNamespace().value_or(space) != space) {
-      throw Refusal{{fmt::format("\"{}\" is not in the namespace {} of -n; give only one", name,
-                                 namespaceName())}};
+      throw refusal("\"{}\" is not in the namespace {} of -n; give only one", name,
+                    namespaceName());
     }
     return store().latest(space, bare(name));
   }
@@ -131,8 +154,7 @@ std::optional<Record> App::lookUp(const std::string& name) {
 
   const auto alive = namesakes(name);
   if (alive.size() > 1) {
-    throw Refusal{{fmt::format("\"{}\" is in {} namespaces; choose one of {}", name, alive.size(),
-                               join(alive))}};
+    throw refusal("\"{}\" is in {} namespaces; choose one of {}", name, alive.size(), join(alive));
   }
   if (!alive.empty()) return lookUp(alive.front());
   auto tombstones = store().listTombstones(std::nullopt);
@@ -152,12 +174,11 @@ Record App::require(const std::string& name) {
   std::vector<std::string> names;
   for (const auto& record : store().listLive(namespaceFilter())) names.push_back(record.name());
   const auto elsewhere = namesakes(name);
-  throw Refusal{
-      {fmt::format("no resource \"{}\"{}{}", name,
-                   name != bare(name)   ? ""
-                   : args.allNamespaces ? " in any namespace"
-                                        : " in the namespace " + namespaceName(),
-                   elsewhere.empty() ? didYouMean(name, names) : "; there is " + join(elsewhere))}};
+  throw refusal("no resource \"{}\"{}{}", name,
+                name != bare(name)   ? ""
+                : args.allNamespaces ? " in any namespace"
+                                     : " in the namespace " + namespaceName(),
+                elsewhere.empty() ? didYouMean(name, names) : "; there is " + join(elsewhere));
 }
 
 std::vector<std::string> App::namesakes(const std::string& name) {
@@ -176,7 +197,7 @@ std::string App::nameOf(const Record& record) const {
 Record App::requireLive(const std::string& name) {
   auto record = require(name);
   if (record.status.live()) return record;
-  throw Refusal{{fmt::format("\"{}\" is {}", name, enumName(record.phase()))}};
+  throw refusal("\"{}\" is {}", name, enumName(record.phase()));
 }
 
 std::string App::commandLine(const std::vector<std::string>& words) const {
@@ -191,7 +212,7 @@ std::string App::commandLine(const std::vector<std::string>& words) const {
 
 std::string App::destroyCommandFor(const Uids& uids) {
   std::vector<std::string> words{"destroy"};
-  for (const auto& uid : uids) words.push_back(nameOf(store().get(uid).value()));
+  for (const auto& uid : uids) words.push_back(nameOf(stored(uid)));
   return commandLine(words);
 }
 

@@ -13,7 +13,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <stdexcept>
 
 namespace bivy::cli {
 
@@ -21,6 +20,11 @@ namespace bivy::cli {
 struct Refusal {
   std::vector<std::string> messages;
 };
+
+template <class... Args>
+Refusal refusal(fmt::format_string<Args...> format, Args&&... args) {
+  return {{fmt::format(format, std::forward<Args>(args)...)}};
+}
 
 /// Throws a Refusal if there are any problems.
 void refuseOn(Problems problems);
@@ -30,6 +34,12 @@ T orRefuse(Result<T> result) {
   if (!result) throw Refusal{{result.error().text()}};
   return detail::unwrap(std::move(result));
 }
+
+/// A provider, and where to look with it.
+struct ProviderScope {
+  Provider* provider = nullptr;
+  StringMap access;
+};
 
 /// What every command works with.
 class App {
@@ -49,6 +59,9 @@ class App {
   Services& services() { return *services_; }
   Engine& engine() { return *engine_; }
   Time now() const { return runtime->now().wall; }
+  Record stored(const std::string& uid) { return store().get(uid).value(); }
+  /// Returns how this process's latest work on the resource ended, or `Done` if there was none.
+  Outcome outcomeOf(const std::string& uid) const;
 
   std::filesystem::path stateDirectory() const;
   std::string namespaceName() const { return args.namespaceName.value_or("default"); }
@@ -61,6 +74,8 @@ class App {
   /// These return the files of -f, and what the other flags add to them.
   std::vector<SourceFile> readFiles() const;
   Overrides overrides();
+  /// Returns the named providers, each with the keys of --scope that it has.
+  std::vector<ProviderScope> scopesOf(const std::vector<std::string>& names);
 
   /// Returns the live resource called `NAME` or `NAMESPACE/NAME`, or else its latest tombstone.
   std::optional<Record> lookUp(const std::string& name);

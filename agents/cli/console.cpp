@@ -114,15 +114,6 @@ void Console::print(const std::string& line) {
 void Console::tick() {
   if (!live_ || (drawnLines_ > 0 && clock_.now().boot < drawnAt_ + kFrameTime)) return;
   print("");
-  draw();
-}
-
-void Console::finish() {
-  spinners_.clear();
-  print("");
-}
-
-void Console::draw() {
   winsize size{};
   ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
   // A line that wraps or scrolls away could not be erased again.
@@ -141,6 +132,13 @@ void Console::draw() {
   }
   put(stderr, frame);
 }
+
+void Console::finish() {
+  spinners_.clear();
+  print("");
+}
+
+void printText(std::string_view text) { put(stdout, text); }
 
 void printLine(std::string_view line) { put(stdout, fmt::format("{}\n", line)); }
 

@@ -34,7 +34,6 @@ class Console {
   };
 
   void print(const std::string& line);
-  void draw();
   std::string paint(std::string_view text, int colour) const;
 
   const Clock& clock_;
@@ -53,6 +52,7 @@ std::string describe(const Event& event);
 
 using Row = std::vector<std::string>;
 void printTable(const std::vector<Row>& rows, std::string_view indent = "");
+void printText(std::string_view text);
 void printLine(std::string_view line);
 void printJson(const Json& value);
 

@@ -22,16 +22,16 @@ std::vector<std::string> guardArguments(const App& app, const std::string& names
 }
 
 [[noreturn]] void cannotStart(std::string_view cause) {
-  throw Refusal{{fmt::format("cannot start the guardian: {}", cause)}};
+  throw refusal("cannot start the guardian: {}", cause);
 }
 
 }  // namespace
 
-Guardian::Guardian(const App& app, const std::string& namespaceName) {
+Fd startGuardian(const App& app, const std::string& namespaceName) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) cannotStart(std::strerror(errno));
   const Fd input(ends[0]);
-  lifeline_ = Fd(ends[1]);
+  Fd output(ends[1]);
   // The guardian keeps none of our descriptors, so that a CI step's pipes close when we end. The
   // variable keeps an enclosing run from ending it. The child exits once it has forked.
   const auto status = runProcess({.argv = guardArguments(app, namespaceName),
@@ -41,9 +41,10 @@ Guardian::Guardian(const App& app, const std::string& namespaceName) {
                                   .program = "/proc/self/exe"});
   if (!status) cannotStart(status.error().message);
   if (*status != 0) cannotStart(fmt::format("it exited with status {}", *status));
+  return output;
 }
 
-void Guardian::dismiss() const { std::ignore = ::write(lifeline(), "", 1); }
+void dismissGuardian(const Fd& pipe) { std::ignore = ::write(pipe.get(), "", 1); }
 
 int guardCommand(App& app) {
   if (::getsid(0) != ::getpid() || ::daemon(1, 1) != 0) {

@@ -8,19 +8,11 @@
 
 namespace bivy::cli {
 
-/// A detached `bivy guard`, which destroys a run's namespace if this process ends without having
-/// dismissed it. It learns of that end by a pipe closing, so SIGKILL cannot hide it.
-class Guardian {
- public:
-  /// Throws a Refusal if it cannot be started.
-  Guardian(const App& app, const std::string& namespaceName);
+/// Starts a detached `bivy guard`, and returns a pipe to it. The guardian destroys the namespace
+/// once every process has closed that pipe, which SIGKILL cannot hide. Throws a Refusal.
+Fd startGuardian(const App& app, const std::string& namespaceName);
 
-  void dismiss() const;
-  /// The guardian waits for as long as any process has this descriptor open.
-  int lifeline() const { return lifeline_.get(); }
-
- private:
-  Fd lifeline_;
-};
+/// Has the guardian exit, and destroy nothing.
+void dismissGuardian(const Fd& pipe);
 
 }  // namespace bivy::cli

@@ -25,7 +25,7 @@ constexpr Duration kGracePeriod = 10s;
 constexpr Duration kKillTimeout = 2s;
 /// A signal that `run` passes on within this time of the group's is taken for the same one.
 constexpr Duration kSameSignal = 1s;
-constexpr long kPollNanoseconds = 20'000'000;
+constexpr timespec kPollInterval{.tv_nsec = 20'000'000};
 
 std::string readProc(pid_t pid, const char* file) {
   return readFile(fmt::format("/proc/{}/{}", pid, file)).value_or("");
@@ -81,23 +81,16 @@ class Supervisor {
   /// Returns the command's exit status, once nothing of its tree is left.
   int await(pid_t command) {
     command_ = command;
-    while (!status_ && !killAt_) {
-      siginfo_t info{};
-      onSignal(::sigwaitinfo(&signals_, &info), info);
-      reap();
-    }
-    killAt_ = now() + kGracePeriod;
+    while (!status_ && !toldToEnd_) handleSignal(nullptr);
+    const auto killAt = now() + kGracePeriod;
     for (auto tree = descendants(); !tree.empty(); tree = descendants()) {
-      if (now() >= *killAt_ + kKillTimeout) {
+      if (now() >= killAt + kKillTimeout) {
         app_.console.warning(fmt::format("cannot end the command's processes with the pids {}",
                                          fmt::join(tree, ", ")));
         break;
       }
-      std::ranges::for_each(tree, [this](pid_t pid) { stop(pid); });
-      siginfo_t info{};
-      const timespec pause{.tv_nsec = kPollNanoseconds};
-      onSignal(::sigtimedwait(&signals_, &info, &pause), info);
-      reap();
+      for (const pid_t pid : tree) stop(pid, killAt);
+      handleSignal(&kPollInterval);
     }
     reap();
     return status_.value_or(kRunFailed);
@@ -106,14 +99,18 @@ class Supervisor {
  private:
   Instant now() const { return app_.runtime->now().boot; }
 
-  void onSignal(int number, const siginfo_t& info) {
+  /// Waits for one signal, for ever if `timeout` is null.
+  void handleSignal(const timespec* timeout) {
+    siginfo_t info{};
+    const int number = ::sigtimedwait(&signals_, &info, timeout);
     if (number == kEndSignal) {
-      killAt_ = killAt_.value_or(now() + kGracePeriod);
+      toldToEnd_ = true;
     } else if (number == SIGRTMIN) {
       forward(info.si_value.sival_int);
     } else if (number > 0 && number != SIGCHLD) {
       noteGroupSignal(number);
     }
+    reap();
   }
 
   /// A signal that reaches this process directly has gone to its whole process group.
@@ -134,8 +131,8 @@ class Supervisor {
   }
 
   /// Many programs take a second SIGTERM as the order to skip their clean-up.
-  void stop(pid_t pid) {
-    if (now() >= *killAt_) {
+  void stop(pid_t pid, Instant killAt) {
+    if (now() >= killAt) {
       ::kill(pid, SIGKILL);
     } else if (terminated_.insert(pid).second) {
       ::kill(pid, SIGTERM);
@@ -154,14 +151,14 @@ class Supervisor {
   pid_t command_ = 0;
   sigset_t signals_{};
   std::optional<int> status_;
-  std::optional<Instant> killAt_;
+  bool toldToEnd_ = false;
   std::set<pid_t> terminated_;
   std::map<int, Instant> groupSignalledAt_;
 };
 
 }  // namespace
 
-Result<ProcessTree> ProcessTree::start(Runtime& runtime, Command command, int guardianPipe) {
+Result<std::unique_ptr<Process>> startTree(Runtime& runtime, Command command, int guardianPipe) {
   // The supervisor closes this pipe once the command runs, or writes why it does not.
   std::array<int, 2> errorPipe{};
   if (::pipe2(errorPipe.data(), O_CLOEXEC) != 0) {
@@ -179,12 +176,11 @@ Result<ProcessTree> ProcessTree::start(Runtime& runtime, Command command, int gu
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(::fdopen(errorPipe[0], "r"),
                                                              std::fclose);
   const auto failure = BIVY_TRY(readFile("the supervisor's report", pipe.get()));
-  if (!supervisor) return Failure(supervisor.error());
-  if (!failure.empty()) return refuse(ErrorClass::Invalid, "{}", failure);
-  return ProcessTree(std::move(*supervisor));
+  if (supervisor && !failure.empty()) return refuse(ErrorClass::Invalid, "{}", failure);
+  return supervisor;
 }
 
-void ProcessTree::end() const { ::kill(pid(), kEndSignal); }
+void endTree(const Process& supervisor) { ::kill(supervisor.pid(), kEndSignal); }
 
 int superviseCommand(App& app) {
   const auto& descriptors = app.args.descriptors;

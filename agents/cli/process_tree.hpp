@@ -7,27 +7,15 @@ namespace bivy::cli {
 /// A process that has this variable set, with all below it, is no part of a command's tree.
 inline constexpr const char* kDetachedVariable = "BIVY_DETACHED";
 
-/// The command of a `bivy run`, and every process that it starts.
+/// Starts the command of a `bivy run`, and returns its supervisor. That exits with the command's
+/// status once every process that the command started has ended.
 ///
-/// A `bivy supervise` between the two adopts orphans and passes signals on to all. It ends the tree
-/// when the command exits or this process dies. Process groups stay as they are, so the terminal
-/// and job control work as they do without bivy.
-class ProcessTree {
- public:
-  /// The descriptor `guardianPipe` stays open until the tree has ended, even if this process dies.
-  static Result<ProcessTree> start(Runtime& runtime, Command command, int guardianPipe);
+/// The supervisor is a `bivy supervise`, which adopts orphans and passes signals on to all. It ends
+/// the tree when the command exits or this process dies, and keeps `guardianPipe` open until then.
+/// Process groups stay as they are, so the terminal and job control work as they do without bivy.
+Result<std::unique_ptr<Process>> startTree(Runtime& runtime, Command command, int guardianPipe);
 
-  /// Returns the command's exit status, once its whole tree has ended.
-  std::optional<int> poll() { return supervisor_->poll(); }
-  /// Returns the supervisor's pid, for `signals::forwardTo`.
-  pid_t pid() const { return supervisor_->pid(); }
-  /// Sends SIGTERM now, and SIGKILL ten seconds later.
-  void end() const;
-
- private:
-  explicit ProcessTree(std::unique_ptr<Process> supervisor) : supervisor_(std::move(supervisor)) {}
-
-  std::unique_ptr<Process> supervisor_;
-};
+/// Has the supervisor send SIGTERM now, and SIGKILL ten seconds later.
+void endTree(const Process& supervisor);
 
 }  // namespace bivy::cli

@@ -235,7 +235,6 @@ std::string textReference(const Provider& provider) {
       text += wrapped(fmt::format("{} ({})", path, type), 2, 8) + wrapped(meaning, 6);
     }
   }
-  text.pop_back();
   return text;
 }
 
@@ -247,9 +246,7 @@ std::string markdownReference(const Provider& provider) {
       about.name, escaped(about.summary));
   for (const auto& fact : factsOf(about)) text += fmt::format("- {}\n", escaped(fact));
   text += "\n## Config\n" + tables(fieldsOf(provider.configSchema()));
-  text += "\n## Outputs\n" + tables(fieldsOf(provider.outputsSchema()));
-  text.pop_back();
-  return text;
+  return text + "\n## Outputs\n" + tables(fieldsOf(provider.outputsSchema()));
 }
 
 Json editorSchema(const std::vector<const Provider*>& providers) {

@@ -42,10 +42,7 @@ BOOST_DESCRIBE_STRUCT(StatusView, (),
                        blockers, kept, parts, drift))
 
 std::string whyItRemains(App& app, const Record& record) {
-  const auto outcome = app.engine().outcomes().find(record.uid);
-  if (outcome != app.engine().outcomes().end() && outcome->second.error) {
-    return outcome->second.error->text();
-  }
+  if (const auto error = app.outcomeOf(record.uid).error) return error->text();
   if (record.requests.desired.isProtected()) return "it is protected";
   return record.status.failure ? record.status.failure->text() : "it was kept";
 }
@@ -74,8 +71,14 @@ std::vector<std::string> partsLeft(const Journal& journal, const std::vector<Blo
   return parts;
 }
 
-Json toDocument(const Record& record, const Journal& journal,
-                const std::map<std::string, Observation>* observed) {
+std::optional<std::string> Snapshot::driftOf(const std::string& key) const {
+  if (!observed || !observed->contains(key)) return std::nullopt;
+  const auto& seen = observed->at(key);
+  if (!journal.at(key).ready() || seen.state == Presence::Ready) return std::nullopt;
+  return enumName(seen.state) + (seen.reason.empty() ? "" : ": " + seen.reason);
+}
+
+Json Snapshot::document() const {
   const auto& status = record.status;
   StatusView view{record.phase(), status.startedAt, status.endedAt, status.terms.expires,
                   status.terms.hold};
@@ -89,14 +92,14 @@ Json toDocument(const Record& record, const Journal& journal,
     view.conditions.push_back({"Blocked", "True", describe(status.blockers.front())});
   }
 
-  if (observed != nullptr) view.drift.emplace();
+  if (observed) view.drift.emplace();
   for (const auto& [key, part] : journal.parts()) {
     auto& shown = view.parts.emplace_back(key, part.plan.kind, part.id, part.state);
-    if (observed == nullptr || !observed->contains(key)) continue;
+    if (!observed || !observed->contains(key)) continue;
     const auto& seen = observed->at(key);
     shown.observed = seen.state;
     if (!seen.reason.empty()) shown.reason = seen.reason;
-    if (part.ready() && seen.state != Presence::Ready) view.drift->push_back(key);
+    if (driftOf(key)) view.drift->push_back(key);
   }
 
   auto document = toJson(maskedDocument(record));
@@ -109,7 +112,7 @@ void printDocuments(App& app, const Uids& uids) {
   if (app.args.format != Format::JsonText) return;
   JsonArray documents;
   for (const auto& uid : uids) {
-    documents.push_back(toDocument(app.store().get(uid).value(), app.store().journal(uid)));
+    documents.push_back(Snapshot{app.stored(uid), app.store().journal(uid)}.document());
   }
   printJson(documents);
 }
@@ -126,7 +129,7 @@ bool reportRemains(App& app, const Uids& uids) {
   Uids remaining;
   bool undecided = false;
   for (const auto& uid : std::set(uids.begin(), uids.end())) {
-    const auto record = app.store().get(uid).value();
+    const auto record = app.stored(uid);
     undecided |= reportKept(app, record.status.kept);
     if (!record.status.live()) continue;
     if (!record.status.startedAt) {

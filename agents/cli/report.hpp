@@ -17,9 +17,17 @@ std::string describeExpiry(const Terms& terms);
 /// Returns the parts that may exist, as `kind id`, but for those that `named` has.
 std::vector<std::string> partsLeft(const Journal& journal, const std::vector<Blocker>& named = {});
 
-/// Returns the document with `metadata.uid` and `status`. `observed` is what a refresh saw.
-Json toDocument(const Record& record, const Journal& journal,
-                const std::map<std::string, Observation>* observed = nullptr);
+/// One resource as the store has it and, after --refresh, as the cloud does.
+struct Snapshot {
+  Record record;
+  Journal journal;
+  std::optional<std::map<std::string, Observation>> observed;
+
+  /// Returns what the cloud shows of a ready part, if that is anything but ready.
+  std::optional<std::string> driftOf(const std::string& key) const;
+  /// Returns the document with `metadata.uid` and `status`.
+  Json document() const;
+};
 
 /// With -o json, prints the resources' documents as an array.
 void printDocuments(App& app, const Uids& uids);

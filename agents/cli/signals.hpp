@@ -8,7 +8,7 @@
 
 namespace bivy::cli::signals {
 
-/// Starts to catch those signals. The second one prints `farewell` and exits with `status`.
+/// Starts to catch those signals. The second one prints `message` and exits with `status`.
 void catchInterrupts(std::string message, int status);
 
 bool interrupted();

@@ -16,6 +16,7 @@ constexpr Duration kConnectTimeout = 10s;
 constexpr long kMaxIdleSeconds = 4;
 constexpr long kKeepAliveSeconds = 10;
 constexpr std::size_t kMaxReplyBytes = 32 << 20;
+/// This many requests may go to an endpoint before `HttpSettings::requestInterval` applies.
 constexpr int kRequestBurst = 100;
 
 /// One request on its way. libcurl's callbacks get its address.

@@ -10,13 +10,7 @@ int convertCommand(App& app) {
   // The documents are printed as translated, so that the provider's defaults are not spelt out.
   JsonArray documents;
   for (const auto& manifest : checked.manifests) documents.push_back(*manifest.source);
-  if (app.args.format == Format::JsonText) {
-    printJson(documents);
-  } else {
-    auto text = writeYaml(documents);
-    text.pop_back();
-    printLine(text);
-  }
+  app.args.format == Format::JsonText ? printJson(documents) : printText(writeYaml(documents));
   return kDone;
 }
 

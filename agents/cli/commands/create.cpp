@@ -6,17 +6,11 @@
 namespace bivy::cli {
 namespace {
 
-bool endedWell(App& app, const Record& record) {
-  const auto outcome = app.engine().outcomes().find(record.uid);
-  return record.phase() == Phase::Ready &&
-         (outcome == app.engine().outcomes().end() || !outcome->second.error);
-}
-
 /// Says when each resource ends, as nothing else would tell of the default.
 void reportExpiries(App& app, const Uids& uids) {
   std::vector<std::string> extend;
   for (const auto& uid : uids) {
-    const auto record = app.store().get(uid).value();
+    const auto record = app.stored(uid);
     const auto& [expires, hold, labels] = record.status.terms;
     if (record.leaving() || !record.status.live() || !record.status.startedAt) continue;
     if (hold || !expires) {
@@ -37,17 +31,17 @@ void reportExpiries(App& app, const Uids& uids) {
   if (!extend.empty()) app.console.notice("To keep it longer, run: " + app.commandLine(extend));
 }
 
-/// Waits for other processes and clears earlier lives away. Returns the batch or an exit status.
-std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manifests,
-                                    const CreateOptions& options) {
+/// Waits for other processes and clears earlier lives away. Returns the batch, or nothing if
+/// an earlier life remains.
+std::optional<Uids> admitInTurn(App& app, const std::vector<Manifest>& manifests,
+                                const CreateOptions& options) {
   const auto deadline = app.runtime->now().boot + app.args.timeout.value_or(kDefaultTimeout);
   std::set<std::string> waitedFor;
   while (true) {
     for (const auto& uid : waitedFor) {
-      const auto record = app.store().get(uid).value();
+      const auto record = app.stored(uid);
       if (record.deletedFor(DeletionCause::Requested)) {
-        throw Refusal{
-            {fmt::format("\"{}\" was destroyed while this create waited", record.name())}};
+        throw refusal("\"{}\" was destroyed while this create waited", record.name());
       }
     }
 
@@ -57,8 +51,7 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
 
     for (const auto& record : admission.busy) {
       if (app.runtime->now().boot >= deadline) {
-        throw Refusal{
-            {fmt::format("another bivy process is still at work on \"{}\"", record.name())}};
+        throw refusal("another bivy process is still at work on \"{}\"", record.name());
       }
       if (!waitedFor.insert(record.uid).second) continue;
       app.console.notice(record.name() + ": waiting for another bivy process");
@@ -76,9 +69,9 @@ std::variant<Uids, int> admitInTurn(App& app, const std::vector<Manifest>& manif
     app.engine().attend(going);
     app.drive(App::OnInterrupt::Halt);
     // The marks may have shown that an earlier life is still wanted. It is then resumed.
-    std::erase_if(going, [&](const auto& uid) { return !app.store().get(uid)->leaving(); });
-    const auto isLive = [&](const auto& uid) { return app.store().get(uid)->status.live(); };
-    if (reportRemains(app, going) && std::ranges::any_of(going, isLive)) return kMayRemain;
+    std::erase_if(going, [&](const auto& uid) { return !app.stored(uid).leaving(); });
+    const auto isLive = [&](const auto& uid) { return app.stored(uid).status.live(); };
+    if (reportRemains(app, going) && std::ranges::any_of(going, isLive)) return std::nullopt;
   }
 }
 
@@ -125,7 +118,7 @@ BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFo
   std::set<std::string> readyBefore;
   std::map<std::string, std::ptrdiff_t> keptBefore;
   for (const auto& uid : uids) {
-    const auto record = app.store().get(uid).value();
+    const auto record = app.stored(uid);
     if (record.phase() == Phase::Ready) readyBefore.insert(uid);
     keptBefore[uid] = std::ssize(record.status.kept);
   }
@@ -135,8 +128,8 @@ BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFo
 
   BatchResult batch{.ready = true};
   for (const auto& uid : uids) {
-    const auto record = app.store().get(uid).value();
-    const bool well = endedWell(app, record);
+    const auto record = app.stored(uid);
+    const bool well = record.phase() == Phase::Ready && !app.outcomeOf(uid).error;
     batch.ready &= well;
     // A replacement keeps volumes as a destroy does.
     const auto& kept = record.status.kept;
@@ -170,14 +163,13 @@ int createCommand(App& app) {
   }
   const CheckedManifests checked(app, overrides);
   app.open(StoreAccess::Create);
-  const auto admitted = admitInTurn(app, checked.manifests, options);
-  if (const auto* status = std::get_if<int>(&admitted)) return *status;
+  const auto uids = admitInTurn(app, checked.manifests, options);
+  if (!uids) return kMayRemain;
 
-  const auto& uids = std::get<Uids>(admitted);
-  app.beginWork(app.destroyCommandFor(uids));
-  const int status = reportBatch(app, createBatch(app, uids, FullTimeoutFor::All));
-  reportExpiries(app, uids);
-  printDocuments(app, uids);
+  app.beginWork(app.destroyCommandFor(*uids));
+  const int status = reportBatch(app, createBatch(app, *uids, FullTimeoutFor::All));
+  reportExpiries(app, *uids);
+  printDocuments(app, *uids);
   return status;
 }
 

@@ -15,17 +15,17 @@ void refuseIfElsewhere(App& app, const Spec& written, const Record& stored) {
     const auto text = value == nullptr ? "" : plainText(*value);
     // What is not a plain word may be a reference or a placeholder.
     if (text == place || !checkName(text)) continue;
-    throw Refusal{
-        {fmt::format("the file has \"{}\" in the {} {}, but this store's lives in {}; to "
-                     "destroy that one, run: {}",
-                     stored.name(), key, text, place, app.destroyCommandFor({stored.uid}))}};
+    throw refusal(
+        "the file has \"{}\" in the {} {}, but this store's lives in {}; to "
+        "destroy that one, run: {}",
+        stored.name(), key, text, place, app.destroyCommandFor({stored.uid}));
   }
 }
 
 /// Returns the uids that their policy would release, although the cloud has nothing of them.
 Uids goneAndKeptForEver(App& app, Uids uids) {
   std::erase_if(uids, [&](const std::string& uid) {
-    const auto record = app.store().get(uid).value();
+    const auto record = app.stored(uid);
     if (record.spec().destructionPolicy != DestructionPolicy::Never) return true;
     const auto present = confirmPresent(app.services(), record);
     return present || present.error().code != kGone;

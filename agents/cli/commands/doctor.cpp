@@ -1,6 +1,5 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
-#include "agents/cli/scopes.hpp"
 #include "core/lifecycle/scope_check.hpp"
 
 namespace bivy::cli {
@@ -113,17 +112,7 @@ std::vector<ProviderScope> scopesOfAll(App& app, std::vector<CheckView>& checks)
   if (names.empty() && checks.empty()) {
     throw Refusal{{"no provider is installed; name their directory with --plugin-dir"}};
   }
-  return scopesOf(app, names);
-}
-
-/// Nobody uses every cloud, so one that was not asked for is no problem while another works.
-void downgradeUnreachable(std::vector<ProviderReport>& reports) {
-  if (std::ranges::none_of(reports, &ProviderReport::remote)) return;
-  for (auto& report : reports) {
-    if (!report.unreachable) continue;
-    report.results.front().severity = Severity::Warning;
-    report.results.front().advice = "nothing, unless you use this provider";
-  }
+  return app.scopesOf(names);
 }
 
 void printChecks(const std::vector<CheckView>& checks) {
@@ -143,17 +132,22 @@ int doctorCommand(App& app) {
   const bool checksAll = args.files.empty() && args.providers.empty();
   std::vector<CheckView> checks;
   const auto scopes = checksAll            ? scopesOfAll(app, checks)
-                      : args.files.empty() ? scopesOf(app, args.providers)
+                      : args.files.empty() ? app.scopesOf(args.providers)
                                            : scopesOfFiles(app);
   std::vector<ProviderReport> reports;
   reports.reserve(scopes.size());
   for (const auto& [provider, access] : scopes) {
     reports.push_back(diagnose(*provider, access, *app.runtime));
   }
-  if (checksAll) downgradeUnreachable(reports);
 
+  // Nobody uses every cloud, so one that was not asked for is no problem while another works.
+  const bool anotherWorks = checksAll && std::ranges::any_of(reports, &ProviderReport::remote);
   for (auto& report : reports) {
     for (auto& result : report.results) {
+      if (report.unreachable && anotherWorks) {
+        result.severity = Severity::Warning;
+        result.advice = "nothing, unless you use this provider";
+      }
       result.message = redact(std::move(result.message));
       checks.push_back({std::move(result), report.provider});
     }

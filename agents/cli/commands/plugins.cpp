@@ -17,7 +17,7 @@ BOOST_DESCRIBE_STRUCT(PluginView, (), (name, path, version, summary, error))
 void describeOne(App& app) {
   const auto& provider = *orRefuse(app.catalog.find(app.args.name));
   if (app.args.format == Format::JsonText) return printJson(toJson(provider.description()));
-  printLine(app.args.markdown ? markdownReference(provider) : textReference(provider));
+  printText(app.args.markdown ? markdownReference(provider) : textReference(provider));
 }
 
 void printEditorSchema(App& app) {

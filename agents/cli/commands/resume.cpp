@@ -7,11 +7,10 @@ namespace {
 
 void reportLeftAlone(App& app, const Backlog& work) {
   for (const auto& uid : work.busy) {
-    app.console.notice(app.nameOf(*app.store().get(uid)) +
-                       ": another bivy process is at work on it");
+    app.console.notice(app.nameOf(app.stored(uid)) + ": another bivy process is at work on it");
   }
   for (const auto& uid : work.inUnknownRuns) {
-    const auto record = app.store().get(uid).value();
+    const auto record = app.stored(uid);
     app.console.notice(fmt::format(
         "{}: this store cannot tell whether its run is alive, so it stays until its expiry, {}",
         app.nameOf(record), describeExpiry(record.status.terms)));
@@ -33,7 +32,7 @@ int resumeCommand(App& app) {
 
   Uids reported;
   for (const auto& [uid, outcome] : app.engine().outcomes()) {
-    const bool ended = !app.store().get(uid)->status.live();
+    const bool ended = !app.stored(uid).status.live();
     if ((ended || outcome.ending == Ending::Halted) && !contains(work.creates, uid)) {
       reported.push_back(uid);
     }

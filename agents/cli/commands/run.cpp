@@ -16,10 +16,9 @@ constexpr Duration kExpiryCheck = 500ms;
 
 class Run {
  public:
-  Run(App& app, const Guardian& guardian, std::string namespaceName,
-      std::optional<Duration> heartbeat)
+  Run(App& app, int guardianPipe, std::string namespaceName, std::optional<Duration> heartbeat)
       : app_(app),
-        guardian_(guardian),
+        guardianPipe_(guardianPipe),
         namespace_(std::move(namespaceName)),
         heartbeat_(heartbeat) {}
 
@@ -28,13 +27,13 @@ class Run {
     uids_ = uids;
     const auto batch = createBatch(app_, uids, FullTimeoutFor::All, whileBeating());
     if (!batch.ready) return std::nullopt;
-    auto process = startCommand(uids);
+    auto process = startCommand();
     if (!process) {
       app_.console.error(process.error().text());
       ending_ = GroupOutcome::CommandNotStarted;
       return std::nullopt;
     }
-    const int status = await(*process);
+    const int status = await(**process);
     ending_ = status == 0 ? GroupOutcome::TestPassed : GroupOutcome::TestFailed;
     return expired_ ? std::nullopt : std::optional(status);
   }
@@ -45,10 +44,8 @@ class Run {
     const auto uids = endRun(app_.store(), namespace_, ending_, app_.now());
     for (const auto& uid : uids) {
       // A rollback that has just given up would only take as long to give up again.
-      const auto outcome = app_.engine().outcomes().find(uid);
-      const bool gaveUp = outcome != app_.engine().outcomes().end() &&
-                          outcome->second.ending == Ending::Halted &&
-                          app_.store().get(uid)->status.phase == Phase::Destroying;
+      const bool gaveUp = app_.outcomeOf(uid).ending == Ending::Halted &&
+                          app_.stored(uid).status.phase == Phase::Destroying;
       if (!gaveUp) app_.engine().attend({uid});
     }
     app_.drive(App::OnInterrupt::FailCreates);
@@ -70,17 +67,17 @@ class Run {
     };
   }
 
-  Result<ProcessTree> startCommand(const Uids& uids) {
+  Result<std::unique_ptr<Process>> startCommand() {
     if (signals::interrupted()) return refuse(ErrorClass::Fatal, "interrupted");
     auto base = app_.services().environment;
-    base[kRunVariable] = uids.front();
+    base[kRunVariable] = uids_.front();
     CommandEnvironment environment(app_.services().scratch, std::move(base));
-    for (const auto& uid : uids) BIVY_TRY(environment.add(app_.store().get(uid).value()));
-    return ProcessTree::start(*app_.runtime, {app_.args.commandLine, environment.variables()},
-                              guardian_.lifeline());
+    for (const auto& uid : uids_) BIVY_TRY(environment.add(app_.stored(uid)));
+    return startTree(*app_.runtime, {app_.args.commandLine, environment.variables()},
+                     guardianPipe_);
   }
 
-  int await(ProcessTree& process) {
+  int await(Process& process) {
     signals::forwardTo(process.pid());
     // A signal may have come while the command was being started.
     if (signals::interrupted()) signals::forward(process.pid(), SIGTERM);
@@ -95,12 +92,12 @@ class Run {
     }
   }
 
-  void enforceExpiry(const ProcessTree& process) {
+  void enforceExpiry(const Process& process) {
     const auto now = app_.runtime->now().boot;
     if (expired_ || now < nextExpiryCheck_) return;
     nextExpiryCheck_ = now + kExpiryCheck;
     expired_ = std::ranges::any_of(uids_, [this](const std::string& uid) {
-      const auto record = app_.store().get(uid).value();
+      const auto record = app_.stored(uid);
       const auto& deletion = record.deletion();
       // Another process may have been the first to notice.
       if (deletion && !record.deletionProvisional())
@@ -109,20 +106,20 @@ class Run {
     });
     if (!expired_) return;
     app_.console.error("the environment has expired, so the command is being stopped");
-    process.end();
+    endTree(process);
   }
 
   /// An expiry also takes what the end of the run would keep.
   void destroyExpired() {
     for (const auto& uid : uids_) {
-      const auto time = cloudNow(app_.services(), app_.store().get(uid).value());
+      const auto time = cloudNow(app_.services(), app_.stored(uid));
       app_.engine().attend(applyPolicy(app_.store(), {uid}, app_.now(), time));
     }
     app_.drive(App::OnInterrupt::FailCreates, whileBeating());
   }
 
   App& app_;
-  const Guardian& guardian_;
+  int guardianPipe_;
   std::string namespace_;
   std::optional<Duration> heartbeat_;
   Uids uids_;
@@ -147,16 +144,16 @@ int runCommand(App& app) {
   const CheckedManifests checked(app, overrides);
 
   const auto& services = app.open(StoreAccess::Create);
-  const Guardian guardian(app, namespaceName);
+  const Fd guardianPipe = startGuardian(app, namespaceName);
   auto admission = admit(services, checked.manifests, options);
   refuseOn(std::move(admission.problems));
   app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));
   app.console.notice("namespace " + namespaceName);
 
-  Run run(app, guardian, namespaceName, options.heartbeat);
+  Run run(app, guardianPipe.get(), namespaceName, options.heartbeat);
   const auto status = run.createAndTest(uidsOf(admission.admitted));
   const bool remains = run.tearDown();
-  guardian.dismiss();
+  dismissGuardian(guardianPipe);
   return remains ? kRunMayRemain : status.value_or(kRunFailed);
 }
 

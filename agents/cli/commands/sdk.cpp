@@ -39,11 +39,9 @@ int sdkNewCommand(App& app) {
   const auto& name = app.args.name;
   orRefuse(checkName(name));
   // The name also starts that of an environment variable.
-  if (std::isalpha(name.front()) == 0) {
-    throw Refusal{{fmt::format("\"{}\" must start with a letter", name)}};
-  }
+  if (std::isalpha(name.front()) == 0) throw refusal("\"{}\" must start with a letter", name);
   if (fs::exists(fs::symlink_status(name))) {
-    throw Refusal{{fmt::format("./{} exists; choose another name, or move it away", name)}};
+    throw refusal("./{} exists; choose another name, or move it away", name);
   }
 
   // The project appears whole or not at all.
@@ -55,7 +53,7 @@ int sdkNewCommand(App& app) {
   } catch (const std::system_error& error) {
     std::error_code ignored;
     fs::remove_all(draft, ignored);
-    throw Refusal{{fmt::format("cannot write ./{}: {}", name, error.code().message())}};
+    throw refusal("cannot write ./{}: {}", name, error.code().message());
   }
 
   if (const auto files = app.catalog.files(); files.contains(name)) {

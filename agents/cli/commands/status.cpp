@@ -5,24 +5,6 @@
 namespace bivy::cli {
 namespace {
 
-using Observed = std::map<std::string, Observation>;
-
-/// One resource as the store has it and, after --refresh, as the cloud does.
-struct Snapshot {
-  Record record;
-  Journal journal;
-  std::optional<Observed> observed;
-
-  Json document() const { return toDocument(record, journal, observed ? &*observed : nullptr); }
-
-  std::optional<std::string> driftOf(const std::string& key) const {
-    if (!observed || !observed->contains(key)) return std::nullopt;
-    const auto& seen = observed->at(key);
-    if (!journal.at(key).ready() || seen.state == Presence::Ready) return std::nullopt;
-    return enumName(seen.state) + (seen.reason.empty() ? "" : ": " + seen.reason);
-  }
-};
-
 std::string phaseOf(const Record& record) {
   return enumName(record.phase()) + (record.status.blockers.empty() ? "" : " (Blocked)");
 }
@@ -129,8 +111,8 @@ int outputsCommand(App& app) {
     app.console.notice(message);
   }
   if (!wanted.empty() && outputs.empty()) {
-    throw Refusal{{fmt::format("\"{}\" has no output \"{}\"{}", record.name(), wanted,
-                               didYouMean(wanted, keysOf(record.status.outputs)))}};
+    throw refusal("\"{}\" has no output \"{}\"{}", record.name(), wanted,
+                  didYouMean(wanted, keysOf(record.status.outputs)));
   }
 
   std::vector<Row> rows;

@@ -2,7 +2,6 @@
 
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
-#include "agents/cli/scopes.hpp"
 #include "agents/cli/signals.hpp"
 
 #include <list>
@@ -61,7 +60,7 @@ void printGroups(App& app, const std::vector<GroupView>& groups, bool complete) 
 }  // namespace
 
 int sweepCommand(App& app) {
-  const auto scopes = scopesOf(app, app.args.providers);
+  const auto scopes = app.scopesOf(app.args.providers);
   openStoreIfUsable(app);
 
   const Selection selection{app.args.uid, app.args.force, app.args.labels, app.typedNamespace()};
@@ -81,6 +80,7 @@ int sweepCommand(App& app) {
 
   std::vector<GroupView> groups;
   bool remains = false;
+  bool complete = true;
   for (const auto& sweep : sweeps) {
     for (const auto& [group, verdict, removed] : sweep.groups()) {
       const auto terms = group.terms.value_or(Terms{});
@@ -90,17 +90,16 @@ int sweepCommand(App& app) {
     }
     for (const auto& blocker : sweep.blockers()) {
       app.console.error(fmt::format("{}: {}", sweep.providerName(), describe(blocker)));
+      complete = false;
     }
     remains |= reportKept(app, sweep.kept());
     // The marks may have saved one since the survey.
     auto going = sweep.delegated();
-    std::erase_if(going, [&](const auto& uid) { return !app.store().get(uid)->leaving(); });
-    remains |= reportRemains(app, going) || !sweep.blockers().empty();
+    std::erase_if(going, [&](const auto& uid) { return !app.stored(uid).leaving(); });
+    remains |= reportRemains(app, going);
   }
-  printGroups(app, groups, std::ranges::all_of(sweeps, [](const Sweep& each) {
-                return each.blockers().empty();
-              }));
-  if (remains) return kMayRemain;
+  printGroups(app, groups, complete);
+  if (remains || !complete) return kMayRemain;
   if (app.args.remove && app.args.uid && !groups.empty() && !groups.front().garbage) {
     throw Refusal{{"it is protected or released; pass --force to remove it all the same"}};
   }

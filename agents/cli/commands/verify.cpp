@@ -97,9 +97,7 @@ int verifyCommand(App& app) {
   std::ofstream junit;
   if (!args.junit.empty() && !args.dryRun) {
     junit.open(args.junit);
-    if (!junit) {
-      throw Refusal{{fmt::format("cannot write {}: {}", args.junit, std::strerror(errno))}};
-    }
+    if (!junit) throw refusal("cannot write {}: {}", args.junit, std::strerror(errno));
   }
   for (const auto& estimate : suite.estimates()) announce(app, estimate);
   if (args.dryRun) {
