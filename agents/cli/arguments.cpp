@@ -390,8 +390,8 @@ void finishParsing(const CLI::App& app, Arguments& args) {
   require(
       !args.uid || shortUid(*args.uid) != *args.uid,
       "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
-  if (const auto problem = checkStateDirectory(args.state); problem && app.count("--state") > 0) {
-    throw CLI::ValidationError(*problem);
+  if (const auto valid = checkStateDirectory(args.state); !valid && app.count("--state") > 0) {
+    throw CLI::ValidationError(valid.error().message);
   }
   args.namespaceTyped = std::ranges::count(app.parse_order(), app.get_option("-n")) > 0;
   if (const auto valid = checkName(args.namespaceName.value_or("default")); !valid) {

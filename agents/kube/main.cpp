@@ -93,7 +93,7 @@ void describeAgent(CLI::App& app, Arguments& args) {
 
 /// A sweep needs no more than the uids.
 void copyTombstones(const std::vector<StoredRecord>& tombstones, Store& store) {
-  std::ignore = store.atomically([&]() -> Result<> {
+  store.commit([&] {
     for (const auto& stored : tombstones) {
       const bool garbage = stored.status.phase == Phase::Destroyed || stored.orphaned;
       if (!garbage || store.get(stored.uid)) continue;
@@ -104,7 +104,6 @@ void copyTombstones(const std::vector<StoredRecord>& tombstones, Store& store) {
       const Status ended{.phase = Phase::Destroyed, .endedAt = stored.status.endedAt};
       if (store.saveProgress(lease, ended, {})) store.giveUp(lease);
     }
-    return {};
   });
 }
 

@@ -92,7 +92,7 @@ Result<> KubeStore::atomically(const std::function<Result<>()>& work) {
   inTransaction_ = true;
   ++transactions_;
   BIVY_TRY(work());
-  if (draft_) commit();
+  if (draft_) writeDraft();
   return {};
 }
 
@@ -118,7 +118,7 @@ bool KubeStore::edit(const std::string& uid, const Edit& step) {
   return (inTransaction_ ? apply() : atomically(apply)).has_value();
 }
 
-void KubeStore::commit() {
+void KubeStore::writeDraft() {
   const auto uid = draft_->uid;
   const auto token = randomHex([this] { return runtime_.random(); }, 16);
   const auto since = now();
@@ -177,7 +177,7 @@ std::optional<Group> KubeStore::group(const std::string& id) {
 }
 
 void KubeStore::saveGroup(const Group& group, const Uids& newMembers) {
-  std::ignore = atomically([&]() -> Result<> {
+  commit([&] {
     for (const auto& uids : {members(group.id), newMembers}) {
       for (const auto& uid : uids) {
         edit(uid, [group](StoredRecord& stored) {
@@ -186,7 +186,6 @@ void KubeStore::saveGroup(const Group& group, const Uids& newMembers) {
         });
       }
     }
-    return {};
   });
 }
 
@@ -210,7 +209,7 @@ std::vector<Event> KubeStore::events(const std::string& uid) {
 }
 
 void KubeStore::saveRequests(const Record& record) {
-  std::ignore = atomically([&]() -> Result<> {
+  commit([&] {
     if (!contains(options_.uids, record.uid)) options_.uids.push_back(record.uid);
     const auto current = get(record.uid);
     if (!current && findLive(record.namespaceName(), record.name())) {
@@ -223,7 +222,6 @@ void KubeStore::saveRequests(const Record& record) {
       stored.requests = requests;
       return true;
     });
-    return {};
   });
 }
 

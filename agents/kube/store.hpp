@@ -82,7 +82,7 @@ class KubeStore final : public Store {
   bool holds(const CacheEntry& cached) const {
     return cached.stored && cached.stored->holding.holder == self_;
   }
-  void commit();
+  void writeDraft();
   void checkAssignment(const StoredRecord& stored) const;
   void waitOrThrow(const Error& error, Instant since) const;
   Instant now() const { return runtime_.now().boot; }

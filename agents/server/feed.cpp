@@ -2,7 +2,6 @@
 
 #include "agents/server/documents.hpp"
 #include "agents/server/views.hpp"
-#include "core/lifecycle/garbage.hpp"
 
 namespace bivy::server {
 namespace {
@@ -52,7 +51,7 @@ Feed::Progress Feed::read(ThreadContext& context, std::deque<api::WatchResponse>
       if (!parts_ && !entry.event.part.empty()) continue;
       const auto record = context.store->get(entry.uid).value();
       if (entry.position <= replayUntil_ && !record.status.live()) continue;
-      if (!matches(record.requests.document.metadata.labels, labels_)) continue;
+      if (!record.hasLabels(labels_)) continue;
       auto& message = out.emplace_back();
       fill(*message.mutable_event(), entry);
       fill(*message.mutable_resource(), context, record);

@@ -171,7 +171,8 @@ std::variant<Settings, int> readSettings(int argc, char** argv) {
         "tls and accounts",
         settings.listen));
   }
-  if (auto problem = checkStateDirectory(settings.state.native())) errors.push_back(*problem);
+  if (const auto valid = checkStateDirectory(settings.state.native()); !valid)
+    errors.push_back(valid.error().message);
   for (const auto& error : errors) fmt::print(stderr, "error: {}\n", printable(error));
   if (!errors.empty()) return kBadUsage;
 

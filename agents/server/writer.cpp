@@ -145,12 +145,12 @@ void Writer::commitRequests() {
     }
   };
   const auto failure = attempt([&] {
-    std::ignore = store.atomically([&]() -> Result<> {
+    store.commit([&] {
       const auto deadline = context_.runtime->now().boot + kLongestGroup;
       while (true) {
         std::ignore = store.atomically([&] { return commit(group.back()); });
         auto next = context_.runtime->now().boot < deadline ? takeRequest() : std::nullopt;
-        if (!next) return {};
+        if (!next) return;
         group.push_back(std::move(*next));
       }
     });

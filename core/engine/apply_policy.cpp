@@ -67,7 +67,7 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> c
   };
 
   std::set<std::string> leaving;
-  std::ignore = store.atomically([&]() -> Result<> {
+  store.commit([&] {
     for (; !queue.empty(); queue.pop_front()) {
       queued.erase(queue.front());
       auto record = store.get(queue.front());
@@ -89,7 +89,6 @@ Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> c
       }
       if (record->leaving() && leaving.insert(record->uid).second) enqueue(neighbours.dependents);
     }
-    return {};
   });
   return {leaving.begin(), leaving.end()};
 }
@@ -107,7 +106,7 @@ std::optional<Uids> requestRollback(Store& store, const Record& failed, Time now
 Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceName, Time now) {
   Backlog backlog;
   std::set<std::string> creates;
-  std::ignore = store.atomically([&]() -> Result<> {
+  store.commit([&] {
     applyPolicy(store, uidsOf(store.listLive(namespaceName)), now);
     for (const auto& record : store.listLive(namespaceName)) {
       const auto neighbours = neighboursOf(store, record, [&](const Record& dependency) {
@@ -126,7 +125,6 @@ Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceNam
         if (work == policy::Work::Create) creates.insert(record.uid);
       }
     }
-    return {};
   });
   return backlog;
 }

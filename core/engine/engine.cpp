@@ -59,14 +59,13 @@ Engine::StepResult Engine::takeTurns(const Uids& called, Instant began) {
     if (std::exchange(storeVersion_, version) != version) wakeAll();
   };
   if (!due.empty()) {
-    std::ignore = store.atomically([&]() -> Result<> {
+    store.commit([&] {
       // This check is under the write lock, so that no reconciler acts on stale requests.
       noticeOthers();
       for (auto* reconciler : due) {
         std::ranges::move(reconciler->advance(), std::back_inserter(result.events));
         followUp(*reconciler, result.next);
       }
-      return {};
     });
   } else if (std::ranges::any_of(reconcilers_, [](const auto& reconciler) {
                return !reconciler.second->aborted();

@@ -23,19 +23,18 @@ Result<Amended> amend(Store& store, const std::string& uid, const policy::Amendm
 }
 
 void withdraw(Store& store, const Amended& amended) {
-  std::ignore = store.atomically([&]() -> Result<> {
+  store.commit([&] {
     auto record = store.get(amended.before.uid).value();
     policy::withdraw(record.requests, amended.before.requests, amended.asked);
     if (record.status.live()) store.saveRequests(record);
-    return {};
   });
 }
 
 Uids beat(const Services& services, const std::string& run) {
   auto& store = services.store;
-  const auto roll = [&]() -> Result<Uids> {
+  Uids uids;
+  store.commit([&] {
     const auto heartbeat = store.group(run).value().heartbeat.value();
-    Uids uids;
     for (const auto& uid : store.members(run)) {
       auto record = store.get(uid).value();
       if (record.requests.run != run || record.leaving() || !record.status.live()) continue;
@@ -43,15 +42,14 @@ Uids beat(const Services& services, const std::string& run) {
       store.saveRequests(record);
       uids.push_back(uid);
     }
-    return uids;
-  };
-  return store.transact(roll).value();
+  });
+  return uids;
 }
 
 void spareWhatIsReady(Store& store, const Uids& creates) {
   std::set<std::string> batches;
   for (const auto& uid : creates) batches.insert(store.get(uid).value().requests.batch);
-  std::ignore = store.atomically([&]() -> Result<> {
+  store.commit([&] {
     for (const auto& id : batches) {
       if (const auto batch = store.group(id); !batch || store.alive(batch->owner.worker)) continue;
       for (const auto& uid : store.members(id)) {
@@ -62,7 +60,6 @@ void spareWhatIsReady(Store& store, const Uids& creates) {
         store.saveRequests(record);
       }
     }
-    return {};
   });
 }
 
@@ -100,8 +97,8 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, const DeletionOptio
 }
 
 Uids requestDeletionWherePossible(Store& store, const Uids& uids, Time now) {
-  const auto request = [&]() -> Result<Uids> {
-    std::set<std::string> going;
+  std::set<std::string> going;
+  store.commit([&] {
     Uids waiting = uids;
     // Each round frees the dependencies of what it deletes.
     while (std::erase_if(waiting, [&](const std::string& uid) {
@@ -113,9 +110,8 @@ Uids requestDeletionWherePossible(Store& store, const Uids& uids, Time now) {
            }) > 0) {
       std::ranges::reverse(waiting);
     }
-    return Uids(going.begin(), going.end());
-  };
-  return store.transact(request).value();
+  });
+  return {going.begin(), going.end()};
 }
 
 }  // namespace bivy

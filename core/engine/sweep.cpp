@@ -167,8 +167,7 @@ Uids Sweep::withNamedDependents(Uids live) const {
   for (std::size_t next = 0; next < live.size() && !labels.empty(); ++next) {
     for (const auto& dependent :
          neighboursOf(services_.store, *services_.store.get(live[next])).dependents) {
-      const bool named = matches(dependent.requests.document.metadata.labels, labels) &&
-                         !dependent.requests.wantsHold();
+      const bool named = dependent.hasLabels(labels) && !dependent.requests.wantsHold();
       if (named && seen.insert(dependent.uid).second) live.push_back(dependent.uid);
     }
   }

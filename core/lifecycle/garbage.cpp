@@ -9,10 +9,6 @@ void addTerms(MarkGroup& group, const Terms& terms) {
   all.labels.insert(terms.labels.begin(), terms.labels.end());
 }
 
-bool matches(const StringMap& labels, const StringMap& wanted) {
-  return std::ranges::includes(labels, wanted);
-}
-
 bool affects(const Unlisted& unlisted, const std::string& uid) {
   return std::ranges::count(unlisted.unaffected, uid) == 0;
 }
@@ -38,8 +34,8 @@ std::vector<MarkGroup> groupByUid(const std::vector<Found>& listing) {
 Verdict judge(const MarkGroup& group, const Selection& selection, const Evidence& evidence,
               bool tombstoned) {
   const auto terms = group.terms.value_or(Terms{});
-  const bool named =
-      selection.uid.value_or(group.uid) == group.uid && matches(terms.labels, selection.labels);
+  const bool named = selection.uid.value_or(group.uid) == group.uid &&
+                     std::ranges::includes(terms.labels, selection.labels);
   const auto& space = selection.namespaceName;
   if (!named || (space && !group.name.starts_with(*space + '/'))) return Verdict::NotNamed;
   if (terms.hold && !(selection.uid && selection.force)) return Verdict::Held;

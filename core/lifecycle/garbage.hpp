@@ -64,9 +64,6 @@ inline bool isGarbage(Verdict verdict) {
   return verdict == Verdict::Named || verdict == Verdict::Tombstoned || verdict == Verdict::Expired;
 }
 
-/// Whether every label of `wanted` is in `labels`.
-bool matches(const StringMap& labels, const StringMap& wanted);
-
 /// Whether what could not be listed may belong to `uid`.
 bool affects(const Unlisted& unlisted, const std::string& uid);
 

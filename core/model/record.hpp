@@ -160,6 +160,9 @@ struct Record {
   const std::string& namespaceName() const { return requests.document.metadata.namespace_; }
   std::string qualifiedName() const { return namespaceName() + '/' + name(); }
   const Spec& spec() const { return requests.document.spec; }
+  bool hasLabels(const StringMap& wanted) const {
+    return std::ranges::includes(requests.document.metadata.labels, wanted);
+  }
 
   Goal goal() const { return requests.desired.goal; }
   const std::optional<Deletion>& deletion() const { return requests.desired.deletion; }

@@ -11,17 +11,19 @@
 
 #include <cstring>
 
+#define BIVY_SELECT "SELECT uid, requests, status, seq FROM resources"
+
 // The SQL form of `Record::phase`.
 #define BIVY_PHASE \
   "iif(ended = 0 AND requests -> '$.desired.deletion' NOTNULL, 'Destroying', status ->> 'phase')"
 
-// The conditions of a `Query` that every index leaves to be checked.
-#define BIVY_MATCHES                                                    \
-  " seq >= ?1 AND ?2 IN ('', namespace)"                                \
-  " AND (?3 = '[]' OR " BIVY_PHASE                                      \
-  " IN (SELECT value FROM json_each(?3)))"                              \
-  " AND (?4 = '{}' OR NOT EXISTS (SELECT key, value FROM json_each(?4)" \
-  "   EXCEPT SELECT key, value FROM json_each(requests, '$.document.metadata.labels')))"
+// The conditions of a `Query` that every index leaves to be checked, and its order.
+#define BIVY_MATCHES                                                                     \
+  " seq >= ?1 AND ?2 IN ('', namespace) AND (?3 = '[]' OR " BIVY_PHASE                   \
+  " IN (SELECT value FROM json_each(?3)))"                                               \
+  " AND (?4 = '{}' OR NOT EXISTS (SELECT key, value FROM json_each(?4)"                  \
+  "   EXCEPT SELECT key, value FROM json_each(requests, '$.document.metadata.labels')))" \
+  " ORDER BY seq"
 
 namespace bivy {
 namespace {
@@ -66,14 +68,12 @@ class SqliteStore final : public Store {
   }
 
   std::optional<Record> get(const std::string& uid) override {
-    return first(select("SELECT uid, requests, status FROM resources WHERE uid = ?", {uid}));
+    return first(select(BIVY_SELECT " WHERE uid = ?", {uid}));
   }
 
   std::optional<Record> latest(const std::string& namespaceName, const std::string& name) override {
-    return first(
-        select("SELECT uid, requests, status FROM resources WHERE namespace = ? AND name = ?"
-               " ORDER BY seq DESC LIMIT 1",
-               {namespaceName, name}));
+    return first(select(BIVY_SELECT " WHERE namespace = ? AND name = ? ORDER BY seq DESC LIMIT 1",
+                        {namespaceName, name}));
   }
 
   void scan(const Query& query, const Visitor& visit) override {
@@ -82,19 +82,17 @@ class SqliteStore final : public Store {
     const auto labels = encode(query.labels);
     if (query.overdueAt) {
       return database_.runWhile(
-          "SELECT uid, requests, status, seq FROM resources INDEXED BY by_expiry WHERE ended = 0"
+          BIVY_SELECT
+          " INDEXED BY by_expiry WHERE ended = 0"
           " AND NOT status ->> '$.terms.hold' AND requests -> '$.desired.deletion' ISNULL AND"
           " unixepoch(status ->> '$.terms.expires') - ifnull(status ->> 'clockOffsetSeconds', 0)"
-          " <= unixepoch(?5) AND" BIVY_MATCHES " ORDER BY seq",
+          " <= unixepoch(?5) AND" BIVY_MATCHES,
           {query.from, query.namespaceName, phases, labels, formatTime(*query.overdueAt)}, onRow);
     }
     const bool liveOnly =
         std::ranges::all_of(query.phases, [](Phase phase) { return Status{phase}.live(); });
-    database_.runWhile(liveOnly ? "SELECT uid, requests, status, seq FROM resources"
-                                  " INDEXED BY by_age WHERE ended = 0 AND" BIVY_MATCHES
-                                  " ORDER BY seq"
-                                : "SELECT uid, requests, status, seq FROM resources"
-                                  " WHERE" BIVY_MATCHES " ORDER BY seq",
+    database_.runWhile(liveOnly ? BIVY_SELECT " INDEXED BY by_age WHERE ended = 0 AND" BIVY_MATCHES
+                                : BIVY_SELECT " WHERE" BIVY_MATCHES,
                        {query.from, query.namespaceName, phases, labels}, onRow);
   }
 
@@ -110,10 +108,10 @@ class SqliteStore final : public Store {
   }
 
   std::vector<Record> referrers(const Record& record) override {
-    return select(
-        "SELECT uid, requests, status FROM mentions JOIN resources USING (uid)"
-        " WHERE mentions.namespace = ? AND mentions.name = ? AND ended = 0 ORDER BY seq",
-        {record.namespaceName(), record.name()});
+    return select(BIVY_SELECT
+                  " JOIN mentions USING (uid)"
+                  " WHERE mentions.namespace = ? AND mentions.name = ? AND ended = 0 ORDER BY seq",
+                  {record.namespaceName(), record.name()});
   }
 
   std::optional<Group> group(const std::string& id) override {
@@ -156,7 +154,7 @@ class SqliteStore final : public Store {
   }
 
   void saveRequests(const Record& record) override {
-    std::ignore = joinOrBegin([&]() -> Result<> {
+    joinOrBegin([&] {
       database_.run(
           "INSERT INTO resources (uid, namespace, name, requests, status) VALUES (?, ?, ?, ?, ?)"
           " ON CONFLICT (uid) DO UPDATE SET requests = excluded.requests",
@@ -169,13 +167,14 @@ class SqliteStore final : public Store {
                         {record.uid, record.namespaceName(), name});
         }
       }
-      return {};
     });
   }
 
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override {
-    const auto save = [&]() -> Result<> {
-      if (epochOf(lease.uid) != lease.epoch) return refuse(ErrorClass::Conflict, "fenced");
+    bool fenced = false;
+    joinOrBegin([&] {
+      fenced = epochOf(lease.uid) != lease.epoch;
+      if (fenced) return;
       // Most commits change only parts. Writing the same status would still rework its indexes.
       const std::int64_t ended = status.endedAt.value_or(Time()).time_since_epoch().count();
       database_.run("UPDATE resources SET status = ?1, ended = ?2 WHERE uid = ?3 AND status <> ?1",
@@ -188,19 +187,17 @@ class SqliteStore final : public Store {
         }
       }
       if (!status.live()) scrub(get(lease.uid).value());
-      return {};
-    };
-    return joinOrBegin(save).has_value();
+    });
+    return !fenced;
   }
 
   void saveGroup(const Group& group, const Uids& newMembers) override {
-    std::ignore = joinOrBegin([&]() -> Result<> {
+    joinOrBegin([&] {
       database_.run("INSERT OR REPLACE INTO groups VALUES (?, ?)", {group.id, encode(group)});
       for (const auto& uid : newMembers) {
         database_.run("INSERT OR IGNORE INTO members SELECT seq, ? FROM resources WHERE uid = ?",
                       {group.id, uid});
       }
-      return {};
     });
   }
 
@@ -218,13 +215,12 @@ class SqliteStore final : public Store {
 
   std::optional<Lease> acquire(const std::string& uid) override {
     std::optional<Lease> lease;
-    std::ignore = joinOrBegin([&]() -> Result<> {
-      if (heldByOther(uid)) return {};
+    joinOrBegin([&] {
+      if (heldByOther(uid)) return;
       // RETURNING would make a temporary table, which costs more than the second statement.
       database_.run("UPDATE resources SET holder = ?, epoch = epoch + 1 WHERE uid = ?",
                     {self(), uid});
       lease = Lease{uid, epochOf(uid)};
-      return {};
     });
     return lease;
   }
@@ -267,12 +263,11 @@ class SqliteStore final : public Store {
       return database_.integer("PRAGMA user_version") == kSqliteFormat;
     };
     if (current()) return;
-    std::ignore = atomically([&]() -> Result<> {
+    commit([&] {
       // Another process may have been quicker.
-      if (current()) return {};
+      if (current()) return;
       upgradeTables(database_);
       for (const auto& record : listTombstones(std::nullopt)) scrub(record);
-      return {};
     });
     // Pages that were freed before may still hold secrets.
     database_.runScript("VACUUM");
@@ -311,9 +306,9 @@ class SqliteStore final : public Store {
     logHasSecrets_ = true;
   }
 
-  /// Runs work that has written nothing when it fails, and so needs no savepoint.
-  Result<> joinOrBegin(const std::function<Result<>()>& work) {
-    return database_.inTransaction() ? work() : atomically(work);
+  /// Runs work that cannot fail, and so needs no savepoint.
+  void joinOrBegin(const std::function<void()>& work) {
+    database_.inTransaction() ? work() : commit(work);
   }
 
   template <class T>
@@ -394,12 +389,12 @@ bool isThere(const fs::path& path) {
 
 }  // namespace
 
-std::optional<std::string> checkStateDirectory(std::string_view text) {
-  if (text.empty()) return "--state is empty";
+Result<> checkStateDirectory(std::string_view text) {
+  if (text.empty()) return refuse(ErrorClass::Invalid, "--state is empty");
   const auto scheme = text.find("://");
-  if (scheme == std::string_view::npos || text.find('/') < scheme) return std::nullopt;
-  return fmt::format("--state takes a directory on this machine, not a {} address",
-                     text.substr(0, scheme + 3));
+  if (scheme == std::string_view::npos || text.find('/') < scheme) return {};
+  return refuse(ErrorClass::Invalid, "--state takes a directory on this machine, not a {} address",
+                text.substr(0, scheme + 3));
 }
 
 std::unique_ptr<Store> openMemoryStore() {

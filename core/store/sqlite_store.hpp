@@ -14,8 +14,8 @@ enum class StoreAccess {
   Serve,  ///< Like `Create`, with the larger caches that suit a process that writes all day.
 };
 
-/// Returns why `text` cannot name a store's directory, if it cannot.
-std::optional<std::string> checkStateDirectory(std::string_view text);
+/// Refuses text that cannot name a store's directory.
+Result<> checkStateDirectory(std::string_view text);
 
 /// Opens the store in `directory`, and migrates its format. Throws StoreError, leaving the files
 /// as they were, if it is damaged or from a newer bivy.

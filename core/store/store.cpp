@@ -5,7 +5,7 @@ namespace bivy {
 bool Query::matches(const Record& record) const {
   return (namespaceName.empty() || namespaceName == record.namespaceName()) &&
          (phases.empty() ? record.status.live() : std::ranges::count(phases, record.phase()) > 0) &&
-         std::ranges::includes(record.requests.document.metadata.labels, labels) &&
+         record.hasLabels(labels) &&
          (!overdueAt || (!record.deletion() && record.status.overdue(*overdueAt)));
 }
 
@@ -15,9 +15,9 @@ std::map<Phase, std::int64_t> Store::countLive(const std::string& namespaceName)
   return counts;
 }
 
-void Store::snapshot(const std::function<void()>& read) {
+void Store::commit(const std::function<void()>& work) {
   std::ignore = atomically([&] {
-    read();
+    work();
     return Result<>();
   });
 }

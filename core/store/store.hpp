@@ -108,7 +108,7 @@ class Store {
   virtual Journal journal(const std::string& uid) = 0;
   virtual std::vector<Event> events(const std::string& uid) = 0;
   /// All that `read` sees is of one moment.
-  virtual void snapshot(const std::function<void()>& read);
+  virtual void snapshot(const std::function<void()>& read) { commit(read); }
 
   // Leases.
 
@@ -144,14 +144,14 @@ class Store {
     return record && record->status.live() ? record : std::nullopt;
   }
 
-  /// `atomically`, for work that returns a value.
+  /// `atomically`, for work that cannot fail.
+  void commit(const std::function<void()>& work);
+
+  /// `atomically`, for work that returns a `Result` with a value.
   template <class Work>
   auto transact(Work work) {
     std::invoke_result_t<Work> result;
-    std::ignore = atomically([&]() -> Result<> {
-      result = work();
-      return result ? Result<>() : Failure(result.error());
-    });
+    std::ignore = atomically([&] { return (result = work()).map([](const auto&) {}); });
     return result;
   }
 };

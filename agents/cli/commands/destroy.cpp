@@ -1,7 +1,6 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
 #include "core/engine/drift.hpp"
-#include "core/lifecycle/garbage.hpp"
 #include "core/manifest/names.hpp"
 
 namespace bivy::cli {
@@ -59,7 +58,7 @@ class Targets {
     const auto space = app_.namespaceFilter();
     std::set<std::string> passedOver;
     for (const auto& record : app_.store().listLive(std::nullopt)) {
-      if (!hasLabels(record)) continue;
+      if (!record.hasLabels(app_.args.labels)) continue;
       if (space.value_or(record.namespaceName()) == record.namespaceName()) {
         uids_.push_back(record.uid);
       } else {
@@ -73,9 +72,10 @@ class Targets {
     if (!uids_.empty()) return;
 
     const auto tombstones = app_.store().listTombstones(app_.args.all ? std::nullopt : space);
-    const bool known =
-        (app_.args.all && !passedOver.empty()) ||
-        std::ranges::any_of(tombstones, [this](auto& each) { return hasLabels(each); });
+    const bool known = (app_.args.all && !passedOver.empty()) ||
+                       std::ranges::any_of(tombstones, [this](auto& each) {
+                         return each.hasLabels(app_.args.labels);
+                       });
     if (known) return app_.console.notice("nothing to destroy");
     unknown_.emplace_back(
         app_.args.all ? "this store has never been used, so no cloud was asked"
@@ -108,10 +108,6 @@ class Targets {
   }
 
  private:
-  bool hasLabels(const Record& record) const {
-    return matches(record.requests.document.metadata.labels, app_.args.labels);
-  }
-
   App& app_;
   Uids uids_;
   std::vector<std::string> unknown_;
