@@ -2,6 +2,8 @@
 
 import gc
 import os
+import random
+from collections import defaultdict
 from importlib.util import find_spec
 
 import pytest
@@ -19,12 +21,13 @@ pytest.register_assert_rewrite(
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="try every crash point, not a sample")
-    parser.addoption("--seed", type=int, default=0, help="choose another sample of crash points")
+    parser.addoption("--full", action="store_true", help="run every case and crash point")
+    parser.addoption("--seed", type=int, default=0, help="choose another sample of them")
 
 
 def pytest_configure(config):
     gc.set_threshold(50_000, 20, 100)  # Each full collection walks all of botocore's models.
+    config.addinivalue_line("markers", "sample(n): without --full, only n of its cases run")
     config.addinivalue_line("markers", "shared_data: reads other projects' files, if they are here")
     config.addinivalue_line("markers", "uses_bivyd: which the build with TSan lacks")
     config.addinivalue_line("markers", "uses_clang: cannot link what g++'s sanitizers built")
@@ -37,7 +40,22 @@ def pytest_configure(config):
         raise pytest.UsageError(NO_LAB)
 
 
+def _leave_samples(config, items):
+    cases = defaultdict(list)
+    for item in items:
+        if marker := item.get_closest_marker("sample"):
+            cases[item.path.name, item.originalname, *marker.args].append(item)
+    dropped = []
+    for (file, name, count), each in cases.items():
+        random.Random(f"{config.getoption('seed')} {file} {name}").shuffle(each)
+        dropped += each[count:]
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
+
+
 def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        _leave_samples(config, items)
     for item in items:
         if item.get_closest_marker("shared_data") and not SHARED_DATA.is_dir():
             item.add_marker(pytest.mark.skip(reason=f"{SHARED_DATA} is absent"))

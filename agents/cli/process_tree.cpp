@@ -44,7 +44,7 @@ std::vector<pid_t> descendants() {
   std::multimap<pid_t, pid_t> children;
   std::error_code error;
   for (const auto& entry : fs::directory_iterator("/proc", error)) {
-    const pid_t pid = std::atoi(entry.path().filename().c_str());
+    const auto pid = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
     const auto stat = pid > 0 ? readProc(pid, "stat") : "";
     // The name before these fields may hold any character.
     std::istringstream fields(stat.substr(stat.rfind(')') + 1));

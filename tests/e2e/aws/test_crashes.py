@@ -49,7 +49,7 @@ DESTROY_CALLS = {
     "DeleteInternetGateway": 1,
     "DeleteVpc": 1,
 }
-SAMPLE = 4  # points for each test, without --full
+SAMPLE = 2  # points for each test, without --full
 
 CREATE = ("create", "-f", EXAMPLE)
 DESTROY = ("destroy", NAME)

@@ -152,6 +152,7 @@ def test_one_sweep_takes_both(scene, bivy, pair):
 
 @pytest.mark.parametrize("action", ["UntagResource", "TagResource"])
 @pytest.mark.parametrize("phase", ["before", "after"])
+@pytest.mark.sample(2)
 def test_a_handover_outlasts_a_kill(bivy, pair, crash, phase, action):
     pair.create()
     crash((1, phase, action), ("destroy", NODES))

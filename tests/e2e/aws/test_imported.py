@@ -107,6 +107,7 @@ def test_of_two_runs_at_once_the_loser_takes_only_its_own(scene, bivy, proxy, ta
 
 @pytest.mark.shared_data
 @pytest.mark.parametrize("number", SELF_CONTAINED)
+@pytest.mark.sample(2)
 def test_an_eksctl_sample_leaves_nothing(scene, bivy, tags, number):
     # One sample pins a version that EKS has withdrawn.
     path = bivy.write(eksctl_sample(number).read_text().replace('"1.18"', '"1.33"'))
@@ -121,6 +122,7 @@ def test_an_eksctl_sample_leaves_nothing(scene, bivy, tags, number):
 
 @pytest.mark.shared_data
 @pytest.mark.parametrize("name", EKS_AND_EC2)
+@pytest.mark.sample(1)
 def test_a_testsys_sample_leaves_nothing(scene, bivy, tags, name):
     path = filled_sample(bivy, name)
     scene.create(path)

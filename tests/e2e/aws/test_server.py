@@ -11,6 +11,7 @@ AMI = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
 
 
 @pytest.mark.parametrize("journey", JOURNEYS)
+@pytest.mark.sample(1)
 def test_a_client_takes_the_example_from_create_to_gone(scene, account, journey):
     def while_ready():
         assert census(account.inventory()) >= EXAMPLE_CENSUS

@@ -161,6 +161,7 @@ def test_a_volume_that_the_answer_lacks_is_kept_if_it_was_a_claims(scene):
 
 @either_name
 @pytest.mark.parametrize("asked_before", [False, True])
+@pytest.mark.sample(2)
 def test_the_cluster_is_asked_about_volumes_that_show_late(scene, proxy, naming, asked_before):
     ours, late = create(scene, nodeGroups=[{"name": "a"}], **naming), []
     if asked_before:
@@ -188,6 +189,7 @@ def test_a_retained_volume_that_is_attached_holds_nothing_up(scene, stranger):
 
 @either_name
 @pytest.mark.parametrize("state_is_lost", [False, True])
+@pytest.mark.sample(2)
 def test_the_answer_outlives_a_kill(scene, crash, naming, state_is_lost):
     ours, uid = create(scene, nodeGroups=[{"name": "a"}], **naming), scene.uid()
     ours.volume("Delete")
@@ -204,6 +206,7 @@ def test_the_answer_outlives_a_kill(scene, crash, naming, state_is_lost):
 @pytest.mark.parametrize("phase", ["before", "after"])
 @pytest.mark.parametrize("nth", [1, 2], ids=["answer", "mark"])
 @pytest.mark.parametrize("answers", [True, False])
+@pytest.mark.sample(2)
 def test_a_destroy_killed_at_a_tag_still_names_the_volume(scene, crash, phase, nth, answers):
     volume = create(scene, **FIXED).volume("Retain")
     if not answers:
@@ -216,6 +219,7 @@ def test_a_destroy_killed_at_a_tag_still_names_the_volume(scene, crash, phase, n
 
 @either_name
 @pytest.mark.parametrize("state_is_lost", [False, True])
+@pytest.mark.sample(2)
 def test_volumes_delete_skips_the_question(scene, proxy, naming, state_is_lost):
     ours, uid = create(scene, volumes="delete", nodeGroups=[{"name": "a"}], **naming), scene.uid()
     ours.volume("Retain")

@@ -7,7 +7,7 @@ from karpenter.scene import KarpenterScene
 from kubelab.fixtures import shared_lab
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def eks_lab(tmp_path_factory):
     """A control plane of its own: other tests' pods would land on these nodes."""
     yield from shared_lab(tmp_path_factory, "BIVY_TEST_KUBE_EKS", "kube-eks")

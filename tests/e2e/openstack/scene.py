@@ -28,7 +28,7 @@ def fault(status: int, message: str = "injected") -> Response:
 
 def wait_for(api: Api, kind: str, id: str, status: str) -> None:
     field = "provisioning_status" if kind == "loadbalancer" else "status"
-    wait_until(lambda: api.get(kind, id)[field] in (status, "error", "ERROR"), PATIENCE)
+    wait_until(lambda: api.get(kind, id)[field] in (status, "error", "ERROR"), PATIENCE, 0.3)
     assert api.get(kind, id)[field] == status
 
 

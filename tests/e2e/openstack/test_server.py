@@ -8,6 +8,7 @@ from openstack.scene import SERVER
 
 
 @pytest.mark.parametrize("journey", JOURNEYS)
+@pytest.mark.sample(1)
 def test_a_client_takes_a_server_from_create_to_gone(scene, journey):
     def while_ready():
         assert scene.only("server")["status"] == "ACTIVE"
