@@ -109,14 +109,14 @@ std::string checkAddress(const std::string& address) {
   return valid ? "" : "expected HOST:PORT, such as 127.0.0.1:7450";
 }
 
+}  // namespace
+
 bool isLoopback(const std::string& address) {
   const auto host = address.substr(0, address.rfind(':'));
   in_addr numeric{};
   if (::inet_pton(AF_INET, host.c_str(), &numeric) == 1) return ntohl(numeric.s_addr) >> 24 == 127;
   return host == "localhost" || host == "[::1]";
 }
-
-}  // namespace
 
 std::variant<Settings, int> readSettings(int argc, char** argv) {
   Settings settings;

@@ -24,12 +24,24 @@ BOOST_DESCRIBE_ENUM(Power, Local, Hooks, Files, Hold)
 
 using Words = std::vector<std::string>;
 
+/// Describes the OIDC tokens that log in as an account.
+struct OidcRule {
+  std::string issuer;
+  std::string audience;
+  /// A token must have each of these claims, with a value that matches the shell pattern.
+  StringMap claims;
+};
+BOOST_DESCRIBE_STRUCT(OidcRule, (), (issuer, audience, claims))
+
 struct Account {
   std::string name;
   std::string namespace_;
   Words tokenSha256;
   Words certificateNames;
+  std::vector<OidcRule> oidc;
   bool operator_ = false;
+  /// Shell patterns of the other namespaces that the account may read, without their secrets.
+  Words readNamespaces;
 
   std::optional<std::int64_t> maxLive;
   std::optional<Duration> maxTtl;
@@ -45,8 +57,9 @@ struct Account {
   bool may(Power power) const { return std::ranges::count(allow, power) > 0; }
 };
 BOOST_DESCRIBE_STRUCT(Account, (),
-                      (name, namespace_, tokenSha256, certificateNames, operator_, maxLive, maxTtl,
-                       providers, clouds, roles, allow, maxCalls, maxWatches, requestsPerSecond))
+                      (name, namespace_, tokenSha256, certificateNames, oidc, operator_,
+                       readNamespaces, maxLive, maxTtl, providers, clouds, roles, allow, maxCalls,
+                       maxWatches, requestsPerSecond))
 
 /// The members are file names in the config, and PEM text once the files have been read.
 struct Tls {
@@ -60,8 +73,10 @@ struct Config {
   std::optional<Tls> tls;
   std::vector<Account> accounts;
   Duration watchStall = 30s;
+  /// How often the keys of each OIDC issuer are fetched.
+  Duration oidcRefresh = 10min;
 };
-BOOST_DESCRIBE_STRUCT(Config, (), (tls, accounts, watchStall))
+BOOST_DESCRIBE_STRUCT(Config, (), (tls, accounts, watchStall, oidcRefresh))
 
 struct Settings : Config {
   std::filesystem::path state;
@@ -76,6 +91,9 @@ struct Settings : Config {
 };
 
 inline constexpr int kBadUsage = 2;
+
+/// Whether `address`, which is HOST:PORT, names this machine.
+bool isLoopback(const std::string& address);
 
 /// Returns the settings, or prints help or errors and returns the exit status.
 std::variant<Settings, int> readSettings(int argc, char** argv);
