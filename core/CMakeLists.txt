@@ -11,6 +11,7 @@ bivy_add_library(core
   engine/requests.cpp
   engine/schedule.cpp
   engine/sweep.cpp
+  engine/trust.cpp
   host/catalog.cpp
   host/http.cpp
   host/installation.cpp
@@ -44,6 +45,8 @@ bivy_add_library(core
   policy/decision.cpp
   policy/deletion.cpp
   policy/terms.cpp
+  store/compression.cpp
+  store/copy.cpp
   store/database.cpp
   store/formats.cpp
   store/sqlite_store.cpp
@@ -52,6 +55,17 @@ bivy_add_library(core
 )
 target_link_libraries(bivy_core
   PUBLIC bivy::protocol bivy::yaml
-  PRIVATE CURL::libcurl spdlog::spdlog SQLite::SQLite3 Threads::Threads
+  PRIVATE CURL::libcurl spdlog::spdlog SQLite::SQLite3 Threads::Threads ZLIB::ZLIB
           ${CMAKE_DL_LIBS})
+
+bivy_add_library(bucket
+  store/bucket/archive.cpp
+  store/bucket/bucket_store.cpp
+  store/bucket/machine.cpp
+  store/bucket/namespace_state.cpp
+  store/bucket/namespaces.cpp
+  store/bucket/objects.cpp
+)
+target_link_libraries(bivy_bucket PUBLIC bivy::core bivy::aws)
+
 bivy_embed(../schemas/resource.schema.json)

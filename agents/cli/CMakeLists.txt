@@ -6,12 +6,15 @@ add_executable(bivy
   commands/create.cpp
   commands/destroy.cpp
   commands/doctor.cpp
+  commands/exec.cpp
+  commands/kubeconfig.cpp
   commands/plan.cpp
   commands/plugins.cpp
   commands/resume.cpp
   commands/run.cpp
   commands/sdk.cpp
   commands/shell.cpp
+  commands/state.cpp
   commands/status.cpp
   commands/sweep.cpp
   commands/token.cpp
@@ -24,7 +27,7 @@ add_executable(bivy
   report.cpp
   signals.cpp)
 bivy_share_pch(bivy)
-target_link_libraries(bivy PRIVATE bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)
+target_link_libraries(bivy PRIVATE bivy::bucket bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)
 
 # Embed the files that `bivy sdk new` writes, as pairs of a name and a text.
 set(entries)

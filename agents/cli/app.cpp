@@ -4,6 +4,7 @@
 #include "agents/cli/signals.hpp"
 #include "agents/import/import.hpp"
 #include "core/manifest/names.hpp"
+#include "core/store/bucket/bucket_store.hpp"
 
 #include <cstdio>
 #include <ranges>
@@ -23,6 +24,15 @@ LogSettings logSettings(const Arguments& args) {
 /// `NAME` of `NAMESPACE/NAME`.
 std::string bare(const std::string& name) { return name.substr(name.find('/') + 1); }
 
+fs::path defaultDirectory(std::string_view advice) {
+  if (const fs::path home = variable("XDG_STATE_HOME"); home.is_absolute()) return home / "bivy";
+  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".local/state/bivy";
+  throw refusal("neither XDG_STATE_HOME nor HOME is set; {}", advice);
+}
+
+/// Returns the folder for what a machine keeps to itself while its store is a bucket.
+fs::path machineDirectory() { return defaultDirectory("set one of them").concat("-machine"); }
+
 SourceFile readSource(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
   auto bytes = path == "-" ? readFile(name, stdin) : readFile(path);
@@ -31,6 +41,11 @@ SourceFile readSource(const std::string& path) {
 }
 
 }  // namespace
+
+std::string absoluteAddress(const std::string& address) {
+  if (!address.starts_with(bucket::kScheme)) return fs::absolute(address);
+  return orRefuse(bucket::Address::parse(address)).text();
+}
 
 void refuseOn(Problems problems) {
   if (problems.empty()) return;
@@ -51,21 +66,37 @@ App::App(Arguments arguments)
       runtime(makeSystemRuntime()),
       console(*runtime, logSettings(args)),
       http(*runtime, {.caFile = variable("SSL_CERT_FILE")}),
-      catalog(pluginPath(args.pluginDirectories), http, *runtime) {
+      catalog(pluginPath(args.pluginDirectories), http, *runtime),
+      bucketHttp_(*runtime, {.caFile = variable("SSL_CERT_FILE"), .requestInterval = 0ms}),
+      bucketHost_(bucketHttp_, *runtime, {.sendBy = Instant::max()}) {
   configureLog(logSettings(args));
 }
 
-fs::path App::stateDirectory() const {
-  if (!args.state.empty()) return fs::absolute(args.state);
-  if (const fs::path home = variable("XDG_STATE_HOME"); home.is_absolute()) return home / "bivy";
-  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".local/state/bivy";
-  throw Refusal{{"neither XDG_STATE_HOME nor HOME is set; pass --state DIR"}};
+std::string App::stateAddress() const {
+  return args.state.empty() ? defaultDirectory("pass --state DIR").string()
+                            : absoluteAddress(args.state);
+}
+
+std::unique_ptr<Store> App::openAt(const std::string& address, StoreAccess access) {
+  if (!address.starts_with(bucket::kScheme)) return openStore(address, access);
+  return bucket::openStore(
+      bucketHost_, *runtime,
+      {.address = orRefuse(bucket::Address::parse(address)),
+       .machineDirectory = machineDirectory(),
+       .likelyNamespace = namespaceName(),
+       .lease = args.lease.value_or(kDefaultLease),
+       .retryFor = std::max<Duration>(args.timeout.value_or(kDefaultTimeout), 1min)});
 }
 
 Services& App::open(StoreAccess access) {
-  auto& services = use(openStore(stateDirectory(), access));
-  services.scratch = stateDirectory();
-  services.environment = {{"BIVY_STATE", stateDirectory()}, {"PATH", commandPath()}};
+  // A bucket needs no more for writing, and what has been read of it is worth keeping.
+  if (store_ && store_->remote()) return services();
+  const auto address = stateAddress();
+  auto& services = use(openAt(address, access));
+  services.scratch = store_->remote() ? machineDirectory().string() : address;
+  services.environment = {{"BIVY_STATE", address}, {"PATH", commandPath()}};
+  if (args.lease) services.environment["BIVY_LEASE"] = formatDuration(*args.lease);
+  services.allowed = args.allowed;
   return services;
 }
 
@@ -157,8 +188,7 @@ std::optional<Record> App::lookUp(const std::string& name) {
     throw refusal("\"{}\" is in {} namespaces; choose one of {}", name, alive.size(), join(alive));
   }
   if (!alive.empty()) return lookUp(alive.front());
-  auto tombstones = store().listTombstones(std::nullopt);
-  std::erase_if(tombstones, [&](const Record& record) { return record.name() != name; });
+  const auto tombstones = store().list({.phases = kEndedPhases, .name = name});
   if (tombstones.empty()) return std::nullopt;
   const auto& latest = tombstones.back();
   if (std::ranges::count(tombstones, latest.namespaceName(), &Record::namespaceName) !=
@@ -203,7 +233,7 @@ Record App::requireLive(const std::string& name) {
 std::string App::commandLine(const std::vector<std::string>& words) const {
   std::string line = "bivy";
   for (const auto& word : words) line += ' ' + shellQuote(word);
-  if (!args.state.empty()) line += " --state " + shellQuote(stateDirectory().string());
+  if (!args.state.empty()) line += " --state " + shellQuote(stateAddress());
   for (const auto& directory : args.pluginDirectories) {
     line += " --plugin-dir " + shellQuote(fs::absolute(directory).string());
   }

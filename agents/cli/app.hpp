@@ -3,6 +3,7 @@
 #include "agents/cli/arguments.hpp"
 #include "agents/cli/console.hpp"
 #include "core/engine/engine.hpp"
+#include "core/host/call_host.hpp"
 #include "core/host/catalog.hpp"
 #include "core/host/http.hpp"
 #include "core/host/installation.hpp"
@@ -35,6 +36,9 @@ T orRefuse(Result<T> result) {
   return detail::unwrap(std::move(result));
 }
 
+/// Returns the same text for all spellings of a folder or a bucket, from any working directory.
+std::string absoluteAddress(const std::string& address);
+
 /// A provider, and where to look with it.
 struct ProviderScope {
   Provider* provider = nullptr;
@@ -54,6 +58,8 @@ class App {
 
   /// Opens the store, in place of any that was open. Throws StoreError.
   Services& open(StoreAccess access);
+  /// Opens the store in another folder or bucket than that of --state.
+  std::unique_ptr<Store> openAt(const std::string& address, StoreAccess access);
   Services& use(std::unique_ptr<Store> store);
   Store& store() { return *store_; }
   Services& services() { return *services_; }
@@ -63,7 +69,8 @@ class App {
   /// Returns how this process's latest work on the resource ended, or `Done` if there was none.
   Outcome outcomeOf(const std::string& uid) const;
 
-  std::filesystem::path stateDirectory() const;
+  /// Returns the store's bucket, or the absolute path of its folder.
+  std::string stateAddress() const;
   std::string namespaceName() const { return args.namespaceName.value_or("default"); }
   /// Returns the namespace, or nothing if -A asks for all of them.
   std::optional<std::string> namespaceFilter() const;
@@ -101,6 +108,9 @@ class App {
   void drive(OnInterrupt onInterrupt, const std::function<bool()>& alsoStep = {});
 
  private:
+  /// A bucket is exempt from the rate limit that suits a cloud's API.
+  Http bucketHttp_;
+  CallHost bucketHost_;
   std::unique_ptr<Store> store_;
   std::optional<Services> services_;
   std::optional<Engine> engine_;

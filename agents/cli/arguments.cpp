@@ -4,6 +4,7 @@
 #include "agents/cli/commands/commands.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
+#include "core/store/bucket/address.hpp"
 #include "core/store/sqlite_store.hpp"
 
 #include <bivy/mark.hpp>
@@ -165,10 +166,29 @@ class Builder {
     return app;
   }
 
+  void addAllow() {
+    auto& [local, hooks, files] = args_.allowed;
+    const std::map<std::string, bool*> powers{
+        {"local", &local}, {"hooks", &hooks}, {"files", &files}};
+    const auto take = [powers](const std::string& word) {
+      if (!powers.contains(word))
+        throw CLI::ValidationError("expected one of " + join(keysOf(powers)));
+      *powers.at(word) = true;
+    };
+    auto* option =
+        addRepeated(app_, "--allow", "What a record from another machine may use here", take);
+    completions_[option].choices = keysOf(powers);
+    option->delimiter(',')->envname("BIVY_ALLOW")->type_name(join(keysOf(powers), "|"));
+  }
+
   void addCommonFlags() {
     auto* state = app_.add_option("--state", args_.state,
-                                  "Where the store is (default: $XDG_STATE_HOME/bivy)");
-    completes(Completion::Directories, state)->envname("BIVY_STATE")->type_name("DIR");
+                                  "A folder or s3://BUCKET/PREFIX (default: $XDG_STATE_HOME/bivy)");
+    completes(Completion::Directories, state)->envname("BIVY_STATE")->type_name("STORE");
+    addAllow();
+    addDuration(app_, "--lease", args_.lease,
+                "In a bucket, how long a process may be silent (default: 20s)", 2s)
+        ->envname("BIVY_LEASE");
     auto* space =
         app_.add_option("-n,--namespace", args_.namespaceName, "The namespace (default: default)");
     completes(Completion::Namespaces, space)->envname("BIVY_NAMESPACE")->type_name("NAMESPACE");
@@ -214,16 +234,40 @@ class Builder {
                 "Exit status: 123 if something may be left; else 125 if bivy failed; else the "
                 "command's."));
     addDuration(run, "--heartbeat", args_.heartbeat, "Keep the expiry only this far ahead", 1s);
+    addDuration(run, "--keep-failed", args_.keepFailed,
+                "If the command fails, keep the environment this long", 1s);
     for (auto* each : {&create, &run}) {
       each->add_flag("--keep-on-failure", args_.keepOnFailure, "Do not roll a failed create back");
     }
   }
 
   void addReadingCommands() {
-    named(command(app_, "status", statusCommand, "Show one resource, or all that are alive",
-                  "bivy status -A\n  bivy status cluster --refresh -o json"),
-          /*required=*/false)
-        .add_flag("--refresh", args_.refresh, "Ask the cloud, and report drift");
+    auto& status =
+        named(command(app_, "status", statusCommand, "Show one resource, or all that are alive",
+                      "bivy status -A -l job=1234\n  bivy status cluster --refresh -o json"),
+              /*required=*/false);
+    status.add_flag("--refresh", args_.refresh, "Ask the cloud, and report drift");
+    addPairs(status, "-l,--label", args_.labels, "Only those with all of these labels", checkLabel)
+        ->excludes(status.get_option("NAME"));
+
+    auto& exec =
+        command(app_, "exec", execCommand, "Run a command against resources that exist",
+                "bivy exec cluster -- kubectl get nodes\n"
+                "  bivy exec -n run-0123456789ab -- bash      with all of that namespace\n\n"
+                "The command gets the variables of `bivy run`, for these and what they depend on.\n"
+                "Exit status: 125 if bivy failed; else the command's.");
+    completes(
+        Completion::Resources,
+        exec.add_option("NAME", args_.names, "The resources (default: all in the namespace)"));
+
+    auto& kubeconfig =
+        named(command(app_, "kubeconfig", kubeconfigCommand,
+                      "Print a cluster's kubeconfig, or merge it into a file",
+                      "bivy kubeconfig cluster > kubeconfig\n  bivy kubeconfig cluster --merge"));
+    auto* merge = kubeconfig.add_option_function<std::string>(
+        "--merge", [&args = args_](const std::string& file) { args.merge = file; },
+        "Add it to this file (default: the one that kubectl reads)");
+    completes(Completion::Files, merge)->expected(0, 1)->type_name("FILE");
 
     auto& outputs = named(command(app_, "outputs", outputsCommand, "Print a resource's outputs",
                                   "eval \"$(bivy outputs cluster -o env)\"\n"
@@ -333,6 +377,15 @@ class Builder {
     plugins.add_flag("--schema", args_.schema, "Print a JSON Schema of manifests, for editors")
         ->excludes(markdown);
 
+    auto& state =
+        group("state", "Move a store", "bivy state copy ~/.local/state/bivy s3://team-state/bivy");
+    auto& copy = command(state, "copy", stateCopyCommand,
+                         "Copy a folder's records to a bucket, and close the folder",
+                         "bivy state copy ~/.local/state/bivy s3://team-state/bivy");
+    completes(Completion::Directories,
+              copy.add_option("FROM", args_.source, "A folder")->required());
+    copy.add_option("TO", args_.destination, "s3://BUCKET/PREFIX, or another folder")->required();
+
     auto& sdk = group("sdk", "Write a provider", "bivy sdk new acme");
     command(sdk, "new", sdkNewCommand, "Make a project with a working provider and its tests",
             "bivy sdk new acme")
@@ -353,6 +406,20 @@ class Builder {
   Arguments& args_;
 };
 
+bool takesCommand(const CLI::App& app) {
+  return app.got_subcommand("run") || app.got_subcommand("exec");
+}
+
+void checkState(const std::string& text) {
+  const auto valid = text.starts_with(bucket::kScheme)
+                         ? bucket::Address::parse(text).map([](const auto&) {})
+                         : checkStateDirectory(text);
+  if (valid) return;
+  const bool otherScheme = !text.empty() && !text.starts_with(bucket::kScheme);
+  throw CLI::ValidationError(valid.error().message +
+                             (otherScheme ? "; a bucket is s3://BUCKET/PREFIX" : ""));
+}
+
 /// Returns the message for a usage error, with a suggestion for a misspelt command or flag.
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {
   const auto extra = app.remaining(true);
@@ -366,7 +433,7 @@ std::string explain(const CLI::App& app, const CLI::ParseError& error) {
     for (const auto* each : app.get_subcommands(nullptr)) known.push_back(each->get_name());
   }
   const auto word = extra.front().substr(0, extra.front().find('='));
-  const bool meantForRun = app.got_subcommand("run") && !word.starts_with('-');
+  const bool meantForRun = takesCommand(app) && !word.starts_with('-');
   return fmt::format("unexpected \"{}\"{}", word,
                      meantForRun ? "; put -- before the command" : didYouMean(word, known));
 }
@@ -377,11 +444,13 @@ void finishParsing(const CLI::App& app, Arguments& args) {
     if (!holds) throw CLI::ValidationError(message);
   };
   require(args.command != nullptr, "a command is required");
-  const bool isRun = args.command == runCommand;
-  require(!isRun || !args.commandLine.empty(), "run needs a command after --");
+  const bool isRun = takesCommand(app);
+  require(!isRun || !args.commandLine.empty(), args.command == runCommand
+                                                   ? "run needs a command after --"
+                                                   : "exec needs a command after --");
   require(isRun || args.command == completeCommand || args.command == superviseCommand ||
               args.commandLine.empty(),
-          "only run takes words after --");
+          "only run and exec take words after --");
   require(!args.markdown || args.format == Format::Text, "give --markdown or -o, not both");
   require(args.format != Format::Env || args.command == outputsCommand,
           "only outputs takes -o env");
@@ -390,8 +459,11 @@ void finishParsing(const CLI::App& app, Arguments& args) {
   require(
       !args.uid || shortUid(*args.uid) != *args.uid,
       "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
-  if (const auto valid = checkStateDirectory(args.state); !valid && app.count("--state") > 0) {
-    throw CLI::ValidationError(valid.error().message);
+  if (app.count("--state") > 0) checkState(args.state);
+  if (args.command == stateCopyCommand) {
+    require(checkStateDirectory(args.source).has_value(), "FROM must be a folder on this machine");
+    require(!args.destination.empty(), "TO is empty");
+    checkState(args.destination);
   }
   args.namespaceTyped = std::ranges::count(app.parse_order(), app.get_option("-n")) > 0;
   if (const auto valid = checkName(args.namespaceName.value_or("default")); !valid) {
@@ -427,7 +499,7 @@ std::variant<Arguments, int> parseArguments(int argc, char** argv) {
     const auto chosen = line.app.get_subcommands();
     fmt::print(stderr, "bivy: {}\nSee `bivy {}--help`.\n", printable(explain(line.app, error)),
                chosen.empty() ? "" : chosen.front()->get_name() + ' ');
-    return line.app.got_subcommand("run") ? kRunFailed : kRefused;
+    return takesCommand(line.app) ? kRunFailed : kRefused;
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/engine/services.hpp"
 #include "core/host/log.hpp"
 #include "core/model/resource.hpp"
 
@@ -33,6 +34,8 @@ struct Arguments {
   int mayRemainStatus = kMayRemain;
 
   std::string state;
+  std::optional<Duration> lease;
+  Allowed allowed;
   std::optional<std::string> namespaceName;
   /// The namespace is from -n, not from the environment.
   bool namespaceTyped = false;
@@ -49,6 +52,7 @@ struct Arguments {
   StringMap labels;
   std::optional<Ttl> ttl;
   std::optional<Duration> heartbeat;
+  std::optional<Duration> keepFailed;
   bool keepOnFailure = false;
   bool replace = false;
   bool check = false;
@@ -67,6 +71,11 @@ struct Arguments {
   bool refresh = false;
   bool showSecrets = false;
   bool force = false;
+  /// The file of `kubeconfig --merge`. Empty stands for kubectl's own.
+  std::optional<std::string> merge;
+  /// The stores of `state copy`.
+  std::string source;
+  std::string destination;
 
   std::vector<std::string> providers;
   StringMap scope;

@@ -13,11 +13,12 @@ namespace bivy::cli {
 namespace {
 
 std::vector<std::string> guardArguments(const App& app, const std::string& namespaceName) {
-  std::vector<std::string> words{ownExecutable(),      "guard", "--state",
-                                 app.stateDirectory(), "-n",    namespaceName};
+  std::vector<std::string> words{ownExecutable(),    "guard", "--state",
+                                 app.stateAddress(), "-n",    namespaceName};
   for (const auto& each : app.args.pluginDirectories)
     words.insert(words.end(), {"--plugin-dir", each});
   if (app.args.settle) words.insert(words.end(), {"--settle", formatDuration(*app.args.settle)});
+  if (app.args.lease) words.insert(words.end(), {"--lease", formatDuration(*app.args.lease)});
   return words;
 }
 

@@ -1,6 +1,7 @@
 #include "agents/cli/process_tree.hpp"
 
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/signals.hpp"
 
 #include <bivy/file.hpp>
 
@@ -178,6 +179,16 @@ Result<std::unique_ptr<Process>> startTree(Runtime& runtime, Command command, in
   const auto failure = BIVY_TRY(readFile("the supervisor's report", pipe.get()));
   if (supervisor && !failure.empty()) return refuse(ErrorClass::Invalid, "{}", failure);
   return supervisor;
+}
+
+int awaitTree(Process& supervisor, const std::function<void()>& step) {
+  signals::forwardTo(supervisor.pid());
+  // A signal may have come while the command was being started.
+  if (signals::interrupted()) signals::forward(supervisor.pid(), SIGTERM);
+  auto status = supervisor.poll();
+  for (; !status; status = supervisor.poll()) step();
+  signals::forwardTo(0);
+  return *status;
 }
 
 void endTree(const Process& supervisor) { ::kill(supervisor.pid(), kEndSignal); }

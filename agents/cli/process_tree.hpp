@@ -15,6 +15,9 @@ inline constexpr const char* kDetachedVariable = "BIVY_DETACHED";
 /// Process groups stay as they are, so the terminal and job control work as they do without bivy.
 Result<std::unique_ptr<Process>> startTree(Runtime& runtime, Command command, int guardianPipe);
 
+/// Passes signals on to the tree, and calls `step` until it has ended. Returns the exit status.
+int awaitTree(Process& supervisor, const std::function<void()>& step);
+
 /// Has the supervisor send SIGTERM now, and SIGKILL ten seconds later.
 void endTree(const Process& supervisor);
 

@@ -1,9 +1,7 @@
-find_package(ZLIB REQUIRED)
-
 add_subdirectory(gates)
 
 bivy_add_library(kube_store stored_record.cpp store.cpp)
-target_link_libraries(bivy_kube_store PUBLIC bivy::core bivy::kube PRIVATE ZLIB::ZLIB)
+target_link_libraries(bivy_kube_store PUBLIC bivy::core bivy::kube)
 
 add_executable(bivy-kube
   agent.cpp

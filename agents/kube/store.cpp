@@ -9,7 +9,6 @@ namespace bivy::pods {
 namespace {
 
 constexpr Duration kPoll = 1s;
-constexpr int kRenewalsPerLease = 4;
 
 Journal journalOf(const StoredRecord& stored) {
   auto journal = stored.journal();
@@ -233,10 +232,7 @@ bool KubeStore::saveProgress(const Lease& lease, const Status& status, const Jou
     stored.status = status;
     if (journal.edited().empty()) return true;
     auto parts = journalOf(stored).parts();
-    for (const auto& key : journal.edited()) {
-      parts.erase(key);
-      if (const auto* part = journal.find(key)) parts.emplace(key, *part);
-    }
+    applyEdits(journal, parts);
     stored.setJournal(Journal(std::move(parts)));
     return true;
   });

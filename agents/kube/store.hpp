@@ -2,13 +2,12 @@
 
 #include "agents/kube/stored_record.hpp"
 #include "core/host/runtime.hpp"
+#include "core/store/lease_state.hpp"
 #include "core/store/store.hpp"
 
 #include <map>
 
 namespace bivy::pods {
-
-inline constexpr Duration kDefaultLease = 20s;
 
 /// The store on the API server. A transaction is buffered and becomes one conditional write, so it
 /// may change only one record. After a write conflict, its steps run again on the new record.

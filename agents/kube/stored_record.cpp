@@ -1,8 +1,7 @@
 #include "agents/kube/stored_record.hpp"
 
+#include "core/store/compression.hpp"
 #include "core/store/formats.hpp"
-
-#include <zlib.h>
 
 namespace bivy::pods {
 namespace {
@@ -12,13 +11,6 @@ constexpr std::string_view kFormat = "2";
 constexpr std::string_view kFormat1 = "1";
 constexpr std::size_t kEventsKept = 200;
 constexpr std::size_t kLongestMessage = 4000;
-constexpr uLong kLargestJournal = 32 << 20;
-
-const Bytef* bytesOf(const std::string& text) {
-  return reinterpret_cast<const Bytef*>(text.data());
-}
-
-Bytef* bytesOf(std::string& text) { return reinterpret_cast<Bytef*>(text.data()); }
 
 Failure unreadable(const std::string& uid, std::string_view cause) {
   return Failure(Error{.message = fmt::format("the Secret {}{} {}. `bivy sweep --uid {}` finds "
@@ -75,28 +67,13 @@ void StoredRecord::note(Event event) {
 
 Result<Journal> StoredRecord::journal() const {
   if (packedJournal.empty()) return Journal();
-  for (uLong room = 256 << 10; room <= kLargestJournal; room *= 2) {
-    std::string text(room, '\0');
-    uLong size = room;
-    const int result =
-        ::uncompress(bytesOf(text), &size, bytesOf(packedJournal), packedJournal.size());
-    if (result == Z_BUF_ERROR) continue;
-    text.resize(result == Z_OK ? size : 0);
-    auto parts = fromJsonText<std::map<std::string, Part>>(text);
-    if (!parts) break;
-    return Journal(std::move(*parts));
-  }
-  return unreadable(uid, "has a damaged journal");
+  auto parts = fromJsonText<std::map<std::string, Part>>(decompress(packedJournal).value_or(""));
+  if (!parts) return unreadable(uid, "has a damaged journal");
+  return Journal(std::move(*parts));
 }
 
 void StoredRecord::setJournal(const Journal& journal) {
-  const auto text = serialize(toJson(journal.parts()));
-  uLong size = ::compressBound(text.size());
-  packedJournal.resize(size);
-  if (::compress(bytesOf(packedJournal), &size, bytesOf(text), text.size()) != Z_OK) {
-    throw std::bad_alloc();
-  }
-  packedJournal.resize(size);
+  packedJournal = compress(serialize(toJson(journal.parts())));
 }
 
 Result<std::optional<StoredRecord>> RecordSecrets::find(const std::string& uid) const {

@@ -10,6 +10,7 @@
 #include "core/model/event.hpp"
 #include "core/model/journal.hpp"
 #include "core/model/record.hpp"
+#include "core/store/lease_state.hpp"
 
 #include <optional>
 #include <string>
@@ -22,19 +23,6 @@ inline constexpr std::string_view kRecordPrefix = "bivy-record-";
 inline constexpr const char* kEndedLabel = "bivy.dev/ended";
 /// The error code for a record that is damaged, or from a newer bivy.
 inline constexpr const char* kUnreadable = "Unreadable";
-
-/// The lease that lets one worker write the status and the journal.
-struct LeaseState {
-  std::int64_t epoch = 0;
-  /// The holder is 0 while the lease is free.
-  WorkerId holder = 0;
-  /// An earlier holder never gave the lease up, and nobody has yet taken over its calls in flight.
-  bool fenced = false;
-
-  /// Starts a new epoch, so that the writes of the last holder are refused.
-  void fence() { *this = {epoch + 1, 0, fenced || holder != 0}; }
-};
-BOOST_DESCRIBE_STRUCT(LeaseState, (), (epoch, holder, fenced))
 
 /// The fields of a document that change only once a provider has checked them.
 struct CheckedFields {

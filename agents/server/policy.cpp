@@ -9,31 +9,6 @@
 namespace bivy::server {
 namespace {
 
-using Visitor = std::function<void(const Json&, const Schema&, const std::string& path)>;
-
-/// Visits each value that the schema describes.
-void walk(const Json& value, const Schema& schema, const std::string& path, const Visitor& visit) {
-  visit(value, schema, path);
-  if (const auto* members = value.if_object()) {
-    for (const auto& [name, member] : *members) {
-      const auto property = schema.properties.find(std::string(name));
-      const auto* inner =
-          property == schema.properties.end() ? schema.elements.get() : &property->second;
-      if (inner != nullptr) walk(member, *inner, memberPath(path, name), visit);
-    }
-  } else if (const auto* items = value.if_array(); items != nullptr && schema.elements) {
-    for (std::size_t i = 0; i < items->size(); ++i) {
-      walk((*items)[i], *schema.elements, itemPath(path, i), visit);
-    }
-  }
-}
-
-bool mayHoldFile(const Schema& schema) {
-  return schema.readsFile || (schema.elements && mayHoldFile(*schema.elements)) ||
-         std::ranges::any_of(schema.properties,
-                             [](const auto& each) { return mayHoldFile(each.second); });
-}
-
 Failure switchedOff(std::string_view what, Power power) {
   return refuse(ErrorClass::Invalid, "{} off on this server; its operator can allow \"{}\"", what,
                 enumName(power));
@@ -69,12 +44,12 @@ Findings checkAccess(const Account& account, const Description& provider, const 
 
 /// A protobuf number keeps no trailing zero, so the version 1.30 would be read as 1.3.
 void checkNumbers(const Manifest& manifest, const Provider& provider, Problems& invalid) {
-  walk(manifest.resource.spec.config, provider.configSchema(), kConfigPath,
-       [&](const Json& value, const Schema& schema, const std::string& path) {
-         if (!value.is_double() || schema.type != Schema::Type::String) return;
-         invalid.push_back(manifest.problem(
-             {path, "expected text, but found a number, which may have lost a zero"}));
-       });
+  forEachValue(manifest.resource.spec.config, provider.configSchema(), kConfigPath,
+               [&](const Json& value, const Schema& schema, const std::string& path) {
+                 if (!value.is_double() || schema.type != Schema::Type::String) return;
+                 invalid.push_back(manifest.problem(
+                     {path, "expected text, but found a number, which may have lost a zero"}));
+               });
 }
 
 /// Outputs are left symbolic even where they are known, since they may change before their use.
@@ -90,13 +65,8 @@ void checkConfig(const Account& account, const Manifest& manifest, const Provide
 
   if (account.may(Power::Files)) return;
   const auto filesOff = switchedOff("fields that read files are", Power::Files).value().message;
-  walk(config.value, provider.configSchema(), kConfigPath,
-       [&](const Json& value, const Schema& schema, const std::string& path) {
-         const bool readsFile = config.expansion.symbolic.contains(path)
-                                    ? mayHoldFile(schema)
-                                    : schema.readsFile && value != schema.fallback;
-         if (readsFile) denied.push_back(manifest.problem({path, filesOff}));
-       });
+  for (const auto& path : fileFields(config, provider))
+    denied.push_back(manifest.problem({path, filesOff}));
 }
 
 }  // namespace

@@ -14,7 +14,10 @@ class Admitter {
       : services_(services), store_(services.store), options_(options) {}
 
   Admission run(const std::vector<Manifest>& manifests) {
-    std::ignore = store_.atomically([&] { return admitAll(manifests); });
+    std::ignore = store_.atomically([&] {
+      admission_ = {};
+      return admitAll(manifests);
+    });
     return std::move(admission_);
   }
 
@@ -53,7 +56,8 @@ class Admitter {
       if (!run.empty()) store_.saveGroup(store_.group(run).value(), {record.uid});
       std::ignore = store_.acquire(record.uid).value();
     }
-    store_.dropTombstonesBefore(now_ - policy::kTombstoneLife);
+    // A remote store would have to list them all, which is left to `resume`.
+    if (!store_.remote()) store_.dropTombstonesBefore(now_ - policy::kTombstoneLife);
     admission_.admitted = std::move(records);
     return {};
   }

@@ -57,17 +57,18 @@ Liveness livenessOf(Store& store, const Owner& owner) {
 
 Uids applyPolicy(Store& store, const Uids& uids, Time now, std::optional<Time> cloudNow) {
   const std::set named(uids.begin(), uids.end());
-  // A uid is queued once at a time, so a resource with many dependents is not read for each.
-  std::deque queue(uids.begin(), uids.end());
-  auto queued = named;
-  const auto enqueue = [&](const auto& records) {
-    for (const auto& record : records) {
-      if (queued.insert(record.uid).second) queue.push_back(record.uid);
-    }
-  };
-
   std::set<std::string> leaving;
   store.commit([&] {
+    leaving.clear();
+    // A uid is queued once at a time, so a resource with many dependents is not read for each.
+    std::deque queue(uids.begin(), uids.end());
+    auto queued = named;
+    const auto enqueue = [&](const auto& records) {
+      for (const auto& record : records) {
+        if (queued.insert(record.uid).second) queue.push_back(record.uid);
+      }
+    };
+
     for (; !queue.empty(); queue.pop_front()) {
       queued.erase(queue.front());
       auto record = store.get(queue.front());
@@ -105,8 +106,9 @@ std::optional<Uids> requestRollback(Store& store, const Record& failed, Time now
 
 Backlog findBacklog(Store& store, const std::optional<std::string>& namespaceName, Time now) {
   Backlog backlog;
-  std::set<std::string> creates;
   store.commit([&] {
+    backlog = {};
+    std::set<std::string> creates;
     applyPolicy(store, uidsOf(store.listLive(namespaceName)), now);
     for (const auto& record : store.listLive(namespaceName)) {
       const auto neighbours = neighboursOf(store, record, [&](const Record& dependency) {

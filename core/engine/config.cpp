@@ -6,6 +6,32 @@
 #include "core/model/text.hpp"
 
 namespace bivy {
+namespace {
+
+bool mayHoldFile(const Schema& schema) {
+  return schema.readsFile || (schema.elements && mayHoldFile(*schema.elements)) ||
+         std::ranges::any_of(schema.properties,
+                             [](const auto& each) { return mayHoldFile(each.second); });
+}
+
+}  // namespace
+
+void forEachValue(const Json& value, const Schema& schema, const std::string& path,
+                  const ValueVisitor& visit) {
+  visit(value, schema, path);
+  if (const auto* members = value.if_object()) {
+    for (const auto& [name, member] : *members) {
+      const auto property = schema.properties.find(std::string(name));
+      const auto* inner =
+          property == schema.properties.end() ? schema.elements.get() : &property->second;
+      if (inner != nullptr) forEachValue(member, *inner, memberPath(path, name), visit);
+    }
+  } else if (const auto* items = value.if_array(); items != nullptr && schema.elements) {
+    for (std::size_t i = 0; i < items->size(); ++i) {
+      forEachValue((*items)[i], *schema.elements, itemPath(path, i), visit);
+    }
+  }
+}
 
 ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Lookup outputs) {
   ResolvedConfig config{record.spec().config};
@@ -38,6 +64,18 @@ ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Loo
   }
   config.findings = std::move(check.findings);
   return config;
+}
+
+std::vector<std::string> fileFields(const ResolvedConfig& config, const Provider& provider) {
+  std::vector<std::string> paths;
+  const auto visit = [&](const Json& value, const Schema& schema, const std::string& path) {
+    const bool readsFile = config.expansion.symbolic.contains(path)
+                               ? mayHoldFile(schema)
+                               : schema.readsFile && value != schema.fallback;
+    if (readsFile) paths.push_back(path);
+  };
+  forEachValue(config.value, provider.configSchema(), kConfigPath, visit);
+  return paths;
 }
 
 Result<std::optional<Json>> outputOf(const Record& record, const std::string& name) {

@@ -25,6 +25,14 @@ struct ResolvedConfig {
 /// answers references to other resources.
 ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Lookup outputs);
 
+using ValueVisitor = std::function<void(const Json&, const Schema&, const std::string& path)>;
+/// Visits each value that the schema describes.
+void forEachValue(const Json& value, const Schema& schema, const std::string& path,
+                  const ValueVisitor& visit);
+
+/// Returns the paths of the fields that name a file, or may once their references are known.
+std::vector<std::string> fileFields(const ResolvedConfig& config, const Provider& provider);
+
 /// Returns one output of a resource. A secret output is kept out of the logs from then on.
 Result<std::optional<Json>> outputOf(const Record& record, const std::string& name);
 

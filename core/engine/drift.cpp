@@ -2,6 +2,7 @@
 
 #include "core/engine/config.hpp"
 #include "core/engine/dispatcher.hpp"
+#include "core/engine/trust.hpp"
 #include "core/host/log.hpp"
 
 namespace bivy {
@@ -11,7 +12,7 @@ namespace {
 /// still lead to that scope.
 Result<std::pair<Provider*, LifecycleContext>> connect(const Services& services,
                                                        const Record& record) {
-  auto& provider = *BIVY_TRY(services.providers.find(record.spec().provider));
+  auto& provider = *BIVY_TRY(providerFor(services, record));
   // Resolving the config keeps its secrets out of the logs.
   resolveConfig(record, provider, storedOutputs(services.store, record));
   auto context = services.contextFor(provider);

@@ -59,7 +59,14 @@ Engine::StepResult Engine::takeTurns(const Uids& called, Instant began) {
     if (std::exchange(storeVersion_, version) != version) wakeAll();
   };
   if (!due.empty()) {
+    bool taken = false;
     store.commit([&] {
+      // The turns were not committed, and what they have changed in memory cannot be undone.
+      if (std::exchange(taken, true)) {
+        result = {};
+        for (auto* reconciler : due) reconciler->restart();
+        return;
+      }
       // This check is under the write lock, so that no reconciler acts on stale requests.
       noticeOthers();
       for (auto* reconciler : due) {

@@ -14,7 +14,8 @@ std::string kubeconfigPath(const std::string& directory, const std::string& uid)
   return fmt::format("{}/{}.kubeconfig", directory, uid);
 }
 
-/// Replaces the file atomically, since a command that another process started may be reading it.
+}  // namespace
+
 Result<> writePrivately(const std::string& path, std::string_view text) {
   std::string draft = path + ".XXXXXX";
   const int descriptor = ::mkstemp(draft.data());
@@ -28,16 +29,15 @@ Result<> writePrivately(const std::string& path, std::string_view text) {
   return refuse(ErrorClass::Fatal, "cannot write {}: {}", path, std::strerror(error));
 }
 
-}  // namespace
-
 Result<> CommandEnvironment::add(const Record& record) {
   variables_["BIVY_NAMESPACE"] = record.namespaceName();
   for (const auto& [name, value] : record.status.outputs) {
     const auto text = plainText(value);
     variables_[variableName(record.name(), name)] = text;
-    if (name != "kubeconfig" || text.empty()) continue;
-    kubeconfigs_.push_back(kubeconfigPath(directory_, record.uid));
-    BIVY_TRY(writePrivately(kubeconfigs_.back(), text));
+    if (name != kKubeconfigOutput || text.empty()) continue;
+    const auto path = kubeconfigPath(directory_, record.uid);
+    if (!contains(kubeconfigs_, path)) kubeconfigs_.push_back(path);
+    BIVY_TRY(writePrivately(path, text));
     variables_["KUBECONFIG"] = join(kubeconfigs_, ":");
   }
   return {};

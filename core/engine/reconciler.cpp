@@ -3,6 +3,7 @@
 #include "core/engine/apply_policy.hpp"
 #include "core/engine/config.hpp"
 #include "core/engine/environment.hpp"
+#include "core/engine/trust.hpp"
 #include "core/host/log.hpp"
 #include "core/manifest/manifest.hpp"
 #include "core/policy/admission.hpp"
@@ -38,8 +39,15 @@ Reconciler::~Reconciler() = default;
 bool Reconciler::needsTurn(Instant now) {
   const bool news = work_ && work_->dispatcher && work_->dispatcher->poll();
   if (aborted_) {
-    if (!work_ || work_->context.agenda.idle()) outcome_ = {Ending::Halted, aborted_};
-    return false;
+    if (work_ && !work_->context.agenda.idle()) return false;
+    if (!std::exchange(restarting_, false)) {
+      outcome_ = {Ending::Halted, aborted_};
+      return false;
+    }
+    work_.reset();
+    aborted_.reset();
+    createBegun_ = createDropped_ = termsChanged_ = false;
+    return stale_ = true;
   }
   if (work_) return news || stale_ || work_->context.agenda.wakeAt.value_or(Instant::max()) <= now;
   // A holder's death changes nothing in the store.
@@ -84,9 +92,9 @@ std::vector<Event> Reconciler::advance() {
     auto& lifecycle = *work_->lifecycle;
     work_->context.agenda.now = now;
     work_->context.agenda.wakeAt.reset();
-    if (halt_) lifecycle.halt(*std::exchange(halt_, std::nullopt));
+    if (halt_) lifecycle.halt(*halt_);
     if (creating() && !createBegun_ && !record_.leaving() && !failure_) beginCreate();
-    if (failure_) lifecycle.failCreate(*std::exchange(failure_, std::nullopt));
+    if (failure_) lifecycle.failCreate(*failure_);
     if (stale) {
       const auto neighbours = neighboursOf(services_.store, record_);
       peers_ = peersOf(neighbours, now.wall);
@@ -129,7 +137,7 @@ void Reconciler::takeOver(const Lease& lease) {
   auto& status = record_.status;
   auto& context = work_->context;
   if (record_.goal() != Goal::Abandoned && (status.scope || creating())) {
-    if (const auto provider = services_.providers.find(record_.spec().provider)) {
+    if (const auto provider = providerFor(services_, record_)) {
       work_->provider = *provider;
       context = services_.contextFor(**provider);
       work_->dispatcher.emplace(
@@ -150,6 +158,7 @@ void Reconciler::takeOver(const Lease& lease) {
   status.bootId = bootId;
   if (status.lockId.empty()) status.lockId = services_.store.lockId();
   context.copied = status.lockId != services_.store.lockId();
+  context.mayRunHooks = mayRunHooks(services_, record_);
   work_->lifecycle.emplace(context, record_, services_.limits);
 }
 
@@ -191,6 +200,10 @@ void Reconciler::beginCreate() {
     auto config = resolveConfig(record_, provider, storedOutputs(services_.store, record_));
     if (!config.findings.empty()) {
       return invalidField(config.findings.front().field, config.findings.front().message);
+    }
+    if (const auto allowed = checkFiles(services_, record_, config, provider); !allowed) {
+      work_->lifecycle->halt(allowed.error());
+      return {};
     }
     if (!record_.status.startedAt) {
       policy::start(record_, neighbours, services_.runtime.now().wall);
@@ -282,8 +295,14 @@ void Reconciler::dispatch(Instant began) {
 void Reconciler::abort(const Error& error) {
   if (work_ && work_->dispatcher) work_->dispatcher->abort();
   outcome_.reset();
+  restarting_ = false;
   if (!aborted_) aborted_ = error;
   runner_.requeue(*this);
+}
+
+void Reconciler::restart() {
+  abort(takenOver());
+  restarting_ = true;
 }
 
 void Reconciler::failCreate(Error error) {

@@ -46,6 +46,9 @@ class Reconciler {
   void dispatch(Instant began);
   /// Lets the calls that are out return, and then ends. It follows a transaction that failed.
   void abort(const Error& error);
+  /// Lets them return, and then goes on from the store, as a new process would after a crash. It
+  /// follows a transaction that lost a race.
+  void restart();
 
   void failCreate(Error error);
   void halt(Error error);
@@ -90,6 +93,7 @@ class Reconciler {
   /// The create cannot start, and trying it again would not help.
   bool createDropped_ = false;
   bool termsChanged_ = false;
+  bool restarting_ = false;
   std::optional<Error> failure_;
   std::optional<Error> halt_;
   std::optional<Error> aborted_;

@@ -34,6 +34,7 @@ Uids beat(const Services& services, const std::string& run) {
   auto& store = services.store;
   Uids uids;
   store.commit([&] {
+    uids.clear();
     const auto heartbeat = store.group(run).value().heartbeat.value();
     for (const auto& uid : store.members(run)) {
       auto record = store.get(uid).value();
@@ -44,6 +45,25 @@ Uids beat(const Services& services, const std::string& run) {
     }
   });
   return uids;
+}
+
+Uids keepFailedRun(const Services& services, const std::string& namespaceName, Duration time) {
+  auto& store = services.store;
+  const auto run = runIdOf(namespaceName);
+  Uids kept;
+  store.commit([&] {
+    kept.clear();
+    for (auto record : store.listLive(namespaceName)) {
+      if (record.requests.run != run || record.leaving()) continue;
+      const auto now = cloudNow(services, record);
+      if (policy::amend(record, policy::Extend{{time}}, neighboursOf(store, record), now)) continue;
+      record.requests.run.clear();
+      record.requests.heartbeatExpires.reset();
+      store.saveRequests(record);
+      kept.push_back(record.uid);
+    }
+  });
+  return kept;
 }
 
 void spareWhatIsReady(Store& store, const Uids& creates) {
@@ -99,6 +119,7 @@ Result<Uids> requestDeletion(Store& store, const Uids& uids, const DeletionOptio
 Uids requestDeletionWherePossible(Store& store, const Uids& uids, Time now) {
   std::set<std::string> going;
   store.commit([&] {
+    going.clear();
     Uids waiting = uids;
     // Each round frees the dependencies of what it deletes.
     while (std::erase_if(waiting, [&](const std::string& uid) {

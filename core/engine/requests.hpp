@@ -25,6 +25,10 @@ void withdraw(Store& store, const Amended& amended);
 /// Moves the expiry of a run's resources one heartbeat ahead, and returns them.
 Uids beat(const Services& services, const std::string& run);
 
+/// Takes the resources of a run out of it, to expire `time` from now, and returns them. Those that
+/// cannot be extended stay in the run, which the caller then ends.
+Uids keepFailedRun(const Services& services, const std::string& namespaceName, Duration time);
+
 /// For a new command that goes on with these creates: no failure of theirs may take a member of
 /// their batches that is ready by now, unless the batch's own process is still alive.
 void spareWhatIsReady(Store& store, const Uids& creates);

@@ -10,6 +10,15 @@
 
 namespace bivy {
 
+/// What a record that another machine wrote may use on this one.
+struct Allowed {
+  /// Providers that run programs.
+  bool local = false;
+  bool hooks = false;
+  /// Config fields that name a file.
+  bool files = false;
+};
+
 /// What an agent gives the core to work with. All of it outlives the work.
 struct Services {
   Store& store;
@@ -25,6 +34,7 @@ struct Services {
   StringMap environment;
   /// A private directory for the files that hooks are given.
   std::string scratch;
+  Allowed allowed;
 
   Random random() const {
     return [&runtime = runtime] { return runtime.random(); };

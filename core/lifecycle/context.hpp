@@ -22,6 +22,7 @@ struct LifecycleContext {
   Random random;
   /// The record is in a copy of the store that made it.
   bool copied = false;
+  bool mayRunHooks = true;
 
   /// A kind that the provider did not describe gets the cautious defaults.
   KindInfo kindOf(const Part& part) const;

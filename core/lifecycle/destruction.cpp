@@ -127,7 +127,7 @@ bool Lifecycle::clearToTearDown(const Peers& peers) {
   if (status.scope && !hooks_.advance()) {
     const auto& blocker = hooks_.blocker();
     status.blockers = blocker ? std::vector{*blocker} : std::vector<Blocker>();
-    if (blocker) halt({ErrorClass::Fatal, "a hook with onError: block failed"});
+    if (blocker) halt({ErrorClass::Fatal, "a hook with onError: block has not succeeded"});
     outOfTime(false);
     return false;
   }

@@ -9,11 +9,28 @@ bool HookRunner::advance() {
       std::ranges::find_if(hooks, [this](const Hook& hook) { return !contains(done_, hook.name); });
   if (next == hooks.end()) return true;
 
+  if (!context_.mayRunHooks) return skip(*next) && advance();
+
   running_ = true;
   context_.agenda.note(EventType::Notice, "", "running hook " + next->name);
   context_.agenda.ask(HookRequest{*next},
                       [this, hook = *next](const auto& outcome) { onEnd(hook, outcome); });
   return false;
+}
+
+/// Returns true if the work may go on without the hook.
+bool HookRunner::skip(const Hook& hook) {
+  constexpr const char* kReason = "another machine wrote it";
+  constexpr const char* kAdvice = "if you trust it, pass --allow hooks";
+  if (hook.onError == OnError::Block) {
+    blocker_ = {"hook", hook.name, kReason, kAdvice};
+    return false;
+  }
+  context_.agenda.note(
+      EventType::Notice, "",
+      fmt::format("warning: hook {} is skipped, as {}; {}", hook.name, kReason, kAdvice));
+  done_.push_back(hook.name);
+  return true;
 }
 
 void HookRunner::onEnd(const Hook& hook, const Result<HookRequest::Reply>& outcome) {

@@ -19,6 +19,7 @@ class HookRunner {
   const std::optional<Blocker>& blocker() const { return blocker_; }
 
  private:
+  bool skip(const Hook& hook);
   void onEnd(const Hook& hook, const Result<HookRequest::Reply>& outcome);
 
   LifecycleContext& context_;

@@ -207,7 +207,7 @@ void Lifecycle::conclude() {
   const auto& error = *outcome_->error;
   if (outcome_->ending == Ending::Halted) {
     if (teardown_) status.blockers = teardown_->leftovers();
-    if (deleting_ && status.blockers.empty()) {
+    if (record_.deletion() && status.blockers.empty()) {
       status.blockers = {
           {"resource", record_.name(), error.summary(),
            error.aboutCredentials() ? "get valid credentials for where it lives" : ""}};

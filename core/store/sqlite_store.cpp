@@ -23,7 +23,7 @@
   " IN (SELECT value FROM json_each(?3)))"                                               \
   " AND (?4 = '{}' OR NOT EXISTS (SELECT key, value FROM json_each(?4)"                  \
   "   EXCEPT SELECT key, value FROM json_each(requests, '$.document.metadata.labels')))" \
-  " ORDER BY seq"
+  " AND ?5 IN ('', name) ORDER BY seq"
 
 namespace bivy {
 namespace {
@@ -86,14 +86,16 @@ class SqliteStore final : public Store {
           " INDEXED BY by_expiry WHERE ended = 0"
           " AND NOT status ->> '$.terms.hold' AND requests -> '$.desired.deletion' ISNULL AND"
           " unixepoch(status ->> '$.terms.expires') - ifnull(status ->> 'clockOffsetSeconds', 0)"
-          " <= unixepoch(?5) AND" BIVY_MATCHES,
-          {query.from, query.namespaceName, phases, labels, formatTime(*query.overdueAt)}, onRow);
+          " <= unixepoch(?6) AND" BIVY_MATCHES,
+          {query.from, query.namespaceName, phases, labels, query.name,
+           formatTime(*query.overdueAt)},
+          onRow);
     }
     const bool liveOnly =
         std::ranges::all_of(query.phases, [](Phase phase) { return Status{phase}.live(); });
     database_.runWhile(liveOnly ? BIVY_SELECT " INDEXED BY by_age WHERE ended = 0 AND" BIVY_MATCHES
                                 : BIVY_SELECT " WHERE" BIVY_MATCHES,
-                       {query.from, query.namespaceName, phases, labels}, onRow);
+                       {query.from, query.namespaceName, phases, labels, query.name}, onRow);
   }
 
   std::map<Phase, std::int64_t> countLive(const std::string& namespaceName) override {
@@ -379,6 +381,14 @@ void verify(Database& database, const fs::path& file, StoreAccess access) {
                });
 }
 
+std::string movedTo(Database& database) {
+  std::string destination;
+  if (database.integer("SELECT count(*) FROM sqlite_schema WHERE name = 'moved'") == 0) return "";
+  database.run("SELECT destination FROM moved", {},
+               [&](const Database::Row& row) { destination = row.text(0); });
+  return destination;
+}
+
 /// Throws if it cannot tell, since a store that may not be read is not an empty one.
 bool isThere(const fs::path& path) {
   struct stat info{};
@@ -395,6 +405,27 @@ Result<> checkStateDirectory(std::string_view text) {
   if (scheme == std::string_view::npos || text.find('/') < scheme) return {};
   return refuse(ErrorClass::Invalid, "--state takes a directory on this machine, not a {} address",
                 text.substr(0, scheme + 3));
+}
+
+Result<> markMoved(const fs::path& directory, const std::string& destination,
+                   const std::function<Result<>()>& check) {
+  Database database(fs::absolute(directory) / "bivy.db");
+  database.runScript("PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
+  if (const auto earlier = movedTo(database); !earlier.empty()) {
+    if (earlier == destination) return {};
+    return refuse(ErrorClass::Conflict, "the store {} has moved to {}", directory.string(),
+                  earlier);
+  }
+  BIVY_TRY(check());
+  // The triggers stop a process that has the store open already.
+  database.runScript(R"(
+    CREATE TABLE moved (destination TEXT NOT NULL);
+    CREATE TRIGGER no_insert BEFORE INSERT ON resources BEGIN SELECT RAISE(ABORT, 'it has moved'); END;
+    CREATE TRIGGER no_update BEFORE UPDATE ON resources BEGIN SELECT RAISE(ABORT, 'it has moved'); END;
+  )");
+  database.run("INSERT INTO moved VALUES (?)", {destination});
+  database.run("COMMIT");
+  return {};
 }
 
 std::unique_ptr<Store> openMemoryStore() {
@@ -419,6 +450,11 @@ std::unique_ptr<Store> openStore(const fs::path& directory, StoreAccess access) 
   if (std::error_code error; fs::file_size(file, error) == 0) throw database.damaged("it is empty");
   database.checkpointOnClose(!hasLog);
   verify(database, file, access);
+  if (const auto destination = movedTo(database);
+      !destination.empty() && access != StoreAccess::Move) {
+    throw StoreError(
+        fmt::format("the store {} has moved; use --state {}", directory.string(), destination));
+  }
   database.checkpointOnClose(true);
   if (access == StoreAccess::Serve) {
     database.runScript("PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 8000");

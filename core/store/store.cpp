@@ -5,7 +5,7 @@ namespace bivy {
 bool Query::matches(const Record& record) const {
   return (namespaceName.empty() || namespaceName == record.namespaceName()) &&
          (phases.empty() ? record.status.live() : std::ranges::count(phases, record.phase()) > 0) &&
-         record.hasLabels(labels) &&
+         (name.empty() || name == record.name()) && record.hasLabels(labels) &&
          (!overdueAt || (!record.deletion() && record.status.overdue(*overdueAt)));
 }
 
@@ -20,6 +20,15 @@ void Store::commit(const std::function<void()>& work) {
     work();
     return Result<>();
   });
+}
+
+bool Store::any(const Query& query) {
+  bool found = false;
+  scan(query, [&](const Record& /*record*/, std::int64_t /*position*/) {
+    found = true;
+    return false;
+  });
+  return found;
 }
 
 std::vector<Record> Store::list(const Query& query) {

@@ -28,6 +28,16 @@ struct Lease {
   bool fenced = false;
 };
 
+/// Which parts of a record were written on this machine. The rest is someone else's input.
+struct Authorship {
+  /// The document, its variables and its working directory.
+  bool document = true;
+  /// The scope and the parts.
+  bool journal = true;
+};
+
+inline const std::vector<Phase> kEndedPhases{Phase::Destroyed, Phase::Released};
+
 /// Selects records. A store may use any index, but must agree with `matches`.
 struct Query {
   /// Empty selects all namespaces.
@@ -39,6 +49,8 @@ struct Query {
   std::optional<Time> overdueAt;
   /// Skips the records before this position.
   std::int64_t from = 0;
+  /// Empty selects all names.
+  std::string name;
 
   bool matches(const Record& record) const;
 };
@@ -76,7 +88,9 @@ class Store {
 
   // Writes. Each is conditional: none lands on top of a change that its transaction has not seen.
 
-  /// Commits all that `work` does, or nothing if it fails or throws. Calls may be nested.
+  /// Commits all that `work` does, or nothing if it fails or throws. Calls may be nested. A store
+  /// with no write lock runs `work` again if another worker has changed what it read. A bucket
+  /// commits each namespace by itself.
   virtual Result<> atomically(const std::function<Result<>()>& work) = 0;
   /// Inserts a new record, or replaces the requests of a stored one.
   virtual void saveRequests(const Record& record) = 0;
@@ -128,18 +142,27 @@ class Store {
   /// Returns null if the store has no order among the events of different resources.
   virtual EventLog* eventLog() { return nullptr; }
 
+  /// Whether each read is a request, and other machines write too.
+  virtual bool remote() const { return false; }
+  /// Throws StoreError if a remote store would refuse a write.
+  virtual void checkWritable() {}
+  virtual Authorship authorship(const std::string& /*uid*/) { return {}; }
+
   /// Erases the copies that the store may still have of a tombstone's secrets. Closing it does too.
   virtual void purgeSecrets() {}
 
   std::vector<Record> list(const Query& query);
+  bool any(const Query& query);
   std::vector<Record> listLive(const std::optional<std::string>& namespaceName) {
     return list({namespaceName.value_or("")});
   }
   std::vector<Record> listTombstones(const std::optional<std::string>& namespaceName) {
-    return list({namespaceName.value_or(""), {Phase::Destroyed, Phase::Released}});
+    return list({namespaceName.value_or(""), kEndedPhases});
   }
 
-  std::optional<Record> findLive(const std::string& namespaceName, const std::string& name) {
+  /// A store overrides this if tombstones are slow to find.
+  virtual std::optional<Record> findLive(const std::string& namespaceName,
+                                         const std::string& name) {
     auto record = latest(namespaceName, name);
     return record && record->status.live() ? record : std::nullopt;
   }

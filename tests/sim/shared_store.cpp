@@ -1,6 +1,11 @@
 #include "tests/sim/shared_store.hpp"
 
 namespace bivy::sim {
+namespace {
+
+constexpr int kCommitsPerRace = 7;
+
+}  // namespace
 
 std::unique_ptr<Disk> copyOf(const Disk& original) {
   auto copy = std::make_unique<Disk>();
@@ -30,7 +35,18 @@ Result<> SharedStore::atomically(const std::function<Result<>()>& work) {
   const auto before = disk_.leases;
   Result<> result;
   try {
-    result = disk_.store->atomically(work);
+    bool lost = false;
+    result = disk_.store->atomically([&]() -> Result<> {
+      BIVY_TRY(work());
+      lost = outermost && wrote_ && disk_.racesLeft > 0 && disk_.commits % kCommitsPerRace == 0;
+      return lost ? refuse(ErrorClass::Conflict, "another worker was quicker") : Result<>();
+    });
+    if (lost) {
+      --disk_.racesLeft;
+      ++disk_.commits;
+      disk_.leases = before;
+      result = disk_.store->atomically(work);
+    }
   } catch (...) {
     disk_.leases = before;
     inTransaction_ = !outermost;

@@ -32,6 +32,8 @@ struct Disk {
   std::set<WorkerId> running;
   std::string lockId = "original";
   int commits = 0;
+  /// So many more transactions are rolled back and run again, as in a bucket after a lost race.
+  int racesLeft = 0;
 };
 
 /// The live records of `original`, as a cache of its folder has them. It sees none of its workers.

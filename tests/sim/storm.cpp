@@ -7,9 +7,11 @@ using Fate = ModelCloud::Fate;
 using Object = ModelCloud::Object;
 
 constexpr std::size_t kMostWorkers = 3;
+constexpr std::uint64_t kMostRaces = 24;
 }  // namespace
 
 Storm::Storm(std::uint64_t seed) : Fleet(seed), scenario_([this] { return timeline.random(); }) {
+  if (seed % 2 == 1) disk->racesLeft = static_cast<int>(seed % kMostRaces);
   for (std::size_t version = 0; version < manifests_.size(); ++version) {
     Problems problems;
     manifests_[version] =

@@ -71,11 +71,11 @@ class Targets {
     }
     if (!uids_.empty()) return;
 
-    const auto tombstones = app_.store().listTombstones(app_.args.all ? std::nullopt : space);
-    const bool known = (app_.args.all && !passedOver.empty()) ||
-                       std::ranges::any_of(tombstones, [this](auto& each) {
-                         return each.hasLabels(app_.args.labels);
-                       });
+    const auto ended = [this](const std::string& where) {
+      return app_.store().any({where, kEndedPhases, app_.args.labels});
+    };
+    const bool known = (app_.args.all && !passedOver.empty()) || ended(space.value_or("")) ||
+                       (app_.args.all && ended(""));
     if (known) return app_.console.notice("nothing to destroy");
     unknown_.emplace_back(
         app_.args.all ? "this store has never been used, so no cloud was asked"

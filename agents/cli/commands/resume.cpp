@@ -1,6 +1,7 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
 #include "agents/cli/report.hpp"
+#include "core/policy/deletion.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -38,7 +39,9 @@ int resumeCommand(App& app) {
     }
   }
   printDocuments(app, keysOf(app.engine().outcomes()));
-  return reportRemains(app, reported) ? kMayRemain : status;
+  const bool remains = reportRemains(app, reported);
+  if (app.store().remote()) app.store().dropTombstonesBefore(app.now() - policy::kTombstoneLife);
+  return remains ? kMayRemain : status;
 }
 
 }  // namespace bivy::cli

@@ -7,8 +7,6 @@
 #include "core/engine/drift.hpp"
 #include "core/engine/environment.hpp"
 
-#include <csignal>
-
 namespace bivy::cli {
 namespace {
 
@@ -41,7 +39,12 @@ class Run {
   /// Returns true if something may be left.
   bool tearDown() {
     if (expired_) destroyExpired();
-    const auto uids = endRun(app_.store(), namespace_, ending_, app_.now());
+    // A command that was told to stop has not failed.
+    const bool failed = ending_ == GroupOutcome::TestFailed && !expired_ && !signals::interrupted();
+    auto kept = failed && app_.args.keepFailed
+                    ? keepFailedRun(app_.services(), namespace_, *app_.args.keepFailed)
+                    : Uids();
+    auto uids = endRun(app_.store(), namespace_, ending_, app_.now());
     for (const auto& uid : uids) {
       // A rollback that has just given up would only take as long to give up again.
       const bool gaveUp = app_.outcomeOf(uid).ending == Ending::Halted &&
@@ -49,10 +52,28 @@ class Run {
       if (!gaveUp) app_.engine().attend({uid});
     }
     app_.drive(App::OnInterrupt::FailCreates);
+    // What could not be given its new expiry is reported as left.
+    std::erase_if(kept, [this](const auto& uid) {
+      return app_.outcomeOf(uid).error || app_.stored(uid).leaving();
+    });
+    std::erase_if(uids, [&](const auto& uid) { return contains(kept, uid); });
+    if (!kept.empty()) reportKeptRun(kept);
     return reportRemains(app_, uids);
   }
 
  private:
+  void reportKeptRun(const Uids& kept) {
+    for (const auto& uid : kept) {
+      const auto record = app_.stored(uid);
+      app_.console.notice(fmt::format("the command failed, so {} is kept until {}", record.name(),
+                                      describeExpiry(record.status.terms)));
+    }
+    app_.console.notice(fmt::format("To enter the environment, run: {} -- bash",
+                                    app_.commandLine({"exec", "-n", namespace_})));
+    app_.console.notice("To destroy it, run: " +
+                        app_.commandLine({"destroy", "--all", "-n", namespace_}));
+  }
+
   void beatIfDue() {
     if (!heartbeat_ || app_.runtime->now().boot < nextBeat_) return;
     nextBeat_ = app_.runtime->now().boot + *heartbeat_ / kBeatsPerHeartbeat;
@@ -78,18 +99,13 @@ class Run {
   }
 
   int await(Process& process) {
-    signals::forwardTo(process.pid());
-    // A signal may have come while the command was being started.
-    if (signals::interrupted()) signals::forward(process.pid(), SIGTERM);
-    while (true) {
-      app_.engine().step();
-      if (const auto status = process.poll()) {
-        signals::forwardTo(0);
-        return *status;
-      }
+    return awaitTree(process, [&] {
+      // In a bucket, this shows other machines that the run is alive.
+      app_.store().pollChanges();
       beatIfDue();
       enforceExpiry(process);
-    }
+      app_.engine().step();
+    });
   }
 
   void enforceExpiry(const Process& process) {

@@ -64,7 +64,8 @@ int statusCommand(App& app) {
   int status = kDone;
   std::vector<Snapshot> snapshots;
   for (auto& record : one ? std::vector{app.require(app.args.name)}
-                          : app.store().listLive(app.namespaceFilter())) {
+                          : app.store().list({.namespaceName = app.namespaceFilter().value_or(""),
+                                              .labels = app.args.labels})) {
     auto& snapshot = snapshots.emplace_back(record, app.store().journal(record.uid));
     if (!app.args.refresh) continue;
     if (auto observed = observeParts(services, record)) {

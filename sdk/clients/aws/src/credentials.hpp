@@ -11,6 +11,9 @@ namespace bivy::aws {
 /// either may pass by itself or is `kBadCredentials`.
 Result<Credentials> findCredentials(const Channel& channel, const std::string& role);
 
+/// Returns when to look for new credentials in place of these.
+Time renewalTime(const Credentials& credentials, Time now);
+
 Result<Credentials> fromProcess(const Profile& profile);
 Result<Credentials> fromSso(const Channel& channel, const Profile& profile);
 

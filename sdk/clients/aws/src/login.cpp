@@ -12,15 +12,6 @@ namespace {
 /// Instance metadata is not bound to have new credentials any earlier.
 constexpr Duration kRenewalMargin = 5min;
 
-/// Halving what is left keeps a source that repeats itself from being asked on every call.
-Time renewalTime(const Credentials& credentials, Time now) {
-  if (!credentials.expires) return Time::max();
-  const auto left = *credentials.expires - now;
-  // The credentials have expired, yet AWS takes them, as it does during an outage of its own.
-  if (left <= 0s) return now + 1min;
-  return now + std::max(left - kRenewalMargin, left / 2);
-}
-
 Result<std::shared_ptr<const Caller>> loadCaller(Host& host, ServerClock& clock,
                                                  const Identity& identity) {
   Caller caller{.settings = BIVY_TRY(Settings::load())};
@@ -56,6 +47,15 @@ Result<EksToken> signEksToken(const Channel& channel, const Credentials& credent
 }
 
 }  // namespace
+
+/// Halving what is left keeps a source that repeats itself from being asked on every call.
+Time renewalTime(const Credentials& credentials, Time now) {
+  if (!credentials.expires) return Time::max();
+  const auto left = *credentials.expires - now;
+  // The credentials have expired, yet AWS takes them, as it does during an outage of its own.
+  if (left <= 0s) return now + 1min;
+  return now + std::max(left - kRenewalMargin, left / 2);
+}
 
 Result<std::shared_ptr<const Caller>> Login::current(Host& host, const Identity& identity,
                                                      const Test& fits) {

@@ -81,7 +81,10 @@ ErrorClass classOf(int status, std::string_view code) {
 }
 
 void readXmlError(const Xml& root, Error& error) {
-  const auto& detail = root.at(root.at("Errors").name.empty() ? "Error" : "Errors/Error");
+  // S3 alone has no element around the error.
+  const auto& detail = root.name == "Error"
+                           ? root
+                           : root.at(root.at("Errors").name.empty() ? "Error" : "Errors/Error");
   if (error.code.empty()) error.code = detail.text("Code");
   error.message = detail.text("Message");
   if (error.requestId.empty()) error.requestId = root.text("RequestID") + root.text("RequestId");

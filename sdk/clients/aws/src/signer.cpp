@@ -49,7 +49,8 @@ std::string canonicalForm(const Request& request, const Endpoint& endpoint) {
   const auto bothSpaces = [](char left, char right) { return left == ' ' && right == ' '; };
   headers.erase(std::unique(headers.begin(), headers.end(), bothSpaces), headers.end());
   // Every service but S3 signs the path escaped a second time.
-  const auto path = boost::replace_all_copy(percentEncode(pathOf(request, endpoint)), "%2F", "/");
+  auto path = pathOf(request, endpoint);
+  if (endpoint.service != "s3") path = boost::replace_all_copy(percentEncode(path), "%2F", "/");
   return fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, path, encodeParams(request.query),
                      headers, headerNames(request), sha256Hex(request.body));
 }
