@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The AWS lab is a conda environment with moto, pytest and the Python linters. The OpenStack lab is
 # Debian's packages, unpacked into the cache and not installed. The Kubernetes lab is a second conda
-# environment, with Debian's container runtime for its node.
+# environment, with Debian's container runtime for its node. MinIO has a third.
 
 LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist pytest-timeout mypy ruff grpcio protobuf grpcurl buf)
 KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
@@ -65,6 +65,15 @@ make_terraform_lab() {
   export BIVY_TERRAFORM_LAB=$CACHE/labs/terraform
   environment_is_current "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}" ||
     make_environment "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}"
+}
+
+make_minio_lab() {
+  local lab=$CACHE/labs/minio
+  if environment_is_current "$lab" minio-server && [[ -x $lab/bin/minio ]]; then
+    say "MinIO in $lab is up to date"
+    return
+  fi
+  make_environment "$lab" minio-server
 }
 
 make_kube_lab() {

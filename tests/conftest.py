@@ -12,9 +12,9 @@ from harness import SHARED_DATA, Bivy
 
 IN_CI = bool(os.environ.get("CI"))
 HAS_LAB = all(find_spec(module) for module in ("boto3", "moto"))
-NO_LAB = "tests/lab and tests/e2e/{aws,karpenter,kube} need the AWS lab: run ./dev labs"
+NO_LAB = "tests/lab and tests/e2e/{aws,bucket,karpenter,kube} need the AWS lab: run ./dev labs"
 
-collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws", "e2e/karpenter", "e2e/kube"]
+collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws", "e2e/bucket", "e2e/karpenter", "e2e/kube"]
 pytest.register_assert_rewrite(
     "awslab.fixtures", "kubelab.fixtures", "aws.scene", "karpenter.scene"
 )
@@ -34,6 +34,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "uses_faketime: which cannot be loaded beside a sanitizer")
     config.pluginmanager.import_plugin("scheduling")
     config.pluginmanager.import_plugin("kubelab.fixtures")
+    config.pluginmanager.import_plugin("s3lab.fixtures")
     if HAS_LAB:
         config.pluginmanager.import_plugin("awslab.fixtures")
     elif IN_CI:

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import subprocess
+import tempfile
 import textwrap
 import time
 from collections.abc import Callable, Mapping
@@ -128,6 +129,10 @@ class Bivy:
                 process.kill()
         self.kill_guardians()
 
+    def move(self) -> None:
+        """From now on commands run as on a new machine, with nothing in its home."""
+        self.env["HOME"] = tempfile.mkdtemp(prefix="home-", dir=self.folder)
+
     def argv(self, *args: Argument) -> list[str]:
         return [str(PROGRAM), *map(str, args)]
 
@@ -172,7 +177,9 @@ class Bivy:
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):  # it has just ended
                 words = os.fsdecode(Path("/proc", pid, "cmdline").read_bytes()).split("\0")
-                if words[1:2] == ["guard"] and str(self.state) in words:
+                if words[1:2] == ["guard"] and {str(self.state), self.env.get("BIVY_STATE")} & {
+                    *words
+                }:
                     pids.append(int(pid))
         return pids
 

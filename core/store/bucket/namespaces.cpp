@@ -161,7 +161,10 @@ bool Namespaces::write(const std::string& name, Draft& draft, Objects::Retry& re
     do {
       if (sent.doubt) retry.after(*sent.doubt);
       state.version = copy.state.version;
-      state.stamp({.id = machine_.self(), .wroteAt = objects_.now(), .lease = lease_, .machine = machine_.id()});
+      state.stamp({.id = machine_.self(),
+                   .wroteAt = objects_.now(),
+                   .lease = lease_,
+                   .machine = machine_.id()});
       sent = objects_.swap(keyOf(name), copy.etag, pack(toJson(state)));
       inDoubt |= sent.doubt.has_value();
       if (sent.etag.empty() && !sent.doubt) retry.afterRace();

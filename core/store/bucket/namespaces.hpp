@@ -28,7 +28,9 @@ class Namespaces {
   };
 
   /// The arguments must outlive this object. A copy is read again once it is `maxAge` old.
-  Namespaces(Objects& objects, const Machine& machine, const Clock& clock, Duration maxAge, Duration lease) : objects_(objects), machine_(machine), clock_(clock), maxAge_(maxAge), lease_(lease) {}
+  Namespaces(Objects& objects, const Machine& machine, const Clock& clock, Duration maxAge,
+             Duration lease)
+      : objects_(objects), machine_(machine), clock_(clock), maxAge_(maxAge), lease_(lease) {}
 
   Result<> atomically(const std::function<Result<>()>& work);
 

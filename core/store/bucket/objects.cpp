@@ -132,7 +132,8 @@ Result<HttpResponse> Objects::send(const std::string& action, const std::string&
   if (const auto date = parseHttpDate(valueOf(response.headers, "date"))) {
     // A date is cut to the second, so of two that nearly agree the later is the better.
     const Time told = *date - clock_.now().boot.time_since_epoch();
-    if (!reached_ || told > timeAtBoot_.load() || told + kDateTolerance < timeAtBoot_.load()) timeAtBoot_ = told;
+    if (!reached_ || told > timeAtBoot_.load() || told + kDateTolerance < timeAtBoot_.load())
+      timeAtBoot_ = told;
   }
   reached_ = true;
   away_ = false;

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from agents.bucket import BucketDriver
 from agents.cli import CliDriver
 from agents.cluster import Cluster
 from agents.controller import ControllerDriver
@@ -15,6 +16,11 @@ from kubelab.fixtures import shared_lab
 @pytest.fixture
 def cli(bivy):
     return CliDriver(bivy)
+
+
+@pytest.fixture
+def cli_on_bucket(bivy, bucket):
+    return BucketDriver(bivy, bucket)
 
 
 @pytest.fixture(scope="package")

@@ -15,7 +15,14 @@ HOLDS = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture(params=["cli", pytest.param("bivyd", marks=pytest.mark.uses_bivyd), "controller"])
+@pytest.fixture(
+    params=[
+        "cli",
+        "cli_on_bucket",
+        pytest.param("bivyd", marks=pytest.mark.uses_bivyd),
+        "controller",
+    ]
+)
 def agent(request):
     return request.getfixturevalue(request.param)
 

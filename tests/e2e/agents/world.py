@@ -13,7 +13,7 @@ from harness import timestamp
 Object = dict[str, Any]
 
 
-def _parse(link: str) -> Object:
+def mark_in(link: str) -> Object:
     return dict(json.loads(link.removeprefix("bivy-mark 1 "))["mark"])
 
 
@@ -65,7 +65,7 @@ class World:
 
     def _ours(self, links: Iterable[str]) -> dict[str, Object]:
         marks = {}
-        for mark in map(_parse, links):
+        for mark in map(mark_in, links):
             if match := re.fullmatch(rf"{self.namespace}(?:-\w+)?/(.+)", mark["name"]):
                 marks[match[1]] = mark
                 self._names[mark["uid"][:12]] = match[1]

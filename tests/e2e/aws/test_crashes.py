@@ -56,6 +56,10 @@ DESTROY = ("destroy", NAME)
 
 
 def pytest_generate_tests(metafunc):
+    choose_points(metafunc, SAMPLE)
+
+
+def choose_points(metafunc, sample):
     for argument, calls in (("create_point", CREATE_CALLS), ("destroy_point", DESTROY_CALLS)):
         if argument not in metafunc.fixturenames:
             continue
@@ -67,7 +71,7 @@ def pytest_generate_tests(metafunc):
         ]
         if not metafunc.config.getoption("full"):
             seed = f"{metafunc.config.getoption('seed')} {metafunc.function.__name__}"
-            points = random.Random(seed).sample(points, SAMPLE)
+            points = random.Random(seed).sample(points, sample)
         metafunc.parametrize(argument, points)
 
 

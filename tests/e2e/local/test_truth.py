@@ -178,7 +178,7 @@ def test_resume_waits_for_a_destroy_that_a_stopped_process_holds(bivy):
 @pytest.mark.parametrize("command", [("create", "-f", "manifest.yaml"), ("status",), SWEEP])
 def test_a_state_that_is_an_address_is_refused(bivy, command):
     write(bivy, resource("env"))
-    for words, env in (("--state", "grpc://host"), None), ((), {"BIVY_STATE": "s3://host/a"}):
+    for words, env in (("--state", "grpc://host"), None), ((), {"BIVY_STATE": "gs://host/a"}):
         assert "takes a directory" in bivy.run(*command, *words, env=env, expect=2).stderr
     assert not list(bivy.folder.glob("*:"))
     assert remains(bivy) == []

@@ -1,2 +1,2 @@
-bivy_add_test(aws client_test.cpp credentials_test.cpp)
+bivy_add_test(aws client_test.cpp credentials_test.cpp s3_test.cpp)
 target_link_libraries(test_aws PRIVATE bivy::aws OpenSSL::Crypto)

@@ -1,0 +1,34 @@
+# Creates, tests and destroys in three jobs, which share only a bucket. See docs/ci.md.
+# Set BIVY_STATE, BIVY_DEB_URL and AWS_ROLE_ARN in the project's CI/CD variables.
+stages: [create, test, destroy]
+
+variables:
+  BIVY_NAMESPACE: ci-$CI_PIPELINE_ID
+  AWS_REGION: us-west-2
+  AWS_WEB_IDENTITY_TOKEN_FILE: /tmp/aws-token
+
+default:
+  image: debian:12
+  id_tokens:
+    AWS_ID_TOKEN:
+      aud: sts.amazonaws.com
+  before_script:
+    - apt-get update && apt-get install -y curl
+    - curl -fsSL -o /tmp/bivy.deb "$BIVY_DEB_URL" && apt-get install -y /tmp/bivy.deb
+    - echo "$AWS_ID_TOKEN" > "$AWS_WEB_IDENTITY_TOKEN_FILE"
+
+create:
+  stage: create
+  script:
+    - bivy create -f eks.yaml --ttl 3h
+
+test:
+  stage: test
+  script:
+    - bivy exec cluster -- ./test.sh
+
+destroy:
+  stage: destroy
+  when: always
+  script:
+    - bivy destroy --all --ignore-not-found
