@@ -11,7 +11,7 @@ def test_four_machines_create_enter_extend_and_destroy(scene, way, request):
     groups = []
 
     def expiry():
-        groups.append(scene.only("security-group")["id"])
+        groups.append(scene.only("security_group")["id"])
         (group,) = scene.sweep(env={"BIVY_STATE": str(scene.bivy.folder / "empty")})
         return group["expires"]
 

@@ -27,7 +27,8 @@ Result<S3Bucket::Signing> S3Bucket::prepare() {
     renewAt_ = renewalTime(*credentials_, now);
   }
 
-  auto endpoint = BIVY_TRY(settings_->endpoint(kS3, BIVY_TRY(settings_->region(region_))));
+  const auto region = BIVY_TRY(settings_->region(region_));
+  auto endpoint = BIVY_TRY(settings_->endpoint(kS3, region));
   // AWS's certificates cover only one label before `s3`, and other servers seldom have such names.
   if (endpoint.host.starts_with(fmt::format("s3.{}.amazonaws.", region_)) &&
       name_.find('.') == std::string::npos) {
