@@ -1,5 +1,7 @@
 #include "core/store/bucket/archive.hpp"
 
+#include <bivy/encoding.hpp>
+
 #include <boost/algorithm/string/classification.hpp>
 #include <boost/algorithm/string/split.hpp>
 
