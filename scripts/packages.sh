@@ -9,9 +9,11 @@ BUILD_PACKAGES=(
 )
 SERVER_PACKAGES=(
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc grpc-proto prometheus-cpp-dev
+  libcjose-dev
 )
 PACKAGE_PACKAGES=(dpkg-dev file)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest{,-timeout} python3-grpcio python3-protobuf openssl)
+TEST_PACKAGES+=(python3-cryptography)
 # What the tests of the SDK and of the packages use.
 TEST_PACKAGES+=("${PACKAGE_PACKAGES[@]}" clang-19 make libjansson-dev python3-jsonschema python3-yaml)
 TEST_PACKAGES+=(curl fakeroot fish libfaketime mandoc systemd zsh)

@@ -1,6 +1,7 @@
 find_package(Protobuf REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
+find_library(CJOSE_LIBRARY cjose REQUIRED)
 
 set(proto_root ${PROJECT_SOURCE_DIR}/schemas/proto)
 set(stubs ${PROJECT_BINARY_DIR}/stubs)
@@ -34,6 +35,9 @@ add_library(bivy_server STATIC
   access_control.cpp
   metrics.cpp
   metrics_page.cpp
+  oidc.cpp
+  oidc_issuer.cpp
+  oidc_jwt.cpp
   plugins.cpp
   policy.cpp
   queries.cpp
@@ -46,7 +50,7 @@ add_library(bivy_server STATIC
   watches.cpp)
 target_link_libraries(bivy_server
   PUBLIC bivy::core bivy_stubs prometheus-cpp::core
-  PRIVATE CLI11::CLI11)
+  PRIVATE CLI11::CLI11 ${CJOSE_LIBRARY} OpenSSL::Crypto)
 target_include_directories(bivy_server PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 # gRPC's flags do not fit the shared precompiled header, and its headers are the slow ones here.
 target_precompile_headers(bivy_server PRIVATE

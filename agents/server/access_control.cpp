@@ -17,10 +17,24 @@ tl::unexpected<Refusal> tooMany(const Account& account, std::string_view what, i
       api::REASON_TOO_MANY_REQUESTS});
 }
 
+tl::unexpected<Refusal> noAccount() {
+  return tl::unexpected(
+      Refusal{Code::UNAUTHENTICATED,
+              "no account matches; send \"authorization: Bearer TOKEN\", or a client certificate"});
+}
+
+Refusal oidcRefusal(const Error& error) {
+  if (error.retryable()) {
+    return {Code::UNAVAILABLE,
+            fmt::format("the OIDC token cannot be checked yet: {}; try again", error.message)};
+  }
+  return {Code::UNAUTHENTICATED, "the OIDC token is refused: " + error.message};
+}
+
 }  // namespace
 
-AccessControl::AccessControl(const Settings& settings, const Clock& clock)
-    : settings_(settings), clock_(clock) {
+AccessControl::AccessControl(const Settings& settings, Http& http, const Clock& clock)
+    : settings_(settings), clock_(clock), oidc_(settings, http, clock) {
   for (const auto& account : settings.accounts) {
     for (const auto& digest : account.tokenSha256) byToken_[digest] = &account;
     for (const auto& name : account.certificateNames) byCertificate_[name] = &account;
@@ -28,29 +42,30 @@ AccessControl::AccessControl(const Settings& settings, const Clock& clock)
 }
 
 /// A token decides alone: a valid certificate does not make up for a wrong token.
-const Account* AccessControl::identify(const Credentials& credentials) const {
-  if (settings_.anonymous) return &*settings_.anonymous;
+tl::expected<Login, Refusal> AccessControl::identify(const Credentials& credentials) const {
+  if (settings_.anonymous) return Login{&*settings_.anonymous};
   if (const auto& header = credentials.authorization) {
-    if (!boost::istarts_with(*header, kBearer)) return nullptr;
-    const auto known = byToken_.find(sha256Hex(header->substr(kBearer.size())));
-    return known == byToken_.end() ? nullptr : known->second;
+    if (!boost::istarts_with(*header, kBearer)) return noAccount();
+    const auto token = header->substr(kBearer.size());
+    if (const auto known = byToken_.find(sha256Hex(token)); known != byToken_.end()) {
+      return Login{known->second};
+    }
+    if (!oidc_.handles(token)) return noAccount();
+    return oidc_.logIn(token).map_error(oidcRefusal);
   }
   for (const auto& name : credentials.certificateNames) {
     if (const auto known = byCertificate_.find(name); known != byCertificate_.end()) {
-      return known->second;
+      return Login{known->second};
     }
   }
-  return nullptr;
+  return noAccount();
 }
 
 tl::expected<AccessControl::Caller, Refusal> AccessControl::admit(const Credentials& credentials,
                                                                   CallKind kind) {
-  const auto* account = identify(credentials);
-  if (account == nullptr) {
-    return tl::unexpected(Refusal{
-        Code::UNAUTHENTICATED,
-        "no account matches; send \"authorization: Bearer TOKEN\", or a client certificate"});
-  }
+  const auto login = identify(credentials);
+  if (!login) return tl::unexpected(login.error());
+  const auto* account = login->account;
 
   const std::lock_guard lock(mutex_);
   auto& usage = usage_[account];
@@ -68,10 +83,11 @@ tl::expected<AccessControl::Caller, Refusal> AccessControl::admit(const Credenti
     ++usage.spent;
   }
   ++open;
-  return Caller(account, [this, &open](const Account*) {
+  const auto close = [this, &open](const Account*) {
     const std::lock_guard closing(mutex_);
     --open;
-  });
+  };
+  return Caller{{account, close}, login->subject};
 }
 
 }  // namespace bivy::server

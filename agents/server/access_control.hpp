@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agents/server/oidc.hpp"
 #include "agents/server/refusal.hpp"
 #include "agents/server/settings.hpp"
 #include "core/model/clock.hpp"
@@ -21,12 +22,16 @@ struct Credentials {
 class AccessControl {
  public:
   /// An account. One of its calls counts as open until the last copy of this pointer is gone.
-  using Caller = std::shared_ptr<const Account>;
+  struct Caller : std::shared_ptr<const Account> {
+    /// The `sub` claim, if the caller has sent an OIDC token.
+    std::string subject;
+  };
   enum class CallKind { Call, Watch };
 
   /// The arguments must outlive this object, which must outlive each `Caller`.
-  AccessControl(const Settings& settings, const Clock& clock);
+  AccessControl(const Settings& settings, Http& http, const Clock& clock);
 
+  /// Never waits for the network, so gRPC's threads may call it.
   tl::expected<Caller, Refusal> admit(const Credentials& credentials, CallKind kind);
 
  private:
@@ -38,12 +43,13 @@ class AccessControl {
     Instant spentAt;
   };
 
-  const Account* identify(const Credentials& credentials) const;
+  tl::expected<Login, Refusal> identify(const Credentials& credentials) const;
 
   const Settings& settings_;
   const Clock& clock_;
   std::map<std::string, const Account*> byToken_;
   std::map<std::string, const Account*> byCertificate_;
+  Oidc oidc_;
   std::mutex mutex_;
   std::map<const Account*, Usage> usage_;
 };

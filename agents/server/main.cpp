@@ -95,7 +95,7 @@ void serve(const Settings& settings) {
   Plugins plugins(catalog, *clock, crashLog, metrics);
   const SharedContext server{settings, plugins, crashLog};
 
-  AccessControl access(settings, *clock);
+  AccessControl access(settings, http, *clock);
   Readers readers(server, 4, 3);
   Readers cloudReaders(server, 6, 2);
   Watches watches(readers, settings.watchStall);

@@ -171,6 +171,7 @@ class Service final : public api::Provisioner::CallbackService, Components {
                         {"peer", call.rpc.peer()},
                         {"code", codeName(refusal)},
                         {"resources", toJson(call.touched)}};
+      if (!call.caller.subject.empty()) fields["subject"] = truncate(call.caller.subject, 400);
       if (!call.name.empty()) fields["name"] = truncate(call.name, 80);
       log(LogLevel::Info, refusal ? truncate(refusal->message, 400) : method, std::move(fields));
     }

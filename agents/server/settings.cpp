@@ -1,5 +1,6 @@
 #include "agents/server/settings.hpp"
 
+#include "agents/server/oidc.hpp"
 #include "core/manifest/names.hpp"
 #include "core/manifest/schema.hpp"
 #include "core/model/text.hpp"
@@ -17,6 +18,8 @@ namespace bivy::server {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr Duration kShortestOidcRefresh = 1s;
 
 void loadPem(Tls& tls, const fs::path& folder, Findings& findings) {
   for (const auto& [field, value] : {std::pair{"tls.certificate", &tls.certificate},
@@ -57,8 +60,13 @@ void checkAccounts(Config& config, Findings& findings) {
     claim("name", {account.name});
     claim("tokenSha256", account.tokenSha256);
     claim("certificateNames", account.certificateNames);
-    if (account.tokenSha256.empty() && account.certificateNames.empty()) {
-      reject("name", "nobody could log in as it; give it tokenSha256 or certificateNames");
+    if (account.tokenSha256.empty() && account.certificateNames.empty() && account.oidc.empty()) {
+      reject("name", "nobody could log in as it; give it tokenSha256, certificateNames or oidc");
+    }
+    for (std::size_t j = 0; j < account.oidc.size(); ++j) {
+      for (const auto& [field, message] : checkRule(account.oidc[j])) {
+        reject(memberPath(itemPath("oidc", j), field).c_str(), message);
+      }
     }
     if (!account.certificateNames.empty() && (!config.tls || config.tls->clientCa.empty())) {
       reject("certificateNames", "they can be checked only with tls.clientCa");
@@ -90,6 +98,10 @@ Words readConfig(const fs::path& file, Config& config) {
   if (check.findings.empty()) {
     config = fromJson<Config>(document.root).value();
     checkAccounts(config, check.findings);
+    if (config.oidcRefresh < kShortestOidcRefresh) {
+      check.findings.push_back(
+          {"oidcRefresh", "must be at least " + formatDuration(kShortestOidcRefresh)});
+    }
     if (config.tls) loadPem(*config.tls, file.parent_path(), check.findings);
   }
   Words errors;
