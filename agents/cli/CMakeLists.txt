@@ -1,4 +1,4 @@
-add_executable(bivy
+bivy_add_library(cli
   app.cpp
   arguments.cpp
   commands/amend.cpp
@@ -21,13 +21,19 @@ add_executable(bivy
   commands/verify.cpp
   console.cpp
   guardian.cpp
-  main.cpp
+  local_backend.cpp
   process_tree.cpp
+  program.cpp
   reference.cpp
   report.cpp
   signals.cpp)
+target_link_libraries(bivy_cli
+  PUBLIC bivy::core
+  PRIVATE bivy::bucket bivy::import bivy::verify bivy::aws CLI11::CLI11)
+
+add_executable(bivy main.cpp)
 bivy_share_pch(bivy)
-target_link_libraries(bivy PRIVATE bivy::bucket bivy::core bivy::import bivy::verify bivy::aws CLI11::CLI11)
+target_link_libraries(bivy PRIVATE bivy::cli)
 
 # Embed the files that `bivy sdk new` writes, as pairs of a name and a text.
 set(entries)

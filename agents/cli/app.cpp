@@ -4,15 +4,12 @@
 #include "agents/cli/signals.hpp"
 #include "agents/import/import.hpp"
 #include "core/manifest/names.hpp"
-#include "core/store/bucket/bucket_store.hpp"
 
 #include <cstdio>
 #include <ranges>
 
 namespace bivy::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::size_t kMostProblemsShown = 50;
 
@@ -24,15 +21,6 @@ LogSettings logSettings(const Arguments& args) {
 /// `NAME` of `NAMESPACE/NAME`.
 std::string bare(const std::string& name) { return name.substr(name.find('/') + 1); }
 
-fs::path defaultDirectory(std::string_view advice) {
-  if (const fs::path home = variable("XDG_STATE_HOME"); home.is_absolute()) return home / "bivy";
-  if (const fs::path home = variable("HOME"); !home.empty()) return home / ".local/state/bivy";
-  throw refusal("neither XDG_STATE_HOME nor HOME is set; {}", advice);
-}
-
-/// Returns the folder for what a machine keeps to itself while its store is a bucket.
-fs::path machineDirectory() { return defaultDirectory("set one of them").concat("-machine"); }
-
 SourceFile readSource(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
   auto bytes = path == "-" ? readFile(name, stdin) : readFile(path);
@@ -42,9 +30,11 @@ SourceFile readSource(const std::string& path) {
 
 }  // namespace
 
-std::string absoluteAddress(const std::string& address) {
-  if (!address.starts_with(bucket::kScheme)) return fs::absolute(address);
-  return orRefuse(bucket::Address::parse(address)).text();
+StringMap backendVariables(StringMap variables) {
+  for (const char* name : {"BIVY_STATE", "BIVY_SERVER", "BIVY_CONTEXT"}) {
+    if (!variable(name).empty()) variables.try_emplace(name);
+  }
+  return variables;
 }
 
 void refuseOn(Problems problems) {
@@ -61,64 +51,38 @@ void refuseOn(Problems problems) {
   throw Refusal{std::move(messages)};
 }
 
-App::App(Arguments arguments)
+App::App(Arguments arguments, MakeBackend make)
     : args(std::move(arguments)),
+      makeBackend(make),
       runtime(makeSystemRuntime()),
       console(*runtime, logSettings(args)),
       http(*runtime, {.caFile = variable("SSL_CERT_FILE")}),
       catalog(pluginPath(args.pluginDirectories), http, *runtime),
-      bucketHttp_(*runtime, {.caFile = variable("SSL_CERT_FILE"), .requestInterval = 0ms}),
-      bucketHost_(bucketHttp_, *runtime, {.sendBy = Instant::max()}) {
+      bucketHttp(*runtime, {.caFile = variable("SSL_CERT_FILE"), .requestInterval = 0ms}),
+      bucketHost(bucketHttp, *runtime, {.sendBy = Instant::max()}) {
   configureLog(logSettings(args));
 }
 
-std::string App::stateAddress() const {
-  return args.state.empty() ? defaultDirectory("pass --state DIR").string()
-                            : absoluteAddress(args.state);
+Backend& App::backend() {
+  if (!backend_) backend_ = makeBackend(*this);
+  return *backend_;
 }
 
-std::unique_ptr<Store> App::openAt(const std::string& address, StoreAccess access) {
-  if (!address.starts_with(bucket::kScheme)) return openStore(address, access);
-  return bucket::openStore(
-      bucketHost_, *runtime,
-      {.address = orRefuse(bucket::Address::parse(address)),
-       .machineDirectory = machineDirectory(),
-       .likelyNamespace = namespaceName(),
-       .lease = args.lease.value_or(kDefaultLease),
-       .retryFor = std::max<Duration>(args.timeout.value_or(kDefaultTimeout), 1min)});
+Backend& App::open(StoreAccess access) {
+  backend().open(access);
+  return backend();
 }
 
-Services& App::open(StoreAccess access) {
-  // A bucket needs no more for writing, and what has been read of it is worth keeping.
-  if (store_ && store_->remote()) return services();
-  const auto address = stateAddress();
-  auto& services = use(openAt(address, access));
-  services.scratch = store_->remote() ? machineDirectory().string() : address;
-  services.environment = {{"BIVY_STATE", address}, {"PATH", commandPath()}};
-  if (args.lease) services.environment["BIVY_LEASE"] = formatDuration(*args.lease);
-  services.allowed = args.allowed;
-  return services;
-}
-
-Services& App::use(std::unique_ptr<Store> store) {
-  engine_.reset();
-  store_ = std::move(store);
-  services_.emplace(Services{.store = *store_,
-                             .providers = catalog,
-                             .runtime = *runtime,
-                             .onEvent = [this](const Event& event) { console.event(event); },
-                             .settle = args.settle,
-                             .limits = {.timeout = args.timeout}});
-  engine_.emplace(*services_);
-  return *services_;
-}
-
-Outcome App::outcomeOf(const std::string& uid) const {
-  const auto& outcomes = engine_->outcomes();
+Outcome App::outcomeOf(const std::string& uid) {
+  const auto& outcomes = backend().outcomes();
   return outcomes.contains(uid) ? outcomes.at(uid) : Outcome{};
 }
 
-std::optional<std::string> App::namespaceFilter() const {
+std::string App::namespaceName() {
+  return args.namespaceName ? *args.namespaceName : backend().defaultNamespace();
+}
+
+std::optional<std::string> App::namespaceFilter() {
   return args.allNamespaces ? std::nullopt : std::optional(namespaceName());
 }
 
@@ -143,6 +107,7 @@ Overrides App::overrides() {
     }
   };
   return {.namespaceName = args.namespaceName,
+          .defaultNamespace = namespaceName(),
           .vars = args.vars,
           .flags = {args.ttl, args.labels},
           .translate = translate};
@@ -152,8 +117,8 @@ std::vector<ProviderScope> App::scopesOf(const std::vector<std::string>& names) 
   std::vector<ProviderScope> scopes;
   std::set<std::string> allKeys;
   for (const auto& name : std::set(names.begin(), names.end())) {
-    auto& scope = scopes.emplace_back(orRefuse(catalog.find(name)), args.scope);
-    const auto& keys = scope.provider->description().scopeKeys;
+    auto& scope = scopes.emplace_back(name, args.scope);
+    const auto keys = orRefuse(backend().describe(name)).scopeKeys;
     std::erase_if(scope.access, [&](const auto& entry) { return !contains(keys, entry.first); });
     allKeys.insert(keys.begin(), keys.end());
   }
@@ -179,16 +144,16 @@ std::optional<Record> App::lookUp(const std::string& name) {
       throw refusal("\"{}\" is not in the namespace {} of -n; give only one", name,
                     namespaceName());
     }
-    return store().latest(space, bare(name));
+    return backend().latest(space, bare(name));
   }
-  if (!args.allNamespaces) return store().latest(namespaceName(), name);
+  if (!args.allNamespaces) return backend().latest(namespaceName(), name);
 
   const auto alive = namesakes(name);
   if (alive.size() > 1) {
     throw refusal("\"{}\" is in {} namespaces; choose one of {}", name, alive.size(), join(alive));
   }
   if (!alive.empty()) return lookUp(alive.front());
-  const auto tombstones = store().list({.phases = kEndedPhases, .name = name});
+  const auto tombstones = backend().list({.phases = kEndedPhases, .name = name});
   if (tombstones.empty()) return std::nullopt;
   const auto& latest = tombstones.back();
   if (std::ranges::count(tombstones, latest.namespaceName(), &Record::namespaceName) !=
@@ -202,7 +167,7 @@ std::optional<Record> App::lookUp(const std::string& name) {
 Record App::require(const std::string& name) {
   if (auto record = lookUp(name)) return std::move(*record);
   std::vector<std::string> names;
-  for (const auto& record : store().listLive(namespaceFilter())) names.push_back(record.name());
+  for (const auto& record : listLive(namespaceFilter())) names.push_back(record.name());
   const auto elsewhere = namesakes(name);
   throw refusal("no resource \"{}\"{}{}", name,
                 name != bare(name)   ? ""
@@ -213,13 +178,13 @@ Record App::require(const std::string& name) {
 
 std::vector<std::string> App::namesakes(const std::string& name) {
   std::vector<std::string> names;
-  for (const auto& record : store().listLive(std::nullopt)) {
+  for (const auto& record : listLive(std::nullopt)) {
     if (record.name() == bare(name)) names.push_back(record.qualifiedName());
   }
   return names;
 }
 
-std::string App::nameOf(const Record& record) const {
+std::string App::nameOf(const Record& record) {
   const bool implied = !args.namespaceTyped && record.namespaceName() == namespaceName();
   return implied ? record.name() : record.qualifiedName();
 }
@@ -230,13 +195,10 @@ Record App::requireLive(const std::string& name) {
   throw refusal("\"{}\" is {}", name, enumName(record.phase()));
 }
 
-std::string App::commandLine(const std::vector<std::string>& words) const {
+std::string App::commandLine(const std::vector<std::string>& words) {
   std::string line = "bivy";
   for (const auto& word : words) line += ' ' + shellQuote(word);
-  if (!args.state.empty()) line += " --state " + shellQuote(stateAddress());
-  for (const auto& directory : args.pluginDirectories) {
-    line += " --plugin-dir " + shellQuote(fs::absolute(directory).string());
-  }
+  for (const auto& word : backend().flagsForUser()) line += ' ' + shellQuote(word);
   return line;
 }
 
@@ -258,18 +220,21 @@ void App::beginWork(const std::string& finishingCommand) {
 
 void App::drive(OnInterrupt onInterrupt, const std::function<bool()>& alsoStep) {
   bool acted = false;
-  while ((alsoStep && alsoStep()) || !engine().idle()) {
+  while ((alsoStep && alsoStep()) || !backend().idle()) {
     if (signals::interrupted() && !std::exchange(acted, true)) {
       if (!std::exchange(interruptNoted_, true)) {
-        console.notice(onInterrupt == OnInterrupt::Halt
-                           ? "interrupted: waiting for the calls that are out"
-                           : "interrupted: cleaning up; interrupt again to leave at once");
+        const auto* halting = args.usesServer ? "the server goes on with what it has accepted"
+                                              : "waiting for the calls that are out";
+        console.notice(
+            fmt::format("interrupted: {}", onInterrupt == OnInterrupt::Halt
+                                               ? halting
+                                               : "cleaning up; interrupt again to leave at once"));
       }
       const Error interrupted{ErrorClass::Fatal, "interrupted"};
-      onInterrupt == OnInterrupt::Halt ? engine().halt(interrupted)
-                                       : engine().failCreates(interrupted);
+      onInterrupt == OnInterrupt::Halt ? backend().halt(interrupted)
+                                       : backend().failCreates(interrupted);
     }
-    engine().step();
+    backend().step();
     console.tick();
   }
   console.finish();

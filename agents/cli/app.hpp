@@ -1,14 +1,13 @@
 #pragma once
 
 #include "agents/cli/arguments.hpp"
+#include "agents/cli/backend.hpp"
 #include "agents/cli/console.hpp"
-#include "core/engine/engine.hpp"
 #include "core/host/call_host.hpp"
 #include "core/host/catalog.hpp"
 #include "core/host/http.hpp"
 #include "core/host/installation.hpp"
 #include "core/manifest/manifest.hpp"
-#include "core/store/sqlite_store.hpp"
 
 #include <filesystem>
 #include <functional>
@@ -36,44 +35,41 @@ T orRefuse(Result<T> result) {
   return detail::unwrap(std::move(result));
 }
 
-/// Returns the same text for all spellings of a folder or a bucket, from any working directory.
-std::string absoluteAddress(const std::string& address);
+/// Returns `variables`, and a blank for each other one that is set and would choose a backend.
+StringMap backendVariables(StringMap variables);
 
-/// A provider, and where to look with it.
-struct ProviderScope {
-  Provider* provider = nullptr;
-  StringMap access;
-};
+using MakeBackend = std::unique_ptr<Backend> (*)(App&);
 
 /// What every command works with.
 class App {
  public:
-  explicit App(Arguments arguments);
+  App(Arguments arguments, MakeBackend make);
 
   const Arguments args;
+  const MakeBackend makeBackend;
   const std::unique_ptr<Runtime> runtime;
   Console console;
   Http http;
+  /// The providers on this machine.
   Catalog catalog;
+  /// A bucket is exempt from the rate limit that suits a cloud's API.
+  Http bucketHttp;
+  CallHost bucketHost;
 
-  /// Opens the store, in place of any that was open. Throws StoreError.
-  Services& open(StoreAccess access);
-  /// Opens the store in another folder or bucket than that of --state.
-  std::unique_ptr<Store> openAt(const std::string& address, StoreAccess access);
-  Services& use(std::unique_ptr<Store> store);
-  Store& store() { return *store_; }
-  Services& services() { return *services_; }
-  Engine& engine() { return *engine_; }
+  /// Makes the backend at the first call.
+  Backend& backend();
+  Backend& open(StoreAccess access);
   Time now() const { return runtime->now().wall; }
-  Record stored(const std::string& uid) { return store().get(uid).value(); }
-  /// Returns how this process's latest work on the resource ended, or `Done` if there was none.
-  Outcome outcomeOf(const std::string& uid) const;
+  Record stored(const std::string& uid) { return backend().get(uid).value(); }
+  std::vector<Record> listLive(const std::optional<std::string>& space) {
+    return backend().list({space.value_or("")});
+  }
+  /// Returns how this command's latest work on the resource ended, or `Done` if there was none.
+  Outcome outcomeOf(const std::string& uid);
 
-  /// Returns the store's bucket, or the absolute path of its folder.
-  std::string stateAddress() const;
-  std::string namespaceName() const { return args.namespaceName.value_or("default"); }
+  std::string namespaceName();
   /// Returns the namespace, or nothing if -A asks for all of them.
-  std::optional<std::string> namespaceFilter() const;
+  std::optional<std::string> namespaceFilter();
 
   /// Returns the namespace of -n, for commands that `BIVY_NAMESPACE` does not narrow.
   std::optional<std::string> typedNamespace() const;
@@ -92,10 +88,10 @@ class App {
   /// Returns the live resources of that name in any namespace, as `NAMESPACE/NAME`.
   std::vector<std::string> namesakes(const std::string& name);
   /// Returns the resource's name as the user would type it in this shell.
-  std::string nameOf(const Record& record) const;
+  std::string nameOf(const Record& record);
 
-  /// Returns a command line that finds this store and these plugins again.
-  std::string commandLine(const std::vector<std::string>& words) const;
+  /// Returns a command line that finds the same backend again.
+  std::string commandLine(const std::vector<std::string>& words);
   /// Returns a command line that destroys these resources.
   std::string destroyCommandFor(const Uids& uids);
 
@@ -104,16 +100,11 @@ class App {
   bool workBegun() const { return workBegun_; }
 
   enum class OnInterrupt { Halt, FailCreates };
-  /// Steps the engine until it is idle and `alsoStep`, if given, returns false.
+  /// Steps the backend until it is idle and `alsoStep`, if given, returns false.
   void drive(OnInterrupt onInterrupt, const std::function<bool()>& alsoStep = {});
 
  private:
-  /// A bucket is exempt from the rate limit that suits a cloud's API.
-  Http bucketHttp_;
-  CallHost bucketHost_;
-  std::unique_ptr<Store> store_;
-  std::optional<Services> services_;
-  std::optional<Engine> engine_;
+  std::unique_ptr<Backend> backend_;
   bool workBegun_ = false;
   bool interruptNoted_ = false;
 };

@@ -95,6 +95,7 @@ class Builder {
     app_.require_subcommand(0, 1);
     app_.fallthrough();
     addCommonFlags();
+    addServerFlags();
     addCreatingCommands();
     addReadingCommands();
     addRemovingCommands();
@@ -207,6 +208,19 @@ class Builder {
               {{"text", LogFormat::Text}, {"json", LogFormat::JsonLines}},
               "The form of progress, errors and logs")
         ->envname("BIVY_LOG_FORMAT");
+  }
+
+  void addServerFlags() {
+    constexpr const char* kGroup = "With a server";
+    app_.add_option("--context", args_.context, "A server in $XDG_CONFIG_HOME/bivy/config.yaml")
+        ->envname("BIVY_CONTEXT")
+        ->type_name("NAME")
+        ->group(kGroup);
+    for (const auto& each : kServerFlags) {
+      auto* option = app_.add_option(each.flag, args_.serverFlags.*each.member, each.help);
+      option->envname(each.variable)->type_name(std::string(each.type))->group(kGroup);
+      if (each.namesFile()) completes(Completion::Files, option);
+    }
   }
 
   void addCreatingCommands() {
@@ -438,6 +452,57 @@ std::string explain(const CLI::App& app, const CLI::ParseError& error) {
                      meantForRun ? "; put -- before the command" : didYouMean(word, known));
 }
 
+bool typed(const CLI::App& app, const char* flag) {
+  return std::ranges::count(app.parse_order(), app.get_option(flag)) > 0;
+}
+
+/// Returns which of --state, --server and --context counts, or "". A flag beats a variable.
+std::string chosenBackend(const CLI::App& app, bool flagsOnly) {
+  std::vector<std::string> flags;
+  std::vector<std::string> variables;
+  std::string fromVariable;
+  for (const char* flag : {"--state", "--server", "--context"}) {
+    if (typed(app, flag)) {
+      flags.emplace_back(flag);
+    } else if (app.count(flag) > 0 && !flagsOnly) {
+      variables.push_back(app.get_option(flag)->get_envname());
+      fromVariable = flag;
+    }
+  }
+  if (flags.size() > 1) throw CLI::ValidationError("give only one of " + join(flags));
+  if (!flags.empty()) return flags.front();
+  if (variables.size() < 2) return fromVariable;
+  throw CLI::ValidationError(
+      fmt::format("{} are set; leave only one, or choose with a flag", join(variables, " and ")));
+}
+
+void chooseBackend(const CLI::App& app, Arguments& args) {
+  const auto isOneOf = [&](std::initializer_list<int (*)(App&)> commands) {
+    return std::ranges::count(commands, args.command) > 0;
+  };
+  // These commands have no use for a backend, so a variable is no mistake.
+  const bool needsNone =
+      isOneOf({stateCopyCommand, sdkNewCommand, manualCommand, superviseCommand});
+  const auto chosen = chosenBackend(app, needsNone);
+  args.usesServer = chosen == "--server" || chosen == "--context";
+  if (args.usesServer && (needsNone || isOneOf({doctorCommand, verifyCommand}))) {
+    const auto undo = typed(app, chosen.c_str()) ? "leave out " + chosen
+                                                 : "unset " + app.get_option(chosen)->get_envname();
+    throw CLI::ValidationError(fmt::format("{} works only on this machine, not on a server; {}",
+                                           app.get_subcommands().front()->get_name(), undo));
+  }
+  if (chosen == "--state") checkState(args.state);
+  if (chosen != "--context") args.context.clear();
+  if (chosen != "--server") args.serverFlags.server.clear();
+  if (args.usesServer && args.context.empty() && args.serverFlags.server.empty()) {
+    throw CLI::ValidationError(chosen + " is empty");
+  }
+  for (const auto& each : kServerFlags) {
+    if (typed(app, each.flag)) continue;
+    std::swap(args.serverFlags.*each.member, args.serverVariables.*each.member);
+  }
+}
+
 /// Makes the checks that span several flags, and fills in the members that follow from the others.
 void finishParsing(const CLI::App& app, Arguments& args) {
   const auto require = [](bool holds, const char* message) {
@@ -459,13 +524,13 @@ void finishParsing(const CLI::App& app, Arguments& args) {
   require(
       !args.uid || shortUid(*args.uid) != *args.uid,
       "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
-  if (app.count("--state") > 0) checkState(args.state);
+  chooseBackend(app, args);
   if (args.command == stateCopyCommand) {
     require(checkStateDirectory(args.source).has_value(), "FROM must be a folder on this machine");
     require(!args.destination.empty(), "TO is empty");
     checkState(args.destination);
   }
-  args.namespaceTyped = std::ranges::count(app.parse_order(), app.get_option("-n")) > 0;
+  args.namespaceTyped = typed(app, "-n");
   if (const auto valid = checkName(args.namespaceName.value_or("default")); !valid) {
     throw CLI::ValidationError("--namespace", valid.error().message);
   }

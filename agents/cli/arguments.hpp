@@ -6,6 +6,7 @@
 
 #include <bivy/json.hpp>
 
+#include <array>
 #include <optional>
 #include <string>
 #include <variant>
@@ -26,12 +27,56 @@ inline constexpr int kRunFailed = 125;
 
 enum class Format { Text, JsonText, Env };
 
+/// How to reach a bivyd and log in. An empty member is unset. The JSON form is that of a context.
+struct ServerOptions {
+  std::string server;
+  std::string serverCa;
+  std::string clientCert;
+  std::string clientKey;
+  std::string tokenFile;
+  std::string oidcAudience;
+};
+BOOST_DESCRIBE_STRUCT(ServerOptions, (),
+                      (server, serverCa, clientCert, clientKey, tokenFile, oidcAudience))
+
+/// The flag and the variable of one member of `ServerOptions`.
+struct ServerFlag {
+  std::string ServerOptions::* member;
+  const char* flag;
+  const char* variable;
+  std::string_view type;
+  const char* help;
+
+  bool namesFile() const { return type == "FILE"; }
+};
+
+inline constexpr std::array<ServerFlag, 6> kServerFlags{{
+    {&ServerOptions::server, "--server", "BIVY_SERVER", "HOST:PORT",
+     "Have this bivyd do the work; $BIVY_TOKEN logs in"},
+    {&ServerOptions::serverCa, "--server-ca", "BIVY_SERVER_CA", "FILE",
+     "Trust this authority for the server, not the system's"},
+    {&ServerOptions::clientCert, "--client-cert", "BIVY_CLIENT_CERT", "FILE",
+     "Log in with this certificate"},
+    {&ServerOptions::clientKey, "--client-key", "BIVY_CLIENT_KEY", "FILE",
+     "That certificate's key"},
+    {&ServerOptions::tokenFile, "--token-file", "BIVY_TOKEN_FILE", "FILE",
+     "Log in with the token in this file, read for each call"},
+    {&ServerOptions::oidcAudience, "--oidc-audience", "BIVY_OIDC_AUDIENCE", "AUDIENCE",
+     "Log in with GitHub Actions' tokens for this audience"},
+}};
+
 /// A parsed command line. Each command reads the members that it has flags for.
 struct Arguments {
   int (*command)(App&) = nullptr;
   /// `main` returns these when the command throws, before and after it has changed anything.
   int refusedStatus = kRefused;
   int mayRemainStatus = kMayRemain;
+
+  /// A server has been chosen, with --server, --context or their variables.
+  bool usesServer = false;
+  std::string context;
+  ServerOptions serverFlags;
+  ServerOptions serverVariables;
 
   std::string state;
   std::optional<Duration> lease;

@@ -12,13 +12,9 @@
 namespace bivy::cli {
 namespace {
 
-std::vector<std::string> guardArguments(const App& app, const std::string& namespaceName) {
-  std::vector<std::string> words{ownExecutable(),    "guard", "--state",
-                                 app.stateAddress(), "-n",    namespaceName};
-  for (const auto& each : app.args.pluginDirectories)
-    words.insert(words.end(), {"--plugin-dir", each});
-  if (app.args.settle) words.insert(words.end(), {"--settle", formatDuration(*app.args.settle)});
-  if (app.args.lease) words.insert(words.end(), {"--lease", formatDuration(*app.args.lease)});
+Words guardArguments(App& app, const std::string& namespaceName) {
+  Words words{ownExecutable(), "guard", "-n", namespaceName};
+  std::ranges::move(app.backend().flagsForProcess(), std::back_inserter(words));
   return words;
 }
 
@@ -28,7 +24,7 @@ std::vector<std::string> guardArguments(const App& app, const std::string& names
 
 }  // namespace
 
-Fd startGuardian(const App& app, const std::string& namespaceName) {
+Fd startGuardian(App& app, const std::string& namespaceName) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) cannotStart(std::strerror(errno));
   const Fd input(ends[0]);
@@ -54,8 +50,8 @@ int guardCommand(App& app) {
   char dismissal = 0;
   if (TEMP_FAILURE_RETRY(::read(STDIN_FILENO, &dismissal, 1)) != 0) return kDone;
 
-  auto& store = app.open(StoreAccess::Update).store;
-  app.engine().attend(endRun(store, app.namespaceName(), GroupOutcome::OwnerDied, app.now()));
+  auto& backend = app.open(StoreAccess::Update);
+  backend.attend(backend.endRun(app.namespaceName(), GroupOutcome::OwnerDied, std::nullopt).alive);
   app.drive(App::OnInterrupt::Halt);
   return kDone;
 }

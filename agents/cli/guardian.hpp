@@ -10,7 +10,7 @@ namespace bivy::cli {
 
 /// Starts a detached `bivy guard`, and returns a pipe to it. The guardian destroys the namespace
 /// once every process has closed that pipe, which SIGKILL cannot hide. Throws a Refusal.
-Fd startGuardian(const App& app, const std::string& namespaceName);
+Fd startGuardian(App& app, const std::string& namespaceName);
 
 /// Has the guardian exit, and destroy nothing.
 void dismissGuardian(const Fd& pipe);

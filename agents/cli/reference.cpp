@@ -1,5 +1,6 @@
 #include "agents/cli/reference.hpp"
 
+#include "core/manifest/schema.hpp"
 #include "core/model/text.hpp"
 
 #include <sstream>
@@ -224,32 +225,32 @@ JsonObject withMember(std::string_view name, Json schema) {
 
 }  // namespace
 
-std::string textReference(const Provider& provider) {
-  const auto& about = provider.description();
-  auto text = wrapped(fmt::format("{} {}: {}", about.name, about.version, about.summary), 0) + '\n';
-  for (const auto& fact : factsOf(about)) text += wrapped(fact, 0, 2);
+std::string textReference(const Description& provider) {
+  auto text =
+      wrapped(fmt::format("{} {}: {}", provider.name, provider.version, provider.summary), 0) +
+      '\n';
+  for (const auto& fact : factsOf(provider)) text += wrapped(fact, 0, 2);
   for (const auto& [title, schema] :
-       {std::pair("Config", &provider.configSchema()), {"Outputs", &provider.outputsSchema()}}) {
+       {std::pair("Config", &provider.configSchema), {"Outputs", &provider.outputsSchema}}) {
     text += fmt::format("\n{}:\n", title);
-    for (const auto& [path, type, meaning] : fieldsOf(*schema)) {
+    for (const auto& [path, type, meaning] : fieldsOf(Schema::parse(*schema).value())) {
       text += wrapped(fmt::format("{} ({})", path, type), 2, 8) + wrapped(meaning, 6);
     }
   }
   return text;
 }
 
-std::string markdownReference(const Provider& provider) {
-  const auto& about = provider.description();
+std::string markdownReference(const Description& provider) {
   auto text = fmt::format(
       "<!-- Written by `bivy plugins {0} --markdown`. To change it, change the schemas. -->\n\n"
       "# The {0} provider: config and outputs\n\n{1}.\n\n",
-      about.name, escaped(about.summary));
-  for (const auto& fact : factsOf(about)) text += fmt::format("- {}\n", escaped(fact));
-  text += "\n## Config\n" + tables(fieldsOf(provider.configSchema()));
-  return text + "\n## Outputs\n" + tables(fieldsOf(provider.outputsSchema()));
+      provider.name, escaped(provider.summary));
+  for (const auto& fact : factsOf(provider)) text += fmt::format("- {}\n", escaped(fact));
+  text += "\n## Config\n" + tables(fieldsOf(Schema::parse(provider.configSchema).value()));
+  return text + "\n## Outputs\n" + tables(fieldsOf(Schema::parse(provider.outputsSchema).value()));
 }
 
-Json editorSchema(const std::vector<const Provider*>& providers) {
+Json editorSchema(const std::vector<Description>& providers) {
   auto schema = parseJson(kResourceSchema).value();
   auto& spec = schema.at("properties").at("spec").as_object();
   auto& fields = spec["properties"].as_object();
@@ -258,12 +259,12 @@ Json editorSchema(const std::vector<const Provider*>& providers) {
 
   JsonArray names;
   JsonArray configs;
-  for (const auto* provider : providers) {
-    const auto& name = provider->description().name;
+  for (const auto& provider : providers) {
+    const auto& name = provider.name;
     names.emplace_back(name);
-    auto config = provider->description().configSchema;
+    auto config = provider.configSchema;
     if (!config.is_object()) continue;
-    loosen(config, provider->configSchema());
+    loosen(config, Schema::parse(provider.configSchema).value());
     auto chosen = withMember("provider", JsonObject{{"const", name}});
     chosen["required"] = JsonArray{"provider"};
     configs.push_back(JsonObject{{"if", chosen}, {"then", withMember("config", config)}});

@@ -2,15 +2,15 @@
 
 // These functions present a provider's schemas to people and to editors.
 
-#include "core/host/provider.hpp"
+#include <bivy/messages.hpp>
 
 namespace bivy::cli {
 
-std::string textReference(const Provider& provider);
-std::string markdownReference(const Provider& provider);
+std::string textReference(const Description& provider);
+std::string markdownReference(const Description& provider);
 
 /// Returns a draft-07 JSON Schema of manifests, with each provider's config. It accepts what bivy
 /// accepts, such as a reference in place of any value and a number in place of text.
-Json editorSchema(const std::vector<const Provider*>& providers);
+Json editorSchema(const std::vector<Description>& providers);
 
 }  // namespace bivy::cli

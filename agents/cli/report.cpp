@@ -112,7 +112,7 @@ void printDocuments(App& app, const Uids& uids) {
   if (app.args.format != Format::JsonText) return;
   JsonArray documents;
   for (const auto& uid : uids) {
-    documents.push_back(Snapshot{app.stored(uid), app.store().journal(uid)}.document());
+    documents.push_back(Snapshot{app.stored(uid), app.backend().journal(uid)}.document());
   }
   printJson(documents);
 }
@@ -142,7 +142,7 @@ bool reportRemains(App& app, const Uids& uids) {
                                   enumName(record.phase()), uid, whyItRemains(app, record)));
     const auto& blockers = record.status.blockers;
     for (const auto& blocker : blockers) app.console.notice("  " + describe(blocker));
-    for (const auto& part : partsLeft(app.store().journal(uid), blockers))
+    for (const auto& part : partsLeft(app.backend().journal(uid), blockers))
       app.console.notice("  " + part);
   }
   if (remaining.empty()) return undecided;

@@ -21,7 +21,7 @@ std::vector<std::string> partsLeft(const Journal& journal, const std::vector<Blo
 struct Snapshot {
   Record record;
   Journal journal;
-  std::optional<std::map<std::string, Observation>> observed;
+  std::optional<Observed> observed;
 
   /// Returns what the cloud shows of a ready part, if that is anything but ready.
   std::optional<std::string> driftOf(const std::string& key) const;

@@ -26,6 +26,8 @@ target_link_libraries(bivy_stubs PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
 add_library(bivy_server STATIC
   amending.cpp
+  cli_view.cpp
+  cluster_token.cpp
   crash_log.cpp
   creating.cpp
   context.cpp
@@ -43,13 +45,16 @@ add_library(bivy_server STATIC
   queries.cpp
   readers.cpp
   refusal.cpp
+  running.cpp
+  runs.cpp
   service.cpp
   settings.cpp
   writer.cpp
   views.cpp
+  waiting.cpp
   watches.cpp)
 target_link_libraries(bivy_server
-  PUBLIC bivy::core bivy_stubs prometheus-cpp::core
+  PUBLIC bivy::core bivy::aws bivy_stubs prometheus-cpp::core
   PRIVATE CLI11::CLI11 ${CJOSE_LIBRARY} OpenSSL::Crypto)
 target_include_directories(bivy_server PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 # gRPC's flags do not fit the shared precompiled header, and its headers are the slow ones here.

@@ -19,8 +19,10 @@ tl::unexpected<Refusal> tooMany(const Account& account, std::string_view what, i
 
 tl::unexpected<Refusal> noAccount() {
   return tl::unexpected(
-      Refusal{Code::UNAUTHENTICATED,
-              "no account matches; send \"authorization: Bearer TOKEN\", or a client certificate"});
+      Refusal{.code = Code::UNAUTHENTICATED,
+              .message = "no account matches; send \"authorization: Bearer TOKEN\", or a client "
+                         "certificate",
+              .cliMessage = "no account has that token or certificate"});
 }
 
 Refusal oidcRefusal(const Error& error) {

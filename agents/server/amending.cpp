@@ -12,8 +12,7 @@ Time confirmedCloudTime(const WriteCall& call) {
   const auto offset = call.cloudOffset.value_or(0s);
   if (offset) return call.context().now() + *offset;
   if (offset.error().code == kGone) refuseWith(offset.error());
-  throw Refusal{Code::UNAVAILABLE,
-                "the cloud could not be told, so nothing has changed: " + offset.error().text()};
+  refuseForCloud("the cloud could not be told, so nothing has changed", offset.error());
 }
 
 /// Commits an amendment, with `detail` for the audit trail, and answers at once.
@@ -48,10 +47,10 @@ FollowUp commitAndAwait(WriteCall& call, const Record& before, const policy::Ame
     if (undoes) withdraw(*context.store, amended);
     const auto error = call.writer.haltReason(record.uid);
     if (error && error->code == kGone) refuseWith(*error);
-    throw Refusal{Code::UNAVAILABLE,
-                  fmt::format("the cloud could not be told, so {}: {}",
-                              undoes ? "nothing has changed" : "the server will try again",
-                              error ? error->text() : "the work on it has stopped")};
+    if (call.writer.draining()) refuseWhileStopping();
+    refuseForCloud(fmt::format("the cloud could not be told, so {}",
+                               undoes ? "nothing has changed" : "the server will try again"),
+                   error.value_or(Error{.message = "the work on it has stopped"}));
   };
   return followUp;
 }

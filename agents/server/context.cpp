@@ -1,7 +1,10 @@
 #include "agents/server/context.hpp"
 
+#include "agents/server/runs.hpp"
 #include "core/host/installation.hpp"
 #include "core/manifest/names.hpp"
+
+#include <fnmatch.h>
 
 namespace bivy::server {
 
@@ -18,11 +21,41 @@ ThreadContext::ThreadContext(const SharedContext& shared, std::unique_ptr<Store>
                .environment = {{"BIVY_STATE", shared.settings.state}, {"PATH", commandPath()}},
                .scratch = shared.settings.state} {}
 
+Right ThreadContext::rightIn(const Account& account, const std::string& namespaceName) const {
+  if (account.operator_ || namespaceName == account.namespace_ ||
+      ownerOfRun(*store, namespaceName) == account.name) {
+    return Right::Use;
+  }
+  const auto fits = [&](const std::string& pattern) {
+    return ::fnmatch(pattern.c_str(), namespaceName.c_str(), 0) == 0;
+  };
+  return std::ranges::any_of(account.readNamespaces, fits) ? Right::Read : Right::None;
+}
+
+std::string ThreadContext::namespaceFor(const Account& account, const std::string& asked,
+                                        Right needed, Code foreign) const {
+  if (asked.empty()) return account.namespace_;
+  require("namespace", checkName(asked));
+  const auto right = rightIn(account, asked);
+  if (right >= needed) return asked;
+  if (right == Right::Read) {
+    refuseField("namespace",
+                fmt::format("the account \"{}\" may only read {}, without its secrets",
+                            account.name, asked),
+                Code::PERMISSION_DENIED);
+  }
+  refuseField("namespace",
+              fmt::format("the account \"{}\" may not use {}; its own is {}", account.name, asked,
+                          account.namespace_),
+              foreign);
+}
+
 Record ThreadContext::find(const Account& account, const std::string& namespaceName,
-                           const std::string& name, const std::string& uid) const {
+                           const std::string& name, const std::string& uid, Right needed) const {
+  if (name.empty() && !uid.empty()) return findUid(account, uid, needed);
   if (name.empty()) refuseField("name", "missing; this field is required");
   require("name", checkName(name));
-  const auto space = namespaceFor(account, namespaceName, Code::NOT_FOUND);
+  const auto space = namespaceFor(account, namespaceName, needed);
   auto record = uid.empty() ? store->latest(space, name) : store->get(uid);
   if (record && record->name() == name && record->namespaceName() == space)
     return std::move(*record);
@@ -30,18 +63,24 @@ Record ThreadContext::find(const Account& account, const std::string& namespaceN
                                              uid.empty() ? "" : " with that uid", space)};
 }
 
-std::string namespaceFor(const Account& account, const std::string& asked, Code foreign) {
-  if (asked.empty() || asked == account.namespace_) return account.namespace_;
-  require("namespace", checkName(asked));
-  if (account.operator_) return asked;
-  refuseField("namespace",
-              fmt::format("the account \"{}\" has only {}", account.name, account.namespace_),
-              foreign);
+Record ThreadContext::findUid(const Account& account, const std::string& uid, Right needed) const {
+  auto record = store->get(uid);
+  if (!record || rightIn(account, record->namespaceName()) == Right::None) {
+    throw Refusal{Code::NOT_FOUND, "no resource has that uid"};
+  }
+  namespaceFor(account, record->namespaceName(), needed);
+  return std::move(*record);
 }
 
-std::string namespacesFor(const Account& account, const std::string& asked) {
-  if (asked != "-") return namespaceFor(account, asked, Code::NOT_FOUND);
-  return account.operator_ ? "" : account.namespace_;
+std::string namespacesFor(const ThreadContext& context, const Account& account,
+                          const std::string& asked, Right needed) {
+  return asked == kEveryNamespace ? "" : context.namespaceFor(account, asked, needed);
+}
+
+bool NamespaceFilter::allows(const std::string& namespaceName) {
+  const auto [entry, isNew] = known_.try_emplace(namespaceName);
+  if (isNew) entry->second = context_.rightIn(account_, namespaceName) >= needed_;
+  return entry->second;
 }
 
 }  // namespace bivy::server

@@ -15,27 +15,41 @@ constexpr std::size_t kLongestRequestId = 128;
 /// The annotation of a batch that has the digest of its request.
 constexpr const char* kDigest = "digest";
 
+/// Refuses the call if any resources are in its way. `what` says what is wrong with the first.
+void refuseFor(const std::vector<Record>& records, Code code, api::Reason reason,
+               fmt::format_string<const std::string&> what) {
+  if (records.empty()) return;
+  throw Refusal{.code = code,
+                .message = fmt::format(what, records.front().name()),
+                .reason = reason,
+                .uids = uidsOf(records)};
+}
+
+void addResource(ThreadContext& context, const Record& record, bool cliView, TypedDocuments& out) {
+  auto& message = *out.Add();
+  fill(message, context, record);
+  if (cliView) message.set_cli_view(cliViewOf(record, context.store->journal(record.uid)));
+}
+
 FollowUp accept(WriteCall& call, const std::vector<Manifest>& manifests, CreateOptions options,
-                TypedDocuments& out) {
+                TypedDocuments& out, bool cliView = false) {
   auto& context = call.context();
-  options.defaultTtl = defaultTtlOf(call.account);
+  options.defaultTtl = cutTtl(call.account, options.defaultTtl);
   options.directory = context.server.settings.state;
   options.createsHere = &Record::createPending;
   auto admission = admit(context.services, manifests, options);
   refuseOn(std::move(admission.problems));
-  if (!admission.busy.empty()) {
-    throw Refusal{Code::ABORTED, fmt::format("another bivy process is at work on \"{}\"; try again",
-                                             admission.busy.front().name())};
-  }
-  if (!admission.leftovers.empty()) {
-    throw Refusal{Code::FAILED_PRECONDITION,
-                  fmt::format("\"{}\" has expired", admission.leftovers.front().name())};
-  }
+  refuseFor(admission.busy, Code::ABORTED, api::REASON_BUSY,
+            "another bivy process is at work on \"{}\"; try again");
+  refuseFor(admission.leftovers, Code::FAILED_PRECONDITION, api::REASON_EARLIER_LIFE,
+            "\"{}\" has expired");
   for (const auto& record : admission.admitted) {
     call.audit(record);
-    fill(*out.Add(), context, record);
+    addResource(context, record, cliView, out);
   }
-  return {.create = uidsOf(admission.admitted)};
+  auto uids = uidsOf(admission.admitted);
+  call.writer.runs().add(manifests.front().resource.metadata.namespace_, uids);
+  return {.create = std::move(uids)};
 }
 
 /// Equal requests have the same digest, whether or not they spell their namespace out.
@@ -59,7 +73,7 @@ Group batchFor(const std::string& space, const api::CreateRequest& request) {
 }
 
 /// Answers a repeated request with what the first one made.
-bool replay(ThreadContext& context, const Group& batch, api::CreateResponse& out) {
+bool replay(ThreadContext& context, const Group& batch, bool cliView, api::CreateResponse& out) {
   const auto first = batch.id.empty() ? std::nullopt : context.store->group(batch.id);
   if (!first) return false;
   // A batch from store format 2 has no digest.
@@ -67,55 +81,89 @@ bool replay(ThreadContext& context, const Group& batch, api::CreateResponse& out
     refuseField("request_id", "an earlier request with another body has it; choose a new one");
   }
   for (const auto& uid : context.store->members(batch.id)) {
-    fill(*out.add_resources(), context, context.store->get(uid).value());
+    addResource(context, context.store->get(uid).value(), cliView, *out.mutable_resources());
   }
   return true;
 }
 
-void checkNamesAndQuota(WriteCall& call, const std::string& space,
-                        const std::vector<Manifest>& manifests) {
-  auto& context = call.context();
+/// Refuses names that are alive, unless they may be resumed. Returns the resources to be resumed.
+Uids checkNames(WriteCall& call, const std::vector<Manifest>& manifests, bool resumes) {
+  Uids resumed;
   Problems taken;
+  std::vector<Record> busy;
   for (const auto& manifest : manifests) {
-    const auto other = context.store->findLive(space, manifest.resource.metadata.name);
+    const auto& metadata = manifest.resource.metadata;
+    const auto other = call.context().store->findLive(metadata.namespace_, metadata.name);
     if (!other) continue;
+    resumed.push_back(other->uid);
     taken.push_back(
         manifest.problem({"metadata.name", fmt::format("\"{}\" exists, and is {}", other->name(),
                                                        enumName(other->phase()))}));
+    // Admission refuses one whose destroy was asked for, with no wait.
+    if (call.writer.engine().atWorkOn(other->uid) && !other->deletedFor(DeletionCause::Requested)) {
+      busy.push_back(*other);
+    }
   }
-  refuseOn(std::move(taken), Code::ALREADY_EXISTS);
+  if (!resumes) refuseOn(std::move(taken), Code::ALREADY_EXISTS);
+  refuseFor(busy, Code::ABORTED, api::REASON_BUSY, "the server is at work on \"{}\"; try again");
+  return resumed;
+}
 
-  const auto limit = call.account.maxLive;
-  if (!limit) return;
+/// An account's own namespace and those of its runs share one limit.
+void checkQuota(WriteCall& call, const std::string& space, std::int64_t added) {
+  const auto& account = call.account;
+  if (!account.maxLive || added == 0) return;
+  auto& store = *call.context().store;
+  const bool own = space == account.namespace_ || ownerOfRun(store, space) == account.name;
   std::int64_t live = 0;
-  for (const auto& [phase, count] : context.store->countLive(space)) live += count;
-  if (live + std::ssize(manifests) <= *limit) return;
+  for (const auto& each : own ? call.writer.runs().namespacesOf(account) : Words{space}) {
+    for (const auto& [phase, count] : store.countLive(each)) live += count;
+  }
+  if (live + added <= *account.maxLive) return;
   throw Refusal{Code::RESOURCE_EXHAUSTED,
                 fmt::format("the account \"{}\" may have {} live resources, and has {}; this "
                             "request would add {}",
-                            call.account.name, *limit, live, manifests.size()),
+                            account.name, *account.maxLive, live, added),
                 api::REASON_TOO_MANY_RESOURCES};
+}
+
+CreateOptions optionsOf(const api::CreateRequest& request, Group batch) {
+  if (request.replace() && !request.resume()) refuseField("replace", "needs resume");
+  return {
+      .keepOnFailure = request.keep_on_failure(),
+      .replace = request.replace(),
+      .defaultTtl = toTtl(request.default_lifetime(), "default_lifetime.").value_or(kDefaultTtl),
+      .batch = std::move(batch),
+      .runRole = request.has_run() ? RunRole::Command : RunRole::None};
 }
 
 }  // namespace
 
 FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateResponse& out) {
+  auto& context = call.context();
   if (request.request_id().size() > kLongestRequestId) {
     refuseField("request_id", fmt::format("may have at most {} bytes", kLongestRequestId));
   }
-  Overrides overrides{
-      .namespaceName = namespaceFor(call.account, request.namespace_(), Code::PERMISSION_DENIED),
-      .vars = toMap(request.vars()),
-      .flags = {toTtl(request), toLabels(request.labels())}};
-  const auto manifests =
-      readDocuments(request.resources(), request.manifest(), std::move(overrides));
-  checkAllowed(call.account, call.context().services.providers, manifests);
-  const auto& space = manifests.front().resource.metadata.namespace_;
-  const auto batch = batchFor(space, request);
-  if (replay(call.context(), batch, out)) return {};
-  checkNamesAndQuota(call, space, manifests);
-  return accept(call, manifests, {.keepOnFailure = request.keep_on_failure(), .batch = batch},
-                *out.mutable_resources());
+  if (request.has_run() && !context.store->group(runIdOf(request.namespace_()))) {
+    call.writer.runs().start(call.account, request.namespace_(),
+                             toDuration(request.run().heartbeat(), "run.heartbeat"));
+  }
+  const auto space =
+      context.namespaceFor(call.account, request.namespace_(), Right::Use, Code::PERMISSION_DENIED);
+  auto manifests = readDocuments(request, space);
+  checkAllowed(call.account, context.services.providers, manifests);
+  if (request.has_timeout()) {
+    const auto timeout = toDuration(request.timeout(), "timeout");
+    for (auto& manifest : manifests) manifest.resource.spec.timeout = timeout;
+  }
+  const auto options = optionsOf(request, batchFor(space, request));
+  if (replay(context, options.batch, request.cli_view(), out)) return {};
+
+  const auto resumed = checkNames(call, manifests, request.resume());
+  checkQuota(call, space, std::ssize(manifests) - std::ssize(resumed));
+  auto followUp = accept(call, manifests, options, *out.mutable_resources(), request.cli_view());
+  for (const auto& uid : resumed) context.server.crashLog.allowRetry(uid);
+  return followUp;
 }
 
 FollowUp resume(WriteCall& call, const api::ResumeRequest& request, api::ResumeResponse& out) {

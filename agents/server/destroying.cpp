@@ -9,12 +9,16 @@
 namespace bivy::server {
 namespace {
 
+/// The answer to a sweep has only its first events. The log has all.
+constexpr std::size_t kMostSweepEvents = 2000;
+
 /// A sweep, with the services that it refers to.
 struct RunningSweep {
   RunningSweep(Writer& writer, Provider& provider, SweepOptions options)
       : services(writer.context().services),
         sweep(services, writer.engine(), provider, std::move(options)) {
-    services.onEvent = [](const Event& event) {
+    services.onEvent = [this](const Event& event) {
+      if (events.size() < kMostSweepEvents) events.push_back(event);
       log(LogLevel::Info, event.message.empty() ? enumName(event.type) : event.message,
           {{"event", enumName(event.type)}, {"sweep", event.resource}, {"part", event.part}});
     };
@@ -22,9 +26,11 @@ struct RunningSweep {
 
   Services services;
   Sweep sweep;
+  std::vector<Event> events;
 };
 
-void report(WriteCall& call, const Sweep& sweep, api::SweepResponse& out) {
+void report(WriteCall& call, const RunningSweep& running, api::SweepResponse& out) {
+  const auto& sweep = running.sweep;
   for (const auto& [group, verdict, removed] : sweep.groups()) {
     const auto terms = group.terms.value_or(Terms{});
     auto& message = *out.add_groups();
@@ -32,6 +38,7 @@ void report(WriteCall& call, const Sweep& sweep, api::SweepResponse& out) {
     message.set_name(group.name);
     if (terms.expires) fill(*message.mutable_expire_time(), *terms.expires);
     message.mutable_labels()->insert(terms.labels.begin(), terms.labels.end());
+    message.set_held(terms.hold);
     message.set_removed(removed);
     message.set_garbage(isGarbage(verdict));
     message.set_verdict(toApi<api::Verdict>(verdict));
@@ -42,8 +49,12 @@ void report(WriteCall& call, const Sweep& sweep, api::SweepResponse& out) {
     }
     if (message.garbage()) call.touched[group.uid] = group.name;
   }
-  for (const auto& blocker : sweep.blockers()) fill(*out.add_blockers(), blocker);
-  for (const auto& each : sweep.kept()) fill(*out.add_kept(), toBlocker(each));
+  for (const auto& blocker : sweep.blockers()) fill(*out.add_blockers(), blocker, call.wording);
+  for (const auto& each : sweep.kept()) fill(*out.add_kept(), each, call.wording);
+  for (auto event : running.events) {
+    event.message = redact(std::move(event.message));
+    fill(*out.add_events(), Entry{.event = std::move(event)});
+  }
   for (const auto& uid : sweep.delegated()) {
     const auto record = call.context().store->get(uid).value();
     call.audit(record);
@@ -51,23 +62,40 @@ void report(WriteCall& call, const Sweep& sweep, api::SweepResponse& out) {
   }
 }
 
+std::vector<Record> namedBy(ThreadContext& context, const Account& account,
+                            const api::DestroyRequest& request) {
+  if (request.uids().empty()) return {context.find(account, request)};
+  if (!request.name().empty() || !request.uid().empty()) {
+    refuseField("uids", "takes no name or uid beside it");
+  }
+  std::vector<Record> records;
+  for (const auto& uid : request.uids()) records.push_back(context.findUid(account, uid));
+  return records;
+}
+
 }  // namespace
+
+void findGone(ThreadContext& context, WriteCall& call, const api::DestroyRequest& request) {
+  call.gone = goneAndKeptForEver(context.services, uidsOf(namedBy(context, call.account, request)));
+}
 
 FollowUp destroy(WriteCall& call, const api::DestroyRequest& request, api::DestroyResponse& out) {
   auto& context = call.context();
-  const auto named = context.find(call.account, request);
-  if (!named.status.live()) {
-    fill(*out.add_resources(), context, named);
-    return {};
-  }
-  auto deleted = orRefuse(
-      requestDeletion(*context.store, {named.uid}, {.cascade = request.cascade()}, context.now()));
-  for (const auto& uid : deleted) {
-    const auto record = context.store->get(uid).value();
-    if (!named.leaving()) call.audit(record, uid == named.uid ? "" : "with " + named.name());
+  const auto named = namedBy(context, call.account, request);
+  const auto uids = uidsOf(named);
+  auto deleted = orRefuse(requestDeletion(
+      *context.store, uids, {.cascade = request.cascade(), .gone = call.gone}, context.now()));
+  const bool repeated = std::ranges::all_of(
+      named, [](const Record& each) { return each.leaving() || !each.status.live(); });
+  FollowUp followUp;
+  for (std::size_t i = 0; i < deleted.size(); ++i) {
+    const auto record = context.store->get(deleted[i]).value();
     fill(*out.add_resources(), context, record);
+    if (!record.status.live()) continue;
+    if (!repeated) call.audit(record, i < named.size() ? "" : "with " + named.front().name());
+    followUp.attend.push_back(record.uid);
   }
-  return {.attend = std::move(deleted)};
+  return followUp;
 }
 
 FollowUp reportOutcome(WriteCall& call, const api::ReportOutcomeRequest& request,
@@ -122,8 +150,9 @@ FollowUp sweep(WriteCall& call, const api::SweepRequest& request, api::SweepResp
   checkAccessAllowed(call.account, (*provider)->description(), options.access);
   if (!request.uid().empty()) options.selection.uid = request.uid();
   if (request.force() && request.uid().empty()) refuseField("force", "needs a uid");
-  if (!request.namespace_().empty() && request.namespace_() != "-") {
-    options.selection.namespaceName = namespacesFor(call.account, request.namespace_());
+  if (!request.namespace_().empty() && request.namespace_() != kEveryNamespace) {
+    options.selection.namespaceName =
+        call.context().namespaceFor(call.account, request.namespace_(), Right::Use);
   }
 
   const auto sweeping = std::make_shared<RunningSweep>(call.writer, **provider, std::move(options));
@@ -131,8 +160,11 @@ FollowUp sweep(WriteCall& call, const api::SweepRequest& request, api::SweepResp
     auto& running = sweeping->sweep;
     if (call.writer.draining()) running.halt();
     running.step();
-    if (running.finished()) report(call, running, out);
-    return running.finished();
+    if (!running.finished()) return false;
+    // The command line repeats the sweep once the server is back.
+    if (call.writer.draining() && call.wording == Wording::Cli) refuseWhileStopping();
+    report(call, *sweeping, out);
+    return true;
   }};
 }
 

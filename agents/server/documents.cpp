@@ -101,13 +101,13 @@ StringMap toLabels(const ProtoMap& labels) {
 }
 
 std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::string& text,
-                                    Overrides overrides) {
+                                    const Texts& texts, Overrides overrides) {
   const auto checkCount = [](std::size_t count) {
     if (count > 0 && count <= kMostDocuments) return;
     refuseField("resources", fmt::format("give 1 to {} documents, here or in manifest, not {}",
                                          kMostDocuments, count));
   };
-  if (text.empty() || !typed.empty()) checkCount(typed.size());
+  if ((text.empty() && texts.empty()) || !typed.empty()) checkCount(typed.size());
 
   // A typed document takes the place of an empty file's, and so meets the same checks.
   std::vector<SourceFile> files;
@@ -116,7 +116,8 @@ std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::stri
     const auto& name = files.emplace_back(itemPath("resources", files.size())).name;
     roots[name] = toJson(toResource(message, name));
   }
-  if (!text.empty()) files.push_back({kManifestField, text});
+  if (!text.empty()) files.push_back({"manifest", text});
+  for (int i = 0; i < texts.size(); ++i) files.push_back({itemPath("manifests", i), texts[i]});
   overrides.translate = [&](const std::string& file, std::vector<Document>& documents, Problems&) {
     if (roots.contains(file)) documents.push_back({std::move(roots[file])});
   };

@@ -10,9 +10,9 @@
 namespace bivy::server {
 
 inline constexpr int kMostDocuments = 100;
-inline constexpr const char* kManifestField = "manifest";
 
 using TypedDocuments = google::protobuf::RepeatedPtrField<api::Resource>;
+using Texts = google::protobuf::RepeatedPtrField<std::string>;
 using ProtoMap = google::protobuf::Map<std::string, std::string>;
 
 inline StringMap toMap(const ProtoMap& map) { return {map.begin(), map.end()}; }
@@ -32,7 +32,19 @@ std::optional<Ttl> toTtl(const Message& message, const std::string& prefix = "")
 StringMap toLabels(const ProtoMap& labels);
 
 std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::string& text,
-                                    Overrides overrides);
+                                    const Texts& texts, Overrides overrides);
+
+/// Reads the documents of a Create or a Plan, with what the request adds to them.
+template <class Request>
+std::vector<Manifest> readDocuments(const Request& request, const std::string& namespaceName) {
+  return readDocuments(request.resources(), request.manifest(), request.manifests(),
+                       {.namespaceName = namespaceName,
+                        .vars = toMap(request.vars()),
+                        .flags = {toTtl(request), toLabels(request.labels())}});
+}
+
+/// Whether a manifest was read from text, as opposed to a typed message.
+inline bool wasText(const Manifest& manifest) { return !manifest.document->positions.empty(); }
 
 /// Returns the manifests of `records`. The first gets the request's corrections.
 std::vector<Manifest> rereadDocuments(const std::vector<Record>& records,

@@ -12,12 +12,12 @@ constexpr std::size_t kFullPageBytes = 256 << 10;
 }  // namespace
 
 Feed::Feed(ThreadContext& context, const Account& account, const api::WatchRequest& request)
-    : labels_(toLabels(request.labels())), parts_(request.include_parts()) {
+    : account_(account), labels_(toLabels(request.labels())), parts_(request.include_parts()) {
   context.store->snapshot([&] {
     if (request.name().empty() && request.uid().empty()) {
-      namespaceName_ = namespacesFor(account, request.namespace_());
+      namespaceName_ = namespacesFor(context, account, request.namespace_(), Right::Read);
     } else {
-      uid_ = context.find(account, request).uid;
+      uid_ = context.find(account, request, Right::Read).uid;
     }
     const auto head = context.events.head();
     if (request.has_revision()) {
@@ -44,10 +44,12 @@ Feed::Progress Feed::read(ThreadContext& context, std::deque<api::WatchResponse>
                                       : context.events.of(uid_, cursor_, kPage);
     if (!uid_.empty()) end = std::ssize(entries) == kPage ? entries.back().position : head;
 
+    NamespaceFilter namespaces(context, account_, Right::Read);
     std::size_t bytes = 0;
     for (const auto& entry : entries) {
       if (bytes >= kFullPageBytes) return;
       cursor_ = entry.position;
+      if (!namespaces.allows(entry.namespaceName)) continue;
       if (!parts_ && !entry.event.part.empty()) continue;
       const auto record = context.store->get(entry.uid).value();
       if (entry.position <= replayUntil_ && !record.status.live()) continue;

@@ -10,7 +10,7 @@ namespace bivy::server {
 /// so a slow one costs no memory.
 class Feed {
  public:
-  /// Throws a Refusal.
+  /// `account` must outlive the last `read`. Throws a Refusal.
   Feed(ThreadContext& context, const Account& account, const api::WatchRequest& request);
 
   /// Returns what the feed follows: a uid, `NAMESPACE/`, or `/` for everything.
@@ -24,6 +24,7 @@ class Feed {
   void skipTo(Revision revision) { cursor_ = std::max(cursor_, revision); }
 
  private:
+  const Account& account_;
   std::string namespaceName_;
   std::string uid_;
   StringMap labels_;

@@ -81,8 +81,8 @@ Result<> checkProvider(const Account& account, Providers& providers, const std::
   return switchedOff(fmt::format("the provider {} is", name), Power::Local);
 }
 
-Ttl defaultTtlOf(const Account& account) {
-  return checkTtl(account, kDefaultTtl) ? kDefaultTtl : Ttl{account.maxTtl};
+Ttl cutTtl(const Account& account, Ttl ttl) {
+  return checkTtl(account, ttl) ? ttl : Ttl{account.maxTtl};
 }
 
 Result<> checkTtl(const Account& account, Ttl ttl) {
@@ -132,7 +132,7 @@ void checkAllowed(const Account& account, Providers& providers,
     if (const auto allowed = checkProvider(account, providers, spec.provider); !allowed) {
       note(denied, "spec.provider", allowed);
     } else if (const auto provider = providers.find(spec.provider)) {
-      if (manifest.file != kManifestField) checkNumbers(manifest, **provider, invalid);
+      if (!wasText(manifest)) checkNumbers(manifest, **provider, invalid);
       checkConfig(account, manifest, **provider, denied);
     } else {
       note(invalid, "spec.provider", Failure(provider.error()));

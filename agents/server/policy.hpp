@@ -23,7 +23,7 @@ void checkAccessAllowed(const Account& account, const Description& provider,
 void checkAllowed(const Account& account, Providers& providers,
                   const std::vector<Manifest>& manifests);
 
-/// Returns the ttl of a new resource that names none.
-Ttl defaultTtlOf(const Account& account);
+/// Returns `ttl`, or the account's longest if that is shorter.
+Ttl cutTtl(const Account& account, Ttl ttl);
 
 }  // namespace bivy::server

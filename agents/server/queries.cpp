@@ -2,6 +2,7 @@
 
 #include "agents/server/documents.hpp"
 #include "agents/server/policy.hpp"
+#include "agents/server/runs.hpp"
 #include "agents/server/views.hpp"
 #include "core/engine/drift.hpp"
 #include "core/engine/preview.hpp"
@@ -41,62 +42,18 @@ class Paging {
   std::string prefix_;
 };
 
-}  // namespace
-
-void get(ThreadContext& context, const Account& account, const api::GetRequest& request,
-         api::Resource& out) {
-  Record record;
-  Journal journal;
-  context.store->snapshot([&] {
-    record = context.find(account, request);
-    journal = context.store->journal(record.uid);
-    fill(out, context, record);
-  });
-  if (!request.refresh()) return fillParts(out, journal);
-  const auto observed = observeParts(context.services, record);
-  if (!observed) throw Refusal{Code::UNAVAILABLE, "cannot refresh: " + observed.error().text()};
-  if (const auto fresh = asObserved(record, journal, *observed); fresh.phase() != record.phase()) {
-    out.Clear();
-    fill(out, context, fresh);
-  }
-  fillParts(out, journal, *observed);
+template <class Request>
+Right rightFor(const Request& request) {
+  return request.show_secrets() ? Right::Use : Right::Read;
 }
 
-void list(ThreadContext& context, const Account& account, const api::ListRequest& request,
-          api::ListResponse& out) {
-  Query filter{.namespaceName = namespacesFor(account, request.namespace_()),
-               .labels = toLabels(request.labels())};
-  for (const int phase : request.phases()) {
-    if (phase == api::PHASE_UNSPECIFIED || !api::Phase_IsValid(phase)) {
-      refuseField("phases", fmt::format("{} is no known phase", phase));
-    }
-    filter.phases.push_back(static_cast<Phase>(phase - 1));
-  }
-  const Paging paging(
-      request, JsonArray{filter.namespaceName, toJson(filter.labels), toJson(filter.phases)});
-  filter.from = paging.start;
-
-  context.store->snapshot([&] {
-    out.set_revision(context.events.head());
-    std::size_t bytes = 0;
-    context.store->scan(filter, [&](const Record& record, std::int64_t position) {
-      if (out.resources_size() == paging.size || bytes >= kFullPageBytes) {
-        out.set_next_page_token(paging.tokenFor(position));
-        return false;
-      }
-      fill(*out.add_resources(), context, record);
-      bytes += out.resources().rbegin()->ByteSizeLong();
-      return true;
-    });
-  });
-}
-
-void plan(ThreadContext& context, const Account& account, const api::PlanRequest& request,
-          api::PlanResponse& out) {
+void fillPlans(ThreadContext& context, const Account& account, const api::PlanRequest& request,
+               api::PlanResponse& out) {
+  const auto& asked = request.namespace_();
   const auto manifests = readDocuments(
-      request.resources(), request.manifest(),
-      {.namespaceName = namespaceFor(account, request.namespace_(), Code::PERMISSION_DENIED),
-       .vars = toMap(request.vars())});
+      request, isFreeForRun(*context.store, context.server.settings, asked)
+                   ? asked
+                   : context.namespaceFor(account, asked, Right::Use, Code::PERMISSION_DENIED));
   checkAllowed(account, context.services.providers, manifests);
   Problems problems;
   const auto previews = preview(context.services, manifests, problems,
@@ -110,6 +67,7 @@ void plan(ThreadContext& context, const Account& account, const api::PlanRequest
     message.set_provider(spec.provider);
     message.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
     for (const auto& warning : each.warnings) message.add_warnings(redact(warning));
+    if (request.cli_view()) message.set_cli_view(cliViewOf(each, request.show_secrets()));
     message.set_incomplete(!each.changes);
     if (!each.changes) continue;
     for (const auto& [key, kind, needs, change, destructive] : *each.changes) {
@@ -123,9 +81,81 @@ void plan(ThreadContext& context, const Account& account, const api::PlanRequest
   }
 }
 
+}  // namespace
+
+void get(ThreadContext& context, const Account& account, const api::GetRequest& request,
+         api::Resource& out) {
+  Record record;
+  Journal journal;
+  context.store->snapshot([&] {
+    record = context.find(account, request, rightFor(request));
+    journal = context.store->journal(record.uid);
+    fill(out, context, record);
+  });
+  std::optional<Observed> observed;
+  if (request.refresh()) {
+    auto seen = observeParts(context.services, record);
+    if (!seen) refuseForCloud("cannot refresh", seen.error());
+    observed = std::move(*seen);
+    out.Clear();
+    fill(out, context, asObserved(record, journal, *observed));
+  }
+  fillParts(out, journal, observed.value_or(Observed()));
+  if (request.cli_view()) {
+    out.set_cli_view(cliViewOf(record, journal, request.show_secrets(), std::move(observed)));
+  }
+}
+
+void list(ThreadContext& context, const Account& account, const api::ListRequest& request,
+          api::ListResponse& out) {
+  NamespaceFilter namespaces(context, account, request.writable() ? Right::Use : Right::Read);
+  Query filter{.namespaceName = namespacesFor(context, account, request.namespace_(), Right::Read),
+               .labels = toLabels(request.labels()),
+               .name = request.name()};
+  for (const int phase : request.phases()) {
+    if (phase == api::PHASE_UNSPECIFIED || !api::Phase_IsValid(phase)) {
+      refuseField("phases", fmt::format("{} is no known phase", phase));
+    }
+    filter.phases.push_back(static_cast<Phase>(phase - 1));
+  }
+  const Paging paging(request, JsonArray{filter.namespaceName, toJson(filter.labels),
+                                         toJson(filter.phases), filter.name});
+  filter.from = paging.start;
+
+  context.store->snapshot([&] {
+    out.set_revision(context.events.head());
+    std::size_t bytes = 0;
+    context.store->scan(filter, [&](const Record& record, std::int64_t position) {
+      if (filter.namespaceName.empty() && !namespaces.allows(record.namespaceName())) return true;
+      if (out.resources_size() == paging.size || bytes >= kFullPageBytes) {
+        out.set_next_page_token(paging.tokenFor(position));
+        return false;
+      }
+      auto& message = *out.add_resources();
+      fill(message, context, record);
+      if (request.cli_view()) {
+        message.set_cli_view(cliViewOf(record, context.store->journal(record.uid)));
+      }
+      bytes += message.ByteSizeLong();
+      return true;
+    });
+  });
+}
+
+void plan(ThreadContext& context, const Account& account, const api::PlanRequest& request,
+          api::PlanResponse& out) try {
+  fillPlans(context, account, request, out);
+} catch (const Refusal& refusal) {
+  // The details of a status have room for only a few problems.
+  if (!request.cli_view() || refusal.problems.empty() || refusal.problems.front().file.empty()) {
+    throw;
+  }
+  for (const auto& problem : refusal.problems) fill(*out.add_violations(), problem, Wording::Cli);
+}
+
 void getOutputs(ThreadContext& context, const Account& account,
                 const api::GetOutputsRequest& request, api::GetOutputsResponse& out) {
-  auto record = context.find(account, request);
+  auto record = context.find(account, request, rightFor(request));
   auto& status = record.status;
   if (!status.live()) refuseInPhase(record);
   for (const auto& name : status.secretOutputs) {
@@ -138,7 +168,7 @@ void getOutputs(ThreadContext& context, const Account& account,
 
 void listEvents(ThreadContext& context, const Account& account,
                 const api::ListEventsRequest& request, api::ListEventsResponse& out) {
-  const auto uid = context.find(account, request).uid;
+  const auto uid = context.find(account, request, Right::Read).uid;
   const Paging paging(request, Json(uid));
   auto entries = context.events.of(uid, paging.start, paging.size + 1);
   if (std::ssize(entries) > paging.size) {
@@ -149,7 +179,7 @@ void listEvents(ThreadContext& context, const Account& account,
 }
 
 void listProviders(ThreadContext& context, const Account& account,
-                   const api::ListProvidersRequest& /*request*/, api::ListProvidersResponse& out) {
+                   const api::ListProvidersRequest& request, api::ListProvidersResponse& out) {
   for (const auto& name : context.server.plugins.names()) {
     if (!checkProvider(account, context.server.plugins, name)) continue;
     auto& message = *out.add_providers();
@@ -169,7 +199,16 @@ void listProviders(ThreadContext& context, const Account& account,
       fill(*message.mutable_outputs_schema(), *schema);
     }
     message.mutable_scope_keys()->Add(description.scopeKeys.begin(), description.scopeKeys.end());
+    if (request.cli_view()) message.set_cli_view(cliViewOf(description));
   }
+}
+
+void getCaller(ThreadContext& context, const Account& account,
+               const api::GetCallerRequest& /*request*/, api::GetCallerResponse& out) {
+  out.set_account(account.name);
+  out.set_namespace_(account.namespace_);
+  fill(*out.mutable_server_time(), context.now());
+  out.set_revision(context.events.head());
 }
 
 }  // namespace bivy::server

@@ -18,5 +18,11 @@ void listEvents(ThreadContext& context, const Account& account,
                 const api::ListEventsRequest& request, api::ListEventsResponse& out);
 void listProviders(ThreadContext& context, const Account& account,
                    const api::ListProvidersRequest& request, api::ListProvidersResponse& out);
+void getCaller(ThreadContext& context, const Account& account, const api::GetCallerRequest& request,
+               api::GetCallerResponse& out);
+void getRun(ThreadContext& context, const Account& account, const api::GetRunRequest& request,
+            api::Run& out);
+void getClusterToken(ThreadContext& context, const Account& account,
+                     const api::GetClusterTokenRequest& request, api::GetClusterTokenResponse& out);
 
 }  // namespace bivy::server

@@ -1,16 +1,17 @@
 #include "agents/server/refusal.hpp"
 
 #include "core/host/log.hpp"
+#include "core/lifecycle/lifecycle.hpp"
 #include "core/model/text.hpp"
 #include "core/policy/neighbours.hpp"
 #include "core/store/store.hpp"
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include <span>
+
 namespace bivy::server {
 namespace {
-
-constexpr std::size_t kMostProblems = 10;
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kTerms{{
     {"run `bivy unprotect ", "use SetProtection to unprotect `"},
@@ -24,9 +25,16 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kTerms{{
     {"add its file", "add its document"},
 }};
 
+api::Reason reasonOf(const Error& error) {
+  if (error.code == enumName(policy::Reason::Protected)) return api::REASON_PROTECTED;
+  if (error.code == enumName(policy::Reason::HasDependents)) return api::REASON_HAS_DEPENDENTS;
+  return error.code == kGone ? api::REASON_GONE : api::REASON_UNSPECIFIED;
+}
+
 }  // namespace
 
-std::string inApiTerms(std::string message) {
+std::string worded(std::string message, Wording wording) {
+  if (wording == Wording::Cli) return message;
   for (const auto& [command, call] : kTerms) boost::replace_all(message, command, call);
   return message;
 }
@@ -48,12 +56,11 @@ void refuseOn(Problems problems, Code code) {
   std::ranges::sort(problems);
   problems.erase(std::unique(problems.begin(), problems.end()), problems.end());
   const auto count = problems.size();
-  problems.resize(std::min(count, kMostProblems));
 
   std::vector<std::string> lines;
-  for (auto& problem : problems) {
-    problem.file = inApiTerms(std::move(problem.file));
-    problem.message = inApiTerms(std::move(problem.message));
+  for (auto problem : std::span(problems).first(std::min(count, kMostProblems))) {
+    problem.file = worded(std::move(problem.file), Wording::Api);
+    problem.message = worded(std::move(problem.message), Wording::Api);
     lines.push_back(problem.text());
   }
   if (count > kMostProblems) lines.push_back(fmt::format("and {} more", count - kMostProblems));
@@ -61,12 +68,22 @@ void refuseOn(Problems problems, Code code) {
 }
 
 void refuseWith(const Error& error) {
-  throw Refusal{
-      error.class_ == ErrorClass::Invalid ? Code::INVALID_ARGUMENT : Code::FAILED_PRECONDITION,
-      inApiTerms(error.text()),
-      error.code == enumName(policy::Reason::Protected)       ? api::REASON_PROTECTED
-      : error.code == enumName(policy::Reason::HasDependents) ? api::REASON_HAS_DEPENDENTS
-                                                              : api::REASON_UNSPECIFIED};
+  const bool invalid = error.class_ == ErrorClass::Invalid;
+  throw Refusal{.code = invalid ? Code::INVALID_ARGUMENT : Code::FAILED_PRECONDITION,
+                .message = worded(error.text(), Wording::Api),
+                .reason = reasonOf(error),
+                .cliMessage = error.code == kGone ? error.message : error.text()};
+}
+
+void refuseForCloud(std::string_view what, const Error& error) {
+  throw Refusal{.code = Code::UNAVAILABLE,
+                .message = fmt::format("{}: {}", what, error.text()),
+                .reason = api::REASON_CLOUD_FAILED,
+                .cliMessage = error.text()};
+}
+
+void refuseWhileStopping() {
+  throw Refusal{Code::UNAVAILABLE, "the server is stopping; try again"};
 }
 
 std::optional<Refusal> attempt(const std::function<void()>& work) {

@@ -25,6 +25,17 @@ class Retries {
     retries_.erase(uid);
   }
 
+  /// Forgets why the work halted, as a caller has asked for another try.
+  void clearError(const std::string& uid) {
+    const std::lock_guard lock(mutex_);
+    if (const auto retry = retries_.find(uid); retry != retries_.end()) retry->second.error.reset();
+  }
+
+  bool contains(const std::string& uid) const {
+    const std::lock_guard lock(mutex_);
+    return retries_.contains(uid);
+  }
+
   /// Returns the uids whose retry is due. A uid is returned once for each `add`.
   Uids takeDue(Instant now) {
     const std::lock_guard lock(mutex_);

@@ -1,11 +1,14 @@
 #include "agents/server/service.hpp"
 
 #include "agents/server/queries.hpp"
+#include "agents/server/views.hpp"
 #include "agents/server/write_calls.hpp"
 #include "bivy/v1alpha1/provisioner.grpc.pb.h"
 #include "core/host/log.hpp"
 
 #include <grpcpp/security/auth_context.h>
+
+#include <ranges>
 
 namespace bivy::server {
 namespace {
@@ -33,23 +36,24 @@ std::string truncate(const std::string& text, std::size_t bytes) {
 }
 
 /// Clients drop a status whose trailers pass 8 KiB, and escaping may treble the message.
-grpc::Status toStatus(const Refusal& refusal) {
+grpc::Status toStatus(const Refusal& refusal, Wording wording) {
   constexpr std::size_t kMessageBytes = 1000;
   constexpr std::size_t kViolationBytes = 1500;
   api::Refusal out;
   out.set_reason(refusal.reason);
-  for (const auto& [file, position, field, message] : refusal.problems) {
+  for (const auto& problem : std::views::take(refusal.problems, kMostProblems)) {
     if (out.ByteSizeLong() > kViolationBytes) break;
     auto& violation = *out.add_violations();
-    violation.set_source(truncate(file, 80));
-    violation.set_line(position.line);
-    violation.set_column(position.column);
-    violation.set_field(truncate(field, 200));
-    violation.set_description(truncate(message, 400));
+    fill(violation, problem, wording);
+    violation.set_source(truncate(violation.source(), 80));
+    violation.set_field(truncate(violation.field(), 200));
+    violation.set_description(truncate(violation.description(), 400));
   }
+  for (const auto& uid : std::views::take(refusal.uids, kMostProblems)) out.add_uids(uid);
+  const bool forCli = wording == Wording::Cli && !refusal.cliMessage.empty();
   api::StatusDetails details;
   details.set_code(refusal.code);
-  details.set_message(truncate(refusal.message, kMessageBytes));
+  details.set_message(truncate(forCli ? refusal.cliMessage : refusal.message, kMessageBytes));
   details.add_details()->PackFrom(out);
   return {refusal.code, details.message(), details.SerializeAsString()};
 }
@@ -67,6 +71,12 @@ Credentials credentialsOf(const Context& context) {
   return credentials;
 }
 
+Wording wordingOf(const Context& context) {
+  const auto& headers = context.client_metadata();
+  const auto header = headers.find(kWordingHeader);
+  return header != headers.end() && header->second == kCliWording ? Wording::Cli : Wording::Api;
+}
+
 /// Says which threads run which parts of a unary call. A call has either `query` or `write`.
 template <class Request, class Response>
 struct Route {
@@ -77,6 +87,7 @@ struct Route {
   void (*prepare)(ThreadContext&, WriteCall&, const Request&) = nullptr;
   FollowUp (*write)(WriteCall&, const Request&, Response&) = nullptr;
   bool audited = write != nullptr;
+  AccessControl::CallKind kind = AccessControl::CallKind::Call;
 };
 
 /// Defines a unary method. The remaining arguments initialise its `Route`, and may use `request`.
@@ -90,21 +101,33 @@ class Service final : public api::Provisioner::CallbackService, Components {
  public:
   explicit Service(const Components& components) : Components(components) {}
 
-  BIVY_UNARY(Get, Resource, .pool = request->refresh() ? &cloudReaders : &readers, .query = get)
+  BIVY_UNARY(Get, Resource, .pool = request->refresh() ? &cloudReaders : &readers, .query = get,
+             .audited = request->show_secrets())
   BIVY_UNARY(List, ListResponse, .pool = &readers, .query = list)
   BIVY_UNARY(Plan, PlanResponse, .pool = &cloudReaders, .query = plan)
   BIVY_UNARY(GetOutputs, GetOutputsResponse, .pool = &readers, .query = getOutputs,
              .audited = request->show_secrets())
   BIVY_UNARY(ListEvents, ListEventsResponse, .pool = &readers, .query = listEvents)
   BIVY_UNARY(ListProviders, ListProvidersResponse, .pool = &readers, .query = listProviders)
+  BIVY_UNARY(GetCaller, GetCallerResponse, .pool = &readers, .query = getCaller)
+  BIVY_UNARY(GetRun, Run, .pool = &readers, .query = getRun)
+  BIVY_UNARY(GetClusterToken, GetClusterTokenResponse, .pool = &cloudReaders,
+             .query = getClusterToken, .audited = true)
 
   BIVY_UNARY(Create, CreateResponse, .write = create)
   BIVY_UNARY(Resume, ResumeResponse, .write = resume)
-  BIVY_UNARY(Destroy, DestroyResponse, .write = destroy)
+  BIVY_UNARY(Destroy, DestroyResponse, .pool = request->check_cloud() ? &cloudReaders : nullptr,
+             .prepare = findGone, .write = destroy)
   BIVY_UNARY(ReportOutcome, ReportOutcomeResponse, .write = reportOutcome)
   BIVY_UNARY(Sweep, SweepResponse, .write = sweep)
   BIVY_UNARY(AddFinalizer, Resource, .write = addFinalizer)
   BIVY_UNARY(RemoveFinalizer, Resource, .write = removeFinalizer)
+  BIVY_UNARY(Cancel, CancelResponse, .write = cancel)
+  BIVY_UNARY(Reconcile, ReconcileResponse, .write = reconcile)
+  BIVY_UNARY(Heartbeat, HeartbeatResponse, .write = heartbeat, .audited = false)
+  BIVY_UNARY(EndRun, EndRunResponse, .write = endRun)
+  BIVY_UNARY(Wait, WaitResponse, .pool = &readers, .prepare = checkWait, .write = wait,
+             .audited = false, .kind = AccessControl::CallKind::Watch)
 
   // A call that promises to keep a resource first checks that the cloud still has it.
   BIVY_UNARY(Extend, Resource, .pool = &cloudReaders, .prepare = checkCloud, .write = extend)
@@ -129,20 +152,25 @@ class Service final : public api::Provisioner::CallbackService, Components {
     bool audited = false;
     /// The resource that the request names, for the audit log.
     std::string name;
+    std::string uid;
   };
 
   template <class Request, class Response>
   Reactor* handle(const char* method, Context& context, const Request& request, Response& out,
                   const Route<Request, Response>& route) {
     auto* reactor = context.DefaultReactor();
-    auto caller = access.admit(credentialsOf(context), AccessControl::CallKind::Call);
+    auto caller = access.admit(credentialsOf(context), route.kind);
     if (!caller) {
-      reactor->Finish(conclude(method, caller.error()));
+      reactor->Finish(conclude(method, caller.error(), wordingOf(context)));
       return reactor;
     }
-    const auto call = std::make_shared<Call>(WriteCall{writer, **caller, method}, context, *reactor,
-                                             std::move(*caller), route.audited);
+    const auto call =
+        std::make_shared<Call>(WriteCall{writer, **caller, method, wordingOf(context),
+                                         [&context] { return context.IsCancelled(); }},
+                               context, *reactor, std::move(*caller), route.audited);
     if constexpr (requires { request.name(); }) call->name = request.name();
+    if constexpr (requires { request.cluster(); }) call->name = request.cluster();
+    if constexpr (requires { request.uid(); }) call->uid = request.uid();
 
     const auto read = [call, route, &request, &out](ThreadContext& thread) {
       if (route.query) return route.query(thread, call->account, request, out);
@@ -172,16 +200,18 @@ class Service final : public api::Provisioner::CallbackService, Components {
                         {"code", codeName(refusal)},
                         {"resources", toJson(call.touched)}};
       if (!call.caller.subject.empty()) fields["subject"] = truncate(call.caller.subject, 400);
+      if (!call.uid.empty()) fields["uid"] = truncate(call.uid, 80);
       if (!call.name.empty()) fields["name"] = truncate(call.name, 80);
       log(LogLevel::Info, refusal ? truncate(refusal->message, 400) : method, std::move(fields));
     }
     call.caller.reset();  // The caller may send its next request as soon as it has the answer.
-    call.reactor.Finish(conclude(method, refusal));
+    call.reactor.Finish(conclude(method, refusal, call.wording));
   }
 
-  grpc::Status conclude(const std::string& method, const std::optional<Refusal>& refusal) {
+  grpc::Status conclude(const std::string& method, const std::optional<Refusal>& refusal,
+                        Wording wording = Wording::Api) {
     metrics.countRequest(method, codeName(refusal));
-    return refusal ? toStatus(*refusal) : grpc::Status::OK;
+    return refusal ? toStatus(*refusal, wording) : grpc::Status::OK;
   }
 };
 

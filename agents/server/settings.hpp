@@ -2,6 +2,8 @@
 
 // The operator's settings: the flags, and the file that schemas/server.schema.json describes.
 
+#include "core/host/address.hpp"
+
 #include <bivy/json.hpp>
 #include <bivy/problems.hpp>
 
@@ -91,9 +93,6 @@ struct Settings : Config {
 };
 
 inline constexpr int kBadUsage = 2;
-
-/// Whether `address`, which is HOST:PORT, names this machine.
-bool isLoopback(const std::string& address);
 
 /// Returns the settings, or prints help or errors and returns the exit status.
 std::variant<Settings, int> readSettings(int argc, char** argv);

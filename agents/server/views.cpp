@@ -1,6 +1,7 @@
 #include "agents/server/views.hpp"
 
 #include "core/engine/config.hpp"
+#include "core/host/log.hpp"
 
 #include <google/protobuf/util/time_util.h>
 
@@ -9,10 +10,6 @@ namespace {
 
 namespace pb = google::protobuf;
 using pb::util::TimeUtil;
-
-pb::Duration toMessage(Duration duration) {
-  return TimeUtil::MillisecondsToDuration(duration.count());
-}
 
 void fillValue(pb::Value& out, const Json& json) {
   if (const auto* text = json.if_string()) {
@@ -35,9 +32,9 @@ void fillSpec(api::Spec& out, const Spec& spec) {
   out.set_provider(spec.provider);
   out.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
   out.mutable_conflicts_with()->Add(spec.conflictsWith.begin(), spec.conflictsWith.end());
-  if (spec.ttl && spec.ttl->length) *out.mutable_ttl() = toMessage(*spec.ttl->length);
+  if (spec.ttl && spec.ttl->length) fill(*out.mutable_ttl(), *spec.ttl->length);
   out.set_never_expires(spec.ttl == Ttl{});
-  *out.mutable_timeout() = toMessage(spec.timeout);
+  fill(*out.mutable_timeout(), spec.timeout);
   out.set_on_failure(toApi<api::OnFailure>(spec.onFailure));
   out.set_destruction_policy(toApi<api::DestructionPolicy>(spec.destructionPolicy));
   out.set_protected_(spec.protected_);
@@ -46,7 +43,7 @@ void fillSpec(api::Spec& out, const Spec& spec) {
     auto& hook = *out.mutable_hooks()->add_pre_destroy();
     hook.set_name(name);
     hook.mutable_command()->Add(command.begin(), command.end());
-    *hook.mutable_timeout() = toMessage(timeout);
+    fill(*hook.mutable_timeout(), timeout);
     hook.set_on_error(toApi<api::OnError>(onError));
   }
   fill(*out.mutable_config(), spec.config);
@@ -62,15 +59,9 @@ void fillStatus(api::Status& out, const Record& record) {
   if (const auto& scope = status.scope) {
     out.mutable_scope()->insert(scope->identity.begin(), scope->identity.end());
   }
-  if (const auto& error = status.failure) {
-    auto& failure = *out.mutable_failure();
-    failure.set_error_class(toApi<api::ErrorClass>(error->class_));
-    failure.set_message(inApiTerms(error->summary()));
-    failure.set_code(error->code);
-    failure.set_request_id(error->requestId);
-  }
+  if (status.failure) fill(*out.mutable_failure(), *status.failure);
   for (const auto& blocker : status.blockers) fill(*out.add_blockers(), blocker);
-  for (const auto& each : status.kept) fill(*out.add_kept(), toBlocker(each));
+  for (const auto& each : status.kept) fill(*out.add_kept(), each);
   if (const auto& deletion = record.deletion()) {
     out.set_deletion_cause(toApi<api::DeletionCause>(deletion->cause));
   }
@@ -82,16 +73,40 @@ void fill(pb::Timestamp& out, Time time) {
   out = TimeUtil::MillisecondsToTimestamp(time.time_since_epoch().count());
 }
 
+void fill(pb::Duration& out, Duration duration) {
+  out = TimeUtil::MillisecondsToDuration(duration.count());
+}
+
 void fill(pb::Struct& out, const JsonObject& object) {
   for (const auto& [key, value] : object)
     fillValue((*out.mutable_fields())[std::string(key)], value);
 }
 
-void fill(api::Blocker& out, const Blocker& blocker) {
+void fill(api::Blocker& out, const Blocker& blocker, Wording wording) {
   out.set_kind(blocker.kind);
   out.set_id(blocker.id);
   out.set_reason(blocker.reason);
-  out.set_advice(inApiTerms(blocker.advice));
+  out.set_advice(worded(blocker.advice, wording));
+}
+
+void fill(api::Blocker& out, const KeptObject& kept, Wording wording) {
+  fill(out, toBlocker(kept), wording);
+  out.set_undecided(kept.undecided);
+}
+
+void fill(api::Failure& out, const Error& error, Wording wording) {
+  out.set_error_class(toApi<api::ErrorClass>(error.class_));
+  out.set_message(worded(error.summary(), wording));
+  out.set_code(error.code);
+  out.set_request_id(error.requestId);
+}
+
+void fill(api::Violation& out, const Problem& problem, Wording wording) {
+  out.set_source(redact(worded(problem.file, wording)));
+  out.set_line(problem.position.line);
+  out.set_column(problem.position.column);
+  out.set_field(redact(problem.field));
+  out.set_description(redact(worded(problem.message, wording)));
 }
 
 void fill(api::Event& out, const Entry& entry) {

@@ -17,10 +17,15 @@ struct WriteCall {
   Writer& writer;
   const Account& account;
   std::string method;
+  Wording wording = Wording::Api;
+  /// Returns true once the caller no longer waits for the answer.
+  std::function<bool()> cancelled;
   /// The resources for the audit log, as `namespace/name` by uid.
   StringMap touched;
   /// What `checkCloud` found, for a call that promises that a resource stays in the cloud.
   std::optional<Result<std::chrono::seconds>> cloudOffset;
+  /// What `findGone` found.
+  Uids gone;
 
   ThreadContext& context() const { return writer.context(); }
 
@@ -37,6 +42,8 @@ struct WriteCall {
 FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateResponse& out);
 FollowUp resume(WriteCall& call, const api::ResumeRequest& request, api::ResumeResponse& out);
 
+/// Fills in `call.gone`. It calls a cloud, so it must not run on the writer's thread.
+void findGone(ThreadContext& context, WriteCall& call, const api::DestroyRequest& request);
 FollowUp destroy(WriteCall& call, const api::DestroyRequest& request, api::DestroyResponse& out);
 FollowUp reportOutcome(WriteCall& call, const api::ReportOutcomeRequest& request,
                        api::ReportOutcomeResponse& out);
@@ -59,5 +66,17 @@ FollowUp release(WriteCall& call, const api::ReleaseRequest& request, api::Resou
 FollowUp addFinalizer(WriteCall& call, const api::AddFinalizerRequest& request, api::Resource& out);
 FollowUp removeFinalizer(WriteCall& call, const api::RemoveFinalizerRequest& request,
                          api::Resource& out);
+
+FollowUp heartbeat(WriteCall& call, const api::HeartbeatRequest& request,
+                   api::HeartbeatResponse& out);
+FollowUp endRun(WriteCall& call, const api::EndRunRequest& request, api::EndRunResponse& out);
+
+/// Checks the caller's rights, which for many resources would hold up the writer.
+void checkWait(ThreadContext& context, WriteCall& call, const api::WaitRequest& request);
+/// Writes nothing, but only the writer knows which work is under way.
+FollowUp wait(WriteCall& call, const api::WaitRequest& request, api::WaitResponse& out);
+FollowUp cancel(WriteCall& call, const api::CancelRequest& request, api::CancelResponse& out);
+FollowUp reconcile(WriteCall& call, const api::ReconcileRequest& request,
+                   api::ReconcileResponse& out);
 
 }  // namespace bivy::server

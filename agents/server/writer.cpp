@@ -39,6 +39,7 @@ Writer::Writer(const SharedContext& server, std::unique_ptr<Store> store, Listen
       // A namespace whose cloud hangs leaves some threads to the others.
       engine_(context_.services, server.settings.threads * 3 / 4),
       listener_(std::move(listener)),
+      runs_(*context_.store, server.settings),
       announced_(context_.events.head()) {}
 
 void Writer::submit(const std::string& account, Commit commit, Done done) {
@@ -73,6 +74,7 @@ bool Writer::drain(Duration timeout) {
 
 void Writer::recover() {
   auto& store = *context_.store;
+  runs_.recover();
   reconcileStore();
 
   auto& crashLog = context_.server.crashLog;
@@ -112,13 +114,13 @@ void Writer::turn() {
   std::ignore = attempt([this] { runTimers(); });
   std::ignore = attempt([this] { engine_.step(); });
   noteOutcomes();
+  std::ignore = attempt([this] { announce(); });
   unsettled_.remove_if([](Request& request) {
     bool settled = true;
     const auto refusal = attempt([&] { settled = request.followUp.settled(); });
     if (settled) request.done(refusal);
     return settled;
   });
-  std::ignore = attempt([this] { announce(); });
 }
 
 std::optional<Writer::Request> Writer::takeRequest() {
@@ -163,6 +165,9 @@ void Writer::commitRequests() {
     if (request.refusal) continue;
     std::ranges::move(request.followUp.create, std::back_inserter(all.create));
     std::ranges::move(request.followUp.attend, std::back_inserter(all.attend));
+  }
+  for (const auto* uids : {&all.create, &all.attend}) {
+    for (const auto& uid : *uids) retries_.clearError(uid);
   }
   startWork(all.create, all.attend);
   for (auto& request : group) {
@@ -240,11 +245,13 @@ void Writer::noteOutcomes() {
 }
 
 void Writer::announce() {
+  eventful_.clear();
   const auto head = context_.events.head();
   if (head == announced_) return;
   const auto entries = context_.events.between("", announced_, head);
   announced_ = head;
   std::ranges::for_each(entries, logEntry);
+  for (const auto& entry : entries) eventful_.insert(entry.uid);
   listener_(entries);
 }
 

@@ -2,6 +2,7 @@
 
 #include "agents/server/readers.hpp"
 #include "agents/server/retries.hpp"
+#include "agents/server/runs.hpp"
 #include "core/engine/engine.hpp"
 
 #include <atomic>
@@ -36,10 +37,18 @@ class Writer {
   /// Refuses new requests, and waits for running plugin calls. Returns false on timeout.
   bool drain(Duration timeout);
 
-  // Only a `Commit` or a `FollowUp` may call these three.
+  // Only a `Commit` or a `FollowUp` may call these six.
   ThreadContext& context() { return context_; }
   Engine& engine() { return engine_; }
+  Runs& runs() { return runs_; }
   bool draining() const { return draining_; }
+  /// Whether work on a resource is under way or about to start, and has not halted.
+  bool working(const std::string& uid) const {
+    return (engine_.atWorkOn(uid) || retries_.contains(uid)) && !haltReason(uid);
+  }
+  /// Whether this turn has announced events of a resource.
+  bool hasNewEvents(const std::string& uid) const { return eventful_.contains(uid); }
+
   /// Returns why the latest work on a resource halted, if it did. Any thread may ask.
   std::optional<Error> haltReason(const std::string& uid) const { return retries_.errorOf(uid); }
 
@@ -68,6 +77,7 @@ class Writer {
   Engine engine_;
   Listener listener_;
   Retries retries_;
+  Runs runs_;
 
   std::mutex mutex_;
   FairQueue<Request> queue_{1};
@@ -75,6 +85,7 @@ class Writer {
 
   std::list<Request> unsettled_;
   Revision announced_;
+  std::set<std::string> eventful_;
   Instant nextTimerRun_;
   Instant nextPurge_;
   /// What the latest `reconcileStore` saw. A process that was busy then may die without a commit.

@@ -91,4 +91,14 @@ Result<Time> confirmPresent(const Services& services, const Record& record) {
   return cloudNow(services, record);
 }
 
+Uids goneAndKeptForEver(const Services& services, Uids uids) {
+  std::erase_if(uids, [&](const std::string& uid) {
+    const auto record = services.store.get(uid).value();
+    if (record.spec().destructionPolicy != DestructionPolicy::Never) return true;
+    const auto present = confirmPresent(services, record);
+    return present || present.error().code != kGone;
+  });
+  return uids;
+}
+
 }  // namespace bivy

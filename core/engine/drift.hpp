@@ -24,4 +24,7 @@ Time cloudNow(const Services& services, const Record& record);
 /// time. The call changes nothing and needs no lease.
 Result<Time> confirmPresent(const Services& services, const Record& record);
 
+/// Returns the uids that their policy would release, although the cloud has nothing of them.
+Uids goneAndKeptForEver(const Services& services, Uids uids);
+
 }  // namespace bivy

@@ -38,6 +38,10 @@ class Engine final : public Reconciler::Runner {
 
   /// Fails every create, so that `onFailure` applies. Other work goes on.
   void failCreates(const Error& error);
+  /// Fails the create of one resource, which must be under way.
+  void failCreate(const std::string& uid, const Error& error) {
+    reconcilers_.at(uid)->failCreate(error);
+  }
   /// Stops all work, once the calls that are out have returned.
   void halt(const Error& error);
   /// Halts, and starts no other work from now on.

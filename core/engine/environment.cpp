@@ -43,7 +43,7 @@ Result<> CommandEnvironment::add(const Record& record) {
   return {};
 }
 
-Result<> CommandEnvironment::addWithDependencies(Store& store, const Record& record) {
+Result<> CommandEnvironment::addWithDependencies(const Record& record, const FindLive& findLive) {
   std::vector<Record> queue{record};
   std::set<std::string> seen;
   for (std::size_t next = 0; next < queue.size(); ++next) {
@@ -51,7 +51,7 @@ Result<> CommandEnvironment::addWithDependencies(Store& store, const Record& rec
     BIVY_TRY(add(current));
     for (const auto& name : current.spec().dependsOn) {
       if (!seen.insert(name).second) continue;
-      if (auto dependency = store.findLive(record.namespaceName(), name)) {
+      if (auto dependency = findLive(name)) {
         queue.push_back(std::move(*dependency));
       }
     }

@@ -19,13 +19,16 @@ Result<> writePrivately(const std::string& path, std::string_view text);
 /// resource whoever destroys that.
 class CommandEnvironment {
  public:
+  /// Returns the live resource of a name, in the namespace of the one that depends on it.
+  using FindLive = std::function<std::optional<Record>(const std::string& name)>;
+
   CommandEnvironment(std::string directory, StringMap base)
       : directory_(std::move(directory)), variables_(std::move(base)) {}
 
   Result<> add(const Record& record);
 
   /// Adds `record` and all that it depends on, directly or not.
-  Result<> addWithDependencies(Store& store, const Record& record);
+  Result<> addWithDependencies(const Record& record, const FindLive& findLive);
 
   const StringMap& variables() const { return variables_; }
 

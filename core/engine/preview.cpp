@@ -1,6 +1,8 @@
 #include "core/engine/preview.hpp"
 
 #include "core/engine/config.hpp"
+#include "core/host/log.hpp"
+#include "core/manifest/secrets.hpp"
 #include "core/model/graph.hpp"
 
 namespace bivy {
@@ -285,6 +287,15 @@ class Previewer {
 };
 
 }  // namespace
+
+Resource maskedDocument(const Preview& preview) {
+  auto document = maskFields(preview.normalised, preview.secretFields);
+  // A secret variable may also have gone into a field that is not secret itself.
+  Json config = std::move(document.spec.config);
+  forEachText(config, "", [](Json& text, const std::string&) { text = redact(plainText(text)); });
+  document.spec.config = std::move(config.get_object());
+  return document;
+}
 
 std::vector<Preview> preview(const Services& services, const std::vector<Manifest>& manifests,
                              Problems& problems, Depth depth) {

@@ -28,6 +28,9 @@ struct Preview {
   std::vector<std::string> secretFields;
 };
 
+/// Returns the normalised document without its secrets.
+Resource maskedDocument(const Preview& preview);
+
 enum class Depth {
   Offline,
   AskTheCloud,  ///< Providers may read. Whatever would fail a create is a problem.

@@ -229,7 +229,9 @@ Result<Command> Reconciler::hookCommand(const Hook& hook) const {
     return invalidField(expansion.findings.front().field, expansion.findings.front().message);
   }
   CommandEnvironment environment(services_.scratch, services_.environment);
-  BIVY_TRY(environment.addWithDependencies(services_.store, record_));
+  BIVY_TRY(environment.addWithDependencies(record_, [this](const std::string& name) {
+    return services_.store.findLive(record_.namespaceName(), name);
+  }));
 
   Command command{{}, environment.variables(), record_.requests.directory, true};
   std::ranges::transform(argv.get_array(), std::back_inserter(command.argv), plainText);

@@ -23,8 +23,8 @@ std::vector<fs::path> pluginPath(const std::vector<std::string>& first) {
   return directories;
 }
 
-std::string commandPath() {
-  return variable("PATH", "/usr/bin:/bin") + ':' + ownExecutable().parent_path().string();
+std::string commandPath(const fs::path& programs) {
+  return variable("PATH", "/usr/bin:/bin") + ':' + programs.string();
 }
 
 }  // namespace bivy

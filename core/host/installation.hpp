@@ -16,8 +16,8 @@ std::filesystem::path ownExecutable();
 /// Returns the plugin directories: `first`, those of `BIVY_PLUGIN_PATH`, and this program's own.
 std::vector<std::filesystem::path> pluginPath(const std::vector<std::string>& first);
 
-/// Returns the `PATH` for a hook or a test. It includes this program's directory, because a
+/// Returns the `PATH` for a hook or a test. It includes the directory of `bivy`, because a
 /// kubeconfig calls `bivy token`.
-std::string commandPath();
+std::string commandPath(const std::filesystem::path& programs = ownExecutable().parent_path());
 
 }  // namespace bivy

@@ -76,8 +76,8 @@ bool readIdentity(Draft& draft, const Overrides& overrides) {
   auto& metadata = draft.manifest.resource.metadata;
   metadata.name = textAt(draft.json, "/metadata/name");
   const auto ownNamespace = textAt(draft.json, "/metadata/namespace");
-  metadata.namespace_ =
-      overrides.namespaceName.value_or(ownNamespace.empty() ? "default" : ownNamespace);
+  metadata.namespace_ = overrides.namespaceName.value_or(
+      ownNamespace.empty() ? overrides.defaultNamespace : ownNamespace);
 
   if (metadata.name.empty()) {
     draft.reject("metadata.name", "missing; this field is required");

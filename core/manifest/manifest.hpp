@@ -23,6 +23,8 @@ struct Overrides {
   /// A document that names another namespace is refused, unless `replaceNamespace`.
   std::optional<std::string> namespaceName;
   bool replaceNamespace = false;
+  /// Without `namespaceName`, this is the namespace of a document that names none.
+  std::string defaultNamespace = "default";
   StringMap vars;
   Flags flags;
   /// Rewrites each file's documents before they are read, such as those of other tools.

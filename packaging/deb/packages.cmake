@@ -21,7 +21,7 @@ set(CPACK_DEBIAN_BIVY_PACKAGE_DEPENDS ca-certificates)
 set(CPACK_DEBIAN_BIVY_DESCRIPTION "\
 bivy creates test environments from manifests, and finds and removes all that
 it made, even after a crash or the loss of its state. This package has the
-command line and the providers.")
+command line, with its client for bivyd, and the providers.")
 
 set(CPACK_DEBIAN_SERVER_PACKAGE_NAME bivy-server)
 set(CPACK_DEBIAN_SERVER_PACKAGE_DEPENDS

@@ -17,7 +17,7 @@ umask 022
 add_programs() {
   install -D -t "$root/usr/bin" "$build"/bin/{bivy,bivy-kube} "$helm"
   install -D -t "$root/usr/lib/bivy/plugins" "$build"/lib/bivy/plugins/*.so
-  install -D -t "$root/usr/libexec/bivy" "$build"/libexec/bivy/*
+  install -D -t "$root/usr/libexec/bivy" "$build"/libexec/bivy/bivy-supervisor
 }
 
 # With the licence and the version of each one's package, where scanners look for them.

@@ -1,11 +1,14 @@
 """Runs the real bivyd in a user's sandbox, and talks to it through the generated stubs."""
 
+import contextlib
+import hashlib
 import json
 import re
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import urllib.request
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -48,6 +51,11 @@ def slow(name: str, spec: Mapping[str, Any] | None = None, **config: Any) -> Mes
         "metadata": {"name": name},
         "spec": {"provider": "slow", "config": config, **(spec or {})},
     }
+
+
+def account(name: str, **fields: Any) -> Message:
+    """An entry of the config's `accounts`. Its token is its name."""
+    return {"name": name, "tokenSha256": [hashlib.sha256(name.encode()).hexdigest()], **fields}
 
 
 def phase_of(resource: Message) -> str:
@@ -153,11 +161,13 @@ class Daemon:
         self.flags: tuple[Argument, ...] = ()
         self.runs: list[Process] = []
         self._clients: list[Client] = []
+        self._users = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._users.close()
         for client in self._clients:
             client.channel.close()
         for process in self.runs:
@@ -188,6 +198,17 @@ class Daemon:
     def client(self, token: str = "", credentials: Any = None) -> Client:
         self._clients.append(Client(self.port, token, credentials))
         return self._clients[-1]
+
+    def user(self, token: str = "") -> Bivy:
+        """The `bivy` command on another machine, with no store and no cloud credentials."""
+        folder = Path(tempfile.mkdtemp(prefix="user-", dir=self.bivy.folder))
+        user = self._users.enter_context(Bivy(folder))
+        del user.env["BIVY_STATE"], user.env["BIVY_LOCAL_ROOT"]
+        user.env |= {"BIVY_SERVER": f"127.0.0.1:{self.port}", "TMPDIR": str(user.home)}
+        if token:
+            user.env["BIVY_TOKEN"] = token
+        user.root = self.bivy.root
+        return user
 
     def kill(self) -> None:
         self.process.kill()

@@ -172,14 +172,13 @@ class Bivy:
         return path
 
     def guardian_pids(self) -> list[int]:
-        """The living guardians of this state directory. They are detached, so no child of ours."""
+        """The living guardians of this store or server. They are detached, so no child of ours."""
+        ours = {str(self.state), self.env.get("BIVY_STATE"), self.env.get("BIVY_SERVER")}
         pids = []
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):  # it has just ended
                 words = os.fsdecode(Path("/proc", pid, "cmdline").read_bytes()).split("\0")
-                if words[1:2] == ["guard"] and {str(self.state), self.env.get("BIVY_STATE")} & {
-                    *words
-                }:
+                if words[1:2] == ["guard"] and ours & {*words}:
                     pids.append(int(pid))
         return pids
 

@@ -1,6 +1,5 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
-#include "core/engine/drift.hpp"
 #include "core/manifest/names.hpp"
 
 namespace bivy::cli {
@@ -9,34 +8,19 @@ namespace {
 /// The resource as it is once an amendment is in force, or else the exit status.
 using InForce = tl::expected<Record, int>;
 
-InForce cannot(App& app, const char* verb, const Record& record, const Error& error) {
+/// Commits an amendment of the named resource, and sees it through to the marks.
+InForce amendNamed(App& app, const char* verb, const policy::Amendment& amendment) {
+  auto& backend = app.open(StoreAccess::Update);
+  const auto record = app.requireLive(app.args.name);
+  const auto amended = backend.amend(record, amendment);
+  if (amended) {
+    printDocuments(app, {record.uid});
+    return app.stored(record.uid);
+  }
+  const auto& error = amended.error();
   app.console.error(fmt::format("cannot {} \"{}\": {}", verb, record.name(),
                                 error.code == kGone ? error.message : error.text()));
   return tl::unexpected(error.code == kGone ? kFailedClean : kMayRemain);
-}
-
-/// Commits an amendment of the named resource, and sees it through to the marks.
-InForce amendNamed(App& app, const char* verb, const policy::Amendment& amendment) {
-  auto& store = app.open(StoreAccess::Update).store;
-  const auto record = app.requireLive(app.args.name);
-  const auto now = promisesToKeep(amendment) ? confirmPresent(app.services(), record) : app.now();
-  if (!now) return cannot(app, verb, record, now.error());
-  const auto amended = orRefuse(amend(store, record.uid, amendment, *now));
-
-  app.beginWork(app.commandLine({"resume"}));
-  app.engine().attend({record.uid});
-  app.drive(App::OnInterrupt::Halt);
-
-  const auto& error = app.engine().outcomes().at(record.uid).error;
-  auto after = store.get(record.uid).value();
-  if (!error && !after.deletion() && policy::stands(amendment, after.requests, amended.asked)) {
-    printDocuments(app, {record.uid});
-    return after;
-  }
-  if (promisesToKeep(amendment)) withdraw(store, amended);
-  const auto* overtaken =
-      after.deletion() ? "it is being destroyed" : "another command changed it meanwhile";
-  return cannot(app, verb, record, error.value_or(Error{.message = overtaken}));
 }
 
 int say(App& app, const std::string& result) {
@@ -64,7 +48,8 @@ int unprotectCommand(App& app) {
   const auto record = amendNamed(app, "unprotect", policy::Unprotect{});
   if (!record) return record.error();
   if (record->status.overdue(app.now())) {
-    app.console.notice("it is past its expiry, so the next resume or sweep destroys it");
+    app.console.notice(fmt::format("it is past its expiry, so the {} destroys it",
+                                   app.args.usesServer ? "server" : "next resume or sweep"));
   }
   return say(app, "not protected");
 }
@@ -76,27 +61,27 @@ int releaseCommand(App& app) {
   say(app,
       fmt::format("{}, with the uid {}", app.args.force ? "abandoned" : "released", record->uid));
   if (app.args.format != Format::Text) return kDone;
-  for (const auto& part : partsLeft(app.store().journal(record->uid)))
+  for (const auto& part : partsLeft(app.backend().journal(record->uid)))
     printLine("  " + printable(part));
   return kDone;
 }
 
 int addFinalizerCommand(App& app) {
-  auto& store = app.open(StoreAccess::Update).store;
-  const auto uid = app.requireLive(app.args.name).uid;
+  auto& backend = app.open(StoreAccess::Update);
+  const auto record = app.requireLive(app.args.name);
   orRefuse(checkKey(app.args.key));
-  orRefuse(amend(store, uid, policy::AddFinalizer{app.args.key}, app.now()));
+  orRefuse(backend.amend(record, policy::AddFinalizer{app.args.key}));
   return say(app, "destroy will wait for " + app.args.key);
 }
 
 int removeFinalizerCommand(App& app) {
-  auto& store = app.open(StoreAccess::Update).store;
+  auto& backend = app.open(StoreAccess::Update);
   const auto record = app.requireLive(app.args.name);
   const auto& finalizers = record.requests.finalizers;
   if (!contains(finalizers, app.args.key)) {
     return say(app, "has no finalizer " + app.args.key + didYouMean(app.args.key, finalizers));
   }
-  orRefuse(amend(store, record.uid, policy::RemoveFinalizer{app.args.key}, app.now()));
+  orRefuse(backend.amend(record, policy::RemoveFinalizer{app.args.key}));
   return say(app, "removed the finalizer " + app.args.key);
 }
 

@@ -2,6 +2,7 @@
 
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
+#include "agents/cli/signals.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -18,7 +19,7 @@ void reportExpiries(App& app, const Uids& uids) {
                                      hold ? "is held, and does not expire" : "never expires"));
       continue;
     }
-    const auto left = std::max<Duration>(*expires - record.status.cloudTime(app.now()), 0s);
+    const auto left = std::max<Duration>(*expires - app.backend().cloudNow(record), 0s);
     const Duration shown = left < 2min ? std::chrono::floor<std::chrono::seconds>(left)
                                        : std::chrono::round<std::chrono::minutes>(left);
     const bool cut =
@@ -33,8 +34,8 @@ void reportExpiries(App& app, const Uids& uids) {
 
 /// Waits for other processes and clears earlier lives away. Returns the batch, or nothing if
 /// an earlier life remains.
-std::optional<Uids> admitInTurn(App& app, const std::vector<Manifest>& manifests,
-                                const CreateOptions& options) {
+std::optional<std::vector<Record>> admitInTurn(App& app, const std::vector<Manifest>& manifests,
+                                               const CreateOptions& options) {
   const auto deadline = app.runtime->now().boot + app.args.timeout.value_or(kDefaultTimeout);
   std::set<std::string> waitedFor;
   while (true) {
@@ -45,9 +46,10 @@ std::optional<Uids> admitInTurn(App& app, const std::vector<Manifest>& manifests
       }
     }
 
-    auto admission = admit(app.services(), manifests, options);
+    auto admission = app.backend().admit(manifests, options);
     refuseOn(std::move(admission.problems));
-    if (!admission.admitted.empty()) return uidsOf(admission.admitted);
+    if (!admission.admitted.empty()) return std::move(admission.admitted);
+    if (signals::interrupted()) throw refusal("interrupted");
 
     for (const auto& record : admission.busy) {
       if (app.runtime->now().boot >= deadline) {
@@ -64,9 +66,9 @@ std::optional<Uids> admitInTurn(App& app, const std::vector<Manifest>& manifests
     for (const auto& record : admission.leftovers) {
       app.console.notice(record.name() + ": finishing the destroy of its earlier life first");
     }
-    auto going = applyPolicy(app.store(), uidsOf(admission.leftovers), app.now());
+    auto going = app.backend().applyPolicy(uidsOf(admission.leftovers), std::nullopt);
     app.beginWork(app.destroyCommandFor(going));
-    app.engine().attend(going);
+    app.backend().attend(going);
     app.drive(App::OnInterrupt::Halt);
     // The marks may have shown that an earlier life is still wanted. It is then resumed.
     std::erase_if(going, [&](const auto& uid) { return !app.stored(uid).leaving(); });
@@ -80,12 +82,10 @@ std::optional<Uids> admitInTurn(App& app, const std::vector<Manifest>& manifests
 CheckedManifests::CheckedManifests(App& app, const Overrides& overrides) {
   Problems problems;
   manifests = readManifests(app.readFiles(), overrides, problems);
-  const auto& services = app.open(StoreAccess::Read);
+  auto& backend = app.open(StoreAccess::Read);
   // A document that could not be read would show up again as an unknown resource in the others.
   const auto lost = [](const Problem& problem) { return problem.field.empty(); };
-  if (std::ranges::none_of(problems, lost))
-    previews = preview(services, manifests, problems,
-                       app.args.check ? Depth::AskTheCloud : Depth::Offline);
+  if (std::ranges::none_of(problems, lost)) previews = backend.preview(manifests, problems);
   refuseOn(std::move(problems));
 }
 
@@ -97,9 +97,9 @@ CreateOptions createOptions(const App& app) {
 }
 
 std::optional<Record> enclosingRunMember(App& app) {
-  const char* uid = std::getenv(kRunVariable);
-  auto member = uid == nullptr ? std::nullopt : app.open(StoreAccess::Read).store.get(uid);
-  if (member) orRefuse(liveRunOf(app.store(), member->namespaceName()));
+  const auto uid = variable(kRunVariable);
+  auto member = uid.empty() ? std::nullopt : app.open(StoreAccess::Read).get(uid);
+  if (member) orRefuse(app.backend().liveRun(member->namespaceName()));
   return member;
 }
 
@@ -110,20 +110,19 @@ void inheritFromRun(App& app, const Record& member, Overrides& overrides, Create
   const auto own = member.spec().ttl.value_or(Ttl{});
   options.defaultTtl = flags.ttl.value_or(own.length ? own : kRunTtl);
   if (!options.heartbeat)
-    options.heartbeat = orRefuse(liveRunOf(app.store(), member.namespaceName())).heartbeat;
+    options.heartbeat = orRefuse(app.backend().liveRun(member.namespaceName())).heartbeat;
 }
 
-BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFor,
-                        const std::function<bool()>& alsoStep) {
+BatchResult createBatch(App& app, const std::vector<Record>& admitted,
+                        FullTimeoutFor fullTimeoutFor, const std::function<bool()>& alsoStep) {
   std::set<std::string> readyBefore;
   std::map<std::string, std::ptrdiff_t> keptBefore;
-  for (const auto& uid : uids) {
-    const auto record = app.stored(uid);
-    if (record.phase() == Phase::Ready) readyBefore.insert(uid);
-    keptBefore[uid] = std::ssize(record.status.kept);
+  for (const auto& record : admitted) {
+    if (record.phase() == Phase::Ready) readyBefore.insert(record.uid);
+    keptBefore[record.uid] = std::ssize(record.status.kept);
   }
-  app.services().limits.fullTimeoutFor = fullTimeoutFor;
-  app.engine().create(uids);
+  const auto uids = uidsOf(admitted);
+  app.backend().create(uids, fullTimeoutFor);
   app.drive(App::OnInterrupt::FailCreates, alsoStep);
 
   BatchResult batch{.ready = true};
@@ -138,8 +137,8 @@ BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFo
     if (!record.deletedFor(DeletionCause::Requested)) continue;
     app.console.error(
         fmt::format("\"{}\" was destroyed while it was being created", record.name()));
-    app.engine().attend(requestRollback(app.store(), record, app.now()).value_or(Uids{}));
-    if (record.status.phase != Phase::Destroying) app.engine().attend({uid});
+    app.backend().attend(app.backend().requestRollback(record));
+    if (record.status.phase != Phase::Destroying) app.backend().attend({uid});
   }
   app.drive(App::OnInterrupt::FailCreates);
   return batch;
@@ -163,13 +162,14 @@ int createCommand(App& app) {
   }
   const CheckedManifests checked(app, overrides);
   app.open(StoreAccess::Create);
-  const auto uids = admitInTurn(app, checked.manifests, options);
-  if (!uids) return kMayRemain;
+  const auto admitted = admitInTurn(app, checked.manifests, options);
+  if (!admitted) return kMayRemain;
 
-  app.beginWork(app.destroyCommandFor(*uids));
-  const int status = reportBatch(app, createBatch(app, *uids, FullTimeoutFor::All));
-  reportExpiries(app, *uids);
-  printDocuments(app, *uids);
+  const auto uids = uidsOf(*admitted);
+  app.beginWork(app.destroyCommandFor(uids));
+  const int status = reportBatch(app, createBatch(app, *admitted, FullTimeoutFor::All));
+  reportExpiries(app, uids);
+  printDocuments(app, uids);
   return status;
 }
 

@@ -38,8 +38,8 @@ struct BatchResult {
 };
 
 /// Creates an admitted batch, rolling it back if it fails.
-BatchResult createBatch(App& app, const Uids& uids, FullTimeoutFor fullTimeoutFor,
-                        const std::function<bool()>& alsoStep = {});
+BatchResult createBatch(App& app, const std::vector<Record>& admitted,
+                        FullTimeoutFor fullTimeoutFor, const std::function<bool()>& alsoStep = {});
 
 /// Names what a failed batch has left, and returns the exit status.
 int reportBatch(App& app, const BatchResult& batch);

@@ -1,6 +1,5 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
-#include "core/engine/drift.hpp"
 #include "core/manifest/names.hpp"
 
 namespace bivy::cli {
@@ -19,17 +18,6 @@ void refuseIfElsewhere(App& app, const Spec& written, const Record& stored) {
         "destroy that one, run: {}",
         stored.name(), key, text, place, app.destroyCommandFor({stored.uid}));
   }
-}
-
-/// Returns the uids that their policy would release, although the cloud has nothing of them.
-Uids goneAndKeptForEver(App& app, Uids uids) {
-  std::erase_if(uids, [&](const std::string& uid) {
-    const auto record = app.stored(uid);
-    if (record.spec().destructionPolicy != DestructionPolicy::Never) return true;
-    const auto present = confirmPresent(app.services(), record);
-    return present || present.error().code != kGone;
-  });
-  return uids;
 }
 
 /// Finds what a `destroy` names, and tells the user of what it cannot find.
@@ -57,7 +45,7 @@ class Targets {
   void addMatching() {
     const auto space = app_.namespaceFilter();
     std::set<std::string> passedOver;
-    for (const auto& record : app_.store().listLive(std::nullopt)) {
+    for (const auto& record : app_.listLive(std::nullopt)) {
       if (!record.hasLabels(app_.args.labels)) continue;
       if (space.value_or(record.namespaceName()) == record.namespaceName()) {
         uids_.push_back(record.uid);
@@ -72,7 +60,7 @@ class Targets {
     if (!uids_.empty()) return;
 
     const auto ended = [this](const std::string& where) {
-      return app_.store().any({where, kEndedPhases, app_.args.labels});
+      return app_.backend().any({where, kEndedPhases, app_.args.labels});
     };
     const bool known = (app_.args.all && !passedOver.empty()) || ended(space.value_or("")) ||
                        (app_.args.all && ended(""));
@@ -126,17 +114,15 @@ int destroyCommand(App& app) {
   Targets targets(app);
   for (const auto& name : app.args.names) targets.addNamed(name, app.lookUp(name));
   for (const auto& [apiVersion, kind, metadata, spec] : fromFiles) {
-    const auto record = app.store().latest(metadata.namespace_, metadata.name);
+    const auto record = app.backend().latest(metadata.namespace_, metadata.name);
     if (record) refuseIfElsewhere(app, spec, *record);
     targets.addNamed(metadata.name, record, checkName(spec.provider) ? spec.provider : "");
   }
   if (app.args.all || !app.args.labels.empty()) targets.addMatching();
 
-  const DeletionOptions options{.cascade = app.args.cascade,
-                                .gone = goneAndKeptForEver(app, targets.uids())};
-  const auto uids = orRefuse(requestDeletion(app.store(), targets.uids(), options, app.now()));
+  const auto uids = app.backend().requestDeletion(targets.uids());
   app.beginWork(app.destroyCommandFor(uids));
-  app.engine().attend(uids);
+  app.backend().attend(uids);
   app.drive(App::OnInterrupt::Halt);
   printDocuments(app, uids);
   const bool remains = reportRemains(app, uids);

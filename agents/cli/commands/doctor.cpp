@@ -93,7 +93,7 @@ std::vector<ProviderScope> scopesOfFiles(App& app) {
   std::vector<ProviderScope> scopes;
   scopes.reserve(distinct.size());
   for (const auto& [name, access] : distinct) {
-    scopes.push_back({orRefuse(app.catalog.find(name)), access});
+    scopes.push_back({name, access});
   }
   return scopes;
 }
@@ -137,7 +137,7 @@ int doctorCommand(App& app) {
   std::vector<ProviderReport> reports;
   reports.reserve(scopes.size());
   for (const auto& [provider, access] : scopes) {
-    reports.push_back(diagnose(*provider, access, *app.runtime));
+    reports.push_back(diagnose(*orRefuse(app.catalog.find(provider)), access, *app.runtime));
   }
 
   // Nobody uses every cloud, so one that was not asked for is no problem while another works.

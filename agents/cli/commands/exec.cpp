@@ -38,7 +38,7 @@ std::vector<Record> targetsOf(App& app) {
   for (const auto& name : app.args.names) records.push_back(app.requireLive(name));
   if (!records.empty()) return records;
   if (app.args.allNamespaces) throw refusal("with -A, name the resources");
-  records = app.store().listLive(app.namespaceName());
+  records = app.listLive(app.namespaceName());
   if (records.empty()) throw refusal("nothing is alive in the namespace {}", app.namespaceName());
   return records;
 }
@@ -46,16 +46,21 @@ std::vector<Record> targetsOf(App& app) {
 }  // namespace
 
 int execCommand(App& app) {
-  const auto& services = app.open(StoreAccess::Read);
+  auto& backend = app.open(StoreAccess::Read);
   const auto records = targetsOf(app);
   const PrivateFolder folder;
-  CommandEnvironment environment(folder.path(), services.environment);
+  CommandEnvironment environment(folder.path(), backend.environment());
   for (const auto& record : records) {
     if (record.phase() != Phase::Ready) {
       app.console.notice(fmt::format("{} is {}, so outputs may be missing", record.name(),
                                      enumName(record.phase())));
     }
-    orRefuse(environment.addWithDependencies(app.store(), record));
+    const auto findLive = [&](const std::string& name) -> std::optional<Record> {
+      auto found = backend.latest(record.namespaceName(), name);
+      if (!found || !found->status.live()) return std::nullopt;
+      return backend.withSecrets(std::move(*found));
+    };
+    orRefuse(environment.addWithDependencies(backend.withSecrets(record), findLive));
   }
 
   signals::catchInterrupts("", kRunFailed);

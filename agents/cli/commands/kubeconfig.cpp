@@ -68,8 +68,11 @@ void merge(JsonObject& config, JsonObject added) {
 }  // namespace
 
 int kubeconfigCommand(App& app) {
-  app.open(StoreAccess::Read);
-  const auto record = app.requireLive(app.args.name);
+  auto& backend = app.open(StoreAccess::Read);
+  auto record = app.requireLive(app.args.name);
+  if (contains(record.status.secretOutputs, kKubeconfigOutput)) {
+    record = backend.withSecrets(std::move(record));
+  }
   const auto text = textAt(record.status.outputs, std::string("/") + kKubeconfigOutput);
   if (text.empty()) {
     throw refusal("\"{}\" has no kubeconfig{}", record.name(),

@@ -1,6 +1,5 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
-#include "core/manifest/secrets.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -15,14 +14,6 @@ struct PlanView {
   std::vector<std::string> warnings;
 };
 BOOST_DESCRIBE_STRUCT(PlanView, (), (name, namespace_, provider, dependsOn, parts, warnings))
-
-Json withoutSecrets(const Preview& preview) {
-  auto document = toJson(maskFields(preview.normalised, preview.secretFields));
-  // A secret variable may also have gone into a field that is not secret itself.
-  forEachText(document.at("spec").at("config"), "",
-              [](Json& text, const std::string&) { text = redact(plainText(text)); });
-  return document;
-}
 
 /// Parts with the same step number are made at once.
 void printSteps(const std::vector<PartChange>& changes) {
@@ -52,7 +43,7 @@ int validateCommand(App& app) {
   std::ranges::sort(previews, {}, &Preview::manifest);
   JsonArray documents;
   for (const auto& each : previews) {
-    documents.push_back(app.args.showSecrets ? toJson(each.normalised) : withoutSecrets(each));
+    documents.push_back(toJson(app.args.showSecrets ? each.normalised : maskedDocument(each)));
     if (app.args.format == Format::Text) printLine(each.normalised.metadata.name + ": valid");
   }
   if (app.args.format == Format::JsonText) printJson(documents);

@@ -15,16 +15,16 @@ struct PluginView {
 BOOST_DESCRIBE_STRUCT(PluginView, (), (name, path, version, summary, error))
 
 void describeOne(App& app) {
-  const auto& provider = *orRefuse(app.catalog.find(app.args.name));
-  if (app.args.format == Format::JsonText) return printJson(toJson(provider.description()));
+  const auto provider = orRefuse(app.backend().describe(app.args.name));
+  if (app.args.format == Format::JsonText) return printJson(toJson(provider));
   printText(app.args.markdown ? markdownReference(provider) : textReference(provider));
 }
 
 void printEditorSchema(App& app) {
-  std::vector<const Provider*> providers;
+  std::vector<Description> providers;
   for (const auto& name :
-       app.args.name.empty() ? keysOf(app.catalog.files()) : std::vector{app.args.name}) {
-    providers.push_back(orRefuse(app.catalog.find(name)));
+       app.args.name.empty() ? keysOf(app.backend().providerFiles()) : std::vector{app.args.name}) {
+    providers.push_back(orRefuse(app.backend().describe(name)));
   }
   printJson(editorSchema(providers));
 }
@@ -32,11 +32,11 @@ void printEditorSchema(App& app) {
 void listAll(App& app) {
   std::vector<PluginView> plugins;
   std::vector<Row> rows{{"NAME", "VERSION", "SUMMARY"}};
-  for (const auto& [name, path] : app.catalog.files()) {
+  for (const auto& [name, path] : app.backend().providerFiles()) {
     auto& view = plugins.emplace_back(name, path);
-    if (const auto provider = app.catalog.find(name)) {
-      view.version = (*provider)->description().version;
-      view.summary = (*provider)->description().summary;
+    if (const auto provider = app.backend().describe(name)) {
+      view.version = provider->version;
+      view.summary = provider->summary;
       rows.push_back({name, *view.version, *view.summary});
     } else {
       view.error = provider.error().text();

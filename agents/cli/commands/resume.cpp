@@ -1,7 +1,6 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
 #include "agents/cli/report.hpp"
-#include "core/policy/deletion.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -23,24 +22,26 @@ void reportLeftAlone(App& app, const Backlog& work) {
 }  // namespace
 
 int resumeCommand(App& app) {
-  app.open(StoreAccess::Update);
-  const auto work = findBacklog(app.store(), app.typedNamespace(), app.now());
-  spareWhatIsReady(app.store(), work.creates);
+  auto& backend = app.open(StoreAccess::Update);
+  const auto work = backend.takeBacklog(app.typedNamespace());
   reportLeftAlone(app, work);
   app.beginWork(app.commandLine({"resume"}));
-  app.engine().attend(work.others);
-  const int status = reportBatch(app, createBatch(app, work.creates, FullTimeoutFor::Rollbacks));
+  backend.attend(work.others);
+  std::vector<Record> creates;
+  creates.reserve(work.creates.size());
+  for (const auto& uid : work.creates) creates.push_back(app.stored(uid));
+  const int status = reportBatch(app, createBatch(app, creates, FullTimeoutFor::Rollbacks));
 
   Uids reported;
-  for (const auto& [uid, outcome] : app.engine().outcomes()) {
+  for (const auto& [uid, outcome] : backend.outcomes()) {
     const bool ended = !app.stored(uid).status.live();
     if ((ended || outcome.ending == Ending::Halted) && !contains(work.creates, uid)) {
       reported.push_back(uid);
     }
   }
-  printDocuments(app, keysOf(app.engine().outcomes()));
+  printDocuments(app, keysOf(backend.outcomes()));
   const bool remains = reportRemains(app, reported);
-  if (app.store().remote()) app.store().dropTombstonesBefore(app.now() - policy::kTombstoneLife);
+  backend.dropOldTombstones();
   return remains ? kMayRemain : status;
 }
 

@@ -4,26 +4,28 @@
 #include "agents/cli/process_tree.hpp"
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
-#include "core/engine/drift.hpp"
 #include "core/engine/environment.hpp"
 
 namespace bivy::cli {
 namespace {
 
 constexpr Duration kExpiryCheck = 500ms;
+/// Only a heartbeat tells a server that a run is alive. This one outlasts the server's restart.
+constexpr Duration kHeartbeatForServer = 15min;
 
 class Run {
  public:
   Run(App& app, int guardianPipe, std::string namespaceName, std::optional<Duration> heartbeat)
       : app_(app),
+        backend_(app.backend()),
         guardianPipe_(guardianPipe),
         namespace_(std::move(namespaceName)),
         heartbeat_(heartbeat) {}
 
   /// Returns the command's exit status, or nothing if bivy could not let it finish.
-  std::optional<int> createAndTest(const Uids& uids) {
-    uids_ = uids;
-    const auto batch = createBatch(app_, uids, FullTimeoutFor::All, whileBeating());
+  std::optional<int> createAndTest(const std::vector<Record>& admitted) {
+    uids_ = uidsOf(admitted);
+    const auto batch = createBatch(app_, admitted, FullTimeoutFor::All, whileBeating());
     if (!batch.ready) return std::nullopt;
     auto process = startCommand();
     if (!process) {
@@ -41,22 +43,20 @@ class Run {
     if (expired_) destroyExpired();
     // A command that was told to stop has not failed.
     const bool failed = ending_ == GroupOutcome::TestFailed && !expired_ && !signals::interrupted();
-    auto kept = failed && app_.args.keepFailed
-                    ? keepFailedRun(app_.services(), namespace_, *app_.args.keepFailed)
-                    : Uids();
-    auto uids = endRun(app_.store(), namespace_, ending_, app_.now());
+    auto [uids, kept] =
+        backend_.endRun(namespace_, ending_, failed ? app_.args.keepFailed : std::nullopt);
     for (const auto& uid : uids) {
       // A rollback that has just given up would only take as long to give up again.
       const bool gaveUp = app_.outcomeOf(uid).ending == Ending::Halted &&
                           app_.stored(uid).status.phase == Phase::Destroying;
-      if (!gaveUp) app_.engine().attend({uid});
+      if (!gaveUp) backend_.attend({uid});
     }
     app_.drive(App::OnInterrupt::FailCreates);
     // What could not be given its new expiry is reported as left.
     std::erase_if(kept, [this](const auto& uid) {
       return app_.outcomeOf(uid).error || app_.stored(uid).leaving();
     });
-    std::erase_if(uids, [&](const auto& uid) { return contains(kept, uid); });
+    std::erase_if(uids, [&kept = kept](const auto& uid) { return contains(kept, uid); });
     if (!kept.empty()) reportKeptRun(kept);
     return reportRemains(app_, uids);
   }
@@ -77,7 +77,7 @@ class Run {
   void beatIfDue() {
     if (!heartbeat_ || app_.runtime->now().boot < nextBeat_) return;
     nextBeat_ = app_.runtime->now().boot + *heartbeat_ / kBeatsPerHeartbeat;
-    app_.engine().attend(beat(app_.services(), runIdOf(namespace_)));
+    backend_.attend(backend_.beat(namespace_));
   }
 
   /// Returns a step for `App::drive` that keeps the heartbeat going.
@@ -90,21 +90,20 @@ class Run {
 
   Result<std::unique_ptr<Process>> startCommand() {
     if (signals::interrupted()) return refuse(ErrorClass::Fatal, "interrupted");
-    auto base = app_.services().environment;
+    auto base = backend_.environment();
     base[kRunVariable] = uids_.front();
-    CommandEnvironment environment(app_.services().scratch, std::move(base));
-    for (const auto& uid : uids_) BIVY_TRY(environment.add(app_.stored(uid)));
+    CommandEnvironment environment(BIVY_TRY(backend_.folderForRun(namespace_)), std::move(base));
+    for (const auto& uid : uids_) BIVY_TRY(environment.add(backend_.withSecrets(app_.stored(uid))));
     return startTree(*app_.runtime, {app_.args.commandLine, environment.variables()},
                      guardianPipe_);
   }
 
   int await(Process& process) {
     return awaitTree(process, [&] {
-      // In a bucket, this shows other machines that the run is alive.
-      app_.store().pollChanges();
+      backend_.renewLease();
       beatIfDue();
       enforceExpiry(process);
-      app_.engine().step();
+      backend_.step();
     });
   }
 
@@ -118,7 +117,7 @@ class Run {
       // Another process may have been the first to notice.
       if (deletion && !record.deletionProvisional())
         return deletion->cause == DeletionCause::Expiry;
-      return record.status.live() && record.status.expiredAt(cloudNow(app_.services(), record));
+      return record.status.live() && record.status.expiredAt(backend_.cloudNow(record));
     });
     if (!expired_) return;
     app_.console.error("the environment has expired, so the command is being stopped");
@@ -128,13 +127,14 @@ class Run {
   /// An expiry also takes what the end of the run would keep.
   void destroyExpired() {
     for (const auto& uid : uids_) {
-      const auto time = cloudNow(app_.services(), app_.stored(uid));
-      app_.engine().attend(applyPolicy(app_.store(), {uid}, app_.now(), time));
+      const auto time = backend_.cloudNow(app_.stored(uid));
+      backend_.attend(backend_.applyPolicy({uid}, time));
     }
     app_.drive(App::OnInterrupt::FailCreates, whileBeating());
   }
 
   App& app_;
+  Backend& backend_;
   int guardianPipe_;
   std::string namespace_;
   std::optional<Duration> heartbeat_;
@@ -157,17 +157,18 @@ int runCommand(App& app) {
   options.runRole = RunRole::Owner;
   options.defaultTtl = kRunTtl;
   if (const auto member = enclosingRunMember(app)) inheritFromRun(app, *member, overrides, options);
+  if (app.args.usesServer && !options.heartbeat) options.heartbeat = kHeartbeatForServer;
   const CheckedManifests checked(app, overrides);
 
-  const auto& services = app.open(StoreAccess::Create);
+  auto& backend = app.open(StoreAccess::Create);
   const Fd guardianPipe = startGuardian(app, namespaceName);
-  auto admission = admit(services, checked.manifests, options);
+  auto admission = backend.admit(checked.manifests, options);
   refuseOn(std::move(admission.problems));
   app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));
   app.console.notice("namespace " + namespaceName);
 
   Run run(app, guardianPipe.get(), namespaceName, options.heartbeat);
-  const auto status = run.createAndTest(uidsOf(admission.admitted));
+  const auto status = run.createAndTest(admission.admitted);
   const bool remains = run.tearDown();
   dismissGuardian(guardianPipe);
   return remains ? kRunMayRemain : status.value_or(kRunFailed);

@@ -15,6 +15,9 @@ Besides the variables that stand in for options:
 .B BIVY_PLUGIN_PATH
 Directories with plugins, separated by colons.
 .TP
+.B BIVY_TOKEN
+The token with which to log in to a server.
+.TP
 .B SSL_CERT_FILE
 The certificates to trust in place of the system's.
 .TP
@@ -87,9 +90,9 @@ void printCommands(const CLI::App& parent, const std::string& path) {
 using Candidates = StringMap;
 
 /// Files and directories are left to the shell, which is told so at once.
-Candidates valuesOf(const Completion& completion, const Arguments& typed) {
+Candidates valuesOf(const Completion& completion, const Arguments& typed, MakeBackend makeBackend) {
   Candidates values;
-  App app(typed);
+  App app(typed, makeBackend);
   switch (completion.kind) {
     case Completion::Choices:
       for (const auto& choice : completion.choices) values[choice];
@@ -99,15 +102,17 @@ Candidates valuesOf(const Completion& completion, const Arguments& typed) {
       printLine(completion.kind == Completion::Files ? ":files" : ":directories");
       break;
     case Completion::Providers:
-      for (const auto& [name, file] : app.catalog.files()) values[name];
+      for (const auto& [name, file] : app.backend().providerFiles()) values[name];
       break;
     case Completion::Resources:
-      for (const auto& each : app.open(StoreAccess::Read).store.listLive(app.namespaceFilter())) {
+      app.open(StoreAccess::Read);
+      for (const auto& each : app.listLive(app.namespaceFilter())) {
         values[each.name()] = enumName(each.phase());
       }
       break;
     case Completion::Namespaces:
-      for (const auto& each : app.open(StoreAccess::Read).store.listLive(std::nullopt)) {
+      app.open(StoreAccess::Read);
+      for (const auto& each : app.listLive(std::nullopt)) {
         values[each.namespaceName()];
       }
   }
@@ -115,7 +120,7 @@ Candidates valuesOf(const Completion& completion, const Arguments& typed) {
 }
 
 /// Parses the words with a placeholder for the last one, and sees which option receives that.
-Candidates candidatesFor(std::vector<std::string> words, Arguments typed) {
+Candidates candidatesFor(std::vector<std::string> words, Arguments typed, MakeBackend makeBackend) {
   constexpr const char* kCursor = "<cursor>";
   const bool startsFlag = std::exchange(words.back(), kCursor).starts_with('-');
   CommandLine line(typed);
@@ -130,7 +135,7 @@ Candidates candidatesFor(std::vector<std::string> words, Arguments typed) {
   for (const auto* each = command; each != nullptr; each = each->get_parent()) {
     for (const auto* option : each->get_options()) {
       if (contains(option->results(), kCursor) && (option->nonpositional() || !startsFlag)) {
-        return valuesOf(line.completions[option], typed);
+        return valuesOf(line.completions[option], typed, makeBackend);
       }
       if (!startsFlag) continue;
       for (const auto& flag : flagsOf(*option)) candidates.emplace(flag, option->get_description());
@@ -176,7 +181,7 @@ int completeCommand(App& app) {
     printLine(":files");
     return kDone;
   }
-  for (const auto& [word, meaning] : candidatesFor(words, app.args)) {
+  for (const auto& [word, meaning] : candidatesFor(words, app.args, app.makeBackend)) {
     if (word.starts_with(words.back())) printLine(printable(word) + '\t' + meaning);
   }
   return kDone;

@@ -1,5 +1,5 @@
-#include "agents/cli/app.hpp"
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/local_backend.hpp"
 #include "core/store/copy.hpp"
 
 namespace bivy::cli {
@@ -11,8 +11,8 @@ int stateCopyCommand(App& app) {
   if (std::error_code missing; std::filesystem::equivalent(from, to, missing)) {
     throw refusal("FROM and TO are the same store");
   }
-  const auto source = app.openAt(from, StoreAccess::Move);
-  const auto destination = app.openAt(to, StoreAccess::Create);
+  const auto source = openStoreAt(app, from, StoreAccess::Move);
+  const auto destination = openStoreAt(app, to, StoreAccess::Create);
   destination->checkWritable();
 
   // The source closes first, so that no crash leaves two stores that both accept work.

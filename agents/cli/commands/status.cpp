@@ -59,16 +59,16 @@ void printList(App& app, const std::vector<Snapshot>& snapshots) {
 }  // namespace
 
 int statusCommand(App& app) {
-  const auto& services = app.open(StoreAccess::Read);
+  auto& backend = app.open(StoreAccess::Read);
   const bool one = !app.args.name.empty();
   int status = kDone;
   std::vector<Snapshot> snapshots;
   for (auto& record : one ? std::vector{app.require(app.args.name)}
-                          : app.store().list({.namespaceName = app.namespaceFilter().value_or(""),
-                                              .labels = app.args.labels})) {
-    auto& snapshot = snapshots.emplace_back(record, app.store().journal(record.uid));
+                          : backend.list({.namespaceName = app.namespaceFilter().value_or(""),
+                                          .labels = app.args.labels})) {
+    auto& snapshot = snapshots.emplace_back(record, backend.journal(record.uid));
     if (!app.args.refresh) continue;
-    if (auto observed = observeParts(services, record)) {
+    if (auto observed = backend.observe(record)) {
       snapshot.observed = std::move(*observed);
       snapshot.record = asObserved(record, snapshot.journal, *snapshot.observed);
       if (snapshot.record.phase() == record.phase()) continue;
@@ -93,8 +93,9 @@ int statusCommand(App& app) {
 }
 
 int outputsCommand(App& app) {
-  app.open(StoreAccess::Read);
-  const auto record = app.requireLive(app.args.name);
+  auto& backend = app.open(StoreAccess::Read);
+  auto record = app.requireLive(app.args.name);
+  if (app.args.showSecrets) record = backend.withSecrets(std::move(record));
   if (record.phase() != Phase::Ready) {
     app.console.notice(fmt::format("{} is {}, so outputs may be missing", record.name(),
                                    enumName(record.phase())));
@@ -130,8 +131,8 @@ int outputsCommand(App& app) {
 }
 
 int eventsCommand(App& app) {
-  auto& store = app.open(StoreAccess::Read).store;
-  const auto events = store.events(app.require(app.args.name).uid);
+  auto& backend = app.open(StoreAccess::Read);
+  const auto events = backend.events(app.require(app.args.name).uid);
   if (app.args.format == Format::JsonText) {
     printJson(toJson(events));
     return kDone;

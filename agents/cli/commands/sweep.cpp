@@ -1,10 +1,5 @@
-#include "core/engine/sweep.hpp"
-
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
-#include "agents/cli/signals.hpp"
-
-#include <list>
 
 namespace bivy::cli {
 namespace {
@@ -24,16 +19,6 @@ struct GroupView {
 BOOST_DESCRIBE_STRUCT(GroupView, (),
                       (uid, name, provider, expires, hold, labels, garbage, verdict, removed,
                        parts))
-
-void openStoreIfUsable(App& app) {
-  try {
-    app.open(StoreAccess::Update);
-    std::ignore = app.store().listLive(std::nullopt);
-  } catch (const StoreError&) {
-    app.console.notice("the store cannot be used, so this sweep goes by the marks alone");
-    app.use(openMemoryStore());
-  }
-}
 
 void printGroups(App& app, const std::vector<GroupView>& groups, bool complete) {
   if (app.args.format == Format::JsonText) return printJson(toJson(groups));
@@ -61,40 +46,27 @@ void printGroups(App& app, const std::vector<GroupView>& groups, bool complete) 
 
 int sweepCommand(App& app) {
   const auto scopes = app.scopesOf(app.args.providers);
-  openStoreIfUsable(app);
-
-  const Selection selection{app.args.uid, app.args.force, app.args.labels, app.typedNamespace()};
-  std::list<Sweep> sweeps;
-  for (const auto& [provider, access] : scopes) {
-    sweeps.emplace_back(app.services(), app.engine(), *provider,
-                        SweepOptions{access, selection, app.args.remove});
-  }
   app.beginWork("the same sweep again");
-  app.drive(App::OnInterrupt::Halt, [&] {
-    for (auto& sweep : sweeps) {
-      if (signals::interrupted()) sweep.halt();
-      sweep.step();
-    }
-    return !std::ranges::all_of(sweeps, &Sweep::finished);
-  });
+  const auto sweeps = app.backend().sweep(
+      scopes, {app.args.uid, app.args.force, app.args.labels, app.typedNamespace()});
 
   std::vector<GroupView> groups;
   bool remains = false;
   bool complete = true;
   for (const auto& sweep : sweeps) {
-    for (const auto& [group, verdict, removed] : sweep.groups()) {
+    for (const auto& [group, verdict, removed] : sweep.groups) {
       const auto terms = group.terms.value_or(Terms{});
-      groups.push_back({group.uid, group.name, sweep.providerName(),
+      groups.push_back({group.uid, group.name, sweep.provider,
                         terms.expires ? formatTime(*terms.expires) : "never", terms.hold,
                         terms.labels, isGarbage(verdict), verdict, removed, group.parts});
     }
-    for (const auto& blocker : sweep.blockers()) {
-      app.console.error(fmt::format("{}: {}", sweep.providerName(), describe(blocker)));
+    for (const auto& blocker : sweep.blockers) {
+      app.console.error(fmt::format("{}: {}", sweep.provider, describe(blocker)));
       complete = false;
     }
-    remains |= reportKept(app, sweep.kept());
+    remains |= reportKept(app, sweep.kept);
     // The marks may have saved one since the survey.
-    auto going = sweep.delegated();
+    auto going = sweep.delegated;
     std::erase_if(going, [&](const auto& uid) { return !app.stored(uid).leaving(); });
     remains |= reportRemains(app, going);
   }

@@ -6,6 +6,7 @@ import pytest
 
 from agents.bucket import BucketDriver
 from agents.cli import CliDriver
+from agents.client import ClientDriver
 from agents.cluster import Cluster
 from agents.controller import ControllerDriver
 from agents.driver import SETTLE_FLAG
@@ -36,6 +37,11 @@ def bivyd(shared_daemon):
     from agents.server import ServerDriver
 
     return ServerDriver(shared_daemon.client(), shared_daemon.bivy.root)
+
+
+@pytest.fixture
+def cli_on_server(shared_daemon):
+    return ClientDriver(shared_daemon.user())
 
 
 @pytest.fixture(scope="package")

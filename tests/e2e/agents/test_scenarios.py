@@ -19,6 +19,7 @@ HOLDS = pytest.mark.parametrize(
     params=[
         "cli",
         "cli_on_bucket",
+        pytest.param("cli_on_server", marks=pytest.mark.uses_bivyd),
         pytest.param("bivyd", marks=pytest.mark.uses_bivyd),
         "controller",
     ]

@@ -1,6 +1,5 @@
 """Each source of credentials, from the real binary to a mock on loopback."""
 
-import base64
 import contextlib
 import email.utils
 import hashlib
@@ -8,7 +7,6 @@ import json
 import subprocess
 import threading
 import time
-import urllib.parse
 from datetime import UTC, datetime
 
 import pytest
@@ -16,6 +14,7 @@ import yaml
 
 from aws.fleet import NODES, Fleet
 from aws.scene import HOUR, NAME
+from aws.tokens import ROLE, owner_of
 from awslab import ACCOUNT, KEY, OTHER_ACCOUNT, OTHER_KEY, REGION, SECRET, AwsError, Proxy
 from awslab.backend import send
 from awslab.call import Response
@@ -23,8 +22,6 @@ from awslab.clients import HOST
 from awslab.server import Server
 from awslab.wire import replies, requests
 from harness import PATIENCE, timestamp
-
-ROLE = f"arn:aws:iam::{OTHER_ACCOUNT}:role/ci"
 
 
 @pytest.fixture
@@ -190,15 +187,6 @@ def test_a_role_that_is_denied_is_not_replaced_by_the_operators_own_keys(scene, 
     proxy.configure(denied=["sts:AssumeRole"])
     assert ROLE in scene.create(fleet.manifest(assumeRole=ROLE), expect=1).stderr
     assert {call.action for call in proxy.calls} == {"AssumeRole"}
-
-
-def owner_of(proxy, printed, cluster):
-    """Does with a token what the cluster would: sends it to STS, whose check is botocore's."""
-    encoded = json.loads(printed)["status"]["token"].partition(".")[2]
-    url = urllib.parse.urlsplit(base64.urlsafe_b64decode(encoded + "==").decode())
-    reply = send(proxy.endpoint, "GET", f"{url.path}?{url.query}", {"x-k8s-aws-id": cluster}, b"")
-    assert reply.status == 200, reply.body
-    return reply.body.decode()
 
 
 def test_a_token_is_signed_as_the_role(bivy, proxy):

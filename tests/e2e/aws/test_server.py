@@ -1,10 +1,17 @@
 """bivyd with the AWS providers."""
 
-import pytest
+import json
+import subprocess
 
-from aws.scene import EXAMPLE, EXAMPLE_CENSUS, UID
+import pytest
+import yaml
+
+from aws.scene import EXAMPLE, EXAMPLE_CENSUS, NAME, UID
+from aws.tokens import ROLE, owner_of
 from awslab import census, duplicates
 from bivyd import Daemon
+from bivyd import account as server_account
+from harness import PATIENCE
 from journeys import JOURNEYS, through_kills
 
 AMI = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
@@ -38,3 +45,36 @@ def test_kills_double_nothing_and_leave_nothing(scene, account, request):
             daemon.start(), spec, count, kills, seed, while_ready, uptime=count / 20 + 0.3
         )
     scene.assert_empty()
+
+
+def test_a_caller_with_no_aws_credentials_gets_a_kubeconfig_that_works(scene, bivy, proxy):
+    accounts = [
+        server_account("a", roles=[ROLE]),
+        server_account("b"),
+        server_account("reader", readNamespaces=["a"]),
+    ]
+    with Daemon(bivy) as daemon:
+        daemon.start("--config", bivy.write(json.dumps({"accounts": accounts})))
+        user = daemon.user("a")
+        user.run("create", "-f", scene.manifest(assumeRole=ROLE))
+        cluster = user.json("outputs", NAME, "clusterName")
+        kubeconfig = user.run("kubeconfig", NAME).stdout
+        inside = user.run("exec", NAME, "--", "sh", "-c", 'cat "$KUBECONFIG"').stdout
+        assert inside.strip() == kubeconfig.strip()
+        entry = yaml.safe_load(kubeconfig)["users"][0]["user"]["exec"]
+
+        def as_kubectl(token):
+            """Of the user's settings, only the token is in the environment."""
+            env = {"PATH": user.env["PATH"], "BIVY_TOKEN": token}
+            argv = [entry["command"], *entry["args"]]
+            return subprocess.run(argv, env=env, capture_output=True, text=True, timeout=PATIENCE)
+
+        printed = as_kubectl("a").stdout
+        assert "assumed-role/ci/" in owner_of(proxy, printed, cluster)
+        assert json.loads(printed)["status"]["token"] not in daemon.process.log
+        for stranger in "reader", "b":
+            refused = as_kubectl(stranger)
+            assert (refused.returncode, refused.stdout) == (2, "")
+        assert "no live resource" in user.run("token", "--cluster", "other", expect=2).stderr
+        user.run("destroy", NAME)
+        assert as_kubectl("a").returncode == 2

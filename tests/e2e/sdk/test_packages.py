@@ -41,6 +41,7 @@ def test_each_package_has_its_files_and_no_others(bivy, packages):
     plugins = {f"lib/bivy/plugins/{plugin['name']}.so" for plugin in bivy.json("plugins")}
     assert {file for file in files["bivy"] if not file.startswith("share/")} == {
         "bin/bivy",
+        "libexec/bivy/bivy-client",
         "libexec/bivy/bivy-supervisor",
         *plugins,
     }

@@ -1,23 +1,16 @@
 """Who may do what, and that no account can hold up another."""
 
-import hashlib
 import json
-import subprocess
 import time
 from collections import Counter
 
 import grpc
 import pytest
 
-from bivyd import api, slow
+from bivyd import account, api, slow
 from harness import wait_until
 
 ROLE = "arn:aws:iam::123456789012:role/"
-
-
-def account(name, **fields):
-    """Its token is its name."""
-    return {"name": name, "tokenSha256": [hashlib.sha256(name.encode()).hexdigest()], **fields}
 
 
 @pytest.fixture
@@ -30,21 +23,6 @@ def serve(daemon, bivy):
         return daemon.client("a"), daemon.client("b"), daemon.client("root")
 
     return start
-
-
-@pytest.fixture
-def issue(bivy):
-    """Makes NAME.crt and NAME.key, signed by the authority of that name or else by themselves."""
-
-    def make(name, authority=None, alternative=None):
-        argv = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-        argv += ["-nodes", "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
-        argv += ["-CA", f"{authority}.crt", "-CAkey", f"{authority}.key"] if authority else []
-        argv += ["-addext", f"subjectAltName={alternative}"] if alternative else []
-        subprocess.run(argv, cwd=bivy.folder, check=True, capture_output=True)
-        return [(bivy.folder / f"{name}.{suffix}").read_bytes() for suffix in ("key", "crt")]
-
-    return make
 
 
 def test_every_call_needs_an_account(serve, daemon):

@@ -42,6 +42,7 @@ TEST(Views, TheApisEnumsFollowTheCores) {
   expectSameOrder<api::PartState, PartState>();
   expectSameOrder<api::Phase, Phase>();
   expectSameOrder<api::Presence, Presence>();
+  expectSameOrder<api::RunOutcome, GroupOutcome>();
   expectSameOrder<api::Verdict, Verdict>({Verdict::NotNamed});
 }
 
