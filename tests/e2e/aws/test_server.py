@@ -69,6 +69,8 @@ def test_a_caller_with_no_aws_credentials_gets_a_kubeconfig_that_works(scene, bi
             argv = [entry["command"], *entry["args"]]
             return subprocess.run(argv, env=env, capture_output=True, text=True, timeout=PATIENCE)
 
+        renewing = user.run("kubeconfig", NAME, env={"BIVY_TOKEN_FILE": str(user.write("a", "t"))})
+        assert f'"--token-file", "{user.folder}/t"' in renewing.stdout
         printed = as_kubectl("a").stdout
         assert "assumed-role/ci/" in owner_of(proxy, printed, cluster)
         assert json.loads(printed)["status"]["token"] not in daemon.process.log

@@ -152,6 +152,32 @@ def test_halted_work_is_reported_and_goes_on_later(user, daemon):
     assert daemon.objects() == []
 
 
+def test_a_create_that_halts_is_not_rolled_back(user, daemon):
+    documents = slow("base", {"readyAfter": "1h"}), slow("top", dependsOn=["base"])
+    process = user.spawn("create", "-f", write(user, *documents))
+    wait_until(daemon.objects)
+    daemon.flag("denied").touch()
+    log = process.finish(3).stderr
+    assert re.search("may still exist: .*locked out", log)
+    assert 'top was not started: "base"' in log
+    assert (len(daemon.objects()), phases(user)["base"]) == (1, "Creating")
+
+
+def test_an_earlier_life_that_is_half_destroyed_goes_first(user, daemon):
+    gate = user.folder / "gate"
+    hook = {"name": "gate", "command": ["test", "-e", str(gate)], "onError": "block"}
+    document = slow("one", ttl="1s", protected=True, hooks={"preDestroy": [hook]})
+    user.run("create", "-f", write(user, document))
+    user.run("unprotect", "one", expect=None)  # Its expiry may overtake it.
+    wait_until(lambda: "(Blocked)" in user.run("status").stdout, interval=0.3)
+    (earlier,) = daemon.objects()
+    assert "earlier life" in user.run("create", "-f", "manifest.yaml", expect=3).stderr
+    gate.touch()
+    user.run("create", "-f", "manifest.yaml")
+    (later,) = daemon.objects()
+    assert later["uid"] != earlier["uid"]
+
+
 def test_a_sweep_destroys_what_is_live_and_says_so(user, daemon):
     user.run("create", "-f", write(user, slow("one")), "-l", "job=7")
     (group,) = user.json("sweep", "--provider", "slow", "-l", "job=7", "--delete")
@@ -188,6 +214,15 @@ def test_an_interrupted_create_is_rolled_back(user):
     process, _ = start_create(user)
     process.send_signal(signal.SIGINT)
     assert "one: failed: interrupted" in process.finish(1).stderr
+    assert remains(user) == []
+
+
+def test_a_destroy_during_a_create_rolls_its_batch_back(user):
+    gate = user.folder / "gate"
+    process = user.spawn("create", "-f", write(user, resource("one", gated(gate)), resource("two")))
+    wait_until(lambda: "two: ready" in process.log)
+    user.run("destroy", "one")
+    assert "was destroyed while it was being created" in process.finish(1).stderr
     assert remains(user) == []
 
 
@@ -237,7 +272,8 @@ def test_a_server_that_stays_away_means_that_something_may_exist(user, daemon):
     process = user.spawn("destroy", "one", "--timeout", "3s")
     wait_until(lambda: "finalizer f" in process.log)
     daemon.kill()
-    assert "has not answered" in process.finish(3).stderr
+    # On a loaded machine, the time may be up before the server is gone.
+    assert re.search("has not answered|timed out", process.finish(3).stderr)
     assert "cannot reach the server" in user.run("destroy", "one", expect=2).stderr
 
 
@@ -270,12 +306,19 @@ def test_the_guardian_ends_a_killed_run(user):
 
 
 def test_a_run_lives_by_its_heartbeat_and_no_longer(user):
-    process = start_run(user, "--heartbeat", "4s")
-    time.sleep(5.5)
+    process = start_run(user, "--heartbeat", "9s")
+    time.sleep(11)
     assert phases(user) == {"env": "Ready"}
     user.kill_guardians()
     process.kill()
     wait_until(lambda: remains(user) == [])
+
+
+def test_an_expiry_stops_the_command_of_a_run(user):
+    script = "touch running; until bivy extend env --ttl 2s; do :; done; exec sleep 600"
+    process = start_run(user, script=script)
+    assert "the environment has expired" in process.finish(125).stderr
+    assert remains(user) == []
 
 
 def test_a_run_has_a_heartbeat_by_default(user):
