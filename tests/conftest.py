@@ -16,7 +16,7 @@ NO_LAB = "tests/lab and tests/e2e/{aws,bucket,karpenter,kube} need the AWS lab: 
 
 collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws", "e2e/bucket", "e2e/karpenter", "e2e/kube"]
 pytest.register_assert_rewrite(
-    "awslab.fixtures", "kubelab.fixtures", "aws.scene", "karpenter.scene"
+    "awslab.fixtures", "kubelab.fixtures", "s3lab.fixtures", "aws.scene", "karpenter.scene"
 )
 
 

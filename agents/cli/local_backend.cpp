@@ -116,7 +116,19 @@ class LocalBackend final : public Backend {
   }
 
   Backlog takeBacklog(const std::optional<std::string>& namespaceName) override {
-    auto backlog = findBacklog(*store_, namespaceName, app_.now());
+    Backlog backlog;
+    for (const auto& each : namespaceName ? std::vector{*namespaceName} : store_->namespaces()) {
+      try {
+        const auto more = findBacklog(*store_, each, app_.now());
+        for (const auto list :
+             {&Backlog::creates, &Backlog::others, &Backlog::busy, &Backlog::inUnknownRuns}) {
+          std::ranges::copy(more.*list, std::back_inserter(backlog.*list));
+        }
+      } catch (const UnreadableNamespace&) {
+        if (namespaceName) throw;
+        // The others must still expire. `dropOldTombstones` meets this one again, and reports it.
+      }
+    }
     spareWhatIsReady(*store_, backlog.creates);
     return backlog;
   }

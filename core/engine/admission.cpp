@@ -35,6 +35,7 @@ class Admitter {
         return goOn();
       }
     }
+    if (store_.remote()) checkOneNamespace(manifests);
     findObstacles(manifests);
     BIVY_TRY(goOn());
 
@@ -72,6 +73,18 @@ class Admitter {
   void reject(const Preview& preview, const policy::Verdict& objection) {
     if (!objection) return;
     admission_.problems.push_back(preview.manifest->problem({objection->field, objection->text()}));
+  }
+
+  /// A bucket commits one namespace at a time, and so could store half of such a batch.
+  void checkOneNamespace(const std::vector<Manifest>& manifests) {
+    const auto& first = manifests.front().resource.metadata.namespace_;
+    for (const auto& manifest : manifests) {
+      if (manifest.resource.metadata.namespace_ == first) continue;
+      admission_.problems.push_back(manifest.problem(
+          {"metadata.namespace", fmt::format("a bucket takes one namespace in a command, and this "
+                                             "one began with {}; create this by itself",
+                                             first)}));
+    }
   }
 
   void findObstacles(const std::vector<Manifest>& manifests) {

@@ -63,7 +63,7 @@ Engine::StepResult Engine::takeTurns(const Uids& called, Instant began) {
     store.commit([&] {
       // The turns were not committed, and what they have changed in memory cannot be undone.
       if (std::exchange(taken, true)) {
-        result = {};
+        result.events.clear();
         for (auto* reconciler : due) reconciler->restart();
         return;
       }

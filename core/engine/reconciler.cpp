@@ -25,6 +25,10 @@ struct Reconciler::Work {
   Provider* provider = nullptr;
   std::optional<Dispatcher> dispatcher;
   std::optional<Lifecycle> lifecycle;
+  /// This machine had written the document when the work began.
+  bool ownDocument = false;
+  /// This turn has set the marker, and with it the expiry in the requests.
+  bool started = false;
 };
 
 Reconciler::Reconciler(const Services& services, std::string uid, bool creates, Runner& runner)
@@ -86,6 +90,9 @@ std::vector<Event> Reconciler::advance() {
     record_.requests = std::move(stored.requests);
     // A reconciler that only waits writes nothing, and so would not learn that it has been fenced.
     if (record_.status.live() && !stored.status.live()) abort(takenOver());
+    // What the work may run was decided for the document that it began with.
+    if (work_->ownDocument && !aborted_ && !services_.store.authorship(record_.uid).document)
+      restart();
   }
   if (work_ && !aborted_) {
     const auto now = services_.runtime.now();
@@ -158,6 +165,7 @@ void Reconciler::takeOver(const Lease& lease) {
   status.bootId = bootId;
   if (status.lockId.empty()) status.lockId = services_.store.lockId();
   context.copied = status.lockId != services_.store.lockId();
+  work_->ownDocument = services_.store.authorship(record_.uid).document;
   context.mayRunHooks = mayRunHooks(services_, record_);
   work_->lifecycle.emplace(context, record_, services_.limits);
 }
@@ -207,7 +215,7 @@ void Reconciler::beginCreate() {
     }
     if (!record_.status.startedAt) {
       policy::start(record_, neighbours, services_.runtime.now().wall);
-      services_.store.saveRequests(record_);
+      work_->started = true;
     }
 
     auto access = accessOf(config.value.get_object(), provider.description());
@@ -239,7 +247,7 @@ Result<Command> Reconciler::hookCommand(const Hook& hook) const {
 }
 
 void Reconciler::save() {
-  auto& [lease, saved, context, provider, dispatcher, lifecycle] = *work_;
+  auto& [lease, saved, context, provider, dispatcher, lifecycle, ownDocument, started] = *work_;
   auto& status = record_.status;
   if (provider != nullptr && status.outputs != saved.outputs) {
     const auto& schema = provider->outputsSchema();
@@ -270,8 +278,11 @@ void Reconciler::save() {
     if (changed) saved = status;
     context.journal.markSaved();
   }
-  // A tombstone has been scrubbed, and must not get its secrets back.
-  if (lifecycle->takeRequestsEdited() && status.live()) services_.store.saveRequests(record_);
+  // The requests come second, so that a fenced holder changes none. A tombstone has been scrubbed,
+  // and must not get its secrets back.
+  const bool edited = lifecycle->takeRequestsEdited();
+  if ((std::exchange(started, false) || edited) && status.live())
+    services_.store.saveRequests(record_);
   for (auto& event : std::exchange(context.agenda.events, {})) {
     event.resource = record_.name();
     event.message = redact(std::move(event.message));

@@ -35,7 +35,10 @@ Uids beat(const Services& services, const std::string& run) {
   Uids uids;
   store.commit([&] {
     uids.clear();
-    const auto heartbeat = store.group(run).value().heartbeat.value();
+    // A bucket forgets a run that has been taken for dead.
+    const auto group = store.group(run);
+    if (!group) return;
+    const auto heartbeat = group->heartbeat.value();
     for (const auto& uid : store.members(run)) {
       auto record = store.get(uid).value();
       if (record.requests.run != run || record.leaving() || !record.status.live()) continue;

@@ -21,7 +21,9 @@ Result<Provider*> providerFor(const Services& services, const Record& record) {
 }
 
 bool mayRunHooks(const Services& services, const Record& record) {
-  return services.allowed.hooks || services.store.authorship(record.uid).document;
+  // A hook is given the outputs, and a kubeconfig among them may name a program.
+  const auto ours = services.store.authorship(record.uid);
+  return services.allowed.hooks || (ours.document && ours.journal);
 }
 
 Result<> checkFiles(const Services& services, const Record& record, const ResolvedConfig& config,

@@ -407,25 +407,29 @@ Result<> checkStateDirectory(std::string_view text) {
                 text.substr(0, scheme + 3));
 }
 
-Result<> markMoved(const fs::path& directory, const std::string& destination,
-                   const std::function<Result<>()>& check) {
+Result<bool> markMoved(const fs::path& directory, const std::string& destination,
+                       const std::function<Result<>()>& check) {
   Database database(fs::absolute(directory) / "bivy.db");
   database.runScript("PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
   if (const auto earlier = movedTo(database); !earlier.empty()) {
-    if (earlier == destination) return {};
+    if (earlier == destination) return database.integer("SELECT copied FROM moved") != 0;
     return refuse(ErrorClass::Conflict, "the store {} has moved to {}", directory.string(),
                   earlier);
   }
   BIVY_TRY(check());
   // The triggers stop a process that has the store open already.
   database.runScript(R"(
-    CREATE TABLE moved (destination TEXT NOT NULL);
+    CREATE TABLE moved (destination TEXT NOT NULL, copied INTEGER NOT NULL);
     CREATE TRIGGER no_insert BEFORE INSERT ON resources BEGIN SELECT RAISE(ABORT, 'it has moved'); END;
     CREATE TRIGGER no_update BEFORE UPDATE ON resources BEGIN SELECT RAISE(ABORT, 'it has moved'); END;
   )");
-  database.run("INSERT INTO moved VALUES (?)", {destination});
+  database.run("INSERT INTO moved VALUES (?, 0)", {destination});
   database.run("COMMIT");
-  return {};
+  return false;
+}
+
+void markCopied(const fs::path& directory) {
+  Database(fs::absolute(directory) / "bivy.db").run("UPDATE moved SET copied = 1");
 }
 
 std::unique_ptr<Store> openMemoryStore() {

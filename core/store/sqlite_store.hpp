@@ -23,9 +23,11 @@ Result<> checkStateDirectory(std::string_view text);
 std::unique_ptr<Store> openStore(const std::filesystem::path& directory, StoreAccess access);
 
 /// Has the store in `directory` refuse all further work and name `destination`, if `check` passes.
-/// Nobody can write between the check and the mark. A repeat succeeds with no check.
-Result<> markMoved(const std::filesystem::path& directory, const std::string& destination,
-                   const std::function<Result<>()>& check);
+/// Nobody can write between the check and the mark. A repeat succeeds with no check, and returns
+/// true if `markCopied` has been called since.
+Result<bool> markMoved(const std::filesystem::path& directory, const std::string& destination,
+                       const std::function<Result<>()>& check);
+void markCopied(const std::filesystem::path& directory);
 
 /// Opens an empty store that lasts as long as the object.
 std::unique_ptr<Store> openMemoryStore();

@@ -19,6 +19,12 @@ class StoreError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// One namespace is damaged or from a newer bivy. The others can still be used.
+class UnreadableNamespace : public StoreError {
+ public:
+  using StoreError::StoreError;
+};
+
 /// The right to write one resource's status and journal.
 struct Lease {
   std::string uid;
@@ -32,7 +38,7 @@ struct Lease {
 struct Authorship {
   /// The document, its variables and its working directory.
   bool document = true;
-  /// The scope and the parts.
+  /// The scope, the parts and the outputs.
   bool journal = true;
 };
 
@@ -144,6 +150,9 @@ class Store {
 
   /// Whether each read is a request, and other machines write too.
   virtual bool remote() const { return false; }
+  /// Returns the namespaces that may have live records, where one can be unreadable by itself.
+  /// Otherwise it returns the empty name, which stands for all.
+  virtual std::vector<std::string> namespaces() { return {""}; }
   /// Throws StoreError if a remote store would refuse a write.
   virtual void checkWritable() {}
   virtual Authorship authorship(const std::string& /*uid*/) { return {}; }

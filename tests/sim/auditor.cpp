@@ -19,7 +19,10 @@ void Auditor::onMutation(const ModelCloud::Call& call, const std::string& uid, c
   const auto& status = record->status;
   // What an overdue resource loses to a sweep was lost anyway, even if its own clock is behind.
   if (!status.live() || record->deletion() || status.expiredAt(timeline_.now().wall)) return;
-  // So was a part that is being replaced, with its debris.
+  // The same goes for one whose hold is being taken away after its expiry.
+  const auto& expires = status.terms.expires;
+  if (!record->requests.wantsHold() && expires && *expires <= timeline_.now().wall) return;
+  // And for a part that is being replaced, with its debris.
   const auto* object = cloud_.existing(call.subject);
   const auto journal = disk.store->journal(uid);
   const auto* part = object == nullptr ? nullptr : journal.find(object->mark.part);

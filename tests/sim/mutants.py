@@ -35,7 +35,13 @@ MUTANTS = [
     Mutant(
         "no epoch check",
         "store/sqlite_store.cpp",
-        'return refuse(ErrorClass::Conflict, "fenced");',
+        "fenced = epochOf(lease.uid) != lease.epoch;",
+        "",
+    ),
+    Mutant(
+        "a lost race keeps its turn",
+        "engine/engine.cpp",
+        "for (auto* reconciler : due) reconciler->restart();",
         "",
     ),
     Mutant("no send-by", "engine/dispatcher.cpp", "committed + kSendWindow", "committed + 24h"),

@@ -16,12 +16,16 @@ int stateCopyCommand(App& app) {
   destination->checkWritable();
 
   // The source closes first, so that no crash leaves two stores that both accept work.
-  orRefuse(markMoved(from, to, [&] { return checkCopy(*source, *destination); }));
+  if (orRefuse(markMoved(from, to, [&] { return checkCopy(*source, *destination); }))) {
+    app.console.notice(fmt::format("{} has been copied to {} already", from, to));
+    return kDone;
+  }
   const auto finish = fmt::format("bivy state copy {} {}", shellQuote(from), shellQuote(to));
   app.beginWork(finish);
   try {
     for (const auto& record : copyRecords(*source, *destination))
       app.console.notice("copied " + record.qualifiedName());
+    markCopied(from);
   } catch (const StoreError& error) {
     app.console.error(error.what());
     app.console.notice("The folder keeps its records, and refuses other work. To finish, run: " +

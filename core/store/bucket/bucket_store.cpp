@@ -68,16 +68,18 @@ class BucketStore final : public Store {
   }
 
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override {
-    return editEntry(lease.uid, [this, epoch = lease.epoch, status, journal](Entry& entry) {
-      if (entry.lease.epoch != epoch) return false;
-      const bool ours = machine_.authorship(entry).journal;
-      entry.lease.fenced = false;
-      entry.status = status;
-      applyEdits(journal, entry.parts);
-      if (ours) entry.journalSignature = machine_.signJournal(entry);
-      if (!status.live()) entry.removeSecrets();
-      return true;
-    });
+    const bool readAsOurs = !readAsForeign_.contains(lease.uid);
+    return editEntry(lease.uid,
+                     [this, epoch = lease.epoch, status, journal, readAsOurs](Entry& entry) {
+                       if (entry.lease.epoch != epoch) return false;
+                       const bool ours = readAsOurs && machine_.authorship(entry).journal;
+                       entry.lease.fenced = false;
+                       entry.status = status;
+                       applyEdits(journal, entry.parts);
+                       if (ours) entry.journalSignature = machine_.signJournal(entry);
+                       if (!status.live()) entry.removeSecrets();
+                       return true;
+                     });
   }
 
   void saveGroup(const Group& group, const Uids& newMembers) override {
@@ -203,6 +205,7 @@ class BucketStore final : public Store {
   Journal journal(const std::string& uid) override {
     return inTransaction([&] {
       const auto* entry = locate(uid);
+      if (entry != nullptr && !machine_.authorship(*entry).journal) readAsForeign_.insert(uid);
       return entry != nullptr ? Journal(entry->parts) : Journal();
     });
   }
@@ -254,13 +257,17 @@ class BucketStore final : public Store {
   WorkerId self() const override { return machine_.self(); }
 
   bool alive(WorkerId worker) override {
-    return worker == self() || std::ranges::any_of(namespaces_.copies(), [&](const auto& each) {
-             const auto& state = each.second.state;
-             const int leases = state.ownsRun(worker)      ? kLeasesUntilRunDies
-                                : state.holdsLease(worker) ? 1
-                                                           : 0;
-             return heardWithin(leases, each.first, state.writer(worker));
-           });
+    if (worker == self()) return true;
+    return inTransaction([&] {
+      for (const auto& [name, copy] : namespaces_.copies()) {
+        const bool ownsRun = copy.state.ownsRun(worker);
+        if (!ownsRun && !copy.state.holdsLease(worker)) continue;
+        const auto* writer = namespaces_.read(name).writer(worker);
+        if (heardWithin(ownsRun ? kLeasesUntilRunDies : 1, name, writer)) return true;
+        namespaces_.readSet(name).silent.insert(worker);
+      }
+      return false;
+    });
   }
 
   std::string lockId() const override { return options_.address.text(); }
@@ -278,6 +285,11 @@ class BucketStore final : public Store {
       }
     });
     return namespaces_.changesSeen();
+  }
+
+  std::vector<std::string> namespaces() override {
+    const auto names = namespaces_.listed();
+    return {names.begin(), names.end()};
   }
 
   bool remote() const override { return true; }
@@ -374,7 +386,7 @@ class BucketStore final : public Store {
 
   /// Whether `writer` had written within so many of its leases when the namespace was last read.
   bool heardWithin(int leases, const std::string& name, const Writer* writer) const {
-    return writer != nullptr && leases > 0 && !machine_.sawEnd(*writer) &&
+    return writer != nullptr && !machine_.sawEnd(*writer) &&
            namespaces_.copies().at(name).confirmedAt < writer->wroteAt + leases * writer->lease;
   }
 
@@ -421,6 +433,8 @@ class BucketStore final : public Store {
   StringMap homes_;
   std::map<std::string, std::int64_t> indexed_;
   std::set<std::string> written_;
+  /// Edits of these journals are never signed, since they may carry another's text along.
+  std::set<std::string> readAsForeign_;
   Instant nextSearch_;
   std::int64_t lastPosition_ = 0;
 };

@@ -51,9 +51,10 @@ std::string Machine::signDocument(const Entry& entry) const {
                         Json(requests.directory)});
 }
 
-/// The signature covers only what reaches a provider, since any takeover edits the rest.
+/// The signature covers only what reaches a provider or a hook, since any takeover edits the rest.
 std::string Machine::signJournal(const Entry& entry) const {
-  JsonArray signedValues{Json(entry.uid), toJson(entry.status.scope)};
+  JsonArray signedValues{Json(entry.uid), toJson(entry.status.scope),
+                         Json(entry.status.outputTemplate), Json(entry.status.outputs)};
   for (const auto& [key, part] : entry.parts) {
     signedValues.push_back(JsonArray{Json(key), toJson(part.plan), toJson(part.mark), Json(part.id),
                                      Json(part.token), Json(part.seed), Json(part.outputs)});
@@ -62,7 +63,8 @@ std::string Machine::signJournal(const Entry& entry) const {
 }
 
 Authorship Machine::authorship(const Entry& entry) const {
-  const bool untouched = !entry.status.scope && entry.parts.empty();
+  const bool untouched = !entry.status.scope && entry.parts.empty() &&
+                         entry.status.outputs.empty() && entry.status.outputTemplate.empty();
   return {entry.documentSignature == signDocument(entry),
           untouched || entry.journalSignature == signJournal(entry)};
 }

@@ -102,6 +102,9 @@ Json NamespaceState::project(const ReadSet& reads) const {
   for (const auto& [id, each] : groups) {
     if (reads.groups.contains(id)) seen.push_back(toJson(each));
   }
+  for (const auto& each : writers) {
+    if (reads.silent.contains(each.id)) seen.emplace_back(each.version);
+  }
   return seen;
 }
 
@@ -110,8 +113,9 @@ std::string pack(Json value) {
   return compress(serialize(value));
 }
 
-StoreError damaged(const Objects& objects, const std::string& key) {
-  return objects.error(fmt::format("its object {} is damaged. {}", key, kSweepAdvice));
+UnreadableNamespace damaged(const Objects& objects, const std::string& key) {
+  return UnreadableNamespace(
+      objects.error(fmt::format("its object {} is damaged. {}", key, kSweepAdvice)).what());
 }
 
 Json unpackJson(const Objects& objects, const std::string& key, std::string_view bytes) {
@@ -119,9 +123,11 @@ Json unpackJson(const Objects& objects, const std::string& key, std::string_view
   const auto format = fromJson<int>(valueAt(value, "/format"));
   if (!format) throw damaged(objects, key);
   if (*format <= kFormat) return value;
-  throw objects.error(fmt::format(
-      "its object {} has format {}, from a newer bivy; this one reads format {}, so upgrade. {}",
-      key, *format, kFormat, kSweepAdvice));
+  throw UnreadableNamespace(objects
+                                .error(fmt::format("its object {} has format {}, from a newer "
+                                                   "bivy; this one reads format {}, so upgrade. {}",
+                                                   key, *format, kFormat, kSweepAdvice))
+                                .what());
 }
 
 bool isWellNamed(const Record& record) {

@@ -58,6 +58,8 @@ struct ReadSet {
   /// The names whose referrers it has read.
   std::set<std::string> referredTo;
   std::set<std::string> groups;
+  /// The owners of runs that it has taken for dead.
+  std::set<WorkerId> silent;
 };
 
 /// All live resources of a namespace, and the tombstones that are not archived yet. References and
@@ -93,9 +95,9 @@ struct NamespaceState {
 BOOST_DESCRIBE_STRUCT(NamespaceState, (), (version, listing, entries, groups, writers, forgotten))
 
 std::string pack(Json value);
-/// Throws StoreError if the object is damaged or from a newer bivy.
+/// Throws if the object is damaged or from a newer bivy.
 Json unpackJson(const Objects& objects, const std::string& key, std::string_view bytes);
-StoreError damaged(const Objects& objects, const std::string& key);
+UnreadableNamespace damaged(const Objects& objects, const std::string& key);
 
 template <class T>
 T unpack(const Objects& objects, const std::string& key, std::string_view bytes) {

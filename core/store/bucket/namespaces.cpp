@@ -27,6 +27,7 @@ bool Namespaces::due(const std::string& name) const {
 
 bool Namespaces::fetch(const std::string& name, Copy& copy) const {
   const auto key = keyOf(name);
+  const auto began = clock_.now().boot;
   auto object = objects_.get(key, copy.etag);
   const bool changed = object.etag != copy.etag;
   if (changed && object.etag.empty())
@@ -40,7 +41,8 @@ bool Namespaces::fetch(const std::string& name, Copy& copy) const {
     copy = {std::move(state), std::move(object.etag)};
   }
   copy.readAt = clock_.now().boot;
-  copy.confirmedAt = objects_.now();
+  // A stall of this process must not look like the silence of others.
+  copy.confirmedAt = objects_.now() - (clock_.now().boot - began);
   return changed;
 }
 
@@ -66,9 +68,14 @@ std::multimap<std::string, std::int64_t> Namespaces::listings() {
   return numbers;
 }
 
-std::vector<std::string> Namespaces::readAllLive() {
+std::set<std::string> Namespaces::listed() {
   std::set<std::string> names;
   for (const auto& [name, number] : listings()) names.insert(name);
+  return names;
+}
+
+std::vector<std::string> Namespaces::readAllLive() {
+  auto names = listed();
   for (const auto& [name, draft] : transaction_->drafts) names.insert(name);
 
   std::vector<std::pair<std::string, Copy*>> stale;
@@ -173,8 +180,10 @@ bool Namespaces::write(const std::string& name, Draft& draft, Objects::Retry& re
     if (sent.etag.empty()) ++changesSeen_;
     if (!sent.etag.empty() || (inDoubt && landed(copy.state, state.version))) {
       if (!wasEmpty && state.entries.empty()) objects_.remove(listingKey(name, state.listing));
-      if (!sent.etag.empty())
-        copy = {std::move(state), sent.etag, clock_.now().boot, objects_.now()};
+      if (!sent.etag.empty()) {
+        const auto wroteAt = state.writers.back().wroteAt;
+        copy = {std::move(state), sent.etag, clock_.now().boot, wroteAt};
+      }
       return true;
     }
     if (draft.basis == Basis::Reads && copy.state.project(reads) != basis) return false;

@@ -44,6 +44,8 @@ class Namespaces {
   const NamespaceState& peek(const std::string& name) const;
   const std::map<std::string, Copy>& copies() const { return copies_; }
 
+  /// Returns the names of the namespaces that may not be empty, and reads none of them.
+  std::set<std::string> listed();
   /// Reads all namespaces that are not empty, and returns their names.
   std::vector<std::string> readAllLive();
   /// Removes the keys under `live/` that a process has left behind as it died.

@@ -6,7 +6,7 @@ import zlib
 import pytest
 
 from harness import wait_until
-from local.documents import SLEEPER, gated, phases, remains, resource, start_run, write
+from local.documents import gated, phases, remains, resource, start_run, write
 from s3lab import DROP, Reply
 
 NOT_FOUND = Reply(404, b"<html>nothing here</html>")
@@ -165,14 +165,21 @@ def test_a_create_inside_a_run_joins_it(bivy):
     assert remains(bivy) == []
 
 
-def test_a_batch_in_two_namespaces_is_rolled_back_as_one(bivy):
-    broken = {"processes": [{"name": "a", "command": ["false"], "readyText": "never"}]}
-    documents = (
-        resource("good", {"processes": [SLEEPER]}, metadata={"namespace": "one"}),
-        resource("bad", broken, metadata={"namespace": "two"}),
-    )
-    bivy.run("create", "-f", write(bivy, *documents), expect=1)
+def test_a_batch_in_two_namespaces_is_refused_whole(bivy):
+    documents = (resource(name, metadata={"namespace": name}) for name in ("one", "two"))
+    assert "one namespace" in bivy.run("create", "-f", write(bivy, *documents), expect=2).stderr
     assert (phases(bivy), remains(bivy)) == ({}, [])
+
+
+def test_a_damaged_namespace_is_named_and_stops_no_work_in_the_others(bivy, bucket):
+    for namespace in "bad", "good":
+        bivy.run("create", "-f", write(bivy, resource("web")), "-n", namespace)
+    bivy.run("finalizer", "add", "good/web", "example.com/logs")
+    bivy.run("destroy", "good/web", "--timeout=100ms", expect=3)
+    bivy.run("finalizer", "remove", "good/web", "example.com/logs")
+    bucket.minio.write(f"{bucket.prefix}/namespaces/bad", b"junk")
+    assert "namespaces/bad is damaged" in bivy.run("resume", expect=3).stderr
+    assert bivy.json("status", "good/web")["status"]["phase"] == "Destroyed"
 
 
 @pytest.fixture
@@ -212,9 +219,9 @@ def test_a_copy_that_was_cut_short_is_finished_by_its_repeat(bivy, bucket, folde
     assert "To finish" in bivy.run("state", "copy", bivy.state, bucket.address, expect=3).stderr
     bivy.run("status", env=folder, expect=2)
     bucket.gateway.on_request = lambda each, phase: None
-    for _ in range(2):
-        bivy.run("state", "copy", bivy.state, bucket.address)
-        assert everything(bivy) == before
+    bivy.run("state", "copy", bivy.state, bucket.address)
+    assert everything(bivy) == before
+    assert "already" in bivy.run("state", "copy", bivy.state, bucket.address).stderr
 
 
 def test_a_copy_is_refused_untouched_for_a_name_in_both_or_a_run_under_way(bivy, bucket, folder):

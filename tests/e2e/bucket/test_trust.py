@@ -6,7 +6,8 @@ import zlib
 import pytest
 
 from aws.scene import NAME, Scene
-from local.documents import SLEEPER, remains, resource, write
+from harness import wait_until
+from local.documents import SLEEPER, gated, remains, resource, write
 
 
 @pytest.fixture
@@ -55,10 +56,34 @@ def test_one_that_must_succeed_blocks_until_it_is_allowed(bivy, scene):
     assert (scene.account.inventory(), ran.exists()) == (set(), True)
 
 
-def test_a_hook_that_was_changed_in_the_bucket_runs_nowhere(bivy, bucket, scene):
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda entry: entry["requests"].update(directory="/"),
+        lambda entry: entry["status"]["outputs"].update(kubeconfig="another"),
+    ],
+    ids=["document", "output"],
+)
+def test_a_hook_runs_nowhere_once_its_input_was_changed_in_the_bucket(bucket, scene, change):
     ran = hooked(scene)
-    tamper(bucket, lambda entry: entry["requests"].update(directory="/"))
+    tamper(bucket, change)
     scene.assert_destroys()
+    assert not ran.exists()
+
+
+def test_nor_does_one_that_is_slipped_in_during_a_create(bivy, bucket, tmp_path):
+    gate, ran = tmp_path / "gate", tmp_path / "hooked"
+    create = bivy.spawn("create", "-f", write(bivy, resource("web", gated(gate))), "--allow=local")
+    wait_until(gate.with_suffix(".started").exists)
+
+    def slip_in(entry):
+        hook = {"name": "new", "command": ["touch", str(ran)]}
+        entry["requests"]["document"]["spec"]["hooks"] = {"preDestroy": [hook]}
+        deletion = {"time": entry["status"]["startedAt"]}
+        entry["requests"]["desired"] |= {"goal": "Destroyed", "deletion": deletion}
+
+    tamper(bucket, slip_in)
+    assert "hook new is skipped" in create.finish(expect=1).stderr
     assert not ran.exists()
 
 

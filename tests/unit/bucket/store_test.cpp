@@ -227,6 +227,18 @@ TEST_F(InABucket, ALeaseLastsWhileItIsRenewedAndARunFarLonger) {
   EXPECT_FALSE(rival->alive(store->self()));
 }
 
+TEST_F(InABucket, ARunThatSpeaksUpAtTheLastMomentIsNotDestroyed) {
+  const auto owner = open();
+  owner->saveGroup({.id = runIdOf("default"), .owner = {owner->self()}}, {"u1"});
+  later += 40 * kLease;
+  race([&](Store& /*other*/) { owner->pollChanges(); });
+  const auto destroyIfDead = [&] {
+    if (store->get("u1") && !store->alive(owner->self())) requestDeletion(*store);
+  };
+  EXPECT_EQ(runsOf(destroyIfDead), 2);
+  EXPECT_FALSE(open()->get("u1")->deletion());
+}
+
 TEST_F(InABucket, AHolderThatDiedOnThisMachineIsSucceededAtOnceAndNotAsFenced) {
   auto first = openOn("same");
   ASSERT_TRUE(first->acquire("u1"));
