@@ -164,8 +164,8 @@ MUTANTS = [
     Mutant(
         "a heartbeat goes by the stored offset",
         "engine/requests.cpp",
-        "cloudNow(services, record)",
-        "record.status.cloudTime(services.runtime.now().wall)",
+        "cloudNow(services, record), heartbeat",
+        "record.status.cloudTime(services.runtime.now().wall), heartbeat",
         "Trial",
     ),
     Mutant(
