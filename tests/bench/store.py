@@ -44,20 +44,15 @@ def cost(bivy: Bivy, bucket: Bucket, *command: str | Path) -> tuple[float, int]:
 
 
 def report_pace(minio: Minio, delay: float) -> None:
+    with (
+        Moto() as moto,
+        Proxy(moto.endpoint, PACED) as proxy,
+        staged(minio, "pace", delay) as (bivy, bucket),
+    ):
+        bivy.env |= aws_variables(proxy.endpoint)
+        seconds, requests = cost(bivy, bucket, "create", "-f", EXAMPLES / "eks.yaml")
     print(f"A create of examples/eks.yaml, from start to exit, over the cloud's {CRITICAL_PATH} s")
-    with Moto() as moto:
-        for name in "a folder", "a bucket":
-            moto.reset()
-            with (
-                staged(minio, "pace", delay) as (bivy, bucket),
-                Proxy(moto.endpoint, PACED) as proxy,
-            ):
-                bivy.env |= aws_variables(proxy.endpoint)
-                state = bivy.state if name == "a folder" else bucket.address
-                seconds, requests = cost(
-                    bivy, bucket, "create", "-f", EXAMPLES / "eks.yaml", "--state", state
-                )
-                print(f"  {name}  {seconds / CRITICAL_PATH:.3f}, with {requests} requests")
+    print(f"  {seconds / CRITICAL_PATH:.3f}, with {requests} requests to the bucket")
 
 
 def report_history(minio: Minio, delay: float, count: int) -> None:
