@@ -6,6 +6,7 @@
 #include "core/host/installation.hpp"
 
 #include <bivy/aws/eks_token.hpp>
+#include <bivy/mark.hpp>
 
 namespace bivy::server {
 namespace {
@@ -39,10 +40,20 @@ void getClusterToken(ThreadContext& context, const Account& account,
   }
 
   const auto& record = records.front();
+  const auto role = valueOf(record.status.scope->access, "assumeRole");
+  // A token is valid for every cluster of its name that admits the signer, in any region. With the
+  // server's own credentials, a chosen or borrowed name would therefore open other accounts'
+  // clusters.
+  if (!account.operator_ && role.empty() &&
+      request.cluster().find(shortUid(record.uid)) == std::string::npos) {
+    throw Refusal{Code::PERMISSION_DENIED,
+                  fmt::format("another account's cluster may also be called \"{}\"; leave "
+                              "clusterName out, or pass --unique-names, or set assumeRole",
+                              request.cluster())};
+  }
   Http http(*context.runtime, {.caFile = variable("SSL_CERT_FILE")});
   CallHost host(http, *context.runtime, {});
-  const auto minted = aws::mintEksToken(host, request.cluster(), output(record, "region"),
-                                        valueOf(record.status.scope->access, "assumeRole"));
+  const auto minted = aws::mintEksToken(host, request.cluster(), output(record, "region"), role);
   if (!minted) refuseForCloud("cannot sign a token", minted.error());
   out.set_token(minted->token);
   fill(*out.mutable_expire_time(), minted->expires);

@@ -80,3 +80,15 @@ def test_a_caller_with_no_aws_credentials_gets_a_kubeconfig_that_works(scene, bi
         assert "no live resource" in user.run("token", "--cluster", "other", expect=2).stderr
         user.run("destroy", NAME)
         assert as_kubectl("a").returncode == 2
+
+
+def test_a_tenant_gets_no_token_by_borrowing_anothers_cluster(scene, bivy):
+    accounts = [server_account("a"), server_account("b")]
+    with Daemon(bivy) as daemon:
+        daemon.start("--config", bivy.write(json.dumps({"accounts": accounts})))
+        owner, other = daemon.user("a"), daemon.user("b")
+        owner.run("create", "-f", scene.manifest())
+        cluster = owner.json("outputs", NAME, "clusterName")
+        owner.run("token", "--cluster", cluster)
+        other.run("create", "-f", scene.manifest(clusterName=cluster, creationPolicy="never"))
+        assert "may also be called" in other.run("token", "--cluster", cluster, expect=2).stderr
