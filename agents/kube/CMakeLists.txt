@@ -1,7 +1,7 @@
 add_subdirectory(gates)
 
 bivy_add_library(kube_store stored_record.cpp store.cpp)
-target_link_libraries(bivy_kube_store PUBLIC bivy::core bivy::kube)
+target_link_libraries(bivy_kube_store PUBLIC bivy::core bivy::kube PRIVATE ZLIB::ZLIB)
 
 add_executable(bivy-kube
   agent.cpp

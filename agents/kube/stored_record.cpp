@@ -3,6 +3,8 @@
 #include "core/store/compression.hpp"
 #include "core/store/formats.hpp"
 
+#include <zlib.h>
+
 namespace bivy::pods {
 namespace {
 
@@ -121,7 +123,8 @@ Result<std::vector<StoredRecord>> RecordSecrets::tombstones() const {
 
 std::string digestOf(const Json& value) {
   const auto text = serialize(value);
-  return fmt::format("{:08x}{:x}", ::crc32_z(0, bytesOf(text), text.size()), text.size());
+  const auto* bytes = reinterpret_cast<const Bytef*>(text.data());
+  return fmt::format("{:08x}{:x}", ::crc32_z(0, bytes, text.size()), text.size());
 }
 
 }  // namespace bivy::pods
