@@ -116,7 +116,7 @@ class Client:
         return self.stub.Watch(self.request("Watch", **fields), PATIENCE, self.metadata)
 
     def create(self, *documents: Message, **fields: Any) -> list[Message]:
-        return list(self.Create(resources=documents, **fields)["resources"])
+        return list(self.Create(resources=list(documents), **fields)["resources"])
 
     def ready(self, *documents: Message, **fields: Any) -> list[Message]:
         names = [each["metadata"]["name"] for each in self.create(*documents, **fields)]

@@ -35,6 +35,7 @@ class PrivateFolder {
 
 std::vector<Record> targetsOf(App& app) {
   std::vector<Record> records;
+  records.reserve(app.args.names.size());
   for (const auto& name : app.args.names) records.push_back(app.requireLive(name));
   if (!records.empty()) return records;
   if (app.args.allNamespaces) throw refusal("with -A, name the resources");

@@ -43,7 +43,7 @@ class BucketStore final : public Store {
   void saveRequests(const Record& record) override {
     commit([&] {
       const auto& space = record.namespaceName();
-      namespaces_.readSet(read(space)).names.insert(record.name());
+      read(space).names.insert(record.name());
       const auto* alive = namespaces_.read(space).latest(record.name());
       if (alive != nullptr && alive->status.live() && alive->uid != record.uid &&
           namespaces_.read(space).find(record.uid) == nullptr) {
@@ -89,7 +89,7 @@ class BucketStore final : public Store {
       if (const auto run = namespaceOfRun(group.id)) joining[*run];
       for (const auto& uid : newMembers) joining[locate(uid)->namespaceName()].push_back(uid);
       for (const auto& each : joining) {
-        namespaces_.readSet(read(each.first)).groups.insert(group.id);
+        read(each.first).groups.insert(group.id);
         edit(each.first, Basis::Reads, [group, uids = each.second](NamespaceState& state) {
           auto& stored = state.groups[group.id];
           stored.group = group;
@@ -144,7 +144,7 @@ class BucketStore final : public Store {
       const auto names = query.namespaceName.empty() ? namespaces_.readAllLive()
                                                      : std::vector{query.namespaceName};
       for (const auto& name : names) {
-        namespaces_.readSet(read(name)).everything = true;
+        read(name).everything = true;
         for (const auto& entry : namespaces_.read(name).entries) {
           if (wanted(entry)) found.emplace(std::pair(entry.position, entry.uid), entry);
         }
@@ -173,7 +173,7 @@ class BucketStore final : public Store {
   std::vector<Record> referrers(const Record& record) override {
     return inTransaction([&] {
       std::vector<Record> records;
-      namespaces_.readSet(read(record.namespaceName())).referredTo.insert(record.name());
+      read(record.namespaceName()).referredTo.insert(record.name());
       for (const auto& entry : namespaces_.read(record.namespaceName()).entries) {
         if (entry.mentions(record.name())) records.push_back(entry);
       }
@@ -317,18 +317,18 @@ class BucketStore final : public Store {
                                        : std::nullopt;
   }
 
-  /// Reads a namespace, notes where its resources are, and returns its name.
-  const std::string& read(const std::string& name) {
+  /// Reads a namespace, notes where its resources are, and returns its read set.
+  ReadSet& read(const std::string& name) {
     const auto& state = namespaces_.read(name);
     const auto [indexed, isNew] = indexed_.try_emplace(name, state.version);
     if (isNew || std::exchange(indexed->second, state.version) != state.version) {
       for (const auto& entry : state.entries) homes_.try_emplace(entry.uid, entry.qualifiedName());
     }
-    return name;
+    return namespaces_.readSet(name);
   }
 
   const Entry* latestUnarchived(const std::string& namespaceName, const std::string& name) {
-    namespaces_.readSet(read(namespaceName)).names.insert(name);
+    read(namespaceName).names.insert(name);
     return namespaces_.read(namespaceName).latest(name);
   }
 
@@ -348,7 +348,7 @@ class BucketStore final : public Store {
     const auto home = valueOf(homes_, uid);
     if (home.empty()) return archive_.find(uid, "");
     const auto space = home.substr(0, home.find('/'));
-    namespaces_.readSet(read(space)).names.insert(home.substr(space.size() + 1));
+    read(space).names.insert(home.substr(space.size() + 1));
     const auto* entry = namespaces_.read(space).find(uid);
     return entry != nullptr ? entry : archive_.find(uid, home);
   }
@@ -361,7 +361,7 @@ class BucketStore final : public Store {
     auto names = keysOf(namespaces_.copies());
     std::erase_if(names, [&](const std::string& name) {
       if (!namespaces_.peek(name).groups.contains(groupId)) return true;
-      namespaces_.readSet(read(name)).groups.insert(groupId);
+      read(name).groups.insert(groupId);
       return !namespaces_.read(name).groups.contains(groupId);
     });
     if (const auto run = namespaceOfRun(groupId)) namespaces_.readSet(*run).groups.insert(groupId);

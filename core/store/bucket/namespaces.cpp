@@ -172,7 +172,7 @@ bool Namespaces::write(const std::string& name, Draft& draft, Objects::Retry& re
                    .wroteAt = objects_.now(),
                    .lease = lease_,
                    .machine = machine_.id()});
-      sent = objects_.swap(keyOf(name), copy.etag, pack(toJson(state)));
+      sent = objects_.compareAndSwap(keyOf(name), copy.etag, pack(toJson(state)));
       inDoubt |= sent.doubt.has_value();
       if (sent.etag.empty() && !sent.doubt) retry.afterRace();
     } while (sent.etag.empty() && !fetch(name, copy));

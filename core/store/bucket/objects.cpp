@@ -195,8 +195,8 @@ void Objects::remove(const std::string& key) {
   }
 }
 
-Objects::Swap Objects::swap(const std::string& key, const std::string& etag,
-                            const std::string& body) {
+Objects::Swap Objects::compareAndSwap(const std::string& key, const std::string& etag,
+                                      const std::string& body) {
   auto request = upload(body);
   request.headers[etag.empty() ? "if-none-match" : "if-match"] = etag.empty() ? "*" : etag;
   const auto response =
@@ -215,8 +215,8 @@ void Objects::checkConditions() {
   const auto passes = [this](const std::string& etag) {
     Retry retry(*this);
     const auto body = "bivy writes this object to see that the server honours conditions.\n";
-    auto sent = swap(kProbe, etag, body);
-    for (; sent.doubt; sent = swap(kProbe, etag, body)) retry.after(*sent.doubt);
+    auto sent = compareAndSwap(kProbe, etag, body);
+    for (; sent.doubt; sent = compareAndSwap(kProbe, etag, body)) retry.after(*sent.doubt);
     return !sent.etag.empty();
   };
   const auto require = [this](bool honoured, std::string_view header) {

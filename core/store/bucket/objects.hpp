@@ -37,7 +37,7 @@ class Objects {
     std::optional<Error> doubt;
   };
   /// Writes only if the object still has `etag`, or is missing if that is empty. It is sent once.
-  Swap swap(const std::string& key, const std::string& etag, const std::string& body);
+  Swap compareAndSwap(const std::string& key, const std::string& etag, const std::string& body);
 
   /// Throws if the server ignores the conditions of a write. It asks only once.
   void checkConditions();

@@ -37,7 +37,7 @@ class Minio:
         deadline = time.monotonic() + PATIENCE
         log = self._folder / "log"
         with log.open("wb") as file:
-            argv = [PROGRAM, "server", "--address", "127.0.0.1:0", self._folder / "data"]
+            argv = [str(PROGRAM), "server", "--address", "127.0.0.1:0", f"{self._folder}/data"]
             self._process = subprocess.Popen(argv, env=env, stdout=file, stderr=file)
         while not (found := re.search(r"API: (http://127.0.0.1:\d+)", log.read_text())):
             if self._process.poll() is not None or time.monotonic() > deadline:

@@ -126,7 +126,7 @@ TEST_F(InABucket, AWriteIsMadeOnceWhateverIsLost) {
   EXPECT_EQ(appendDespite([](const Wire::Send&) { return noReply(); }), 1);
   EXPECT_EQ(appendDespite([](const Wire::Send&) { return HttpResponse{409}; }), 1);
   EXPECT_EQ(appendDespite([](const Wire::Send& send) {
-              return send().and_then([](auto) -> Result<HttpResponse> { return noReply(); });
+              return send().and_then([](const auto&) -> Result<HttpResponse> { return noReply(); });
             }),
             1);
   // Another has written on top of it before it is looked for.

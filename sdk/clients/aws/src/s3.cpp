@@ -21,8 +21,8 @@ Result<S3Bucket::Signing> S3Bucket::prepare() {
     region_ = ownRegion_ = settings_->region("").value_or(kDefaultRegion);
   }
   if (const auto now = clock_.now(host_); !credentials_ || now >= renewAt_) {
-    auto found = findCredentials({host_, clock_, *settings_, ownRegion_}, "");
-    if (found) credentials_ = *std::move(found);
+    const auto found = findCredentials({host_, clock_, *settings_, ownRegion_}, "");
+    if (found) credentials_ = *found;
     if (!found && (!credentials_ || now >= credentials_->expires)) return Failure(found.error());
     renewAt_ = renewalTime(*credentials_, now);
   }
