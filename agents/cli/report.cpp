@@ -135,6 +135,8 @@ bool reportRemains(App& app, const Uids& uids) {
     if (!record.status.startedAt) {
       app.console.notice(
           fmt::format("{} was not started: {}", record.name(), whyItRemains(app, record)));
+      // A server starts it unasked, once nothing is in its way.
+      if (app.args.usesServer && !record.leaving()) remaining.push_back(uid);
       continue;
     }
     remaining.push_back(uid);

@@ -1,5 +1,6 @@
 #include "agents/client/connection.hpp"
 
+#include "agents/cli/signals.hpp"
 #include "agents/server/cli_view.hpp"
 #include "core/host/address.hpp"
 
@@ -14,6 +15,8 @@ namespace {
 using google::protobuf::util::TimeUtil;
 
 constexpr Duration kConnectTimeout = 10s;
+/// A restart of the server must not keep an interrupted command from cleaning up.
+constexpr Duration kWaitOnceInterrupted = 5s;
 constexpr Duration kShortestPause = 100ms;
 constexpr Duration kLongestPause = 2s;
 /// Pings find a server that has vanished during a call. bivyd allows one in ten seconds.
@@ -158,6 +161,11 @@ std::optional<Instant> Connection::whenToRepeat(const Answer& answer) {
     throw std::runtime_error(
         fmt::format("the server {} has not answered for {}: {}; it finishes what it has accepted",
                     options_.server, formatDuration(limit), causeOf(answer)));
+  }
+  if (cli::signals::interrupted() && now >= *failingSince_ + kWaitOnceInterrupted) {
+    throw std::runtime_error(
+        fmt::format("interrupted while the server {} is away; it finishes what it has accepted",
+                    options_.server));
   }
   pause_ = std::clamp(pause_ * 2, kShortestPause, kLongestPause);
   return now + pause_;

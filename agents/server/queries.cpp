@@ -108,8 +108,9 @@ void get(ThreadContext& context, const Account& account, const api::GetRequest& 
 
 void list(ThreadContext& context, const Account& account, const api::ListRequest& request,
           api::ListResponse& out) {
-  NamespaceFilter namespaces(context, account, request.writable() ? Right::Use : Right::Read);
-  Query filter{.namespaceName = namespacesFor(context, account, request.namespace_(), Right::Read),
+  const auto needed = request.writable() ? Right::Use : Right::Read;
+  NamespaceFilter namespaces(context, account, needed);
+  Query filter{.namespaceName = namespacesFor(context, account, request.namespace_(), needed),
                .labels = toLabels(request.labels()),
                .name = request.name()};
   for (const int phase : request.phases()) {

@@ -16,6 +16,8 @@ class Retries {
     const std::lock_guard lock(mutex_);
     auto& retry = retries_[uid];
     retry.error = std::move(error);
+    // A retry that is waiting keeps its time, or a run's heartbeats would put it off for ever.
+    if (retry.at != Instant::max()) return;
     retry.pause = std::clamp<Duration>(retry.pause * 2, kShortest, kLongest);
     retry.at = now + retry.pause - Duration(jitter % (retry.pause.count() / 4));
   }
@@ -61,7 +63,7 @@ class Retries {
   struct Retry {
     std::optional<Error> error;
     Duration pause{};
-    Instant at;
+    Instant at = Instant::max();
   };
 
   mutable std::mutex mutex_;

@@ -117,6 +117,9 @@ FollowUp cancel(WriteCall& call, const api::CancelRequest& request, api::CancelR
       call.audit(record);
       pending.push_back(uid);
     } else if (request.roll_back_destroyed() && record.deletedFor(DeletionCause::Requested)) {
+      // A `bivy create` on the server's own store may have put other namespaces into the batch.
+      for (const auto& member : context.store->members(record.requests.batch))
+        context.findUid(call.account, member);
       call.audit(record);
       std::ranges::move(requestRollback(*context.store, record, context.now()).value_or(Uids{}),
                         std::back_inserter(going));
@@ -145,7 +148,12 @@ FollowUp reconcile(WriteCall& call, const api::ReconcileRequest& request,
   for (const auto& space : spaces) {
     auto backlog = findBacklog(store, space, context.now());
     for (auto& uid : backlog.creates) {
-      (call.writer.working(uid) ? backlog.busy : work.create).push_back(std::move(uid));
+      // The caller waits for a create that is under way, but does not make it its own.
+      if (call.writer.working(uid)) {
+        out.add_other_uids(uid);
+      } else {
+        work.create.push_back(std::move(uid));
+      }
     }
     std::ranges::move(backlog.others, std::back_inserter(work.attend));
     assign(*out.mutable_busy_uids(), backlog.busy);

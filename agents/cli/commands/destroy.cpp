@@ -44,15 +44,8 @@ class Targets {
   /// Adds all resources that have the labels of -l, if there are any.
   void addMatching() {
     const auto space = app_.namespaceFilter();
-    std::set<std::string> passedOver;
-    for (const auto& record : app_.listLive(std::nullopt)) {
-      if (!record.hasLabels(app_.args.labels)) continue;
-      if (space.value_or(record.namespaceName()) == record.namespaceName()) {
-        uids_.push_back(record.uid);
-      } else {
-        passedOver.insert(record.namespaceName());
-      }
-    }
+    uids_ = uidsOf(app_.backend().list({space.value_or(""), {}, app_.args.labels}));
+    const auto passedOver = space ? otherNamespaces(*space) : std::set<std::string>();
     if (!passedOver.empty()) {
       app_.console.notice(fmt::format("passed over the namespaces {}; -A takes them too",
                                       fmt::join(passedOver, ", ")));
@@ -96,6 +89,17 @@ class Targets {
   }
 
  private:
+  std::set<std::string> otherNamespaces(const std::string& space) try {
+    std::set<std::string> names;
+    for (const auto& record : app_.backend().list({.labels = app_.args.labels}))
+      names.insert(record.namespaceName());
+    names.erase(space);
+    return names;
+  } catch (const UnreadableNamespace& error) {
+    app_.console.warning(error.what());
+    return {};
+  }
+
   App& app_;
   Uids uids_;
   std::vector<std::string> unknown_;

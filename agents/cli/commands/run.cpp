@@ -56,6 +56,8 @@ class Run {
     std::erase_if(kept, [this](const auto& uid) {
       return app_.outcomeOf(uid).error || app_.stored(uid).leaving();
     });
+    // One that has ended already may have left data behind.
+    uids.insert(uids.end(), uids_.begin(), uids_.end());
     std::erase_if(uids, [&kept = kept](const auto& uid) { return contains(kept, uid); });
     if (!kept.empty()) reportKeptRun(kept);
     return reportRemains(app_, uids);

@@ -180,6 +180,7 @@ def test_a_damaged_namespace_is_named_and_stops_no_work_in_the_others(bivy, buck
     bucket.minio.write(f"{bucket.prefix}/namespaces/bad", b"junk")
     assert "namespaces/bad is damaged" in bivy.run("resume", expect=3).stderr
     assert bivy.json("status", "good/web")["status"]["phase"] == "Destroyed"
+    bivy.run("destroy", "--all", "-n", "good")
 
 
 @pytest.fixture

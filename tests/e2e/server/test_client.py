@@ -243,6 +243,57 @@ def test_a_second_create_waits_for_the_first_which_outlives_its_client(user):
     user.run("destroy", "one")
 
 
+def test_resume_waits_for_a_create_whose_client_has_died(user):
+    create, gate = start_create(user)
+    create.kill()
+    resume = user.spawn("resume", "-v")
+    wait_until(lambda: "WaitRequest" in resume.log or resume.poll() is not None)
+    gate.touch()
+    assert "one: ready" in resume.finish().stderr
+    user.run("destroy", "one")
+
+
+def test_a_create_that_the_server_may_still_start_is_not_called_gone(user):
+    first, gate = start_create(user)
+    later = write(user, resource("two", dependsOn=["one"]), name="later.yaml")
+    second = user.spawn("create", "-f", later, "--keep-on-failure", "-v")
+    wait_until(lambda: "WaitRequest" in second.log)
+    second.send_signal(signal.SIGINT)
+    assert "bivy destroy two" in second.finish(3).stderr
+    gate.touch()
+    first.finish()
+    user.run("destroy", "--all")
+
+
+def test_heartbeats_do_not_put_off_the_retry_of_a_halted_create(user, daemon):
+    client, run = daemon.client(), "run-0123456789ab"
+    document = {"metadata": {"name": "x"}, "spec": {"provider": "slow"}}
+    document["spec"]["config"] = {"readyAfter": "2s"}
+    made = client.Create(namespace=run, run={"heartbeat": "600s"}, resources=[document])
+    revisions = {made["resources"][0]["metadata"]["uid"]: 0}
+    wait_until(daemon.objects)
+    daemon.flag("denied").touch()
+    wait_until(lambda: client.Wait(revisions=revisions, at_once=True).get("done"))
+    daemon.flag("denied").unlink()
+
+    def beats_until_it_ends():
+        client.Heartbeat(namespace=run)
+        return not client.names(namespace=run, phases=["PHASE_CREATING"])
+
+    wait_until(beats_until_it_ends, interval=0.2)
+
+
+def test_an_interrupt_ends_the_wait_for_a_server_that_is_away(user, daemon):
+    process, _ = start_create(user)
+    daemon.kill()
+    wait_until(lambda: "waiting for the server" in process.log)
+    process.send_signal(signal.SIGINT)
+    assert "interrupted while the server" in process.finish(3).stderr
+    daemon.start()
+    user.run("destroy", "one")
+    assert remains(user) == []
+
+
 def test_a_destroy_that_is_given_up_is_finished_by_the_server(user):
     user.run("create", "-f", write(user, resource("one", metadata={"finalizers": ["f"]})))
     assert "timed out" in user.run("destroy", "one", "--timeout", "300ms", expect=3).stderr

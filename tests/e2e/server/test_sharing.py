@@ -208,3 +208,22 @@ def test_a_token_from_github_is_renewed_when_the_server_refuses_it(serve, github
     github.token = "second"
     rotate(daemon, serve, "second")
     process.finish()
+
+
+def test_destroying_all_of_anothers_namespace_is_refused_and_not_taken_for_done(serve):
+    daemon = serve(account("a"), account("b"), account("reader", readNamespaces=["a"]))
+    for name in "a", "b", "reader":
+        daemon.client(name).Create(resources=[slow("x")])
+    for name, cause in ("b", "may not use a"), ("reader", "may only read a"):
+        assert cause in daemon.user(name).run("destroy", "--all", "-n", "a", expect=2).stderr
+    assert daemon.client("a").names() == ["x"]
+
+
+def test_a_rollback_reaches_no_other_namespace_of_its_batch(serve, bivy):
+    daemon = serve(account("a"), account("b"))
+    documents = (resource("x", provider="slow", metadata={"namespace": n}) for n in "ab")
+    made = bivy.json("create", "-f", write(bivy, *documents, name="both.yaml"))
+    uid = next(each["metadata"]["uid"] for each in made if each["metadata"]["namespace"] == "a")
+    daemon.user("a").run("destroy", "x")
+    daemon.client("a").refused("NOT_FOUND", "Cancel", uids=[uid], roll_back_destroyed=True)
+    assert daemon.client("b").names(phases=["PHASE_READY"]) == ["x"]
