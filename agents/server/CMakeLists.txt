@@ -10,7 +10,11 @@ set(generated resource.pb.cc resource.pb.h provisioner.pb.cc provisioner.pb.h
               provisioner.grpc.pb.cc provisioner.grpc.pb.h)
 list(TRANSFORM generated PREPEND ${stubs}/bivy/v1alpha1/)
 file(MAKE_DIRECTORY ${stubs}/python)
+# While an old precompiled header exists, ccache hashes it in place of the stubs that it includes.
+set(precompiled server/CMakeFiles/bivy_server.dir client/CMakeFiles/bivy-client.dir)
+list(TRANSFORM precompiled REPLACE ".+" "${PROJECT_BINARY_DIR}/agents/\\0/cmake_pch.hxx.gch")
 add_custom_command(OUTPUT ${generated} DEPENDS ${protos}
+  COMMAND ${CMAKE_COMMAND} -E rm -f ${precompiled}
   COMMAND protobuf::protoc -I ${proto_root} --cpp_out=${stubs} --grpc_out=${stubs}
           --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${protos}
   COMMAND protobuf::protoc -I ${proto_root} --python_out=${stubs}/python --grpc_out=${stubs}/python
