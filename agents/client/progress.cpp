@@ -9,11 +9,14 @@ void Progress::beforeRequest() {
 
 void Progress::follow(const Uids& uids, bool creates) {
   if (uids.empty()) return;
-  if (idle()) since_ = app_.runtime->now().boot;
+  const auto now = app_.runtime->now().boot;
+  if (idle()) since_ = now;
   // An answer that is on its way may be from before the new work.
   attempt_.reset();
   for (const auto& uid : uids) {
-    if (!followed_.try_emplace(uid, creates).second) continue;
+    const auto [entry, isNew] = followed_.try_emplace(uid, creates);
+    if (!isNew) continue;
+    if (creates) entry->second.startBy = now + records_.get(uid).value().spec().timeout;
     revisions_[uid] = std::max(revisions_[uid], revisionBeforeRequest_);
   }
 }
@@ -46,6 +49,11 @@ void Progress::step() {
   if (outOfTime()) {
     const auto timeout = formatDuration(app_.args.timeout.value_or(kDefaultTimeout));
     return giveUp({ErrorClass::Transient, "timed out after " + timeout});
+  }
+  for (auto& [uid, followed] : followed_) {
+    if (now < followed.startBy) continue;
+    followed.startBy = Instant::max();
+    failIfStillWaiting(uid);
   }
   if (!attempt_) {
     api::WaitRequest request;
@@ -96,6 +104,21 @@ bool Progress::outOfTime() {
     const auto blockers = records_.get(entry.first).value().status.blockers;
     return std::ranges::count(blockers, "finalizer", &Blocker::kind) > 0;
   });
+}
+
+/// The server waits for any create of its own, as a process on one machine waits for its batch.
+void Progress::failIfStillWaiting(const std::string& uid) {
+  const auto record = records_.get(uid).value();
+  if (!record.status.live() || record.status.startedAt) return;
+  for (const auto& name : record.spec().dependsOn) {
+    const auto other = records_.latest(record.namespaceName(), name);
+    if (!other || followed_.contains(other->uid) || !other->createPending()) continue;
+    api::CancelRequest request;
+    request.add_uids(uid);
+    request.set_reason(fmt::format("timed out, waiting for \"{}\"", name));
+    connection_.ask(&Stub::AsyncCancel, request);
+    return;
+  }
 }
 
 void Progress::giveUp(const Error& error) {

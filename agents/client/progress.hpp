@@ -34,11 +34,14 @@ class Progress {
     bool creates = false;
     /// The latest reason for a halt that the server has given.
     std::optional<Error> halt;
+    /// When a create stops waiting for what other commands are creating.
+    Instant startBy = Instant::max();
   };
 
   void print(const api::WaitResponse& response);
   void finish();
   bool outOfTime();
+  void failIfStillWaiting(const std::string& uid);
 
   cli::App& app_;
   Connection& connection_;

@@ -1,10 +1,9 @@
 #include "agents/server/context.hpp"
 
+#include "agents/server/pattern.hpp"
 #include "agents/server/runs.hpp"
 #include "core/host/installation.hpp"
 #include "core/manifest/names.hpp"
-
-#include <fnmatch.h>
 
 namespace bivy::server {
 
@@ -26,10 +25,7 @@ Right ThreadContext::rightIn(const Account& account, const std::string& namespac
       ownerOfRun(*store, namespaceName) == account.name) {
     return Right::Use;
   }
-  const auto fits = [&](const std::string& pattern) {
-    return ::fnmatch(pattern.c_str(), namespaceName.c_str(), 0) == 0;
-  };
-  return std::ranges::any_of(account.readNamespaces, fits) ? Right::Read : Right::None;
+  return fitsAny(namespaceName, account.readNamespaces) ? Right::Read : Right::None;
 }
 
 std::string ThreadContext::namespaceFor(const Account& account, const std::string& asked,

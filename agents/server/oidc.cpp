@@ -1,9 +1,8 @@
 #include "agents/server/oidc.hpp"
 
 #include "agents/server/oidc_issuer.hpp"
+#include "agents/server/pattern.hpp"
 #include "core/model/text.hpp"
-
-#include <fnmatch.h>
 
 #include <regex>
 
@@ -23,12 +22,9 @@ bool narrows(const StringMap::value_type& condition) {
 
 bool hasClaims(const Jwt& token, const StringMap& patterns) {
   return std::ranges::all_of(patterns, [&](const auto& condition) {
-    const auto fits = [&](const std::string& value) {
-      return value.find('\0') == std::string::npos &&
-             ::fnmatch(condition.second.c_str(), value.c_str(), 0) == 0;
-    };
+    const auto meets = [&](const std::string& value) { return fits(value, condition.second); };
     const auto claim = token.claims.find(condition.first);
-    return claim != token.claims.end() && std::ranges::any_of(claim->second, fits);
+    return claim != token.claims.end() && std::ranges::any_of(claim->second, meets);
   });
 }
 

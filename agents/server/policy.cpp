@@ -1,10 +1,9 @@
 #include "agents/server/policy.hpp"
 
 #include "agents/server/documents.hpp"
+#include "agents/server/pattern.hpp"
 #include "core/engine/config.hpp"
 #include "core/model/text.hpp"
-
-#include <fnmatch.h>
 
 namespace bivy::server {
 namespace {
@@ -20,10 +19,7 @@ Result<> checkScopeValue(const Words& patterns, const std::string& value) {
     return refuse(ErrorClass::Invalid,
                   "this account must write it out, not take it from an output");
   }
-  const auto fits = [&](const std::string& pattern) {
-    return ::fnmatch(pattern.c_str(), value.c_str(), 0) == 0;
-  };
-  if (value.find('\0') == std::string::npos && std::ranges::any_of(patterns, fits)) return {};
+  if (fitsAny(value, patterns)) return {};
   if (patterns == Words{""}) return refuse(ErrorClass::Invalid, "this account may not set it");
   return refuse(ErrorClass::Invalid, "this account must set it to one of: {}", join(patterns));
 }

@@ -7,6 +7,7 @@
 namespace bivy::server {
 namespace {
 
+constexpr std::size_t kLongestReason = 256;
 /// Proxies drop a call that stays silent for long.
 constexpr Duration kLongestWait = 20s;
 /// One answer has at most this many events of each resource.
@@ -49,7 +50,8 @@ void fillHalts(WriteCall& call, const api::WaitRequest& request, api::WaitRespon
 /// Fails the creates of some resources, each once, whatever the server is doing with them.
 class Cancellation {
  public:
-  Cancellation(Writer& writer, Uids uids) : writer_(writer), untold_(std::move(uids)) {}
+  Cancellation(Writer& writer, Uids uids, std::string reason)
+      : writer_(writer), untold_(std::move(uids)), reason_(std::move(reason)) {}
 
   /// Returns true once each failure is stored.
   bool operator()() {
@@ -60,7 +62,7 @@ class Cancellation {
       // A create that has halted needs a reconciler, and other work on it has to end first.
       if (!engine.atWorkOn(uid)) engine.create({uid});
       if (!engine.beingCreated(uid)) return false;
-      engine.failCreate(uid, {ErrorClass::Fatal, "interrupted"});
+      engine.failCreate(uid, {ErrorClass::Fatal, reason_});
       told_.push_back(uid);
       return true;
     });
@@ -72,6 +74,7 @@ class Cancellation {
   Writer& writer_;
   Uids untold_;
   Uids told_;
+  std::string reason_;
 };
 
 }  // namespace
@@ -109,6 +112,10 @@ FollowUp wait(WriteCall& call, const api::WaitRequest& request, api::WaitRespons
 FollowUp cancel(WriteCall& call, const api::CancelRequest& request, api::CancelResponse& out) {
   auto& context = call.context();
   if (request.uids().empty()) refuseField("uids", "missing; give at least one");
+  if (request.reason().size() > kLongestReason) {
+    refuseField("reason", fmt::format("may have at most {} bytes", kLongestReason));
+  }
+  const auto reason = request.reason().empty() ? "interrupted" : request.reason();
   Uids pending;
   Uids going;
   for (const auto& uid : request.uids()) {
@@ -126,7 +133,8 @@ FollowUp cancel(WriteCall& call, const api::CancelRequest& request, api::CancelR
     }
   }
   assign(*out.mutable_rollback_uids(), going);
-  return {.attend = std::move(going), .settled = Cancellation(call.writer, std::move(pending))};
+  return {.attend = std::move(going),
+          .settled = Cancellation(call.writer, std::move(pending), reason)};
 }
 
 FollowUp reconcile(WriteCall& call, const api::ReconcileRequest& request,

@@ -232,6 +232,16 @@ def test_a_create_that_times_out_is_rolled_back(user):
     assert remains(user) == []
 
 
+def test_a_create_times_out_while_another_command_creates_its_dependency(user):
+    first, gate = start_create(user)
+    later = write(user, resource("two", dependsOn=["one"]), name="two.yaml")
+    done = user.run("create", "-f", later, "--timeout", "1s", expect=1)
+    assert 'timed out, waiting for "one"' in done.stderr
+    gate.touch()
+    first.finish()
+    assert phases(user) == {"one": "Ready"}
+
+
 def test_a_second_create_waits_for_the_first_which_outlives_its_client(user):
     first, gate = start_create(user)
     first.kill()
