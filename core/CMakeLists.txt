@@ -37,6 +37,7 @@ bivy_add_library(core
   manifest/references.cpp
   manifest/schema.cpp
   manifest/secrets.cpp
+  manifest/settings_file.cpp
   model/graph.cpp
   model/resource.cpp
   model/text.cpp

@@ -1,6 +1,7 @@
 #include "agents/client/settings.hpp"
 
 #include "core/host/address.hpp"
+#include "core/manifest/settings_file.hpp"
 
 namespace bivy::client {
 namespace {
@@ -33,23 +34,14 @@ ServerOptions readContext(const std::string& name) {
   const auto file = configPath();
   const auto bytes = readFile(file);
   if (!bytes) throw refusal("no context \"{}\": {}", name, bytes.error().message);
-  auto documents = readYaml(file, *bytes);
-  if (!documents) throw cli::Refusal{{documents.error().text()}};
-  if (documents->size() > 1) throw refusal("{}: it may hold only one document", file.string());
-  auto document = documents->empty() ? Document{JsonObject()} : documents->front();
-
   constexpr std::string_view kSchema =
 #include "schemas/client.schema.json.inc"
       ;
-  SchemaCheck check;
-  check.conform(document.root, parseJson(kSchema).and_then(Schema::parse).value(), "");
-  Problems problems;
-  for (const auto& [field, message] : check.findings) {
-    problems.push_back({file, document.positionOf(field), field, message});
-  }
-  cli::refuseOn(std::move(problems));
+  const auto parsed = SettingsFile::parse(file, *bytes, kSchema);
+  if (!parsed) throw cli::Refusal{{parsed.error().text()}};
+  cli::refuseOn(parsed->problems());
 
-  const auto contexts = fromJson<ConfigFile>(document.root).value().contexts;
+  const auto contexts = fromJson<ConfigFile>(parsed->document.root).value().contexts;
   if (contexts.contains(name)) return relativeTo(file.parent_path(), contexts.at(name));
   throw refusal("{} has no context \"{}\"{}", file.string(), name,
                 didYouMean(name, keysOf(contexts)));

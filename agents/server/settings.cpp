@@ -2,7 +2,7 @@
 
 #include "agents/server/oidc.hpp"
 #include "core/manifest/names.hpp"
-#include "core/manifest/schema.hpp"
+#include "core/manifest/settings_file.hpp"
 #include "core/model/text.hpp"
 #include "core/store/sqlite_store.hpp"
 
@@ -78,32 +78,23 @@ void checkAccounts(Config& config, Findings& findings) {
 Words readConfig(const fs::path& file, Config& config) {
   const auto bytes = readFile(file);
   if (!bytes) return {bytes.error().message};
-  auto documents = readYaml(file, *bytes);
-  if (!documents) return {documents.error().text()};
-  if (documents->empty()) return {};
-  if (documents->size() > 1) return {file.string() + ": it may hold only one document"};
-
-  auto& document = documents->front();
-  SchemaCheck check;
-  check.conform(document.root,
-                Schema::parse(*parseJson(
+  constexpr std::string_view kSchema =
 #include "schemas/server.schema.json.inc"
-                                  ))
-                    .value(),
-                "");
-  if (check.findings.empty()) {
-    config = fromJson<Config>(document.root).value();
-    checkAccounts(config, check.findings);
+      ;
+  auto parsed = SettingsFile::parse(file, *bytes, kSchema);
+  if (!parsed) return {parsed.error().text()};
+
+  if (auto& findings = parsed->findings; findings.empty()) {
+    config = fromJson<Config>(parsed->document.root).value();
+    checkAccounts(config, findings);
     if (config.oidcRefresh < kShortestOidcRefresh) {
-      check.findings.push_back(
+      findings.push_back(
           {"oidcRefresh", "must be at least " + formatDuration(kShortestOidcRefresh)});
     }
-    if (config.tls) loadPem(*config.tls, file.parent_path(), check.findings);
+    if (config.tls) loadPem(*config.tls, file.parent_path(), findings);
   }
   Words errors;
-  for (const auto& [field, message] : check.findings) {
-    errors.push_back(Problem{file, document.positionOf(field), field, message}.text());
-  }
+  for (const auto& problem : parsed->problems()) errors.push_back(problem.text());
   return errors;
 }
 
