@@ -41,6 +41,15 @@ aws::Request upload(const std::string& body) {
   return {.method = "PUT", .headers = {{"content-type", "application/octet-stream"}}, .body = body};
 }
 
+/// Repeats a request that may be sent any number of times, until it succeeds or `Retry` throws.
+template <class Attempt>
+auto withRetries(Objects& objects, Attempt attempt) {
+  Objects::Retry retry(objects);
+  auto result = attempt();
+  for (; !result; result = attempt()) retry.after(result.error());
+  return *std::move(result);
+}
+
 }  // namespace
 
 Result<Address> Address::parse(std::string_view text) {
@@ -143,16 +152,13 @@ Result<HttpResponse> Objects::send(const std::string& action, const std::string&
 Objects::Read Objects::get(const std::string& key, const std::string& knownEtag) {
   aws::Request request;
   if (!knownEtag.empty()) request.headers["if-none-match"] = knownEtag;
-  Retry retry(*this);
-  auto response = send("GetObject", key, request, {kNotModified, kNotFound});
-  for (; !response; response = send("GetObject", key, request, {kNotModified, kNotFound})) {
-    retry.after(response.error());
-  }
-  if (response->status == kNotFound) return {};
-  if (response->status == kNotModified) return {knownEtag};
-  auto etag = valueOf(response->headers, "etag");
+  auto response = withRetries(
+      *this, [&] { return send("GetObject", key, request, {kNotModified, kNotFound}); });
+  if (response.status == kNotFound) return {};
+  if (response.status == kNotModified) return {knownEtag};
+  auto etag = valueOf(response.headers, "etag");
   if (etag.empty()) throw error("the server gives objects no ETag");
-  return {std::move(etag), std::move(response->body)};
+  return {std::move(etag), std::move(response.body)};
 }
 
 std::vector<std::string> Objects::list(const std::string& prefix, bool firstOnly) {
@@ -167,32 +173,25 @@ std::vector<std::string> Objects::list(const std::string& prefix, bool firstOnly
     return refuse(ErrorClass::Transient, "s3:ListObjectsV2: the reply is not a whole listing");
   };
   while (true) {
-    Retry retry(*this);
-    auto page = readPage();
-    for (; !page; page = readPage()) retry.after(page.error());
-    for (const auto& item : page->children) {
+    const auto page = withRetries(*this, readPage);
+    for (const auto& item : page.children) {
       const auto& key = item.text("Key");
       if (key.starts_with(address_.prefix + prefix))
         keys.push_back(key.substr(address_.prefix.size()));
     }
-    if (page->text("IsTruncated") != "true" || (firstOnly && !keys.empty())) return keys;
-    if (std::exchange(token, page->text("NextContinuationToken")) == token || token.empty()) {
+    if (page.text("IsTruncated") != "true" || (firstOnly && !keys.empty())) return keys;
+    if (std::exchange(token, page.text("NextContinuationToken")) == token || token.empty()) {
       throw error("s3:ListObjectsV2: the listing breaks off");
     }
   }
 }
 
 void Objects::put(const std::string& key, const std::string& body) {
-  Retry retry(*this);
-  for (Result<HttpResponse> sent; !(sent = send("PutObject", key, upload(body)));)
-    retry.after(sent.error());
+  withRetries(*this, [&] { return send("PutObject", key, upload(body)); });
 }
 
 void Objects::remove(const std::string& key) {
-  Retry retry(*this);
-  for (Result<HttpResponse> sent; !(sent = send("DeleteObject", key, {"DELETE"}, {kNotFound}));) {
-    retry.after(sent.error());
-  }
+  withRetries(*this, [&] { return send("DeleteObject", key, {"DELETE"}, {kNotFound}); });
 }
 
 Objects::Swap Objects::compareAndSwap(const std::string& key, const std::string& etag,
