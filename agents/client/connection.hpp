@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agents/client/login.hpp"
+#include "agents/server/cli_view.hpp"
 #include "bivy/v1alpha1/provisioner.grpc.pb.h"
 
 namespace bivy::client {
@@ -8,6 +9,7 @@ namespace bivy::client {
 namespace api = bivy::v1alpha1;
 using Stub = api::Provisioner::Stub;
 using Code = grpc::StatusCode;
+using server::toCore;
 
 /// How a call has ended.
 struct Answer {
@@ -113,11 +115,5 @@ class Connection {
 Time toTime(const google::protobuf::Timestamp& time);
 Duration toDuration(const google::protobuf::Duration& duration);
 google::protobuf::Duration toMessage(Duration duration);
-
-/// Reverses the server's `toApi`.
-template <class Core>
-Core toCore(int value) {
-  return static_cast<Core>(value - 1);
-}
 
 }  // namespace bivy::client

@@ -17,6 +17,11 @@ Api toApi(Core value) {
   return static_cast<Api>(static_cast<int>(value) + 1);
 }
 
+template <class Core>
+Core toCore(int value) {
+  return static_cast<Core>(value - 1);
+}
+
 using Observed = std::map<std::string, Observation>;
 
 /// A record without its secrets. A secret output that was not asked for is null.

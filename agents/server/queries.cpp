@@ -117,7 +117,7 @@ void list(ThreadContext& context, const Account& account, const api::ListRequest
     if (phase == api::PHASE_UNSPECIFIED || !api::Phase_IsValid(phase)) {
       refuseField("phases", fmt::format("{} is no known phase", phase));
     }
-    filter.phases.push_back(static_cast<Phase>(phase - 1));
+    filter.phases.push_back(toCore<Phase>(phase));
   }
   const Paging paging(request, JsonArray{filter.namespaceName, toJson(filter.labels),
                                          toJson(filter.phases), filter.name});

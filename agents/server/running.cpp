@@ -51,7 +51,7 @@ FollowUp endRun(WriteCall& call, const api::EndRunRequest& request, api::EndRunR
   if (request.outcome() == api::RUN_OUTCOME_UNSPECIFIED || !RunOutcome_IsValid(request.outcome())) {
     refuseField("outcome", "say how the run ended");
   }
-  const auto outcome = static_cast<GroupOutcome>(request.outcome() - 1);
+  const auto outcome = toCore<GroupOutcome>(request.outcome());
   const auto space = namespaceOfRun(call, request.namespace_());
   if (request.has_keep_failed()) {
     if (outcome != GroupOutcome::TestFailed) refuseField("keep_failed", "needs TEST_FAILED");
