@@ -13,6 +13,7 @@ constexpr std::string_view kFormat = "2";
 constexpr std::string_view kFormat1 = "1";
 constexpr std::size_t kEventsKept = 200;
 constexpr std::size_t kLongestMessage = 4000;
+constexpr std::size_t kLargestJournal = 32 << 20;
 
 Failure unreadable(const std::string& uid, std::string_view cause) {
   return Failure(Error{.message = fmt::format("the Secret {}{} {}. `bivy sweep --uid {}` finds "
@@ -69,7 +70,8 @@ void StoredRecord::note(Event event) {
 
 Result<Journal> StoredRecord::journal() const {
   if (packedJournal.empty()) return Journal();
-  auto parts = fromJsonText<std::map<std::string, Part>>(decompress(packedJournal).value_or(""));
+  const auto text = decompress(packedJournal, kLargestJournal).value_or("");
+  auto parts = fromJsonText<std::map<std::string, Part>>(text);
   if (!parts) return unreadable(uid, "has a damaged journal");
   return Journal(std::move(*parts));
 }

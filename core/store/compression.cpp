@@ -2,10 +2,10 @@
 
 #include <zlib.h>
 
+#include <algorithm>
+
 namespace bivy {
 namespace {
-
-constexpr uLong kLargestText = 256 << 20;
 
 const Bytef* input(std::string_view text) { return reinterpret_cast<const Bytef*>(text.data()); }
 Bytef* output(std::string& text) { return reinterpret_cast<Bytef*>(text.data()); }
@@ -22,18 +22,16 @@ std::string compress(std::string_view text) {
   return bytes;
 }
 
-std::optional<std::string> decompress(std::string_view bytes) {
-  for (uLong room = std::min(16 * (bytes.size() + 1), kLargestText); room <= kLargestText;
-       room *= 2) {
-    std::string text(room, '\0');
-    uLong size = room;
+std::optional<std::string> decompress(std::string_view bytes, std::size_t mostBytes) {
+  for (auto room = 16 * (bytes.size() + 1);; room *= 2) {
+    std::string text(std::min(room, mostBytes), '\0');
+    uLong size = text.size();
     const int result = ::uncompress(output(text), &size, input(bytes), bytes.size());
-    if (result == Z_BUF_ERROR) continue;
+    if (result == Z_BUF_ERROR && room < mostBytes) continue;
+    if (result != Z_OK) return std::nullopt;
     text.resize(size);
-    if (result == Z_OK) return text;
-    break;
+    return text;
   }
-  return std::nullopt;
 }
 
 }  // namespace bivy

@@ -13,6 +13,7 @@ namespace {
 /// A destroy that stays blocked gains events with each `resume`.
 constexpr std::size_t kEventsKept = 1000;
 constexpr std::size_t kWritersKept = 64;
+constexpr std::size_t kLargestObject = 256 << 20;
 
 }  // namespace
 
@@ -119,7 +120,7 @@ UnreadableNamespace damaged(const Objects& objects, const std::string& key) {
 }
 
 Json unpackJson(const Objects& objects, const std::string& key, std::string_view bytes) {
-  auto value = parseJson(decompress(bytes).value_or("")).value_or(Json());
+  auto value = parseJson(decompress(bytes, kLargestObject).value_or("")).value_or(Json());
   const auto format = fromJson<int>(valueAt(value, "/format"));
   if (!format) throw damaged(objects, key);
   if (*format <= kFormat) return value;

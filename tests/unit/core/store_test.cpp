@@ -1,3 +1,4 @@
+#include "core/store/compression.hpp"
 #include "core/store/formats.hpp"
 #include "core/store/sqlite_store.hpp"
 #include "tests/unit/core/store_suite.hpp"
@@ -171,6 +172,14 @@ TEST_F(SqliteStore, ARecordThatHasLostItsContentIsDamage) {
   open()->saveRequests(recordOf("u1", "a"));
   Database(file).runScript("UPDATE resources SET status = '{\"phase\": 7}'");
   EXPECT_THROW(open()->listLive(std::nullopt), StoreError);
+}
+
+TEST(Compression, AStreamIsReadUpToItsLimitAndNoFurther) {
+  const std::string text(100'000, 'a');
+  const auto bytes = compress(text);
+  EXPECT_EQ(decompress(bytes, text.size()), text);
+  EXPECT_EQ(decompress(bytes, text.size() - 1), std::nullopt);
+  EXPECT_EQ(decompress(bytes.substr(0, bytes.size() / 2), text.size()), std::nullopt);
 }
 
 }  // namespace
