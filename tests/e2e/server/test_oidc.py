@@ -5,7 +5,6 @@ import hmac
 import json
 import re
 import ssl
-import subprocess
 import time
 
 import grpc
@@ -301,12 +300,9 @@ def test_an_issuer_that_hangs_holds_up_nobody_else(serve, issuer, daemon, settle
 
 
 @pytest.fixture
-def secure(bivy):
+def secure(bivy, issue):
     """An issuer on https, whose certificate is issuer.crt."""
-    argv = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
-    argv += ["-nodes", "-subj", "/CN=issuer", "-addext", "subjectAltName=IP:127.0.0.1"]
-    argv += ["-keyout", "issuer.key", "-out", "issuer.crt"]
-    subprocess.run(argv, cwd=bivy.folder, check=True, capture_output=True)
+    issue("issuer", alternative="IP:127.0.0.1")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(bivy.folder / "issuer.crt", bivy.folder / "issuer.key")
     with Issuer(tls) as each:

@@ -5,6 +5,7 @@
 #include "core/store/bucket/bucket_store.hpp"
 #include "tests/unit/core/store_suite.hpp"
 #include "tests/unit/core/temporary_directory.hpp"
+#include "tests/unit/core/wire.hpp"
 
 #include <fmt/chrono.h>
 
@@ -16,31 +17,23 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-/// Lets a test stand between one store and the bucket.
-class Wire final : public Host {
+/// Also sets the bucket's clock ahead.
+class BucketWire final : public Wire {
  public:
-  using Send = std::function<Result<HttpResponse>()>;
-
-  Wire(Host& inner, const Duration& later) : inner_(inner), later_(later) {}
-
-  /// Used for the next commit, once.
-  std::function<Result<HttpResponse>(const Send&)> onCommit;
+  BucketWire(Host& inner, const Duration& later) : Wire(inner), later_(later) {}
 
   Result<HttpResponse> send(const HttpRequest& request) override {
-    const Send send = [this, request] { return inner_.send(request); };
-    const bool commits = request.mutating && request.url.find("/namespaces/") != std::string::npos;
-    auto response = BIVY_TRY(commits && onCommit ? std::exchange(onCommit, nullptr)(send) : send());
+    auto response = BIVY_TRY(Wire::send(request));
     const auto date = std::chrono::system_clock::to_time_t(now() + later_);
     response.headers["date"] = fmt::format("{:%a, %d %b %Y %T} GMT", fmt::gmtime(date));
     return response;
   }
-  void log(LogLevel /*level*/, std::string_view /*text*/) override {}
-  Time now() override { return inner_.now(); }
-  void pause(Duration /*duration*/) override {}
-  bool cancelled() override { return false; }
 
  private:
-  Host& inner_;
+  bool commits(const HttpRequest& request) const override {
+    return request.mutating && request.url.find("/namespaces/") != std::string::npos;
+  }
+
   const Duration& later_;
 };
 
@@ -71,7 +64,7 @@ class Prefix : public StorePlace {
   std::unique_ptr<Runtime> runtime = makeSystemRuntime();
   Http http{*runtime, {.requestInterval = 0ms}};
   CallHost host{http, *runtime, {.sendBy = Instant::max()}};
-  std::list<Wire> wires;
+  std::list<BucketWire> wires;
   TemporaryDirectory directory;
   Address address{variable("BIVY_TEST_BUCKET"), fmt::format("{:x}/", runtime->random())};
 };

@@ -5,35 +5,13 @@
 #include "core/host/call_host.hpp"
 #include "core/host/virtual_runtime.hpp"
 #include "tests/unit/core/store_suite.hpp"
+#include "tests/unit/core/wire.hpp"
 
 namespace bivy::pods {
 namespace {
 
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-/// Lets a test stand between a store and the API server.
-class Wire final : public Host {
- public:
-  using Send = std::function<Result<HttpResponse>()>;
-
-  explicit Wire(Host& inner) : inner_(inner) {}
-
-  /// Used for the next write, once.
-  std::function<Result<HttpResponse>(const Send&)> onWrite;
-
-  Result<HttpResponse> send(const HttpRequest& request) override {
-    const Send send = [&] { return inner_.send(request); };
-    return request.mutating && onWrite ? std::exchange(onWrite, nullptr)(send) : send();
-  }
-  void log(LogLevel /*level*/, std::string_view /*text*/) override {}
-  Time now() override { return inner_.now(); }
-  void pause(Duration /*duration*/) override {}
-  bool cancelled() override { return false; }
-
- private:
-  Host& inner_;
-};
 
 kube::Cluster labCluster() {
   const char* file = std::getenv("BIVY_TEST_KUBECONFIG");
@@ -94,7 +72,7 @@ class OnTheApiServer : public testing::Test, public Namespace {
 TEST_F(OnTheApiServer, AHolderThatIsFencedWithinItsTransactionCommitsNothing) {
   const auto store = open();
   const auto lease = *store->acquire("u1");
-  wire.onWrite = [this](const Wire::Send& send) {
+  wire.onCommit = [this](const Wire::Send& send) {
     amend([](StoredRecord& stored) { stored.holding.fence(); });
     return send();
   };
@@ -135,7 +113,7 @@ TEST_F(OnTheApiServer, AWriteIsMadeOnceWhetherItOrItsReplyWasLost) {
   const auto store = open();
   const auto lease = *store->acquire("u1");
   for (const bool arrives : {true, false}) {
-    wire.onWrite = [&](const Wire::Send& send) -> Result<HttpResponse> {
+    wire.onCommit = [&](const Wire::Send& send) -> Result<HttpResponse> {
       if (arrives) std::ignore = send();
       amend([](StoredRecord& stored) { stored.requests.finalizers.emplace_back("another's"); });
       return fail(ErrorClass::Transient, "connection reset");
@@ -148,7 +126,7 @@ TEST_F(OnTheApiServer, AWriteIsMadeOnceWhetherItOrItsReplyWasLost) {
 
 TEST_F(OnTheApiServer, ARequestIsNotOverwrittenUnseen) {
   const auto store = open();
-  wire.onWrite = [this](const Wire::Send& send) {
+  wire.onCommit = [this](const Wire::Send& send) {
     amend([](StoredRecord& stored) { stored.requests.desired = Desired().destroyed({}); });
     return send();
   };
