@@ -1,10 +1,14 @@
 bivy_add_library(core
   engine/admission.cpp
+  engine/claims.cpp
   engine/config.cpp
   engine/dispatcher.cpp
   engine/drift.cpp
   engine/engine.cpp
   engine/environment.cpp
+  engine/pool_keeper.cpp
+  engine/pool_template.cpp
+  engine/pools.cpp
   engine/reconciler.cpp
   engine/preview.cpp
   engine/apply_policy.cpp
@@ -34,6 +38,7 @@ bivy_add_library(core
   lifecycle/teardown.cpp
   manifest/manifest.cpp
   manifest/names.cpp
+  manifest/pool.cpp
   manifest/references.cpp
   manifest/schema.cpp
   manifest/secrets.cpp
@@ -43,8 +48,10 @@ bivy_add_library(core
   model/text.cpp
   policy/admission.cpp
   policy/amendments.cpp
+  policy/claims.cpp
   policy/decision.cpp
   policy/deletion.cpp
+  policy/pool.cpp
   policy/terms.cpp
   store/compression.cpp
   store/copy.cpp
@@ -69,4 +76,5 @@ bivy_add_library(bucket
 )
 target_link_libraries(bivy_bucket PUBLIC bivy::core bivy::aws)
 
+bivy_embed(../schemas/pool.schema.json)
 bivy_embed(../schemas/resource.schema.json)

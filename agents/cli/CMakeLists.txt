@@ -2,6 +2,7 @@ bivy_add_library(cli
   app.cpp
   arguments.cpp
   commands/amend.cpp
+  commands/claim.cpp
   commands/convert.cpp
   commands/create.cpp
   commands/destroy.cpp
@@ -10,6 +11,7 @@ bivy_add_library(cli
   commands/kubeconfig.cpp
   commands/plan.cpp
   commands/plugins.cpp
+  commands/pools.cpp
   commands/resume.cpp
   commands/run.cpp
   commands/sdk.cpp
@@ -22,6 +24,7 @@ bivy_add_library(cli
   console.cpp
   guardian.cpp
   local_backend.cpp
+  local_pools.cpp
   process_tree.cpp
   program.cpp
   reference.cpp

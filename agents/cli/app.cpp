@@ -110,6 +110,8 @@ Overrides App::overrides() {
           .defaultNamespace = namespaceName(),
           .vars = args.vars,
           .flags = {args.ttl, args.labels},
+          .takesPools = args.command == createCommand || args.command == validateCommand ||
+                        args.command == planCommand || args.command == doctorCommand,
           .translate = translate};
 }
 
@@ -132,21 +134,28 @@ std::vector<ProviderScope> App::scopesOf(const std::vector<std::string>& names) 
   return scopes;
 }
 
-std::optional<Record> App::lookUp(const std::string& name) {
-  if (const auto slash = name.find('/'); slash != std::string::npos) {
-    const auto space = name.substr(0, slash);
-    for (const auto& half : {space, bare(name)}) {
-      if (const auto valid = checkName(half); !valid) {
-        throw refusal("\"{}\" is not NAMESPACE/NAME: {}", name, valid.error().message);
-      }
+std::string App::namespaceIn(const std::string& name) {
+  if (name == bare(name)) return namespaceName();
+  auto space = name.substr(0, name.find('/'));
+  for (const auto& half : {space, bare(name)}) {
+    if (const auto valid = checkName(half); !valid) {
+      throw refusal("\"{}\" is not NAMESPACE/NAME: {}", name, valid.error().message);
     }
-    if (typedNamespace().value_or(space) != space) {
-      throw refusal("\"{}\" is not in the namespace {} of -n; give only one", name,
-                    namespaceName());
-    }
-    return backend().latest(space, bare(name));
   }
-  if (!args.allNamespaces) return backend().latest(namespaceName(), name);
+  if (typedNamespace().value_or(space) == space) return space;
+  throw refusal("\"{}\" is not in the namespace {} of -n; give only one", name, namespaceName());
+}
+
+PoolId App::pool() {
+  PoolId id{namespaceIn(args.pool), bare(args.pool)};
+  orRefuse(checkName(id.name));
+  return id;
+}
+
+std::optional<Record> App::lookUp(const std::string& name) {
+  if (name != bare(name) || !args.allNamespaces) {
+    return backend().latest(namespaceIn(name), bare(name));
+  }
 
   const auto alive = namesakes(name);
   if (alive.size() > 1) {

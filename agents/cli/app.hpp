@@ -80,6 +80,9 @@ class App {
   /// Returns the named providers, each with the keys of --scope that it has.
   std::vector<ProviderScope> scopesOf(const std::vector<std::string>& names);
 
+  /// Returns the pool that the command names.
+  PoolId pool();
+
   /// Returns the live resource called `NAME` or `NAMESPACE/NAME`, or else its latest tombstone.
   std::optional<Record> lookUp(const std::string& name);
   Record require(const std::string& name);
@@ -104,6 +107,9 @@ class App {
   void drive(OnInterrupt onInterrupt, const std::function<bool()>& alsoStep = {});
 
  private:
+  /// Returns the namespace of `NAME` or `NAMESPACE/NAME`.
+  std::string namespaceIn(const std::string& name);
+
   std::unique_ptr<Backend> backend_;
   bool workBegun_ = false;
   bool interruptNoted_ = false;

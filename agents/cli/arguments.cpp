@@ -15,12 +15,15 @@ namespace {
 constexpr const char* kFooter = R"(Examples:
   bivy create -f eks.yaml               make it, or go on where an earlier try stopped
   bivy run -f eks.yaml -- ./test.sh     make it, run a test, destroy it
+  bivy run --pool small -- ./test.sh    the same, with one that a pool has ready
   bivy destroy -f eks.yaml
   bivy sweep --provider eks --delete    remove what has expired, with or without the state
 
 Exit status:
   0  done                          2  bad usage or input, or refused; nothing was touched
   1  failed, and nothing is left   3  something may still exist, and it is named)";
+
+constexpr std::size_t kLongestRequestId = 128;
 
 using CheckPair = Result<> (*)(std::string_view, std::string_view);
 
@@ -97,6 +100,7 @@ class Builder {
     addCommonFlags();
     addServerFlags();
     addCreatingCommands();
+    addPoolCommands();
     addReadingCommands();
     addRemovingCommands();
     addAmendingCommands();
@@ -162,9 +166,21 @@ class Builder {
 
   CLI::App& withManifests(CLI::App& app) {
     addFiles(app)->required();
+    return withTerms(app);
+  }
+
+  CLI::App& withTerms(CLI::App& app) {
     addTtl(app, args_.ttl, "In place of each resource's ttl; a duration, or never");
     addPairs(app, "-l,--label", args_.labels, "A label for every resource", checkLabel);
     return app;
+  }
+
+  CLI::Option* addPool(CLI::App& app, const std::string& name, const std::string& help) {
+    return completes(Completion::Pools, app.add_option(name, args_.pool, help));
+  }
+
+  CLI::Option* addNoWait(CLI::App& app) {
+    return app.add_flag("--no-wait", args_.noWait, "Fail at once if the pool has no member ready");
   }
 
   void addAllow() {
@@ -235,15 +251,16 @@ class Builder {
                      "bivy convert -f cluster.yaml > manifest.yaml"))
         ->required();
 
-    auto& create = withManifests(
-        command(app_, "create", createCommand, "Make resources, or resume them",
-                "bivy create -f eks.yaml --ttl 2h --label job=1234\n"
-                "  bivy create -f eks.yaml --replace      after a change to a part that is ready"));
+    auto& create = withManifests(command(
+        app_, "create", createCommand, "Make resources, or resume them; store a pool and fill it",
+        "bivy create -f eks.yaml --ttl 2h --label job=1234\n"
+        "  bivy create -f eks.yaml --replace      after a change to a part that is ready"));
     create.add_flag("--replace", args_.replace, "Allow ready parts to be replaced or dropped");
 
-    auto& run = withManifests(
+    auto& run = withTerms(
         command(app_, "run", runCommand, "Create in a fresh namespace, run a command, destroy",
-                "bivy run -f eks.yaml --heartbeat 15m -- kubectl get nodes\n\n"
+                "bivy run -f eks.yaml --heartbeat 15m -- kubectl get nodes\n"
+                "  bivy run --pool small -- ./test.sh\n\n"
                 "The command gets each output as BIVY_<RESOURCE>_<OUTPUT>, and KUBECONFIG.\n"
                 "Exit status: 123 if something may be left; else 125 if bivy failed; else the "
                 "command's."));
@@ -253,6 +270,29 @@ class Builder {
     for (auto* each : {&create, &run}) {
       each->add_flag("--keep-on-failure", args_.keepOnFailure, "Do not roll a failed create back");
     }
+    addFiles(run);
+    auto* pool = addPool(run, "--pool", "Claim a member of this pool, in place of -f");
+    for (const char* flag :
+         {"-f", "--var", "--ignore-unsupported", "--unique-names", "--keep-on-failure"}) {
+      pool->type_name("POOL")->excludes(flag);
+    }
+    addNoWait(run)->needs(pool);
+  }
+
+  void addPoolCommands() {
+    auto& claim =
+        withTerms(command(app_, "claim", claimCommand, "Take a ready environment from a pool",
+                          "bivy claim small -o json\n"
+                          "  bivy destroy --all -n NAMESPACE      gives it up\n\n"
+                          "Exit status: 1 if no member was to be had."));
+    addPool(claim, "POOL", "The pool, as NAME or NAMESPACE/NAME")->required();
+    addNoWait(claim);
+    claim.add_option("--request-id", args_.requestId, "A repeat with this id gets the same member")
+        ->type_name("ID");
+    claim.add_flag("--show-secrets", args_.showSecrets, "Include secret outputs");
+
+    addPool(command(app_, "pools", poolsCommand, "Show how full the pools are", "bivy pools -A"),
+            "POOL", "Only this one");
   }
 
   void addReadingCommands() {
@@ -303,12 +343,13 @@ class Builder {
     addFiles(destroy);
     addPairs(destroy, "-l,--label", args_.labels, "Those with all of these labels", checkLabel);
     destroy.add_flag("--all", args_.all, "All in the namespace");
+    addPool(destroy, "--pool", "This pool and its unclaimed members")->type_name("POOL");
     destroy.add_flag("--cascade", args_.cascade, "Take their dependents too");
     destroy.add_flag("--ignore-not-found", args_.ignoreNotFound,
                      "Exit 0 even if this store has never seen them");
 
     command(app_, "resume", resumeCommand,
-            "Finish what dead processes left; destroy dead runs and what has expired",
+            "Finish what dead processes left; destroy dead runs and what has expired; fill pools",
             "bivy resume      in every namespace, unless -n names one");
 
     auto& sweep = command(app_, "sweep", sweepCommand, "Find garbage by its marks, and remove it",
@@ -517,8 +558,12 @@ void finishParsing(const CLI::App& app, Arguments& args) {
               args.commandLine.empty(),
           "only run and exec take words after --");
   require(!args.markdown || args.format == Format::Text, "give --markdown or -o, not both");
-  require(args.format != Format::Env || args.command == outputsCommand,
-          "only outputs takes -o env");
+  require(
+      args.format != Format::Env || args.command == outputsCommand || args.command == claimCommand,
+      "only outputs and claim take -o env");
+  require(args.command != runCommand || !args.files.empty() || !args.pool.empty(),
+          "run needs --file or --pool");
+  require(args.requestId.size() <= kLongestRequestId, "--request-id may have at most 128 bytes");
   // Kubernetes shows a uid with dashes, and a mark has none.
   if (args.uid) std::erase(*args.uid, '-');
   require(
@@ -534,9 +579,10 @@ void finishParsing(const CLI::App& app, Arguments& args) {
   if (const auto valid = checkName(args.namespaceName.value_or("default")); !valid) {
     throw CLI::ValidationError("--namespace", valid.error().message);
   }
-  const std::array ways{!args.names.empty(), !args.files.empty(), !args.labels.empty(), args.all};
+  const std::array ways{!args.names.empty(), !args.files.empty(), !args.labels.empty(), args.all,
+                        !args.pool.empty()};
   require(args.command != destroyCommand || std::ranges::count(ways, true) == 1,
-          "say what to destroy in one way: by NAME, -f FILE, -l KEY=VALUE or --all");
+          "say what to destroy in one way: by NAME, -f FILE, -l KEY=VALUE, --all or --pool");
   if (isRun) {
     args.refusedStatus = kRunFailed;
     args.mayRemainStatus = kRunMayRemain;

@@ -104,6 +104,11 @@ struct Arguments {
   bool ignoreUnsupported = false;
   bool uniqueNames = false;
 
+  /// A pool, as `NAME` or `NAMESPACE/NAME`.
+  std::string pool;
+  std::string requestId;
+  bool noWait = false;
+
   std::string name;
   std::vector<std::string> names;
   /// The name of an output, or of a finalizer.

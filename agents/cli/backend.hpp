@@ -2,6 +2,7 @@
 
 #include "core/engine/admission.hpp"
 #include "core/engine/sweep.hpp"
+#include "core/manifest/pool.hpp"
 #include "core/store/sqlite_store.hpp"
 
 namespace bivy::cli {
@@ -35,6 +36,38 @@ struct RunEnd {
 struct ClusterToken {
   std::string token;
   Time expires;
+};
+
+/// The pools of a store. A method throws as those of `Backend` do.
+class Pools {
+ public:
+  virtual ~Pools() = default;
+
+  virtual void apply(const DeclaredPool& pool) = 0;
+  /// Returns the resources of its unclaimed members, which the caller attends to. Fails with
+  /// `policy::kNoPool` if there is no such pool.
+  virtual Result<Uids> remove(const PoolId& id) = 0;
+  /// Lists one namespace, or all. A deleted pool is listed while it has members.
+  virtual std::vector<PoolSummary> list(const std::string& namespaceName) = 0;
+  /// Returns the resources of a member once they may be used, with the claim's terms on their way
+  /// to the marks. It waits as --timeout and --no-wait say, and until an interrupt. The backend
+  /// gives `claim.run` its owner. After an error, the claim has no member.
+  virtual Result<std::vector<Record>> claim(const PoolId& id, Claim claim) = 0;
+
+  // A server does these by itself.
+
+  enum class Keeping {
+    Foreground,  ///< Members are checked for drift first, and the backend is busy while it works.
+    Background,  ///< The work prints nothing, and `Backend::idle` does not count it.
+  };
+  /// Returns the pools of one namespace, or of all, that need a command to keep them.
+  virtual std::vector<PoolId> ids(const std::string& /*namespaceName*/) { return {}; }
+  /// Has each `Backend::step` work on the pool too, until `stopKeeping`.
+  virtual void keep(const PoolId& /*id*/, Keeping /*keeping*/) {}
+  /// Returns why this process cannot fill a pool that it keeps.
+  virtual std::optional<Error> errorOf(const PoolId& /*id*/) { return std::nullopt; }
+  /// Returns once the calls that are out have returned. The next command goes on from there.
+  virtual void stopKeeping() {}
 };
 
 /// What the commands work against: a store and an engine in this process, or a bivyd. It reads the
@@ -107,6 +140,8 @@ class Backend {
   virtual Result<> amend(const Record& record, const policy::Amendment& amendment) = 0;
   virtual std::vector<SweepReport> sweep(const std::vector<ProviderScope>& scopes,
                                          const Selection& selection) = 0;
+
+  virtual Pools& pools() = 0;
 
   // Work, as in `Engine`. Its events go to the console.
 

@@ -11,7 +11,7 @@ inline constexpr std::string_view kHelpEnding = "\n\nSee `bivy --help` for the c
 
 /// What the Tab key offers for an option's value.
 struct Completion {
-  enum Kind { Choices, Files, Directories, Providers, Resources, Namespaces };
+  enum Kind { Choices, Files, Directories, Providers, Resources, Namespaces, Pools };
 
   Kind kind = Choices;
   std::vector<std::string> choices;

@@ -1,5 +1,6 @@
 #include "agents/cli/local_backend.hpp"
 
+#include "agents/cli/local_pools.hpp"
 #include "agents/cli/signals.hpp"
 #include "core/engine/drift.hpp"
 #include "core/policy/deletion.hpp"
@@ -129,6 +130,10 @@ class LocalBackend final : public Backend {
         // The others must still expire. `dropOldTombstones` meets this one again, and reports it.
       }
     }
+    // The keepers of pools have begun theirs.
+    for (auto* uids : {&backlog.creates, &backlog.others}) {
+      std::erase_if(*uids, [this](const std::string& uid) { return engine_->atWorkOn(uid); });
+    }
     spareWhatIsReady(*store_, backlog.creates);
     return backlog;
   }
@@ -193,15 +198,27 @@ class LocalBackend final : public Backend {
     return reports;
   }
 
+  Pools& pools() override { return *pools_; }
+
   void create(const Uids& uids, FullTimeoutFor fullTimeoutFor) override {
     services_->limits.fullTimeoutFor = fullTimeoutFor;
     engine_->create(uids);
   }
   void attend(const Uids& uids) override { engine_->attend(uids); }
-  void step() override { engine_->step(); }
-  bool idle() override { return engine_->idle(); }
-  void failCreates(const Error& error) override { engine_->failCreates(error); }
-  void halt(const Error& error) override { engine_->halt(error); }
+  void step() override {
+    engine_->step();
+    pools_->step();
+  }
+  bool idle() override { return engine_->size() == pools_->inBackground(); }
+  void failCreates(const Error& error) override {
+    // A member that is cut short has not failed.
+    pools_->halt();
+    engine_->failCreates(error);
+  }
+  void halt(const Error& error) override {
+    pools_->halt();
+    engine_->halt(error);
+  }
   const std::map<std::string, Outcome>& outcomes() override { return engine_->outcomes(); }
 
   void renewLease() override { store_->pollChanges(); }
@@ -222,15 +239,17 @@ class LocalBackend final : public Backend {
   }
 
   void use(std::unique_ptr<Store> store) {
+    pools_.reset();
     engine_.reset();
     store_ = std::move(store);
     services_.emplace(Services{.store = *store_,
                                .providers = app_.catalog,
                                .runtime = *app_.runtime,
-                               .onEvent = [this](const Event& event) { app_.console.event(event); },
+                               .onEvent = [this](const Event& event) { pools_->print(event); },
                                .settle = args_.settle,
                                .limits = {.timeout = args_.timeout}});
     engine_.emplace(*services_);
+    pools_.emplace(app_, *services_, *engine_);
   }
 
   void openIfUsable() {
@@ -248,6 +267,7 @@ class LocalBackend final : public Backend {
   std::unique_ptr<Store> store_;
   std::optional<Services> services_;
   std::optional<Engine> engine_;
+  std::optional<LocalPools> pools_;
 };
 
 }  // namespace

@@ -33,6 +33,8 @@ class Engine final : public Reconciler::Runner {
   /// Takes one step. If the store fails, all work halts with that error, and nothing is thrown.
   void step();
   bool idle() const { return reconcilers_.empty(); }
+  /// Returns how many resources it is at work on.
+  std::size_t size() const { return reconcilers_.size(); }
   bool atWorkOn(const std::string& uid) const { return reconcilers_.contains(uid); }
   bool beingCreated(const std::string& uid) const override;
 
@@ -44,6 +46,8 @@ class Engine final : public Reconciler::Runner {
   }
   /// Stops all work, once the calls that are out have returned.
   void halt(const Error& error);
+  /// Stops the work on one resource, which must be under way.
+  void halt(const std::string& uid, const Error& error) { reconcilers_.at(uid)->halt(error); }
   /// Halts, and starts no other work from now on.
   void close(const Error& error);
 

@@ -285,6 +285,7 @@ void Reconciler::save() {
     services_.store.saveRequests(record_);
   for (auto& event : std::exchange(context.agenda.events, {})) {
     event.resource = record_.name();
+    event.namespaceName = record_.namespaceName();
     event.message = redact(std::move(event.message));
     services_.store.append(record_.uid, event);
     events_.push_back(std::move(event));
@@ -296,7 +297,8 @@ void Reconciler::save() {
 }
 
 void Reconciler::note(EventType type, std::string message) {
-  events_.push_back({services_.runtime.now().wall, type, record_.name(), "", std::move(message)});
+  events_.push_back({services_.runtime.now().wall, type, record_.name(), "", std::move(message),
+                     record_.namespaceName()});
 }
 
 void Reconciler::dispatch(Instant began) {

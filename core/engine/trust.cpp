@@ -9,15 +9,26 @@ Failure notAllowed(std::string_view what, std::string_view power) {
                 what, power);
 }
 
+Result<> refusePrograms(const Provider& provider) {
+  const auto& description = provider.description();
+  if (!description.runsPrograms.value_or(false)) return {};
+  return notAllowed(fmt::format("the provider {} runs programs", description.name), "local");
+}
+
+Result<> refuseFiles(const ResolvedConfig& config, const Provider& provider) {
+  const auto fields = fileFields(config, provider);
+  return fields.empty() ? Result<>() : notAllowed(fields.front() + " names a file", "files");
+}
+
 }  // namespace
 
 Result<Provider*> providerFor(const Services& services, const Record& record) {
   auto* provider = BIVY_TRY(services.providers.find(record.spec().provider));
-  if (services.allowed.local || !provider->description().runsPrograms.value_or(false))
-    return provider;
+  const auto harmless = refusePrograms(*provider);
+  if (services.allowed.local || harmless) return provider;
   const auto ours = services.store.authorship(record.uid);
   if (ours.document && ours.journal) return provider;
-  return notAllowed(fmt::format("the provider {} runs programs", record.spec().provider), "local");
+  return Failure(harmless.error());
 }
 
 bool mayRunHooks(const Services& services, const Record& record) {
@@ -29,8 +40,15 @@ bool mayRunHooks(const Services& services, const Record& record) {
 Result<> checkFiles(const Services& services, const Record& record, const ResolvedConfig& config,
                     const Provider& provider) {
   if (services.allowed.files || services.store.authorship(record.uid).document) return {};
-  const auto fields = fileFields(config, provider);
-  return fields.empty() ? Result<>() : notAllowed(fields.front() + " names a file", "files");
+  return refuseFiles(config, provider);
+}
+
+Result<> checkForeignDocument(const Allowed& allowed, const Resource& document,
+                              const ResolvedConfig& config, const Provider& provider) {
+  if (!allowed.local) BIVY_TRY(refusePrograms(provider));
+  if (!allowed.files) BIVY_TRY(refuseFiles(config, provider));
+  if (allowed.hooks || document.spec.hooks.preDestroy.empty()) return {};
+  return notAllowed(fmt::format("\"{}\" has hooks", document.metadata.name), "hooks");
 }
 
 }  // namespace bivy

@@ -16,4 +16,9 @@ bool mayRunHooks(const Services& services, const Record& record);
 Result<> checkFiles(const Services& services, const Record& record, const ResolvedConfig& config,
                     const Provider& provider);
 
+/// Refuses to admit another machine's document, which would make it this machine's own, unless all
+/// that it uses is allowed.
+Result<> checkForeignDocument(const Allowed& allowed, const Resource& document,
+                              const ResolvedConfig& config, const Provider& provider);
+
 }  // namespace bivy

@@ -1,8 +1,10 @@
 #include "core/manifest/manifest.hpp"
 
 #include "core/manifest/names.hpp"
+#include "core/manifest/pool.hpp"
 #include "core/manifest/schema.hpp"
 #include "core/model/text.hpp"
+#include "core/policy/pool.hpp"
 
 #include <bivy/mark.hpp>
 
@@ -51,8 +53,7 @@ std::vector<Draft> readDrafts(const std::vector<SourceFile>& files, const Overri
     for (auto& each : *documents) {
       const auto document = std::make_shared<Document>(std::move(each));
       for (const auto& [path, json] : resourcesIn(document->root)) {
-        drafts.push_back(
-            {{.file = file.name, .document = document, .source = json, .path = path}, *json});
+        drafts.push_back({{Source{file.name, document, json, path}}, *json});
       }
     }
   }
@@ -62,10 +63,56 @@ std::vector<Draft> readDrafts(const std::vector<SourceFile>& files, const Overri
   return drafts;
 }
 
+bool isPool(const Draft& draft) {
+  return textAt(draft.json, "/kind") == kPoolKind &&
+         textAt(draft.json, "/apiVersion") == kApiVersion;
+}
+
+/// Puts the resources of each pool in its place.
+std::vector<Draft> openPools(std::vector<Draft> drafts, const Overrides& overrides,
+                             Problems& problems) {
+  if (!overrides.takesPools || std::ranges::none_of(drafts, isPool)) return drafts;
+  std::vector<Draft> resources;
+  std::set<PoolId> seen;
+  for (const auto& draft : drafts) {
+    if (!isPool(draft)) {
+      problems.push_back(draft.manifest.problem(
+          {"kind",
+           "one command takes either pools or resources; give this one a file of its own"}));
+      continue;
+    }
+    const auto read = readPool(draft.manifest, overrides, problems);
+    if (!read) continue;
+    const auto pool = std::make_shared<const PoolManifest>(*read);
+    if (!seen.insert(pool->id).second) {
+      problems.push_back(pool->problem({"metadata.name", "duplicate: another pool has this name"}));
+      continue;
+    }
+    const auto& items = valueAt(*pool->source, "/spec/resources").get_array();
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      const auto path = itemPath(memberPath(pool->path, "spec.resources"), i);
+      auto& added = resources.emplace_back(
+          Draft{{Source{pool->file, pool->document, &items[i], path}}, items[i]});
+      added.manifest.pool = pool;
+      added.manifest.resource.metadata.namespace_ =
+          policy::memberName(pool->id.name, seen.size() << 16);
+      added.json.get_object().emplace("apiVersion", kApiVersion);
+      added.json.get_object().emplace("kind", "Resource");
+    }
+  }
+  return resources;
+}
+
 /// Reads the name and namespace, which everything else may refer to. False for a foreign document.
 bool readIdentity(Draft& draft, const Overrides& overrides) {
   const auto apiVersion = textAt(draft.json, "/apiVersion");
   const auto kind = textAt(draft.json, "/kind");
+  if (isPool(draft)) {
+    draft.reject("kind",
+                 "a Pool cannot be used here; store it with `bivy create`, and take from "
+                 "it with `bivy claim` or `bivy run --pool`");
+    return false;
+  }
   if (kind != "Resource" || apiVersion != kApiVersion) {
     draft.reject(kind != "Resource" ? "kind" : "apiVersion",
                  fmt::format("not a bivy manifest, which has \"apiVersion: {}\" and \"kind: "
@@ -76,8 +123,13 @@ bool readIdentity(Draft& draft, const Overrides& overrides) {
   auto& metadata = draft.manifest.resource.metadata;
   metadata.name = textAt(draft.json, "/metadata/name");
   const auto ownNamespace = textAt(draft.json, "/metadata/namespace");
-  metadata.namespace_ = overrides.namespaceName.value_or(
-      ownNamespace.empty() ? overrides.defaultNamespace : ownNamespace);
+  if (!draft.manifest.pool) {
+    metadata.namespace_ = ownNamespace;
+    placeInNamespace(metadata, overrides, draft.findings);
+  } else if (!ownNamespace.empty()) {
+    draft.reject("metadata.namespace",
+                 "each member of a pool has a namespace of its own; remove it");
+  }
 
   if (metadata.name.empty()) {
     draft.reject("metadata.name", "missing; this field is required");
@@ -85,12 +137,6 @@ bool readIdentity(Draft& draft, const Overrides& overrides) {
     draft.reject("metadata.name", "\"var\" and \"self\" are taken by references; choose another");
   } else {
     draft.require("metadata.name", checkName(metadata.name));
-  }
-  draft.require("metadata.namespace", checkName(metadata.namespace_));
-  if (!ownNamespace.empty() && ownNamespace != metadata.namespace_ && !overrides.replaceNamespace) {
-    draft.reject("metadata.namespace", fmt::format("differs from the namespace \"{}\" that was "
-                                                   "asked for; give only one",
-                                                   metadata.namespace_));
   }
   return true;
 }
@@ -209,6 +255,10 @@ void readResource(Draft& draft, const Overrides& overrides) {
   resource = std::move(*decoded);
   dependencies.insert(resource.spec.dependsOn.begin(), resource.spec.dependsOn.end());
   resource.spec.dependsOn.assign(dependencies.begin(), dependencies.end());
+  if (const auto& pool = draft.manifest.pool) {
+    std::ranges::move(checkPoolResource(resource), std::back_inserter(draft.findings));
+    resource.metadata.labels.insert(pool->labels.begin(), pool->labels.end());
+  }
   applyFlags(resource, draft.manifest.flags = overrides.flags);
   if (draft.findings.empty()) checkSemantics(draft);
   draft.manifest.readable = checkName(resource.spec.provider).has_value();
@@ -231,9 +281,23 @@ void rejectUnusedVars(const std::vector<Manifest>& manifests, const Overrides& o
 
 }  // namespace
 
-Problem Manifest::problem(const Finding& finding) const {
+Problem Source::problem(const Finding& finding) const {
   return {file, document->positionOf(memberPath(path, finding.field)), finding.field,
           finding.message};
+}
+
+void placeInNamespace(Metadata& metadata, const Overrides& overrides, Findings& findings) {
+  const auto own = metadata.namespace_;
+  metadata.namespace_ =
+      overrides.namespaceName.value_or(own.empty() ? overrides.defaultNamespace : own);
+  if (const auto valid = checkName(metadata.namespace_); !valid) {
+    findings.push_back({"metadata.namespace", valid.error().message});
+  }
+  if (own.empty() || own == metadata.namespace_ || overrides.replaceNamespace) return;
+  findings.push_back(
+      {"metadata.namespace",
+       fmt::format("differs from the namespace \"{}\" that was asked for; give only one",
+                   metadata.namespace_)});
 }
 
 std::vector<std::pair<std::string, Json*>> resourcesIn(Json& root) {
@@ -258,7 +322,7 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
                                     const Overrides& overrides, Problems& problems) {
   std::vector<Manifest> manifests;
   std::map<std::pair<std::string, std::string>, Problem> firstSeen;
-  for (auto& draft : readDrafts(files, overrides, problems)) {
+  for (auto& draft : openPools(readDrafts(files, overrides, problems), overrides, problems)) {
     if (readIdentity(draft, overrides)) {
       readResource(draft, overrides);
       const auto& metadata = draft.manifest.resource.metadata;
@@ -277,18 +341,27 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
   return manifests;
 }
 
-Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
-                      Problems& problems) {
+std::vector<Manifest> readManifests(const std::string& name, const Json& root, Overrides overrides,
+                                    Problems& problems) {
   overrides.translate = [&](const std::string&, std::vector<Document>& documents, Problems&) {
     documents.push_back({root});
   };
-  return readManifests({{name}}, overrides, problems).at(0);
+  return readManifests({{name}}, overrides, problems);
+}
+
+Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
+                      Problems& problems) {
+  return readManifests(name, root, std::move(overrides), problems).at(0);
 }
 
 std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems) {
   std::vector<Resource> names;
   for (auto& draft : readDrafts(files, overrides, problems)) {
+    if (isPool(draft)) {
+      draft.manifest.resource.kind = kPoolKind;
+      draft.json.at("kind") = "Resource";
+    }
     readIdentity(draft, overrides);
     draft.reportTo(problems);
     auto& spec = names.emplace_back(std::move(draft.manifest.resource)).spec;

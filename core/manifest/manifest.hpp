@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/manifest/references.hpp"
-#include "core/model/resource.hpp"
+#include "core/model/pool.hpp"
 
 #include <bivy/problems.hpp>
 #include <bivy/yaml.hpp>
@@ -27,28 +27,41 @@ struct Overrides {
   std::string defaultNamespace = "default";
   StringMap vars;
   Flags flags;
+  /// Without this, a Pool is refused.
+  bool takesPools = false;
   /// Rewrites each file's documents before they are read, such as those of other tools.
   std::function<void(const std::string& file, std::vector<Document>&, Problems&)> translate;
 };
 
+/// Where a resource or a pool was written.
+struct Source {
+  std::string file;
+  std::shared_ptr<const Document> document;
+  /// The object as written, inside `document`, and its path there if it is in a list.
+  const Json* source = nullptr;
+  std::string path;
+
+  Problem problem(const Finding& finding) const;
+};
+
+struct PoolManifest;
+
 /// A resource and where it was written. Its config has not been checked against its provider yet.
-struct Manifest {
+struct Manifest : Source {
   Resource resource;
   /// The values of `Overrides::vars` that the resource uses.
   JsonObject vars;
   /// These flags have been applied to `resource`.
   Flags flags;
-
-  std::string file;
-  std::shared_ptr<const Document> document;
-  /// The resource as written, inside `document`, and its path there if the document is a list.
-  const Json* source = nullptr;
-  std::string path;
   /// This is false if the resource could not be read. Then only its name and namespace are set.
   bool readable = false;
-
-  Problem problem(const Finding& finding) const;
+  /// The pool whose template has the resource, if any. The namespace is then that of a made-up
+  /// member.
+  std::shared_ptr<const PoolManifest> pool;
 };
+
+/// Puts the namespace that counts in place of the one that `metadata` was written with.
+void placeInNamespace(Metadata& metadata, const Overrides& overrides, Findings& findings);
 
 /// Returns the resources of a document by path: the document itself, or the items of a list.
 std::vector<std::pair<std::string, Json*>> resourcesIn(Json& root);
@@ -64,8 +77,12 @@ std::vector<Manifest> readManifests(const std::vector<SourceFile>& files,
 Manifest readManifest(const std::string& name, const Json& root, Overrides overrides,
                       Problems& problems);
 
+/// Works as `readManifest` for a document that may be a Pool.
+std::vector<Manifest> readManifests(const std::string& name, const Json& root, Overrides overrides,
+                                    Problems& problems);
+
 /// Reads names and namespaces, and leaves providers and configs unchecked, so that a file that no
-/// longer validates can still be destroyed.
+/// longer validates can still be destroyed. A Pool is one entry, with that kind.
 std::vector<Resource> readNames(const std::vector<SourceFile>& files, const Overrides& overrides,
                                 Problems& problems);
 

@@ -51,6 +51,7 @@ Result<> parseKeyword(Schema& schema, std::string_view keyword, const Json& valu
   if (keyword == "default") return assign(schema.fallback, value);
   if (keyword == "x-secret") return assign(schema.secret, value);
   if (keyword == "x-reads-file") return assign(schema.readsFile, value);
+  if (keyword == "x-unique") return assign(schema.unique, value);
   if (keyword == "required") return assign(schema.required, value);
   if (keyword == "minimum") return assign(schema.minimum, value);
   if (keyword == "maximum") return assign(schema.maximum, value);

@@ -24,6 +24,8 @@ struct Schema {
   bool secret = false;
   /// The value names a file or a program on the machine that runs the provider.
   bool readsFile = false;
+  /// No two live resources can have the same value, as with the name of a cluster.
+  bool unique = false;
 
   std::map<std::string, Schema> properties;
   /// The keys of `properties`, in the author's order.

@@ -28,6 +28,8 @@ struct Event {
   std::string resource;
   std::string part;
   std::string message;
+  /// Only an event on its way to `Services::onEvent` has this, since a store keeps it by uid.
+  std::string namespaceName;
 };
 BOOST_DESCRIBE_STRUCT(Event, (), (time, type, resource, part, message))
 

@@ -51,6 +51,8 @@ struct Requests {
   bool keepOnFailure = false;
   /// The id of the group of the `bivy run` that it must not outlive, if there is one.
   std::string run;
+  /// The id of the claim that has taken it from its pool, if one has.
+  std::string claim;
 
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
@@ -73,8 +75,8 @@ struct Requests {
 };
 BOOST_DESCRIBE_STRUCT(Requests, (),
                       (desired, generation, document, vars, flags, secretFields, directory, replace,
-                       finalizers, batch, rollsBack, keepOnFailure, run, expires, expiryGeneration,
-                       heartbeatExpires, outdatedLimits))
+                       finalizers, batch, rollsBack, keepOnFailure, run, claim, expires,
+                       expiryGeneration, heartbeatExpires, outdatedLimits))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {

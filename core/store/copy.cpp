@@ -37,6 +37,11 @@ Result<> checkCopy(Store& source, Store& destination) {
                     record.qualifiedName());
     }
   }
+  for (const auto& pool : source.pools("")) {
+    if (!destination.pool(pool.id)) continue;
+    return refuse(ErrorClass::Conflict,
+                  "the pool {} is in both stores; destroy one of the two first", pool.id.text());
+  }
   return {};
 }
 
@@ -55,6 +60,11 @@ std::vector<Record> copyRecords(Store& source, Store& destination) {
         if (!superseded && !destination.get(record.uid)) copyRecord(source, destination, record);
       }
     });
+  }
+  // The pools go last, since a member with no records would be taken for gone.
+  for (auto pool : source.pools("")) {
+    if (pool.lockId == source.lockId()) pool.lockId = destination.lockId();
+    if (!destination.pool(pool.id)) destination.savePool(pool);
   }
   return live;
 }

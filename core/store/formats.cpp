@@ -43,7 +43,12 @@ constexpr const char* kTablesSinceFormat4 = R"(
   CREATE TRIGGER drop_empty_group AFTER DELETE ON members BEGIN
     DELETE FROM groups WHERE id = old.id AND NOT EXISTS (SELECT 1 FROM members WHERE id = old.id);
   END;
-  PRAGMA user_version = 4;
+)";
+
+constexpr const char* kTablesSinceFormat5 = R"(
+  CREATE TABLE pools (
+    namespace TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (namespace, name));
+  PRAGMA user_version = 5;
 )";
 
 // Each batch, each run and each of bivyd's request ids becomes a group. A run has ended unless a
@@ -78,14 +83,7 @@ struct GoalFlags {
 };
 BOOST_DESCRIBE_STRUCT(GoalFlags, (), (protect, release, abandon, deletion))
 
-}  // namespace
-
-void createTables(Database& database) {
-  database.runScript(fmt::format("BEGIN; {} {} PRAGMA application_id = {}; COMMIT;",
-                                 kTablesSinceFormat2, kTablesSinceFormat4, kApplicationId));
-}
-
-void upgradeTables(Database& database) {
+void upgradeToFormat4(Database& database) {
   database.runScript(fmt::format("DROP INDEX by_batch; DROP INDEX by_expiry; {} {}",
                                  kTablesSinceFormat4, kMoveToFormat4));
   std::map<std::int64_t, std::string> upgraded;
@@ -97,6 +95,19 @@ void upgradeTables(Database& database) {
   for (const auto& [seq, requests] : upgraded) {
     database.run("UPDATE resources SET requests = ? WHERE seq = ?", {requests, seq});
   }
+}
+
+}  // namespace
+
+void createTables(Database& database) {
+  database.runScript(fmt::format("BEGIN; {} {} {} PRAGMA application_id = {}; COMMIT;",
+                                 kTablesSinceFormat2, kTablesSinceFormat4, kTablesSinceFormat5,
+                                 kApplicationId));
+}
+
+void upgradeTables(Database& database) {
+  if (database.integer("PRAGMA user_version") < 4) upgradeToFormat4(database);
+  database.runScript(kTablesSinceFormat5);
 }
 
 Result<Requests> upgradeRequests(const Json& stored) {

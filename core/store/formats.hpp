@@ -7,7 +7,7 @@
 namespace bivy {
 
 inline constexpr std::int64_t kApplicationId = 0x62697679;  // "bivy"
-inline constexpr std::int64_t kSqliteFormat = 4;
+inline constexpr std::int64_t kSqliteFormat = 5;
 inline constexpr std::int64_t kOldestSqliteFormat = 2;
 
 void createTables(Database& database);

@@ -215,6 +215,31 @@ class SqliteStore final : public Store {
         {std::int64_t{time.time_since_epoch().count()}});
   }
 
+  std::optional<Pool> pool(const PoolId& id) override {
+    std::optional<Pool> pool;
+    database_.run("SELECT value FROM pools WHERE namespace = ? AND name = ?",
+                  {id.namespace_, id.name},
+                  [&](const Row& row) { pool = database_.decode<Pool>(row.text(0)); });
+    return pool;
+  }
+
+  std::vector<Pool> pools(const std::string& namespaceName) override {
+    std::vector<Pool> pools;
+    database_.run("SELECT value FROM pools WHERE ? IN ('', namespace) ORDER BY namespace, name",
+                  {namespaceName},
+                  [&](const Row& row) { pools.push_back(database_.decode<Pool>(row.text(0))); });
+    return pools;
+  }
+
+  void savePool(const Pool& pool) override {
+    const auto& [space, name] = pool.id;
+    logHasSecrets_ |= pool.deleted;
+    if (pool.ended()) {
+      return database_.run("DELETE FROM pools WHERE namespace = ? AND name = ?", {space, name});
+    }
+    database_.run("INSERT OR REPLACE INTO pools VALUES (?, ?, ?)", {space, name, encode(pool)});
+  }
+
   std::optional<Lease> acquire(const std::string& uid) override {
     std::optional<Lease> lease;
     joinOrBegin([&] {
@@ -421,6 +446,7 @@ Result<bool> markMoved(const fs::path& directory, const std::string& destination
   database.runScript(R"(
     CREATE TABLE moved (destination TEXT NOT NULL, copied INTEGER NOT NULL);
     CREATE TRIGGER no_insert BEFORE INSERT ON resources BEGIN SELECT RAISE(ABORT, 'it has moved'); END;
+    CREATE TRIGGER no_pool BEFORE INSERT ON pools BEGIN SELECT RAISE(ABORT, 'it has moved'); END;
     CREATE TRIGGER no_update BEFORE UPDATE ON resources BEGIN SELECT RAISE(ABORT, 'it has moved'); END;
   )");
   database.run("INSERT INTO moved VALUES (?, 0)", {destination});

@@ -2,6 +2,7 @@
 
 #include "core/model/event.hpp"
 #include "core/model/journal.hpp"
+#include "core/model/pool.hpp"
 #include "core/model/record.hpp"
 
 #include <functional>
@@ -129,6 +130,16 @@ class Store {
   virtual std::vector<Event> events(const std::string& uid) = 0;
   /// All that `read` sees is of one moment.
   virtual void snapshot(const std::function<void()>& read) { commit(read); }
+
+  // Pools. Kubernetes has them as objects of their own, so its store has none.
+
+  virtual std::optional<Pool> pool(const PoolId& /*id*/) { return std::nullopt; }
+  /// Returns the pools of one namespace, or of all, in the order of their ids.
+  virtual std::vector<Pool> pools(const std::string& /*namespaceName*/) { return {}; }
+  /// Inserts or replaces a pool, or removes one that has ended.
+  virtual void savePool(const Pool& /*pool*/) { throw StoreError("this store holds no pools"); }
+  /// Whether this machine wrote the pool's template.
+  virtual bool wroteTemplate(const Pool& /*pool*/) { return true; }
 
   // Leases.
 

@@ -10,6 +10,8 @@ int validateCommand(App& app);
 int planCommand(App& app);
 int convertCommand(App& app);
 int createCommand(App& app);
+int claimCommand(App& app);
+int poolsCommand(App& app);
 int statusCommand(App& app);
 int outputsCommand(App& app);
 int eventsCommand(App& app);

@@ -1,6 +1,7 @@
 #include "agents/cli/commands/create.hpp"
 
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/commands/pools.hpp"
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
 
@@ -161,6 +162,12 @@ int createCommand(App& app) {
     options.runRole = RunRole::Command;
   }
   const CheckedManifests checked(app, overrides);
+  if (const auto pools = poolsIn(checked.manifests); !pools.empty()) {
+    if (options.runRole == RunRole::Command) {
+      throw refusal("a pool outlives any run; give it a namespace of its own with -n");
+    }
+    return createPools(app, pools);
+  }
   app.open(StoreAccess::Create);
   const auto admitted = admitInTurn(app, checked.manifests, options);
   if (!admitted) return kMayRemain;

@@ -1,6 +1,7 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
 #include "core/manifest/names.hpp"
+#include "core/policy/claims.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -64,6 +65,20 @@ class Targets {
     providers_.emplace();
   }
 
+  /// Deletes a pool, and returns the resources that go with it.
+  Uids deletePool(const PoolId& id) {
+    auto going = app_.backend().pools().remove(id);
+    if (going || going.error().code != policy::kNoPool) return orRefuse(std::move(going));
+    // A pool leaves no tombstone, but its members do.
+    if (app_.backend().any({"", kEndedPhases, {{kPoolLabel, id.name}}})) {
+      app_.console.notice(fmt::format("{}; nothing to destroy", going.error().message));
+    } else {
+      unknown_.push_back(going.error().message + ", so no cloud was asked");
+      providers_.emplace();
+    }
+    return {};
+  }
+
   const Uids& uids() const { return uids_; }
 
   /// Returns true if something that was named may be alive without this store knowing.
@@ -117,14 +132,21 @@ int destroyCommand(App& app) {
 
   Targets targets(app);
   for (const auto& name : app.args.names) targets.addNamed(name, app.lookUp(name));
+  std::vector<PoolId> pools;
+  if (!app.args.pool.empty()) pools.push_back(app.pool());
   for (const auto& [apiVersion, kind, metadata, spec] : fromFiles) {
+    if (kind == kPoolKind) {
+      pools.push_back({metadata.namespace_, metadata.name});
+      continue;
+    }
     const auto record = app.backend().latest(metadata.namespace_, metadata.name);
     if (record) refuseIfElsewhere(app, spec, *record);
     targets.addNamed(metadata.name, record, checkName(spec.provider) ? spec.provider : "");
   }
   if (app.args.all || !app.args.labels.empty()) targets.addMatching();
 
-  const auto uids = app.backend().requestDeletion(targets.uids());
+  auto uids = app.backend().requestDeletion(targets.uids());
+  for (const auto& id : pools) std::ranges::move(targets.deletePool(id), std::back_inserter(uids));
   app.beginWork(app.destroyCommandFor(uids));
   app.backend().attend(uids);
   app.drive(App::OnInterrupt::Halt);

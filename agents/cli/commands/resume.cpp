@@ -1,5 +1,6 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
+#include "agents/cli/commands/pools.hpp"
 #include "agents/cli/report.hpp"
 
 namespace bivy::cli {
@@ -15,16 +16,27 @@ void reportLeftAlone(App& app, const Backlog& work) {
         "{}: this store cannot tell whether its run is alive, so it stays until its expiry, {}",
         app.nameOf(record), describeExpiry(record.status.terms)));
   }
-  const std::array all{&work.creates, &work.others, &work.busy, &work.inUnknownRuns};
-  if (std::ranges::all_of(all, &Uids::empty)) app.console.notice("nothing to resume");
+}
+
+/// Starts the work on the pools, and returns them.
+std::vector<PoolId> keepPools(App& app) {
+  auto& pools = app.backend().pools();
+  auto ids = pools.ids(app.typedNamespace().value_or(""));
+  for (const auto& id : ids) pools.keep(id, Pools::Keeping::Foreground);
+  return ids;
 }
 
 }  // namespace
 
 int resumeCommand(App& app) {
   auto& backend = app.open(StoreAccess::Update);
+  // Pools come first, so that no member is resumed that its pool no longer wants.
+  const auto pools = keepPools(app);
   const auto work = backend.takeBacklog(app.typedNamespace());
   reportLeftAlone(app, work);
+  const std::array all{&work.creates, &work.others, &work.busy, &work.inUnknownRuns};
+  if (pools.empty() && std::ranges::all_of(all, &Uids::empty))
+    app.console.notice("nothing to resume");
   app.beginWork(app.commandLine({"resume"}));
   backend.attend(work.others);
   std::vector<Record> creates;
@@ -41,8 +53,9 @@ int resumeCommand(App& app) {
   }
   printDocuments(app, keysOf(backend.outcomes()));
   const bool remains = reportRemains(app, reported);
+  const int poolStatus = reportPools(app, pools);
   backend.dropOldTombstones();
-  return remains ? kMayRemain : status;
+  return remains ? kMayRemain : std::max(status, poolStatus);
 }
 
 }  // namespace bivy::cli

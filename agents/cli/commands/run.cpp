@@ -1,5 +1,6 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
+#include "agents/cli/commands/pools.hpp"
 #include "agents/cli/guardian.hpp"
 #include "agents/cli/process_tree.hpp"
 #include "agents/cli/report.hpp"
@@ -26,16 +27,15 @@ class Run {
   std::optional<int> createAndTest(const std::vector<Record>& admitted) {
     uids_ = uidsOf(admitted);
     const auto batch = createBatch(app_, admitted, FullTimeoutFor::All, whileBeating());
-    if (!batch.ready) return std::nullopt;
-    auto process = startCommand();
-    if (!process) {
-      app_.console.error(process.error().text());
-      ending_ = GroupOutcome::CommandNotStarted;
-      return std::nullopt;
-    }
-    const int status = await(**process);
-    ending_ = status == 0 ? GroupOutcome::TestPassed : GroupOutcome::TestFailed;
-    return expired_ ? std::nullopt : std::optional(status);
+    return batch.ready ? test() : std::nullopt;
+  }
+
+  /// Works as `createAndTest`, for a member of `pool`. The pool is refilled meanwhile.
+  std::optional<int> testClaimed(const std::vector<Record>& claimed, const PoolId& pool) {
+    uids_ = uidsOf(claimed);
+    backend_.attend(uids_);
+    backend_.pools().keep(pool, Pools::Keeping::Background);
+    return test();
   }
 
   /// Returns true if something may be left.
@@ -64,6 +64,18 @@ class Run {
   }
 
  private:
+  std::optional<int> test() {
+    auto process = startCommand();
+    if (!process) {
+      app_.console.error(process.error().text());
+      ending_ = GroupOutcome::CommandNotStarted;
+      return std::nullopt;
+    }
+    const int status = await(**process);
+    ending_ = status == 0 ? GroupOutcome::TestPassed : GroupOutcome::TestFailed;
+    return expired_ ? std::nullopt : std::optional(status);
+  }
+
   void reportKeptRun(const Uids& kept) {
     for (const auto& uid : kept) {
       const auto record = app_.stored(uid);
@@ -147,9 +159,34 @@ class Run {
   bool expired_ = false;
 };
 
+int runOnClaim(App& app) {
+  auto heartbeat = app.args.heartbeat;
+  if (app.args.usesServer && !heartbeat) heartbeat = kHeartbeatForServer;
+  const auto claimed = claimMember(app, Group{.heartbeat = heartbeat});
+  if (!claimed) return kRunFailed;
+  const auto namespaceName = claimed->front().namespaceName();
+  app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));
+  app.console.notice("namespace " + namespaceName);
+
+  // If this fails, the member is left in a dead run, which the next command on the pool destroys.
+  const Fd guardianPipe = startGuardian(app, namespaceName);
+  Run run(app, guardianPipe.get(), namespaceName, heartbeat);
+  const auto status = run.testClaimed(*claimed, app.pool());
+  const bool remains = run.tearDown();
+  dismissGuardian(guardianPipe);
+
+  auto& pools = app.backend().pools();
+  if (const auto error = pools.errorOf(app.pool())) {
+    app.console.warning("the pool cannot be refilled from here: " + error->text());
+  }
+  pools.stopKeeping();
+  return remains ? kRunMayRemain : status.value_or(kRunFailed);
+}
+
 }  // namespace
 
 int runCommand(App& app) {
+  if (!app.args.pool.empty()) return runOnClaim(app);
   const auto namespaceName = fmt::format("{:.50}-{:012x}", app.args.namespaceName.value_or("run"),
                                          app.runtime->random() >> 16);
   auto overrides = app.overrides();

@@ -110,6 +110,11 @@ Candidates valuesOf(const Completion& completion, const Arguments& typed, MakeBa
         values[each.name()] = enumName(each.phase());
       }
       break;
+    case Completion::Pools:
+      for (const auto& each : app.open(StoreAccess::Read).pools().list(app.namespaceName())) {
+        values[each.name] = fmt::format("{} ready", each.ready);
+      }
+      break;
     case Completion::Namespaces:
       app.open(StoreAccess::Read);
       for (const auto& each : app.listLive(std::nullopt)) {

@@ -141,9 +141,7 @@ class BucketStore final : public Store {
       return entry.position >= query.from && query.matches(entry);
     };
     commit([&] {
-      const auto names = query.namespaceName.empty() ? namespaces_.readAllLive()
-                                                     : std::vector{query.namespaceName};
-      for (const auto& name : names) {
+      for (const auto& name : namesFor(query.namespaceName)) {
         read(name).everything = true;
         for (const auto& entry : namespaces_.read(name).entries) {
           if (wanted(entry)) found.emplace(std::pair(entry.position, entry.uid), entry);
@@ -217,6 +215,46 @@ class BucketStore final : public Store {
     });
   }
 
+  std::optional<Pool> pool(const PoolId& id) override {
+    return inTransaction([&] {
+      const auto* entry = findPool(id);
+      return entry != nullptr ? std::optional(entry->pool) : std::nullopt;
+    });
+  }
+
+  std::vector<Pool> pools(const std::string& namespaceName) override {
+    return inTransaction([&] {
+      std::vector<Pool> pools;
+      for (const auto& name : namesFor(namespaceName)) {
+        read(name).pools = true;
+        for (const auto& [poolName, entry] : namespaces_.read(name).pools)
+          pools.push_back(entry.pool);
+      }
+      return pools;
+    });
+  }
+
+  void savePool(const Pool& pool) override {
+    commit([&] {
+      read(pool.id.namespace_).pools = true;
+      edit(pool.id.namespace_, Basis::Reads, [this, pool](NamespaceState& state) {
+        auto& entry = state.pools[pool.id.name];
+        // Only an apply raises the generation, and its template comes from this machine.
+        if (entry.pool.generation != pool.generation) entry.signature = machine_.signTemplate(pool);
+        entry.pool = pool;
+        if (pool.ended()) state.pools.erase(pool.id.name);
+        return true;
+      });
+    });
+  }
+
+  bool wroteTemplate(const Pool& pool) override {
+    return inTransaction([&] {
+      const auto* entry = findPool(pool.id);
+      return entry != nullptr && entry->signature == machine_.signTemplate(pool);
+    });
+  }
+
   std::optional<Lease> acquire(const std::string& uid) override {
     return inTransaction([&]() -> std::optional<Lease> {
       if (heldByOther(uid)) return std::nullopt;
@@ -261,7 +299,7 @@ class BucketStore final : public Store {
     return inTransaction([&] {
       for (const auto& [name, copy] : namespaces_.copies()) {
         const bool ownsRun = copy.state.ownsRun(worker);
-        if (!ownsRun && !copy.state.holdsLease(worker)) continue;
+        if (!copy.state.involves(worker)) continue;
         const auto* writer = namespaces_.read(name).writer(worker);
         if (heardWithin(ownsRun ? kLeasesUntilRunDies : 1, name, writer)) return true;
         namespaces_.readSet(name).silent.insert(worker);
@@ -279,7 +317,7 @@ class BucketStore final : public Store {
         const auto* writer = state.writer(self());
         const bool due = writer != nullptr &&
                          objects_.now() >= writer->wroteAt + options_.lease / kRenewalsPerLease;
-        if (due && (state.holdsLease(self()) || state.ownsRun(self()))) {
+        if (due && state.involves(self())) {
           namespaces_.edit(name, Basis::Itself, [](const NamespaceState&) { return true; });
         }
       }
@@ -325,6 +363,17 @@ class BucketStore final : public Store {
       for (const auto& entry : state.entries) homes_.try_emplace(entry.uid, entry.qualifiedName());
     }
     return namespaces_.readSet(name);
+  }
+
+  /// The empty name stands for all namespaces that are not empty.
+  std::vector<std::string> namesFor(const std::string& namespaceName) {
+    return namespaceName.empty() ? namespaces_.readAllLive() : std::vector{namespaceName};
+  }
+
+  const PoolEntry* findPool(const PoolId& id) {
+    read(id.namespace_).pools = true;
+    const auto& pools = namespaces_.read(id.namespace_).pools;
+    return pools.contains(id.name) ? &pools.at(id.name) : nullptr;
   }
 
   const Entry* latestUnarchived(const std::string& namespaceName, const std::string& name) {

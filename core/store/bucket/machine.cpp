@@ -47,8 +47,16 @@ std::string Machine::sign(const Json& value) const {
 
 std::string Machine::signDocument(const Entry& entry) const {
   const auto& requests = entry.requests;
-  return sign(JsonArray{Json(entry.uid), toJson(requests.document), Json(requests.vars),
-                        Json(requests.directory)});
+  // A claim from any machine adds labels and a ttl, which run nothing.
+  auto document = requests.document;
+  document.metadata.labels.clear();
+  document.spec.ttl.reset();
+  return sign(
+      JsonArray{Json(entry.uid), toJson(document), Json(requests.vars), Json(requests.directory)});
+}
+
+std::string Machine::signTemplate(const Pool& pool) const {
+  return sign(JsonArray{Json(pool.id.text()), toJson(pool.template_)});
 }
 
 /// The signature covers only what reaches a provider or a hook, since any takeover edits the rest.

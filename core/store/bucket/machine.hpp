@@ -23,6 +23,7 @@ class Machine {
 
   std::string signDocument(const Entry& entry) const;
   std::string signJournal(const Entry& entry) const;
+  std::string signTemplate(const Pool& pool) const;
   Authorship authorship(const Entry& entry) const;
 
  private:

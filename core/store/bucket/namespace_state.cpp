@@ -66,15 +66,20 @@ bool NamespaceState::ownsRun(WorkerId worker) const {
   });
 }
 
+bool NamespaceState::involves(WorkerId worker) const {
+  return holdsLease(worker) || ownsRun(worker) || std::ranges::any_of(pools, [&](const auto& each) {
+           return each.second.pool.waits(worker);
+         });
+}
+
 void NamespaceState::stamp(Writer writer) {
   writer.version = ++version;
   std::erase_if(writers, [&](const Writer& each) { return each.id == writer.id; });
   writers.push_back(std::move(writer));
   if (writers.size() <= kWritersKept) return;
   const auto last = writers.end() - kWritersKept;
-  const auto idle = std::find_if(writers.begin(), last, [this](const Writer& each) {
-    return !holdsLease(each.id) && !ownsRun(each.id);
-  });
+  const auto idle = std::find_if(writers.begin(), last,
+                                 [this](const Writer& each) { return !involves(each.id); });
   if (idle == last) return;
   forgotten = std::max(forgotten, idle->version);
   writers.erase(idle);
@@ -103,6 +108,7 @@ Json NamespaceState::project(const ReadSet& reads) const {
   for (const auto& [id, each] : groups) {
     if (reads.groups.contains(id)) seen.push_back(toJson(each));
   }
+  if (reads.pools) seen.push_back(toJson(pools));
   for (const auto& each : writers) {
     if (reads.silent.contains(each.id)) seen.emplace_back(each.version);
   }
@@ -135,6 +141,19 @@ bool isWellNamed(const Record& record) {
   return checkName(record.namespaceName()) && checkName(record.name()) && !record.uid.empty() &&
          std::ranges::all_of(record.uid,
                              [](unsigned char each) { return std::isalnum(each) != 0; });
+}
+
+bool isWellNamed(const Pool& pool) {
+  const auto valid = [](const std::string& name) { return checkName(name).has_value(); };
+  return valid(pool.id.name) &&
+         std::ranges::all_of(pool.members,
+                             [&](const Member& each) {
+                               return valid(each.name) &&
+                                      std::ranges::all_of(each.resources, valid);
+                             }) &&
+         std::ranges::all_of(pool.template_.resources, [&](const PoolResource& each) {
+           return valid(each.document.metadata.name);
+         });
 }
 
 }  // namespace bivy::bucket

@@ -10,7 +10,7 @@
 
 namespace bivy::bucket {
 
-inline constexpr int kFormat = 1;
+inline constexpr int kFormat = 2;
 
 /// One resource with all that is stored about it.
 struct Entry : Record {
@@ -37,6 +37,13 @@ struct GroupEntry {
 };
 BOOST_DESCRIBE_STRUCT(GroupEntry, (), (group, members))
 
+struct PoolEntry {
+  Pool pool;
+  /// Only the machine that wrote the template can compute this.
+  std::string signature;
+};
+BOOST_DESCRIBE_STRUCT(PoolEntry, (), (pool, signature))
+
 /// A process that has written the namespace.
 struct Writer {
   WorkerId id = 0;
@@ -58,6 +65,7 @@ struct ReadSet {
   /// The names whose referrers it has read.
   std::set<std::string> referredTo;
   std::set<std::string> groups;
+  bool pools = false;
   /// The owners of runs that it has taken for dead.
   std::set<WorkerId> silent;
 };
@@ -71,7 +79,8 @@ struct NamespaceState {
   /// The entries, oldest first.
   std::vector<Entry> entries;
   std::map<std::string, GroupEntry> groups;
-  /// The writers that hold a lease or own a run, and the latest others, oldest first.
+  std::map<std::string, PoolEntry> pools;
+  /// The writers that it `involves`, and the latest others, oldest first.
   std::vector<Writer> writers;
   /// The highest `Writer::version` that has been dropped from `writers`.
   std::int64_t forgotten = 0;
@@ -84,6 +93,10 @@ struct NamespaceState {
 
   bool holdsLease(WorkerId worker) const;
   bool ownsRun(WorkerId worker) const;
+  /// Whether the worker holds a lease, owns a run or waits for a member, and so must show that it
+  /// is alive.
+  bool involves(WorkerId worker) const;
+  bool empty() const { return entries.empty() && pools.empty(); }
 
   /// Raises the version, for a write by `writer`.
   void stamp(Writer writer);
@@ -92,7 +105,8 @@ struct NamespaceState {
   /// Returns all that `reads` covers, to be compared with the same of another version.
   Json project(const ReadSet& reads) const;
 };
-BOOST_DESCRIBE_STRUCT(NamespaceState, (), (version, listing, entries, groups, writers, forgotten))
+BOOST_DESCRIBE_STRUCT(NamespaceState, (),
+                      (version, listing, entries, groups, pools, writers, forgotten))
 
 std::string pack(Json value);
 /// Throws if the object is damaged or from a newer bivy.
@@ -108,5 +122,6 @@ T unpack(const Objects& objects, const std::string& key, std::string_view bytes)
 
 /// Whether a uid, a namespace and a name are fit for keys and file names. Anyone may write them.
 bool isWellNamed(const Record& record);
+bool isWellNamed(const Pool& pool);
 
 }  // namespace bivy::bucket

@@ -38,6 +38,10 @@ bool Namespaces::fetch(const std::string& name, Copy& copy) const {
       return entry.namespaceName() == name && isWellNamed(entry);
     };
     if (!std::ranges::all_of(state.entries, belongs)) throw damaged(objects_, key);
+    for (const auto& [poolName, entry] : state.pools) {
+      if (entry.pool.id != PoolId{name, poolName} || !isWellNamed(entry.pool))
+        throw damaged(objects_, key);
+    }
     copy = {std::move(state), std::move(object.etag)};
   }
   copy.readAt = clock_.now().boot;
@@ -96,7 +100,7 @@ void Namespaces::dropStaleListings() {
     if (copy == copies_.end()) continue;
     // A higher number belongs to a write that may be on its way.
     const auto& state = copy->second.state;
-    if (number < state.listing || (number == state.listing && state.entries.empty())) {
+    if (number < state.listing || (number == state.listing && state.empty())) {
       objects_.remove(listingKey(name, number));
     }
   }
@@ -155,9 +159,9 @@ bool Namespaces::write(const std::string& name, Draft& draft, Objects::Retry& re
   const auto& reads = readSet(name);
   const auto basis = draft.basis == Basis::Reads ? copy.state.project(reads) : Json();
   while (true) {
-    const bool wasEmpty = copy.state.entries.empty();
+    const bool wasEmpty = copy.state.empty();
     auto& state = draft.state;
-    if (wasEmpty && !state.entries.empty()) {
+    if (wasEmpty && !state.empty()) {
       state.listing = copy.state.listing + 1;
       objects_.put(listingKey(name, state.listing), "");
     }
@@ -179,7 +183,7 @@ bool Namespaces::write(const std::string& name, Draft& draft, Objects::Retry& re
 
     if (sent.etag.empty()) ++changesSeen_;
     if (!sent.etag.empty() || (inDoubt && landed(copy.state, state.version))) {
-      if (!wasEmpty && state.entries.empty()) objects_.remove(listingKey(name, state.listing));
+      if (!wasEmpty && state.empty()) objects_.remove(listingKey(name, state.listing));
       if (!sent.etag.empty()) {
         const auto wroteAt = state.writers.back().wroteAt;
         copy = {std::move(state), sent.etag, clock_.now().boot, wroteAt};

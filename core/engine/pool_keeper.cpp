@@ -1,0 +1,96 @@
+#include "core/engine/pool_keeper.hpp"
+
+#include "core/policy/claims.hpp"
+
+namespace bivy {
+namespace {
+
+/// In a bucket, each turn costs a request for each member.
+constexpr Duration kLocalInterval = 500ms;
+constexpr Duration kRemoteInterval = 2s;
+
+}  // namespace
+
+void PoolKeeper::step(int ahead) {
+  const bool ended = noteOutcomes();
+  const auto now = services_.runtime.now().boot;
+  const auto interval = (services_.store.remote() ? kRemoteInterval : kLocalInterval) * (ahead + 1);
+  if (halted_ || (!ended && tendedAt_ && now < *tendedAt_ + interval)) return;
+  tendedAt_ = now;
+
+  const auto work = tendPool(
+      services_, id_,
+      {.duty = mayFill() ? duty_ : policy::Duty::None,
+       .createsHere = [this](const Record& each) { return engine_.beingCreated(each.uid); }});
+  if (!work) {
+    if (work.error().code != policy::kNoPool) error_ = work.error();
+    return;
+  }
+  if (work->error) error_ = work->error;
+  start(work->creates, true);
+  start(work->others, false);
+  othersFill_ = false;
+  for (const auto& member : work->pool.members) takeUp(member);
+}
+
+bool PoolKeeper::noteOutcomes() {
+  return std::erase_if(work_, [this](const auto& entry) {
+           const auto& [uid, creates] = entry;
+           if (engine_.atWorkOn(uid)) return false;
+           const auto& [ending, error] = engine_.outcomes().at(uid);
+           if (ending == Ending::Halted) givenUp_.insert(uid);
+           const bool denied =
+               error && (error->aboutCredentials() ||
+                         (ending == Ending::Halted && error->class_ == ErrorClass::Denied));
+           if (creates && denied && !halted_) error_ = error;
+           return true;
+         }) > 0;
+}
+
+bool PoolKeeper::mayFill() const {
+  const bool filling = std::ranges::any_of(work_, [](const auto& each) { return each.second; });
+  return !error_ && (duty_ == policy::Duty::Full || (duty_ == policy::Duty::Waiters && !filling));
+}
+
+void PoolKeeper::takeUp(const Member& member) {
+  auto& store = services_.store;
+  // A run looks after its own member.
+  if (member.claim && member.claim->run && store.alive(member.claim->run->owner.worker)) return;
+  Backlog backlog;
+  store.commit([&] {
+    backlog = findBacklog(store, member.name, services_.runtime.now().wall);
+    if (member.state != MemberState::Filling || !mayFill()) backlog.creates.clear();
+    for (auto* uids : {&backlog.creates, &backlog.others}) {
+      // The lease is taken at once, so that other processes choose other members.
+      std::erase_if(*uids, [&](const std::string& uid) {
+        return givenUp_.contains(uid) || engine_.atWorkOn(uid) || !store.acquire(uid);
+      });
+    }
+  });
+  othersFill_ |= member.state == MemberState::Filling && !backlog.busy.empty();
+  start(backlog.creates, true);
+  start(backlog.others, false);
+}
+
+void PoolKeeper::start(const Uids& uids, bool creates) {
+  creates ? engine_.create(uids) : engine_.attend(uids);
+  for (const auto& uid : uids) {
+    work_.try_emplace(uid, creates);
+    touched_.insert(services_.store.get(uid).value().namespaceName());
+  }
+}
+
+void PoolKeeper::halt() {
+  halted_ = true;
+  for (const auto& uid : working()) {
+    engine_.halt(uid, {ErrorClass::Transient, "left for the next command that uses the pool"});
+  }
+}
+
+Uids PoolKeeper::working() const {
+  auto uids = keysOf(work_);
+  std::erase_if(uids, [this](const std::string& uid) { return !engine_.atWorkOn(uid); });
+  return uids;
+}
+
+}  // namespace bivy
