@@ -29,7 +29,7 @@ Result<Uids> LocalPools::remove(const PoolId& id) {
 std::vector<PoolSummary> LocalPools::list(const std::string& namespaceName) {
   std::vector<PoolSummary> summaries;
   for (auto& pool : services_.store.pools(namespaceName)) {
-    summaries.push_back(inspectPool(services_.store, std::move(pool), app_.now()));
+    summaries.push_back(inspectPool(services_.store, std::move(pool), poolTime(services_)));
   }
   return summaries;
 }

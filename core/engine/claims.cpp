@@ -8,6 +8,13 @@ namespace {
 
 using Condition = policy::Sighting::Condition;
 
+/// Returns how far the calendar of the record's cloud is ahead of `poolTime`.
+Duration cloudOffset(const Services& services, const Record& record) {
+  // The record's own offset is that of another machine, and a bucket agrees with the clouds.
+  if (services.store.remoteTime() && record.status.clockOffsetSeconds) return 0s;
+  return clockOffset(cloudNow(services, record), poolTime(services));
+}
+
 /// Returns the claim's answer, or nothing if its member was broken and it should try another.
 Result<std::optional<ClaimAnswer>> takeTurn(const Services& services, const PoolId& id,
                                             const Claim& claim, std::optional<WorkerId> waiter,
@@ -15,7 +22,7 @@ Result<std::optional<ClaimAnswer>> takeTurn(const Services& services, const Pool
   auto& store = services.store;
   const auto pool = BIVY_TRY(editPool(store, id, [&](Pool& edited) {
     dropDeadWaiters(store, edited);
-    turn = policy::claim(edited, claim, waiter, services.runtime.now().wall);
+    turn = policy::claim(edited, claim, waiter, poolTime(services));
   }));
   const auto* member = turn ? pool.member(turn->member) : nullptr;
   if (member == nullptr) return ClaimAnswer{.ahead = turn ? turn->ahead : 0};
@@ -76,9 +83,9 @@ HandOver handOver(const Services& services, const Member& member) {
       return;
     }
 
-    const auto now = services.runtime.now().wall;
+    const auto now = poolTime(services);
     for (auto& record : records) {
-      policy::handOver(record, claim, clockOffset(cloudNow(services, record), now));
+      policy::handOver(record, claim, cloudOffset(services, record));
       store.saveRequests(record);
       store.append(record.uid,
                    {now, EventType::Notice, record.name(), "", "claimed by " + claim.owner});

@@ -148,7 +148,7 @@ class Tender {
   const Services& services_;
   Store& store_;
   const TendOptions& options_;
-  Time now_ = services_.runtime.now().wall;
+  Time now_ = poolTime(services_);
   Sightings sightings_;
   std::vector<std::string> revoked_;
   std::vector<std::string> added_;
@@ -178,7 +178,7 @@ void applyPool(const Services& services, const DeclaredPool& declared, const std
     auto pool = store.pool(declared.head->id).value_or(Pool{declared.head->id});
     // The original may hand out the members that a copy lists, so the copy leaves them alone.
     if (std::exchange(pool.lockId, store.lockId()) != store.lockId()) pool.members.clear();
-    policy::apply(pool, declared.head->spec, made, services.runtime.now().wall);
+    policy::apply(pool, declared.head->spec, made, poolTime(services));
     store.savePool(pool);
   });
 }
@@ -193,6 +193,11 @@ Result<Uids> deletePool(const Services& services, const PoolId& id) {
     std::ranges::move(uidsOf(services.store.listLive(member.name)), std::back_inserter(going));
   }
   return going;
+}
+
+Time poolTime(const Services& services) {
+  const auto now = services.runtime.now().wall;
+  return now + clockOffset(services.store.remoteTime().value_or(now), now);
 }
 
 Result<Pool> requirePool(Store& store, const PoolId& id) {
@@ -244,7 +249,7 @@ Result<PoolWork> tendPool(const Services& services, const PoolId& id, const Tend
 std::vector<std::string> findDrift(const Services& services, const Pool& pool) {
   std::vector<std::string> drifted;
   for (const auto& member : pool.members) {
-    if (!policy::isClaimable(pool, member, services.runtime.now().wall)) continue;
+    if (!policy::isClaimable(pool, member, poolTime(services))) continue;
     const auto records = recordsOf(services.store, member);
     if (std::ranges::any_of(records, std::bind_front(hasDrifted, std::cref(services)))) {
       drifted.push_back(member.name);

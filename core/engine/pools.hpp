@@ -18,6 +18,10 @@ void applyPool(const Services& services, const DeclaredPool& declared, const std
 /// Deletes a pool, and returns the resources of its unclaimed members, which the caller attends to.
 Result<Uids> deletePool(const Services& services, const PoolId& id);
 
+/// Returns the time by which pools are run. Machines that share a bucket go by its clock, since a
+/// claim asks no cloud for the time.
+Time poolTime(const Services& services);
+
 /// Returns a pool that this store may work on. Fails with `policy::kNoPool` if there is none.
 Result<Pool> requirePool(Store& store, const PoolId& id);
 

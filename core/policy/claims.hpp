@@ -32,7 +32,7 @@ void revoke(Pool& pool, const std::string& member, std::optional<WorkerId> waite
 StringMap labelsOf(const Claim& claim);
 
 /// Gives one resource of a member the terms and the run of the claim that has it. `cloudOffset` is
-/// how far the cloud's calendar is ahead of this machine's.
+/// how far the cloud's calendar is ahead of the pool's.
 void handOver(Record& record, const Claim& claim, Duration cloudOffset);
 
 /// Whether a sweep could take the resource before its claim ends, so that the claim must wait for

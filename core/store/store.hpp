@@ -161,6 +161,8 @@ class Store {
 
   /// Whether each read is a request, and other machines write too.
   virtual bool remote() const { return false; }
+  /// Returns the time by a remote store's own clock, once something has been read.
+  virtual std::optional<Time> remoteTime() const { return std::nullopt; }
   /// Returns the namespaces that may have live records, where one can be unreadable by itself.
   /// Otherwise it returns the empty name, which stands for all.
   virtual std::vector<std::string> namespaces() { return {""}; }

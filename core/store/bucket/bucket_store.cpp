@@ -331,6 +331,7 @@ class BucketStore final : public Store {
   }
 
   bool remote() const override { return true; }
+  std::optional<Time> remoteTime() const override { return objects_.now(); }
   void checkWritable() override { objects_.checkConditions(); }
 
   Authorship authorship(const std::string& uid) override {
