@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# demo.sh BIVY: creates an environment, kills bivy half-way, resumes, destroys, and checks the rest.
+# demo.sh BIVY: creates an environment, kills bivy half-way, resumes, destroys, claims another
+# from a pool, and checks the rest.
 set -euo pipefail
 source scripts/common.sh
 
@@ -22,6 +23,11 @@ show() {
 run() {
   show "$@"
   "$@"
+}
+
+timed() {
+  local TIMEFORMAT="${bold}$1: %R s${plain}"
+  time run "${@:2}"
 }
 
 # Asks the kernel, not bivy: whoever works in the root or writes to a log there.
@@ -55,9 +61,9 @@ nothing_is_left() {
 clean_up() {
   trap '' INT TERM HUP PIPE
   kill_creator
-  nothing_is_left || bivy destroy --all --timeout 30s >"$sandbox/destroy.log" 2>&1 || true
+  nothing_is_left || bivy destroy --all -A --timeout 30s >"$sandbox/destroy.log" 2>&1 || true
   nothing_is_left ||
-    die "something is left; to retry: $(command -v bivy) destroy --all --state $BIVY_STATE"
+    die "something is left; to retry: $(command -v bivy) destroy --all -A --state $BIVY_STATE"
   rm -rf "$sandbox"
 }
 trap clean_up EXIT
@@ -99,7 +105,14 @@ exec {server}>&-
 heading "5. Destroy it"
 run bivy destroy -f "$manifest"
 
-heading "6. Ask the file system and the process table what is left"
+heading "6. A pool creates ahead of time, so that a claim need not wait"
+timed "A cold create" bivy create -f examples/demo-pool.yaml
+run bivy pools
+timed "A claim" bivy claim warm
+run bivy destroy --pool warm
+run bivy destroy --all -A
+
+heading "7. Ask the file system and the process table what is left"
 run find "$BIVY_LOCAL_ROOT" -mindepth 1
 list_processes
 nothing_is_left || die "something was left behind"

@@ -11,6 +11,9 @@ namespace {
 constexpr std::string_view kResourceSchema =
 #include "schemas/resource.schema.json.inc"
     ;
+constexpr std::string_view kPoolSchema =
+#include "schemas/pool.schema.json.inc"
+    ;
 constexpr std::string_view kReferencePattern = R"(\$\{[^}]+\})";
 constexpr std::string_view kDurationPattern = "^([0-9]+(d|h|ms|m|s))+$";
 constexpr std::size_t kWidth = 100;
@@ -223,6 +226,25 @@ JsonObject withMember(std::string_view name, Json schema) {
   return {{"properties", JsonObject{{name, std::move(schema)}}}};
 }
 
+/// Returns a schema that takes what `resource` does, and pools of such resources.
+Json withPools(Json resource) {
+  auto pool = parseJson(kPoolSchema).value();
+  auto& spec = pool.at_pointer("/properties/spec");
+  loosen(spec, Schema::parse(spec).value());
+  spec.at_pointer("/properties/resources/items") = JsonObject{{"$ref", "#/definitions/resource"}};
+  const auto dialect = pool.at("$schema");
+  for (auto* each : {&pool, &resource}) each->as_object().erase("$schema");
+
+  // In a pool, a resource may leave out its apiVersion and kind.
+  const auto required = std::exchange(resource.at("required"), JsonArray{"metadata", "spec"});
+  return JsonObject{{"$schema", dialect},
+                    {"required", required},
+                    {"if", withMember("kind", JsonObject{{"const", "Pool"}})},
+                    {"then", pool},
+                    {"else", JsonObject{{"$ref", "#/definitions/resource"}}},
+                    {"definitions", JsonObject{{"resource", resource}}}};
+}
+
 }  // namespace
 
 std::string textReference(const Description& provider) {
@@ -272,7 +294,7 @@ Json editorSchema(const std::vector<Description>& providers) {
   // The names are examples, not an enum, since a manifest may name a provider that is not here.
   fields["provider"].as_object()["examples"] = names;
   if (!configs.empty()) spec["allOf"] = configs;
-  return schema;
+  return withPools(std::move(schema));
 }
 
 }  // namespace bivy::cli

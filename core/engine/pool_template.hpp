@@ -6,7 +6,7 @@
 namespace bivy {
 
 /// Checks a pool's resources against what their providers declare, and makes its template. It calls
-/// no provider, so `preview` should have checked the configs. All that is wrong goes to `problems`.
+/// no provider, and leaves the rest to `preview`. All that is wrong goes to `problems`.
 PoolTemplate makeTemplate(const DeclaredPool& pool, Providers& providers, Problems& problems);
 
 /// Refuses a template that this machine cannot make, or may not since another machine wrote it.

@@ -171,9 +171,10 @@ void applyPool(const Services& services, const DeclaredPool& declared, const std
                Problems& problems) {
   auto& store = services.store;
   preview(services, declared.manifests, problems);
-  auto made = makeTemplate(declared, services.providers, problems);
   if (!problems.empty()) return;
+  auto made = makeTemplate(declared, services.providers, problems);
   made.directory = directory;
+  if (services.settle) made.backoff = std::max(*services.settle, PoolTemplate().backoff);
   store.commit([&] {
     auto pool = store.pool(declared.head->id).value_or(Pool{declared.head->id});
     // The original may hand out the members that a copy lists, so the copy leaves them alone.

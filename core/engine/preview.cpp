@@ -1,6 +1,7 @@
 #include "core/engine/preview.hpp"
 
 #include "core/engine/config.hpp"
+#include "core/engine/pool_template.hpp"
 #include "core/host/log.hpp"
 #include "core/manifest/secrets.hpp"
 #include "core/model/graph.hpp"
@@ -299,6 +300,7 @@ Resource maskedDocument(const Preview& preview) {
 
 std::vector<Preview> preview(const Services& services, const std::vector<Manifest>& manifests,
                              Problems& problems, Depth depth) {
+  for (const auto& pool : poolsIn(manifests)) makeTemplate(pool, services.providers, problems);
   return Previewer(services, manifests, problems, depth).run();
 }
 

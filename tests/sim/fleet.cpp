@@ -55,6 +55,14 @@ void Fleet::letReadsLag() {
   };
 }
 
+void Fleet::stallInside(Worker& worker, Duration time) {
+  tell("worker {} stalls for {} in its step", worker.store.self(), formatDuration(time));
+  worker.stalledUntil = Duration::max();
+  runFor(time, [] { return false; });
+  worker.stalledUntil = timeline.elapsed();
+  current_ = &worker;
+}
+
 void Fleet::kill(const Worker& worker) {
   tell("worker {} ends", worker.store.self());
   workers.remove_if([&](const Worker& each) { return &each == &worker; });

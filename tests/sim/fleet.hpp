@@ -28,6 +28,8 @@ class Fleet {
   void setClock(Machine& machine);
   /// From now on, some changes take up to a settle to show.
   void letReadsLag();
+  /// Lets the others run for `time`, while `worker` stands still in the middle of its step.
+  void stallInside(Worker& worker, Duration time);
   void kill(const Worker& worker);
   void reboot(Machine& machine);
   /// Kills everyone, and puts an empty store in place of the state.

@@ -287,6 +287,55 @@ MUTANTS = [
         "true ||",
         "Trial",
     ),
+    Mutant(
+        "a member is handed out again",
+        "policy/claims.cpp",
+        "member.state = MemberState::Claimed;",
+        "",
+        "PoolStorm",
+    ),
+    Mutant(
+        "max leaves out members that leave",
+        "policy/pool.cpp",
+        "count = std::min(count, pool.spec.mostMembers() - census.all());",
+        "count = std::min(count, pool.spec.mostMembers() - census.all() + census.leaving);",
+        "PoolStorm",
+    ),
+    Mutant(
+        "a deleted pool forgets its members",
+        "policy/pool.cpp",
+        "  pool.deleted = true;",
+        "pool.deleted = true; pool.members.clear();",
+        "PoolStorm",
+    ),
+    Mutant(
+        "a stalled filler admits a dropped member",
+        "engine/pools.cpp",
+        "if (isClosed(store_, member)) return Uids();",
+        "",
+        "PoolStorm",
+    ),
+    Mutant(
+        "a claim gets the old template",
+        "policy/pool.cpp",
+        "member.state == Ready && isCurrent(pool, member) &&",
+        "member.state == Ready &&",
+        "PoolStorm",
+    ),
+    Mutant(
+        "a claim gets a member past maxAge",
+        "policy/pool.cpp",
+        " && now < retiresAt(pool, member);",
+        ";",
+        "PoolStorm",
+    ),
+    Mutant(
+        "a claim outlasts its marks",
+        "policy/claims.cpp",
+        "return earliest(record.status.expiry(), wanted) != wanted;",
+        "return false;",
+        "PoolStorm",
+    ),
 ]
 
 

@@ -61,6 +61,7 @@ Result<> SharedStore::atomically(const std::function<Result<>()>& work) {
     ++ownCommits_;
   }
   if (strikes(Mishap::CrashAfterCommit)) throw Crash();
+  if (std::exchange(wrotePool_, false) && afterPoolCommit) std::exchange(afterPoolCommit, {})();
   return result;
 }
 
@@ -91,6 +92,13 @@ bool SharedStore::saveProgress(const Lease& lease, const Status& status, const J
 
 void SharedStore::saveGroup(const Group& group, const Uids& newMembers) {
   write([&] { disk_.store->saveGroup(group, newMembers); });
+}
+
+void SharedStore::savePool(const Pool& pool) {
+  write([&] {
+    disk_.store->savePool(pool);
+    wrotePool_ = true;
+  });
 }
 
 void SharedStore::append(const std::string& uid, const Event& event) {

@@ -34,6 +34,8 @@ struct Disk {
   int commits = 0;
   /// So many more transactions are rolled back and run again, as in a bucket after a lost race.
   int racesLeft = 0;
+  /// A pool and its members are committed apart, as in a bucket.
+  bool remote = false;
 };
 
 /// The live records of `original`, as a cache of its folder has them. It sees none of its workers.
@@ -54,6 +56,8 @@ class SharedStore final : public Store {
   /// It strikes the transaction that makes the given write from now.
   void arrange(Mishap mishap, int writes) { doom_ = {mishap, writes}; }
   void callOff() { doom_.reset(); }
+  /// If set, this is called once, after the next commit that changes a pool.
+  std::function<void()> afterPoolCommit;
 
   Result<> atomically(const std::function<Result<>()>& work) override;
 
@@ -69,6 +73,11 @@ class SharedStore final : public Store {
   }
   Journal journal(const std::string& uid) override { return disk_.store->journal(uid); }
   std::vector<Event> events(const std::string& uid) override { return disk_.store->events(uid); }
+
+  std::optional<Pool> pool(const PoolId& id) override { return disk_.store->pool(id); }
+  std::vector<Pool> pools(const std::string& space) override { return disk_.store->pools(space); }
+  void savePool(const Pool& pool) override;
+  bool remote() const override { return disk_.remote; }
 
   void saveRequests(const Record& record) override;
   bool saveProgress(const Lease& lease, const Status& status, const Journal& journal) override;
@@ -99,6 +108,7 @@ class SharedStore final : public Store {
   std::optional<Doom> doom_;
   bool inTransaction_ = false;
   bool wrote_ = false;
+  bool wrotePool_ = false;
   int ownCommits_ = 0;
 };
 

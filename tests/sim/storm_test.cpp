@@ -1,4 +1,5 @@
 #include "tests/sim/storm.hpp"
+#include "tests/sim/pool_storm.hpp"
 #include "tests/sim/trial.hpp"
 
 #include <gmock/gmock.h>
@@ -46,6 +47,8 @@ TEST(Storm, ARefusedCreateIsNotRepeatedWithAnExpiredMark) {
 }
 
 TEST(Trial, BreaksNoPromise) { playSeeds<Trial>(200); }
+
+TEST(PoolStorm, BreaksNoPromise) { playSeeds<PoolStorm>(40); }
 
 TEST(Storm, ASeedReplaysItsRun) {
   EXPECT_EQ(storyOf<Storm>(7), storyOf<Storm>(7));

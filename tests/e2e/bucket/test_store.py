@@ -76,7 +76,7 @@ def test_a_server_that_ignores_a_condition_is_refused_before_anything_is_made(bi
 
 @pytest.mark.parametrize(
     ("body", "cause"),
-    [(zlib.compress(b'{"format": 2}'), "from a newer bivy"), (b"x\x01cut", "is damaged")],
+    [(zlib.compress(b'{"format": 3}'), "from a newer bivy"), (b"x\x01cut", "is damaged")],
 )
 def test_a_newer_or_damaged_object_is_refused_untouched(bivy, bucket, body, cause):
     bucket.minio.write(f"{bucket.prefix}/namespaces/default", body)

@@ -150,9 +150,18 @@ TEST_F(SqliteStore, FormatTwoKeepsItsExpiriesAndRequestIdsAndLosesTheSecretsOfTo
   for (const auto& [name, bytes] : files()) EXPECT_EQ(bytes.find("secret-"), std::string::npos);
 }
 
+TEST_F(SqliteStore, Format4GainsPools) {
+  open()->saveRequests(recordOf("u1", "a"));
+  Database(file).runScript("DROP TABLE pools; PRAGMA user_version = 4");
+  const auto store = open();
+  EXPECT_TRUE(store->findLive("default", "a"));
+  store->savePool({.id = {"default", "small"}});
+  EXPECT_EQ(store->pools("").size(), 1);
+}
+
 TEST_F(SqliteStore, ANewerFormatIsRefusedUntouched) {
   open();
-  Database(file).runScript("PRAGMA user_version = 5");
+  Database(file).runScript("PRAGMA user_version = 6");
   expectRefusedUntouched("from a newer bivy");
 }
 

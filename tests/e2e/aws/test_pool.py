@@ -1,0 +1,57 @@
+"""A pool of EKS clusters, judged by the account."""
+
+import json
+import time
+
+import pytest
+
+from aws.scene import EXPIRES, HOUR, UID
+from harness import clock_ahead, timestamp
+from local.documents import resource
+from pools.site import NAME, pool
+
+
+def create(bivy, **spec):
+    cluster = resource("cluster", {"network": {"nat": "none"}}, provider="eks")
+    bivy.run("create", "-f", bivy.write(json.dumps(pool(cluster, **spec))))
+
+
+def test_a_claim_calls_no_cloud_and_its_terms_follow(scene, bivy):
+    create(bivy, max=1)
+    before = len(scene.proxy.calls)
+    claim = bivy.json("claim", NAME, "-l", "job=7", env={"BIVY_OWNER": "ci"})
+    assert len(scene.proxy.calls) == before
+    assert claim["outputs"]["cluster"]["clusterName"] == scene.only("cluster").id
+
+    bivy.run("resume")
+    assert scene.tag_values(EXPIRES) == {claim["expires"]}
+    assert {"7", "ci", NAME} <= set(scene.only("vpc").tags.values())
+    bivy.run("destroy", "--pool", NAME)
+    bivy.run("destroy", "--all", "-n", claim["namespace"])
+    scene.assert_empty()
+
+
+def test_with_the_store_deleted_a_sweep_takes_every_member_after_its_expiry(scene, bivy):
+    create(bivy, size=2)
+    expiries = {item.tags[UID]: timestamp(item.tags[EXPIRES]) for item in scene.items("cluster")}
+    assert list(expiries.values()) == [pytest.approx(time.time() + 14 * HOUR, abs=300)] * 2
+    scene.lose_state()
+    before = scene.snapshot()
+
+    scene.proxy.advance(min(expiries.values()) - time.time() - 120)
+    scene.sweep("--delete")
+    assert scene.snapshot() == before
+    scene.proxy.advance(600)
+    scene.sweep("--delete")
+    scene.assert_empty()
+
+
+@pytest.mark.uses_faketime
+def test_in_a_bucket_a_wrong_clock_neither_ages_a_member_nor_shortens_a_claim(bivy, bucket):
+    bivy.env |= bucket.variables()
+    create(bivy)
+    for seconds in 13 * HOUR, -3 * HOUR:
+        claim = bivy.json("claim", NAME, "--no-wait", env=clock_ahead(seconds))
+        assert timestamp(claim["expires"]) == pytest.approx(time.time() + 2 * HOUR, abs=120)
+        if seconds > 0:
+            bivy.run("resume")
