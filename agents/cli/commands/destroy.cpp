@@ -68,6 +68,7 @@ class Targets {
   /// Deletes a pool, and returns the resources that go with it.
   Uids deletePool(const PoolId& id) {
     auto going = app_.backend().pools().remove(id);
+    if (going) app_.console.notice(id.name + ": the pool is deleted; its claims live on");
     if (going || going.error().code != policy::kNoPool) return orRefuse(std::move(going));
     // A pool leaves no tombstone, but its members do.
     if (app_.backend().any({"", kEndedPhases, {{kPoolLabel, id.name}}})) {

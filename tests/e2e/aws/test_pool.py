@@ -2,6 +2,7 @@
 
 import json
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -32,17 +33,29 @@ def test_a_claim_calls_no_cloud_and_its_terms_follow(scene, bivy):
 
 
 def test_with_the_store_deleted_a_sweep_takes_every_member_after_its_expiry(scene, bivy):
-    create(bivy, size=2)
+    began = time.time()
+    # The lab checks signatures by the real time, so its replies can be only minutes ahead.
+    create(bivy, size=2, maxAge="6m", claimTtl="4m")
+    ended = time.time()
     expiries = {item.tags[UID]: timestamp(item.tags[EXPIRES]) for item in scene.items("cluster")}
-    assert list(expiries.values()) == [pytest.approx(time.time() + 14 * HOUR, abs=300)] * 2
+    assert [began <= each - 600 <= ended + 1 for each in expiries.values()] == [True, True]
     scene.lose_state()
     before = scene.snapshot()
 
-    scene.proxy.advance(min(expiries.values()) - time.time() - 120)
-    scene.sweep("--delete")
+    def sweep_at(when):
+        """bivy goes by the time in the cloud's replies."""
+        ahead = when - time.time()
+
+        def tell_time(call, phase):
+            if phase == "after":
+                call.response.headers["Date"] = formatdate(time.time() + ahead, usegmt=True)
+
+        scene.proxy.on_call = tell_time
+        scene.sweep("--delete")
+
+    sweep_at(min(expiries.values()) - 120)
     assert scene.snapshot() == before
-    scene.proxy.advance(600)
-    scene.sweep("--delete")
+    sweep_at(max(expiries.values()) + 60)
     scene.assert_empty()
 
 

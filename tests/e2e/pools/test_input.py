@@ -62,6 +62,7 @@ def test_flags_that_do_not_fit_a_pool_are_refused(site, bivy):
         assert advice in bivy.run(*words, expect=status).stderr
     site.create()
     assert f'did you mean "{NAME}"' in bivy.run("claim", "smal", expect=2).stderr
+    assert f"there is default/{NAME}" in bivy.run("claim", NAME, "-n", "ci", expect=2).stderr
     labels = [f"--label=k{number}=v" for number in range(9)]
     assert "room for 8" in bivy.run("claim", NAME, *labels, expect=2).stderr
     assert site.summary()["ready"] == 1

@@ -33,7 +33,7 @@ def counting(root):
 
 @pytest.mark.parametrize("way", ["folder", "bucket"])
 def test_no_member_is_handed_out_twice_max_holds_and_nothing_is_left(site, bivy, request):
-    claimers, most = (200, 20) if request.config.getoption("--full") else (30, 4)
+    claimers, most = (30, 4) if site.way == "bucket" and not request.config.getoption("--full") else (200, 20)
     dice = random.Random(request.config.getoption("--seed"))
     site.create(size=most, max=most)
     log = bivy.folder / "served"
