@@ -309,7 +309,7 @@ MUTANTS = [
         "PoolStorm",
     ),
     Mutant(
-        "a stalled filler admits a dropped member",
+        "a dropped member is admitted late",
         "engine/pools.cpp",
         "if (isClosed(store_, member)) return Uids();",
         "",

@@ -72,6 +72,7 @@ void PoolStorm::play() {
   start("create", apply(0));
   for (auto rounds = 10 + roll(20); rounds > 0 && !broken(); --rounds) {
     pause();
+    if (workers.empty() && roll(3) == 0) runFor(kMaxAge, [] { return false; });
     if (roll(3) == 0 && !workers.empty()) mishap();
     if (workers.size() < kMostWorkers) command();
   }

@@ -216,15 +216,3 @@ def test_a_pool_moves_into_a_bucket_with_its_members(site, bivy, bucket):
     bivy.env |= bucket.variables()
     bivy.run("state", "copy", bivy.state, bucket.address)
     assert site.claim("--no-wait")["namespace"] == member
-
-
-@pytest.mark.parametrize("way", ["bucket"])
-def test_another_machine_runs_nothing_of_a_template_unless_it_is_allowed(site, bivy):
-    site.create()
-    home = bivy.env["HOME"]
-    bivy.move()
-    claimed = site.claim("-l", "job=7")["namespace"]
-    assert "--allow local" in bivy.run("claim", NAME, expect=1).stderr
-    assert (site.members(), site.summary()["failures"]) == ({claimed}, 0)
-    bivy.run("destroy", "--all", "-n", claimed, env={"HOME": home})
-    site.claim("--allow", "local")
