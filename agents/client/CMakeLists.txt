@@ -8,6 +8,7 @@ add_executable(bivy-client
   progress.cpp
   records.cpp
   server_backend.cpp
+  server_pools.cpp
   settings.cpp)
 target_link_libraries(bivy-client PRIVATE bivy::cli bivy_stubs)
 target_include_directories(bivy-client PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)

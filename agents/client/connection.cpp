@@ -100,6 +100,10 @@ std::optional<Answer> Attempt::await(Duration time) {
   const auto deadline = gpr_time_from_millis(time.count(), GPR_TIMESPAN);
   if (queue_.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT)
     return std::nullopt;
+  if (tag == &onHeaders_) {
+    if (ok) onHeaders_(context_.GetServerInitialMetadata());
+    return std::nullopt;
+  }
   return Answer{status_.error_code(), status_.error_message(), refusalIn(status_)};
 }
 

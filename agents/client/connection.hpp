@@ -22,6 +22,10 @@ struct Answer {
   bool is(api::Reason reason) const { return refusal && refusal->reason() == reason; }
 };
 
+using Headers = std::multimap<grpc::string_ref, grpc::string_ref>;
+/// Receives the server's headers, which may come long before its answer.
+using OnHeaders = std::function<void(const Headers&)>;
+
 /// One attempt at a call. Its destructor cancels it.
 class Attempt {
  public:
@@ -30,7 +34,7 @@ class Attempt {
   Attempt& operator=(const Attempt&) = delete;
   ~Attempt();
 
-  /// Returns the answer if it comes within `time`.
+  /// Returns the answer if it comes within `time`. It returns early if the headers come first.
   std::optional<Answer> await(Duration time);
 
  private:
@@ -39,6 +43,7 @@ class Attempt {
   grpc::ClientContext context_;
   grpc::CompletionQueue queue_;
   grpc::Status status_;
+  OnHeaders onHeaders_;
 };
 
 /// The connection to a bivyd. Every call of the client may be repeated, so it repeats those that
@@ -57,10 +62,12 @@ class Connection {
   /// `out` must outlive the result.
   template <class Request, class Response>
   std::unique_ptr<Attempt> start(Method<Request, Response> method, const Request& request,
-                                 Response& out) {
+                                 Response& out, const OnHeaders& onHeaders = {}) {
     auto attempt = prepare(request.GetDescriptor()->name());
-    (stub_.*method)(&attempt->context_, request, &attempt->queue_)
-        ->Finish(&out, &attempt->status_, attempt.get());
+    attempt->onHeaders_ = onHeaders;
+    const auto reader = (stub_.*method)(&attempt->context_, request, &attempt->queue_);
+    if (onHeaders) reader->ReadInitialMetadata(&attempt->onHeaders_);
+    reader->Finish(&out, &attempt->status_, attempt.get());
     return attempt;
   }
 
@@ -71,8 +78,8 @@ class Connection {
   /// Calls until an answer stands.
   template <class Request, class Response>
   Answer call(Method<Request, Response> method, const Request& request, Response& out,
-              const GiveUp& giveUp = {}) {
-    return repeat([&] { return start(method, request, out); }, giveUp);
+              const GiveUp& giveUp = {}, const OnHeaders& onHeaders = {}) {
+    return repeat([&] { return start(method, request, out, onHeaders); }, giveUp);
   }
 
   /// Makes a call that only a fault would refuse, and throws if one does.

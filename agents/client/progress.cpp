@@ -30,7 +30,10 @@ Uids Progress::creates() const {
 }
 
 void Progress::print(const api::WaitResponse& response) {
-  for (const auto& each : response.events()) app_.console.event(toEvent(each.event(), each.name()));
+  for (const auto& each : response.events()) {
+    const auto prefix = members.contains(each.namespace_()) ? each.namespace_() + '/' : "";
+    app_.console.event(toEvent(each.event(), prefix + each.name()));
+  }
   for (const auto& [uid, revision] : response.revisions()) revisions_[uid] = revision;
   records_.forget();
 }

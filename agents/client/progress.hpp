@@ -28,6 +28,8 @@ class Progress {
   const std::map<std::string, Outcome>& outcomes() const { return outcomes_; }
 
   FullTimeoutFor fullTimeoutFor = FullTimeoutFor::None;
+  /// The members of a pool have the same names, so the events of these namespaces name theirs.
+  std::set<std::string> members;
 
  private:
   struct Followed {

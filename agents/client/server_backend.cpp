@@ -3,6 +3,7 @@
 #include "agents/cli/signals.hpp"
 #include "agents/client/documents.hpp"
 #include "agents/client/progress.hpp"
+#include "agents/client/server_pools.hpp"
 #include "agents/server/cli_view.hpp"
 
 #include <sys/stat.h>
@@ -74,6 +75,22 @@ cli::SweepReport toReport(const std::string& provider, const api::SweepResponse&
   }
   for (const auto& each : response.destroying()) report.delegated.push_back(each.metadata().uid());
   return report;
+}
+
+/// Adds the plans of the manifests that belong to `pool`, which may be null.
+void addPreviews(const api::PlanResponse& response, const std::vector<Manifest>& manifests,
+                 const PoolManifest* pool, std::vector<Preview>& previews) {
+  for (const auto& plan : response.plans()) {
+    auto view = readView<server::PreviewView>(plan.cli_view());
+    const auto manifest = std::ranges::find_if(manifests, [&](const Manifest& each) {
+      return each.pool.get() == pool && each.resource.metadata.name == plan.name();
+    });
+    view.normalised.metadata.namespace_ = manifest->resource.metadata.namespace_;
+    previews.push_back({.manifest = &*manifest,
+                        .normalised = std::move(view.normalised),
+                        .changes = std::move(view.changes),
+                        .warnings = std::move(view.warnings)});
+  }
 }
 
 /// Makes the call for each kind of amendment.
@@ -170,22 +187,17 @@ class ServerBackend final : public cli::Backend {
                                Problems& problems) override {
     // The server would stop at the mistakes that have been found here.
     if (!problems.empty()) return {};
-    auto request = requestOf<api::PlanRequest>(manifests, args_.vars);
-    request.set_check(args_.check);
-    request.set_show_secrets(args_.showSecrets);
-    api::PlanResponse response;
-    refuseOn(connection_.call(&Stub::AsyncPlan, request, response));
-    problems = problemsOf(response.violations(), manifests);
-
     std::vector<Preview> previews;
-    for (const auto& plan : response.plans()) {
-      auto view = readView<server::PreviewView>(plan.cli_view());
-      const auto manifest = std::ranges::find(
-          manifests, plan.name(), [](const Manifest& each) { return each.resource.metadata.name; });
-      previews.push_back({.manifest = &*manifest,
-                          .normalised = std::move(view.normalised),
-                          .changes = std::move(view.changes),
-                          .warnings = std::move(view.warnings)});
+    const auto declared = poolsIn(manifests);
+    if (declared.empty()) {
+      const auto response = plan(requestOf<api::PlanRequest>(manifests, args_.vars));
+      problems = problemsOf(response.violations(), manifests);
+      addPreviews(response, manifests, nullptr, previews);
+    }
+    for (const auto& pool : declared) {
+      const auto response = plan(requestOf<api::PlanRequest>(pool, args_.vars));
+      std::ranges::move(problemsOf(response.violations(), pool), std::back_inserter(problems));
+      addPreviews(response, manifests, pool.head.get(), previews);
     }
     return previews;
   }
@@ -203,7 +215,10 @@ class ServerBackend final : public cli::Backend {
     return records_.latest(namespaceName, name);
   }
   std::vector<Record> list(const Query& query) override { return records_.list(query, writes_); }
-  bool any(const Query& query) override { return !records_.list(query, writes_, true).empty(); }
+  bool any(const Query& query) override {
+    // The account of a pool may only read its members.
+    return !records_.list(query, writes_ && !query.labels.contains(kPoolLabel), true).empty();
+  }
   Journal journal(const std::string& uid) override { return records_.journal(uid); }
   std::vector<Event> events(const std::string& uid) override {
     return records_.events(app_.stored(uid));
@@ -343,6 +358,8 @@ class ServerBackend final : public cli::Backend {
     return reports;
   }
 
+  cli::Pools& pools() override { return pools_; }
+
   void create(const Uids& uids, FullTimeoutFor fullTimeoutFor) override {
     progress_.fullTimeoutFor = fullTimeoutFor;
     progress_.follow(uids, true);
@@ -365,6 +382,15 @@ class ServerBackend final : public cli::Backend {
   Response startWork(Connection::Method<Request, Response> method, const Request& request) {
     progress_.beforeRequest();
     return connection_.ask(method, request);
+  }
+
+  api::PlanResponse plan(api::PlanRequest request) {
+    request.set_check(args_.check);
+    request.set_show_secrets(args_.showSecrets);
+    request.set_cli_view(true);
+    api::PlanResponse response;
+    refuseOn(connection_.call(&Stub::AsyncPlan, request, response));
+    return response;
   }
 
   const google::protobuf::RepeatedPtrField<api::Provider>& providers() {
@@ -438,6 +464,7 @@ class ServerBackend final : public cli::Backend {
   Connection connection_{app_, settings_.options};
   Records records_{*app_.runtime, connection_, settings_};
   Progress progress_{app_, connection_, records_};
+  ServerPools pools_{app_, connection_, records_, progress_};
   std::optional<api::ListProvidersResponse> providers_;
   bool writes_ = false;
   Duration busyPause_{};

@@ -30,6 +30,8 @@ target_link_libraries(bivy_stubs PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
 add_library(bivy_server STATIC
   amending.cpp
+  claim_queue.cpp
+  claiming.cpp
   cli_view.cpp
   cluster_token.cpp
   crash_log.cpp
@@ -46,7 +48,11 @@ add_library(bivy_server STATIC
   oidc_jwt.cpp
   plugins.cpp
   policy.cpp
+  pool_access.cpp
+  pool_calls.cpp
+  pools.cpp
   queries.cpp
+  quota.cpp
   readers.cpp
   refusal.cpp
   running.cpp

@@ -10,6 +10,8 @@ namespace bivy::server {
 /// A caller that sends this header gets advice in the command line's words.
 inline constexpr const char* kWordingHeader = "bivy-wording";
 inline constexpr const char* kCliWording = "cli";
+/// A claim that starts to wait sends this header, with the number of waiters before it.
+inline constexpr const char* kAheadHeader = "bivy-ahead";
 
 /// The API's enums list the core's values in the same order, after `UNSPECIFIED`.
 template <class Api, class Core>

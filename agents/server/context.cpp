@@ -1,6 +1,7 @@
 #include "agents/server/context.hpp"
 
 #include "agents/server/pattern.hpp"
+#include "agents/server/pool_access.hpp"
 #include "agents/server/runs.hpp"
 #include "core/host/installation.hpp"
 #include "core/manifest/names.hpp"
@@ -25,7 +26,14 @@ Right ThreadContext::rightIn(const Account& account, const std::string& namespac
       ownerOfRun(*store, namespaceName) == account.name) {
     return Right::Use;
   }
-  return fitsAny(namespaceName, account.readNamespaces) ? Right::Read : Right::None;
+  const auto [poolNamespace, claimer] = membershipOf(*store, namespaceName);
+  if (claimer == account.name) return Right::Use;
+  // The pool's own account gets no more than this in a member, which another may yet claim.
+  const auto reads = [&](const std::string& space) {
+    return !space.empty() &&
+           (space == account.namespace_ || fitsAny(space, account.readNamespaces));
+  };
+  return reads(namespaceName) || reads(poolNamespace) ? Right::Read : Right::None;
 }
 
 std::string ThreadContext::namespaceFor(const Account& account, const std::string& asked,

@@ -1,5 +1,6 @@
 #include "agents/server/documents.hpp"
 #include "agents/server/policy.hpp"
+#include "agents/server/quota.hpp"
 #include "agents/server/views.hpp"
 #include "agents/server/write_calls.hpp"
 #include "core/engine/admission.hpp"
@@ -11,7 +12,6 @@
 namespace bivy::server {
 namespace {
 
-constexpr std::size_t kLongestRequestId = 128;
 /// The annotation of a batch that has the digest of its request.
 constexpr const char* kDigest = "digest";
 
@@ -109,24 +109,6 @@ Uids checkNames(WriteCall& call, const std::vector<Manifest>& manifests, bool re
   return resumed;
 }
 
-/// An account's own namespace and those of its runs share one limit.
-void checkQuota(WriteCall& call, const std::string& space, std::int64_t added) {
-  const auto& account = call.account;
-  if (!account.maxLive || added == 0) return;
-  auto& store = *call.context().store;
-  const bool own = space == account.namespace_ || ownerOfRun(store, space) == account.name;
-  std::int64_t live = 0;
-  for (const auto& each : own ? call.writer.runs().namespacesOf(account) : Words{space}) {
-    for (const auto& [phase, count] : store.countLive(each)) live += count;
-  }
-  if (live + added <= *account.maxLive) return;
-  throw Refusal{Code::RESOURCE_EXHAUSTED,
-                fmt::format("the account \"{}\" may have {} live resources, and has {}; this "
-                            "request would add {}",
-                            account.name, *account.maxLive, live, added),
-                api::REASON_TOO_MANY_RESOURCES};
-}
-
 CreateOptions optionsOf(const api::CreateRequest& request, Group batch) {
   if (request.replace() && !request.resume()) refuseField("replace", "needs resume");
   return {
@@ -141,9 +123,7 @@ CreateOptions optionsOf(const api::CreateRequest& request, Group batch) {
 
 FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateResponse& out) {
   auto& context = call.context();
-  if (request.request_id().size() > kLongestRequestId) {
-    refuseField("request_id", fmt::format("may have at most {} bytes", kLongestRequestId));
-  }
+  checkRequestId(request.request_id());
   if (request.has_run() && !context.store->group(runIdOf(request.namespace_()))) {
     call.writer.runs().start(call.account, request.namespace_(),
                              toDuration(request.run().heartbeat(), "run.heartbeat"));
@@ -160,7 +140,7 @@ FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateR
   if (replay(context, options.batch, request.cli_view(), out)) return {};
 
   const auto resumed = checkNames(call, manifests, request.resume());
-  checkQuota(call, space, std::ssize(manifests) - std::ssize(resumed));
+  checkQuota(call.writer, call.account, space, std::ssize(manifests) - std::ssize(resumed));
   auto followUp = accept(call, manifests, options, *out.mutable_resources(), request.cli_view());
   for (const auto& uid : resumed) context.server.crashLog.allowRetry(uid);
   return followUp;

@@ -10,6 +10,7 @@ namespace {
 
 namespace pb = google::protobuf;
 
+constexpr std::size_t kLongestRequestId = 128;
 /// A double holds every whole number up to this one.
 constexpr double kLargestExact = 9007199254740992.0;
 
@@ -83,7 +84,35 @@ Resource toResource(const api::Resource& message, const std::string& field) {
           .spec = toSpec(message.spec(), field + ".spec")};
 }
 
+Json toDocument(const api::Pool& message) {
+  const auto& wanted = message.spec();
+  PoolSpec spec{.size = wanted.size()};
+  if (wanted.max() != 0) spec.max = wanted.max();
+  if (wanted.has_max_age()) spec.maxAge = toDuration(wanted.max_age(), "pool.spec.max_age");
+  if (wanted.has_claim_ttl()) spec.claimTtl = toDuration(wanted.claim_ttl(), "pool.spec.claim_ttl");
+  if (wanted.has_idle_after()) {
+    spec.idleAfter = toDuration(wanted.idle_after(), "pool.spec.idle_after");
+  }
+  if (wanted.has_check_every()) {
+    spec.checkEvery = toDuration(wanted.check_every(), "pool.spec.check_every");
+  }
+  JsonArray resources;
+  for (const auto& each : wanted.resources()) {
+    resources.push_back(
+        toJson(toResource(each, itemPath("pool.spec.resources", resources.size()))));
+  }
+  JsonObject document{{"apiVersion", kApiVersion}, {"kind", kPoolKind}};
+  document["metadata"] = JsonObject{{"name", message.name()}, {"namespace", message.namespace_()}};
+  (document["spec"] = toJson(spec)).get_object()["resources"] = std::move(resources);
+  return document;
+}
+
 }  // namespace
+
+void checkRequestId(const std::string& id) {
+  if (id.size() <= kLongestRequestId) return;
+  refuseField("request_id", fmt::format("may have at most {} bytes", kLongestRequestId));
+}
 
 Duration toDuration(const pb::Duration& duration, const std::string& field) {
   const auto seconds = parseDuration(fmt::format("{}s", duration.seconds()));
@@ -127,6 +156,28 @@ std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::stri
   refuseOn(std::move(problems));
   checkCount(manifests.size());
   return manifests;
+}
+
+DeclaredPool readPoolDocument(const api::ApplyPoolRequest& request,
+                              const std::string& namespaceName) {
+  if (request.has_pool() != request.manifest().empty()) {
+    refuseField("pool", "give either this field or manifest");
+  }
+  const Overrides overrides{.namespaceName = namespaceName,
+                            .vars = toMap(request.vars()),
+                            .flags = {std::nullopt, toLabels(request.labels())},
+                            .takesPools = true};
+  Problems problems;
+  std::vector<Manifest> manifests;
+  if (request.has_pool()) {
+    manifests = readManifests("pool", toDocument(request.pool()), overrides, problems);
+  } else {
+    manifests = readManifests({SourceFile{"manifest", request.manifest()}}, overrides, problems);
+  }
+  auto pools = poolsIn(manifests);
+  refuseOn(std::move(problems));
+  if (pools.size() != 1) refuseField("manifest", "must have exactly one Pool");
+  return std::move(pools.front());
 }
 
 std::vector<Manifest> rereadDocuments(const std::vector<Record>& records,

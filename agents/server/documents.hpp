@@ -3,7 +3,7 @@
 // These functions read the documents of a request. They refuse mistakes as INVALID_ARGUMENT.
 
 #include "agents/server/refusal.hpp"
-#include "core/manifest/manifest.hpp"
+#include "core/manifest/pool.hpp"
 
 #include <vector>
 
@@ -31,6 +31,8 @@ std::optional<Ttl> toTtl(const Message& message, const std::string& prefix = "")
 /// Refuses labels that a manifest could not have.
 StringMap toLabels(const ProtoMap& labels);
 
+void checkRequestId(const std::string& id);
+
 std::vector<Manifest> readDocuments(const TypedDocuments& typed, const std::string& text,
                                     const Texts& texts, Overrides overrides);
 
@@ -40,8 +42,12 @@ std::vector<Manifest> readDocuments(const Request& request, const std::string& n
   return readDocuments(request.resources(), request.manifest(), request.manifests(),
                        {.namespaceName = namespaceName,
                         .vars = toMap(request.vars()),
-                        .flags = {toTtl(request), toLabels(request.labels())}});
+                        .flags = {toTtl(request), toLabels(request.labels())},
+                        .takesPools = std::is_same_v<Request, api::PlanRequest>});
 }
+
+DeclaredPool readPoolDocument(const api::ApplyPoolRequest& request,
+                              const std::string& namespaceName);
 
 /// Whether a manifest was read from text, as opposed to a typed message.
 inline bool wasText(const Manifest& manifest) { return !manifest.document->positions.empty(); }

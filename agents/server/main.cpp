@@ -1,5 +1,6 @@
 #include "agents/server/metrics_page.hpp"
 #include "agents/server/service.hpp"
+#include "core/engine/pools.hpp"
 #include "core/host/installation.hpp"
 #include "core/host/log.hpp"
 
@@ -75,8 +76,12 @@ std::string readGauges(ThreadContext& context, const Writer& writer) {
     const bool stuck = !record.status.blockers.empty() || writer.haltReason(record.uid);
     if (stuck && record.deletion()) oldest = std::min(oldest, record.deletion()->time);
   }
+  std::vector<PoolSummary> pools;
+  for (auto& pool : context.store->pools("")) {
+    pools.push_back(inspectPool(*context.store, std::move(pool), now));
+  }
   return gaugeText(context.store->countLive(""), now - oldest,
-                   context.server.crashLog.setAside().size());
+                   context.server.crashLog.setAside().size(), pools);
 }
 
 /// Exits without destructors, since plugin calls may still be running.
@@ -99,7 +104,7 @@ void serve(const Settings& settings) {
   Readers readers(server, 4, 3);
   Readers cloudReaders(server, 6, 2);
   Watches watches(readers, settings.watchStall);
-  Writer writer(server, std::move(store),
+  Writer writer(server, std::move(store), cloudReaders, metrics,
                 [&](const std::vector<Entry>& entries) { watches.announce(entries); });
 
   JsonObject addresses;

@@ -87,6 +87,13 @@ Result<> checkTtl(const Account& account, Ttl ttl) {
                 formatDuration(*account.maxTtl));
 }
 
+Result<> checkMemberTtl(const Account& account, const PoolSpec& spec) {
+  const auto allowed = checkTtl(account, spec.memberTtl());
+  if (allowed) return {};
+  return refuse(ErrorClass::Invalid, "maxAge and claimTtl come to {}, but {}",
+                formatTtl(spec.memberTtl()), allowed.error().message);
+}
+
 Result<> checkHold(const Account& account) {
   if (!account.maxTtl || account.may(Power::Hold)) return {};
   return refuse(ErrorClass::Invalid,
@@ -111,6 +118,10 @@ void checkAllowed(const Account& account, Providers& providers,
                   const std::vector<Manifest>& manifests) {
   Problems denied;
   Problems invalid;
+  for (const auto& pool : poolsIn(manifests)) {
+    const auto allowed = checkMemberTtl(account, pool.head->spec);
+    if (!allowed) invalid.push_back(pool.head->problem({"spec.maxAge", allowed.error().message}));
+  }
   for (const auto& manifest : manifests) {
     const auto note = [&](Problems& problems, const char* field, const Result<>& check) {
       if (!check) problems.push_back(manifest.problem({field, check.error().message}));

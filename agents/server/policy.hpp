@@ -11,6 +11,7 @@ namespace bivy::server {
 
 Result<> checkProvider(const Account& account, Providers& providers, const std::string& name);
 Result<> checkTtl(const Account& account, Ttl ttl);
+Result<> checkMemberTtl(const Account& account, const PoolSpec& spec);
 Result<> checkHold(const Account& account);
 Result<> checkRelease(const Account& account);
 

@@ -22,6 +22,8 @@ void getCaller(ThreadContext& context, const Account& account, const api::GetCal
                api::GetCallerResponse& out);
 void getRun(ThreadContext& context, const Account& account, const api::GetRunRequest& request,
             api::Run& out);
+void listPools(ThreadContext& context, const Account& account, const api::ListPoolsRequest& request,
+               api::ListPoolsResponse& out);
 void getClusterToken(ThreadContext& context, const Account& account,
                      const api::GetClusterTokenRequest& request, api::GetClusterTokenResponse& out);
 

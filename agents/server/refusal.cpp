@@ -3,6 +3,7 @@
 #include "core/host/log.hpp"
 #include "core/lifecycle/lifecycle.hpp"
 #include "core/model/text.hpp"
+#include "core/policy/claims.hpp"
 #include "core/policy/neighbours.hpp"
 #include "core/store/store.hpp"
 
@@ -13,7 +14,9 @@
 namespace bivy::server {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kTerms{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kTerms{{
+    {"`bivy create`, and take from it with `bivy claim` or `bivy run --pool`",
+     "ApplyPool, and take from it with Claim"},
     {"run `bivy unprotect ", "use SetProtection to unprotect `"},
     {"`bivy destroy --cascade`", "Destroy with `cascade`"},
     {"`bivy finalizer remove`", "RemoveFinalizer"},
@@ -28,6 +31,9 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 9> kTerms{{
 api::Reason reasonOf(const Error& error) {
   if (error.code == enumName(policy::Reason::Protected)) return api::REASON_PROTECTED;
   if (error.code == enumName(policy::Reason::HasDependents)) return api::REASON_HAS_DEPENDENTS;
+  if (error.code == policy::kNoPool) return api::REASON_NO_POOL;
+  if (error.code == policy::kPoolStopped) return api::REASON_POOL_STOPPED;
+  if (error.code == policy::kClaimEnded) return api::REASON_CLAIM_ENDED;
   return error.code == kGone ? api::REASON_GONE : api::REASON_UNSPECIFIED;
 }
 
@@ -73,6 +79,13 @@ void refuseWith(const Error& error) {
                 .message = worded(error.text(), Wording::Api),
                 .reason = reasonOf(error),
                 .cliMessage = error.code == kGone ? error.message : error.text()};
+}
+
+Refusal poolRefusal(const Error& error) {
+  const auto code = error.class_ == ErrorClass::Invalid ? Code::INVALID_ARGUMENT
+                    : error.code == policy::kNoPool     ? Code::NOT_FOUND
+                                                        : Code::FAILED_PRECONDITION;
+  return {code, error.message, reasonOf(error)};
 }
 
 void refuseForCloud(std::string_view what, const Error& error) {

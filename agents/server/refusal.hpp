@@ -50,6 +50,9 @@ void refuseOn(Problems problems, Code code = Code::INVALID_ARGUMENT);
 /// Refuses the call with an error of the core.
 [[noreturn]] void refuseWith(const Error& error);
 
+/// Returns the refusal for an error of the core about a pool or a claim.
+Refusal poolRefusal(const Error& error);
+
 /// Refuses the call because the cloud has failed. `what` says what that means for the call.
 [[noreturn]] void refuseForCloud(std::string_view what, const Error& error);
 

@@ -1,5 +1,6 @@
 #include "agents/server/runs.hpp"
 
+#include "agents/server/pool_access.hpp"
 #include "agents/server/refusal.hpp"
 #include "core/manifest/names.hpp"
 
@@ -22,6 +23,11 @@ bool endsInRandomDigits(const std::string& name) {
 std::string ownerOfRun(Store& store, const std::string& namespaceName) {
   const auto run = store.group(runIdOf(namespaceName));
   return run ? valueOf(run->annotations, kAccount) : "";
+}
+
+std::string ownerOf(Store& store, const std::string& namespaceName) {
+  auto owner = ownerOfRun(store, namespaceName);
+  return owner.empty() ? membershipOf(store, namespaceName).claimer : owner;
 }
 
 bool isFreeForRun(Store& store, const Settings& settings, const std::string& namespaceName) {
@@ -51,15 +57,21 @@ void Runs::start(const Account& account, const std::string& namespaceName, Durat
   if (!isFreeForRun(store_, settings_, namespaceName)) {
     refuseField("namespace", "it is in use, and a run needs a new one", Code::PERMISSION_DENIED);
   }
+  auto run = newRun(account, heartbeat);
+  run.id = runIdOf(namespaceName);
+  store_.saveGroup(run, {});
+}
+
+Group Runs::newRun(const Account& account, Duration heartbeat) const {
   if (heartbeat < 1s) refuseField("run.heartbeat", "must be at least 1s");
-  store_.saveGroup({.id = runIdOf(namespaceName),
-                    .owner = self(),
-                    .heartbeat = heartbeat,
-                    .annotations = {{kAccount, account.name}}},
-                   {});
+  return {.owner = self(), .heartbeat = heartbeat, .annotations = {{kAccount, account.name}}};
 }
 
 void Runs::add(const std::string& namespaceName, const Uids& uids) {
+  if (const auto membership = membershipOf(store_, namespaceName); !membership.claimer.empty()) {
+    saveMembership(store_, namespaceName, membership, uids);
+    namespaces_[membership.claimer].insert(namespaceName);
+  }
   auto run = store_.group(runIdOf(namespaceName));
   if (!run || !run->annotations.contains(kAccount)) return;
   run->owner = self();
@@ -70,7 +82,7 @@ void Runs::add(const std::string& namespaceName, const Uids& uids) {
 Words Runs::namespacesOf(const Account& account) {
   auto& spaces = namespaces_[account.name];
   std::erase_if(spaces, [&](const std::string& space) {
-    return store_.countLive(space).empty() || ownerOfRun(store_, space) != account.name;
+    return store_.countLive(space).empty() || ownerOf(store_, space) != account.name;
   });
   Words all{account.namespace_};
   all.insert(all.end(), spaces.begin(), spaces.end());

@@ -13,10 +13,14 @@ namespace bivy::server {
 /// Returns the name of the account whose run has the namespace, or "" if no account's has.
 std::string ownerOfRun(Store& store, const std::string& namespaceName);
 
+/// Returns the name of the account whose run or claim has the namespace, or "" if no account's has.
+std::string ownerOf(Store& store, const std::string& namespaceName);
+
 /// Whether a run could start in the namespace: its name has the right form, and it is unused.
 bool isFreeForRun(Store& store, const Settings& settings, const std::string& namespaceName);
 
-/// Starts runs, and knows which have live resources. Only the writer's thread may use it.
+/// Starts runs, and knows which runs and claims have live resources. Only the writer's thread may
+/// use it.
 class Runs {
  public:
   Runs(Store& store, const Settings& settings) : store_(store), settings_(settings) {}
@@ -27,11 +31,16 @@ class Runs {
   /// Starts a run, and gives its namespace to `account`. Throws a Refusal if that is not unused.
   void start(const Account& account, const std::string& namespaceName, Duration heartbeat);
 
-  /// Records new resources of a namespace. If it is a run's, they keep the store from dropping the
-  /// run, and with it the owner.
+  /// Returns the group of a new run, without its id. Throws a Refusal if the heartbeat is too
+  /// short.
+  Group newRun(const Account& account, Duration heartbeat) const;
+
+  /// Records new resources of a namespace. If it is a run's or a claim's, they keep the store from
+  /// dropping its owner.
   void add(const std::string& namespaceName, const Uids& uids);
 
-  /// Returns the account's own namespace, and those of its runs that have live resources.
+  /// Returns the account's own namespace, and those of its runs and claims that have live
+  /// resources.
   Words namespacesOf(const Account& account);
 
  private:

@@ -111,6 +111,7 @@ class Service final : public api::Provisioner::CallbackService, Components {
   BIVY_UNARY(ListProviders, ListProvidersResponse, .pool = &readers, .query = listProviders)
   BIVY_UNARY(GetCaller, GetCallerResponse, .pool = &readers, .query = getCaller)
   BIVY_UNARY(GetRun, Run, .pool = &readers, .query = getRun)
+  BIVY_UNARY(ListPools, ListPoolsResponse, .pool = &readers, .query = listPools)
   BIVY_UNARY(GetClusterToken, GetClusterTokenResponse, .pool = &cloudReaders,
              .query = getClusterToken, .audited = true)
 
@@ -128,6 +129,10 @@ class Service final : public api::Provisioner::CallbackService, Components {
   BIVY_UNARY(EndRun, EndRunResponse, .write = endRun)
   BIVY_UNARY(Wait, WaitResponse, .pool = &readers, .prepare = checkWait, .write = wait,
              .audited = false, .kind = AccessControl::CallKind::Watch)
+  BIVY_UNARY(ApplyPool, ApplyPoolResponse, .pool = &cloudReaders, .prepare = checkMembers,
+             .write = applyPool)
+  BIVY_UNARY(DeletePool, DeletePoolResponse, .write = deletePool)
+  BIVY_UNARY(Claim, ClaimResponse, .write = claim, .kind = AccessControl::CallKind::Watch)
 
   // A call that promises to keep a resource first checks that the cloud still has it.
   BIVY_UNARY(Extend, Resource, .pool = &cloudReaders, .prepare = checkCloud, .write = extend)
@@ -168,6 +173,10 @@ class Service final : public api::Provisioner::CallbackService, Components {
         std::make_shared<Call>(WriteCall{writer, **caller, method, wordingOf(context),
                                          [&context] { return context.IsCancelled(); }},
                                context, *reactor, std::move(*caller), route.audited);
+    call->announceWait = [&context, reactor](int ahead) {
+      context.AddInitialMetadata(kAheadHeader, std::to_string(ahead));
+      reactor->StartSendInitialMetadata();
+    };
     if constexpr (requires { request.name(); }) call->name = request.name();
     if constexpr (requires { request.cluster(); }) call->name = request.cluster();
     if constexpr (requires { request.uid(); }) call->uid = request.uid();
@@ -200,6 +209,7 @@ class Service final : public api::Provisioner::CallbackService, Components {
                         {"code", codeName(refusal)},
                         {"resources", toJson(call.touched)}};
       if (!call.caller.subject.empty()) fields["subject"] = truncate(call.caller.subject, 400);
+      if (!call.pool.empty()) fields["pool"] = call.pool;
       if (!call.uid.empty()) fields["uid"] = truncate(call.uid, 80);
       if (!call.name.empty()) fields["name"] = truncate(call.name, 80);
       log(LogLevel::Info, refusal ? truncate(refusal->message, 400) : method, std::move(fields));

@@ -44,6 +44,8 @@ struct Account {
   bool operator_ = false;
   /// Shell patterns of the other namespaces that the account may read, without their secrets.
   Words readNamespaces;
+  /// Shell patterns, as `NAMESPACE/NAME`, of the pools of others that the account may claim from.
+  Words claimPools;
 
   std::optional<std::int64_t> maxLive;
   std::optional<Duration> maxTtl;
@@ -60,8 +62,8 @@ struct Account {
 };
 BOOST_DESCRIBE_STRUCT(Account, (),
                       (name, namespace_, tokenSha256, certificateNames, oidc, operator_,
-                       readNamespaces, maxLive, maxTtl, providers, clouds, roles, allow, maxCalls,
-                       maxWatches, requestsPerSecond))
+                       readNamespaces, claimPools, maxLive, maxTtl, providers, clouds, roles, allow,
+                       maxCalls, maxWatches, requestsPerSecond))
 
 /// The members are file names in the config, and PEM text once the files have been read.
 struct Tls {

@@ -32,6 +32,7 @@ bool fillEvents(WriteCall& call, const api::WaitRequest& request, api::WaitRespo
     if (entry.event.type == EventType::Requested) continue;
     auto& message = *out.add_events();
     message.set_name(entry.event.resource);
+    message.set_namespace_(entry.namespaceName);
     fill(*message.mutable_event(), entry);
   }
   return complete;

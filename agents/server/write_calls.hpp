@@ -20,12 +20,18 @@ struct WriteCall {
   Wording wording = Wording::Api;
   /// Returns true once the caller no longer waits for the answer.
   std::function<bool()> cancelled;
+  /// Tells the caller, ahead of the answer, how many waiters are before it. Call it once at most.
+  std::function<void(int ahead)> announceWait;
+  /// The pool for the audit log, as `namespace/name`.
+  std::string pool;
   /// The resources for the audit log, as `namespace/name` by uid.
   StringMap touched;
   /// What `checkCloud` found, for a call that promises that a resource stays in the cloud.
   std::optional<Result<std::chrono::seconds>> cloudOffset;
   /// What `findGone` found.
   Uids gone;
+  /// The members that `checkMembers` found to have drifted.
+  Words drifted;
 
   ThreadContext& context() const { return writer.context(); }
 
@@ -78,5 +84,13 @@ FollowUp wait(WriteCall& call, const api::WaitRequest& request, api::WaitRespons
 FollowUp cancel(WriteCall& call, const api::CancelRequest& request, api::CancelResponse& out);
 FollowUp reconcile(WriteCall& call, const api::ReconcileRequest& request,
                    api::ReconcileResponse& out);
+
+/// Fills in `call.drifted`. It calls a cloud, so it must not run on the writer's thread.
+void checkMembers(ThreadContext& context, WriteCall& call, const api::ApplyPoolRequest& request);
+FollowUp applyPool(WriteCall& call, const api::ApplyPoolRequest& request,
+                   api::ApplyPoolResponse& out);
+FollowUp deletePool(WriteCall& call, const api::DeletePoolRequest& request,
+                    api::DeletePoolResponse& out);
+FollowUp claim(WriteCall& call, const api::ClaimRequest& request, api::ClaimResponse& out);
 
 }  // namespace bivy::server

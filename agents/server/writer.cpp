@@ -34,12 +34,15 @@ void logEntry(const Entry& entry) {
 
 }  // namespace
 
-Writer::Writer(const SharedContext& server, std::unique_ptr<Store> store, Listener listener)
+Writer::Writer(const SharedContext& server, std::unique_ptr<Store> store, Readers& cloudReaders,
+               Metrics& metrics, Listener listener)
     : context_(server, std::move(store), server.settings.threads),
       // A namespace whose cloud hangs leaves some threads to the others.
       engine_(context_.services, server.settings.threads * 3 / 4),
       listener_(std::move(listener)),
       runs_(*context_.store, server.settings),
+      metrics_(metrics),
+      pools_(*this, cloudReaders),
       announced_(context_.events.head()) {}
 
 void Writer::submit(const std::string& account, Commit commit, Done done) {
@@ -94,6 +97,8 @@ void Writer::recover() {
 void Writer::reconcileStore() {
   const auto began = context_.runtime->now().boot;
   const auto version = context_.store->pollChanges();
+  // Pools come first, so that no member is resumed that its pool no longer wants.
+  pools_.tendAll();
   auto backlog = findBacklog(*context_.store, std::nullopt, context_.now());
   // Work that has halted keeps its pause.
   for (auto* uids : {&backlog.creates, &backlog.others}) {
@@ -115,6 +120,7 @@ void Writer::turn() {
   std::ignore = attempt([this] { engine_.step(); });
   noteOutcomes();
   std::ignore = attempt([this] { announce(); });
+  if (!draining_) pools_.step();
   unsettled_.remove_if([](Request& request) {
     bool settled = true;
     const auto refusal = attempt([&] { settled = request.followUp.settled(); });
@@ -179,7 +185,6 @@ void Writer::commitRequests() {
   }
 }
 
-/// Accepted work that cannot start is scheduled for a retry, so it is never forgotten.
 void Writer::startWork(const Uids& creates, const Uids& others) {
   const auto failure = attempt([&] {
     // One read transaction takes the store's locks once for all records.
@@ -252,6 +257,7 @@ void Writer::announce() {
   announced_ = head;
   std::ranges::for_each(entries, logEntry);
   for (const auto& entry : entries) eventful_.insert(entry.uid);
+  pools_.noteEvents(entries);
   listener_(entries);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agents/server/pools.hpp"
 #include "agents/server/readers.hpp"
 #include "agents/server/retries.hpp"
 #include "agents/server/runs.hpp"
@@ -19,7 +20,7 @@ struct FollowUp {
 };
 
 /// The one thread that writes. It commits requests in groups, runs the engine, retries what has
-/// halted and destroys what has expired.
+/// halted, destroys what has expired and keeps the pools full.
 class Writer {
  public:
   /// Writes a request to the store, or throws a Refusal.
@@ -27,7 +28,8 @@ class Writer {
   /// Receives each event once it is committed, whichever process wrote it.
   using Listener = std::function<void(const std::vector<Entry>&)>;
 
-  Writer(const SharedContext& server, std::unique_ptr<Store> store, Listener listener);
+  Writer(const SharedContext& server, std::unique_ptr<Store> store, Readers& cloudReaders,
+         Metrics& metrics, Listener listener);
 
   /// Any thread may submit. `done` is called after the commit is durable, or has failed.
   void submit(const std::string& account, Commit commit, Done done);
@@ -37,10 +39,14 @@ class Writer {
   /// Refuses new requests, and waits for running plugin calls. Returns false on timeout.
   bool drain(Duration timeout);
 
-  // Only a `Commit` or a `FollowUp` may call these six.
+  // Only the writer's own thread may call these, as in a `Commit` or a `FollowUp`.
   ThreadContext& context() { return context_; }
   Engine& engine() { return engine_; }
   Runs& runs() { return runs_; }
+  Pools& pools() { return pools_; }
+  Metrics& metrics() { return metrics_; }
+  /// Passes work that has been committed to the engine. What cannot start is retried later.
+  void startWork(const Uids& creates, const Uids& others);
   bool draining() const { return draining_; }
   /// Whether work on a resource is under way or about to start, and has not halted.
   bool working(const std::string& uid) const {
@@ -66,7 +72,6 @@ class Writer {
   void turn();
   std::optional<Request> takeRequest();
   void commitRequests();
-  void startWork(const Uids& creates, const Uids& others);
   void retryLater(const std::string& uid, std::optional<Error> error);
   void runTimers();
   void noteOutcomes();
@@ -78,6 +83,8 @@ class Writer {
   Listener listener_;
   Retries retries_;
   Runs runs_;
+  Metrics& metrics_;
+  Pools pools_;
 
   std::mutex mutex_;
   FairQueue<Request> queue_{1};

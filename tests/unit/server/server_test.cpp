@@ -36,11 +36,13 @@ TEST(Views, TheApisEnumsFollowTheCores) {
   expectSameOrder<api::DestructionPolicy, DestructionPolicy>();
   expectSameOrder<api::ErrorClass, ErrorClass>();
   expectSameOrder<api::EventType, EventType>();
+  expectSameOrder<api::MemberState, MemberState>();
   expectSameOrder<api::OnError, OnError>();
   expectSameOrder<api::OnFailure, OnFailure>();
   expectSameOrder<api::PartAction, Change>();
   expectSameOrder<api::PartState, PartState>();
   expectSameOrder<api::Phase, Phase>();
+  expectSameOrder<api::PoolState, PoolState>();
   expectSameOrder<api::Presence, Presence>();
   expectSameOrder<api::RunOutcome, GroupOutcome>();
   expectSameOrder<api::Verdict, Verdict>({Verdict::NotNamed});
