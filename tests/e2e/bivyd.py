@@ -87,10 +87,10 @@ class Client:
         return json_format.ParseDict(fields, getattr(api, f"{method}Request")())
 
     def __getattr__(self, method: str) -> Callable[..., Message]:
-        def call(timeout: float = PATIENCE, **fields: Any) -> Message:
+        def call(deadline: float = PATIENCE, **fields: Any) -> Message:
             request = self.request(method, **fields)
             try:
-                return as_dict(getattr(self.stub, method)(request, timeout, self.metadata))
+                return as_dict(getattr(self.stub, method)(request, deadline, self.metadata))
             except grpc.RpcError as error:
                 raise Refused(error) from None
 
@@ -114,6 +114,11 @@ class Client:
 
     def watch(self, **fields: Any) -> Any:
         return self.stub.Watch(self.request("Watch", **fields), PATIENCE, self.metadata)
+
+    def start(self, method: str, **fields: Any) -> Any:
+        """Returns the future of a call, which can be cancelled."""
+        request = self.request(method, **fields)
+        return getattr(self.stub, method).future(request, PATIENCE, self.metadata)
 
     def create(self, *documents: Message, **fields: Any) -> list[Message]:
         return list(self.Create(resources=list(documents), **fields)["resources"])

@@ -184,7 +184,7 @@ def test_a_cancelled_call_cancels_no_work(client, daemon):
     wait_until(lambda: len(daemon.objects()) == 1)
     before = client.Get(name="b")["status"]["expireTime"]
     with pytest.raises(Refused, match="DEADLINE_EXCEEDED"):
-        client.Extend(name="b", ttl="7200s", timeout=0.3)
+        client.Extend(name="b", ttl="7200s", deadline=0.3)
     assert client.wait("b", "READY")["status"]["expireTime"] > before
 
 
