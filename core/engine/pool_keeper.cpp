@@ -37,7 +37,9 @@ bool PoolKeeper::noteOutcomes() {
   return std::erase_if(work_, [this](const auto& entry) {
            const auto& [uid, creates] = entry;
            if (engine_.atWorkOn(uid)) return false;
-           const auto& [ending, error] = engine_.outcomes().at(uid);
+           auto [ending, error] = engine_.outcomes().at(uid);
+           // The outcome of a rollback has replaced that of the create.
+           if (!error && creates) error = services_.store.get(uid).value().status.failure;
            if (ending == Ending::Halted) givenUp_.insert(uid);
            const bool denied =
                error && (error->aboutCredentials() ||
