@@ -29,10 +29,13 @@ Uids Progress::creates() const {
   return uids;
 }
 
+std::string Progress::shownName(const std::string& namespaceName, const std::string& name) const {
+  return members.contains(namespaceName) ? fmt::format("{}/{}", namespaceName, name) : name;
+}
+
 void Progress::print(const api::WaitResponse& response) {
   for (const auto& each : response.events()) {
-    const auto prefix = members.contains(each.namespace_()) ? each.namespace_() + '/' : "";
-    app_.console.event(toEvent(each.event(), prefix + each.name()));
+    app_.console.event(toEvent(each.event(), shownName(each.namespace_(), each.name())));
   }
   for (const auto& [uid, revision] : response.revisions()) revisions_[uid] = revision;
   records_.forget();
@@ -133,7 +136,8 @@ void Progress::giveUp(const Error& error) {
     outcomes_[uid] =
         unfinished ? Outcome{Ending::Halted, followed.halt.value_or(error)} : Outcome{};
     if (!unfinished || followed.halt) continue;
-    app_.console.event({app_.now(), EventType::Blocked, record.name(), "", error.text()});
+    const auto name = shownName(record.namespaceName(), record.name());
+    app_.console.event({app_.now(), EventType::Blocked, name, "", error.text()});
   }
 }
 

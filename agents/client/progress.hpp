@@ -40,6 +40,7 @@ class Progress {
     Instant startBy = Instant::max();
   };
 
+  std::string shownName(const std::string& namespaceName, const std::string& name) const;
   void print(const api::WaitResponse& response);
   void finish();
   bool outOfTime();

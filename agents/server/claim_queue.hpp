@@ -34,7 +34,7 @@ struct Claimant {
 struct Obstacle {
   /// Empty if nothing does.
   std::string message;
-  /// Only a change to the pool or to the server removes it, so waiting would not help.
+  /// Someone has to mend the pool or the server, so waiting would not help.
   bool lasting = false;
 };
 

@@ -34,7 +34,9 @@ void fillPool(api::Pool& out, ThreadContext& context, const Pool& pool) {
   status.set_waiting(summary.waiting);
   status.set_failures(summary.failures);
   status.set_failure(redact(summary.failure));
-  status.set_obstacle(valueOf(pool.annotations, kObstacle));
+  // The writer leaves a pool alone that was applied to another copy of the store.
+  const auto usable = requirePool(*context.store, pool.id);
+  status.set_obstacle(usable ? valueOf(pool.annotations, kObstacle) : usable.error().message);
 }
 
 void fillMembers(api::PoolStatus& out, Store& store, const Pool& pool) {

@@ -66,6 +66,17 @@ std::string haltOf(Writer& writer, const Pool& pool) {
   return {};
 }
 
+/// Whether the create of a member that is listed as filling has failed for lack of credentials.
+bool isLockedOut(Store& store, const Pool& pool) {
+  const auto lockedOut = [](const Record& each) {
+    return each.status.failure && each.status.failure->aboutCredentials();
+  };
+  return std::ranges::any_of(pool.members, [&](const Member& member) {
+    return member.state == MemberState::Filling &&
+           std::ranges::any_of(recordsOf(store, member), lockedOut);
+  });
+}
+
 /// Retires members of an earlier template, which would otherwise keep their successors from
 /// starting within the account's limit. Returns true if there were any.
 bool makeRoom(Store& store, const Pool& pool, Time now) {
@@ -96,6 +107,7 @@ Result<Round> replenish(Writer& writer, const Pool& stored, Time now) {
   const TendOptions options{.mostNew = allowance.members, .createsHere = [&](const Record& each) {
                               return writer.engine().beingCreated(each.uid);
                             }};
+  const bool lockedOut = isLockedOut(*context.store, stored);
   Round round{BIVY_TRY(tendPool(context.services, stored.id, options))};
   auto& pool = round.work.pool;
   if (round.work.error) {
@@ -103,6 +115,10 @@ Result<Round> replenish(Writer& writer, const Pool& stored, Time now) {
     round.obstacle = {round.work.error->summary(), true};
   } else if (allowance.limit.lasting) {
     round.obstacle = allowance.limit;
+  } else if (pool.failures > 0 &&
+             (lockedOut || valueOf(pool.annotations, kObstacle) == redact(pool.failure))) {
+    // Such failures never stop a pool. The obstacle stands until a fill ends in another way.
+    round.obstacle = {pool.failure, true};
   } else if (!allowance.limit.message.empty() &&
              policy::membersToStart(pool, policy::Duty::Full, now) > 0) {
     round.again = makeRoom(*context.store, pool, now);

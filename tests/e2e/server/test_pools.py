@@ -332,6 +332,17 @@ def test_a_pool_keeps_to_what_its_account_may_have_now(serve, daemon, bivy):
     assert len(directories(bivy)) == 1
 
 
+def test_bad_credentials_end_a_create_and_the_server_goes_on_once_they_work(client, daemon, bivy):
+    daemon.flag("denied").touch()
+    user = daemon.user()
+    for each, flags in ((bivy, ["--state", bivy.folder / "alone"]), (user, [])):
+        done = each.run("create", "-f", pool_file(each, slow("env")), *flags, expect=1)
+        assert "cannot be filled from here" in done.stderr
+    assert "locked out" in user.run("claim", "small", expect=1).stderr
+    daemon.flag("denied").unlink()
+    await_status(client, ready=1, obstacle=0)
+
+
 def test_a_member_that_has_drifted_is_replaced(client, bivy):
     (first,) = fill(client)
     shutil.rmtree(*directories(bivy))
