@@ -62,10 +62,13 @@ class Pools {
   };
   /// Returns the pools of one namespace, or of all, that need a command to keep them.
   virtual std::vector<PoolId> ids(const std::string& /*namespaceName*/) { return {}; }
-  /// Has each `Backend::step` work on the pool too, until `stopKeeping`.
+  /// Has each `Backend::step` work on the pool too, until `stopKeeping` or, in the foreground,
+  /// --timeout.
   virtual void keep(const PoolId& /*id*/, Keeping /*keeping*/) {}
   /// Returns why this process cannot fill a pool that it keeps.
   virtual std::optional<Error> errorOf(const PoolId& /*id*/) { return std::nullopt; }
+  /// Returns false once no more members will be started while this command lasts.
+  virtual bool mayStartMember(const PoolId& /*id*/) { return true; }
   /// Returns once the calls that are out have returned. The next command goes on from there.
   virtual void stopKeeping() {}
 };

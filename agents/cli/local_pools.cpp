@@ -1,7 +1,6 @@
 #include "agents/cli/local_pools.hpp"
 
 #include "agents/cli/signals.hpp"
-#include "core/engine/claims.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -15,8 +14,6 @@ void LocalPools::apply(const DeclaredPool& pool) {
   Problems problems;
   applyPool(services_, pool, std::filesystem::current_path(), problems);
   refuseOn(std::move(problems));
-  // --timeout says how long the command waits, and must not fail a member that others can finish.
-  services_.limits.timeout.reset();
 }
 
 Result<Uids> LocalPools::remove(const PoolId& id) {
@@ -37,28 +34,26 @@ std::vector<PoolSummary> LocalPools::list(const std::string& namespaceName) {
 Result<std::vector<Record>> LocalPools::claim(const PoolId& id, Claim claim) {
   auto& store = services_.store;
   if (claim.run) claim.run->owner = {store.self(), store.lockId()};
-  auto records = BIVY_TRY(bivy::claim(services_, id, claim, !app_.args.noWait)).records;
-  const auto timeout = std::exchange(services_.limits.timeout, std::nullopt);
-  if (records.empty()) {
+  auto answer = BIVY_TRY(bivy::claim(services_, id, claim, !app_.args.noWait));
+  if (answer.records.empty()) {
     auto awaited = awaitMember(id, claim);
     if (!awaited) leaveQueue(store, id, claim.id);
     keeping_ = Keeping::Background;
     stopKeeping();
-    records = BIVY_TRY(std::move(awaited));
+    answer = BIVY_TRY(std::move(awaited));
   }
-  services_.limits.timeout = timeout;
-  if (std::ranges::any_of(records, policy::outlastsMarks)) BIVY_TRY(rewriteMarks(records));
-  return records;
+  if (policy::findUnfit(answer.records) != nullptr) BIVY_TRY(rewriteMarks(answer));
+  return answer.records;
 }
 
-Result<std::vector<Record>> LocalPools::awaitMember(const PoolId& id, const Claim& claim) {
+Result<ClaimAnswer> LocalPools::awaitMember(const PoolId& id, const Claim& claim) {
   const auto& args = app_.args;
   const auto timeout = args.timeout.value_or(kDefaultTimeout);
   const auto deadline = app_.runtime->now().boot + timeout;
   // A member may be ready, and its filler have died before it told the pool.
   BIVY_TRY(tendPool(services_, id, {.duty = policy::Duty::None}));
   auto answer = BIVY_TRY(bivy::claim(services_, id, claim, !args.noWait));
-  if (!answer.records.empty()) return answer.records;
+  if (!answer.records.empty()) return answer;
   if (args.noWait) return refuse(ErrorClass::Transient, "no member of \"{}\" is ready", id.name);
 
   app_.console.notice(
@@ -84,25 +79,23 @@ Result<std::vector<Record>> LocalPools::awaitMember(const PoolId& id, const Clai
     askedAt = now;
     answer = BIVY_TRY(bivy::claim(services_, id, claim, true));
   }
-  return answer.records;
+  return answer;
 }
 
-/// Gives the claim up if the marks cannot be made to last as long as it does.
-Result<> LocalPools::rewriteMarks(const std::vector<Record>& records) {
-  const auto uids = uidsOf(records);
+/// Gives a new claim up if the marks cannot be made to last as long as it does.
+Result<> LocalPools::rewriteMarks(ClaimAnswer& answer) {
+  const auto uids = uidsOf(answer.records);
   engine_.attend(uids);
   app_.drive(App::OnInterrupt::Halt);
-  for (const auto& uid : uids) {
-    const auto record = app_.stored(uid);
-    if (!record.leaving() && !policy::outlastsMarks(record)) continue;
-    auto error = app_.outcomeOf(uid).error.value_or(Error{.message = "it is being destroyed"});
-    error.message = fmt::format("the marks of {} cannot be extended, so the claim is given up: {}",
-                                record.qualifiedName(), error.message);
+  for (auto& record : answer.records) record = app_.stored(record.uid);
+  const auto* unfit = policy::findUnfit(answer.records);
+  if (unfit == nullptr) return {};
+  const auto error = unfitError(answer, *unfit, app_.outcomeOf(unfit->uid).error);
+  if (!answer.repeated) {
     engine_.attend(requestDeletionWherePossible(services_.store, uids, app_.now()));
     app_.drive(App::OnInterrupt::Halt);
-    return Failure(error);
   }
-  return {};
+  return Failure(error);
 }
 
 std::vector<PoolId> LocalPools::ids(const std::string& namespaceName) {
@@ -122,15 +115,26 @@ std::vector<PoolId> LocalPools::ids(const std::string& namespaceName) {
 
 void LocalPools::keep(const PoolId& id, Keeping keeping) {
   keeping_ = keeping;
-  if (keeping == Keeping::Background) services_.limits.timeout.reset();
-  if (const auto pool = requirePool(services_.store, id); pool && keeping == Keeping::Foreground) {
-    const auto drifted = findDrift(services_, *pool);
-    for (const auto& member : drifted)
-      app_.console.notice(member + " has drifted, and is replaced");
-    retireMembers(services_.store, id, drifted);
+  if (keeping == Keeping::Foreground) {
+    retireDrifted(id);
+    if (!deadline_)
+      deadline_ = app_.runtime->now().boot + app_.args.timeout.value_or(kDefaultTimeout);
   }
   auto& keeper = keepers_.emplace_back(services_, engine_, id, policy::Duty::Full);
   if (keeping == Keeping::Foreground) keeper.step();
+}
+
+void LocalPools::retireDrifted(const PoolId& id) try {
+  const auto pool = requirePool(services_.store, id);
+  const auto drifted = pool ? findDrift(services_, *pool) : Words();
+  for (const auto& member : drifted) app_.console.notice(member + " has drifted, and is replaced");
+  retireMembers(services_.store, id, drifted);
+} catch (const UnreadableNamespace&) {  // NOLINT(bugprone-empty-catch): the keeper reports it.
+}
+
+bool LocalPools::mayStartMember(const PoolId& id) {
+  const auto keeper = std::ranges::find(keepers_, id, &PoolKeeper::id);
+  return keeper != keepers_.end() && keeper->mayStart();
 }
 
 std::optional<Error> LocalPools::errorOf(const PoolId& id) {
@@ -148,6 +152,10 @@ void LocalPools::stopKeeping() {
 }
 
 void LocalPools::step() {
+  if (deadline_ && app_.runtime->now().boot >= *deadline_) {
+    deadline_.reset();
+    halt();
+  }
   for (auto& keeper : keepers_) keeper.step(ahead_);
 }
 

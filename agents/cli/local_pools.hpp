@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agents/cli/app.hpp"
+#include "core/engine/claims.hpp"
 #include "core/engine/pool_keeper.hpp"
 
 #include <list>
@@ -21,6 +22,7 @@ class LocalPools final : public Pools {
   std::vector<PoolId> ids(const std::string& namespaceName) override;
   void keep(const PoolId& id, Keeping keeping) override;
   std::optional<Error> errorOf(const PoolId& id) override;
+  bool mayStartMember(const PoolId& id) override;
   void stopKeeping() override;
 
   // The backend calls these with its own.
@@ -33,14 +35,17 @@ class LocalPools final : public Pools {
   void print(Event event);
 
  private:
-  Result<std::vector<Record>> awaitMember(const PoolId& id, const Claim& claim);
-  Result<> rewriteMarks(const std::vector<Record>& records);
+  Result<ClaimAnswer> awaitMember(const PoolId& id, const Claim& claim);
+  Result<> rewriteMarks(ClaimAnswer& answer);
+  void retireDrifted(const PoolId& id);
 
   App& app_;
   Services& services_;
   Engine& engine_;
   std::list<PoolKeeper> keepers_;
   Keeping keeping_ = Keeping::Foreground;
+  /// When the keepers in the foreground stop.
+  std::optional<Instant> deadline_;
   /// How many waiters are ahead of this process.
   int ahead_ = 0;
 };

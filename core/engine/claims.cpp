@@ -8,6 +8,9 @@ namespace {
 
 using Condition = policy::Sighting::Condition;
 
+/// A bucket's reads are at most a second old.
+constexpr Duration kLongestStaleRead = 3s;
+
 /// Returns how far the calendar of the record's cloud is ahead of `poolTime`.
 Duration cloudOffset(const Services& services, const Record& record) {
   // The record's own offset is that of another machine, and a bucket agrees with the clouds.
@@ -27,9 +30,16 @@ Result<std::optional<ClaimAnswer>> takeTurn(const Services& services, const Pool
   const auto* member = turn ? pool.member(turn->member) : nullptr;
   if (member == nullptr) return ClaimAnswer{.ahead = turn ? turn->ahead : 0};
 
-  const auto outcome = handOver(services, *member);
-  if (outcome == HandOver::NotYet) return ClaimAnswer();
-  if (outcome == HandOver::Done) return ClaimAnswer{recordsOf(store, *member)};
+  auto outcome = handOver(services, *member);
+  const auto deadline = services.runtime.now().boot + kLongestStaleRead;
+  while (outcome == HandOver::NotYet && store.remote() && services.runtime.now().boot < deadline) {
+    services.runtime.wait(services.runtime.now().boot + 100ms);
+    outcome = handOver(services, *member);
+  }
+  if (outcome == HandOver::Done || outcome == HandOver::Earlier) {
+    return ClaimAnswer{.records = recordsOf(store, *member),
+                       .repeated = outcome == HandOver::Earlier};
+  }
   BIVY_TRY(
       editPool(store, id, [&](Pool& edited) { policy::revoke(edited, member->name, waiter); }));
   return std::nullopt;
@@ -50,13 +60,25 @@ Result<ClaimAnswer> claim(const Services& services, const PoolId& id, const Clai
   };
   while (!answer) BIVY_TRY(togetherIfPossible(store, tryOnce));
   BIVY_TRY(turn);
-  const auto ended = [](const Record& each) { return each.leaving() || !each.status.live(); };
-  if (std::ranges::none_of(answer->records, ended)) return *std::move(answer);
+  const auto ended = [&](const Record& each) {
+    const auto now = poolTime(services) + cloudOffset(services, each);
+    return each.requests.claim != claim.id || policy::hasEnded(each, now);
+  };
+  if (!answer->repeated || std::ranges::none_of(answer->records, ended)) return *std::move(answer);
   return Failure(Error{ErrorClass::Conflict,
                        fmt::format("the claim with this request id had {}, and has ended; choose a "
                                    "new id",
                                    turn->member),
                        true, policy::kClaimEnded});
+}
+
+Error unfitError(const ClaimAnswer& answer, const Record& unfit,
+                 const std::optional<Error>& cause) {
+  auto error = cause.value_or(
+      Error{.message = unfit.leaving() ? "it is being destroyed" : "the work did not end in time"});
+  error.message = fmt::format("the marks of {} cannot be extended{}: {}", unfit.qualifiedName(),
+                              answer.repeated ? "" : ", so the claim is given up", error.message);
+  return error;
 }
 
 void leaveQueue(Store& store, const PoolId& id, const std::string& claimId) {
@@ -71,18 +93,27 @@ HandOver handOver(const Services& services, const Member& member) {
   auto& store = services.store;
   const auto& claim = member.claim.value();
   const auto handedOver = [](const Record& each) { return !each.requests.claim.empty(); };
-  auto outcome = HandOver::Done;
+  auto outcome = HandOver::Earlier;
   store.commit([&] {
-    outcome = HandOver::Done;
+    outcome = HandOver::Earlier;
     auto records = recordsOf(store, member);
+    if (!records.empty() && uidsOf(records) != member.uids) {
+      // A name has been used again. Its first life is forgotten only long after any hand-over.
+      records.clear();
+      for (const auto& uid : member.uids) {
+        auto original = store.get(uid);
+        if (!original) return;
+        records.push_back(*std::move(original));
+      }
+    }
     if (std::ranges::any_of(records, handedOver)) return;
     const auto condition = policy::assess(records, false).condition;
     if (condition != Condition::Ready) {
-      // The pool has seen the member ready, so an earlier condition is that of a stale read.
       outcome = condition < Condition::Ready ? HandOver::NotYet : HandOver::Broken;
       return;
     }
 
+    outcome = HandOver::Done;
     const auto now = poolTime(services);
     for (auto& record : records) {
       policy::handOver(record, claim, cloudOffset(services, record));

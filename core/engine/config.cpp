@@ -66,6 +66,12 @@ ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Loo
   return config;
 }
 
+ResolvedConfig resolveOffline(const Resource& document, const JsonObject& vars,
+                              const Provider& provider) {
+  return resolveConfig({.requests = {.document = document, .vars = vars}}, provider,
+                       [](const Reference&) { return std::optional<Json>(); });
+}
+
 std::vector<std::string> fileFields(const ResolvedConfig& config, const Provider& provider) {
   std::vector<std::string> paths;
   const auto visit = [&](const Json& value, const Schema& schema, const std::string& path) {

@@ -25,6 +25,10 @@ struct ResolvedConfig {
 /// answers references to other resources.
 ResolvedConfig resolveConfig(const Record& record, const Provider& provider, Lookup outputs);
 
+/// Works as `resolveConfig` for a resource that does not exist, and leaves all outputs symbolic.
+ResolvedConfig resolveOffline(const Resource& document, const JsonObject& vars,
+                              const Provider& provider);
+
 using ValueVisitor = std::function<void(const Json&, const Schema&, const std::string& path)>;
 /// Visits each value that the schema describes.
 void forEachValue(const Json& value, const Schema& schema, const std::string& path,

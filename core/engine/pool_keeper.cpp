@@ -17,20 +17,50 @@ void PoolKeeper::step(int ahead) {
   const auto interval = (services_.store.remote() ? kRemoteInterval : kLocalInterval) * (ahead + 1);
   if (halted_ || (!ended && tendedAt_ && now < *tendedAt_ + interval)) return;
   tendedAt_ = now;
+  try {
+    tend();
+  } catch (const UnreadableNamespace& unreadable) {
+    // The command's other work must go on.
+    error_ = {.message = unreadable.what()};
+  }
+}
 
+void PoolKeeper::tend() {
   const auto work = tendPool(
       services_, id_,
       {.duty = mayFill() ? duty_ : policy::Duty::None,
+       .mostNew = allowance(),
        .createsHere = [this](const Record& each) { return engine_.beingCreated(each.uid); }});
   if (!work) {
     if (work.error().code != policy::kNoPool) error_ = work.error();
     return;
   }
   if (work->error) error_ = work->error;
+  countMembers(work->pool);
   start(work->creates, true);
   start(work->others, false);
   othersFill_ = false;
   for (const auto& member : work->pool.members) takeUp(member);
+}
+
+void PoolKeeper::countMembers(const Pool& pool) {
+  if (duty_ != policy::Duty::Full) return;
+  if (!quota_) quota_ = pool.spec.size + static_cast<int>(pool.waiters.size());
+  std::erase_if(counted_, [&](const auto& entry) {
+    const auto* member = pool.member(entry.first);
+    return member == nullptr ? !entry.second : member->state == MemberState::Leaving;
+  });
+  for (const auto& member : pool.members) {
+    const bool filling = member.state == MemberState::Filling;
+    if (filling || counted_.contains(member.name) ||
+        policy::isClaimable(pool, member, poolTime(services_))) {
+      counted_[member.name] = !filling;
+    }
+  }
+}
+
+int PoolKeeper::allowance() const {
+  return quota_ ? *quota_ - static_cast<int>(counted_.size()) : TendOptions().mostNew;
 }
 
 bool PoolKeeper::noteOutcomes() {

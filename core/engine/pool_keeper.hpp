@@ -28,12 +28,17 @@ class PoolKeeper {
   bool touched(const std::string& member) const { return touched_.contains(member); }
   /// Returns why this process can fill no member, if it has found that it cannot.
   const std::optional<Error>& error() const { return error_; }
+  /// Whether it may yet start a member. It fills the pool once, however many claims follow.
+  bool mayStart() const { return !error_ && !halted_ && allowance() > 0; }
   /// Whether other processes were filling a member at its latest turn.
   bool othersFill() const { return othersFill_; }
 
  private:
   /// Returns true if some work has ended.
   bool noteOutcomes();
+  void tend();
+  void countMembers(const Pool& pool);
+  int allowance() const;
   void takeUp(const Member& member);
   bool mayFill() const;
   void start(const Uids& uids, bool creates);
@@ -48,6 +53,10 @@ class PoolKeeper {
   /// Work on these has halted, and another try would fare no better.
   std::set<std::string> givenUp_;
   std::set<std::string> touched_;
+  /// How many members the pool wanted at the first turn, and the members that have served for one
+  /// of them since, each with whether it was ready.
+  std::optional<int> quota_;
+  std::map<std::string, bool> counted_;
   std::optional<Error> error_;
   bool othersFill_ = false;
   bool halted_ = false;

@@ -22,12 +22,6 @@ Json canonical(Json value) {
   return value;
 }
 
-ResolvedConfig resolveOffline(const Resource& document, const JsonObject& vars,
-                              const Provider& provider) {
-  return resolveConfig({.requests = {.document = document, .vars = vars}}, provider,
-                       [](const Reference&) { return std::optional<Json>(); });
-}
-
 /// Returns the fields that must be unique, and would be the same in every member.
 std::vector<std::string> fixedNames(const Manifest& manifest, const Provider& provider) {
   std::set<std::pair<std::string, std::string>> seen;

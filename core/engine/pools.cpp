@@ -2,10 +2,13 @@
 
 #include "core/engine/admission.hpp"
 #include "core/engine/claims.hpp"
+#include "core/engine/config.hpp"
 #include "core/engine/drift.hpp"
 #include "core/engine/pool_template.hpp"
 #include "core/engine/requests.hpp"
 #include "core/host/log.hpp"
+
+#include <filesystem>
 
 namespace bivy {
 namespace {
@@ -94,7 +97,7 @@ class Tender {
       if (condition == Condition::Missing && overdue && close(store_, member.name)) {
         condition = Condition::Gone;
       }
-      if (!member.claim || now_ < member.claim->at + kTimeToFollowUp) continue;
+      if (!store_.remote() || !member.claim || now_ < member.claim->at + kTimeToFollowUp) continue;
       if (handOver(services_, member) == HandOver::Broken) revoked_.push_back(member.name);
     }
   }
@@ -155,6 +158,20 @@ class Tender {
   PoolWork work_;
 };
 
+/// A member may be made by another process, in another working directory.
+void refuseRelativeFiles(const Services& services, const Manifest& manifest, Problems& problems) {
+  const auto& provider = *services.providers.find(manifest.resource.spec.provider).value();
+  const auto config = resolveOffline(manifest.resource, manifest.vars, provider);
+  forEachValue(config.value, provider.configSchema(), kConfigPath,
+               [&](const Json& value, const Schema& schema, const std::string& field) {
+                 const std::filesystem::path path = plainText(value);
+                 std::error_code ignored;
+                 if (!schema.readsFile || path.is_absolute() || !exists(path, ignored)) return;
+                 problems.push_back(manifest.problem(
+                     {field, "a pool is filled from other folders too; give the absolute path"}));
+               });
+}
+
 bool hasDrifted(const Services& services, const Record& record) {
   const auto observed = observeParts(services, record);
   if (!observed) {
@@ -171,6 +188,8 @@ void applyPool(const Services& services, const DeclaredPool& declared, const std
                Problems& problems) {
   auto& store = services.store;
   preview(services, declared.manifests, problems);
+  if (!problems.empty()) return;
+  for (const auto& manifest : declared.manifests) refuseRelativeFiles(services, manifest, problems);
   if (!problems.empty()) return;
   auto made = makeTemplate(declared, services.providers, problems);
   made.directory = directory;

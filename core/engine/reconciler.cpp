@@ -167,7 +167,18 @@ void Reconciler::takeOver(const Lease& lease) {
   context.copied = status.lockId != services_.store.lockId();
   work_->ownDocument = services_.store.authorship(record_.uid).document;
   context.mayRunHooks = mayRunHooks(services_, record_);
-  work_->lifecycle.emplace(context, record_, services_.limits);
+  work_->lifecycle.emplace(context, record_, limits());
+}
+
+/// A command's timeout must not fail a member of a pool, which the next command can finish.
+Limits Reconciler::limits() const {
+  auto limits = services_.limits;
+  const auto& requests = record_.requests;
+  if (creates_ && requests.flags.labels.contains(kPoolLabel) && requests.run.empty() &&
+      requests.claim.empty()) {
+    limits.timeout.reset();
+  }
+  return limits;
 }
 
 Result<bool> Reconciler::mayStart(const policy::Neighbours& neighbours) {
@@ -188,7 +199,7 @@ Result<bool> Reconciler::mayStart(const policy::Neighbours& neighbours) {
 
 Result<bool> Reconciler::awaitOtherProcess(const std::string& dependency) {
   auto& agenda = work_->context.agenda;
-  if (agenda.reached(since_ + services_.limits.timeout.value_or(record_.spec().timeout))) {
+  if (agenda.reached(since_ + limits().timeout.value_or(record_.spec().timeout))) {
     return refuse(ErrorClass::Fatal, "timed out, waiting for \"{}\"", dependency);
   }
   if (!std::exchange(waitNoted_, true))

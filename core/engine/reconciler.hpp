@@ -69,6 +69,7 @@ class Reconciler {
 
   void awaitLease();
   void takeOver(const Lease& lease);
+  Limits limits() const;
   void beginCreate();
   Result<bool> mayStart(const policy::Neighbours& neighbours);
   Result<bool> awaitOtherProcess(const std::string& dependency);

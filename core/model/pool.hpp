@@ -92,13 +92,16 @@ struct Member {
   std::string revision;
   /// The names of its resources.
   std::vector<std::string> resources;
+  /// Their uids, once it has been ready. Whoever claims it may use the names again.
+  Uids uids;
   Time startedAt;
   /// The pool's `maxAge` at its start, which its marks were written for.
   Duration maxAge{};
   /// Set exactly when the state is `Claimed`.
   std::optional<Claim> claim;
 };
-BOOST_DESCRIBE_STRUCT(Member, (), (name, state, revision, resources, startedAt, maxAge, claim))
+BOOST_DESCRIBE_STRUCT(Member, (),
+                      (name, state, revision, resources, uids, startedAt, maxAge, claim))
 
 /// A claim that has no member yet.
 struct Waiter {

@@ -25,6 +25,15 @@ Result<> checkLabels(const Pool& pool, const StringMap& labels) {
   return {};
 }
 
+std::optional<Time> wantedExpiry(const Record& record) {
+  return earliest(record.requests.expires, record.requests.heartbeatExpires);
+}
+
+/// An absent `end` is never.
+bool isMarkedBefore(const Record& record, std::optional<Time> end) {
+  return earliest(record.status.expiry(), end) != end;
+}
+
 }  // namespace
 
 Result<Turn> claim(Pool& pool, const Claim& claim, std::optional<WorkerId> waiter, Time now) {
@@ -103,9 +112,19 @@ void handOver(Record& record, const Claim& claim, Duration cloudOffset) {
   if (claim.run->heartbeat) requests.heartbeatExpires = expiryAfter(at, *claim.run->heartbeat);
 }
 
-bool outlastsMarks(const Record& record) {
-  const auto wanted = earliest(record.requests.expires, record.requests.heartbeatExpires);
-  return earliest(record.status.expiry(), wanted) != wanted;
+bool outlastsMarks(const Record& record) { return isMarkedBefore(record, wantedExpiry(record)); }
+
+const Record* findUnfit(const std::vector<Record>& member) {
+  std::optional<Time> end;
+  for (const auto& record : member) end = earliest(end, wantedExpiry(record));
+  const auto unfit = std::ranges::find_if(
+      member, [&](const Record& each) { return each.leaving() || isMarkedBefore(each, end); });
+  return unfit == member.end() ? nullptr : &*unfit;
+}
+
+bool hasEnded(const Record& record, Time cloudNow) {
+  const auto expiry = record.requests.wantsHold() ? std::nullopt : wantedExpiry(record);
+  return record.leaving() || !record.status.live() || (expiry && *expiry <= cloudNow);
 }
 
 }  // namespace bivy::policy

@@ -39,4 +39,12 @@ void handOver(Record& record, const Claim& claim, Duration cloudOffset);
 /// new marks.
 bool outlastsMarks(const Record& record);
 
+/// Returns a resource of a claimed member that is leaving, or that a sweep could take before the
+/// claim ends with the first of them. Returns null if the member may be used.
+const Record* findUnfit(const std::vector<Record>& member);
+
+/// Whether a resource of a claimed member has ended, is leaving or is past its expiry at
+/// `cloudNow`.
+bool hasEnded(const Record& record, Time cloudNow);
+
 }  // namespace bivy::policy

@@ -53,6 +53,8 @@ struct Census {
 void countFailure(Pool& pool, const Member& member, const Error& failure, Time now) {
   // A template that has since been replaced says nothing about the present one.
   if (!isCurrent(pool, member)) return;
+  // Fills that ran side by side count as one, so that a single outage does not stop the pool.
+  if (pool.failures > 0 && member.startedAt <= pool.failedAt) return;
   // One machine that lacks credentials has made nothing, and must not stop the pool for all.
   pool.failures = failure.aboutCredentials() ? std::max(pool.failures, 1) : pool.failures + 1;
   pool.failedAt = now;
@@ -93,7 +95,7 @@ void remove(Pool& pool) {
 
 Sighting assess(const std::vector<Record>& records, bool busy) {
   if (records.empty()) return {};
-  Sighting sighting{Condition::Ready, busy};
+  Sighting sighting{.condition = Condition::Ready, .busy = busy, .uids = uidsOf(records)};
   for (const auto& record : records) {
     // A resource that never started has only heard of another's failure.
     if (record.status.failure && (record.status.startedAt || !sighting.failure)) {
@@ -119,6 +121,7 @@ void observe(Pool& pool, const std::string& name, const Sighting& sighting, Time
   const bool tooOld = now >= retiresAt(pool, *member);
   if (member->state == Filling && condition == Condition::Ready) {
     member->state = Ready;
+    member->uids = sighting.uids;
     if (tooOld) {
       countFailure(pool, *member, {.message = "a member was past maxAge when it was ready"}, now);
     } else if (isCurrent(pool, *member)) {

@@ -31,6 +31,7 @@ struct Sighting {
   bool busy = false;
   /// Why its create failed, if it did.
   std::optional<Error> failure;
+  Uids uids;
 };
 
 /// Judges a member by `records`, which has the latest record of each of its names that has one, and

@@ -22,6 +22,9 @@ void Auditor::onMutation(const ModelCloud::Call& call, const std::string& uid, c
   // The same goes for one whose hold is being taken away after its expiry.
   const auto& expires = status.terms.expires;
   if (!record->requests.wantsHold() && expires && *expires <= timeline_.now().wall) return;
+  // And for a claim that has ended, whose earlier expiry is on its way to the marks.
+  const auto& ends = record->requests.expires;
+  if (!record->requests.claim.empty() && ends && *ends <= timeline_.now().wall) return;
   // And for a part that is being replaced, with its debris.
   const auto* object = cloud_.existing(call.subject);
   const auto journal = disk.store->journal(uid);

@@ -332,7 +332,7 @@ MUTANTS = [
     Mutant(
         "a claim outlasts its marks",
         "policy/claims.cpp",
-        "return earliest(record.status.expiry(), wanted) != wanted;",
+        "return earliest(record.status.expiry(), end) != end;",
         "return false;",
         "PoolStorm",
     ),

@@ -201,8 +201,7 @@ errands::Errand PoolStorm::claim(Claim claim) {
         return true;
       }
       onServed(claim, records);
-      if (std::ranges::any_of(records, policy::outlastsMarks))
-        worker.engine.attend(uidsOf(records));
+      if (policy::findUnfit(records) != nullptr) worker.engine.attend(uidsOf(records));
     }
 
     if (!worker.engine.idle() || (claim.run && now < end)) return false;
@@ -212,10 +211,7 @@ errands::Errand PoolStorm::claim(Claim claim) {
       return true;
     }
     const auto current = worker.store.listLive(member);
-    if (std::ranges::any_of(current, &Record::leaving) ||
-        std::ranges::any_of(current, policy::outlastsMarks)) {
-      return true;
-    }
+    if (policy::findUnfit(current) != nullptr) return true;
     for (const auto& record : current) {
       const auto left = *record.requests.expires - worker.now();
       auditor.expectKept(record.uid, timeline.elapsed() + left - 1s, "it is claimed");

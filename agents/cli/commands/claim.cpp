@@ -58,15 +58,12 @@ std::optional<std::vector<Record>> claimMember(App& app, std::optional<Group> ru
 
   const auto& error = records.error();
   if (error.code == policy::kNoPool) {
+    refuseIfPoolIsElsewhere(app, id);
     std::vector<std::string> names;
-    std::vector<std::string> namesakes;
-    for (const auto& each : pools.list("")) {
-      if (each.state == PoolState::Deleted) continue;
-      if (each.name == id.name) namesakes.push_back(each.text());
-      if (each.namespace_ == id.namespace_) names.push_back(each.name);
+    for (const auto& each : pools.list(id.namespace_)) {
+      if (each.state != PoolState::Deleted) names.push_back(each.name);
     }
-    throw refusal("{}{}", error.message,
-                  namesakes.empty() ? didYouMean(id.name, names) : "; there is " + join(namesakes));
+    throw refusal("{}{}", error.message, didYouMean(id.name, names));
   }
   if (error.class_ == ErrorClass::Invalid) throw Refusal{{error.text()}};
   app.console.error(error.class_ == ErrorClass::Conflict ? error.message : error.text());

@@ -1,4 +1,5 @@
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/commands/pools.hpp"
 #include "agents/cli/report.hpp"
 #include "core/manifest/names.hpp"
 #include "core/policy/claims.hpp"
@@ -70,6 +71,7 @@ class Targets {
     auto going = app_.backend().pools().remove(id);
     if (going) app_.console.notice(id.name + ": the pool is deleted; its claims live on");
     if (going || going.error().code != policy::kNoPool) return orRefuse(std::move(going));
+    refuseIfPoolIsElsewhere(app_, id);
     // A pool leaves no tombstone, but its members do.
     if (app_.backend().any({"", kEndedPhases, {{kPoolLabel, id.name}}})) {
       app_.console.notice(fmt::format("{}; nothing to destroy", going.error().message));

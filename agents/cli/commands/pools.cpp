@@ -4,6 +4,8 @@
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
 
+#include <list>
+
 namespace bivy::cli {
 namespace {
 
@@ -16,15 +18,32 @@ std::optional<PoolSummary> summaryOf(App& app, const PoolId& id) {
   return std::nullopt;
 }
 
-/// Whether waiting for the pool would change anything.
-bool isChanging(App& app, const PoolId& id) {
-  const auto pool = summaryOf(app, id);
-  if (!pool || app.backend().pools().errorOf(id)) return false;
-  const bool wantsMore = pool->state == PoolState::Filling ||
-                         pool->state == PoolState::BackingOff ||
-                         (pool->state == PoolState::AtMax && pool->leaving > 0);
-  return pool->ready < pool->size && (wantsMore || pool->filling > 0);
-}
+/// Follows one pool until it has been filled.
+class Filling {
+ public:
+  Filling(App& app, PoolId id) : app_(app), id_(std::move(id)) {}
+
+  /// Whether waiting would change anything.
+  bool goesOn() {
+    auto& pools = app_.backend().pools();
+    const auto pool = summaryOf(app_, id_);
+    if (!pool || pools.errorOf(id_)) return false;
+    // A busy pool may never be full, so the members that were claimed meanwhile count too.
+    claims_ += std::max(pool->claimed - claimed_.value_or(pool->claimed), 0);
+    claimed_ = pool->claimed;
+    const bool wantsMore = pool->state == PoolState::Filling ||
+                           pool->state == PoolState::BackingOff ||
+                           (pool->state == PoolState::AtMax && pool->leaving > 0);
+    return pool->ready + claims_ < pool->size &&
+           (pool->filling > 0 || (wantsMore && pools.mayStartMember(id_)));
+  }
+
+ private:
+  App& app_;
+  PoolId id_;
+  std::optional<int> claimed_;
+  int claims_ = 0;
+};
 
 std::string describe(const PoolSummary& pool) {
   auto text = fmt::format("{}: {} of {} ready", pool.name, pool.ready, pool.size);
@@ -56,21 +75,23 @@ int createPools(App& app, const std::vector<DeclaredPool>& pools) {
     ids.push_back(pool.head->id);
   }
   app.beginWork(app.commandLine({"resume"}));
-  for (const auto& id : ids) backend.pools().keep(id, Pools::Keeping::Foreground);
-
   const auto timeout = app.args.timeout.value_or(kDefaultTimeout);
   const auto deadline = app.runtime->now().boot + timeout;
-  bool changing = true;
+  std::list<Filling> fillings;
+  for (const auto& id : ids) {
+    backend.pools().keep(id, Pools::Keeping::Foreground);
+    fillings.emplace_back(app, id);
+  }
   bool timedOut = false;
   app.drive(App::OnInterrupt::Halt, [&, nextPoll = Instant()]() mutable {
     const auto now = app.runtime->now().boot;
-    if (now >= deadline && !std::exchange(timedOut, true)) backend.pools().stopKeeping();
+    timedOut = now >= deadline;
     if (timedOut || signals::interrupted()) return false;
-    if (now >= nextPoll || !changing) {
+    if (now >= nextPoll) {
       nextPoll = now + kPoll;
-      changing = std::ranges::any_of(ids, std::bind_front(isChanging, std::ref(app)));
+      fillings.remove_if([](Filling& each) { return !each.goesOn(); });
     }
-    return changing;
+    return !fillings.empty();
   });
 
   const int status = reportPools(app, ids);
@@ -105,6 +126,16 @@ int reportPools(App& app, const std::vector<PoolId>& ids) {
     if (error || pool->failures > 0) status = kFailedClean;
   }
   return status;
+}
+
+void refuseIfPoolIsElsewhere(App& app, const PoolId& id) {
+  Words namesakes;
+  for (const auto& each : app.backend().pools().list("")) {
+    if (each.name == id.name && each.state != PoolState::Deleted) namesakes.push_back(each.text());
+  }
+  if (namesakes.empty()) return;
+  throw refusal("no pool \"{}\" in the namespace {}; there is {}", id.name, id.namespace_,
+                join(namesakes));
 }
 
 int poolsCommand(App& app) {

@@ -89,3 +89,15 @@ def test_another_machine_runs_nothing_of_a_template_unless_it_is_allowed(site, b
     assert (site.members(), site.summary()["failures"]) == ({claimed}, 0)
     bivy.run("destroy", "--all", "-n", claimed, env={"HOME": home})
     site.claim("--allow", "local")
+
+
+def test_a_damaged_member_holds_up_no_other_work(site, bivy, bucket):
+    site.create()
+    (oldest,) = site.members()
+    site.create(size=2)
+    (damaged,) = site.members() - {oldest}
+    bucket.minio.write(f"{bucket.prefix}/namespaces/{damaged}", b"cut")
+    done = bivy.run("run", "--pool", NAME, "--", "sleep", "0.3")
+    assert ("is damaged" in done.stderr, site.members()) == (True, {damaged})
+    bivy.run("create", "-f", write(bivy, resource("web", ttl="2s")))
+    site.keep_until(lambda: site.members() == {damaged})

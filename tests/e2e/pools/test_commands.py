@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import timestamp, wait_until
-from local.documents import BROKEN, gated, remains, resource
+from local.documents import BROKEN, gated, remains, resource, write
 from pools.site import NAME
 
 HOUR = 3600
@@ -69,6 +69,53 @@ def test_a_repeat_gets_the_same_member(site):
     first = site.claim("--request-id", "job-7")
     assert site.claim("--request-id", "job-7") == first
     assert site.claim("--request-id", "job-8")["namespace"] != first["namespace"]
+
+
+def test_a_repeat_leaves_a_member_that_is_in_use_alone(site):
+    site.create(resource("env"), resource("top", dependsOn=["env"]), max=1)
+    member = site.claim("--request-id", "job-7")["namespace"]
+    site.keep_until(lambda: "bivy.dev/owner" in site.terms(member)["labels"])
+    site.bivy.run("extend", f"{member}/top", "--ttl", "5h")
+    assert site.claim("--request-id", "job-7")["namespace"] == member
+    assert len(site.marks()) == 2
+
+
+@pytest.mark.parametrize("way", ["folder", "bucket"])
+def test_a_repeat_of_a_claim_that_has_ended_is_refused(site, bivy):
+    site.create(size=2)
+    expires = site.claim("--request-id", "short", "--ttl", "1s")["expires"]
+    wait_until(lambda: time.time() > timestamp(expires))
+    assert "has ended" in bivy.run("claim", NAME, "--request-id", "short", expect=1).stderr
+
+    member = site.claim("--request-id", "reused")["namespace"]
+    bivy.run("destroy", f"{member}/env")
+    bivy.run("create", "-f", write(bivy, resource("env", ttl="5h")), "-n", member)
+    assert "has ended" in bivy.run("claim", NAME, "--request-id", "reused", expect=1).stderr
+    bivy.run("resume")
+    assert site.terms(member)["expires"] > time.time() + 4 * HOUR
+
+
+@pytest.mark.parametrize("way", ["folder"])
+def test_the_timeout_of_a_command_fails_no_member(site, bivy, gate):
+    file = site.write(resource("env", gated(gate)))
+    bivy.run("create", "-f", file, "--timeout", "200ms", expect=3)
+    bivy.run("resume", "--timeout", "200ms", expect=3)
+    gate.touch()
+    bivy.run("resume")
+    assert (site.summary()["ready"], Path(f"{gate}.started").read_text()) == (1, "\n")
+
+
+@pytest.mark.parametrize("way", ["folder"])
+def test_a_command_fills_a_busy_pool_once_and_ends(site, bivy, gate):
+    filler = bivy.spawn("create", "-f", site.write(resource("env", gated(gate)), max=1))
+    wait_until(Path(f"{gate}.started").exists)
+    claim = waiter(site, 1)
+    gate.touch()
+    member = json.loads(claim.finish().stdout)["namespace"]
+    gate.unlink()
+    bivy.run("destroy", "--all", "-n", member)
+    filler.finish()
+    assert remains(bivy) == []
 
 
 def test_a_run_refills_while_its_command_runs_and_then_destroys_its_member(site, gate):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness import BUILD
 from local.documents import remains, resource
 from pools.site import NAME, pool
 
@@ -62,10 +63,18 @@ def test_flags_that_do_not_fit_a_pool_are_refused(site, bivy):
         assert advice in bivy.run(*words, expect=status).stderr
     site.create()
     assert f'did you mean "{NAME}"' in bivy.run("claim", "smal", expect=2).stderr
-    assert f"there is default/{NAME}" in bivy.run("claim", NAME, "-n", "ci", expect=2).stderr
+    for words in ("claim", NAME), ("destroy", "--pool", NAME), ("destroy", "-f", file):
+        assert f"there is default/{NAME}" in bivy.run(*words, "-n", "ci", expect=2).stderr
     labels = [f"--label=k{number}=v" for number in range(9)]
     assert "room for 8" in bivy.run("claim", NAME, *labels, expect=2).stderr
     assert site.summary()["ready"] == 1
+
+
+def test_a_file_must_have_an_absolute_path(site, bivy):
+    bivy.env["BIVY_PLUGIN_PATH"] = str(BUILD / "tests" / "plugins")
+    bivy.write("", "boot.sh")
+    file = site.write(resource("env", {"boot": {"script": "boot.sh"}}, provider="slow"))
+    assert "give the absolute path" in bivy.run("create", "-f", file, expect=2).stderr
 
 
 def test_a_destroyed_pool_leaves_no_variable_in_the_store(site, bivy):

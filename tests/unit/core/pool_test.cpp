@@ -119,6 +119,15 @@ TEST_F(APool, BacksOffAndStopsAfterThreeFailuresInARow) {
   EXPECT_EQ(tend(), 1);
 }
 
+TEST_F(APool, CountsFillsThatFailSideBySideAsOne) {
+  change({.size = 3});
+  tend();
+  see("abc", Condition::Gone, noQuota);
+  EXPECT_EQ(state(), PoolState::BackingOff);
+  now += 1min;
+  EXPECT_EQ(tend(), 1);
+}
+
 TEST_F(APool, AReadyMemberEndsARowOfFailures) {
   tend();
   see("a", Condition::Broken, noQuota);
