@@ -16,6 +16,11 @@ add_executable(bivy-kube
   controller/status.cpp
   controller/resource_object.cpp
   controller/supervisor.cpp
-  main.cpp)
+  main.cpp
+  pools/claim.cpp
+  pools/declaration.cpp
+  pools/members.cpp
+  pools/pools.cpp
+  pools/reconciler.cpp)
 bivy_share_pch(bivy-kube)
 target_link_libraries(bivy-kube PRIVATE bivy::gates bivy::kube_store CLI11::CLI11 Threads::Threads)

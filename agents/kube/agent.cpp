@@ -1,6 +1,7 @@
 #include "agents/kube/agent.hpp"
 
 #include "agents/kube/controller/resource_object.hpp"
+#include "core/engine/drift.hpp"
 #include "core/engine/engine.hpp"
 #include "core/engine/preview.hpp"
 #include "core/host/installation.hpp"
@@ -107,6 +108,26 @@ bool reviewProposal(const Services& services, KubeStore& store, const std::strin
   return verdict || store.stored(uid).status.phase == Phase::Creating;
 }
 
+/// Compares the record with the cloud, and only reads. A cloud that cannot be read is not drift.
+int checkForDrift(const Services& services, KubeStore& store, const std::string& uid) {
+  const Record record = store.stored(uid);
+  const auto observed = observeParts(services, record);
+  std::optional<std::string> drift;
+  if (observed && asObserved(record, store.journal(uid), *observed).phase() == Phase::Failed) {
+    drift = "parts that were ready are missing or dead";
+  }
+  const auto finding =
+      observed ? drift : "could not be checked: " + redact(observed.error().text());
+  if (finding) log(LogLevel::Warning, *finding);
+  const auto now = services.runtime.now().wall;
+  store.edit(uid, [&](StoredRecord& draft) {
+    draft.drift = drift;
+    if (finding) draft.note({now, EventType::Notice, record.name(), "", *finding});
+    return draft.assignment.finished = true;
+  });
+  return observed ? kDone : kHalted;
+}
+
 Outcome work(const Services& services, KubeStore& store, const AgentOptions& options,
              const std::atomic<bool>& interrupted) {
   Engine engine(services);
@@ -150,6 +171,9 @@ int runAgent(const RecordSecrets& secrets, Providers& providers, Runtime& runtim
       return assignment.started = true;
     });
     if (!begun) throw StoreError("there is no such work for this agent");
+    if (store.stored(options.uid).assignment.order.task == Task::Check) {
+      return checkForDrift(services, store, options.uid);
+    }
 
     const auto [ending, error] = work(services, store, options, interrupted);
     const auto reason = ending == Ending::Halted ? redact(error.value().text()) : "";

@@ -13,7 +13,7 @@ struct AgentOptions {
   int assignment = 0;
   /// The uids of all that the resource depends on.
   std::vector<std::string> dependencies;
-  /// If false, the agent creates, resumes or rewrites marks.
+  /// If false, the agent creates, resumes, checks or rewrites marks.
   bool destroys = false;
 };
 

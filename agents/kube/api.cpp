@@ -14,6 +14,34 @@ void follow(const kube::Client& client, const kube::Type& type, const kube::Quer
            .failed = [&](const Error& why) { client.host().log(LogLevel::Warning, why.text()); }});
 }
 
+Result<std::optional<Json>> findIfServed(const kube::Client& client, const kube::Type& type,
+                                         const kube::Key& key) {
+  auto object = client.find(type, key);
+  if (!object && object.error().code == kube::kNotServed &&
+      !BIVY_TRY(client.discover(type.apiVersion, type.kind))) {
+    return std::optional<Json>();
+  }
+  return object;
+}
+
+Result<std::optional<Error>> createOrRefusal(const kube::Client& client, const kube::Type& type,
+                                             const kube::Metadata& metadata, Json spec) {
+  const auto made =
+      client.send({.method = "POST",
+                   .path = pathOf(type, {metadata.namespace_}) + "?fieldValidation=Strict",
+                   .body = JsonObject{{"apiVersion", type.apiVersion},
+                                      {"kind", type.kind},
+                                      {"metadata", toJson(metadata)},
+                                      {"spec", std::move(spec)}},
+                   .action = fmt::format("create {} {}", type.kind, metadata.key().text())});
+  if (made) return std::optional<Error>();
+  const auto& error = made.error();
+  const bool lasting = error.class_ == ErrorClass::Invalid || error.class_ == ErrorClass::Quota ||
+                       error.code == "Forbidden" || error.code == kube::kNamespaceTerminating;
+  if (!lasting) return Failure(error);
+  return std::optional(error);
+}
+
 std::vector<std::string> usersOf(const kube::Metadata& resource) {
   std::vector<std::string> names;
   for (const auto& finalizer : resource.finalizers) {

@@ -11,10 +11,12 @@
 namespace bivy {
 
 inline const kube::Type kResources{kApiVersion, "Resource", "resources"};
+inline const kube::Type kPools{kApiVersion, "Pool", "pools"};
+inline const kube::Type kClaims{kApiVersion, "Claim", "claims"};
 
-/// A Resource has this finalizer, followed by a Job's name, while that Job uses it.
+/// A Resource or Claim has this finalizer, followed by a Job's name, while that Job uses it.
 inline const std::string kInUsePrefix = "in-use.bivy.dev/";
-/// Every agent's Job and pod has this label, which says `create` or `destroy`.
+/// Every agent's Job and pod has this label, which says `create`, `check` or `destroy`.
 inline constexpr const char* kTaskLabel = "bivy.dev/task";
 /// This label of a Job names the LocalQueue of Kueue in which it waits.
 inline constexpr const char* kQueueLabel = "kueue.x-k8s.io/queue-name";
@@ -32,6 +34,9 @@ struct Cause {
   Report report = Report::Warning;
 };
 
+/// The delay after which a step runs again, even if nothing changes.
+using Recheck = std::optional<Duration>;
+
 /// Decodes the value at a JSON pointer. A value that is absent or malformed gives `T()`.
 template <class T>
 T readAt(const Json& object, std::string_view pointer) {
@@ -48,6 +53,15 @@ auto inNamespace(const Map& map, const std::string& name) {
 void follow(const kube::Client& client, const kube::Type& type, const kube::Query& query,
             const std::function<void(const kube::Key&, const Json*)>& changed,
             const std::function<void()>& synced = {});
+
+/// Finds an object, which counts as absent if its kind is not served.
+Result<std::optional<Json>> findIfServed(const kube::Client& client, const kube::Type& type,
+                                         const kube::Key& key);
+
+/// Creates an object from a user's template. Validation is strict, or the API server would silently
+/// drop a mistyped field. Returns why the server refuses it, if a repeat would not help.
+Result<std::optional<Error>> createOrRefusal(const kube::Client& client, const kube::Type& type,
+                                             const kube::Metadata& metadata, Json spec);
 
 /// Creates an object, or replaces it if `metadata` has a `resourceVersion`.
 inline Result<Json> save(const kube::Client& client, const kube::Type& type,

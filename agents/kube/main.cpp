@@ -82,9 +82,9 @@ void describeAgent(CLI::App& app, Arguments& args) {
   const auto readVerb = [&args](const std::string& verb) {
     args.options.destroys = verb == "destroy";
   };
-  app.add_option_function<std::string>("verb", readVerb, "create or destroy")
+  app.add_option_function<std::string>("verb", readVerb, "create, check or destroy")
       ->required()
-      ->check(CLI::IsMember({"create", "destroy"}));
+      ->check(CLI::IsMember({"create", "check", "destroy"}));
   app.add_option("--uid", args.options.uid, "Of the resource")->required();
   app.add_option("--assignment", args.options.assignment, "The number of its Job")->required();
   app.add_option("--dependency", args.options.dependencies, "The uid of one that it depends on");
@@ -123,7 +123,7 @@ Result<int> run(const std::string& command, Arguments& args) {
     if (args.identity.empty()) args.identity = randomHex([&] { return runtime->random(); }, 16);
     Catalog installed(pluginPath(args.pluginDirectories), http, *runtime);
     addProviderDeclarations(settings, installed);
-    runController(cluster, http, *runtime, settings, args.identity, interrupted);
+    runController(cluster, http, *runtime, settings, installed, args.identity, interrupted);
   }
 
   CallHost host(http, *runtime, {.sendBy = Instant::max()});

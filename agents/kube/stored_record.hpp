@@ -40,8 +40,8 @@ struct CheckedFields {
 BOOST_DESCRIBE_STRUCT(CheckedFields, (), (labels, dependsOn, conflictsWith, vars, config))
 
 /// The tasks are ordered by precedence: a later task replaces an earlier one.
-enum class Task { Mark, Create, Destroy };
-BOOST_DESCRIBE_ENUM(Task, Mark, Create, Destroy)
+enum class Task { Check, Mark, Create, Destroy };
+BOOST_DESCRIBE_ENUM(Task, Check, Mark, Create, Destroy)
 
 /// What one Job is to do. The three digests tell whether that is still what is wanted.
 struct JobSpec {
@@ -91,6 +91,9 @@ struct StoredRecord : Record {
   bool rebuilt = false;
   /// The Resource was removed without a destroy, so its cloud parts are garbage.
   bool orphaned = false;
+  /// For an unclaimed member of a pool: when its latest Job ended, and what a check found wrong.
+  std::optional<Time> checkedAt;
+  std::optional<std::string> drift;
   /// The latest events, and how many there have been.
   std::vector<Event> events;
   std::int64_t eventCount = 0;
@@ -108,7 +111,7 @@ struct StoredRecord : Record {
 };
 BOOST_DESCRIBE_STRUCT(StoredRecord, (),
                       (requests, status, groups, holding, assignment, applied, refusal, rebuilt,
-                       orphaned, events, eventCount, commit))
+                       orphaned, checkedAt, drift, events, eventCount, commit))
 
 /// The records in one namespace. Every read goes to the API server.
 class RecordSecrets {

@@ -4,6 +4,7 @@
 #include "agents/kube/controller/kueue.hpp"
 #include "agents/kube/controller/reconciler.hpp"
 #include "agents/kube/gates/gates.hpp"
+#include "agents/kube/pools/pools.hpp"
 #include "agents/kube/work_queue.hpp"
 #include "core/host/call_host.hpp"
 
@@ -72,7 +73,8 @@ struct RetryState {
   }
 }
 
-[[noreturn]] void lead(const kube::Client& client, Runtime& runtime, const Settings& settings) {
+[[noreturn]] void lead(const kube::Client& client, Runtime& runtime, const Settings& settings,
+                       Providers& providers) {
   WorkQueue<std::string> queue;
   Index index(settings, [&](const std::string& uid) { queue.add(uid, kDebounce); });
   std::latch listed(4);
@@ -89,6 +91,7 @@ struct RetryState {
       std::jthread([&] { watch(kube::kJobs, agentJobs, &Index::jobChanged); }),
       std::jthread([&] { watch(kube::kPods, standalonePods, &Index::podChanged); }),
       std::jthread([&] { gates::run(client); }),
+      std::jthread([&] { runPools({client, runtime, settings, providers}); }),
   };
   listed.wait();
   serve({client, runtime, settings, index}, queue);
@@ -97,7 +100,7 @@ struct RetryState {
 }  // namespace
 
 void runController(const kube::Cluster& cluster, Http& http, Runtime& runtime,
-                   const Settings& settings, const std::string& identity,
+                   const Settings& settings, Providers& providers, const std::string& identity,
                    const std::atomic<bool>& interrupted) {
   CallHost host(http, runtime, {.sendBy = Instant::max()});
   const kube::Client candidate(host, cluster);
@@ -113,7 +116,7 @@ void runController(const kube::Cluster& cluster, Http& http, Runtime& runtime,
     }
     if (election.leading() && !leader.joinable()) {
       log(LogLevel::Info, "leading");
-      leader = std::thread([&] { lead(client, runtime, settings); });
+      leader = std::thread([&] { lead(client, runtime, settings, providers); });
     }
     const auto next = runtime.now().boot + election.interval();
     while (!interrupted && runtime.now().boot < next) host.pause(kTick);

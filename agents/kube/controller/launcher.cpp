@@ -20,7 +20,8 @@ constexpr std::chrono::seconds kJobKept = 1h;
 std::string accessNameOf(const std::string& uid) { return "bivy-agent-" + uid; }
 
 std::string verbOf(const Assignment& assignment) {
-  return assignment.order.task == Task::Destroy ? "destroy" : "create";
+  const auto task = assignment.order.task;
+  return task == Task::Destroy ? "destroy" : task == Task::Check ? "check" : "create";
 }
 
 /// Adds the operator's members that `ours` lacks, and appends the operator's items to its lists. A

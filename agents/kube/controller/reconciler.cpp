@@ -229,7 +229,9 @@ class Reconciliation {
     const auto* status = stored_ ? &stored_->status : nullptr;
     if (status != nullptr && status->live() && !stored_->leaving() &&
         (status->phase == Phase::Ready || !status->outputs.empty())) {
-      const auto written = writeOutputs(context_.client, resource_, status->outputs);
+      const kube::Key secret{resource_.metadata.namespace_, outputsNameOf(resource_.metadata.name)};
+      const auto written =
+          writeOutputs(context_.client, resource_.childMetadata(secret), status->outputs);
       if (!written && (written.error().retryable() || lostRace(written.error()))) return written;
       conditions_.outputsBlocked = !written;
       if (!written) conditions_.waiting = {"OutputsBlocked", written.error().summary()};

@@ -2,6 +2,7 @@
 
 #include "core/manifest/manifest.hpp"
 #include "core/model/text.hpp"
+#include "core/policy/claims.hpp"
 
 namespace bivy::pods {
 namespace {
@@ -28,6 +29,14 @@ Failure refuseProblems(const Problems& problems) {
   return refuse(ErrorClass::Invalid, "{}", join(texts, "; "));
 }
 
+void takeClaim(Record& record, const Claim& claim) {
+  if (record.requests.claim == claim.id && record.spec().ttl == claim.ttl &&
+      record.hasLabels(policy::labelsOf(claim))) {
+    return;
+  }
+  policy::handOver(record, claim, record.status.cloudTime(claim.at) - claim.at);
+}
+
 std::vector<std::string> AgentSpec::credentialSecrets() const {
   std::vector<std::string> names;
   names.reserve(envFrom.size() + files.size());
@@ -47,6 +56,12 @@ ResourceObject::ResourceObject(const Json& object)
                               : kube::textAt(object, "/spec/destructionPolicy") == "never"),
       status(readAt<ResourceStatus>(object, "/status")) {
   std::erase(uid, '-');
+  if (auto given = fromJsonText<Claim>(metadata.annotation(kClaimAnnotation))) {
+    claim = *std::move(given);
+    claim->run.reset();
+  } else if (const auto interval = parseDuration(metadata.annotation(kCheckAnnotation))) {
+    checkEvery = std::max<Duration>(*interval, 1s);
+  }
   // A backup may have restored the object with the status of an earlier uid.
   if (status.record && !status.record->ends_with(uid)) status = {};
 }

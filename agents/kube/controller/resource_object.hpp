@@ -4,6 +4,7 @@
 // each field.
 
 #include "agents/kube/api.hpp"
+#include "core/model/pool.hpp"
 #include "core/model/record.hpp"
 
 #include <bivy/problems.hpp>
@@ -19,6 +20,14 @@ inline constexpr const char* kFinalizer = "bivy.dev/cleanup-required";
 inline constexpr const char* kAbandonAnnotation = "bivy.dev/abandon";
 /// Any new value of this annotation resumes a failed create.
 inline constexpr const char* kRetryAnnotation = "bivy.dev/retry";
+
+// A pool puts these annotations on the Resources of its members.
+inline constexpr const char* kMemberAnnotation = "bivy.dev/member";
+/// This annotation has the `Claim`, as JSON. On a Secret with outputs, it has the Claim's name.
+inline constexpr const char* kClaimAnnotation = "bivy.dev/claim";
+inline constexpr const char* kCheckAnnotation = "bivy.dev/check-every";
+/// A Resource has this condition once a check has found parts that are missing or dead.
+inline constexpr const char* kDrifted = "Drifted";
 
 // These keys are on the objects that the controller makes for a Resource.
 inline constexpr const char* kManagedByLabel = "app.kubernetes.io/managed-by";
@@ -100,6 +109,10 @@ struct ResourceObject {
   /// These two fields count even in an invalid document.
   bool protected_ = false;
   bool neverDestroyed = false;
+  /// The claim that has taken it from its pool. Its ttl takes the place of the document's.
+  std::optional<Claim> claim;
+  /// How often an agent compares it with the cloud, for as long as it is unclaimed.
+  std::optional<Duration> checkEvery;
   ResourceStatus status;
 
   explicit ResourceObject(const Json& object);
@@ -116,6 +129,9 @@ struct ResourceObject {
 };
 
 inline std::string outputsNameOf(const std::string& resource) { return resource + "-outputs"; }
+
+/// Gives `record` the expiry and labels of `claim`, unless it has them already.
+void takeClaim(Record& record, const Claim& claim);
 
 /// Returns the problems of a document as one error, for a condition's message.
 Failure refuseProblems(const Problems& problems);

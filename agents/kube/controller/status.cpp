@@ -101,6 +101,9 @@ ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stor
   const auto pending = conditions.failed.value_or(conditions.waiting.value_or(Cause{"Applying"}));
   set("SpecApplied", applied, applied ? Cause{"Applied"} : conditions.refused.value_or(pending),
       generation);
+  if (stored != nullptr && stored->drift) {
+    set(kDrifted, true, {"PartsLost", *stored->drift}, generation);
+  }
   return published;
 }
 
@@ -117,14 +120,12 @@ std::string describe(const std::vector<Blocker>& blockers) {
   return join(lines, "; ");
 }
 
-Result<> writeOutputs(const kube::Client& client, const ResourceObject& resource,
+Result<> writeOutputs(const kube::Client& client, const kube::Metadata& metadata,
                       const JsonObject& outputs) {
   JsonObject data;
   for (const auto& [name, value] : outputs) {
     if (isSecretKey(name)) data[name] = kube::encodeBase64(plainText(value));
   }
-  auto metadata =
-      resource.childMetadata({resource.metadata.namespace_, outputsNameOf(resource.metadata.name)});
   auto secret = BIVY_TRY(client.find(kube::kSecrets, metadata.key()));
   if (!secret) {
     // The Secret has no owner, or a foreground deletion would take it from a running test.
@@ -132,14 +133,14 @@ Result<> writeOutputs(const kube::Client& client, const ResourceObject& resource
     return {};
   }
   const auto current = kube::metadataOf(*secret);
-  if (current.annotation(kResourceKey) != resource.key().text()) {
+  if (!std::ranges::includes(current.annotations, metadata.annotations)) {
     return refuse(ErrorClass::Conflict,
                   "the Secret \"{}\" is not bivy's, and is where the outputs go; remove it",
                   metadata.name);
   }
   auto& members = secret->as_object();
   members.emplace("data", JsonObject());
-  if (members["data"] == data && current.label(kUidLabel) == resource.uid) return {};
+  if (members["data"] == data && current.label(kUidLabel) == metadata.label(kUidLabel)) return {};
   members["data"] = std::move(data);
   members["metadata"].as_object()["labels"] = toJson(metadata.labels);
   BIVY_TRY(client.update(kube::kSecrets, std::move(*secret)));

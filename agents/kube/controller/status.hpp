@@ -29,8 +29,8 @@ ResourceStatus statusOf(const ResourceObject& resource, const StoredRecord* stor
 
 std::string describe(const std::vector<Blocker>& blockers);
 
-/// Fails as `Conflict` if a Secret that is not bivy's has the name.
-Result<> writeOutputs(const kube::Client& client, const ResourceObject& resource,
+/// Fails as `Conflict` if a Secret without the annotations of `metadata` has the name.
+Result<> writeOutputs(const kube::Client& client, const kube::Metadata& metadata,
                       const JsonObject& outputs);
 
 /// Posts Events about one resource, each id once. Nothing depends on them, so failures are logged.

@@ -10,6 +10,8 @@ namespace bivy::pods {
 namespace {
 
 constexpr Duration kLongestBackoff = 5min;
+/// A check holds no lease, so its agent writes nothing until it ends.
+constexpr Duration kLongestCheck = 5min;
 
 /// The first retry comes at once, since an eviction is the usual cause.
 Duration backoffAfter(int failures) {
@@ -93,7 +95,7 @@ Result<> Supervisor::run() {
   if (BIVY_TRY(finishWithoutAgent())) return {};
 
   auto wanted = BIVY_TRY(wantedJob());
-  conditions_.settled = !wanted;
+  conditions_.settled = !wanted || wanted->task == Task::Check;
   conditions_.resuming = createOutstanding();
   if (wanted && wanted->task == Task::Create && BIVY_TRY(failOverdueCreate())) wanted.reset();
   if (stored_.assignment.open) {
@@ -151,7 +153,11 @@ Result<> Supervisor::takeEdits(Record& record) {
     objection = BIVY_TRY(neighbours_.checkHold(draft));
   }
   if (!objection) record = std::move(draft);
-  if (auto late = policy::editTtl(record, edited, now_.wall)) objection = std::move(late);
+  if (resource_.claim) {
+    takeClaim(record, *resource_.claim);
+  } else if (auto late = policy::editTtl(record, edited, now_.wall)) {
+    objection = std::move(late);
+  }
   if (objection) conditions_.refused = toCause(*objection);
   return {};
 }
@@ -262,6 +268,11 @@ bool Supervisor::createOutstanding() const {
          (stored_.assignment.open || createSpec_ != stored_.assignment.order);
 }
 
+bool Supervisor::checkDue() {
+  return resource_.checkEvery && stored_.phase() == Phase::Ready && !stored_.drift &&
+         reachedOrRequeue(stored_.checkedAt.value_or(Time()) + *resource_.checkEvery);
+}
+
 Result<std::optional<JobSpec>> Supervisor::wantedJob() {
   auto jobSpec = createSpec_;
   if (createOutstanding()) return jobSpec;
@@ -269,7 +280,9 @@ Result<std::optional<JobSpec>> Supervisor::wantedJob() {
     jobSpec.task = Task::Mark;
     jobSpec.revision = digestOf(toJson(terms_));
     const bool due = stored_.status.scope && !stored_.rebuilt && stored_.status.terms != terms_;
-    return due ? std::optional(jobSpec) : std::nullopt;
+    if (due) return jobSpec;
+    jobSpec.task = Task::Check;
+    return checkDue() ? std::optional(jobSpec) : std::nullopt;
   }
   // Dependents are destroyed first, but only after an agent has confirmed the deletion.
   if (stored_.deletionProvisional() && !BIVY_TRY(neighbours_.dependents()).empty()) {
@@ -355,7 +368,8 @@ Result<> Supervisor::followAgent(const std::optional<JobSpec>& wanted) {
 
   if (heartbeat_.version != stored_.resourceVersion)
     heartbeat_ = {stored_.resourceVersion, now_.boot};
-  if (const auto left = heartbeat_.since + context_.settings.lease - now_.boot; left > 0s) {
+  const auto silence = jobSpec.task == Task::Check ? kLongestCheck : context_.settings.lease;
+  if (const auto left = heartbeat_.since + silence - now_.boot; left > 0s) {
     requeue_.within(left);
     return {};
   }
@@ -389,6 +403,7 @@ Result<> Supervisor::endAssignment(const std::string& reason) {
     assignment.trouble = assignment.finished && !blockers.empty() ? describe(blockers) : reason;
     assignment.failures = failed ? std::clamp(assignment.failures, 0, 1000) + 1 : 0;
     assignment.retryAt = now_.wall + backoffAfter(assignment.failures);
+    if (resource_.checkEvery) draft.checkedAt = now_.wall;
     closeAssignment(draft);
   }));
   return context_.launcher.revoke(resource_.uid);

@@ -30,6 +30,7 @@ class Supervisor {
   Result<bool> finishWithoutAgent();
 
   bool createOutstanding() const;
+  bool checkDue();
   Result<std::optional<JobSpec>> wantedJob();
   Result<bool> failOverdueCreate();
   Result<> followAgent(const std::optional<JobSpec>& wanted);

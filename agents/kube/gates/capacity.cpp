@@ -1,4 +1,4 @@
-// This file makes Resources for the ProvisioningRequests that Kueue makes.
+// This file makes Resources and Claims for the ProvisioningRequests that Kueue makes.
 
 #include "agents/kube/gates/demand.hpp"
 #include "agents/kube/gates/steps.hpp"
@@ -41,23 +41,24 @@ class Request {
         object_(std::move(object)),
         metadata_(kube::metadataOf(object_)),
         conditions_(kube::conditionsOf(object_)),
-        name_(resourceName(metadata_)) {}
+        name_(resourceName(metadata_)),
+        claims_(!valueAt(object_, "/status/provisioningClassDetails/claim").is_null()) {}
 
   Result<Recheck> serve() {
     if (hasEnded(conditions_)) return Recheck();
-    const auto found = BIVY_TRY(client_.find(kResources, {metadata_.namespace_, name_}));
-    if (found) {
-      labelsNodes_ = mentions(valueAt(*found, "/spec"), kNodeLabel);
-      BIVY_TRY(follow(ResourceView(*found)));
+    if (auto found = BIVY_TRY(findCapacity(client_, {metadata_.namespace_, name_}))) {
+      claims_ = found->isClaim;
+      BIVY_TRY(findNodes(*found));
+      BIVY_TRY(follow(*found));
     } else if (isTrue(conditions_, "Accepted")) {
-      end(deleted(name_));
+      end(deleted(type(), name_));
     } else {
       BIVY_TRY(makeResource());
     }
     if (changed_) {
-      StringMap details{{"resource", name_}};
+      StringMap details{{claims_ ? "claim" : "resource", name_}};
       // Kueue leaves out a node selector whose detail is missing.
-      if (labelsNodes_) details["nodeSelector"] = name_;
+      if (!nodes_.empty()) details["nodeSelector"] = nodes_;
       const JsonObject status{{"conditions", toJson(conditions_)},
                               {"provisioningClassDetails", toJson(details)}};
       BIVY_TRY(
@@ -67,6 +68,20 @@ class Request {
   }
 
  private:
+  const kube::Type& type() const { return claims_ ? kClaims : kResources; }
+
+  /// Finds the Resource that labels nodes, whose timeout then counts for `capacity`.
+  Result<> findNodes(ResourceView& capacity) {
+    for (const auto& name : claims_ ? capacity.resources : std::vector{name_}) {
+      const auto found = BIVY_TRY(client_.find(kResources, {metadata_.namespace_, name}));
+      if (!found || !mentions(valueAt(*found, "/spec"), kNodeLabel)) continue;
+      nodes_ = name;
+      capacity.timeout = ResourceView(*found).timeout;
+      break;
+    }
+    return {};
+  }
+
   void set(std::string type, bool holds, std::string reason, std::string message) {
     changed_ |= setCondition(conditions_,
                              {std::move(type),
@@ -79,7 +94,8 @@ class Request {
   }
 
   void accept() {
-    set("Accepted", true, "ResourceCreated", "Resource \"" + name_ + "\" serves it");
+    set("Accepted", true, type().kind + "Created",
+        fmt::format("{} \"{}\" serves it", type().kind, name_));
   }
 
   void end(const Cause& cause) {
@@ -99,33 +115,32 @@ class Request {
       if (!provisioned) set("Provisioned", false, "Provisioning", resource.progress);
     } else if (provisioned || BIVY_TRY(nodesHaveRoom(resource, now))) {
       // The finalizer comes first, since pods may rely on the Resource once it is Provisioned.
-      BIVY_TRY(setFinalizer(client_, kResources, resource.metadata, kUsedByRequest, true));
-      set("Provisioned", true, "ResourceReady",
-          fmt::format("Resource \"{}\" is Ready, and {}", name_,
-                      labelsNodes_ ? "its nodes have room for the pods"
-                                   : fmt::format("gives no node the label {}", kNodeLabel)));
+      BIVY_TRY(setFinalizer(client_, type(), resource.metadata, kUsedByRequest, true));
+      set("Provisioned", true, type().kind + "Ready",
+          fmt::format("{} is Ready, and {}", resource.title(),
+                      !nodes_.empty() ? "its nodes have room for the pods"
+                                      : fmt::format("gives no node the label {}", kNodeLabel)));
     }
     return {};
   }
 
   /// If the nodes have no room, the conditions say why. They get the create's timeout to join.
   Result<bool> nodesHaveRoom(const ResourceView& resource, Time now) {
-    if (!labelsNodes_) return true;
+    if (nodes_.empty()) return true;
     auto demand = BIVY_TRY(Demand::of(client_, object_));
-    const auto why = BIVY_TRY(shortfallOf(client_, std::move(demand), metadata_.key(), name_));
+    const auto why = BIVY_TRY(shortfallOf(client_, std::move(demand), metadata_.key(), nodes_));
     if (!why) return true;
     set("Provisioned", false, "WaitingForNodes", *why);
     if (now < resource.readySince.value_or(now) + resource.timeout) {
       recheck_ = kPodPoll;
     } else {
-      end({kNodesNotReady, fmt::format("{} after Resource \"{}\" was Ready, {}",
-                                       formatDuration(resource.timeout), name_, *why)});
+      end({kNodesNotReady, fmt::format("{} after {} was Ready, {}",
+                                       formatDuration(resource.timeout), resource.title(), *why)});
     }
     return false;
   }
 
-  Json resourceFrom(const Json& pattern, const Demand& demand) const {
-    const auto given = kube::metadataOf(pattern);
+  kube::Metadata metadataFrom(const kube::Metadata& given) const {
     kube::Metadata metadata{.namespace_ = metadata_.namespace_,
                             .name = name_,
                             .labels = given.labels,
@@ -139,6 +154,10 @@ class Request {
       metadata.annotations[kWorkloadAnnotation] = owner.name;
       metadata.annotations[kWorkloadUidAnnotation] = owner.uid;
     }
+    return metadata;
+  }
+
+  JsonObject specFrom(const Json& pattern, const Demand& demand) const {
     auto spec = readAt<JsonObject>(pattern, "/spec");
     auto vars = readAt<JsonObject>(pattern, "/spec/vars");
     vars["count"] = demand.podCount();
@@ -149,10 +168,7 @@ class Request {
       for (const char* name : {"cpu", "memory"}) requests->emplace(name, 0);
     }
     spec["vars"] = std::move(vars);
-    return {{"apiVersion", kResources.apiVersion},
-            {"kind", kResources.kind},
-            {"metadata", toJson(metadata)},
-            {"spec", std::move(spec)}};
+    return spec;
   }
 
   Result<> makeResource() {
@@ -160,13 +176,14 @@ class Request {
     const auto& ours = client_.cluster().endpoint().namespace_;
     auto found = BIVY_TRY(client_.find(kTemplates, {metadata_.namespace_, name}));
     if (!found) found = BIVY_TRY(client_.find(kTemplates, {ours, name}));
-    if (!found) {
+    claims_ = !found && BIVY_TRY(findIfServed(client_, kPools, {metadata_.namespace_, name}));
+    if (!found && !claims_) {
       end({"NoTemplate",
-           fmt::format("there is no ResourceTemplate \"{}\" in the namespace {} or {}", name,
-                       metadata_.namespace_, ours)});
+           fmt::format("there is no ResourceTemplate \"{0}\" in the namespace {1} or {2}, and no "
+                       "Pool \"{0}\" in {1}",
+                       name, metadata_.namespace_, ours)});
       return {};
     }
-    const auto& pattern = valueAt(*found, "/spec/template");
     const auto demand = BIVY_TRY(Demand::of(client_, object_));
     if (std::ranges::any_of(demand.podSets, &PodSet::isAgent)) {
       end({"AgentInQueue",
@@ -174,27 +191,21 @@ class Request {
            "no queue, or in one that does not have this admission check"});
       return {};
     }
+    if (claims_) return create({}, {{"pool", name}});
+    const auto& pattern = valueAt(*found, "/spec/template");
     if (const auto& missing = demand.incomplete;
         missing && (mentions(pattern, kNodeLabel) || mentions(pattern, "var.requests"))) {
       set("Provisioned", false, missing->reason, missing->message);
       recheck_ = kPodPoll;
       return {};
     }
-    // Validation is strict, or the API server would silently drop a mistyped `ttl`.
-    const auto made = client_.send(
-        {.method = "POST",
-         .path = pathOf(kResources, {metadata_.namespace_}) + "?fieldValidation=Strict",
-         .body = resourceFrom(pattern, demand),
-         .action = fmt::format("create a Resource from the template \"{}\"", name)});
-    if (made) {
-      accept();
-      return {};
-    }
-    const auto& error = made.error();
-    const bool lasting = error.class_ == ErrorClass::Invalid || error.class_ == ErrorClass::Quota ||
-                         error.code == "Forbidden" || error.code == kube::kNamespaceTerminating;
-    if (!lasting) return Failure(error);
-    end({"ResourceRefused", error.message});
+    return create(kube::metadataOf(pattern), specFrom(pattern, demand));
+  }
+
+  Result<> create(const kube::Metadata& given, JsonObject spec) {
+    const auto refusal =
+        BIVY_TRY(createOrRefusal(client_, type(), metadataFrom(given), std::move(spec)));
+    refusal ? end({type().kind + "Refused", refusal->message}) : accept();
     return {};
   }
 
@@ -203,8 +214,10 @@ class Request {
   kube::Metadata metadata_;
   kube::Conditions conditions_;
   std::string name_;
-  /// The request's Resource makes nodes for this cluster.
-  bool labelsNodes_ = false;
+  /// A Claim serves the request, and not a Resource.
+  bool claims_;
+  /// The name of the Resource that makes nodes for this cluster, if one does.
+  std::string nodes_;
   bool changed_ = false;
   Recheck recheck_;
 };

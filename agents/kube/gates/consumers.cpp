@@ -1,4 +1,5 @@
-// This file deletes the Resources of ProvisioningRequests, and records the results that decide it.
+// This file deletes the Resources and Claims of ProvisioningRequests, and records the results that
+// decide it.
 
 #include "agents/kube/gates/steps.hpp"
 
@@ -63,15 +64,18 @@ bool isGivenUp(const Json& request, const ResourceView& resource) {
 }
 
 /// Returns the Resources that were made for the request of `job`, and that a failure would keep.
-Result<std::vector<kube::Metadata>> resourcesAwaiting(const Client& client, const JobView& job) {
-  std::vector<kube::Metadata> resources;
+Result<std::vector<ResourceView>> resourcesAwaiting(const Client& client, const JobView& job) {
+  std::vector<ResourceView> resources;
   if (job.request.empty()) return resources;
   const kube::Query query{.namespace_ = job.metadata.namespace_, .metadataOnly = true};
-  for (const auto& item : BIVY_TRY(client.list(kResources, query))) {
-    const auto listed = kube::metadataOf(item);
-    if (listed.annotation(kRequestAnnotation) != job.request) continue;
-    const auto view = BIVY_TRY(findAs<ResourceView>(client, kResources, listed.key()));
-    if (view && view->keepsFailures()) resources.push_back(view->metadata);
+  for (const auto* type : {&kResources, &kClaims}) {
+    if (type == &kClaims && !BIVY_TRY(client.discover(type->apiVersion, type->kind))) continue;
+    for (const auto& item : BIVY_TRY(client.list(*type, query))) {
+      const auto listed = kube::metadataOf(item);
+      if (listed.annotation(kRequestAnnotation) != job.request) continue;
+      const auto view = BIVY_TRY(findView(client, *type, listed.key()));
+      if (view && view->keepsFailures()) resources.push_back(*view);
+    }
   }
   return resources;
 }
@@ -93,7 +97,7 @@ Result<Recheck> trackConsumer(const Client& client, const kube::Key& job) {
     return Recheck();
   }
   for (const auto& resource : resources) {
-    if (!hasResultFor(*view, resource)) continue;
+    if (!hasResultFor(*view, resource.metadata)) continue;
     BIVY_TRY(writeResult(client, resource, resultKeyOf(*view), view->passed));
   }
   BIVY_TRY(setFinalizer(client, kube::kJobs, view->metadata, kConsumerFinalizer, false));
@@ -101,7 +105,7 @@ Result<Recheck> trackConsumer(const Client& client, const kube::Key& job) {
 }
 
 Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) {
-  const auto view = BIVY_TRY(findAs<ResourceView>(client, kResources, resource));
+  const auto view = BIVY_TRY(findCapacity(client, resource));
   if (!view || view->metadata.annotation(kRequestAnnotation).empty()) return Recheck();
   const auto& metadata = view->metadata;
   const kube::Key key{resource.namespace_, metadata.annotation(kRequestAnnotation)};
@@ -120,7 +124,7 @@ Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) 
 
   if (serving) {
     if (view->keepsFailures() && workload == WorkloadState::Failed) {
-      BIVY_TRY(writeResult(client, metadata, kWorkloadResult, false));
+      BIVY_TRY(writeResult(client, *view, kWorkloadResult, false));
       return Recheck();
     }
     const auto jobs = BIVY_TRY(consumersOf(client, metadata));
@@ -131,9 +135,9 @@ Result<Recheck> retireCapacity(const Client& client, const kube::Key& resource) 
     }
   }
   if (metadata.deletionTimestamp) {
-    BIVY_TRY(setFinalizer(client, kResources, metadata, kUsedByRequest, false));
+    BIVY_TRY(setFinalizer(client, view->type(), metadata, kUsedByRequest, false));
   } else {
-    BIVY_TRY(deleteResource(client, metadata));
+    BIVY_TRY(deleteResource(client, *view));
   }
   return Recheck();
 }

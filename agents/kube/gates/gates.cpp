@@ -1,9 +1,9 @@
-// This file turns changes of Jobs, Resources, requests and Workloads into steps, and runs those.
+// This file turns changes of Jobs, Resources, Claims, requests and Workloads into steps.
 
 #include "agents/kube/gates/gates.hpp"
 
 #include "agents/kube/gates/steps.hpp"
-#include "agents/kube/work_queue.hpp"
+#include "agents/kube/worker.hpp"
 #include "core/model/text.hpp"
 
 #include <thread>
@@ -13,15 +13,19 @@ namespace {
 
 using kube::Key;
 
-constexpr Duration kFirstBackoff = 100ms;
-constexpr Duration kLongestBackoff = 15s;
-
-enum class Step { DriveTest, ConcludeTests, ServeRequest, TrackConsumer, RetireCapacity };
+enum class Step {
+  DriveTest,
+  ConcludeTests,
+  ReleaseClaim,
+  ServeRequest,
+  TrackConsumer,
+  RetireCapacity
+};
 using Task = std::pair<Step, Key>;
 
 Result<Recheck> take(const kube::Client& client, const Task& task) {
-  constexpr std::array kSteps{driveTest, concludeTests, serveRequest, trackConsumer,
-                              retireCapacity};
+  constexpr std::array kSteps{driveTest,    concludeTests, releaseClaim,
+                              serveRequest, trackConsumer, retireCapacity};
   return kSteps.at(static_cast<std::size_t>(task.first))(client, task.second);
 }
 
@@ -36,7 +40,8 @@ class Index {
     if (object == nullptr) return;
     const JobView job(*object);
     const bool open = job.tracked() || (job.isTest && !job.over());
-    Needs needs{open ? job.resources : std::vector<std::string>(), job.request};
+    Needs needs{open ? job.resources : std::vector<std::string>(), job.request,
+                open && job.claims()};
     if (open) queue_.add({Step::DriveTest, key});
     if (job.metadata.hasFinalizer(kConsumerFinalizer) || awaitsResults(key, job.request)) {
       queue_.add({Step::TrackConsumer, key});
@@ -51,24 +56,20 @@ class Index {
       if (contains(needs.resources, key.name)) queue_.add({Step::DriveTest, job});
     }
     if (object != nullptr) {
-      const ResourceView resource(*object);
-      const auto& metadata = resource.metadata;
+      const auto metadata = kube::metadataOf(*object);
       const bool tested = allPassed(metadata, kResultPrefix).has_value();
       if (tested || !usersOf(metadata).empty()) queue_.add({Step::ConcludeTests, key});
-      if (auto request = metadata.annotation(kRequestAnnotation); !request.empty()) {
-        capacity_[key] = {std::move(request), metadata.annotation(kWorkloadAnnotation),
-                          resource.keepsFailures()};
-        queue_.add({Step::RetireCapacity, key});
-      }
     }
-    const auto capacity = capacity_.find(key);
-    if (capacity == capacity_.end()) return;
-    const auto& request = capacity->second.request;
-    queue_.add({Step::ServeRequest, {key.namespace_, request}});
-    for (const auto& [job, needs] : inNamespace(jobs_, key.namespace_)) {
-      if (needs.request == request) queue_.add({Step::TrackConsumer, job});
+    capacityChanged(key, object);
+  }
+
+  void claimChanged(const Key& key, const Json* object) {
+    const std::lock_guard lock(mutex_);
+    if (jobs_.contains(key)) queue_.add({Step::DriveTest, key});
+    if (object != nullptr && kube::metadataOf(*object).annotations.contains(kJobUidAnnotation)) {
+      queue_.add({Step::ReleaseClaim, key});
     }
-    if (object == nullptr) capacity_.erase(capacity);
+    capacityChanged(key, object);
   }
 
   void requestChanged(const Key& key, const Json* object) {
@@ -94,7 +95,28 @@ class Index {
   struct Needs {
     std::vector<std::string> resources;
     std::string request;
+    bool claim = false;
   };
+
+  void capacityChanged(const Key& key, const Json* object) {
+    if (object != nullptr) {
+      const ResourceView resource(*object);
+      const auto& metadata = resource.metadata;
+      if (auto request = metadata.annotation(kRequestAnnotation); !request.empty()) {
+        capacity_[key] = {std::move(request), metadata.annotation(kWorkloadAnnotation),
+                          resource.keepsFailures()};
+        queue_.add({Step::RetireCapacity, key});
+      }
+    }
+    const auto capacity = capacity_.find(key);
+    if (capacity == capacity_.end()) return;
+    const auto& request = capacity->second.request;
+    queue_.add({Step::ServeRequest, {key.namespace_, request}});
+    for (const auto& [job, needs] : inNamespace(jobs_, key.namespace_)) {
+      if (needs.request == request) queue_.add({Step::TrackConsumer, job});
+    }
+    if (object == nullptr) capacity_.erase(capacity);
+  }
 
   bool awaitsResults(const Key& job, const std::string& request) {
     return std::ranges::any_of(inNamespace(capacity_, job.namespace_), [&](const auto& entry) {
@@ -107,6 +129,7 @@ class Index {
     for (const auto& name : needs.resources) {
       queue_.add({Step::ConcludeTests, {user.namespace_, name}});
     }
+    if (needs.claim) queue_.add({Step::ReleaseClaim, user});
     if (needs.request.empty()) return;
     for (const auto& [resource, capacity] : inNamespace(capacity_, user.namespace_)) {
       if (capacity.request == needs.request) queue_.add({Step::RetireCapacity, resource});
@@ -116,28 +139,9 @@ class Index {
   WorkQueue<Task>& queue_;
   std::mutex mutex_;
   std::map<Key, Needs> jobs_;
-  /// The Resources that were made for requests.
+  /// The Resources and Claims that were made for requests.
   std::map<Key, Capacity> capacity_;
 };
-
-void work(const kube::Client& client, WorkQueue<Task>& queue) {
-  std::map<Task, Duration> backoffs;
-  while (const auto task = queue.take()) {
-    const auto recheck = take(client, *task);
-    if (recheck) {
-      backoffs.erase(*task);
-      if (*recheck) queue.add(*task, **recheck);
-      continue;
-    }
-    const auto& error = recheck.error();
-    const bool overtaken = error.code == kube::kConflict || error.code == kube::kNotFound;
-    client.host().log(overtaken || client.host().cancelled() ? LogLevel::Debug : LogLevel::Warning,
-                      error.text());
-    auto& backoff = backoffs[*task];
-    backoff = std::clamp(backoff * 2, kFirstBackoff, kLongestBackoff);
-    queue.add(*task, backoff);
-  }
-}
 
 }  // namespace
 
@@ -150,9 +154,10 @@ void run(const kube::Client& client, const std::string& namespaceName) {
   };
   const std::jthread jobs(watch, kube::kJobs, &Index::jobChanged);
   const std::jthread resources(watch, kResources, &Index::resourceChanged);
+  const std::jthread claims(watch, kClaims, &Index::claimChanged);
   const std::jthread requests(watch, kRequests, &Index::requestChanged);
   const std::jthread workloads(watch, kWorkloads, &Index::workloadChanged);
-  work(client, queue);
+  runWorker(client, queue, [&](const Task& task) { return take(client, task); });
 }
 
 }  // namespace bivy::gates

@@ -21,11 +21,16 @@ std::vector<std::string> namesIn(std::string list) {
   return names;
 }
 
+Cause failed(const ResourceView& view) {
+  return {view.type().kind + "Failed",
+          fmt::format("{} failed: {}", view.title(), view.failure.value().message)};
+}
+
 }  // namespace
 
 JobView::JobView(const Json& job)
     : metadata(kube::metadataOf(job)),
-      isTest(metadata.annotations.contains(kResourcesAnnotation)),
+      isTest(metadata.annotations.contains(kResourcesAnnotation) || claims()),
       resources(namesIn(metadata.annotation(kResourcesAnnotation))),
       request(consumedRequest(kube::metadataOf(valueAt(job, "/spec/template")))),
       suspended(valueAt(job, "/spec/suspend") == true) {
@@ -39,16 +44,21 @@ JobView::JobView(const Json& job)
 }
 
 ResourceView::ResourceView(const Json& resource)
-    : metadata(kube::metadataOf(resource)),
-      destructionPolicy(fromJson<DestructionPolicy>(valueAt(resource, "/spec/destructionPolicy"))
-                            .value_or(DestructionPolicy::OnDeletion)),
+    : isClaim(textAt(resource, "/kind") == kClaims.kind),
+      metadata(kube::metadataOf(resource)),
+      destructionPolicy(readAt<DestructionPolicy>(
+          resource, isClaim ? "/status/destructionPolicy" : "/spec/destructionPolicy")),
       protected_(valueAt(resource, "/spec/protected") == true),
       keptOnFailure(textAt(resource, "/spec/onFailure") == "keep"),
       timeout(parseDuration(textAt(resource, "/spec/timeout")).value_or(kDefaultTimeout)),
       phase(textAt(resource, "/status/phase")),
-      expires(parseTime(textAt(resource, "/status/expires"))) {
+      expires(parseTime(textAt(resource, "/status/expires"))),
+      resources(readAt<std::vector<std::string>>(resource, "/status/resources")) {
   for (const auto& condition : kube::conditionsOf(resource)) {
-    if (condition.observedGeneration.value_or(metadata.generation) != metadata.generation) continue;
+    // No edit mends a Claim that has failed.
+    const bool lasting = isClaim && condition.type == "Failed";
+    const auto generation = condition.observedGeneration.value_or(metadata.generation);
+    if (generation != metadata.generation && !lasting) continue;
     if (condition.type == "Ready") {
       ready = condition.status == "True";
       if (ready) readySince = condition.lastTransitionTime;
@@ -62,19 +72,17 @@ ResourceView::ResourceView(const Json& resource)
 std::optional<Cause> ResourceView::loss(Time now) const {
   const bool expired = failure && failure->reason == kExpired;
   if (expired || (expires && *expires <= now)) {
-    return Cause{"ResourceExpired", fmt::format("Resource \"{}\" has expired", metadata.name)};
+    return Cause{type().kind + "Expired", title() + " has expired"};
   }
-  if (phase == "Destroyed" || phase == "Released") return deleted(metadata.name);
+  if (isClaim && failure) return failed(*this);
+  if (phase == "Destroyed" || phase == "Released") return deleted(type(), metadata.name);
   return std::nullopt;
 }
 
 std::optional<Cause> ResourceView::obstacle(Time now) const {
-  if (failure && failure->reason != kExpired) {
-    return Cause{"ResourceFailed",
-                 fmt::format("Resource \"{}\" failed: {}", metadata.name, failure->message)};
-  }
+  if (failure && failure->reason != kExpired) return failed(*this);
   if (auto lost = loss(now)) return lost;
-  if (metadata.deletionTimestamp || phase == "Destroying") return deleted(metadata.name);
+  if (metadata.deletionTimestamp || phase == "Destroying") return deleted(type(), metadata.name);
   return std::nullopt;
 }
 
@@ -87,18 +95,21 @@ bool ResourceView::dueForDeletion(bool passed) const {
   return !protected_ && !failure && policy::endsWithTest(destructionPolicy, passed);
 }
 
-Cause deleted(const std::string& resource) {
-  return {"ResourceDeleted", fmt::format("Resource \"{}\" was deleted", resource)};
+Cause deleted(const kube::Type& type, const std::string& name) {
+  return {type.kind + "Deleted", fmt::format("{} \"{}\" was deleted", type.kind, name)};
 }
 
-Result<std::optional<Json>> findIfServed(const kube::Client& client, const kube::Type& type,
-                                         const kube::Key& key) {
-  auto object = client.find(type, key);
-  if (!object && object.error().code == kube::kNotServed &&
-      !BIVY_TRY(client.discover(type.apiVersion, type.kind))) {
-    return std::optional<Json>();
-  }
-  return object;
+Result<std::optional<ResourceView>> findView(const kube::Client& client, const kube::Type& type,
+                                             const kube::Key& key) {
+  // After an upgrade, the definition of Claims may not have been applied yet.
+  if (type.kind != kClaims.kind) return findAs<ResourceView>(client, type, key);
+  const auto object = BIVY_TRY(findIfServed(client, type, key));
+  return object ? std::optional<ResourceView>(std::in_place, *object) : std::nullopt;
+}
+
+Result<std::optional<ResourceView>> findCapacity(const kube::Client& client, const kube::Key& key) {
+  auto resource = findView(client, kResources, key);
+  return resource && !*resource ? findView(client, kClaims, key) : std::move(resource);
 }
 
 Result<std::optional<Json>> findRequest(const kube::Client& client, const kube::Key& key) {
@@ -143,17 +154,18 @@ std::optional<bool> allPassed(const kube::Metadata& resource, const std::string&
   return passed;
 }
 
-Result<> writeResult(const kube::Client& client, const kube::Metadata& read, const std::string& key,
+Result<> writeResult(const kube::Client& client, const ResourceView& read, const std::string& key,
                      bool passed) {
   const auto* result = passed ? kPassed : kFailed;
-  if (read.annotation(key) == result) return {};
-  BIVY_TRY(
-      patchAsRead(client, kResources, read, {{"metadata", {{"annotations", {{key, result}}}}}}));
+  if (read.metadata.annotation(key) == result) return {};
+  BIVY_TRY(patchAsRead(client, read.type(), read.metadata,
+                       {{"metadata", {{"annotations", {{key, result}}}}}}));
   return {};
 }
 
-Result<> deleteResource(const kube::Client& client, const kube::Metadata& read) {
-  BIVY_TRY(client.remove(kResources, read.key(), {read.uid, read.resourceVersion}));
+Result<> deleteResource(const kube::Client& client, const ResourceView& read) {
+  const auto& metadata = read.metadata;
+  BIVY_TRY(client.remove(read.type(), metadata.key(), {metadata.uid, metadata.resourceVersion}));
   return {};
 }
 

@@ -18,6 +18,11 @@ inline const kube::Type kWorkloads{"kueue.x-k8s.io/v1beta2", "Workload", "worklo
 
 /// This annotation of a Job lists the Resources that it needs, with commas.
 inline constexpr const char* kResourcesAnnotation = "bivy.dev/resources";
+/// These annotations of a Job name the Pool that it claims from, and the claim's ttl.
+inline constexpr const char* kPoolAnnotation = "bivy.dev/pool";
+inline constexpr const char* kClaimTtlAnnotation = "bivy.dev/claim-ttl";
+/// The Claim of such a Job has the Job's name, and this annotation with its uid.
+inline constexpr const char* kJobUidAnnotation = "bivy.dev/job-uid";
 /// A Job has this annotation once it uses its Resources. Its end then counts as a result.
 inline constexpr const char* kStartedAnnotation = "bivy.dev/started";
 /// A Job has this finalizer until its result is on its Resources.
@@ -27,7 +32,7 @@ inline const std::string kResultPrefix = "test.bivy.dev/";
 /// A request uses its Resource under this name, which no Job can have.
 inline const std::string kRequestUser = "ProvisioningRequest";
 inline const std::string kUsedByRequest = kInUsePrefix + kRequestUser;
-/// A Resource that was made for a ProvisioningRequest has these annotations.
+/// A Resource or Claim that was made for a ProvisioningRequest has these annotations.
 inline constexpr const char* kRequestAnnotation = "bivy.dev/provisioning-request";
 inline constexpr const char* kRequestUidAnnotation = "bivy.dev/provisioning-request-uid";
 /// That Resource also has these annotations if a Workload of Kueue owns the request.
@@ -41,8 +46,6 @@ inline constexpr const char* kNodesNotReady = "NodesNotReady";
 /// Selects by field the pods that have not ended.
 inline constexpr const char* kLivePods = "status.phase!=Succeeded,status.phase!=Failed";
 
-/// The delay after which a step runs again, even if nothing changes.
-using Recheck = std::optional<Duration>;
 /// Pods are not watched: a cluster has too many, and few of them matter here.
 inline constexpr Duration kPodPoll = 3s;
 
@@ -61,6 +64,7 @@ struct JobView {
   bool finishing = false;
 
   bool started() const { return metadata.annotations.contains(kStartedAnnotation); }
+  bool claims() const { return metadata.annotations.contains(kPoolAnnotation); }
   bool tracked() const { return metadata.hasFinalizer(kTestFinalizer); }
   /// Returns whether Kueue suspends and resumes the Job.
   bool queued() const { return metadata.labels.contains(kQueueLabel); }
@@ -68,9 +72,11 @@ struct JobView {
   bool needs(const std::string& resource) const { return contains(resources, resource); }
 };
 
+/// A Resource, or a Claim, which the gates use in the same way.
 struct ResourceView {
   explicit ResourceView(const Json& resource);
 
+  bool isClaim = false;
   kube::Metadata metadata;
   DestructionPolicy destructionPolicy = DestructionPolicy::OnDeletion;
   bool protected_ = false;
@@ -84,7 +90,12 @@ struct ResourceView {
   std::optional<Time> readySince;
   /// What the Resource is waiting for.
   std::string progress;
+  /// The names of a Claim's Resources, once it is ready.
+  std::vector<std::string> resources;
 
+  const kube::Type& type() const { return isClaim ? kClaims : kResources; }
+  /// Returns the kind and the quoted name, for messages.
+  std::string title() const { return fmt::format("{} \"{}\"", type().kind, metadata.name); }
   /// Returns why the Resource's current users cannot go on using it.
   std::optional<Cause> loss(Time now) const;
   /// Returns why nobody should wait for the Resource.
@@ -99,7 +110,7 @@ struct ResourceView {
   bool dueForDeletion(bool passed) const;
 };
 
-Cause deleted(const std::string& resource);
+Cause deleted(const kube::Type& type, const std::string& name);
 
 template <class View>
 Result<std::optional<View>> findAs(const kube::Client& client, const kube::Type& type,
@@ -108,9 +119,11 @@ Result<std::optional<View>> findAs(const kube::Client& client, const kube::Type&
   return object ? std::optional<View>(std::in_place, *object) : std::nullopt;
 }
 
-/// Finds an object, which counts as absent if its kind is not served.
-Result<std::optional<Json>> findIfServed(const kube::Client& client, const kube::Type& type,
-                                         const kube::Key& key);
+/// Finds a Resource or a Claim.
+Result<std::optional<ResourceView>> findView(const kube::Client& client, const kube::Type& type,
+                                             const kube::Key& key);
+/// Finds the Resource that serves a ProvisioningRequest, or else the Claim.
+Result<std::optional<ResourceView>> findCapacity(const kube::Client& client, const kube::Key& key);
 /// Returns nothing for a request that is being deleted.
 Result<std::optional<Json>> findRequest(const kube::Client& client, const kube::Key& key);
 /// Returns whether a request with these conditions has failed or lost its capacity.
@@ -127,8 +140,8 @@ std::string consumedRequest(const kube::Metadata& pod);
 std::optional<bool> allPassed(const kube::Metadata& resource, const std::string& prefix);
 
 // These two fail with `kConflict` if the Resource has changed since it was read.
-Result<> writeResult(const kube::Client& client, const kube::Metadata& read, const std::string& key,
+Result<> writeResult(const kube::Client& client, const ResourceView& read, const std::string& key,
                      bool passed);
-Result<> deleteResource(const kube::Client& client, const kube::Metadata& read);
+Result<> deleteResource(const kube::Client& client, const ResourceView& read);
 
 }  // namespace bivy::gates

@@ -1,4 +1,4 @@
-// This file starts test Jobs when their Resources are Ready, and records their results.
+// This file starts test Jobs when their Resources and Claims are Ready, and records their results.
 
 #include "agents/kube/gates/steps.hpp"
 
@@ -22,7 +22,10 @@ std::optional<Cause> mistakeIn(const JobView& job) {
   if (!isName(job.metadata.name)) {
     return Cause{"Invalid", "a test's name has at most 63 characters"};
   }
-  if (!job.resources.empty() && std::ranges::all_of(job.resources, isName)) return std::nullopt;
+  const bool listsResources = job.metadata.annotations.contains(kResourcesAnnotation);
+  if (!listsResources || (!job.resources.empty() && std::ranges::all_of(job.resources, isName))) {
+    return std::nullopt;
+  }
   return Cause{"Invalid", fmt::format("{} must name Resources of this namespace, such as \"a,b\"",
                                       kResourcesAnnotation)};
 }
@@ -47,38 +50,69 @@ class Test {
   std::string inUseFinalizer() const { return kInUsePrefix + job_.metadata.name; }
 
   Result<std::optional<ResourceView>> read(const std::string& name) const {
-    return findAs<ResourceView>(client_, kResources, {job_.metadata.namespace_, name});
+    return findView(client_, kResources, {job_.metadata.namespace_, name});
+  }
+
+  bool isOurs(const ResourceView& claim) const {
+    return claim.metadata.annotation(kJobUidAnnotation) == job_.metadata.uid;
   }
 
   Result<Recheck> startOrWait() {
     if (const auto mistake = mistakeIn(job_)) return failWith(*mistake);
-    const auto now = client_.host().now();
-    std::vector<ResourceView> ready;
-    Recheck recheck;
     for (const auto& name : job_.resources) {
       auto resource = BIVY_TRY(read(name));
       if (!resource) {
-        if (job_.started()) return failWith(deleted(name));
+        if (job_.started()) return failWith(deleted(kResources, name));
         postNotice("Waiting", fmt::format("Resource \"{}\" does not exist yet", name));
-        continue;
-      }
-      const bool inUse = job_.started() && resource->metadata.hasFinalizer(inUseFinalizer());
-      if (const auto cause = inUse ? resource->loss(now) : resource->obstacle(now)) {
+      } else if (const auto cause = consider(*std::move(resource))) {
         return failWith(*cause);
       }
-      if (const auto left = resource->untilExpiry(now)) {
-        recheck = std::min(*left, recheck.value_or(*left));
-      }
-      if (resource->ready || inUse) ready.push_back(*std::move(resource));
     }
-    if (ready.size() == job_.resources.size()) BIVY_TRY(start(ready));
-    return recheck;
+    // The claim is made last, so that its ttl does not run while the test waits for the rest.
+    if (ready_.size() < job_.resources.size()) return recheck_;
+    if (job_.claims()) {
+      if (const auto cause = BIVY_TRY(claim())) return failWith(*cause);
+      if (ready_.size() == job_.resources.size()) return recheck_;
+    }
+    BIVY_TRY(start(ready_));
+    return recheck_;
+  }
+
+  /// Adds `resource` to `ready_` if the test can use it. Returns why it never can.
+  std::optional<Cause> consider(ResourceView resource) {
+    const auto now = client_.host().now();
+    const bool inUse = job_.started() && resource.metadata.hasFinalizer(inUseFinalizer());
+    if (auto cause = inUse ? resource.loss(now) : resource.obstacle(now)) return cause;
+    if (const auto left = resource.untilExpiry(now)) {
+      recheck_ = std::min(*left, recheck_.value_or(*left));
+    }
+    if (resource.ready || inUse) ready_.push_back(std::move(resource));
+    return std::nullopt;
+  }
+
+  /// Makes the Job's Claim, or considers it. Returns why the test can never use it.
+  Result<std::optional<Cause>> claim() {
+    const auto& job = job_.metadata;
+    auto found = BIVY_TRY(findView(client_, kClaims, job.key()));
+    if (found && isOurs(*found)) return consider(*std::move(found));
+    if (job_.started()) return std::optional(deleted(kClaims, job.name));
+    if (found) {
+      postNotice("Waiting", found->title() + " is not this Job's, and must go first");
+      return std::nullopt;
+    }
+    JsonObject spec{{"pool", job.annotation(kPoolAnnotation)}};
+    if (const auto ttl = job.annotation(kClaimTtlAnnotation); !ttl.empty()) spec["ttl"] = ttl;
+    const kube::Metadata metadata{.namespace_ = job.namespace_,
+                                  .name = job.name,
+                                  .annotations = {{kJobUidAnnotation, job.uid}}};
+    const auto refusal = BIVY_TRY(createOrRefusal(client_, kClaims, metadata, std::move(spec)));
+    return refusal ? std::optional(Cause{"ClaimRefused", refusal->message}) : std::nullopt;
   }
 
   /// The finalizers come first. The API server adds none to a Resource that is being deleted.
   Result<> start(const std::vector<ResourceView>& resources) const {
     for (const auto& resource : resources) {
-      BIVY_TRY(setFinalizer(client_, kResources, resource.metadata, inUseFinalizer(), true));
+      BIVY_TRY(setFinalizer(client_, resource.type(), resource.metadata, inUseFinalizer(), true));
     }
     JsonObject changes;
     if (!job_.started()) {
@@ -120,7 +154,13 @@ class Test {
     for (const auto& name : hasResult ? job_.resources : std::vector<std::string>()) {
       const auto resource = BIVY_TRY(read(name));
       if (!resource || !takesResult(*resource)) continue;
-      BIVY_TRY(writeResult(client_, resource->metadata, key, job_.passed));
+      BIVY_TRY(writeResult(client_, *resource, key, job_.passed));
+    }
+    if (job_.claims() && job_.started()) {
+      const auto claim = BIVY_TRY(findView(client_, kClaims, job_.metadata.key()));
+      if (claim && isOurs(*claim) && claim->keepsFailures()) {
+        BIVY_TRY(writeResult(client_, *claim, key, job_.passed));
+      }
     }
     BIVY_TRY(setFinalizer(client_, kube::kJobs, job_.metadata, kTestFinalizer, false));
     return {};
@@ -138,6 +178,8 @@ class Test {
   const Client& client_;
   Json object_;
   JobView job_;
+  std::vector<ResourceView> ready_;
+  Recheck recheck_;
 };
 
 bool belongsTo(const kube::Metadata& pod, const std::string& job) {
@@ -171,7 +213,7 @@ Result<> applyPolicy(const Client& client, const ResourceView& resource) {
   for (const auto& job : BIVY_TRY(listJobs(client, metadata.namespace_))) {
     if (job.needs(metadata.name) && (job.tracked() || !job.over())) return {};
   }
-  return deleteResource(client, metadata);
+  return deleteResource(client, resource);
 }
 
 }  // namespace
@@ -189,6 +231,25 @@ Result<Recheck> concludeTests(const Client& client, const kube::Key& resource) {
   std::erase(users, kRequestUser);
   if (!users.empty()) return removeFinishedUser(client, view->metadata, users);
   BIVY_TRY(applyPolicy(client, *view));
+  return Recheck();
+}
+
+Result<Recheck> releaseClaim(const Client& client, const kube::Key& claim) {
+  const auto view = BIVY_TRY(findView(client, kClaims, claim));
+  const auto jobUid = view ? view->metadata.annotation(kJobUidAnnotation) : "";
+  if (jobUid.empty()) return Recheck();
+  const auto job = BIVY_TRY(findAs<JobView>(client, kube::kJobs, claim));
+  if (job && job->metadata.uid == jobUid && job->tracked() && job->claims()) return Recheck();
+  for (const auto& pod : BIVY_TRY(livePods(client, claim.namespace_))) {
+    if (pod.label("batch.kubernetes.io/controller-uid") == jobUid) return kPodPoll;
+  }
+  const auto& metadata = view->metadata;
+  if (BIVY_TRY(setFinalizer(client, kClaims, metadata, kInUsePrefix + claim.name, false))) {
+    return Recheck();
+  }
+  const bool kept =
+      view->keepsFailures() && !view->failure && !allPassed(metadata, kResultPrefix).value_or(true);
+  if (!kept && !metadata.deletionTimestamp) BIVY_TRY(deleteResource(client, *view));
   return Recheck();
 }
 

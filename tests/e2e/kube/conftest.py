@@ -1,5 +1,6 @@
 """The chart, installed by helm on the lab's node with the built image, and clouds for its pods."""
 
+import contextlib
 import json
 import secrets
 
@@ -9,6 +10,7 @@ from awslab.clients import aws_variables
 from kube.installation import SYSTEM, describe, install, secret
 from kube.stage import Stage, prepare
 from kube.tenant import Tenant, give_up
+from kubelab import ApiError
 from openstacklab.lab import cloud_entry
 from openstacklab.processes import READY
 from openstacklab.proxy import Proxy
@@ -32,6 +34,9 @@ def space(cluster):
     api = cluster.api.add_namespace(f"test-{secrets.token_hex(4)}")
     yield api
     print(describe(api), describe(api.within(SYSTEM)), sep="\n")
+    for each in api.all("Pool"):
+        with contextlib.suppress(ApiError):  # It has just gone.
+            api.delete("Pool", each["metadata"]["name"])
     for each in api.all("Resource"):
         give_up(api, each["metadata"]["name"])
     if api.get("Namespace", api.namespace):

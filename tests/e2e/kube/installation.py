@@ -78,7 +78,7 @@ def secret(name: str, data: Mapping[str, str]) -> Object:
 def describe(api: Api) -> str:
     """The state and the logs of a namespace, for the report of a failed test."""
     lines = []
-    for kind in "Resource", "Job", "Pod":
+    for kind in "Pool", "Claim", "Resource", "Job", "Pod":
         for item in api.all(kind):
             name, finalizers = item["metadata"]["name"], item["metadata"].get("finalizers", [])
             lines.append(f"== {kind} {name} {finalizers} {json.dumps(item.get('status'))}")

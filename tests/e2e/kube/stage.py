@@ -39,7 +39,7 @@ def prepare(lab: Lab) -> None:
         renamed = rights.replace("bivy-gates", HOME).replace("bivy-controller", "default")
         apply = "apply", "--server-side", "--force-conflicts", "-f", CHART / "crds", "-f", "-"
         lab.kubectl(*apply, input=renamed)
-        for plural in "resources", "resourcetemplates":
+        for plural in "resources", "resourcetemplates", "pools", "claims":
             lab.api.wait_for("CustomResourceDefinition", f"{plural}.bivy.dev", "Established")
         lab.api.add_namespace(HOME)
 
@@ -106,7 +106,8 @@ class Stage:
     def clear(self) -> None:
         """Leaves no work for a controller that a later test runs on the same cluster."""
         defined = self.api.get("CustomResourceDefinition", REQUESTS)
-        for kind in "Job", "Resource", *([REQUEST] if condition(defined, "Established") else []):
+        requests = [REQUEST] if condition(defined, "Established") else []
+        for kind in "Job", *requests, "Resource", "Claim", "Pool":
             for item in self.api.all(kind):
                 with contextlib.suppress(ApiError):  # It has just gone.
                     name = item["metadata"]["name"]

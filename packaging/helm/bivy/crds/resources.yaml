@@ -200,7 +200,7 @@ spec:
                   description: It was deleted without the annotation bivy.dev/abandon, which counts from now on.
                 conditions:
                   type: array
-                  description: Ready, Failed, Blocked and SpecApplied.
+                  description: Ready, Failed, Blocked and SpecApplied. A member of a pool may also have Drifted.
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]
                   items:

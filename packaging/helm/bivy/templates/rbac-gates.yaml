@@ -10,8 +10,8 @@ rules:
   - {apiGroups: [""], resources: [pods, nodes], verbs: [list]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [bivy.dev], resources: [resources], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [bivy.dev], resources: [resourcetemplates], verbs: [get]}
+  - {apiGroups: [bivy.dev], resources: [resources, claims], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [bivy.dev], resources: [resourcetemplates, pools], verbs: [get]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [get, list, watch]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
   - {apiGroups: [kueue.x-k8s.io], resources: [workloads], verbs: [get, list, watch]}

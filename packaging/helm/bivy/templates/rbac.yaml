@@ -12,10 +12,14 @@ metadata:
   name: bivy-controller
 rules:
   - apiGroups: [bivy.dev]
-    resources: [resources]
+    resources: [resources, pools, claims]
     verbs: [get, list, watch, patch]
+  # The members of pools are Resources.
   - apiGroups: [bivy.dev]
-    resources: [resources/status]
+    resources: [resources]
+    verbs: [create, delete]
+  - apiGroups: [bivy.dev]
+    resources: [resources/status, pools/status, claims/status]
     verbs: [update]
   - apiGroups: [batch]
     resources: [jobs]
