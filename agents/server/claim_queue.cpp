@@ -87,7 +87,9 @@ void ClaimQueue::refuseAll(const Refusal& refusal) {
 
 void ClaimQueue::dropAbsent(Pool& pool, WorkerId self) {
   std::set<std::string> present;
-  for (const auto& each : undecided()) present.insert(each->claim.id);
+  for (const auto& each : undecided()) {
+    if (each->waits) present.insert(each->claim.id);
+  }
   for (const auto& [id, worker] : std::vector(pool.waiters)) {
     if (worker == self && !present.contains(id)) policy::leaveQueue(pool, id);
   }
@@ -101,9 +103,8 @@ std::vector<ClaimQueue::Decision> ClaimQueue::serve(const Pool& pool, const Obst
   for (auto& each : undecided()) {
     const auto place = std::ranges::find(pool.waiters, each->claim.id, &Waiter::id);
     const int ahead = static_cast<int>(place - pool.waiters.begin());
-    // A claimant has no place if it does not wait, if its id has a member, or if the pool is
-    // deleted.
-    if (place == pool.waiters.end() || ahead < summary.ready ||
+    // A waiter has no place if its id has a member, or if the pool is deleted.
+    if (!each->waits || place == pool.waiters.end() || ahead < summary.ready ||
         (stopped && ahead >= summary.ready + summary.filling)) {
       due.emplace(ahead, std::move(each));
     }

@@ -110,14 +110,12 @@ FollowUp claim(WriteCall& call, const api::ClaimRequest& request, api::ClaimResp
   auto turn = claimant->takeTurn();
   const bool hit = !turn.records.empty();
   claimant->records = std::move(turn.records);
-  call.writer.metrics().countClaim(id, hit);
-  std::optional<int> ahead;
   if (hit) {
+    call.writer.metrics().countClaim(id, true);
     call.writer.metrics().observeWait(id, 0s);
     call.writer.pools().tendSoon(id);
   } else {
     call.writer.pools().enqueue(claimant);
-    if (claimant->waits) ahead = turn.ahead;
   }
 
   FollowUp followUp{.attend = uidsOf(claimant->records)};
@@ -125,11 +123,16 @@ FollowUp claim(WriteCall& call, const api::ClaimRequest& request, api::ClaimResp
     fillAnswer(context, claimant->records, request, out);
     return followUp;
   }
-  followUp.settled = [&call, &request, &out, claimant, ahead]() mutable {
+  followUp.settled = [&call, &request, &out, claimant, ahead = turn.ahead,
+                      counted = hit]() mutable {
+    // A claim has missed only if the writer's step for pools has not served it either.
+    if (!std::exchange(counted, true)) {
+      call.writer.metrics().countClaim(claimant->pool, !claimant->records.empty());
+      if (claimant->waits && !claimant->decided()) call.announceWait(ahead);
+    }
     if (claimant->refusal) throw Refusal(*claimant->refusal);
     if (claimant->records.empty()) {
       if (call.writer.draining()) refuseWhileStopping();
-      if (ahead) call.announceWait(*std::exchange(ahead, std::nullopt));
       return false;
     }
     if (!marksLast(*claimant)) return false;

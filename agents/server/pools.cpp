@@ -160,9 +160,9 @@ void Pools::tendAll() {
 }
 
 void Pools::enqueue(const std::shared_ptr<Claimant>& claimant) {
-  schedules_[claimant->pool].queue.add(claimant);
-  // A claim that does not wait gets one more turn, since a member may have just become ready.
-  claimant->waits ? tendSoon(claimant->pool) : tendNext(claimant->pool);
+  auto& schedule = schedules_[claimant->pool];
+  schedule.queue.add(claimant);
+  claimant->waits && !schedule.stale ? tendSoon(claimant->pool) : tendNext(claimant->pool);
 }
 
 void Pools::noteEvents(const std::vector<Entry>& events) {
@@ -172,10 +172,8 @@ void Pools::noteEvents(const std::vector<Entry>& events) {
       // The end of any resource may make room within an account's limit.
       const bool ended =
           each.event.type == EventType::Destroyed || each.event.type == EventType::Released;
-      if (schedule.members.contains(each.namespaceName) ||
-          (ended && !schedule.obstacle.message.empty())) {
-        schedule.hurry();
-      }
+      schedule.stale |= schedule.members.contains(each.namespaceName);
+      if (schedule.stale || (ended && !schedule.obstacle.message.empty())) schedule.hurry();
     }
   }
 }
@@ -234,6 +232,7 @@ bool Pools::tend(const PoolId& id, Schedule& schedule) {
     log(LogLevel::Warning, "the pool cannot be filled: " + why, {{"pool", id.text()}});
   }
   schedule.obstacle = round->obstacle;
+  schedule.stale = false;
   schedule.members.clear();
   for (const auto& member : pool.members) schedule.members.insert(member.name);
 

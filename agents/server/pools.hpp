@@ -31,6 +31,7 @@ class Pools {
   void tendNext(const PoolId& id) { schedules_[id].tendAt = {}; }
   /// Makes a pool due once it has left the writer some time for other work.
   void tendSoon(const PoolId& id) { schedules_[id].hurry(); }
+  /// The claimant gets another turn at the next step, if a member may have just become ready.
   void enqueue(const std::shared_ptr<Claimant>& claimant);
 
   /// Makes the pools due that the events bear on.
@@ -47,6 +48,8 @@ class Pools {
     Instant tendAt;
     Instant restUntil;
     std::set<std::string> members;
+    /// A member has had an event since the pool was tended.
+    bool stale = false;
     Obstacle obstacle;
     ClaimQueue queue;
     std::shared_ptr<DriftCheck> check;

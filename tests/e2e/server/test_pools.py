@@ -41,6 +41,11 @@ def status(client, **fields):
 def await_status(client, **wanted):
     def reached():
         now = status(client)
+        # The counts follow the records, and the list of members follows a moment later.
+        states = [each["state"].removeprefix("MEMBER_STATE_") for each in now.get("members", [])]
+        for key in ("ready", "filling", "claimed", "leaving"):
+            if states.count(key.upper()) != now.get(key, 0):
+                return None
         return now if all(now.get(key, 0) == value for key, value in wanted.items()) else None
 
     return wait_until(reached)
@@ -182,6 +187,7 @@ def test_a_repeat_shares_the_place_and_the_member_of_its_id(client):
     )
     repeats = [streaming(api.ClaimRequest(name="small", request_id="job")) for _ in range(2)]
     assert [dict(each.initial_metadata())["bivy-ahead"] for each in repeats] == ["0", "0"]
+    client.refused("RESOURCE_EXHAUSTED", "Claim", name="small", request_id="job", no_wait=True)
     first.cancel()
     give_up(client, held)
     assert next(repeats[0]).namespace == next(repeats[1]).namespace
