@@ -32,29 +32,29 @@ ClaimAnswer Claimant::takeTurn() const {
   const auto& account = call.account;
   const auto stored = requirePool(store, pool);
   if (!stored) throw poolRefusal(stored.error());
-  const bool repeated = std::ranges::any_of(stored->members, [&](const Member& each) {
+  const bool hasMember = std::ranges::any_of(stored->members, [&](const Member& each) {
     return each.claim && each.claim->id == claim.id;
   });
   // The members of an account's own pools count towards its limit already.
-  if (!repeated && pool.namespace_ != account.namespace_) {
+  if (!hasMember && pool.namespace_ != account.namespace_) {
     checkQuota(call.writer, account, account.namespace_, std::ssize(stored->template_.resources));
   }
 
   auto terms = claim;
   if (!terms.ttl) terms.ttl = cutTtl(account, {stored->spec.claimTtl});
-  auto answer = bivy::claim(context.services, pool, terms, waits);
-  if (!answer) throw poolRefusal(answer.error());
-  if (answer->records.empty()) return *std::move(answer);
+  auto turn = bivy::claim(context.services, pool, terms, waits);
+  if (!turn) throw poolRefusal(turn.error());
+  if (turn->records.empty()) return *std::move(turn);
 
-  const auto& space = answer->records.front().namespaceName();
-  for (const auto& record : answer->records) call.touched[record.uid] = record.qualifiedName();
-  if (membershipOf(store, space).claimer.empty()) {
-    const auto uids = uidsOf(answer->records);
+  const auto& space = turn->records.front().namespaceName();
+  for (const auto& record : turn->records) call.touched[record.uid] = record.qualifiedName();
+  if (!turn->repeated) {
+    const auto uids = uidsOf(turn->records);
     saveMembership(store, space, {pool.namespace_, account.name}, uids);
     call.writer.runs().add(space, uids);
-    for (const auto& record : answer->records) call.audit(record);
+    for (const auto& record : turn->records) call.audit(record);
   }
-  return *std::move(answer);
+  return *std::move(turn);
 }
 
 std::vector<std::shared_ptr<Claimant>> ClaimQueue::undecided() {
@@ -114,11 +114,11 @@ std::vector<ClaimQueue::Decision> ClaimQueue::serve(const Pool& pool, const Obst
   for (const auto& [ahead, claimant] : due) {
     Decision decision{claimant};
     try {
-      decision.records = claimant->takeTurn().records;
+      decision.answer = claimant->takeTurn();
     } catch (Refusal& refusal) {
       decision.refusal = std::move(refusal);
     }
-    if (decision.records.empty() && !decision.refusal) {
+    if (decision.answer.records.empty() && !decision.refusal) {
       if (claimant->waits && !obstacle.lasting) continue;
       decision.refusal =
           claimant->waits ? cannotFill(pool, obstacle) : noneReady(*claimant, obstacle);

@@ -19,11 +19,11 @@ struct Claimant {
   Instant since;
   Duration timeout{};
 
-  /// At most one of these is set, once the turn that decided it has been committed.
-  std::vector<Record> records;
+  /// It gets a member or a refusal, once the turn that decided it has been committed.
+  ClaimAnswer answer;
   std::optional<Refusal> refusal;
 
-  bool decided() const { return refusal || !records.empty(); }
+  bool decided() const { return refusal || !answer.records.empty(); }
 
   /// Asks the pool for a member, and gives that to the caller's account. Call it in a transaction.
   /// Throws a Refusal.
@@ -53,7 +53,7 @@ class ClaimQueue {
 
   struct Decision {
     std::shared_ptr<Claimant> claimant;
-    std::vector<Record> records;
+    ClaimAnswer answer;
     std::optional<Refusal> refusal;
   };
   /// Gives a turn to the claimants that `pool` can answer, and to no others. The caller passes each

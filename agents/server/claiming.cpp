@@ -62,15 +62,14 @@ void fillAnswer(ThreadContext& context, const std::vector<Record>& records,
 }
 
 /// Returns true once the member's marks last as long as its claim. If they cannot be made to, it
-/// gives the claim up and throws.
+/// throws, and gives a new claim up.
 bool marksLast(Claimant& claimant) {
   auto& writer = claimant.call.writer;
   auto& context = writer.context();
-  auto& records = claimant.records;
+  auto& records = claimant.answer.records;
   for (auto& record : records) record = context.store->get(record.uid).value();
-  const auto unfit = std::ranges::find_if(
-      records, [](const Record& each) { return each.leaving() || policy::outlastsMarks(each); });
-  if (unfit == records.end()) return true;
+  const auto* unfit = policy::findUnfit(records);
+  if (unfit == nullptr) return true;
 
   // In both cases the claim stands, for a repeat of its id.
   if (writer.draining()) refuseWhileStopping();
@@ -81,13 +80,10 @@ bool marksLast(Claimant& claimant) {
   const auto atWork = [&](const std::string& uid) { return writer.engine().atWorkOn(uid); };
   if (!late && !unfit->leaving() && std::ranges::any_of(uids, atWork)) return false;
 
-  auto error = writer.haltReason(unfit->uid)
-                   .value_or(Error{.message = unfit->leaving() ? "it is being destroyed"
-                                              : late           ? "timed out"
-                                                               : "the work on it has stopped"});
-  error.message = fmt::format("the marks of {} cannot be extended, so the claim is given up: {}",
-                              unfit->qualifiedName(), error.message);
-  writer.startWork({}, requestDeletionWherePossible(*context.store, uids, context.now()));
+  const auto error = unfitError(claimant.answer, *unfit, writer.haltReason(unfit->uid));
+  if (!claimant.answer.repeated) {
+    writer.startWork({}, requestDeletionWherePossible(*context.store, uids, context.now()));
+  }
   throw Refusal{Code::UNAVAILABLE, error.text(), api::REASON_CLOUD_FAILED};
 }
 
@@ -107,36 +103,33 @@ FollowUp claim(WriteCall& call, const api::ClaimRequest& request, api::ClaimResp
                                                 : kDefaultTimeout});
   if (call.cancelled()) throw Refusal{Code::CANCELLED, "the caller has gone"};
 
-  auto turn = claimant->takeTurn();
-  const bool hit = !turn.records.empty();
-  claimant->records = std::move(turn.records);
-  if (hit) {
+  claimant->answer = claimant->takeTurn();
+  const auto& records = claimant->answer.records;
+  const bool hit = !records.empty();
+  if (!hit) {
+    call.writer.pools().enqueue(claimant);
+  } else if (!claimant->answer.repeated) {
     call.writer.metrics().countClaim(id, true);
     call.writer.metrics().observeWait(id, 0s);
     call.writer.pools().tendSoon(id);
-  } else {
-    call.writer.pools().enqueue(claimant);
   }
 
-  FollowUp followUp{.attend = uidsOf(claimant->records)};
-  if (hit && std::ranges::none_of(claimant->records, policy::outlastsMarks)) {
-    fillAnswer(context, claimant->records, request, out);
+  FollowUp followUp{.attend = uidsOf(records)};
+  if (hit && policy::findUnfit(records) == nullptr) {
+    fillAnswer(context, records, request, out);
     return followUp;
   }
-  followUp.settled = [&call, &request, &out, claimant, ahead = turn.ahead,
-                      counted = hit]() mutable {
+  followUp.settled = [&call, &request, &out, claimant, counted = hit]() mutable {
+    const auto& answer = claimant->answer;
     // A claim has missed only if the writer's step for pools has not served it either.
     if (!std::exchange(counted, true)) {
-      call.writer.metrics().countClaim(claimant->pool, !claimant->records.empty());
-      if (claimant->waits && !claimant->decided()) call.announceWait(ahead);
+      call.writer.metrics().countClaim(claimant->pool, !answer.records.empty());
+      if (claimant->waits && !claimant->decided()) call.announceWait(answer.ahead);
     }
     if (claimant->refusal) throw Refusal(*claimant->refusal);
-    if (claimant->records.empty()) {
-      if (call.writer.draining()) refuseWhileStopping();
-      return false;
-    }
-    if (!marksLast(*claimant)) return false;
-    fillAnswer(call.context(), claimant->records, request, out);
+    if (answer.records.empty() && call.writer.draining()) refuseWhileStopping();
+    if (answer.records.empty() || !marksLast(*claimant)) return false;
+    fillAnswer(call.context(), answer.records, request, out);
     return true;
   };
   return followUp;

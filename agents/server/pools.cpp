@@ -144,11 +144,11 @@ void adopt(Store& store, const Pool& pool, const std::set<std::string>& known) {
 void passOn(Writer& writer, ClaimQueue::Decision& decision) {
   auto& claimant = *decision.claimant;
   claimant.refusal = std::move(decision.refusal);
-  claimant.records = std::move(decision.records);
+  claimant.answer = std::move(decision.answer);
   if (claimant.refusal) return;
   const auto now = writer.context().runtime->now().boot;
   writer.metrics().observeWait(claimant.pool, now - std::exchange(claimant.since, now));
-  writer.startWork({}, uidsOf(claimant.records));
+  writer.startWork({}, uidsOf(claimant.answer.records));
 }
 
 }  // namespace
