@@ -365,7 +365,10 @@ class ServerBackend final : public cli::Backend {
     progress_.follow(uids, true);
   }
   void attend(const Uids& uids) override { progress_.follow(uids, false); }
-  void step() override { progress_.step(); }
+  void step() override {
+    pools_.step();
+    progress_.step();
+  }
   bool idle() override { return progress_.idle(); }
   void halt(const Error& error) override { progress_.giveUp(error); }
   const std::map<std::string, Outcome>& outcomes() override { return progress_.outcomes(); }

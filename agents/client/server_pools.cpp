@@ -153,7 +153,13 @@ Answer ServerPools::awaitMember(api::ClaimRequest request, api::ClaimResponse& r
 }
 
 void ServerPools::keep(const PoolId& id, Keeping keeping) {
-  if (keeping == Keeping::Foreground) kept_.insert(id);
+  if (keeping == Keeping::Background) return;
+  kept_.insert(id);
+  keepUntil_ = app_.runtime->now().boot + app_.args.timeout.value_or(kDefaultTimeout);
+}
+
+void ServerPools::step() {
+  if (app_.runtime->now().boot >= keepUntil_) stopKeeping();
 }
 
 std::optional<Error> ServerPools::errorOf(const PoolId& id) {

@@ -20,6 +20,9 @@ class ServerPools final : public cli::Pools {
   std::optional<Error> errorOf(const PoolId& id) override;
   void stopKeeping() override;
 
+  /// Stops keeping the pools at --timeout. Call it with each step of the backend.
+  void step();
+
  private:
   void follow(const api::PoolStatus& status);
   Answer awaitMember(api::ClaimRequest request, api::ClaimResponse& response);
@@ -31,6 +34,7 @@ class ServerPools final : public cli::Pools {
   /// A request for a change has been sent. The events since the first such are printed.
   bool requested_ = false;
   std::set<PoolId> kept_;
+  Instant keepUntil_ = Instant::max();
   /// What the latest `list` has said of each kept pool.
   std::map<PoolId, std::string> obstacles_;
   /// Each member is followed once on its way in, and once on its way out.

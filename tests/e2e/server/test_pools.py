@@ -392,7 +392,9 @@ def test_metrics_show_members_hits_waits_and_failures(client, daemon):
 
 def test_a_fill_goes_on_after_a_kill_unless_only_a_lost_waiter_wanted_it(client, daemon, bivy):
     gate = bivy.folder / "gate"
-    client.ApplyPool(pool=pool(local("env", gated(gate)), size=2))
+    user = daemon.user()
+    file = pool_file(user, local("env", gated(gate)), size=2)
+    assert "timed out" in user.run("create", "-f", file, "--timeout=1s", expect=3).stderr
     waiter = enqueue(client, 0)
     started = gate.with_suffix(".started")
     wait_until(lambda: started.exists() and started.read_text() == "\n" * 3)
