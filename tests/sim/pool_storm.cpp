@@ -59,9 +59,11 @@ PoolStorm::PoolStorm(std::uint64_t seed)
 void PoolStorm::play() {
   tell("size {}, max {}, remote {}", size_, max_, disk->remote);
   letReadsLag();
-  cloud.fate = [this, odds = 4 + roll(20)](const ModelCloud::Call&) {
+  cloud.fate = [this, odds = 4 + roll(20)](const ModelCloud::Call& call) {
     constexpr std::array kFaults{Fate::Throttled, Fate::Dropped, Fate::ReplyLost, Fate::Late};
-    return roll(odds) == 0 ? pick(kFaults) : Fate::Normal;
+    const auto fate = roll(odds) == 0 ? pick(kFaults) : Fate::Normal;
+    tell("    {} {}, fate {}", call.verb, call.subject, static_cast<int>(fate));
+    return fate;
   };
   cloud.onMade = [this, odds = 6 + roll(40)](ModelCloud::Object& object) {
     object.fails = roll(odds) == 0;
@@ -78,7 +80,10 @@ void PoolStorm::play() {
   }
 
   tell("the faults stop");
-  cloud.fate = [](const ModelCloud::Call&) { return Fate::Normal; };
+  cloud.fate = [this](const ModelCloud::Call& call) {
+    tell("    {} {}", call.verb, call.subject);
+    return Fate::Normal;
+  };
   for (auto& worker : workers) worker.store.callOff();
   runFor(kPatience, [this] { return workers.empty(); });
   roll(3) == 0 ? endBySweep() : endByDestroy();
