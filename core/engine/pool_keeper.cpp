@@ -64,28 +64,34 @@ int PoolKeeper::allowance() const {
 }
 
 bool PoolKeeper::noteOutcomes() {
-  return std::erase_if(work_, [this](const auto& entry) {
-           const auto& [uid, creates] = entry;
-           if (engine_.atWorkOn(uid)) return false;
-           auto [ending, error] = engine_.outcomes().at(uid);
-           // The outcome of a rollback has replaced that of the create.
-           if (!error && creates) error = services_.store.get(uid).value().status.failure;
-           if (ending == Ending::Halted) givenUp_.insert(uid);
-           const bool denied =
-               error && (error->aboutCredentials() ||
-                         (ending == Ending::Halted && error->class_ == ErrorClass::Denied));
-           if (creates && denied && !halted_) error_ = error;
-           return true;
-         }) > 0;
+  const auto hasEnded = [this](const auto& entry) {
+    const auto& [member, task] = entry;
+    if (std::ranges::any_of(task.uids, std::bind_front(&Engine::atWorkOn, &engine_))) return false;
+    for (const auto& uid : task.uids) {
+      if (!engine_.outcomes().contains(uid)) continue;
+      auto [ending, error] = engine_.outcomes().at(uid);
+      // The outcome of a rollback has replaced that of the create.
+      if (!error && task.creates) error = services_.store.get(uid).value().status.failure;
+      if (ending == Ending::Halted) givenUp_.insert(member);
+      const bool denied =
+          error && (error->aboutCredentials() ||
+                    (ending == Ending::Halted && error->class_ == ErrorClass::Denied));
+      if (task.creates && denied && !halted_) error_ = error;
+    }
+    return true;
+  };
+  return std::erase_if(tasks_, hasEnded) > 0;
 }
 
 bool PoolKeeper::mayFill() const {
-  const bool filling = std::ranges::any_of(work_, [](const auto& each) { return each.second; });
+  const bool filling =
+      std::ranges::any_of(tasks_, [](const auto& each) { return each.second.creates; });
   return !error_ && (duty_ == policy::Duty::Full || (duty_ == policy::Duty::Waiters && !filling));
 }
 
 void PoolKeeper::takeUp(const Member& member) {
   auto& store = services_.store;
+  if (givenUp_.contains(member.name)) return;
   // A run looks after its own member.
   if (member.claim && member.claim->run && store.alive(member.claim->run->owner.worker)) return;
   Backlog backlog;
@@ -95,7 +101,7 @@ void PoolKeeper::takeUp(const Member& member) {
     for (auto* uids : {&backlog.creates, &backlog.others}) {
       // The lease is taken at once, so that other processes choose other members.
       std::erase_if(*uids, [&](const std::string& uid) {
-        return givenUp_.contains(uid) || engine_.atWorkOn(uid) || !store.acquire(uid);
+        return engine_.atWorkOn(uid) || !store.acquire(uid);
       });
     }
   });
@@ -107,8 +113,11 @@ void PoolKeeper::takeUp(const Member& member) {
 void PoolKeeper::start(const Uids& uids, bool creates) {
   creates ? engine_.create(uids) : engine_.attend(uids);
   for (const auto& uid : uids) {
-    work_.try_emplace(uid, creates);
-    touched_.insert(services_.store.get(uid).value().namespaceName());
+    const auto member = services_.store.get(uid).value().namespaceName();
+    touched_.insert(member);
+    auto& task = tasks_[member];
+    task.creates |= creates;
+    if (!contains(task.uids, uid)) task.uids = uidsOf(services_.store.listLive(member));
   }
 }
 
@@ -120,7 +129,9 @@ void PoolKeeper::halt() {
 }
 
 Uids PoolKeeper::working() const {
-  auto uids = keysOf(work_);
+  Uids uids;
+  for (const auto& [member, task] : tasks_)
+    uids.insert(uids.end(), task.uids.begin(), task.uids.end());
   std::erase_if(uids, [this](const std::string& uid) { return !engine_.atWorkOn(uid); });
   return uids;
 }

@@ -34,6 +34,12 @@ class PoolKeeper {
   bool othersFill() const { return othersFill_; }
 
  private:
+  struct Task {
+    /// All of the member's resources, since a rollback takes those that were ready too.
+    Uids uids;
+    bool creates = false;
+  };
+
   /// Returns true if some work has ended.
   bool noteOutcomes();
   void tend();
@@ -48,9 +54,9 @@ class PoolKeeper {
   PoolId id_;
   policy::Duty duty_;
   std::optional<Instant> tendedAt_;
-  /// Whether each piece of its work is a create, by uid.
-  std::map<std::string, bool> work_;
-  /// Work on these has halted, and another try would fare no better.
+  /// By member.
+  std::map<std::string, Task> tasks_;
+  /// Work on these members has halted, and another try would fare no better.
   std::set<std::string> givenUp_;
   std::set<std::string> touched_;
   /// How many members the pool wanted at the first turn, and the members that have served for one

@@ -50,6 +50,12 @@ TEST(Trial, BreaksNoPromise) { playSeeds<Trial>(200); }
 
 TEST(PoolStorm, BreaksNoPromise) { playSeeds<PoolStorm>(40); }
 
+TEST(PoolStorm, AKeeperDoesNotWaitForWorkThatItHasGivenUp) {
+  PoolStorm storm(3985);
+  storm.play();
+  EXPECT_EQ(join(storm.cloud.violations), "");
+}
+
 TEST(Storm, ASeedReplaysItsRun) {
   EXPECT_EQ(storyOf<Storm>(7), storyOf<Storm>(7));
   EXPECT_NE(storyOf<Storm>(7), storyOf<Storm>(8));

@@ -32,6 +32,15 @@ def test_a_claim_calls_no_cloud_and_its_terms_follow(scene, bivy):
     scene.assert_empty()
 
 
+def test_a_machine_without_credentials_gives_up_and_does_not_stop_the_pool(scene, bivy):
+    create(bivy, size=0)
+    nobody = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
+    for _ in range(3):
+        assert "credentials" in bivy.run("claim", NAME, expect=1, env=nobody).stderr
+    assert bivy.json("pools", NAME)["failures"] == 1
+    scene.assert_empty()
+
+
 def test_with_the_store_deleted_a_sweep_takes_every_member_after_its_expiry(scene, bivy):
     began = time.time()
     # The lab checks signatures by the real time, so its replies can be only minutes ahead.
