@@ -114,6 +114,12 @@ Result<std::vector<Record>> ServerPools::claim(const PoolId& id, Claim claim) {
 
   api::ClaimResponse response;
   if (const auto answer = awaitMember(std::move(request), response); !answer.ok()) {
+    // The server keeps the member of a repeat, but nobody else knows an id that was drawn here.
+    if (answer.is(api::REASON_CLOUD_FAILED) && !answer.refusal->uids().empty() &&
+        app_.args.requestId.empty()) {
+      const auto member = app_.stored(answer.refusal->uids(0)).namespaceName();
+      app_.backend().requestDeletion(uidsOf(app_.listLive(member)));
+    }
     return failureOf(answer);
   }
   // A run goes on to follow the member, and must not print how that was made.

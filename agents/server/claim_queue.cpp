@@ -35,9 +35,12 @@ ClaimAnswer Claimant::takeTurn() const {
   const bool hasMember = std::ranges::any_of(stored->members, [&](const Member& each) {
     return each.claim && each.claim->id == claim.id;
   });
-  // The members of an account's own pools count towards its limit already.
-  if (!hasMember && pool.namespace_ != account.namespace_) {
-    checkQuota(call.writer, account, account.namespace_, std::ssize(stored->template_.resources));
+  // The members of the pools in an account's namespace count towards its limit already. But if
+  // another account shares that namespace, they may have been made within the other's limit.
+  const bool counted = pool.namespace_ == account.namespace_;
+  if (!hasMember && !(counted && accountOf(context.server.settings, *stored) == &account)) {
+    checkQuota(call.writer, account, account.namespace_,
+               counted ? 0 : std::ssize(stored->template_.resources));
   }
 
   auto terms = claim;

@@ -84,7 +84,10 @@ bool marksLast(Claimant& claimant) {
   if (!claimant.answer.repeated) {
     writer.startWork({}, requestDeletionWherePossible(*context.store, uids, context.now()));
   }
-  throw Refusal{Code::UNAVAILABLE, error.text(), api::REASON_CLOUD_FAILED};
+  throw Refusal{.code = Code::UNAVAILABLE,
+                .message = error.text(),
+                .reason = api::REASON_CLOUD_FAILED,
+                .uids = uids};
 }
 
 }  // namespace

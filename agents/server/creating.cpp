@@ -1,5 +1,6 @@
 #include "agents/server/documents.hpp"
 #include "agents/server/policy.hpp"
+#include "agents/server/pool_access.hpp"
 #include "agents/server/quota.hpp"
 #include "agents/server/views.hpp"
 #include "agents/server/write_calls.hpp"
@@ -140,7 +141,9 @@ FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateR
   if (replay(context, options.batch, request.cli_view(), out)) return {};
 
   const auto resumed = checkNames(call, manifests, request.resume());
-  checkQuota(call.writer, call.account, space, std::ssize(manifests) - std::ssize(resumed));
+  if (const auto added = std::ssize(manifests) - std::ssize(resumed); added > 0) {
+    checkQuota(call.writer, call.account, space, added);
+  }
   auto followUp = accept(call, manifests, options, *out.mutable_resources(), request.cli_view());
   for (const auto& uid : resumed) context.server.crashLog.allowRetry(uid);
   return followUp;
@@ -153,6 +156,13 @@ FollowUp resume(WriteCall& call, const api::ResumeRequest& request, api::ResumeR
   const bool corrected = request.has_config() || !request.vars().empty();
   if (!named.status.live() || (named.leaving() && corrected)) {
     refuseInPhase(named, "; create it anew");
+  }
+  // A correction could move one of the pool's secret variables to where the claimer can read it.
+  const auto poolSpace = membershipOf(*context.store, named.namespaceName()).poolNamespace;
+  if (corrected && !poolSpace.empty() && context.rightIn(call.account, poolSpace) != Right::Use) {
+    refuseField(request.has_config() ? "config" : "vars",
+                "a member of another account's pool can only be resumed as it is",
+                Code::PERMISSION_DENIED);
   }
   if (named.leaving()) {
     context.server.crashLog.allowRetry(named.uid);

@@ -13,6 +13,9 @@
 namespace bivy::server {
 namespace {
 
+/// Each pool takes some of the writer's time, even if it has no member.
+constexpr std::size_t kMostPools = 100;
+
 void fillPool(api::Pool& out, ThreadContext& context, const Pool& pool) {
   const auto summary = inspectPool(*context.store, pool, context.now());
   out.set_name(pool.id.name);
@@ -92,6 +95,12 @@ FollowUp applyPool(WriteCall& call, const api::ApplyPoolRequest& request,
       orRefuse(accountOf(settings, {.id = id, .annotations = {{kAppliedBy, call.account.name}}}));
   checkAllowed(call.account, context.services.providers, declared.manifests);
   if (owner != &call.account) checkAllowed(*owner, context.services.providers, declared.manifests);
+
+  if (!context.store->pool(id) && context.store->pools(id.namespace_).size() >= kMostPools) {
+    throw Refusal{Code::RESOURCE_EXHAUSTED,
+                  fmt::format("a namespace may have {} pools; delete one first", kMostPools),
+                  api::REASON_TOO_MANY_RESOURCES};
+  }
 
   Problems problems;
   bivy::applyPool(context.services, declared, settings.state, problems);

@@ -27,7 +27,7 @@ std::string describeQuota(const Account& account, std::int64_t live) {
 
 void checkQuota(Writer& writer, const Account& account, const std::string& space,
                 std::int64_t added) {
-  if (!account.maxLive || added == 0) return;
+  if (!account.maxLive) return;
   const auto live = countTowardsQuota(writer, account, space);
   if (live + added <= *account.maxLive) return;
   throw Refusal{Code::RESOURCE_EXHAUSTED,

@@ -132,6 +132,9 @@ void observe(Pool& pool, const std::string& name, const Sighting& sighting, Time
   }
   // A fill that is under way goes on, so that a maxAge that is too short shows as a failure.
   const bool abandoned = member->state == Filling && tooOld && !sighting.busy;
+  if (abandoned && sighting.attended && condition == Condition::Filling) {
+    countFailure(pool, *member, {.message = "a member was not ready by maxAge"}, now);
+  }
   if (condition == Condition::Broken || abandoned) retireMember(pool, name);
   if (condition == Condition::Gone) pool.members.erase(member);
 }

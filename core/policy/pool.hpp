@@ -32,6 +32,8 @@ struct Sighting {
   /// Why its create failed, if it did.
   std::optional<Error> failure;
   Uids uids;
+  /// A controller looks after it at all times, so no process has merely left it half made.
+  bool attended = false;
 };
 
 /// Judges a member by `records`, which has the latest record of each of its names that has one, and

@@ -72,6 +72,11 @@ Result<> ClaimObject::fail(const Cause& cause) {
 }
 
 Result<bool> ClaimObject::serve(const Member& member, const MemberResources& resources) {
+  // A claim that cannot be handed over would otherwise use up one member after another.
+  if (const auto end = served() ? std::nullopt : expiryAfter(member.claim->at, member.claim->ttl)) {
+    if (*end <= now_) return fail(expiredAt(*end)).map([] { return true; });
+    recheckAt_ = end;
+  }
   const bool expired = status_.expires && *status_.expires <= now_;
   if (const auto sighting = sight(member, resources); sighting.condition > Condition::Ready) {
     if (!served()) return false;

@@ -51,6 +51,7 @@ policy::Sighting sight(const Member& member, const MemberResources& resources) {
   }
   using Condition = policy::Sighting::Condition;
   auto sighting = policy::assess(records, busy);
+  sighting.attended = true;
   if (sighting.condition == Condition::Gone && !resources.empty()) {
     sighting.condition = Condition::Broken;
   }

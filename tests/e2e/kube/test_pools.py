@@ -379,6 +379,23 @@ def test_a_claim_leaves_a_strangers_secret_alone_and_replaces_a_member_that_it_n
 
 
 @only_with_full
+def test_a_claim_that_cannot_be_handed_over_uses_up_one_member_only(pool, tenant):
+    pool.create(size=0, max=1)
+    pool.api.create(secret("mine-vm-outputs", {"theirs": "kept"}))
+    pool.ask("mine", ttl="5s")
+    assert pool.wait_claim("mine", "Failed")["reason"] == "Expired"
+    pool.assert_ends_empty()
+    assert len(tenant.proxy.find("RunInstances")) == 1
+
+
+@only_with_full
+def test_a_member_that_never_starts_counts_as_a_failed_fill(pool):
+    pool.create(entry(agent={"envFrom": [{"secretRef": {"name": "missing"}}]}), maxAge="3s")
+    assert "not ready by maxAge" in json.dumps(pool.wait(failures=1))
+    pool.assert_ends_empty()
+
+
+@only_with_full
 def test_a_deleted_namespace_takes_members_and_claims_along(pool, tenant):
     pool.create()
     pool.claim("mine")

@@ -266,6 +266,7 @@ def test_a_member_is_nobodys_until_it_is_the_claimers(serve):
     check_outsider(c, "NOT_FOUND", first)
 
     b.refused("INVALID_ARGUMENT", "ApplyPool", namespace=first, pool=pool())
+    b.refused("PERMISSION_DENIED", "Resume", namespace=first, name="env", config={"note": "x"})
     b.Extend(namespace=first, name="env", ttl="60s")
     give_up(b, theirs)
     wait_until(lambda: phase_of(b.Get(namespace=first, name="env")) == "DESTROYED")
@@ -314,6 +315,33 @@ def test_members_count_towards_the_limit_of_whoever_has_them(serve, daemon, bivy
     fill(a, local("env", {"files": {"new": ""}}), size=2)
     assert len(list(bivy.root.glob("*/new"))) == 2
     assert "obstacle" not in status(a)
+
+
+def test_an_account_that_shares_the_namespace_keeps_to_its_own_limit(serve):
+    a, b, _, _ = serve(b={"namespace": "a", "maxLive": 2})
+    fill(a, max=5)
+    for claimed in 1, 2:
+        b.Claim(name="small")
+        await_status(a, ready=1, claimed=claimed)
+    b.refused("RESOURCE_EXHAUSTED", "Claim", name="small")
+
+
+def test_a_namespace_has_a_limit_on_pools(client):
+    for number in range(100):
+        client.ApplyPool(pool=pool(name=f"p{number}", size=0))
+    client.refused("RESOURCE_EXHAUSTED", "ApplyPool", pool=pool(size=0))
+    client.ApplyPool(pool=pool(name="p0", size=0))
+
+
+def test_the_command_gives_up_a_member_whose_marks_fail_on_its_own_repeat(client, daemon):
+    (member,) = fill(client, slow("env", latency="1s"), max=1)
+    claim = daemon.user().spawn("claim", "small", "--ttl", "7d")
+    await_status(client, claimed=1)
+    daemon.flag("denied").touch()
+    claim.send_signal(signal.SIGINT)
+    # The marks may have been rewritten just in time.
+    wanted = "DESTROYING" if claim.finish(expect=None).returncode else "READY"
+    assert phase_of(client.Get(namespace=member, name="env")) == wanted
 
 
 def test_a_pool_keeps_to_what_its_account_may_have_now(serve, daemon, bivy):

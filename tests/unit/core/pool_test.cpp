@@ -164,6 +164,14 @@ TEST_F(APool, CountsAFillThatOutlastsMaxAgeAsFailed) {
   EXPECT_THAT(pool.failure, HasSubstr("maxAge"));
 }
 
+TEST_F(APool, CountsAFillThatAControllerCannotFinishAsFailed) {
+  tend();
+  now += 13h;
+  observe(pool, "a", {.condition = Condition::Filling, .attended = true}, now);
+  EXPECT_EQ(members(), "aL bF");
+  EXPECT_THAT(pool.failure, HasSubstr("not ready by maxAge"));
+}
+
 TEST_F(APool, EmptiesWhenIdleUntilTheNextClaim) {
   change({.size = 2, .max = 5, .idleAfter = 1h});
   fill();
