@@ -77,7 +77,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--claims", type=int, default=20, help="for each kind of store")
     parser.add_argument("--size", type=int, default=20, help="of the pool")
-    parser.add_argument("--delay", type=float, default=0.03, help="seconds on each request to MinIO")
+    parser.add_argument(
+        "--delay", type=float, default=0.03, help="seconds on each request to MinIO"
+    )
     parser.add_argument("--only", choices=WAYS, action="append")
     arguments = parser.parse_args()
 

@@ -1,10 +1,6 @@
-import contextlib
-import os
-import signal
-
 import pytest
 
-from local.documents import processes_in
+from local.documents import kill_processes_in
 
 
 @pytest.fixture(autouse=True)
@@ -12,6 +8,4 @@ def _use_the_bucket(bivy, bucket):
     """Automatic, so that no test runs bivy without the lab's endpoint."""
     bivy.env |= {"AWS_ENDPOINT_URL": bucket.gateway.endpoint} | bucket.variables()
     yield
-    for pid in processes_in(bivy.root):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    kill_processes_in(bivy.root)

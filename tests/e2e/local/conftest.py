@@ -1,18 +1,12 @@
-import contextlib
-import os
-import signal
-
 import pytest
 
-from local.documents import processes_in
+from local.documents import kill_processes_in
 
 
 @pytest.fixture(autouse=True)
 def _end_what_the_test_left(bivy):
     yield
-    for pid in processes_in(bivy.root):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    kill_processes_in(bivy.root)
 
 
 @pytest.fixture

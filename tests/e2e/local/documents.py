@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,12 @@ def processes_in(root: Path) -> list[int]:
             if os.readlink(f"/proc/{pid}/cwd").startswith(f"{root}/"):
                 pids.append(int(pid))
     return pids
+
+
+def kill_processes_in(root: Path) -> None:
+    for pid in processes_in(root):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def remains(bivy: Bivy) -> list[str]:

@@ -1,10 +1,8 @@
 import contextlib
-import os
-import signal
 
 import pytest
 
-from local.documents import processes_in
+from local.documents import kill_processes_in
 from pools.site import Site
 
 
@@ -25,9 +23,7 @@ def site(way, bivy, request):
 
             user = stack.enter_context(Daemon(bivy)).start("--allow=local,hooks").user()
         yield Site(user, way)
-    for pid in processes_in(bivy.root):
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    kill_processes_in(bivy.root)
 
 
 @pytest.fixture

@@ -33,7 +33,9 @@ def counting(root):
 
 @pytest.mark.parametrize("way", ["folder", "bucket"])
 def test_no_member_is_handed_out_twice_max_holds_and_nothing_is_left(site, bivy, request):
-    claimers, most = (30, 4) if site.way == "bucket" and not request.config.getoption("--full") else (200, 20)
+    claimers, most = (
+        (30, 4) if site.way == "bucket" and not request.config.getoption("--full") else (200, 20)
+    )
     dice = random.Random(request.config.getoption("--seed"))
     site.create(size=most, max=most)
     log = bivy.folder / "served"
@@ -43,7 +45,9 @@ def test_no_member_is_handed_out_twice_max_holds_and_nothing_is_left(site, bivy,
     with counting(bivy.root) as counts:
         racers = [bivy.spawn(*words) for _ in range(claimers)]
         killed = set()
-        while (alive := [each for each in racers if each.poll() is None]) and len(killed) < claimers / 4:
+        while (alive := [each for each in racers if each.poll() is None]) and len(
+            killed
+        ) < claimers / 4:
             filler = bivy.spawn("resume")
             time.sleep(dice.uniform(0, 0.2))
             # Those that have said something are filling, or have a member.
