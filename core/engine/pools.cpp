@@ -46,6 +46,14 @@ void update(Pool& pool, const Sightings& sightings, Time now) {
   policy::retire(pool, now);
 }
 
+Result<> refuseCopy(Store& store, const Pool& pool) {
+  if (pool.lockId == store.lockId()) return {};
+  return refuse(ErrorClass::Conflict,
+                "the pool \"{}\" was applied to another copy of this store, which may hand out the "
+                "same members; apply it again to start afresh, or share a bucket",
+                pool.id.name);
+}
+
 /// An ended run in a member's namespace says that the member may no longer be admitted.
 bool isClosed(Store& store, const std::string& member) {
   const auto run = store.group(runIdOf(member));
@@ -227,11 +235,8 @@ Result<Pool> requirePool(Store& store, const PoolId& id) {
                          fmt::format("no pool \"{}\" in the namespace {}", id.name, id.namespace_),
                          true, policy::kNoPool});
   }
-  if (pool->lockId == store.lockId()) return *std::move(pool);
-  return refuse(ErrorClass::Conflict,
-                "the pool \"{}\" was applied to another copy of this store, which may hand out the "
-                "same members; apply it again to start afresh, or share a bucket",
-                id.name);
+  BIVY_TRY(refuseCopy(store, *pool));
+  return *std::move(pool);
 }
 
 Result<Pool> editPool(Store& store, const PoolId& id, const std::function<void(Pool&)>& change) {
@@ -257,6 +262,12 @@ std::vector<Record> recordsOf(Store& store, const Member& member) {
 }
 
 PoolSummary inspectPool(Store& store, Pool pool, Time now) {
+  if (const auto usable = refuseCopy(store, pool); !usable) {
+    PoolSummary summary{pool.id, pool.deleted ? PoolState::Deleted : PoolState::Stopped,
+                        pool.spec.size, pool.spec.mostMembers()};
+    summary.failure = usable.error().message;
+    return summary;
+  }
   dropDeadWaiters(store, pool);
   update(pool, sightAll(store, pool), now);
   return policy::summarize(pool, now);

@@ -34,7 +34,8 @@ Result<> togetherIfPossible(Store& store, const std::function<Result<>()>& work)
 /// Returns the latest record of each of the member's resources that has one.
 std::vector<Record> recordsOf(Store& store, const Member& member);
 
-/// Counts the members as their records show them now. It changes nothing.
+/// Counts the members as their records show them now. It changes nothing. In a copy of its store, a
+/// pool is stopped and has no members.
 PoolSummary inspectPool(Store& store, Pool pool, Time now);
 
 struct TendOptions {

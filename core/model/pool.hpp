@@ -153,7 +153,7 @@ enum class PoolState {
   Filling,
   AtMax,       ///< It is short of members, and `max` allows no more.
   BackingOff,  ///< It waits after a failed fill.
-  Stopped,     ///< Too many fills have failed in a row.
+  Stopped,     ///< Too many fills have failed in a row, or its store is a copy.
   Idle,
   Deleted,
 };

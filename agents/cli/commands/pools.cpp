@@ -59,6 +59,7 @@ std::string describe(const PoolSummary& pool) {
 }
 
 std::string describeFailure(const PoolSummary& pool) {
+  if (pool.failures == 0) return pool.failure;
   const auto* next = pool.state == PoolState::Stopped ? "it stays stopped until it is created again"
                                                       : "it will try again";
   return fmt::format("{}: {} failed fill{}, and {}; the last: {}", pool.name, pool.failures,
@@ -167,7 +168,7 @@ int poolsCommand(App& app) {
   }
   pools.empty() ? app.console.notice("no pools") : printTable(rows);
   for (const auto& each : pools) {
-    if (each.failures > 0) app.console.warning(describeFailure(each));
+    if (!each.failure.empty()) app.console.warning(describeFailure(each));
   }
   return kDone;
 }

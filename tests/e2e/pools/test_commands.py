@@ -251,6 +251,9 @@ def test_a_copy_of_the_store_hands_out_nothing_of_the_original(site, bivy):
     shutil.copytree(bivy.state, bivy.folder / "copy")
     on_copy = ("--state", str(bivy.folder / "copy"))
     assert "another copy" in bivy.run("claim", NAME, *on_copy, expect=1).stderr
+    shown = bivy.json("pools", NAME, *on_copy)
+    assert (shown["state"], shown["ready"]) == ("Stopped", 0)
+    assert "another copy" in bivy.run("pools", *on_copy).stderr
     bivy.run("create", "-f", site.write(), *on_copy)
     assert site.claim(*on_copy)["namespace"] != member
     assert site.claim()["namespace"] == member
