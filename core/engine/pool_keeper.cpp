@@ -63,6 +63,12 @@ int PoolKeeper::allowance() const {
   return quota_ ? *quota_ - static_cast<int>(counted_.size()) : TendOptions().mostNew;
 }
 
+bool PoolKeeper::mayStart() const {
+  // A member that was filling at the latest turn may have failed since, which frees its place.
+  const bool filling = std::ranges::any_of(counted_, [](const auto& each) { return !each.second; });
+  return !error_ && !halted_ && (filling || allowance() > 0);
+}
+
 bool PoolKeeper::noteOutcomes() {
   const auto hasEnded = [this](const auto& entry) {
     const auto& [member, task] = entry;

@@ -29,7 +29,7 @@ class PoolKeeper {
   /// Returns why this process can fill no member, if it has found that it cannot.
   const std::optional<Error>& error() const { return error_; }
   /// Whether it may yet start a member. It fills the pool once, however many claims follow.
-  bool mayStart() const { return !error_ && !halted_ && allowance() > 0; }
+  bool mayStart() const;
   /// Whether other processes were filling a member at its latest turn.
   bool othersFill() const { return othersFill_; }
 

@@ -191,7 +191,13 @@ def test_a_claim_that_gives_up_leaves_its_member_for_the_next(site, gate):
 def test_three_failed_fills_stop_the_pool_until_it_is_created_again(site, gate):
     script = f"echo >> {gate}.tries; [ -e {gate} ] && echo up && exec sleep 600"
     process = BROKEN | {"command": ["sh", "-c", script], "readyText": "up"}
-    file = site.write(resource("env", {"processes": [process]}))
+    # The rollback is slow, so that the command sees each failure before the keeper does.
+    lingers = 'trap "sleep 1; exit" TERM; echo up; sleep 600 & wait'
+    slow = {"name": "slow", "command": ["sh", "-c", lingers], "readyText": "up"}
+    file = site.write(
+        resource("base", {"processes": [slow]}),
+        resource("env", {"processes": [process], "files": {"base": "${base.directory}"}}),
+    )
     assert "3 failed fills" in site.bivy.run("create", "-f", file, expect=1).stderr
     gate.touch()
     assert "has stopped" in site.bivy.run("claim", NAME, expect=1).stderr

@@ -204,7 +204,7 @@ def test_the_command_leaves_the_queue_at_an_interrupt_and_waits_through_a_restar
     wait_until(lambda: "waiting behind 1" in second.log)
     first.send_signal(signal.SIGINT)
     assert "interrupted" in first.finish(1).stderr
-    assert status(client)["waiting"] == 1
+    await_status(client, waiting=1)
 
     daemon.stop()
     daemon.start()
