@@ -148,12 +148,12 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
   auto& target = targets_[key];
   ++replies_;
   returned(part.removals, outcome, context_.agenda.now.boot);
-  target.error.reset();
   target.seemsAbsent = false;
 
   if (!outcome) {
     const auto& error = outcome.error();
     target.backoff.backOff(context_, error);
+    // A call that was cut short says nothing, so the earlier error stands.
     if (context_.agenda.draining) return;
     target.error = error;
     listingWanted_ |= error.class_ == ErrorClass::InUse;
@@ -162,6 +162,7 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
     return;
   }
 
+  target.error.reset();
   const auto provenFrom = doubtEnds(part, context_.settle);
   if (outcome->acknowledged) acknowledgeRemoval(context_.journal, key);
   if (outcome->kept) {

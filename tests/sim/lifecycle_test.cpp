@@ -199,6 +199,21 @@ TEST(Destroy, ABlockedPartHoldsUpOnlyItsSuccessorsAndItsHolderIsNamed) {
   EXPECT_THAT(world.cloud.ids(), IsEmpty());
 }
 
+TEST(Destroy, AHaltDuringARetryStillNamesTheHolder) {
+  World world;
+  world.create(manifest("env", kOne));
+  const auto a = world.cloud.partOf("a").id;
+  world.cloud.objects.push_back({.kind = "vm", .id = "i-1", .uses = {{"plain", a}}});
+  world.runtime.pass(kSettle);
+  world.startDestroy("env");
+  world.runUntilCall("destroy", a);
+  world.runUntilCall("destroy", a);
+  world.engine->halt(world.record("env").uid, {ErrorClass::Transient, "timed out"});
+  world.run();
+  EXPECT_THAT(world.record("env").status.blockers,
+              ElementsAre(Field(&Blocker::reason, HasSubstr("held by vm i-1"))));
+}
+
 TEST(Destroy, TakesWhatAppearsWhileItWorks) {
   World world;
   world.create(manifest("env", kOne));
