@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -162,7 +163,12 @@ class Daemon:
             "BIVY_SLOW_CLOUD": str(self.cloud),
             "BIVY_PLUGIN_PATH": str(BUILD / "tests" / "plugins"),
         }
-        self.port = 0
+        # The kernel gives a bound port to nobody else, even while bivyd is down. bivyd can still
+        # listen on it, as this socket does not.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.port: int = self._reservation.getsockname()[1]
         self.flags: tuple[Argument, ...] = ()
         self.runs: list[Process] = []
         self._clients: list[Client] = []
@@ -178,6 +184,7 @@ class Daemon:
         for process in self.runs:
             with process:
                 process.kill()
+        self._reservation.close()
 
     @property
     def process(self) -> Process:
@@ -197,7 +204,7 @@ class Daemon:
         wait_until(lambda: '"listening"' in process.log or process.poll() is not None)
         assert '"listening"' in process.log, process.log
         (line,) = (line for line in self.log() if line["message"] == "listening")
-        self.port, self.metrics_port = line["port"], line["metricsPort"]
+        self.metrics_port = line["metricsPort"]
         return self
 
     def client(self, token: str = "", credentials: Any = None) -> Client:
