@@ -11,10 +11,13 @@ from typing import Any
 import botocore.serialize
 import botocore.utils
 
-from awslab.call import Json, Response
+from awslab.call import Json, Request, Response
 from awslab.clients import ACCOUNT, ACCOUNT_HEADER, KEY, REGION, require_loopback
 from awslab.errors import unsupported
+from awslab.server import HOP_BY_HOP
 from awslab.wire import models, replies
+
+IN_USE_PATH = "/_awslab/services-in-use"
 
 _idle: defaultdict[str, deque[http.client.HTTPConnection]] = defaultdict(deque)
 """Open connections to moto, by endpoint."""
@@ -81,6 +84,17 @@ class Backend:
                 reply[paging.more] = False
         return reply
 
+    def relay(self, request: Request) -> Response:
+        """Passes a request on as it is, and returns moto's reply whatever its status."""
+        own = {*HOP_BY_HOP, "host", ACCOUNT_HEADER}  # moto would look for a bucket in the host
+        headers = {k: v for k, v in request.headers.items() if k.lower() not in own}
+        headers[ACCOUNT_HEADER] = self.account
+        return _send_to_moto(self.endpoint, request.method, request.target, headers, request.body)
+
+    def services_in_use(self) -> set[str]:
+        """The services that have been called since the last reset, by moto's names for them."""
+        return set(_send_to_moto(self.endpoint, "GET", IN_USE_PATH, {}, b"").body.decode().split())
+
     def _call_once(self, service: str, action: str, params: Json) -> Json:
         model = models.service(service)
         operation = models.operation(service, action)
@@ -88,7 +102,8 @@ class Backend:
         request = serializer.serialize_to_request(params, operation)
         target, body = request["url_path"], request["body"]
         if request["query_string"]:
-            target += "?" + botocore.utils.percent_encode_sequence(request["query_string"])
+            target += "&" if "?" in target else "?"
+            target += botocore.utils.percent_encode_sequence(request["query_string"])
         if not isinstance(body, bytes):
             body = botocore.utils.percent_encode_sequence(body).encode()
         # moto routes by the credential scope and checks no signature.

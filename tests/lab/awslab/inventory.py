@@ -2,27 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 from awslab.backend import Backend
 from awslab.call import Json
 from awslab.clients import ACCOUNT, REGION
 from awslab.errors import AwsError
+from awslab.inventory_services import sources_in_use
+from awslab.item import Item, tags_in
 
-VANISHED = ("NoSuchEntity", "ResourceNotFoundException", "FileSystemNotFound")
+__all__ = ["Item", "census", "duplicates", "inventory"]
+
+VANISHED = ("NoSuch", "NotFound", "NonExistent", "DoesNotExist", "InvalidResourceId")
 RESTARTS = 20
-
-
-@dataclass(frozen=True, order=True)
-class Item:
-    """An object, or a link whose id is "one end/other end". Tags take no part in comparisons."""
-
-    kind: str
-    id: str
-    tags: dict[str, str] = field(default_factory=dict, compare=False)
-
-    def __repr__(self) -> str:
-        return f"{self.kind}:{self.id}"
 
 
 def inventory(
@@ -30,7 +21,7 @@ def inventory(
 ) -> set[Item]:
     """All of EC2, IAM and EKS that an empty account lacks. `wide` adds the other services."""
     moto = Backend(endpoint, region, account)
-    sources = [_network, _compute, _iam, _eks, *([_wide] if wide else [])]
+    sources = [_network, _compute, _iam, _eks, *([_wide, *sources_in_use(moto)] if wide else [])]
     return {item for source in sources for item in _read_whole(source, moto)}
 
 
@@ -56,14 +47,13 @@ def _read_whole(source: Callable[[Backend], Iterator[Item]], moto: Backend) -> l
         try:
             return list(source(moto))
         except AwsError as error:
-            if error.code not in VANISHED:
+            if not any(word in error.code for word in VANISHED):
                 raise
     return list(source(moto))
 
 
 def _item(kind: str, found: Json, id_key: str) -> Item:
-    tags = found.get("Tags") or found.get("TagSet") or []
-    return Item(kind, found[id_key], {tag["Key"]: tag.get("Value", "") for tag in tags})
+    return Item(kind, found[id_key], tags_in(found.get("Tags") or found.get("TagSet")))
 
 
 def _describe(moto: Backend, plural: str) -> list[Json]:
@@ -185,13 +175,22 @@ def _eks(moto: Backend) -> Iterator[Item]:
             yield Item("nodegroup", f"{name}/{group}", found["nodegroup"].get("tags", {}))
 
 
+def _elb_tags(moto: Backend, service: str, **which: list[str]) -> dict[str, str]:
+    described = moto.call(service, "DescribeTags", **which)["TagDescriptions"]
+    return tags_in(described[0].get("Tags") if described else None)
+
+
 def _wide(moto: Backend) -> Iterator[Item]:
     for found in moto.call("elb", "DescribeLoadBalancers")["LoadBalancerDescriptions"]:
-        yield Item("classic-load-balancer", found["LoadBalancerName"])
+        name = found["LoadBalancerName"]
+        yield Item("classic-load-balancer", name, _elb_tags(moto, "elb", LoadBalancerNames=[name]))
     for found in moto.call("elbv2", "DescribeLoadBalancers")["LoadBalancers"]:
-        yield Item("load-balancer", found["LoadBalancerArn"])
+        arn = found["LoadBalancerArn"]
+        yield Item("load-balancer", arn, _elb_tags(moto, "elbv2", ResourceArns=[arn]))
     for found in moto.call("elbv2", "DescribeTargetGroups")["TargetGroups"]:
-        yield Item("target-group", found["TargetGroupArn"])
+        arn = found["TargetGroupArn"]
+        yield Item("target-group", arn, _elb_tags(moto, "elbv2", ResourceArns=[arn]))
+    yield from (_item("image", found, "ImageId") for found in _describe(moto, "Images"))
     for found in moto.call("autoscaling", "DescribeAutoScalingGroups")["AutoScalingGroups"]:
         yield _item("auto-scaling-group", found, "AutoScalingGroupName")
     for found in moto.call("efs", "DescribeFileSystems")["FileSystems"]:
@@ -200,11 +199,3 @@ def _wide(moto: Backend) -> Iterator[Item]:
             "MountTargets"
         ]:
             yield Item("mount-target", target["MountTargetId"])
-    for found in moto.call("logs", "DescribeLogGroups")["logGroups"]:
-        yield Item("log-group", found["logGroupName"])
-    for url in moto.call("sqs", "ListQueues")["QueueUrls"]:
-        yield Item("queue", url.rpartition("/")[2])
-    for found in moto.call("events", "ListRules")["Rules"]:
-        yield Item("event-rule", found["Name"])
-        for target in moto.call("events", "ListTargetsByRule", Rule=found["Name"])["Targets"]:
-            yield Item("event-target", f"{found['Name']}/{target['Id']}")

@@ -15,6 +15,7 @@ import boto3
 from flask import Flask
 from moto import backends
 from moto.core import responses, utils
+from moto.core.base_backend import BackendDict
 from moto.ec2.models.core import TaggedEC2Resource
 from moto.ec2.models.instances import Instance
 from moto.ec2.models.launch_templates import LaunchTemplate
@@ -24,6 +25,8 @@ from moto.eks import utils as eks_utils
 from moto.iam import models as iam
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 
+from awslab import moto_services
+from awslab.backend import IN_USE_PATH
 from awslab.call import Request, Response
 from awslab.clients import HOST
 from awslab.server import Server
@@ -97,12 +100,16 @@ def _hand_out_a_closed_endpoint() -> socket.socket:
 
 def _create_app(service: str) -> Flask:
     app: Flask = create_backend_app(service)
+    moto_services.mend(service)
     app.debug = False  # Flask then logs an exception, and answers with HTTP 500.
     return app
 
 
 def _answer(app: Any, request: Request) -> Response:
     """Calls a WSGI application."""
+    if request.target == IN_USE_PATH:
+        names = " ".join(each.service_name for each in BackendDict._instances)
+        return Response(200, {}, names.encode())
     path, _, query = request.target.partition("?")
     environ = {
         **{f"HTTP_{k.upper().replace('-', '_')}": v for k, v in request.headers.items()},

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.server
+import re
 import ssl
 from collections.abc import Callable
 
@@ -42,7 +43,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return
         length = int(self.headers.get("Content-Length", 0))
         body = self.rfile.read(length)
-        request = Request(self.command, self.path, self.headers, body, self._reused)
+        # A client that takes this server for its HTTP proxy names a host. Nothing is sent there.
+        target = re.sub("^http://[^/]*/?", "/", self.path)
+        request = Request(self.command, target, self.headers, body, self._reused)
         self._reused = True
         response = self.server.answer(request) if len(body) == length else None
         if response is None:
@@ -55,8 +58,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         # AWS dates every reply, and clients correct their clocks by it.
         if "date" not in map(str.lower, response.headers):
             self.send_header("Date", self.date_time_string())
+        if self.command == "HEAD":
+            self.send_header("Content-Length", response.headers.get("Content-Length", "0"))
+            self.end_headers()
+            return
         self.send_header("Content-Length", str(len(response.body)))
         self.end_headers()
         self.wfile.write(response.body)
 
-    do_GET = do_POST = do_PUT = do_DELETE = do_PATCH = _serve
+    do_HEAD = do_GET = do_POST = do_PUT = do_DELETE = do_PATCH = _serve

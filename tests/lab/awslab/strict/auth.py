@@ -20,6 +20,7 @@ RULES = Rules()
 
 _MAX_SKEW = 15 * 60
 _IAM_REGIONS = (IAM_REGION, "cn-north-1", "us-gov-west-1")
+_ROUTE53_REGIONS = (IAM_REGION, "cn-northwest-1", "us-gov-west-1")
 _HEADER = re.compile(r"AWS4-HMAC-SHA256 Credential=\S+?, ?SignedHeaders=(\S+?), ?Signature=(\w+)")
 
 
@@ -32,6 +33,8 @@ def authenticate(call: Call, world: World) -> str:
     session = world.sessions.get(call.key)
     problem = _signature_problem(call, session)
     if world.strict.global_iam and call.service == "iam" and call.region not in _IAM_REGIONS:
+        problem = f"Credential should be scoped to a valid region, not '{call.region}'."
+    if call.service == "route53" and call.region not in _ROUTE53_REGIONS:
         problem = f"Credential should be scoped to a valid region, not '{call.region}'."
     if problem:
         code, status = faults.code_for("signature", call.service)
@@ -94,10 +97,12 @@ def _signature_problem(call: Call, session: Session | None) -> str | None:
         for value in request.headers.get_all(name, []):
             signed.headers[name] = value
     digest = hashlib.sha256(request.body).hexdigest()
-    if signed.headers.get("X-Amz-Content-SHA256", digest) != digest:  # botocore would trust it
+    claimed = signed.headers.get("X-Amz-Content-SHA256", digest)  # botocore would trust it
+    if claimed != digest and not (signing_name == "s3" and "UNSIGNED-PAYLOAD" in claimed):
         return "X-Amz-Content-SHA256 is not the hash of the body"
     credentials = botocore.credentials.Credentials(call.key, session.secret if session else SECRET)
-    signer = botocore.auth.SigV4Auth(credentials, signing_name, region)
+    signer_class = botocore.auth.S3SigV4Auth if signing_name == "s3" else botocore.auth.SigV4Auth
+    signer = signer_class(credentials, signing_name, region)
     signer.headers_to_sign = lambda _: signed.headers  # the client's choice, not botocore's
     canonical = signer.canonical_request(signed)
     if signer.signature(signer.string_to_sign(signed, canonical), signed) != signature:

@@ -28,6 +28,7 @@ from awslab.strict import (
     paging,
     quotas,
     rates,
+    services,
     tokens,
 )
 from awslab.strict.config import Strict
@@ -53,7 +54,7 @@ _RULES: dict[str, Handler] = {
     name: handler
     for module in (
         *(auth, balancers, clusters, ec2, fargate, iam, images, interfaces),
-        *(leftovers, members, nat, nodegroups, offers, quotas, tokens),
+        *(leftovers, members, nat, nodegroups, offers, quotas, services, tokens),
     )
     for name, handler in module.RULES.items()
 }
@@ -81,7 +82,11 @@ class Cloud:
             raise malformed
         constraints.check(call)
         moto = Backend(self._upstream, call.region or IAM_REGION, account, call.key or "unsigned")
-        reply = _handle(Context(call, copy.deepcopy(call.params), self.world, moto))
+        context = Context(call, copy.deepcopy(call.params), self.world, moto)
+        if models.protocol(call.service) == "rest-xml" and call.name not in replies.XML_ROOTS:
+            faults.layer(context, services.check_relayed)
+            return moto.relay(call.request)
+        reply = _handle(context)
         return replies.render(models.operation(call.service, call.action), reply)
 
     def loses_reply(self, call: Call) -> bool:

@@ -20,6 +20,13 @@ def check(call: Call) -> None:
         _check_filters(call)
 
 
+def fits(call: Call, member: str, text: str) -> bool:
+    """Whether `text` matches the pattern of a member of this call's request."""
+    shape = models.operation(call.service, call.action).input_shape.members[member]
+    pattern = _pattern(shape.metadata.get("pattern"))
+    return not pattern or bool(pattern.fullmatch(text))
+
+
 def _check(protocol: str, value: Any, shape: models.Shape, path: str) -> None:
     limits = shape.metadata
     size = len(value) if isinstance(value, str | bytes | list | dict) else value

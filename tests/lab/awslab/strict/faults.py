@@ -15,21 +15,25 @@ _CODES: dict[Fault, dict[str, tuple[str, int]]] = {
         "query": ("Throttling", 400),
         "rest-json": ("TooManyRequestsException", 429),
         "json": ("ThrottlingException", 400),
+        "rest-xml": ("SlowDown", 503),
     },
     "denied": {
         "ec2": ("UnauthorizedOperation", 403),
         "query": ("AccessDenied", 403),
         "json": ("AccessDeniedException", 403),
+        "rest-xml": ("AccessDenied", 403),
     },
     "expired": {
         "ec2": ("RequestExpired", 400),
         "query": ("ExpiredToken", 403),
         "json": ("ExpiredTokenException", 403),
+        "rest-xml": ("ExpiredToken", 400),
     },
     "signature": {
         "ec2": ("AuthFailure", 401),
         "query": ("SignatureDoesNotMatch", 403),
         "json": ("InvalidSignatureException", 403),
+        "rest-xml": ("SignatureDoesNotMatch", 403),
     },
 }
 

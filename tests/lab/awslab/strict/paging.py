@@ -5,6 +5,7 @@ import os
 
 from awslab.call import Json
 from awslab.errors import Violation
+from awslab.strict import constraints
 from awslab.strict.world import Context, Handler
 from awslab.wire import models
 from awslab.wire.problems import refusal
@@ -33,7 +34,7 @@ def layer(context: Context, inner: Handler) -> Json:
     ):
         raise Violation("OperationNotPermitted", "Use pagination, or a filter that AWS indexes")
 
-    size = limit or (1000 if call.service == "ec2" else 100)
+    size = int(limit or 0) or (1000 if call.service == "ec2" else 100)
     size = min(size, strict.page_size or size)
     query = (context.moto.account, call.region, call.name, dict(params))
     if token:
@@ -52,6 +53,8 @@ def layer(context: Context, inner: Handler) -> Json:
     if len(items) > size or size == 0:
         # With the characters that a careless client forgets to escape.
         token = "+/" + base64.b64encode(os.urandom(16)).decode()
+        if not constraints.fits(call, paging.input_token, token):
+            token = os.urandom(16).hex()
         context.world.pages[token] = (query, rest | {paging.items: items[size:]})
         page[paging.output_token] = token
         if paging.more:

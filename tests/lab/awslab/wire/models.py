@@ -14,14 +14,13 @@ ServiceModel = Any
 Operation = Any
 Shape = Any
 
+_NO_PROFILES = {
+    "profile": (None, None, None, None),
+    "config_file": (None, None, os.devnull, None),
+    "credentials_file": (None, None, os.devnull, None),
+}
 # Shared with the clients, so that EC2's large model is read once. Blind to the user's profiles.
-SESSION = botocore.session.Session(
-    {
-        "profile": (None, None, None, None),
-        "config_file": (None, None, os.devnull, None),
-        "credentials_file": (None, None, os.devnull, None),
-    }
-)
+SESSION = botocore.session.Session(_NO_PROFILES)
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,10 @@ class Paging:
 @functools.cache
 def service(name: str) -> ServiceModel:
     """None if there is no such service."""
+    # An S3 client takes the bucket out of the paths in its session's model.
+    session = botocore.session.Session(_NO_PROFILES) if name == "s3" else SESSION
     try:
-        return SESSION.get_service_model(name)
+        return session.get_service_model(name)
     except botocore.exceptions.DataNotFoundError:
         return None
 
@@ -78,7 +79,7 @@ def routes(service_name: str) -> list[tuple[str, re.Pattern[str], str]]:
     for action in service(service_name).operation_names:
         http = operation(service_name, action).http
         path = http["requestUri"].partition("?")[0]
-        pattern = re.sub(r"\{(\w+)\+\}", r"(?P<\1>.+)", path)
+        pattern = re.sub(r"\{(\w+)\+\}", r"(?P<\1>.+)", path.rstrip("/") + "/?")
         pattern = re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", pattern)
         found.append((http["method"], re.compile(pattern), action))
     return sorted(found, key=lambda route: route[1].groups)

@@ -17,7 +17,11 @@ _CODES: dict[str, dict[Problem, str]] = {
     "rest-json": {"action": "UnknownOperationException"},
     "json": {"action": "UnknownOperationException"},
 }
-_OTHERWISE = {"query": "ValidationError", "rest-json": "InvalidParameterException"}
+_OTHERWISE = {
+    "query": "ValidationError",
+    "rest-json": "InvalidParameterException",
+    "rest-xml": "InvalidArgument",
+}
 
 
 def refusal(protocol: str, problem: Problem, message: str) -> Violation:

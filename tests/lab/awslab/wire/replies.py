@@ -15,6 +15,12 @@ from awslab.errors import AwsError
 from awslab.wire import models
 from awslab.wire.models import Operation, Shape, wire_name
 
+XML_ROOTS = {
+    "s3:ListBuckets": "ListAllMyBucketsResult",
+    "route53:ListHostedZones": "ListHostedZonesResponse",
+}
+"""The REST-XML replies that can be rendered. The others are passed on as moto wrote them."""
+
 
 def parse(operation: Operation, response: Response) -> Json:
     reply = _parse(operation.metadata["protocol"], response, operation.output_shape)
@@ -41,6 +47,9 @@ def render(operation: Operation, reply: Json) -> Response:
         body = json.dumps(_json(reply, shape) if shape else {})
         return _response(operation.service_model.service_name, 200, request_id, body)
     body = _xml(reply, shape) if shape else ""
+    if protocol == "rest-xml":
+        body = _tag(XML_ROOTS[f"{operation.service_model.service_name}:{action}"], body)
+        return _response(operation.service_model.service_name, 200, request_id, body)
     if protocol == "ec2":
         body = _tag("requestId", request_id) + (body or _tag("return", "true"))
         namespace = f"http://ec2.amazonaws.com/doc/{operation.metadata['apiVersion']}/"
@@ -58,6 +67,8 @@ def render_error(service: str, error: AwsError) -> Response:
     if protocol == "ec2":
         errors = _tag("Errors", _tag("Error", detail))
         body = _tag("Response", errors + _tag("RequestID", request_id))
+    elif service == "s3":
+        body = _tag("Error", detail + _tag("RequestId", request_id))
     elif protocol == "json":
         body = json.dumps({"__type": error.code, "message": error.message})
     elif protocol == "rest-json":

@@ -7,13 +7,16 @@ from typing import Any
 
 from awslab.call import Call, Json, Request
 from awslab.errors import Violation, unsupported
-from awslab.wire import models, params
+from awslab.wire import models, params, rest_xml
 from awslab.wire.problems import refusal
 
 Pairs = list[tuple[str, str]]
 
 UNSIGNED_ACTIONS = ("AssumeRoleWithWebIdentity", "AssumeRoleWithSAML")
-_READ_ONLY = ("Describe", "List", "Get", "Search", "Lookup", "Simulate", "AssumeRole")
+_READ_ONLY = (
+    *("Describe", "List", "Get", "Search", "Lookup", "Simulate", "AssumeRole"),
+    *("Head", "BatchGet", "Query", "Scan", "Filter", "Validate"),
+)
 _SERVICES = {  # botocore's names, where they are not the signing names
     "elasticfilesystem": "efs",
     "servicequotas": "service-quotas",
@@ -37,11 +40,13 @@ def decode(request: Request) -> tuple[Call, Violation | None]:
     """The call, and what is wrong with its action or with its parameters' names and types."""
     key, _, region, signing_name = credential(request)
     pairs = [pair for pair in url_pairs(request) if not pair[0].startswith("X-Amz-")]
-    if request.headers.get_content_type() == "application/x-www-form-urlencoded":
+    is_form = request.headers.get_content_type() == "application/x-www-form-urlencoded"
+    if is_form and signing_name != "s3":
         form = urllib.parse.parse_qsl(request.body.decode(errors="replace"), keep_blank_values=True)
     else:
         form = []
-    service = _service(signing_name, dict(pairs + form))
+    is_control = signing_name == "s3" and request.target.startswith("/v20180820/")
+    service = "s3control" if is_control else _service(signing_name, dict(pairs + form))
     call = Call(service, dict(pairs + form).get("Action", ""), False, request, {}, region, key)
     malformed = None
     try:
@@ -52,12 +57,16 @@ def decode(request: Request) -> tuple[Call, Violation | None]:
                 _decode_json(call)
             case "rest-json":
                 _decode_rest(call, pairs)
+            case "rest-xml":
+                rest_xml.decode(call, pairs)
             case other:
                 raise unsupported(f"the {other} protocol")
     except Violation as violation:
         malformed = violation
     call.mutating = (
-        not call.action.startswith(_READ_ONLY) if call.action else request.method != "GET"
+        not call.action.startswith(_READ_ONLY)
+        if call.action
+        else request.method not in ("GET", "HEAD")
     )
     return call, malformed
 
@@ -99,7 +108,11 @@ def _decode_rest(call: Call, pairs: Pairs) -> None:
             call.action, labels = action, found.groupdict()
             break
     shape = _operation(call).input_shape
-    decoded = _body(call, "rest-json", shape)
+    payload = shape.serialization.get("payload") if shape else None
+    if payload and shape.members[payload].type_name == "blob":
+        decoded = {payload: call.request.body}
+    else:
+        decoded = _body(call, "rest-json", shape)
     query: dict[str, list[str]] = {}
     for name, value in pairs:
         query.setdefault(name, []).append(value)

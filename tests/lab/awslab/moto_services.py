@@ -1,0 +1,75 @@
+"""Mends the services that moto loads on their first call, where tests also plant past the proxy."""
+
+import html
+import re
+import urllib.parse
+from typing import Any
+
+import xmltodict
+
+
+def mend(service: str) -> None:
+    """Call this once for each service, after moto has loaded it."""
+    if service == "s3":
+        _tag_new_buckets()
+        _list_buckets_by_region()
+        _encode_listed_keys()
+
+
+def _tag_new_buckets() -> None:
+    """moto drops the tags of CreateBucket, and gives a bucket those of an earlier namesake."""
+    from moto.s3.responses import S3Response
+
+    put = S3Response._bucket_response_put
+
+    def put_and_tag(response: Any, request: Any, name: str, query: dict[str, Any]) -> Any:
+        is_new = name not in response.backend.buckets
+        reply = put(response, request, name, query)
+        if is_new and name in response.backend.buckets:
+            body = xmltodict.parse(response.body or "<none/>", force_list=("Tag",))
+            listed = (body.get("CreateBucketConfiguration") or {}).get("Tags") or {}
+            tags = {tag["Key"]: tag["Value"] or "" for tag in listed.get("Tag", [])}
+            response.backend.put_bucket_tagging(name, tags)
+        return reply
+
+    S3Response._bucket_response_put = put_and_tag
+
+
+def _list_buckets_by_region() -> None:
+    """moto ignores both filters of ListBuckets, and names no region."""
+    from moto.s3.responses import S3Response
+
+    def all_buckets(response: Any) -> str:
+        region = response.querystring.get("bucket-region", [None])[0]
+        prefix = response.querystring.get("prefix", [""])[0]
+        buckets = "".join(
+            f"<Bucket><Name>{each.name}</Name><BucketRegion>{each.region_name}</BucketRegion>"
+            f"<CreationDate>{each.creation_date_ISO8601}</CreationDate></Bucket>"
+            for each in response.backend.list_buckets()
+            if each.name.startswith(prefix) and region in (None, each.region_name)
+        )
+        return f"<ListAllMyBucketsResult><Buckets>{buckets}</Buckets></ListAllMyBucketsResult>"
+
+    S3Response.all_buckets = all_buckets
+
+
+def _encode_listed_keys() -> None:
+    """moto ignores `encoding-type`, without which a key with a control character is not XML."""
+    from moto.s3.responses import S3Response
+
+    def encode(found: re.Match[str]) -> str:
+        return f"<{found[1]}>{urllib.parse.quote_plus(html.unescape(found[2]), '/')}</{found[1]}>"
+
+    def encoding(listing: Any) -> Any:
+        def encoded(response: Any) -> str:
+            text = str(listing(response))
+            if "encoding-type" not in response.querystring:
+                return text
+            text = re.sub(r"<(Key|KeyMarker|NextKeyMarker|Prefix)>([^<]*)</\1>", encode, text)
+            head, _, end = text.rpartition("</")
+            return f"{head}<EncodingType>url</EncodingType></{end}"
+
+        return encoded
+
+    S3Response.list_object_versions = encoding(S3Response.list_object_versions)
+    S3Response.list_multipart_uploads = encoding(S3Response.list_multipart_uploads)
