@@ -1,12 +1,12 @@
 # shellcheck shell=bash
 # The AWS lab is a conda environment with moto, pytest and the Python linters. The OpenStack lab is
 # Debian's packages, unpacked into the cache and not installed. The Kubernetes lab is a second conda
-# environment, with Debian's container runtime for its node. MinIO has a third.
+# environment, with Debian's container runtime for its node. MinIO has a third, and the
+# Terraform lab a fourth.
 
 LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist pytest-timeout mypy ruff grpcio protobuf grpcurl buf)
 KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
-
-TERRAFORM_LAB_PACKAGES=(terraform=1.15.5 terraform-provider-aws=6.46.0)
+TERRAFORM_LAB_PACKAGES=(terraform=1.15.5 opentofu=1.11.5 terraform-provider-aws=6.46.0 terraform-provider-random=3.9.0)
 
 lab_works() {
   [[ -x $LAB/bin/ruff && -x $LAB/bin/mypy ]] &&
@@ -63,8 +63,11 @@ make_openstack_lab() {
 
 make_terraform_lab() {
   export BIVY_TERRAFORM_LAB=$CACHE/labs/terraform
-  environment_is_current "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}" ||
-    make_environment "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}"
+  if environment_is_current "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}" && [[ -x $BIVY_TERRAFORM_LAB/bin/tofu ]]; then
+    say "The Terraform lab in $BIVY_TERRAFORM_LAB is up to date"
+    return
+  fi
+  make_environment "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}"
 }
 
 make_minio_lab() {

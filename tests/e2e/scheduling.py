@@ -9,7 +9,7 @@ MOST_WORKERS = {"agents": 1, "karpenter": 1, "sdk": 1, "openstack": 3}
 
 xdist starts these suites first.
 """
-SLOW = {"aws", "kube"}
+SLOW = {"aws", "kube", "terraform"}
 """These suites go next, so that the run does not end with one worker in a long test."""
 
 

@@ -1,0 +1,1 @@
+"""The terraform provider, with real OpenTofu and Terraform against the AWS lab."""
