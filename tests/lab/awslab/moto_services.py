@@ -4,8 +4,7 @@ import html
 import re
 import urllib.parse
 from typing import Any
-
-import xmltodict
+from xml.etree import ElementTree
 
 
 def mend(service: str) -> None:
@@ -26,9 +25,8 @@ def _tag_new_buckets() -> None:
         is_new = name not in response.backend.buckets
         reply = put(response, request, name, query)
         if is_new and name in response.backend.buckets:
-            body = xmltodict.parse(response.body or "<none/>", force_list=("Tag",))
-            listed = (body.get("CreateBucketConfiguration") or {}).get("Tags") or {}
-            tags = {tag["Key"]: tag["Value"] or "" for tag in listed.get("Tag", [])}
+            listed = ElementTree.fromstring(response.body or "<none/>").findall("{*}Tags/{*}Tag")
+            tags = {tag.findtext("{*}Key"): tag.findtext("{*}Value") for tag in listed}
             response.backend.put_bucket_tagging(name, tags)
         return reply
 

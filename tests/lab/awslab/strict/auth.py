@@ -19,8 +19,10 @@ from awslab.wire import requests
 RULES = Rules()
 
 _MAX_SKEW = 15 * 60
-_IAM_REGIONS = (IAM_REGION, "cn-north-1", "us-gov-west-1")
-_ROUTE53_REGIONS = (IAM_REGION, "cn-northwest-1", "us-gov-west-1")
+_HOMES = {
+    "iam": (IAM_REGION, "cn-north-1", "us-gov-west-1"),
+    "route53": (IAM_REGION, "cn-northwest-1", "us-gov-west-1"),
+}
 _HEADER = re.compile(r"AWS4-HMAC-SHA256 Credential=\S+?, ?SignedHeaders=(\S+?), ?Signature=(\w+)")
 
 
@@ -32,9 +34,7 @@ def authenticate(call: Call, world: World) -> str:
         raise Violation("MissingAuthenticationToken", "The request is not signed", 403)
     session = world.sessions.get(call.key)
     problem = _signature_problem(call, session)
-    if world.strict.global_iam and call.service == "iam" and call.region not in _IAM_REGIONS:
-        problem = f"Credential should be scoped to a valid region, not '{call.region}'."
-    if call.service == "route53" and call.region not in _ROUTE53_REGIONS:
+    if world.strict.global_iam and call.region not in _HOMES.get(call.service, (call.region,)):
         problem = f"Credential should be scoped to a valid region, not '{call.region}'."
     if problem:
         code, status = faults.code_for("signature", call.service)

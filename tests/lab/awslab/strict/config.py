@@ -49,7 +49,9 @@ class Strict:
     seed: int = 0
     denied: Collection[str] = ()  # patterns, as in Call.matches
     expired_keys: Collection[str] = ()
-    global_iam: bool = True  # IAM calls must be signed for the partition's home region
+    # IAM and Route 53 calls must be signed for the partition's home region. Terraform does not do
+    # that when it is given an endpoint.
+    global_iam: bool = True
 
 
 INSTANT = Strict(

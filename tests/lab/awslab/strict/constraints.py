@@ -14,6 +14,8 @@ _CLASSES = {r"\p{L}": r"\w", r"\p{N}": r"\d", r"\p{Z}": r"\s"}
 
 
 def check(call: Call) -> None:
+    if call.service == "s3control":
+        return  # its model's pattern for an ARN does not fit a bucket's, which AWS takes
     if shape := models.operation(call.service, call.action).input_shape:
         _check(models.protocol(call.service), call.params, shape, "")
     if call.service == "ec2":

@@ -110,7 +110,7 @@ def _decode_rest(call: Call, pairs: Pairs) -> None:
     shape = _operation(call).input_shape
     payload = shape.serialization.get("payload") if shape else None
     if payload and shape.members[payload].type_name == "blob":
-        decoded = {payload: call.request.body}
+        decoded: Json = {payload: call.request.body}
     else:
         decoded = _body(call, "rest-json", shape)
     query: dict[str, list[str]] = {}
