@@ -34,7 +34,10 @@ def authenticate(call: Call, world: World) -> str:
         raise Violation("MissingAuthenticationToken", "The request is not signed", 403)
     session = world.sessions.get(call.key)
     problem = _signature_problem(call, session)
-    if world.strict.global_iam and call.region not in _HOMES.get(call.service, (call.region,)):
+    # Terraform's SDK signs for a global service's home only when it chooses the endpoint itself.
+    is_terraform = "terraform-provider-aws" in call.request.headers.get("User-Agent", "")
+    keeps_homes = world.strict.global_iam and not is_terraform
+    if keeps_homes and call.region not in _HOMES.get(call.service, (call.region,)):
         problem = f"Credential should be scoped to a valid region, not '{call.region}'."
     if problem:
         code, status = faults.code_for("signature", call.service)

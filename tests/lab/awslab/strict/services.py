@@ -43,6 +43,16 @@ def _list_ecs_services(context: Context) -> Json:
     return {"serviceArns": _live_services(context, context.forward()["serviceArns"])}
 
 
+@RULES.on("ecs:CreateService", "ecs:UpdateService", "ecs:DescribeServices")
+def _show_ecs_services(context: Context) -> Json:
+    """moto gives a service with no network an empty one, at which Terraform crashes."""
+    reply = context.forward()
+    for service in reply["services"] if "services" in reply else [reply["service"]]:
+        if not service.get("networkConfiguration"):
+            service.pop("networkConfiguration", None)
+    return reply
+
+
 @RULES.on("ecs:ListTasks")
 def _list_tasks(context: Context) -> Json:
     return context.forward(desiredStatus=context.params.get("desiredStatus", "RUNNING"))
