@@ -95,7 +95,8 @@ Result<std::vector<Xml>> Client::queryAll(const Service& service, const std::str
     auto pageParams = params;
     if (!token.empty()) pageParams.emplace(service.pageToken, token);
     Xml page;
-    BIVY_TRY(perform(queryExchange(service, action, std::move(pageParams), set, page)));
+    BIVY_TRY(perform(queryExchange(service, action, std::move(pageParams),
+                                   service.omitsEmptyLists ? "" : set, page)));
     std::ranges::copy(page.items(set), std::back_inserter(items));
     if (service.name != kIam.name) return page.text(service.nextToken);
     if (page.text("IsTruncated") != "true") return "";
@@ -148,13 +149,38 @@ Result<JsonArray> Client::jsonAll(const Service& service, const std::string& act
   return collectPages(service, action, member, [&](const std::string& token) {
     auto pageBody = body;
     if (!token.empty()) pageBody[service.pageToken] = token;
-    if (service.name != kSqs.name) return json(service, action, pageBody, member);
-    // SQS leaves an empty list out.
+    if (!service.omitsEmptyLists) return json(service, action, pageBody, member);
     return json(service, action, pageBody).map([&](JsonObject page) {
       page.emplace(member, JsonArray{});
       return page;
     });
   });
+}
+
+Result<Xml> Client::xml(const Service& service, const XmlCall& call) {
+  Xml document;
+  BIVY_TRY(perform(xmlExchange(service, call, document)));
+  return document;
+}
+
+Result<std::vector<Xml>> Client::xmlAll(const Service& service, const XmlCall& call,
+                                        std::string_view set) {
+  std::vector<Xml> items;
+  const auto readPage = [&](const std::string& token) -> Result<std::string> {
+    auto pageCall = call;
+    if (!token.empty()) pageCall.query.emplace(service.pageToken, token);
+    const auto page = BIVY_TRY(xml(service, pageCall));
+    const auto& next = page.text(service.nextToken);
+    if ((page.at(set).name.empty() && !service.omitsEmptyLists) ||
+        (page.text("IsTruncated") == "true" && next.empty())) {
+      return refuse(ErrorClass::Transient, "{}:{}: the listing breaks off", service.name,
+                    call.action);
+    }
+    std::ranges::copy(page.items(set), std::back_inserter(items));
+    return next;
+  };
+  BIVY_TRY(forEachPage(service, call.action, readPage));
+  return items;
 }
 
 }  // namespace bivy::aws

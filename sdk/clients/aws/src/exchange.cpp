@@ -2,6 +2,8 @@
 
 #include <bivy/encoding.hpp>
 
+#include <boost/algorithm/hex.hpp>
+
 #include <algorithm>
 #include <random>
 
@@ -93,13 +95,49 @@ Exchange jsonExchange(const Service& service, const std::string& action, Request
           }};
 }
 
+Exchange xmlExchange(const Service& service, const XmlCall& call, Xml& document) {
+  Request request{call.method, call.path, call.query, call.headers, call.body};
+  if (!call.body.empty()) request.headers["content-type"] = "application/xml";
+  if (service.name == kS3.name) {
+    const auto digest = sha256Hex(call.body);
+    request.headers["x-amz-content-sha256"] = digest;
+    // S3 refuses these two without a checksum.
+    if (call.action == "DeleteObjects" || call.action == "PutBucketTagging") {
+      request.headers["x-amz-sdk-checksum-algorithm"] = "SHA256";
+      request.headers["x-amz-checksum-sha256"] = encodeBase64(boost::algorithm::unhex(digest));
+    }
+  }
+  return {service, call.action, std::move(request),
+          [name = call.root, &document](const std::string& body) {
+            document = parseXml(body).value_or(Xml{});
+            return name.empty() ? body.empty() || !document.name.empty() : document.name == name;
+          }};
+}
+
+Endpoint withBucket(Endpoint endpoint, const std::string& bucket) {
+  // AWS's certificates cover only one label before `s3`, and other servers seldom have such names.
+  const bool fitsHost =
+      bucket.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
+  if (fitsHost &&
+      endpoint.host.starts_with(fmt::format("s3.{}.amazonaws.", endpoint.signingRegion))) {
+    endpoint.host.insert(0, bucket + '.');
+  } else {
+    endpoint.path += '/' + percentEncode(bucket);
+  }
+  return endpoint;
+}
+
 Result<HttpResponse> Channel::send(const Exchange& exchange, const Credentials* credentials) const {
-  const auto endpoint = BIVY_TRY(settings.endpoint(exchange.service, region));
+  auto endpoint = BIVY_TRY(settings.endpoint(exchange.service, region));
+  auto unsent = exchange.request;
+  if (exchange.service.name == kS3.name && !unsent.path.empty()) {
+    endpoint = withBucket(std::move(endpoint), unsent.path.front());
+    unsent.path.erase(unsent.path.begin());
+  }
   for (int tries = 1;; ++tries) {
     const auto signedAt = clock.now(host);
-    auto request = credentials == nullptr
-                       ? address(exchange.request, endpoint)
-                       : sign(exchange.request, endpoint, *credentials, signedAt);
+    auto request = credentials == nullptr ? address(unsent, endpoint)
+                                          : sign(unsent, endpoint, *credentials, signedAt);
     request.operation = exchange.operation();
     request.mutating = !exchange.isRead();
     request.caFile = settings.caBundle();

@@ -30,6 +30,12 @@ Exchange queryExchange(const Service& service, const std::string& action, Params
 Exchange jsonExchange(const Service& service, const std::string& action, Request request,
                       const std::string& member, JsonObject& document);
 
+/// Puts the reply's root in `document`.
+Exchange xmlExchange(const Service& service, const XmlCall& call, Xml& document);
+
+/// Returns the endpoint of one bucket, given that of S3.
+Endpoint withBucket(Endpoint endpoint, const std::string& bucket);
+
 /// The way to one region of AWS.
 struct Channel {
   Host& host;

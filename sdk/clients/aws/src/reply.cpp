@@ -33,7 +33,8 @@ bool endsInOneOf(std::string_view code, Codes endings) {
 
 bool meansNotFound(std::string_view code) {
   return endsInOneOf(code, {"NotFound", "NotFoundException", "NoSuchEntity",
-                            "NoSuchResourceException", "QueueDoesNotExist", "NonExistentQueue"});
+                            "NoSuchResourceException", "QueueDoesNotExist", "NonExistentQueue",
+                            "NotFoundFault", "NoSuchBucket", "NoSuchUpload", "NoSuchHostedZone"});
 }
 
 bool meansBadCredentials(std::string_view code) {
@@ -60,21 +61,24 @@ ErrorClass classOf(int status, std::string_view code) {
                      "EntityTemporarilyUnmodifiable", "ResourcePropagationDelayException",
                      "OperationAbortedException", "ServiceUnavailableException",
                      "ConcurrentModificationException", "QueueDeletedRecently",
-                     "ScalingActivityInProgress", "IncorrectFileSystemLifeCycleState"})) {
+                     "ScalingActivityInProgress", "IncorrectFileSystemLifeCycleState",
+                     "OperationAborted", "UpdateInProgressException"})) {
     return Transient;
   }
   if (status == 401 || status == 403 || meansBadCredentials(code) ||
       isOneOf(code, {"AccessDenied", "AccessDeniedException", "UnauthorizedOperation",
-                     "OptInRequired"})) {
+                     "AuthorizationError", "OptInRequired"})) {
     return Denied;
   }
-  if (endsInOneOf(code, {"DependencyViolation", "DeleteConflict", "InUse", "InUseException"})) {
+  if (endsInOneOf(code, {"DependencyViolation", "DeleteConflict", "InUse", "InUseException",
+                         "NotEmpty", "NotEmptyException"}) ||
+      code.starts_with("ClusterContains")) {
     return InUse;
   }
   if (endsInOneOf(code, {"LimitExceeded", "LimitExceededException", "QuotaExceededException"}))
     return Quota;
   if (endsInOneOf(code, {"AlreadyExists", "AlreadyExistsException", ".AlreadyAssociated",
-                         ".Conflict", ".Duplicate", "QueueNameExists"})) {
+                         ".Conflict", ".Duplicate", "QueueNameExists", "AlreadyOwnedByYou"})) {
     return Conflict;
   }
   return code.empty() ? Fatal : Invalid;
@@ -137,6 +141,21 @@ std::optional<Xml> parseXml(std::string_view text) {
   pugi::xml_document document;
   if (!document.load_buffer(text.data(), text.size())) return std::nullopt;
   return copyOf(document.document_element(), 0);
+}
+
+std::string writeXml(const Xml& root, std::string_view xmlns) {
+  auto text = xmlns.empty() ? fmt::format("<{}>", root.name)
+                            : fmt::format(R"(<{} xmlns="{}">)", root.name, xmlns);
+  for (const char sign : root.value) {
+    // A reader turns a bare carriage return into a line feed.
+    if (std::string_view("<>&\r\n\t").find(sign) == std::string_view::npos) {
+      text += sign;
+    } else {
+      text += fmt::format("&#{};", static_cast<int>(sign));
+    }
+  }
+  for (const auto& child : root.children) text += writeXml(child);
+  return fmt::format("{}</{}>", text, root.name);
 }
 
 Error errorOf(const HttpResponse& response, std::string_view operation) {

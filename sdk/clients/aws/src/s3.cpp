@@ -28,14 +28,7 @@ Result<S3Bucket::Signing> S3Bucket::prepare() {
   }
 
   const auto region = BIVY_TRY(settings_->region(region_));
-  auto endpoint = BIVY_TRY(settings_->endpoint(kS3, region));
-  // AWS's certificates cover only one label before `s3`, and other servers seldom have such names.
-  if (endpoint.host.starts_with(fmt::format("s3.{}.amazonaws.", region_)) &&
-      name_.find('.') == std::string::npos) {
-    endpoint.host.insert(0, name_ + '.');
-  } else {
-    endpoint.path += '/' + name_;
-  }
+  auto endpoint = withBucket(BIVY_TRY(settings_->endpoint(kS3, region)), name_);
   return Signing{std::move(endpoint), *credentials_, settings_->caBundle()};
 }
 

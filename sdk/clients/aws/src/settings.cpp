@@ -19,11 +19,15 @@ struct Partition {
   /// IAM has one endpoint in each partition.
   std::string_view iamHost;
   std::string_view iamRegion;
+  /// So has Route 53, which is signed for IAM's region except in China.
+  std::string_view route53Host = "route53";
+  std::string_view route53Region = iamRegion;
 };
 
 constexpr std::array<Partition, 8> kPartitions{{
-    {"cn-", "aws-cn", "amazonaws.com.cn", "iam.cn-north-1", "cn-north-1"},
-    {"us-gov-", "aws-us-gov", "amazonaws.com", "iam.us-gov", "us-gov-west-1"},
+    {"cn-", "aws-cn", "amazonaws.com.cn", "iam.cn-north-1", "cn-north-1", "route53",
+     "cn-northwest-1"},
+    {"us-gov-", "aws-us-gov", "amazonaws.com", "iam.us-gov", "us-gov-west-1", "route53.us-gov"},
     {"eusc-", "aws-eusc", "amazonaws.eu", "iam.eusc-de-east-1", "eusc-de-east-1"},
     {"us-iso-", "aws-iso", "c2s.ic.gov", "iam.us-iso-east-1", "us-iso-east-1"},
     {"us-isob-", "aws-iso-b", "sc2s.sgov.gov", "iam.us-isob-east-1", "us-isob-east-1"},
@@ -190,13 +194,19 @@ std::string Settings::configuredUrl(const Service& service) const {
 
 Result<Endpoint> Settings::endpoint(const Service& service, const std::string& region) const {
   const auto& partition = findPartition(region);
-  const bool global = service.name == kIam.name;
-  const auto usualUrl =
-      global ? fmt::format("https://{}.{}", partition.iamHost, partition.domain)
-             : fmt::format("https://{}.{}.{}", service.name, region, partition.domain);
-  return withUrl({.service = std::string(service.name),
-                  .signingRegion = global ? std::string(partition.iamRegion) : region},
-                 firstOf({configuredUrl(service), usualUrl}));
+  auto host =
+      fmt::format("{}.{}", service.hostPrefix.empty() ? service.name : service.hostPrefix, region);
+  auto signingRegion = region;
+  if (service.name == kIam.name) {
+    host = partition.iamHost;
+    signingRegion = partition.iamRegion;
+  } else if (service.name == kRoute53.name) {
+    host = partition.route53Host;
+    signingRegion = partition.route53Region;
+  }
+  return withUrl(
+      {.service = std::string(service.name), .signingRegion = signingRegion},
+      firstOf({configuredUrl(service), fmt::format("https://{}.{}", host, partition.domain)}));
 }
 
 }  // namespace bivy::aws

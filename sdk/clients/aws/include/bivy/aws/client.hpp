@@ -90,6 +90,19 @@ struct RestCall {
   JsonObject body;
 };
 
+/// A call in the REST-XML protocol of S3 and Route 53.
+struct XmlCall {
+  std::string action;
+  std::string method;
+  /// For S3, the first segment is the bucket, which must be in the client's region.
+  std::vector<std::string> path;
+  /// The name that the reply's root must have. Empty: the reply has no body.
+  std::string root;
+  Params query;
+  std::string body;
+  StringMap headers;
+};
+
 /// Calls AWS in one scope, for the length of one plugin call.
 ///
 /// Actions that begin with Describe, Get or List are reads, and are briefly retried. Any other is
@@ -123,6 +136,12 @@ class Client {
   /// The items in `member`.
   Result<JsonArray> jsonAll(const Service& service, const std::string& action,
                             const JsonObject& body, const std::string& member);
+
+  /// Returns the reply's root.
+  Result<Xml> xml(const Service& service, const XmlCall& call);
+  /// The items in the element `set`.
+  Result<std::vector<Xml>> xmlAll(const Service& service, const XmlCall& call,
+                                  std::string_view set);
 
   /// Signed with the credentials that this client's calls use.
   Result<EksToken> eksToken(const std::string& clusterName);

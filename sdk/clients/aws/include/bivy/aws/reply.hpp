@@ -24,6 +24,9 @@ struct Xml {
 /// The root element, if `text` is a whole document.
 std::optional<Xml> parseXml(std::string_view text);
 
+/// Writes an element for a request, with `xmlns` as its namespace if there is one.
+std::string writeXml(const Xml& root, std::string_view xmlns = {});
+
 /// What a response that is not a success means. `operation` is such as `ec2:CreateVpc`.
 Error errorOf(const HttpResponse& response, std::string_view operation);
 

@@ -4,8 +4,6 @@
 
 namespace bivy::aws {
 
-inline constexpr Service kS3{"s3", "2006-03-01", "s3"};
-
 /// Sends requests to one bucket with the operator's own credentials, in whatever account and region
 /// the bucket is. It asks STS only if the credentials need it, so it also suits other servers of
 /// the S3 protocol. Several threads may use it at once.

@@ -22,6 +22,24 @@ struct Service {
   /// The prefix of `X-Amz-Target`, in the JSON protocol.
   std::string_view target;
   std::string_view jsonVersion = "1.1";
+  /// What its host names begin with, where that is not `name`.
+  std::string_view hostPrefix;
+  /// A listing with no items may leave out its list.
+  bool omitsEmptyLists = false;
+
+  /// Returns the service for a call whose tokens have other names than most of its calls'.
+  constexpr Service pagedBy(std::string_view page, std::string_view next) const {
+    auto changed = *this;
+    changed.pageToken = page;
+    changed.nextToken = next;
+    return changed;
+  }
+
+  constexpr Service omittingEmptyLists() const {
+    auto changed = *this;
+    changed.omitsEmptyLists = true;
+    return changed;
+  }
 };
 
 // clang-format off
@@ -37,10 +55,27 @@ inline constexpr Service
     kEfs{"elasticfilesystem", "2015-02-01", "efs", "Marker", "NextMarker"},
     kLogs{"logs", "2014-03-28", "cloudwatch_logs", "nextToken", "nextToken", "Logs_20140328"},
     kSsm{"ssm", "2014-11-06", "ssm", "NextToken", "NextToken", "AmazonSSM"},
-    kSqs{"sqs", "2012-11-05", "sqs", "NextToken", "NextToken", "AmazonSQS", "1.0"},
+    kSqs{"sqs", "2012-11-05", "sqs", "NextToken", "NextToken", "AmazonSQS", "1.0", {}, true},
     kEvents{"events", "2015-10-07", "eventbridge", "NextToken", "NextToken", "AWSEvents"},
     kServiceQuotas{"servicequotas", "2019-06-24", "service_quotas", "NextToken", "NextToken",
-                   "ServiceQuotasV20190624"};
+                   "ServiceQuotasV20190624"},
+    kS3{"s3", "2006-03-01", "s3", "continuation-token", "ContinuationToken"},
+    kRoute53{"route53", "2013-04-01", "route_53", "marker", "NextMarker"},
+    kEcr{"ecr", "2015-09-21", "ecr", "nextToken", "nextToken",
+         "AmazonEC2ContainerRegistry_V20150921", "1.1", "api.ecr"},
+    kEcs{"ecs", "2014-11-13", "ecs", "nextToken", "nextToken",
+         "AmazonEC2ContainerServiceV20141113"},
+    kSns{"sns", "2010-03-31", "sns"},
+    kDynamoDb{"dynamodb", "2012-08-10", "dynamodb", "NextToken", "NextToken", "DynamoDB_20120810",
+              "1.0"},
+    kLambda{"lambda", "2015-03-31", "lambda", "Marker", "NextMarker"},
+    kRds{"rds", "2014-10-31", "rds", "Marker"},
+    kSecretsManager{"secretsmanager", "2017-10-17", "secrets_manager", "NextToken", "NextToken",
+                    "secretsmanager"},
+    kKms{"kms", "2014-11-01", "kms", "Marker", "NextMarker", "TrentService"},
+    kCloudFormation{"cloudformation", "2010-05-15", "cloudformation"},
+    kTagging{"tagging", "2017-01-26", "resource_groups_tagging_api", "PaginationToken",
+             "PaginationToken", "ResourceGroupsTaggingAPI_20170126"};
 // clang-format on
 
 struct Credentials {
