@@ -103,12 +103,13 @@ void setMember(JsonObject& object, std::string_view path, Json value) {
   setMember(inner.as_object(), path.substr(dot + 1), std::move(value));
 }
 
-std::optional<Time> Cluster::created() const {
-  // A timestamp in AWS's JSON protocols is seconds since the epoch, or RFC 3339.
-  if (createdAt.is_string()) return parseTime(createdAt.get_string());
-  if (!createdAt.is_number()) return std::nullopt;
-  return Time(Duration(std::llround(createdAt.to_number<double>() * 1000)));
+std::optional<Time> timeOf(const Json& timestamp) {
+  if (timestamp.is_string()) return parseTime(timestamp.get_string());
+  if (!timestamp.is_number()) return std::nullopt;
+  return Time(Duration(std::llround(timestamp.to_number<double>() * 1000)));
 }
+
+std::optional<Time> Cluster::created() const { return timeOf(createdAt); }
 
 std::string reasonOf(const Object& object) {
   Names issues;

@@ -140,6 +140,12 @@ Result<std::optional<Cluster>> describeCluster(aws::Session& session, const std:
 Result<std::optional<Member>> describeMember(aws::Session& session, std::string_view kind,
                                              const std::string& id);
 
+/// The ids of a cluster's members of that kind. Empty if the cluster is gone.
+Result<Names> memberIds(aws::Session& session, std::string_view kind, const std::string& cluster);
+
+/// Reads a timestamp of AWS's JSON protocols: seconds since the epoch, or RFC 3339.
+std::optional<Time> timeOf(const Json& timestamp);
+
 struct MarkedCluster {
   Cluster cluster;
   Mark mark;

@@ -61,6 +61,12 @@ constexpr MemberType
 // clang-format on
 constexpr std::array kGuestTypes{&kNodeGroups, &kAddons, &kAccessEntries, &kPodIdentities};
 
+const MemberType& typeOf(std::string_view kind) {
+  constexpr std::array kTypes{&kNodeGroups, &kFargateProfiles, &kCapabilities,
+                              &kAddons,     &kAccessEntries,   &kPodIdentities};
+  return **std::ranges::find(kTypes, kind, &MemberType::kind);
+}
+
 Result<std::optional<api::Member>> describe(Session& session, const MemberType& type,
                                             const std::string& id) {
   return aws::ifFound(api::send<api::Member>(
@@ -441,17 +447,21 @@ Result<aws::Holders> api::holdersOfCluster(Session& session, const std::string& 
 
 Result<std::optional<api::Member>> api::describeMember(Session& session, std::string_view kind,
                                                        const std::string& id) {
-  return describe(session, **std::ranges::find(kGuestTypes, kind, &MemberType::kind), id);
+  return describe(session, typeOf(kind), id);
+}
+
+Result<Names> api::memberIds(Session& session, std::string_view kind, const std::string& cluster) {
+  auto ids = idsIn(session, typeOf(kind), cluster);
+  // A cluster that goes by aws-auth alone has no entries, and refuses to list them.
+  if (kind == kAccessEntry && !ids && ids.error().code == "InvalidRequestException") return {};
+  return ids;
 }
 
 Result<std::vector<Found>> listGuests(Session& session, const std::string& cluster,
                                       const aws::UidFilter& uid) {
   std::vector<Found> found;
   for (const auto* type : kGuestTypes) {
-    auto ids = idsIn(session, *type, cluster);
-    // A cluster that goes by aws-auth alone has no entries, and refuses to list them.
-    if (type == &kAccessEntries && !ids && ids.error().code == "InvalidRequestException") continue;
-    for (const auto& id : BIVY_TRY(std::move(ids))) {
+    for (const auto& id : BIVY_TRY(api::memberIds(session, type->kind, cluster))) {
       const auto member = BIVY_TRY(describe(session, *type, id));
       const auto mark = member ? session.markIn(member->tags, uid) : std::nullopt;
       if (mark) found.push_back({.kind = type->kind, .id = id, .mark = withoutTerms(*mark)});

@@ -1,6 +1,6 @@
 // What Services and Ingresses come to: load balancers and target groups.
 
-#include "plugins/eks/debris.hpp"
+#include "plugins/eks/debris/calls.hpp"
 
 #include <algorithm>
 
@@ -12,58 +12,10 @@ using aws::Xml;
 
 constexpr std::size_t kMostTagQueries = 20;
 
-/// How Elastic Load Balancing spells one type of object.
-struct ElbType {
-  const char* kind;
-  const aws::Service& service;
-  /// The word for the type in its actions, such as `DeleteLoadBalancer`.
-  const char* noun;
-  const char* setElement;
-  /// This element also names the parameter of the delete and, in the plural, of the describe.
-  const char* keyElement;
-  const char* vpcElement;
-  /// The parameter of DescribeTags, and the element of its reply.
-  const char* taggedElement;
-
-  bool isClassic() const { return service.id == aws::kElb.id; }
-};
-
-// clang-format off
-constexpr ElbType
-    kClassicBalancers{kClassicBalancer, aws::kElb, "LoadBalancer", "LoadBalancerDescriptions",
-                      "LoadBalancerName", "VPCId", "LoadBalancerName"},
-    kBalancers{kBalancer, aws::kElbV2, "LoadBalancer", "LoadBalancers",
-               "LoadBalancerArn", "VpcId", "ResourceArn"},
-    kTargetGroups{kTargetGroup, aws::kElbV2, "TargetGroup", "TargetGroups",
-                  "TargetGroupArn", "VpcId", "ResourceArn"};
-// clang-format on
-
-Result<std::map<std::string, aws::Tags>> tagsByKey(Session& session, const ElbType& type,
-                                                   const std::vector<Xml>& objects) {
-  std::map<std::string, aws::Tags> tags;
-  aws::Params batch;
-  for (const auto& object : objects) {
-    batch.emplace(fmt::format("{}s.member.{}", type.taggedElement, batch.size() + 1),
-                  object.text(type.keyElement));
-    if (batch.size() < kMostTagQueries && &object != &objects.back()) continue;
-    for (const auto& each : BIVY_TRY(session.client.queryAll(
-             type.service, "DescribeTags", std::exchange(batch, {}), "TagDescriptions"))) {
-      tags[each.text(type.taggedElement)] = aws::iamTags(each);
-    }
-  }
-  return tags;
-}
-
 Names valuesIn(const Xml& object, std::string_view list) {
   Names values;
   for (const auto& member : object.items(list)) values.push_back(member.value);
   return values;
-}
-
-Result<std::vector<Xml>> describe(Session& session, const ElbType& type,
-                                  const aws::Params& params) {
-  return session.client.queryAll(type.service, fmt::format("Describe{}s", type.noun), params,
-                                 type.setElement);
 }
 
 /// This makes further calls, which read the objects' tags.
@@ -92,15 +44,14 @@ Result<Suspects> suspectsIn(Session& session, const ElbType& type,
 
 /// No listing can be narrowed by tag or VPC, but tags are read only where an owner may live.
 Result<Suspects> findElb(Session& session, const ElbType& type, const Owners& owners) {
-  auto objects = BIVY_TRY(describe(session, type, {{"PageSize", "400"}}));
+  auto objects = BIVY_TRY(describeElb(session, type));
   std::erase_if(objects,
                 [&](const Xml& object) { return !owners.mayLiveIn(object.text(type.vpcElement)); });
   return suspectsIn(session, type, objects);
 }
 
 Result<Suspects> findByKey(Session& session, const ElbType& type, const std::string& key) {
-  const aws::Params byKey{{fmt::format("{}s.member.1", type.keyElement), key}};
-  return suspectsIn(session, type, BIVY_TRY(describe(session, type, byKey)));
+  return suspectsIn(session, type, BIVY_TRY(describeElb(session, type, type.byKey(key))));
 }
 
 template <const ElbType& kType>
@@ -114,17 +65,43 @@ class ElbDebris final : public Debris {
     const auto suspect = std::ranges::find(suspects, request.id, &Suspect::id);
     if (suspect == suspects.end()) return sdk::notFound();
     if (suspect->keep) return aws::keptByTag();
-    const auto reply = session.client.query(kType.service, fmt::format("Delete{}", kType.noun),
-                                            {{kType.keyElement, key}});
-    return stopIf("OperationNotPermitted", aws::removalOf(reply),
-                  fmt::format("turn deletion protection off with `aws elbv2 "
-                              "modify-load-balancer-attributes --load-balancer-arn {} "
-                              "--attributes Key=deletion_protection.enabled,Value=false`",
-                              key));
+    return deleteElb(session, kType, key);
   }
 };
 
 }  // namespace
+
+Result<std::vector<Xml>> describeElb(Session& session, const ElbType& type,
+                                     const aws::Params& params) {
+  return session.client.queryAll(type.service, fmt::format("Describe{}s", type.noun), params,
+                                 type.setElement);
+}
+
+Result<std::map<std::string, aws::Tags>> tagsByKey(Session& session, const ElbType& type,
+                                                   const std::vector<Xml>& objects) {
+  std::map<std::string, aws::Tags> tags;
+  aws::Params batch;
+  for (const auto& object : objects) {
+    batch.emplace(fmt::format("{}s.member.{}", type.taggedElement, batch.size() + 1),
+                  object.text(type.keyElement));
+    if (batch.size() < kMostTagQueries && &object != &objects.back()) continue;
+    for (const auto& each : BIVY_TRY(session.client.queryAll(
+             type.service, "DescribeTags", std::exchange(batch, {}), "TagDescriptions"))) {
+      tags[each.text(type.taggedElement)] = aws::iamTags(each);
+    }
+  }
+  return tags;
+}
+
+Result<Removal> deleteElb(Session& session, const ElbType& type, const std::string& key) {
+  const auto reply = session.client.query(type.service, fmt::format("Delete{}", type.noun),
+                                          {{type.keyElement, key}});
+  return stopIf("OperationNotPermitted", aws::removalOf(reply),
+                fmt::format("turn deletion protection off with `aws elbv2 "
+                            "modify-load-balancer-attributes --load-balancer-arn {} "
+                            "--attributes Key=deletion_protection.enabled,Value=false`",
+                            key));
+}
 
 Result<Suspects> findClassicBalancers(Session& session, const Owners& owners) {
   return findElb(session, kClassicBalancers, owners);

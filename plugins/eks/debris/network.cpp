@@ -1,7 +1,7 @@
 // Interfaces and security groups that appear in a cluster's network.
 
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/debris.hpp"
+#include "plugins/eks/debris/calls.hpp"
 
 #include <algorithm>
 #include <array>
@@ -112,8 +112,15 @@ Result<aws::Holders> revokeReferences(Session& session, const Suspect& target,
                                       const std::string& uid) {
   const auto vpcTags = aws::ec2Tags(BIVY_TRY(aws::describeOne(session, aws::kVpc, target.vpc)));
   const bool ownVpc = session.markIn(vpcTags, uid).has_value();
-  const auto ours = ownVpc ? std::set{aws::valueOf(vpcTags, kClusterNameTag)} : target.clusters;
+  // Other providers hand their mark out. Their VPCs name no cluster, and controllers may write
+  // rules in their groups.
+  const bool handedOut = session.provider != kProvider;
+  const auto ours =
+      ownVpc && !handedOut ? std::set{aws::valueOf(vpcTags, kClusterNameTag)} : target.clusters;
   const auto mayChange = [&](const Xml& group) {
+    if (const auto tags = aws::ec2Tags(group); handedOut && session.markIn(tags, uid)) {
+      return !tags.contains(aws::kKeepTag);
+    }
     const auto suspect = suspectGroup(group);
     const auto named = suspect ? suspect->clusters : OriginTags(aws::ec2Tags(group)).clusters;
     if (named.empty()) return ownVpc && (suspect || group.text("groupName") == "default");
@@ -124,15 +131,11 @@ Result<aws::Holders> revokeReferences(Session& session, const Suspect& target,
   for (const auto& group :
        BIVY_TRY(aws::describeIn(session, aws::kSecurityGroup, aws::kVpc, {target.vpc}))) {
     const auto& id = group.text("groupId");
-    for (const auto& [rulesElement, revokeAction] : kDirections) {
-      auto params = rulesNaming(group.items(rulesElement), target.id);
-      if (params.empty() || id == target.id) continue;
-      if (mayChange(group)) {
-        params.emplace("GroupId", id);
-        BIVY_TRY(aws::removalOf(session.client.query(aws::kEc2, revokeAction, std::move(params))));
-      } else {
-        strangers.push_back({aws::kSecurityGroup.kind, id});
-      }
+    if (id == target.id || !refersTo(group, target.id)) continue;
+    if (mayChange(group)) {
+      BIVY_TRY(revokeRulesNaming(session, group, target.id));
+    } else {
+      strangers.push_back({aws::kSecurityGroup.kind, id});
     }
   }
   return strangers;
@@ -152,6 +155,22 @@ class SecurityGroup final : public Debris {
 };
 
 }  // namespace
+
+bool refersTo(const Xml& group, const std::string& target) {
+  return std::ranges::any_of(kDirections, [&](const Direction& direction) {
+    return !rulesNaming(group.items(direction.rulesElement), target).empty();
+  });
+}
+
+Result<> revokeRulesNaming(Session& session, const Xml& group, const std::string& target) {
+  for (const auto& [rulesElement, revokeAction] : kDirections) {
+    auto params = rulesNaming(group.items(rulesElement), target);
+    if (params.empty()) continue;
+    params.emplace("GroupId", group.text("groupId"));
+    BIVY_TRY(aws::removalOf(session.client.query(aws::kEc2, revokeAction, std::move(params))));
+  }
+  return {};
+}
 
 Result<Removal> deleteSecurityGroup(Session& session, const std::string& id, aws::Holders holders) {
   return aws::namingHolders(

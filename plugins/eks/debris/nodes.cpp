@@ -3,7 +3,7 @@
 
 #include "plugins/aws/compute.hpp"
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/debris.hpp"
+#include "plugins/eks/debris/calls.hpp"
 
 #include <algorithm>
 
@@ -12,8 +12,6 @@ namespace {
 
 using aws::Session;
 using aws::Xml;
-
-constexpr const char* kGroupTag = "aws:autoscaling:groupName";
 
 /// Judges an object by its tags, unless EKS removes it along with its node group. AWS writes the
 /// cluster's name on every instance that joins it, whoever's that is, so only `owned` lets one go.
@@ -36,35 +34,20 @@ bool isOperated(const Xml& object) { return object.text("operator/managed") == "
 
 // Auto Scaling groups. The id of one is its ARN, which the next group of that name does not share.
 
-std::string groupNameIn(const std::string& arn) {
-  constexpr std::string_view kBeforeName = ":autoScalingGroupName/";
-  const auto at = arn.find(kBeforeName);
-  return at == std::string::npos ? arn : arn.substr(at + kBeforeName.size());
-}
-
-Result<std::vector<Xml>> describeGroups(Session& session, aws::Params params) {
-  params.insert({{"MaxRecords", "100"}, {"IncludeInstances", "false"}});
-  return session.client.queryAll(aws::kAutoScaling, "DescribeAutoScalingGroups", params,
-                                 "AutoScalingGroups");
-}
-
 /// Auto Scaling's filters take no wildcards.
 Result<std::vector<Xml>> describeOwnedGroups(Session& session, const Owners& owners) {
   const auto cluster = owners.soleCluster();
-  return describeGroups(session,
-                        {{"Filters.member.1.Name", cluster ? "tag-key" : "tag-value"},
-                         {"Filters.member.1.Values.member.1",
-                          cluster ? fmt::format("{}{}", kClusterTagPrefix, *cluster) : "owned"}});
+  return describeScalingGroups(
+      session, {{"Filters.member.1.Name", cluster ? "tag-key" : "tag-value"},
+                {"Filters.member.1.Values.member.1",
+                 cluster ? fmt::format("{}{}", kClusterTagPrefix, *cluster) : "owned"}});
 }
 
 std::optional<Suspect> suspectGroup(const Xml& group) {
   auto suspect = suspectByTags(group.text("AutoScalingGroupARN"), aws::iamTags(group));
   if (!suspect) return {};
   suspect->created = parseTime(group.text("CreatedTime"));
-  suspect->uses = {
-      group.text("LaunchTemplate/LaunchTemplateId"),
-      group.text(
-          "MixedInstancesPolicy/LaunchTemplate/LaunchTemplateSpecification/LaunchTemplateId")};
+  suspect->uses = {templateOfGroup(group)};
   return suspect;
 }
 
@@ -75,67 +58,46 @@ Result<std::string> vpcOfGroup(Session& session, const Xml& group) {
       .text("vpcId");
 }
 
+/// The group's delete terminates all its instances.
+Result<> spareWhatIsKept(Session& session, const std::string& name) {
+  for (const auto& instance :
+       BIVY_TRY(aws::describeInstances(session, fmt::format("tag:{}", kGroupTag), name))) {
+    if (aws::valueOf(aws::ec2Tags(instance), kGroupTag) != name) continue;
+    if (aws::staysByTag(instance)) {
+      return stopWithAdvice({.message = fmt::format("its instance {} has the tag {}",
+                                                    instance.text("instanceId"), aws::kKeepTag)},
+                            "detach that instance, or give the group the tag too");
+    }
+    BIVY_TRY(aws::spareKeptDisks(session, instance));
+  }
+  return {};
+}
+
+/// Auto Scaling has no code for a group that someone else has just deleted. The next read tells.
+Error retryIfGone(Error error) {
+  if (error.code == "ValidationError" && error.message.find("not found") != std::string::npos) {
+    error.class_ = ErrorClass::Transient;
+  }
+  return error;
+}
+
 class ScalingGroup final : public Debris {
   KindInfo info() const override { return {.name = kScalingGroup, .typicalTime = 2min}; }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto name = groupNameIn(request.id);
     const auto groups =
-        BIVY_TRY(describeGroups(session, {{"AutoScalingGroupNames.member.1", name}}));
+        BIVY_TRY(describeScalingGroups(session, {{"AutoScalingGroupNames.member.1", name}}));
     const auto suspect = groups.empty() ? std::nullopt : suspectGroup(groups.front());
     if (!isStillDebris(suspect, request)) return sdk::notFound();
     // It has a status only while it is being deleted.
     if (!groups.front().text("Status").empty()) return sdk::removing();
     if (suspect->keep) return aws::keptByTag();
-    if (groups.front().text("DeletionProtection").starts_with("prevent-")) {
-      return stopWithAdvice(
-          {.message = "it has deletion protection"},
-          fmt::format("turn that off with `aws autoscaling update-auto-scaling-group "
-                      "--auto-scaling-group-name {} --deletion-protection none`",
-                      name));
-    }
-    BIVY_TRY(spareWhatIsKept(session, name));
-    BIVY_TRY(session.client
-                 .query(aws::kAutoScaling, "DeleteAutoScalingGroup",
-                        {{"AutoScalingGroupName", name}, {"ForceDelete", "true"}})
-                 .map_error(retryIfGone));
-    return sdk::removing();
-  }
-
-  /// The group's delete terminates all its instances.
-  static Result<> spareWhatIsKept(Session& session, const std::string& name) {
-    for (const auto& instance :
-         BIVY_TRY(aws::describeInstances(session, fmt::format("tag:{}", kGroupTag), name))) {
-      if (aws::valueOf(aws::ec2Tags(instance), kGroupTag) != name) continue;
-      if (aws::staysByTag(instance)) {
-        return stopWithAdvice({.message = fmt::format("its instance {} has the tag {}",
-                                                      instance.text("instanceId"), aws::kKeepTag)},
-                              "detach that instance, or give the group the tag too");
-      }
-      BIVY_TRY(aws::spareKeptDisks(session, instance));
-    }
-    return {};
-  }
-
-  /// Auto Scaling has no code for a group that someone else has just deleted. The next read tells.
-  static Error retryIfGone(Error error) {
-    if (error.code == "ValidationError" && error.message.find("not found") != std::string::npos) {
-      error.class_ = ErrorClass::Transient;
-    }
-    return error;
+    return deleteScalingGroup(session, groups.front());
   }
 };
 
 // Instances.
-
-/// An instance's launch time is that of its last start, so an old one would pass for a new one.
-std::optional<Time> birthOf(const Xml& instance) {
-  for (const auto& interface : instance.items("networkInterfaceSet")) {
-    const auto& attachment = interface.at("attachment");
-    if (attachment.text("deviceIndex") == "0") return parseTime(attachment.text("attachTime"));
-  }
-  return parseTime(instance.text("launchTime"));
-}
 
 std::optional<Suspect> suspectInstance(const Xml& instance) {
   auto suspect = suspectByTags(instance.text("instanceId"), aws::ec2Tags(instance));
@@ -182,11 +144,7 @@ class Instance final : public Debris {
     const auto suspect = suspectInstance(BIVY_TRY(aws::describeInstance(session, request.id)));
     if (!isStillDebris(suspect, request)) return sdk::notFound();
     if (suspect->keep) return aws::keptByTag();
-    return stopIf("OperationNotPermitted", aws::terminateInstance(session, request.id),
-                  fmt::format("turn termination protection off with `aws ec2 "
-                              "modify-instance-attribute --instance-id {} "
-                              "--no-disable-api-termination`",
-                              request.id));
+    return terminateOrAdvise(session, request.id);
   }
 };
 
@@ -247,6 +205,59 @@ class NodeProfile final : public Debris {
 };
 
 }  // namespace
+
+std::string groupNameIn(const std::string& arn) {
+  constexpr std::string_view kBeforeName = ":autoScalingGroupName/";
+  const auto at = arn.find(kBeforeName);
+  return at == std::string::npos ? arn : arn.substr(at + kBeforeName.size());
+}
+
+Result<std::vector<Xml>> describeScalingGroups(Session& session, aws::Params params) {
+  params.insert({{"MaxRecords", "100"}, {"IncludeInstances", "false"}});
+  return session.client.queryAll(aws::kAutoScaling, "DescribeAutoScalingGroups", params,
+                                 "AutoScalingGroups");
+}
+
+std::string templateOfGroup(const Xml& group) {
+  const auto& plain = group.text("LaunchTemplate/LaunchTemplateId");
+  if (!plain.empty()) return plain;
+  return group.text(
+      "MixedInstancesPolicy/LaunchTemplate/LaunchTemplateSpecification/LaunchTemplateId");
+}
+
+Result<Removal> deleteScalingGroup(Session& session, const Xml& group) {
+  const auto name = groupNameIn(group.text("AutoScalingGroupARN"));
+  if (group.text("DeletionProtection").starts_with("prevent-")) {
+    return stopWithAdvice(
+        {.message = "it has deletion protection"},
+        fmt::format("turn that off with `aws autoscaling update-auto-scaling-group "
+                    "--auto-scaling-group-name {} --deletion-protection none`",
+                    name));
+  }
+  BIVY_TRY(spareWhatIsKept(session, name));
+  BIVY_TRY(session.client
+               .query(aws::kAutoScaling, "DeleteAutoScalingGroup",
+                      {{"AutoScalingGroupName", name}, {"ForceDelete", "true"}})
+               .map_error(retryIfGone));
+  return sdk::removing();
+}
+
+// An instance's launch time is that of its last start, so an old one would pass for a new one.
+std::optional<Time> birthOf(const Xml& instance) {
+  for (const auto& interface : instance.items("networkInterfaceSet")) {
+    const auto& attachment = interface.at("attachment");
+    if (attachment.text("deviceIndex") == "0") return parseTime(attachment.text("attachTime"));
+  }
+  return parseTime(instance.text("launchTime"));
+}
+
+Result<Removal> terminateOrAdvise(Session& session, const std::string& id) {
+  return stopIf("OperationNotPermitted", aws::terminateInstance(session, id),
+                fmt::format("turn termination protection off with `aws ec2 "
+                            "modify-instance-attribute --instance-id {} "
+                            "--no-disable-api-termination`",
+                            id));
+}
 
 Result<Suspects> findScalingGroups(Session& session, const Owners& owners) {
   Suspects suspects;

@@ -263,18 +263,21 @@ void addDebris(Discovery& discovery, Session& session, const aws::UidFilter& uid
     std::ranges::move(noticesOfAddons(session, owner.clusterName),
                       std::back_inserter(discovery.notices));
   }
+  addDebrisOf(discovery, session, *owners, searches());
+}
 
-  const auto all = searches();
+void addDebrisOf(Discovery& discovery, Session& session, const Owners& owners,
+                 const std::vector<Search>& all) {
   std::vector<Result<Suspects>> listings;
   listings.reserve(all.size());
-  for (const auto& search : all) listings.push_back(search.find(session, *owners));
+  for (const auto& search : all) listings.push_back(search.find(session, owners));
 
   // A cluster vouches only for what was listed before it was read, so earlier reads are forgotten.
   session.client.shareReads();
   const auto held = heldByKept(listings);
   for (std::size_t index = 0; index < all.size(); ++index) {
     const auto judged = listings[index].and_then([&](const Suspects& suspects) {
-      return judgeAll(discovery, session, all[index], suspects, *owners, held);
+      return judgeAll(discovery, session, all[index], suspects, owners, held);
     });
     if (!judged) sdk::addListing(discovery, all[index].kind, Failure(judged.error()));
   }

@@ -19,6 +19,11 @@ struct Search {
 /// Balancers come before their target groups.
 std::vector<Search> searches();
 
+/// Adds what `all` find of the debris of `owners`, and notices of its look-alikes. `session` shares
+/// its reads.
+void addDebrisOf(Discovery& discovery, aws::Session& session, const Owners& owners,
+                 const std::vector<Search>& all);
+
 /// The kinds that let bivy into the cluster, or carry it there. The cluster is asked about its data
 /// before they go.
 std::vector<ObjectRef> neededToAsk();

@@ -2,7 +2,7 @@
 // gateways, network ACLs and route tables.
 
 #include "plugins/aws/network.hpp"
-#include "plugins/eks/debris.hpp"
+#include "plugins/eks/debris/calls.hpp"
 
 namespace bivy::eks {
 namespace {
@@ -21,12 +21,6 @@ std::optional<Suspect> suspectExtra(const Xml& object) {
                  .ofVpc = true};
 }
 
-/// The model spells the states of an endpoint with a capital, and EC2's replies do not.
-bool hasState(const Xml& endpoint, std::string_view state) {
-  const auto& shown = endpoint.text("state");
-  return !shown.empty() && shown.substr(1) == state.substr(1);
-}
-
 std::optional<Suspect> suspectEndpoint(const Xml& endpoint) {
   auto suspect = suspectExtra<aws::kVpcEndpoint>(endpoint);
   const bool ofGuardDuty = isGuardDutys(aws::ec2Tags(endpoint));
@@ -38,13 +32,6 @@ std::optional<Suspect> suspectEndpoint(const Xml& endpoint) {
   suspect->ofVpc = !ofGuardDuty;
   suspect->uses = groupsOf(endpoint);
   return suspect;
-}
-
-/// An element with no name if EC2 does not show it.
-Result<Xml> describeById(Session& session, const aws::Ec2Type& type, const aws::Params& byId) {
-  const auto shown = BIVY_TRY(
-      aws::ifFound(session.client.queryAll(aws::kEc2, type.describeAction, byId, type.setElement)));
-  return shown && !shown->empty() ? shown->front() : Xml{};
 }
 
 /// The subnets of ours have gone by now. To put another on the VPC's default table or ACL would
@@ -68,12 +55,7 @@ class Endpoint final : public Debris {
     if (!suspect) return sdk::notFound();
     if (hasState(endpoint, "deleting")) return sdk::removing();
     if (suspect->keep) return aws::keptByTag();
-    const auto reply = BIVY_TRY(session.client.query(aws::kEc2, "DeleteVpcEndpoints", byId));
-    // A failure comes inside a successful reply.
-    const auto& error = reply.at("unsuccessful/item/error");
-    if (error.name.empty()) return sdk::removing();
-    return refuse(ErrorClass::Transient, "ec2:DeleteVpcEndpoints: {} ({})", error.text("message"),
-                  error.text("code"));
+    return deleteEndpoint(session, request.id);
   }
 };
 
@@ -127,6 +109,27 @@ Result<Suspects> findInOwnVpcs(
 }
 
 }  // namespace
+
+Result<Xml> describeById(Session& session, const aws::Ec2Type& type, const aws::Params& byId) {
+  const auto shown = BIVY_TRY(
+      aws::ifFound(session.client.queryAll(aws::kEc2, type.describeAction, byId, type.setElement)));
+  return shown && !shown->empty() ? shown->front() : Xml{};
+}
+
+bool hasState(const Xml& endpoint, std::string_view state) {
+  const auto& shown = endpoint.text("state");
+  return !shown.empty() && shown.substr(1) == state.substr(1);
+}
+
+Result<Removal> deleteEndpoint(Session& session, const std::string& id) {
+  const auto reply =
+      BIVY_TRY(session.client.query(aws::kEc2, "DeleteVpcEndpoints", {{"VpcEndpointId.1", id}}));
+  // A failure comes inside a successful reply.
+  const auto& error = reply.at("unsuccessful/item/error");
+  if (error.name.empty()) return sdk::removing();
+  return refuse(ErrorClass::Transient, "ec2:DeleteVpcEndpoints: {} ({})", error.text("message"),
+                error.text("code"));
+}
 
 Result<Suspects> findEndpoints(Session& session, const Owners& owners) {
   return findInOwnVpcs<aws::kVpcEndpoint>(session, owners, suspectEndpoint);
