@@ -12,4 +12,6 @@ target_link_libraries(bivy_aws_checks PUBLIC bivy::aws_kinds)
 
 bivy_add_library(aws_eks
   eks/access.cpp eks/api.cpp eks/builder.cpp eks/clusters.cpp eks/members.cpp eks/objects.cpp)
-target_link_libraries(bivy_aws_eks PUBLIC bivy::aws_kinds bivy::kube)
+target_link_libraries(bivy_aws_eks PUBLIC bivy::aws_kinds bivy::kubernetes_common)
+
+add_subdirectory(marked)
