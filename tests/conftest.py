@@ -15,7 +15,7 @@ HAS_LAB = all(find_spec(module) for module in ("boto3", "moto"))
 NO_LAB = "tests/lab and tests/e2e/{aws,bucket,karpenter,kube} need the AWS lab: run ./dev labs"
 
 collect_ignore = [] if HAS_LAB else ["lab", "e2e/aws", "e2e/bucket", "e2e/karpenter", "e2e/kube"]
-collect_ignore += [] if HAS_LAB else ["e2e/terraform"]
+collect_ignore += [] if HAS_LAB else ["e2e/terraform", "e2e/kubernetes"]
 pytest.register_assert_rewrite(
     "awslab.fixtures", "kubelab.fixtures", "s3lab.fixtures", "aws.scene", "karpenter.scene"
 )

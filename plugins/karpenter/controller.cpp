@@ -3,6 +3,7 @@
 #include "plugins/aws/compute.hpp"
 #include "plugins/karpenter/decorator.hpp"
 #include "plugins/karpenter/kinds.hpp"
+#include "plugins/kubernetes/common/objects.hpp"
 
 namespace bivy::karpenter {
 namespace {
@@ -94,9 +95,7 @@ class ChartObject final : public eks::ObjectKind {
  private:
   Result<Observation> observe(const ClusterConnection& /*connection*/,
                               const Json& object) const override {
-    const bool waits = kube::textAt(object, "/kind") == kDefinitions.kind &&
-                       !kube::isTrue(kube::conditionsOf(object), "Established");
-    return Observation{waits ? Presence::Pending : Presence::Ready};
+    return kubernetes::readinessOf(object);
   }
 
   Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
@@ -109,16 +108,10 @@ class ChartObject final : public eks::ObjectKind {
     }
     if (stays && type.kind == kDefinitions.kind) {
       aws::Holders holders;
-      BIVY_TRY(addHolders(holders, context.connection, definedBy(*object)));
+      BIVY_TRY(addHolders(holders, context.connection, kubernetes::definedBy(*object)));
       BIVY_TRY(refuseWhileHeld(std::move(holders), "other people's objects would go with it"));
     }
     return eks::deleteObject(context.connection, type, *object);
-  }
-
-  static kube::Type definedBy(const Json& definition) {
-    const auto text = [&](std::string_view pointer) { return kube::textAt(definition, pointer); };
-    return {text("/spec/group") + '/' + text("/status/storedVersions/0"), text("/spec/names/kind"),
-            text("/spec/names/plural"), text("/spec/scope") == "Namespaced"};
   }
 };
 

@@ -1,15 +1,13 @@
 #include "plugins/aws/eks/objects.hpp"
 
+#include "plugins/kubernetes/common/objects.hpp"
+
 #include <bivy/sdk/provider.hpp>
 
 namespace bivy::eks {
 namespace {
 
 using aws::Session;
-
-/// No stored object has this version. So an apply that names it makes an object, and never changes
-/// one that someone else has made in the meantime.
-constexpr const char* kNoSuchVersion = "1";
 
 struct ObjectId {
   std::string incarnation;
@@ -26,19 +24,6 @@ struct ObjectId {
 std::optional<Mark> markOn(const Session& session, const Json& object, const aws::UidFilter& uid) {
   auto mark = session.markIn(kube::metadataOf(object).annotations, uid);
   return mark ? std::optional(withoutTerms(*mark)) : std::nullopt;
-}
-
-/// Replaces a member that is missing or null, as in a chart's empty `annotations:`.
-JsonObject& mappingIn(JsonObject& object, std::string_view member) {
-  auto& value = object[member];
-  return value.is_object() ? value.get_object() : value.emplace_object();
-}
-
-template <class T>
-Result<T> emptyIfNotServed(Result<T> result, const kube::Client& client, const kube::Type& type) {
-  if (result || result.error().code != kube::kNotServed) return result;
-  if (BIVY_TRY(client.discover(type.apiVersion, type.kind))) return result;
-  return T{};
 }
 
 /// A listing that goes without the cluster may lose track of what is in it, so one failure is not
@@ -84,12 +69,12 @@ Result<> ClusterConnection::probe(const kube::Type& type) const {
 
 Result<std::vector<Json>> ClusterConnection::list(const kube::Type& type,
                                                   const kube::Query& query) const {
-  return emptyIfNotServed(client.list(type, query), client, type);
+  return kubernetes::listIfServed(client, type, query);
 }
 
 Result<std::optional<Json>> ClusterConnection::find(const kube::Type& type,
                                                     const kube::Key& key) const {
-  return emptyIfNotServed(client.find(type, key), client, type);
+  return kubernetes::findIfServed(client, type, key);
 }
 
 Result<std::optional<ClusterConnection>> connectTo(Session& session, const std::string& cluster) {
@@ -113,13 +98,7 @@ std::string objectId(const ClusterConnection& connection, const kube::Type& type
                      type.namespaced ? key.namespace_ : "", key.name);
 }
 
-void addMark(JsonObject& metadata, const Mark& mark) {
-  for (const auto& [key, value] : aws::tagsOf(withoutTerms(mark))) {
-    mappingIn(metadata, "annotations")[key] = value;
-  }
-  mappingIn(metadata, "labels")[aws::kUidTag] = mark.uid;
-  mappingIn(metadata, "labels")[aws::kProviderTag] = mark.provider;
-}
+void addMark(JsonObject& metadata, const Mark& mark) { kubernetes::addMark(metadata, mark); }
 
 JsonObject newObject(const kube::Type& type, const std::string& name) {
   JsonObject metadata{{"name", name}};
@@ -134,14 +113,7 @@ bool isGoing(const Session& session, const api::Cluster& cluster, const DestroyR
 
 Result<Removal> deleteObject(const ClusterConnection& connection, const kube::Type& type,
                              const Json& object) {
-  const auto metadata = kube::metadataOf(object);
-  if (!metadata.deletionTimestamp) {
-    BIVY_TRY(connection.client.remove(type, metadata.key(), {.uid = metadata.uid}));
-    return sdk::removing();
-  }
-  if (metadata.finalizers.empty()) return sdk::removing();
-  return sdk::removing(
-      fmt::format("held by the finalizer {}", fmt::join(metadata.finalizers, ", ")));
+  return kubernetes::deleteObject(connection.client, type, object);
 }
 
 Result<kube::Type> ObjectKind::typeOf(const std::string& kind) const {
@@ -157,17 +129,12 @@ Result<Observation> ObjectKind::create(Session& session, const ObjectSpec& spec,
   if (!connection) return refuse(ErrorClass::Fatal, "the cluster {} is gone", spec.cluster);
   auto object = spec.object;
   complete(object, request.mark, connection->cluster);
-  auto& metadata = mappingIn(object, "metadata");
-  addMark(metadata, request.mark);
-  metadata["resourceVersion"] = kNoSuchVersion;
-
-  const auto made = connection->client.apply(type, std::move(object));
+  const auto made =
+      kubernetes::createMarked(connection->client, type, std::move(object), request.mark);
   if (made) {
     return Observation{.id = objectId(*connection, type, kube::metadataOf(*made).key())};
   }
-  if (made.error().code != kube::kConflict && made.error().code != kube::kAlreadyExists) {
-    return Failure(made.error());
-  }
+  if (!kubernetes::isNameClash(made.error())) return Failure(made.error());
   return aws::resolveNameClash(
       made.error(), status(session, spec, {request}),
       "delete it or, if another resource is installing it, add that to dependsOn");

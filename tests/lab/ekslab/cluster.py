@@ -22,7 +22,7 @@ _WORKLOAD_KINDS = ("Deployment", "DaemonSet", "ReplicaSet", "Pod", "Node")
 _OTHER_KINDS = (
     *("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ServiceAccount", "Service"),
     *("PodDisruptionBudget", "ConfigMap", "Secret", "Lease", "CustomResourceDefinition"),
-    "PersistentVolume",
+    *("PersistentVolume", "Namespace"),
 )
 _KUBERNETES = {"kube-apiserver", "kube-controller-manager", "clusterrole-aggregation-controller"}
 _METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -55,7 +55,7 @@ class Cluster:
 
     def __enter__(self) -> Self:
         self._webhook.__enter__()
-        self.door.__enter__()
+        self.door.__enter__().serve_eks()
         self._thread = threading.Thread(target=self._run)
         self._thread.start()
         return self

@@ -1,5 +1,7 @@
 """What EKS puts in front of an API server: its endpoint, and the check of an IAM token."""
 
+import contextlib
+import re
 import ssl
 import threading
 from collections.abc import Callable
@@ -10,6 +12,7 @@ from awslab.call import Request, Response
 from awslab.clients import HOST
 from awslab.cluster_api import TOKEN_PREFIX, refuse_with_status, token_signer
 from awslab.server import HOP_BY_HOP, Server
+from ekslab.connections import KeptApi
 from kubelab.api import Api
 from kubelab.lab import Lab
 
@@ -17,15 +20,17 @@ _VERBS = {"GET": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DE
 
 
 class Door:
-    """Every cluster of `proxy` leads to `lab`. Calls pass through the proxy's record and hooks,
-    with names such as `kubernetes:apply-nodepools`."""
+    """`url`/NAME leads to `lab`, for a cluster of any name. Calls pass through the proxy's record
+    and hooks, with names such as `kubernetes:apply-nodepools`."""
 
-    def __init__(self, proxy: Proxy, lab: Lab, admin: Api, on_arrival: Callable[[], None]) -> None:
+    def __init__(
+        self, proxy: Proxy, lab: Lab, admin: Api, on_arrival: Callable[[], None] = lambda: None
+    ) -> None:
         self.admitted = {KEY}  # the access keys that are admins of the cluster
         self.reachable = True
         self._proxy, self._lab, self._on_arrival = proxy, lab, on_arrival
         self._admin = admin
-        self._anonymous = Api(admin.port, ssl.create_default_context(cafile=lab.ca_file))
+        self._anonymous = KeptApi(admin.port, ssl.create_default_context(cafile=lab.ca_file))
 
     def __enter__(self) -> Self:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -34,14 +39,18 @@ class Door:
         server = self._server = Server(self._serve)
         server.socket = tls.wrap_socket(server.socket, True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"https://{HOST}:{server.server_port}"
-        self._proxy.configure(cluster_api=(url, self._lab.ca_file.read_text()))
+        self.url = f"https://{HOST}:{server.server_port}"
         return self
 
     def __exit__(self, *_: object) -> None:
         self.reachable = False
         self._server.shutdown()
         self._server.server_close()
+        self._anonymous.close()
+
+    def serve_eks(self) -> None:
+        """Makes this the endpoint of every cluster in the proxy's account."""
+        self._proxy.configure(cluster_api=(self.url, self._lab.ca_file.read_text()))
 
     def _serve(self, request: Request) -> Response | None:
         _, cluster, rest = request.target.split("/", 2)
@@ -65,9 +74,21 @@ class Door:
         dropped = HOP_BY_HOP | {"host"} | ({"authorization"} if as_admin else set())
         headers = {k: v for k, v in request.headers.items() if k.lower() not in dropped}
         with (self._admin if as_admin else self._anonymous).connection() as connection:
-            connection.request(request.method, target, request.body, headers)
-            reply = connection.getresponse()
-            return Response(reply.status, dict(reply.getheaders()), reply.read())
+            if "watch=true" not in target:
+                connection.request(request.method, target, request.body, headers)
+                reply = connection.getresponse()
+                return Response(reply.status, dict(reply.getheaders()), reply.read())
+            # Replies pass whole, so a watch ends at its first event, and the client opens the next.
+            target = re.sub(r"timeoutSeconds=\d+&?", "", target) + "&timeoutSeconds=2"
+            with contextlib.closing(connection):
+                connection.request(
+                    "GET",
+                    target,
+                    None,
+                    {k: v for k, v in headers.items() if k.lower() == "authorization"},
+                )
+                reply = connection.getresponse()
+                return Response(reply.status, dict(reply.getheaders()), reply.readline())
 
 
 def _call_of(request: Request, target: str) -> Call:
