@@ -28,7 +28,7 @@ def layer(context: Context, inner: Handler) -> Json:
         return inner(context)
 
     # The lab stands for an account with many interfaces, in which AWS refuses this.
-    filters = {each["Name"] for each in params.get("Filters", [])}
+    filters = {each.get("Name") for each in params.get("Filters", [])}
     if call.name == "ec2:DescribeNetworkInterfaces" and not (
         limit or filters & _NARROW_INTERFACE_FILTERS
     ):
