@@ -85,7 +85,15 @@ std::optional<Cover> Coverage::ofAttribute(const Object& object, std::string_vie
                                            const Container& container) {
   std::optional<Cover> worst;
   const auto add = [&](Cover cover) { worst = std::min(worst.value_or(cover), cover); };
-  for (const auto& value : object.texts(path)) add(ofKnown(object, value, container));
+  for (auto& value : object.texts(path)) {
+    if (container.isPath) std::ranges::replace(value, ':', '/');
+    auto best = Cover::None;
+    for (const auto name :
+         container.isPath ? split(value, '/') : std::vector<std::string_view>{value}) {
+      best = std::max(best, ofKnown(object, name, container));
+    }
+    add(best);
+  }
   if (object.isUnknown(path)) {
     const auto unknowns = unknownsOf(object, path, container.containerTypes);
     if (!unknowns.empty()) add(ofUnknown(unknowns, container));
@@ -94,7 +102,6 @@ std::optional<Cover> Coverage::ofAttribute(const Object& object, std::string_vie
 }
 
 Cover Coverage::ofKnown(const Object& object, std::string_view value, const Container& container) {
-  if (container.isPath) value.remove_prefix(value.find_last_of("/:") + 1);
   const auto region = object.text("region");
   auto best = Cover::None;
   for (auto [entry, end] = byIdentifier_.equal_range(value); entry != end; ++entry) {

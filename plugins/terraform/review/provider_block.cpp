@@ -23,10 +23,8 @@ class Reader {
 
   ProviderBlock read() && {
     result_.title = provider_.title;
-    // bivy gives the program its first region in the environment.
-    result_.region = allowed_.regions.front();
+    result_.region = readRegion();
     for (const auto* block : provider_.blocks) {
-      readRegion(*block);
       checkAccount(*block);
       checkEndpoints(*block);
       checkIgnoredTags(*block);
@@ -59,14 +57,18 @@ class Reader {
     result_.refusals.push_back(fmt::format("{}: {}", provider_.title, reason));
   }
 
-  void readRegion(const hcl::Block& block) {
-    const auto region = valueOf(block, "region");
-    if (isEmpty(region)) return;
-    if (region && region->is_string() && result_.region == allowed_.regions.front()) {
-      result_.region = std::string(region->get_string());
-    } else {
-      result_.region.reset();
+  /// The blocks of override files must agree.
+  std::optional<std::string> readRegion() const {
+    std::set<std::string> regions;
+    for (const auto* block : provider_.blocks) {
+      const auto region = valueOf(*block, "region");
+      if (isEmpty(region)) continue;
+      if (!region || !region->is_string()) return std::nullopt;
+      regions.emplace(region->get_string());
     }
+    // bivy gives the program its first region in the environment.
+    if (regions.empty()) return allowed_.regions.front();
+    return regions.size() == 1 ? std::optional(*regions.begin()) : std::nullopt;
   }
 
   void checkAccount(const hcl::Block& block) {

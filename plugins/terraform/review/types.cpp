@@ -98,7 +98,7 @@ constexpr Container kContainers[] = {
      "autoscaling_group_name", "autoscaling_group eks_node_group"},
     {"autoscaling_notification", "group_names", "autoscaling_group"},
     {"appautoscaling_target appautoscaling_policy appautoscaling_scheduled_action", "resource_id",
-     "ecs_service dynamodb_table rds_cluster", true},
+     "ecs_cluster ecs_service dynamodb_table rds_cluster", true},
 
     {"lb_listener alb_listener", "load_balancer_arn", "lb alb"},
     {"lb_listener_certificate alb_listener_certificate", "listener_arn", "lb_listener alb_listener"},

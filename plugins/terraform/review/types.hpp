@@ -48,7 +48,7 @@ struct Container {
   /// Any of these may be the one that is set.
   std::string_view attributes;
   std::string_view containerTypes;
-  /// The value is a path, and the container's name is its last step.
+  /// The value is a path such as `service/cluster/web`, in which any step may name the container.
   bool isPath = false;
 };
 std::vector<const Container*> containersOf(const Object& object);

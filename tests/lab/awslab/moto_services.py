@@ -13,6 +13,25 @@ def mend(service: str) -> None:
         _tag_new_buckets()
         _list_buckets_by_region()
         _encode_listed_keys()
+    if service == "ecs":
+        _give_ecs_objects_a_list_of_tags()
+    if service == "ec2":
+        _register_images_as_asked()
+
+
+def _give_ecs_objects_a_list_of_tags() -> None:
+    """moto's tagging API fails for the whole account if one of them has None."""
+    from moto.ecs import models
+
+    def mended(initialize: Any) -> Any:
+        def initialize_with_tags(made: Any, *args: Any, **options: Any) -> None:
+            initialize(made, *args, **options)
+            made.tags = made.tags or []
+
+        return initialize_with_tags
+
+    for kind in (models.Cluster, models.Service, models.Task, models.TaskDefinition):
+        kind.__init__ = mended(kind.__init__)
 
 
 def _tag_new_buckets() -> None:
@@ -71,3 +90,23 @@ def _encode_listed_keys() -> None:
 
     S3Response.list_object_versions = encoding(S3Response.list_object_versions)
     S3Response.list_multipart_uploads = encoding(S3Response.list_multipart_uploads)
+
+
+def _register_images_as_asked() -> None:
+    """moto drops the tags of RegisterImage, and makes a snapshot in place of the one it names."""
+    from moto.ec2.responses.amis import AmisResponse
+
+    register = AmisResponse.register_image
+
+    def register_as_asked(response: Any) -> Any:
+        reply = register(response)
+        backend = response.ec2_backend
+        image = backend.amis[reply.result["ImageId"]]
+        image.add_tags(response._parse_tag_specification().get("image", {}))
+        for disk in response._get_param("BlockDeviceMappings", [])[:1]:
+            if snapshot := backend.snapshots.get(disk.get("Ebs", {}).get("SnapshotId")):
+                del backend.snapshots[image.ebs_snapshot.id]
+                image.ebs_snapshot = snapshot
+        return reply
+
+    AmisResponse.register_image = register_as_asked

@@ -1,5 +1,2 @@
-if(NOT TARGET bivy_terraform_review)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/plugins/terraform/review ${PROJECT_BINARY_DIR}/plugins/terraform/review)
-endif()
 bivy_add_test(terraform review_test.cpp state_test.cpp)
 target_link_libraries(test_terraform PRIVATE bivy::terraform_review)

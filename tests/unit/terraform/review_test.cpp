@@ -404,6 +404,13 @@ TEST_F(Covering, AGroupGoesWithItsLaunchTemplate) {
   EXPECT_THAT(result.unmarked, ElementsAre("aws_autoscaling_group.theirs"));
 }
 
+TEST_F(Covering, AScalingTargetNamesItsContainerInAPath) {
+  setAction(planMarked("aws_ecs_cluster.it", R"({"name": "ours"})"), "no-op");
+  planMarked("aws_appautoscaling_target.ours", R"({"resource_id": "service/ours/web"})");
+  planMarked("aws_appautoscaling_target.theirs", R"({"resource_id": "service/shared/web"})");
+  EXPECT_THAT(reviewed("").unmarked, ElementsAre("aws_appautoscaling_target.theirs"));
+}
+
 TEST(BadInput, IsAnErrorAndNoPass) {
   for (const auto* plan :
        {"null", "[]", "{}", R"({"format_version": "2.0", "configuration": {}})"}) {

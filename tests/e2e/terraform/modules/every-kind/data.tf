@@ -17,6 +17,8 @@ resource "aws_ecr_repository" "main" {
 }
 
 resource "aws_sqs_queue" "main" {
+  count = var.slow_kinds ? 1 : 0
+
   name = var.name
 }
 
@@ -25,9 +27,11 @@ resource "aws_sns_topic" "main" {
 }
 
 resource "aws_sns_topic_subscription" "main" {
+  count = var.slow_kinds ? 1 : 0
+
   topic_arn = aws_sns_topic.main.arn
   protocol  = "sqs"
-  endpoint  = aws_sqs_queue.main.arn
+  endpoint  = aws_sqs_queue.main[0].arn
 }
 
 resource "aws_dynamodb_table" "main" {
@@ -70,6 +74,8 @@ resource "aws_db_subnet_group" "main" {
 }
 
 resource "aws_db_instance" "main" {
+  count = var.slow_kinds ? 1 : 0
+
   identifier           = var.name
   engine               = "postgres"
   instance_class       = "db.t3.micro"

@@ -12,6 +12,12 @@ variable "name" {
   default = "every-kind"
 }
 
+variable "slow_kinds" {
+  description = "Whether to make the queue and the database, for which the provider waits minutes."
+  type        = bool
+  default     = true
+}
+
 data "aws_availability_zones" "available" {}
 
 data "aws_ssm_parameter" "image" {
