@@ -33,6 +33,18 @@ def plant(
         getattr(planter, service)()
 
 
+def own_endpoints(endpoint: str) -> dict[str, str]:
+    """Variables that give each service a host, as on AWS, where bivy limits requests by host."""
+    services = (
+        *("S3", "ECR", "SQS", "SNS", "DYNAMODB", "CLOUDWATCH_LOGS", "ROUTE_53", "LAMBDA", "RDS"),
+        *("SECRETS_MANAGER", "SSM", "KMS", "CLOUDFORMATION", "ECS", "EVENTBRIDGE"),
+    )
+    return {
+        f"AWS_ENDPOINT_URL_{service}": endpoint.replace("127.0.0.1", f"other-{number}.localhost")
+        for number, service in enumerate(services)
+    }
+
+
 @functools.lru_cache(maxsize=64)
 def api(service: str, endpoint: str) -> Any:
     return client(service, endpoint)
