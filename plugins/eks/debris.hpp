@@ -90,6 +90,8 @@ struct Owners {
   std::vector<Owner> all;
   /// The filter of the listing.
   aws::UidFilter uid;
+  /// No debris is older than this, if it is known.
+  std::optional<Time> oldest;
 
   Names ownVpcs() const;
   /// Whether `clusters` is just one name, and that may be an owner's.

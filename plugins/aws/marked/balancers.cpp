@@ -26,10 +26,7 @@ Result<Objects> withTags(Session& session, const ElbType& type, const std::vecto
 Result<Objects> listAll(Session& session, const ElbType& type, const UidFilter& uid) {
   auto listed = BIVY_TRY(eks::describeElb(session, type));
   const auto oldest = oldestOfInterest(session, uid);
-  std::erase_if(listed, [&](const Xml& shown) {
-    const auto created = parseTime(shown.text("CreatedTime"));
-    return oldest && created && *created < *oldest;
-  });
+  std::erase_if(listed, [&](const Xml& shown) { return eks::isOlderThan(shown, oldest); });
   return withTags(session, type, listed);
 }
 

@@ -94,7 +94,7 @@ Result<eks::Owners> ownersOf(const Discovery& discovery, Session& session, const
   std::map<std::string, std::vector<Found>> byUid;
   if (uid) byUid[*uid];
   for (const auto& found : discovery.found) byUid[found.mark.uid].push_back(found);
-  eks::Owners owners{.uid = uid};
+  eks::Owners owners{.uid = uid, .oldest = oldestOfInterest(session, uid)};
   for (const auto& [each, parts] : byUid) {
     const Mark resource{each, parts.empty() ? "" : parts.front().mark.name, session.provider,
                         kHandedOutPart};

@@ -19,6 +19,23 @@ Result<Removal> send(Session& session, const char* action, Params params) {
   return removalOf(session.client.query(kEc2, action, std::move(params)));
 }
 
+/// A VPC or a subnet. These have no date, but the default ones came with the account.
+class Network final : public MarkedEc2Kind {
+ public:
+  using MarkedEc2Kind::MarkedEc2Kind;
+
+ private:
+  Result<bool> standsAlone(Session& session, const Object& object,
+                           const UidFilter& /*uid*/) const override {
+    if (object.shown.text("isDefault") != "true" && object.shown.text("defaultForAz") != "true") {
+      return true;
+    }
+    session.notices.push_back(
+        fmt::format("{} {} is a default one, and is left alone", info().name, object.id));
+    return false;
+  }
+};
+
 /// A kind of which each VPC has a default one, which Terraform tags when a module manages it.
 class KindWithDefault : public MarkedEc2Kind {
  public:
@@ -156,9 +173,9 @@ class EgressOnlyGateway final : public MarkedEc2Kind {
 Kinds networkKinds() {
   auto kinds =
       makeKinds<NetworkAcl, SecurityGroup, GroupRule, Address, Endpoint, EgressOnlyGateway>();
-  for (const auto* type : {&kVpc, &kSubnet, &kInternetGateway}) {
-    kinds.push_back(std::make_unique<MarkedEc2Kind>(*type));
-  }
+  kinds.push_back(std::make_unique<Network>(kVpc));
+  kinds.push_back(std::make_unique<Network>(kSubnet));
+  kinds.push_back(std::make_unique<MarkedEc2Kind>(kInternetGateway));
   kinds.push_back(std::make_unique<MarkedEc2Kind>(kNatGateway, "createTime", 90s));
   kinds.push_back(std::make_unique<KindWithDefault>(kRouteTable));
   return kinds;

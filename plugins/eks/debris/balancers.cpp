@@ -45,8 +45,9 @@ Result<Suspects> suspectsIn(Session& session, const ElbType& type,
 /// No listing can be narrowed by tag or VPC, but tags are read only where an owner may live.
 Result<Suspects> findElb(Session& session, const ElbType& type, const Owners& owners) {
   auto objects = BIVY_TRY(describeElb(session, type));
-  std::erase_if(objects,
-                [&](const Xml& object) { return !owners.mayLiveIn(object.text(type.vpcElement)); });
+  std::erase_if(objects, [&](const Xml& object) {
+    return isOlderThan(object, owners.oldest) || !owners.mayLiveIn(object.text(type.vpcElement));
+  });
   return suspectsIn(session, type, objects);
 }
 

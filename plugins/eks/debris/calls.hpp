@@ -39,6 +39,10 @@ inline constexpr ElbType
 /// With no `params`, it lists all of the type in the region.
 Result<std::vector<aws::Xml>> describeElb(aws::Session& session, const ElbType& type,
                                           const aws::Params& params = {{"PageSize", "400"}});
+inline bool isOlderThan(const aws::Xml& balancer, std::optional<Time> time) {
+  const auto created = parseTime(balancer.text("CreatedTime"));
+  return time && created && *created < *time;
+}
 /// Reads the tags of `objects`, twenty in a call.
 Result<std::map<std::string, aws::Tags>> tagsByKey(aws::Session& session, const ElbType& type,
                                                    const std::vector<aws::Xml>& objects);
