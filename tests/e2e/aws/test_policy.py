@@ -1,21 +1,22 @@
-"""docs/aws-policy.json allows every call that the AWS providers make, and no other."""
+"""Each policy in docs/aws-policy allows every call that its provider makes, and no other.
+
+tests/e2e/karpenter/test_policy.py does the same for karpenter, which needs a cluster.
+"""
 
 import json
-import re
 
 import pytest
 
+from aws import policies
+from aws.fleet import NODES, Fleet
+from aws.handout import STORAGE, Handout
 from aws.scene import NAME
+from aws.services import plant
+from aws.test_ec2_nodes import Theirs
 from aws.workloads import Workloads
-from awslab import INSTANT
-from awslab.wire import models
-from harness import EXAMPLES, REPOSITORY
+from awslab import INSTANT, REGION
+from harness import EXAMPLES
 
-POLICY = json.loads((REPOSITORY / "docs" / "aws-policy.json").read_text())
-SERVICES = (
-    *("autoscaling", "ec2", "efs", "eks", "elb", "elbv2", "events"),
-    *("iam", "logs", "service-quotas", "sqs", "ssm"),
-)
 LONGEST_MANAGED_POLICY = 6144
 
 
@@ -24,45 +25,74 @@ def strict():
     return INSTANT
 
 
-def iam_name(service, action):
-    return f"{models.service(service).signing_name}:{action}"
-
-
-def allowed():
-    """Less what AWS checks in the course of other calls."""
-    direct = [each for each in POLICY["Statement"] if not each["Sid"].startswith("Implied")]
-    return {action for statement in direct for action in statement["Action"]}
-
-
-def named_in_the_source():
-    """For each action that is spelt out there, its IAM names in the services that have one."""
-    folders = [REPOSITORY / "plugins" / name for name in ("aws", "ec2", "eks", "karpenter")]
-    source = "".join(path.read_text() for folder in folders for path in folder.rglob("*.[ch]pp"))
-    names = {
-        word: {iam_name(each, word) for each in SERVICES if models.operation(each, word)}
-        for word in re.findall(r'"([A-Z]\w+)"', source)
-    }
-    return [candidates for candidates in names.values() if candidates]
-
-
-def test_the_policy_is_what_the_code_calls(scene, bivy, proxy, stranger):
-    """Actions whose names are put together show in a run; rare ones show in the source."""
-    scene.create(EXAMPLES / "eks-full.yaml")
-    made = len(proxy.calls)
-    Workloads(scene, bivy.json("outputs", NAME)["clusterName"]).one_of_each(stranger)
-    del proxy.calls[made:]
+def live_and_end(bivy, provider, name):
+    bivy.run("doctor", "--provider", provider, "--scope", f"region={REGION}", expect=None)
     for command in ("protect", "unprotect", "destroy"):
-        bivy.run(command, NAME)
-
-    calls = (call for call in proxy.calls if call.service not in ("sts", "kubernetes"))
-    called = {iam_name(call.service, call.action) for call in calls}
-    named = named_in_the_source()
-    assert called - allowed() == set()
-    assert [candidates for candidates in named if not candidates & allowed()] == []
-    assert allowed() - called.union(*named) == set()
+        bivy.run(command, name)
 
 
-def test_the_policy_fits_in_a_managed_policy(account):
-    document = json.dumps(POLICY, separators=(",", ":"))
-    assert len(document) <= LONGEST_MANAGED_POLICY
-    account.client("iam").create_policy(PolicyName="bivy", PolicyDocument=document)
+def test_eks(scene, bivy, proxy, stranger):
+    scene.create(EXAMPLES / "eks-full.yaml")
+    Workloads(scene, bivy.json("outputs", NAME)["clusterName"]).one_of_each(stranger)
+    live_and_end(bivy, "eks", NAME)
+    policies.assert_is_least(
+        "eks",
+        proxy.calls,
+        rare=[
+            *(
+                "ec2:DescribeImages",
+                "ec2:DescribeSecurityGroupVpcAssociations",
+            ),  # checks of a config
+            *("ec2:ReplaceRoute", "eks:ListAssociatedAccessPolicies"),  # a resumed create
+            "ec2:ModifyInstanceAttribute",  # a kept disk
+            "iam:TagOpenIDConnectProvider",  # a handover
+        ],
+    )
+
+
+def test_ec2(scene, bivy, proxy):
+    scene.create(Theirs(Fleet(scene)).nodes())
+    live_and_end(bivy, "ec2", NODES)
+    policies.assert_is_least(
+        "ec2",
+        proxy.calls,
+        rare=[
+            *("ec2:DescribeKeyPairs", "ec2:DescribeSnapshots"),  # checks of a config
+            *("ec2:DescribeSecurityGroups", "ec2:DescribeSecurityGroupVpcAssociations"),
+            *(
+                "ec2:DeleteNetworkInterface",
+                "ec2:DeleteVolume",
+            ),  # those that outlive their instance
+            "ec2:ModifyInstanceAttribute",  # a kept disk
+            *("eks:DescribeNodegroup", "eks:ListNodegroups", "eks:UntagResource"),  # a shared entry
+        ],
+    )
+
+
+def test_aws(scene, bivy, proxy):
+    handout = Handout(scene, buckets=[{"name": "a"}], repositories=[{"name": "a"}])
+    handout.maker().one_of_each()
+    Workloads(scene, "ours").capability()
+    plant(proxy.endpoint, handout.tags, "service")
+    live_and_end(bivy, "aws", STORAGE)
+    policies.assert_is_least(
+        "aws",
+        proxy.calls,
+        rare=[
+            "ec2:ModifyInstanceAttribute",  # a kept disk
+            "elasticfilesystem:TagResource",  # a cluster's data
+        ],
+    )
+
+
+def test_every_action_in_the_shared_code_is_in_some_policy():
+    anywhere = policies.allowed(*policies.SOURCES)
+    named = policies.named_in(policies.PLUGINS / "aws")
+    assert [word for word, names in named.items() if not names & anywhere] == []
+
+
+def test_each_file_fits_in_a_managed_policy(account):
+    for path in policies.FOLDER.iterdir():
+        document = json.dumps(json.loads(path.read_text()), separators=(",", ":"))
+        assert len(document) <= LONGEST_MANAGED_POLICY
+        account.client("iam").create_policy(PolicyName=path.stem, PolicyDocument=document)

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from aws import policies
 from aws.samples import filled_sample
 from aws.scene import EXAMPLE, EXPIRES, UID
-from aws.test_policy import allowed, iam_name
 from awslab import Strict, census
 from ekslab.karpenter import POOL
 from harness import EXAMPLES
@@ -61,10 +61,7 @@ def test_the_examples_reach_ready_and_leave_both_servers_as_they_were(scene, biv
         *("delete-customresourcedefinitions", "DeleteRolePolicy", "DeleteQueue"),
     )
     scene.destroy("cluster")
-    called = {
-        iam_name(c.service, c.action) for c in proxy.calls if c.service not in ("sts", "kubernetes")
-    }
-    assert called - allowed() == set()
+    assert policies.needed_by(proxy.calls) - policies.allowed("eks", "karpenter") == set()
     scene.assert_back_to(NOTHING)
 
 
