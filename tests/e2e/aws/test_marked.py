@@ -67,12 +67,13 @@ def test_a_name_that_is_used_twice_is_refused(scene, bivy):
 @pytest.mark.sample(1)
 @pytest.mark.parametrize("by", ["destroy", "sweep"])
 def test_every_kind_goes_and_no_stranger_is_touched(scene, handout, by):
-    """The sweep has no state, names no uid, and gets its listings in pages."""
+    """The destroy meets slow deletes. The sweep has no state and no uid, and gets pages."""
     theirs(scene).one_of_each()
     strangers = without_anchor(scene)
     handout.maker().one_of_each()
     made = len(scene.proxy.mutations)
     if by == "destroy":
+        scene.proxy.configure(cluster_delete=1, nodegroup_delete=1, nat_delete=1, instance_delete=1)
         scene.bivy.run("destroy", STORAGE)
     else:
         scene.lose_state()
