@@ -6,13 +6,16 @@ bivy_add_library(core
   engine/drift.cpp
   engine/engine.cpp
   engine/environment.cpp
+  engine/outputs.cpp
   engine/pool_keeper.cpp
   engine/pool_template.cpp
   engine/pools.cpp
+  engine/programs.cpp
   engine/reconciler.cpp
   engine/preview.cpp
   engine/apply_policy.cpp
   engine/requests.cpp
+  engine/running_program.cpp
   engine/schedule.cpp
   engine/sweep.cpp
   engine/trust.cpp
@@ -21,6 +24,7 @@ bivy_add_library(core
   host/installation.cpp
   host/log.cpp
   host/plugin.cpp
+  host/program_call.cpp
   host/runtime.cpp
   lifecycle/build.cpp
   lifecycle/creation.cpp

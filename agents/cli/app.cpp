@@ -21,11 +21,22 @@ LogSettings logSettings(const Arguments& args) {
 /// `NAME` of `NAMESPACE/NAME`.
 std::string bare(const std::string& name) { return name.substr(name.find('/') + 1); }
 
+/// Standard input, and a pipe such as `<(command)`, have no folder but the working directory.
+std::optional<std::string> folderOf(const std::string& path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const bool stream = path == "-" || path == "/dev/stdin" || path.starts_with("/dev/fd/") ||
+                      path.starts_with("/proc/") || !fs::is_regular_file(path, error);
+  const auto folder = stream ? fs::current_path(error)
+                             : fs::canonical(fs::absolute(path, error).parent_path(), error);
+  return error ? std::nullopt : std::optional(folder.string());
+}
+
 SourceFile readSource(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
   auto bytes = path == "-" ? readFile(name, stdin) : readFile(path);
   if (!bytes) throw Refusal{{bytes.error().message}};
-  return {name, *std::move(bytes)};
+  return {name, *std::move(bytes), folderOf(path)};
 }
 
 }  // namespace

@@ -184,18 +184,20 @@ class Builder {
   }
 
   void addAllow() {
-    auto& [local, hooks, files] = args_.allowed;
-    const std::map<std::string, bool*> powers{
-        {"local", &local}, {"hooks", &hooks}, {"files", &files}};
-    const auto take = [powers](const std::string& word) {
-      if (!powers.contains(word))
-        throw CLI::ValidationError("expected one of " + join(keysOf(powers)));
-      *powers.at(word) = true;
+    auto& allowed = args_.allowed;
+    const std::map<std::string, bool*> powers{{"hooks", &allowed.hooks}, {"files", &allowed.files}};
+    // The names of providers are checked once the plugins have been found.
+    const auto take = [powers, &allowed](const std::string& word) {
+      if (powers.contains(word)) {
+        *powers.at(word) = true;
+      } else {
+        allowed.providers.push_back(word);
+      }
     };
     auto* option =
         addRepeated(app_, "--allow", "What a record from another machine may use here", take);
     completions_[option].choices = keysOf(powers);
-    option->delimiter(',')->envname("BIVY_ALLOW")->type_name(join(keysOf(powers), "|"));
+    option->delimiter(',')->envname("BIVY_ALLOW")->type_name("hooks|files|PROVIDER");
   }
 
   void addCommonFlags() {

@@ -3,6 +3,7 @@
 #include "agents/cli/local_pools.hpp"
 #include "agents/cli/signals.hpp"
 #include "core/engine/drift.hpp"
+#include "core/engine/trust.hpp"
 #include "core/policy/deletion.hpp"
 #include "core/store/bucket/bucket_store.hpp"
 
@@ -31,6 +32,10 @@ class LocalBackend final : public Backend {
   void open(StoreAccess access) override {
     // A bucket needs no more for writing, and what has been read of it is worth keeping.
     if (store_ && store_->remote()) return;
+    for (const auto& word : args_.allowed.providers) {
+      const auto known = checkAllowWord(word, {"hooks", "files"}, keysOf(providerFiles()));
+      if (!known) throw refusal("--allow: {}", known.error().message);
+    }
     const auto address = stateAddress();
     use(openStoreAt(app_, address, access));
     services_->scratch = store_->remote() ? machineDirectory().string() : address;

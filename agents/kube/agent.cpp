@@ -128,6 +128,15 @@ int checkForDrift(const Services& services, KubeStore& store, const std::string&
   return observed ? kDone : kHalted;
 }
 
+/// A plugin may still be called, since `forbidPrograms` stops what it would start by itself.
+Result<> refuseInConfinement(const Record& /*record*/, Programs programs) {
+  if (programs == Programs::OfPlugin) return {};
+  return refuse(ErrorClass::Denied,
+                "a destroy in the controller's namespace runs no program; remove what is left by "
+                "other means, and then give the Resource the annotation {}=true",
+                kAbandonAnnotation);
+}
+
 Outcome work(const Services& services, KubeStore& store, const AgentOptions& options,
              const std::atomic<bool>& interrupted) {
   Engine engine(services);
@@ -161,7 +170,8 @@ int runAgent(const RecordSecrets& secrets, Providers& providers, Runtime& runtim
                           .settle = settings.settle,
                           .limits = {.mayDestroy = options.destroys},
                           .environment = {{"PATH", commandPath()}},
-                          .scratch = std::filesystem::temp_directory_path()};
+                          .scratch = std::filesystem::temp_directory_path(),
+                          .permit = options.confined ? refuseInConfinement : nullptr};
   try {
     const bool begun = store.edit(options.uid, [&](StoredRecord& stored) {
       auto& assignment = stored.assignment;

@@ -15,6 +15,8 @@ struct AgentOptions {
   std::vector<std::string> dependencies;
   /// If false, the agent creates, resumes, checks or rewrites marks.
   bool destroys = false;
+  /// The agent is in the controller's namespace, where nothing of a tenant's may run.
+  bool confined = false;
 };
 
 /// Runs one assignment until it is done, recalled or `interrupted`. Returns the exit status.

@@ -23,7 +23,6 @@ struct Arguments {
   bool verbose = false;
   std::string identity;
   AgentOptions options;
-  bool confined = false;
   std::vector<std::string> pluginDirectories;
   std::string state;
 };
@@ -88,7 +87,7 @@ void describeAgent(CLI::App& app, Arguments& args) {
   app.add_option("--uid", args.options.uid, "Of the resource")->required();
   app.add_option("--assignment", args.options.assignment, "The number of its Job")->required();
   app.add_option("--dependency", args.options.dependencies, "The uid of one that it depends on");
-  app.add_flag("--confined", args.confined, "Start no program");
+  app.add_flag("--confined", args.options.confined, "Start no program");
 }
 
 /// A sweep needs no more than the uids.
@@ -109,7 +108,7 @@ void copyTombstones(const std::vector<StoredRecord>& tombstones, Store& store) {
 
 Result<int> run(const std::string& command, Arguments& args) {
   configureLog({.level = args.verbose ? LogLevel::Debug : LogLevel::Info});
-  if (args.confined) BIVY_TRY(forbidPrograms());
+  if (args.options.confined) BIVY_TRY(forbidPrograms());
   // In an agent's pod, KUBECONFIG is for its provider.
   const auto cluster =
       BIVY_TRY(!args.kubeconfig.empty() ? kube::Cluster::fromKubeconfig(args.kubeconfig)

@@ -9,7 +9,9 @@ std::string cliViewOf(const Record& record, const Journal& journal, bool showSec
   RecordView view{
       record.uid, withoutSecrets(record.requests), record.status, {}, std::move(observed)};
   view.requests.directory.clear();
+  view.requests.manifestDirectory.reset();
   view.status.outputTemplate.clear();
+  view.status.postCreateDone.clear();
   for (const auto& name : record.status.secretOutputs) {
     auto* value = view.status.outputs.if_contains(name);
     if (value != nullptr && !showSecrets) *value = nullptr;

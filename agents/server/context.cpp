@@ -1,6 +1,7 @@
 #include "agents/server/context.hpp"
 
 #include "agents/server/pattern.hpp"
+#include "agents/server/policy.hpp"
 #include "agents/server/pool_access.hpp"
 #include "agents/server/runs.hpp"
 #include "core/host/installation.hpp"
@@ -19,7 +20,11 @@ ThreadContext::ThreadContext(const SharedContext& shared, std::unique_ptr<Store>
                .runtime = *runtime,
                .settle = shared.settings.settle,
                .environment = {{"BIVY_STATE", shared.settings.state}, {"PATH", commandPath()}},
-               .scratch = shared.settings.state} {}
+               .scratch = shared.settings.state,
+               .directory = shared.settings.state,
+               .permit = [this](const Record& record, Programs programs) {
+                 return checkStillAllowed(server.settings, *store, record, programs);
+               }} {}
 
 Right ThreadContext::rightIn(const Account& account, const std::string& namespaceName) const {
   if (account.operator_ || namespaceName == account.namespace_ ||

@@ -37,6 +37,7 @@ FollowUp accept(WriteCall& call, const std::vector<Manifest>& manifests, CreateO
   auto& context = call.context();
   options.defaultTtl = cutTtl(call.account, options.defaultTtl);
   options.directory = context.server.settings.state;
+  options.batch.annotations[kAskedBy] = call.account.name;
   options.createsHere = &Record::createPending;
   auto admission = admit(context.services, manifests, options);
   refuseOn(std::move(admission.problems));
@@ -78,7 +79,8 @@ bool replay(ThreadContext& context, const Group& batch, bool cliView, api::Creat
   const auto first = batch.id.empty() ? std::nullopt : context.store->group(batch.id);
   if (!first) return false;
   // A batch from store format 2 has no digest.
-  if (!first->annotations.empty() && first->annotations != batch.annotations) {
+  const auto digest = valueOf(first->annotations, kDigest);
+  if (!digest.empty() && digest != valueOf(batch.annotations, kDigest)) {
     refuseField("request_id", "an earlier request with another body has it; choose a new one");
   }
   for (const auto& uid : context.store->members(batch.id)) {

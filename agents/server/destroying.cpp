@@ -135,7 +135,7 @@ FollowUp reportOutcome(WriteCall& call, const api::ReportOutcomeRequest& request
 FollowUp sweep(WriteCall& call, const api::SweepRequest& request, api::SweepResponse& out) {
   if (!call.account.operator_) throw Refusal{Code::PERMISSION_DENIED, "Sweep is for operators"};
   auto& providers = call.context().services.providers;
-  require("provider", checkProvider(call.account, providers, request.provider()),
+  require("provider", checkProviderListed(call.account, request.provider()),
           Code::PERMISSION_DENIED);
   const auto provider = providers.find(request.provider());
   if (!provider) refuseField("provider", provider.error().message);
@@ -143,6 +143,11 @@ FollowUp sweep(WriteCall& call, const api::SweepRequest& request, api::SweepResp
   SweepOptions options{toMap(request.scope()),
                        {.force = request.force(), .labels = toLabels(request.labels())},
                        request.delete_()};
+  // The host runs no program for a sweep, but a plugin may run one that a kubeconfig names.
+  if (!options.access.empty() && !(*provider)->description().destroysWithoutPrograms) {
+    require("provider", checkProvider(call.account, providers, request.provider()),
+            Code::PERMISSION_DENIED);
+  }
   const auto& keys = (*provider)->description().scopeKeys;
   for (const auto& [key, value] : options.access) {
     if (!contains(keys, key)) refuseField(memberPath("scope", key), "the keys are " + join(keys));

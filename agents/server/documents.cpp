@@ -52,6 +52,32 @@ Core toCore(int value, const std::string& field) {
   return static_cast<Core>(std::max(value - 1, 0));
 }
 
+template <class AnyHook>
+AnyHook toHook(const api::Hook& message, const std::string& field) {
+  AnyHook hook{message.name(), {message.command().begin(), message.command().end()}};
+  if (message.has_timeout()) hook.timeout = toDuration(message.timeout(), field + ".timeout");
+  return hook;
+}
+
+Hooks toHooks(const api::Hooks& message, const std::string& field) {
+  Hooks hooks;
+  for (const auto& each : message.pre_destroy()) {
+    const auto path = itemPath(field + ".pre_destroy", hooks.preDestroy.size());
+    hooks.preDestroy.push_back(toHook<Hook>(each, path));
+    hooks.preDestroy.back().onError = toCore<OnError>(each.on_error(), path + ".on_error");
+  }
+  auto& postCreate = hooks.postCreate.emplace();
+  for (const auto& each : message.post_create()) {
+    const auto path = itemPath(field + ".post_create", postCreate.size());
+    if (each.on_error() != api::ON_ERROR_UNSPECIFIED) {
+      refuseField(path + ".on_error",
+                  "such a hook that fails always fails the create; leave it unset");
+    }
+    postCreate.push_back(toHook<PostCreateHook>(each, path));
+  }
+  return hooks;
+}
+
 Spec toSpec(const api::Spec& message, const std::string& field) {
   Spec spec{.provider = message.provider(),
             .dependsOn = {message.depends_on().begin(), message.depends_on().end()},
@@ -64,13 +90,7 @@ Spec toSpec(const api::Spec& message, const std::string& field) {
             .config = toObject(message.config(), field + ".config")};
   spec.ttl = toTtl(message, field + '.');
   if (message.has_timeout()) spec.timeout = toDuration(message.timeout(), field + ".timeout");
-  for (const auto& each : message.hooks().pre_destroy()) {
-    const auto path = itemPath(field + ".hooks.pre_destroy", spec.hooks.preDestroy.size());
-    auto& hook = spec.hooks.preDestroy.emplace_back(each.name());
-    hook.command.assign(each.command().begin(), each.command().end());
-    if (each.has_timeout()) hook.timeout = toDuration(each.timeout(), path + ".timeout");
-    hook.onError = toCore<OnError>(each.on_error(), path + ".on_error");
-  }
+  spec.hooks = toHooks(message.hooks(), field + ".hooks");
   return spec;
 }
 
@@ -194,6 +214,7 @@ std::vector<Manifest> rereadDocuments(const std::vector<Record>& records,
     for (const auto& [name, value] : request.vars()) overrides.vars[name] = value;
     Problems own;
     manifests.push_back(readManifest(record.name(), toJson(document), overrides, own));
+    manifests.back().directory = record.requests.manifestDirectory;
     // The other problems are about variables that only another document may use.
     std::ranges::copy_if(own, std::back_inserter(problems),
                          [&](const Problem& problem) { return problem.file == record.name(); });

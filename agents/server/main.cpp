@@ -3,6 +3,7 @@
 #include "core/engine/pools.hpp"
 #include "core/host/installation.hpp"
 #include "core/host/log.hpp"
+#include "core/model/text.hpp"
 
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
@@ -92,10 +93,13 @@ std::string readGauges(ThreadContext& context, const Writer& writer) {
 
 void serve(const Settings& settings) {
   const auto clock = makeSystemRuntime(0);
-  auto store = openStore(settings.state, StoreAccess::Serve);
-  CrashLog crashLog(settings.state / "calls", clock->now().wall);
   Http http(*clock, {.caFile = variable("SSL_CERT_FILE")});
   Catalog catalog(pluginPath(settings.pluginDirectories), http, *clock);
+  if (const auto errors = unknownPowers(settings, keysOf(catalog.files())); !errors.empty()) {
+    throw std::runtime_error(join(errors, ". "));
+  }
+  auto store = openStore(settings.state, StoreAccess::Serve);
+  CrashLog crashLog(settings.state / "calls", clock->now().wall);
   Metrics metrics;
   Plugins plugins(catalog, *clock, crashLog, metrics);
   const SharedContext server{settings, plugins, crashLog};

@@ -2,15 +2,16 @@
 
 #include "agents/server/documents.hpp"
 #include "agents/server/pattern.hpp"
+#include "agents/server/pool_access.hpp"
 #include "core/engine/config.hpp"
 #include "core/model/text.hpp"
 
 namespace bivy::server {
 namespace {
 
-Failure switchedOff(std::string_view what, Power power) {
+Failure switchedOff(std::string_view what, std::string_view power) {
   return refuse(ErrorClass::Invalid, "{} off on this server; its operator can allow \"{}\"", what,
-                enumName(power));
+                power);
 }
 
 /// Checks the value of a scope key, which is empty if the key is unset.
@@ -60,21 +61,65 @@ void checkConfig(const Account& account, const Manifest& manifest, const Provide
   }
 
   if (account.may(Power::Files)) return;
-  const auto filesOff = switchedOff("fields that read files are", Power::Files).value().message;
+  const auto filesOff =
+      switchedOff("fields that read files are", enumName(Power::Files)).value().message;
   for (const auto& path : fileFields(config, provider))
     denied.push_back(manifest.problem({path, filesOff}));
 }
 
+Result<> checkMayRun(const Account& account, const std::string& provider) {
+  if (account.mayRun(provider)) return {};
+  return switchedOff(fmt::format("the provider {} is", provider), provider);
+}
+
+/// Returns the account whose powers a record uses. It has none if it came from a `bivy` command on
+/// the server's store, or from a version that did not note the account.
+std::optional<Account> accountBehind(const Settings& settings, Store& store, const Record& record) {
+  const Account removed{.allow = settings.allowed};
+  const auto batch = store.group(record.requests.batch);
+  if (batch && batch->annotations.contains(kAskedBy)) {
+    const auto found =
+        std::ranges::find(settings.accounts, batch->annotations.at(kAskedBy), &Account::name);
+    return found == settings.accounts.end() ? removed : *found;
+  }
+  const auto poolNamespace = membershipOf(store, record.namespaceName()).poolNamespace;
+  if (poolNamespace.empty()) return std::nullopt;
+  const auto pools = store.pools(poolNamespace);
+  const auto pool = std::ranges::find_if(
+      pools, [&](const Pool& each) { return each.member(record.namespaceName()) != nullptr; });
+  if (pool == pools.end() || !pool->annotations.contains(kAppliedBy)) return std::nullopt;
+  const auto* account = accountOf(settings, *pool).value_or(nullptr);
+  return account == nullptr ? removed : *account;
+}
+
 }  // namespace
 
+Result<> checkProviderListed(const Account& account, const std::string& name) {
+  if (!account.providers || contains(*account.providers, name)) return {};
+  return refuse(ErrorClass::Invalid, "this account may use only: {}", join(*account.providers));
+}
+
 Result<> checkProvider(const Account& account, Providers& providers, const std::string& name) {
-  if (account.providers && !contains(*account.providers, name)) {
-    return refuse(ErrorClass::Invalid, "this account may use only: {}", join(*account.providers));
-  }
-  if (account.may(Power::Local)) return {};
+  BIVY_TRY(checkProviderListed(account, name));
   const auto provider = providers.find(name);
   if (!provider || !(*provider)->description().runsPrograms.value()) return {};
-  return switchedOff(fmt::format("the provider {} is", name), Power::Local);
+  return checkMayRun(account, name);
+}
+
+Result<> checkStillAllowed(const Settings& settings, Store& store, const Record& record,
+                           Programs programs) {
+  const auto account = accountBehind(settings, store, record);
+  if (!account) return {};
+  if (programs == Programs::Hooks) return checkHooks(*account);
+  const auto& provider = record.spec().provider;
+  // The destroy of `local` starts nothing, and is what ends the account's programs.
+  if (programs == Programs::OfPlugin && provider == "local" && record.deletion()) return {};
+  return checkMayRun(*account, provider);
+}
+
+Result<> checkHooks(const Account& account) {
+  if (account.may(Power::Hooks)) return {};
+  return switchedOff("hooks are", enumName(Power::Hooks));
 }
 
 Ttl cutTtl(const Account& account, Ttl ttl) {
@@ -133,9 +178,7 @@ void checkAllowed(const Account& account, Providers& providers,
       note(invalid, "spec.ttl", checkTtl(account, *spec.ttl));
     }
     if (spec.protected_) note(denied, "spec.protected", checkHold(account));
-    if (!spec.hooks.preDestroy.empty() && !account.may(Power::Hooks)) {
-      note(denied, "spec.hooks", switchedOff("hooks are", Power::Hooks));
-    }
+    if (spec.hooks.any()) note(denied, "spec.hooks", checkHooks(account));
     if (const auto allowed = checkProvider(account, providers, spec.provider); !allowed) {
       note(denied, "spec.provider", allowed);
     } else if (const auto provider = providers.find(spec.provider)) {

@@ -4,12 +4,16 @@
 
 #include "agents/server/refusal.hpp"
 #include "agents/server/settings.hpp"
-#include "core/host/provider.hpp"
+#include "core/engine/services.hpp"
 #include "core/manifest/manifest.hpp"
 
 namespace bivy::server {
 
+/// Checks only the account's list of providers, which is enough for a call that runs no program.
+Result<> checkProviderListed(const Account& account, const std::string& name);
 Result<> checkProvider(const Account& account, Providers& providers, const std::string& name);
+/// Refuses the hooks of an account that may not have any.
+Result<> checkHooks(const Account& account);
 Result<> checkTtl(const Account& account, Ttl ttl);
 Result<> checkMemberTtl(const Account& account, const PoolSpec& spec);
 Result<> checkHold(const Account& account);
@@ -23,6 +27,13 @@ void checkAccessAllowed(const Account& account, const Description& provider,
 /// since even a plan may read a file.
 void checkAllowed(const Account& account, Providers& providers,
                   const std::vector<Manifest>& manifests);
+
+/// The annotation of a batch that names the account that asked for it.
+inline constexpr const char* kAskedBy = "askedBy";
+
+/// Refuses what a stored record would run, unless its account may still run it.
+Result<> checkStillAllowed(const Settings& settings, Store& store, const Record& record,
+                           Programs programs);
 
 /// Returns `ttl`, or the account's longest if that is shorter.
 Ttl cutTtl(const Account& account, Ttl ttl);

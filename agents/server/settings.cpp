@@ -1,6 +1,7 @@
 #include "agents/server/settings.hpp"
 
 #include "agents/server/oidc.hpp"
+#include "core/engine/trust.hpp"
 #include "core/manifest/names.hpp"
 #include "core/manifest/settings_file.hpp"
 #include "core/model/text.hpp"
@@ -100,10 +101,13 @@ Words readConfig(const fs::path& file, Config& config) {
 
 }  // namespace
 
+bool Account::may(Power power) const { return contains(allow, enumName(power)); }
+
+bool Account::mayRun(const std::string& provider) const { return contains(allow, provider); }
+
 std::variant<Settings, int> readSettings(int argc, char** argv) {
   Settings settings;
   std::string configFile;
-  Words allowed;
   CLI::App app("Creates and destroys test environments for callers over gRPC.", "bivyd");
   app.set_version_flag("--version", "bivyd " BIVY_VERSION);
   app.add_option("--state", settings.state, "The directory of the store")
@@ -115,10 +119,9 @@ std::variant<Settings, int> readSettings(int argc, char** argv) {
       ->check(checkAddress)
       ->required();
   app.add_option("--config", configFile, "Accounts and TLS")->type_name("FILE");
-  app.add_option("--allow", allowed, "Let every caller use these")
-      ->delimiter(',')
-      ->check(CLI::IsMember(
-          Words{enumName(Power::Local), enumName(Power::Hooks), enumName(Power::Files)}));
+  app.add_option("--allow", settings.allowed, "Let every caller use these")
+      ->type_name("hooks|files|PROVIDER")
+      ->delimiter(',');
   app.add_option("--metrics", settings.metrics, "Serve Prometheus metrics here, at /metrics")
       ->type_name("HOST:PORT")
       ->check(checkAddress);
@@ -158,20 +161,36 @@ std::variant<Settings, int> readSettings(int argc, char** argv) {
   for (const auto& error : errors) fmt::print(stderr, "error: {}\n", printable(error));
   if (!errors.empty()) return kBadUsage;
 
-  const auto powers = fromJson<std::vector<Power>>(toJson(allowed)).value();
   for (auto& account : settings.accounts) {
-    std::ranges::copy(powers, std::back_inserter(account.allow));
+    std::ranges::copy(settings.allowed, std::back_inserter(account.allow));
   }
   if (settings.accounts.empty()) {
     settings.anonymous = Account{.name = "anonymous",
                                  .namespace_ = "default",
                                  .operator_ = true,
-                                 .allow = powers,
+                                 .allow = settings.allowed,
                                  .maxCalls = 4096,
                                  .maxWatches = 100'000};
   }
   settings.state = fs::absolute(settings.state);
   return settings;
+}
+
+Words unknownPowers(const Settings& settings, const Words& providers) {
+  Words errors;
+  Words powers{enumName(Power::Hooks), enumName(Power::Files)};
+  const auto check = [&](const std::string& place, const std::string& word) {
+    const auto known = checkAllowWord(word, powers, providers);
+    if (!known) errors.push_back(place + ": " + known.error().message);
+  };
+  for (const auto& word : settings.allowed) check("--allow", word);
+  powers.emplace_back(enumName(Power::Hold));
+  for (std::size_t i = 0; i < settings.accounts.size(); ++i) {
+    for (const auto& word : settings.accounts[i].allow) {
+      if (!contains(settings.allowed, word)) check(itemPath("accounts", i) + ".allow", word);
+    }
+  }
+  return errors;
 }
 
 }  // namespace bivy::server

@@ -15,14 +15,13 @@
 
 namespace bivy::server {
 
-/// A feature that is off unless the operator allows it.
+/// A feature that is off unless the operator allows it, as is each provider that runs programs.
 enum class Power {
-  Local,  ///< Providers that declare that they run programs on the server.
   Hooks,
   Files,  ///< Config fields that name a file on the server.
   Hold,   ///< Getting round an account's limits by protection or release.
 };
-BOOST_DESCRIBE_ENUM(Power, Local, Hooks, Files, Hold)
+BOOST_DESCRIBE_ENUM(Power, Hooks, Files, Hold)
 
 using Words = std::vector<std::string>;
 
@@ -52,13 +51,15 @@ struct Account {
   std::optional<Words> providers;
   std::optional<Words> clouds;
   std::optional<Words> roles;
-  std::vector<Power> allow;
+  /// The names of powers, and of providers that run programs.
+  Words allow;
 
   int maxCalls = 256;
   int maxWatches = 1000;
   std::optional<int> requestsPerSecond;
 
-  bool may(Power power) const { return std::ranges::count(allow, power) > 0; }
+  bool may(Power power) const;
+  bool mayRun(const std::string& provider) const;
 };
 BOOST_DESCRIBE_STRUCT(Account, (),
                       (name, namespace_, tokenSha256, certificateNames, oidc, operator_,
@@ -90,6 +91,8 @@ struct Settings : Config {
   std::optional<Duration> settle;
   int threads = 32;
   bool verbose = false;
+  /// The words of `--allow`, which every account has too.
+  Words allowed;
   /// The account of every caller, if the config has no accounts.
   std::optional<Account> anonymous;
 };
@@ -98,6 +101,9 @@ inline constexpr int kBadUsage = 2;
 
 /// Returns the settings, or prints help or errors and returns the exit status.
 std::variant<Settings, int> readSettings(int argc, char** argv);
+
+/// Returns an error for each allowed word that names neither a power nor one of `providers`.
+Words unknownPowers(const Settings& settings, const Words& providers);
 
 }  // namespace bivy::server
 

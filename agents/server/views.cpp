@@ -28,6 +28,13 @@ void fillValue(pb::Value& out, const Json& json) {
   }
 }
 
+template <class AnyHook>
+void fillHook(api::Hook& out, const AnyHook& hook) {
+  out.set_name(hook.name);
+  out.mutable_command()->Add(hook.command.begin(), hook.command.end());
+  fill(*out.mutable_timeout(), hook.timeout);
+}
+
 void fillSpec(api::Spec& out, const Spec& spec) {
   out.set_provider(spec.provider);
   out.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
@@ -39,12 +46,13 @@ void fillSpec(api::Spec& out, const Spec& spec) {
   out.set_destruction_policy(toApi<api::DestructionPolicy>(spec.destructionPolicy));
   out.set_protected_(spec.protected_);
   if (!spec.vars.empty()) fill(*out.mutable_vars(), spec.vars);
-  for (const auto& [name, command, timeout, onError] : spec.hooks.preDestroy) {
+  for (const auto& each : spec.hooks.preDestroy) {
     auto& hook = *out.mutable_hooks()->add_pre_destroy();
-    hook.set_name(name);
-    hook.mutable_command()->Add(command.begin(), command.end());
-    fill(*hook.mutable_timeout(), timeout);
-    hook.set_on_error(toApi<api::OnError>(onError));
+    fillHook(hook, each);
+    hook.set_on_error(toApi<api::OnError>(each.onError));
+  }
+  if (const auto& hooks = spec.hooks.postCreate) {
+    for (const auto& each : *hooks) fillHook(*out.mutable_hooks()->add_post_create(), each);
   }
   fill(*out.mutable_config(), spec.config);
 }

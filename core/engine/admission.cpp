@@ -141,6 +141,7 @@ class Admitter {
     requests.flags = preview.flags;
     requests.secretFields = preview.secretFields;
     requests.directory = options_.directory;
+    requests.manifestDirectory = preview.manifest->directory;
     requests.replace = options_.replace;
     requests.batch = batch;
     policy::setOnFailure(record, options_.keepOnFailure);

@@ -84,13 +84,20 @@ std::vector<std::string> fileFields(const ResolvedConfig& config, const Provider
   return paths;
 }
 
+void keepSecretValue(const Json& value) {
+  keepSecret(plainText(value));
+  if (!value.is_structured()) return;
+  auto copy = value;
+  forEachText(copy, "", [](const Json& text, const std::string&) { keepSecret(plainText(text)); });
+}
+
 Result<std::optional<Json>> outputOf(const Record& record, const std::string& name) {
   const auto* value = record.status.outputs.if_contains(name);
   if (value == nullptr) {
     return refuse(ErrorClass::Invalid, "\"{}\" has no output \"{}\"{}", record.name(), name,
                   didYouMean(name, keysOf(record.status.outputs)));
   }
-  if (contains(record.status.secretOutputs, name)) keepSecret(plainText(*value));
+  if (contains(record.status.secretOutputs, name)) keepSecretValue(*value);
   return std::optional(*value);
 }
 

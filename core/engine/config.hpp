@@ -37,6 +37,9 @@ void forEachValue(const Json& value, const Schema& schema, const std::string& pa
 /// Returns the paths of the fields that name a file, or may once their references are known.
 std::vector<std::string> fileFields(const ResolvedConfig& config, const Provider& provider);
 
+/// Keeps a value out of the logs from now on, and each text inside it too.
+void keepSecretValue(const Json& value);
+
 /// Returns one output of a resource. A secret output is kept out of the logs from then on.
 Result<std::optional<Json>> outputOf(const Record& record, const std::string& name);
 

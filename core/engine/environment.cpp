@@ -1,14 +1,17 @@
 #include "core/engine/environment.hpp"
 
+#include "core/engine/outputs.hpp"
 #include "core/model/text.hpp"
 
 #include <unistd.h>
 
-#include <cstring>
 #include <set>
 
 namespace bivy {
 namespace {
+
+/// Linux starts no program that has a longer variable, counted with its `=` and its end.
+constexpr std::size_t kLongestVariable = (128 << 10) - 1;
 
 std::string kubeconfigPath(const std::string& directory, const std::string& uid) {
   return fmt::format("{}/{}.kubeconfig", directory, uid);
@@ -16,24 +19,15 @@ std::string kubeconfigPath(const std::string& directory, const std::string& uid)
 
 }  // namespace
 
-Result<> writePrivately(const std::string& path, std::string_view text) {
-  std::string draft = path + ".XXXXXX";
-  const int descriptor = ::mkstemp(draft.data());
-  const bool written = descriptor >= 0 &&
-                       ::write(descriptor, text.data(), text.size()) == std::ssize(text) &&
-                       ::rename(draft.c_str(), path.c_str()) == 0;
-  const int error = errno;
-  if (descriptor >= 0) ::close(descriptor);
-  if (written) return {};
-  ::unlink(draft.c_str());
-  return refuse(ErrorClass::Fatal, "cannot write {}: {}", path, std::strerror(error));
-}
-
 Result<> CommandEnvironment::add(const Record& record) {
   variables_["BIVY_NAMESPACE"] = record.namespaceName();
+  // What a program prints may be quoted in an event.
+  keepOutputsSecret(record.status);
+  for (auto& [name, text] : outputVariables(record.name(), record.status.outputs)) {
+    if (name.size() + text.size() < kLongestVariable) variables_[name] = std::move(text);
+  }
   for (const auto& [name, value] : record.status.outputs) {
     const auto text = plainText(value);
-    variables_[variableName(record.name(), name)] = text;
     if (name != kKubeconfigOutput || text.empty()) continue;
     const auto path = kubeconfigPath(directory_, record.uid);
     if (!contains(kubeconfigs_, path)) kubeconfigs_.push_back(path);

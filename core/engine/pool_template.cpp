@@ -43,7 +43,9 @@ std::vector<std::string> fixedNames(const Manifest& manifest, const Provider& pr
 
 PoolTemplate makeTemplate(const DeclaredPool& pool, Providers& providers, Problems& problems) {
   constexpr int kNoLimit = std::numeric_limits<int>::max();
-  PoolTemplate made{.labelRoom = kNoLimit, .longestLabelKey = kNoLimit};
+  PoolTemplate made{.manifestDirectory = pool.head->directory,
+                    .labelRoom = kNoLimit,
+                    .longestLabelKey = kNoLimit};
   for (const auto& manifest : pool.manifests) {
     auto& [document, vars] = made.resources.emplace_back(manifest.resource, manifest.vars);
     document.metadata.namespace_.clear();

@@ -166,15 +166,34 @@ class Tender {
   PoolWork work_;
 };
 
-/// A member may be made by another process, in another working directory.
+/// Whether the provider makes the same plan wherever the manifest is, as those do that read a
+/// relative path from the working directory.
+bool ignoresManifestDirectory(Provider& provider, const Manifest& manifest, const Json& config) {
+  const auto planIn = [&](const std::string& directory) {
+    const PlanRequest request{.uid = std::string(32, '0'),
+                              .name = manifest.resource.metadata.name,
+                              .config = config.get_object(),
+                              .directory = directory};
+    return provider.call(request, {.offline = true}).map([](const Plan& plan) {
+      return toJson(plan);
+    });
+  };
+  const auto here = planIn(manifest.directory.value_or(""));
+  return here && *here == planIn("/dev/null").value_or(Json());
+}
+
+/// A member may be made by another process, which has only the manifest's folder to start from.
 void refuseRelativeFiles(const Services& services, const Manifest& manifest, Problems& problems) {
-  const auto& provider = *services.providers.find(manifest.resource.spec.provider).value();
+  auto& provider = *services.providers.find(manifest.resource.spec.provider).value();
   const auto config = resolveOffline(manifest.resource, manifest.vars, provider);
   forEachValue(config.value, provider.configSchema(), kConfigPath,
                [&](const Json& value, const Schema& schema, const std::string& field) {
                  const std::filesystem::path path = plainText(value);
                  std::error_code ignored;
                  if (!schema.readsFile || path.is_absolute() || !exists(path, ignored)) return;
+                 if (manifest.directory && exists(*manifest.directory / path, ignored) &&
+                     !ignoresManifestDirectory(provider, manifest, config.value))
+                   return;
                  problems.push_back(manifest.problem(
                      {field, "a pool is filled from other folders too; give the absolute path"}));
                });

@@ -40,6 +40,44 @@ void assumeUnchanged(Plan& plan, const Journal& journal) {
   }
 }
 
+/// Refuses a subpath that the planned output will not have. Only the names in mappings are checked,
+/// since the length of a list may depend on the cloud.
+Result<> checkSubpath(const Json& planned, Reference reference) {
+  const auto steps = std::exchange(reference.subpath, {});
+  const auto* form = &planned;
+  for (const auto& step : steps) {
+    const auto* members = form->if_object();
+    if (members == nullptr || isPartOutput(*form)) break;
+    const auto isSymbolic = [](const auto& each) {
+      return each.key().find("${") != std::string_view::npos;
+    };
+    if (std::ranges::any_of(*members, isSymbolic)) break;
+    reference.subpath.push_back(step);
+    form = members->if_contains(step);
+    if (form == nullptr) return Failure(followSubpath(planned, reference).error());
+  }
+  return {};
+}
+
+/// Other tools read these words as a boolean. Where no schema says what a value is, they stay text,
+/// and a chart takes any text for true.
+void warnOfTextForFalse(const Json& config, const Schema& schema,
+                        std::vector<std::string>& warnings) {
+  const auto warn = [&](const Json& text, const std::string& path) {
+    const auto word = plainText(text);
+    if (!contains({"False", "FALSE", "no", "No", "NO", "off", "Off", "OFF"}, word)) return;
+    warnings.push_back(fmt::format("{}: {} is text here; for a boolean, write false", path, word));
+  };
+  forEachValue(config, schema, kConfigPath,
+               [&](const Json& value, const Schema& own, const std::string& path) {
+                 const bool freeForm = (own.type == Schema::Type::Any || value.is_structured()) &&
+                                       own.properties.empty() && !own.elements;
+                 if (!freeForm) return;
+                 auto copy = value;
+                 forEachText(copy, path, warn);
+               });
+}
+
 class Previewer {
  public:
   Previewer(const Services& services, const std::vector<Manifest>& manifests, Problems& problems,
@@ -57,6 +95,12 @@ class Previewer {
   }
 
  private:
+  struct PlannedOutputs {
+    JsonObject outputs;
+    /// A part will add outputs whose names are not known yet.
+    bool hasMore = false;
+  };
+
   void reject(const Manifest& manifest, std::string field, std::string message) {
     problems_.push_back(manifest.problem({std::move(field), std::move(message)}));
   }
@@ -113,24 +157,34 @@ class Previewer {
   /// Checks a reference, and answers it if `useStored` and its resource is ready.
   Result<std::optional<Json>> lookUp(const Resource& from, const Reference& reference,
                                      bool useStored) {
-    const auto& [source, name, further] = reference;
+    const auto& source = reference.source;
     if (!exists(from, source)) {
       reportedUnknown_.insert(source);
       return refuse(ErrorClass::Invalid, "{}", unknown(source));
     }
-    const auto planned = outputNames_.find(qualified(from, source));
-    if (planned != outputNames_.end() && !contains(planned->second, name)) {
-      const auto hint = didYouMean(name, planned->second);
-      return refuse(ErrorClass::Invalid, "\"{}\" has no output \"{}\"{}", source, name,
-                    hint.empty() ? "; it has " + join(planned->second) : hint);
-    }
+    BIVY_TRY(checkPlanned(qualified(from, source), reference));
     const auto stored = services_.store.findLive(from.metadata.namespace_, source);
-    const bool settled =
-        stored && stored->phase() == Phase::Ready &&
-        (!given_.contains(qualified(from, source)) || stored->status.outputs.contains(name));
-    if (!settled) return std::optional<Json>();
-    auto value = BIVY_TRY(outputOf(*stored, name));
-    return useStored ? std::move(value) : std::nullopt;
+    if (!stored || stored->phase() != Phase::Ready) return std::optional<Json>();
+    auto value = outputOf(*stored, reference.name);
+    const auto inner =
+        value.and_then([&](const auto& root) { return followSubpath(*root, reference); });
+    if (inner) return useStored ? *std::move(value) : std::nullopt;
+    // The document that is given may be about to add it.
+    if (given_.contains(qualified(from, source))) return std::optional<Json>();
+    return Failure(inner.error());
+  }
+
+  Result<> checkPlanned(const std::string& resource, const Reference& reference) const {
+    const auto planned = plannedOutputs_.find(resource);
+    if (planned == plannedOutputs_.end()) return {};
+    const auto& [outputs, hasMore] = planned->second;
+    if (const auto* form = outputs.if_contains(reference.name))
+      return checkSubpath(*form, reference);
+    if (hasMore) return {};
+    const auto names = keysOf(outputs);
+    const auto hint = didYouMean(reference.name, names);
+    return refuse(ErrorClass::Invalid, "\"{}\" has no output \"{}\"{}", reference.source,
+                  reference.name, hint.empty() ? "; it has " + join(names) : hint);
   }
 
   Lookup lookupFrom(const Resource& resource, bool useStored) {
@@ -202,6 +256,7 @@ class Previewer {
     if (!config.findings.empty()) return;
 
     preview.secretFields = config.secretFields;
+    warnOfTextForFalse(config.value, provider.configSchema(), preview.warnings);
     const auto& symbolic = config.expansion.symbolic;
     preview.access = accessOf(config.value.get_object(), provider.description());
     const bool scopeIsKnown = std::erase_if(preview.access, [&](const auto& entry) {
@@ -212,7 +267,8 @@ class Previewer {
     PlanRequest request{.uid = record.uid.empty() ? kFutureUid : record.uid,
                         .name = record.name(),
                         .config = config.value.get_object(),
-                        .knownParts = keysOf(journal.parts())};
+                        .knownParts = keysOf(journal.parts()),
+                        .directory = manifest.directory.value_or(services_.directory)};
     auto plan = provider.call(request, {.offline = true});
     if (plan) assumeUnchanged(*plan, journal);
     if (depth_ == Depth::AskTheCloud) {
@@ -224,7 +280,7 @@ class Previewer {
     }
     if (plan) plan = checkPlan(std::move(*plan), provider.description().kinds);
     if (plan) {
-      outputNames_[record.qualifiedName()] = keysOf(plan->outputs);
+      plannedOutputs_[record.qualifiedName()] = {plan->outputs, plan->outputsOf.has_value()};
       preview.changes = compare(journal, *plan);
       std::ranges::move(plan->warnings, std::back_inserter(preview.warnings));
       return;
@@ -283,7 +339,7 @@ class Previewer {
   Problems& problems_;
   Depth depth_;
   std::map<std::string, const Manifest*> given_;
-  std::map<std::string, std::vector<std::string>> outputNames_;
+  std::map<std::string, PlannedOutputs> plannedOutputs_;
   std::set<std::string> reportedUnknown_;
 };
 

@@ -3,17 +3,31 @@
 #include "core/engine/apply_policy.hpp"
 #include "core/engine/config.hpp"
 #include "core/engine/environment.hpp"
+#include "core/engine/outputs.hpp"
+#include "core/engine/programs.hpp"
 #include "core/engine/trust.hpp"
 #include "core/host/log.hpp"
 #include "core/manifest/manifest.hpp"
 #include "core/policy/admission.hpp"
 
+#include <filesystem>
+
 namespace bivy {
 namespace {
 
-constexpr Duration kHookPoll = 20ms;
+constexpr Duration kProcessPoll = 20ms;
 
 Error takenOver() { return {ErrorClass::Conflict, "another bivy process has taken it over"}; }
+
+/// A hook's program such as `./x.sh` that is not in its working directory is beside the manifest.
+std::string locateProgram(const std::string& program, const Requests& requests) {
+  namespace fs = std::filesystem;
+  if (!requests.manifestDirectory || program.find('/') == std::string::npos) return program;
+  std::error_code ignored;
+  const auto beside = fs::path(*requests.manifestDirectory) / program;
+  const bool isHere = fs::exists(fs::path(requests.directory) / program, ignored);
+  return !isHere && fs::exists(beside, ignored) ? beside.string() : program;
+}
 
 }  // namespace
 
@@ -71,13 +85,13 @@ void Reconciler::onDependentEnded() {
 
 int Reconciler::callsOut() const {
   if (!work_ || !work_->dispatcher) return 0;
-  return work_->context.agenda.outstanding - (work_->dispatcher->hookRunning() ? 1 : 0);
+  return work_->context.agenda.outstanding - work_->dispatcher->processes();
 }
 
 Instant Reconciler::wakeAt(Instant now) const {
   if (!aborted_ && stale_) return now;
   if (!work_) return aborted_ ? now : now + kPoll;
-  if (work_->dispatcher && work_->dispatcher->hookRunning()) return now + kHookPoll;
+  if (work_->dispatcher && work_->dispatcher->processes() > 0) return now + kProcessPoll;
   return aborted_ ? Instant::max() : work_->context.agenda.wakeAt.value_or(Instant::max());
 }
 
@@ -147,10 +161,7 @@ void Reconciler::takeOver(const Lease& lease) {
     if (const auto provider = providerFor(services_, record_)) {
       work_->provider = *provider;
       context = services_.contextFor(**provider);
-      work_->dispatcher.emplace(
-          services_.runtime, **provider, context.agenda,
-          Dispatcher::Owner{record_.uid, [this](const Hook& hook) { return hookCommand(hook); },
-                            [this] { runner_.requeue(*this); }});
+      work_->dispatcher.emplace(services_.runtime, **provider, context, asOwner(**provider));
       // The config is resolved only to learn its secrets, which a cloud's errors may quote.
       resolveConfig(record_, **provider, storedOutputs(services_.store, record_));
     } else {
@@ -159,6 +170,7 @@ void Reconciler::takeOver(const Lease& lease) {
     }
   }
   context.journal = services_.store.journal(record_.uid);
+  context.directory = record_.requests.manifestDirectory.value_or(record_.requests.directory);
   const auto bootId = services_.runtime.bootId();
   inherit(context.journal, {lease.fenced, bootId.empty() || bootId != status.bootId},
           services_.runtime.now().boot);
@@ -168,6 +180,19 @@ void Reconciler::takeOver(const Lease& lease) {
   work_->ownDocument = services_.store.authorship(record_.uid).document;
   context.mayRunHooks = mayRunHooks(services_, record_);
   work_->lifecycle.emplace(context, record_, limits());
+}
+
+Dispatcher::Owner Reconciler::asOwner(const Provider& provider) {
+  auto owner = programOwner(services_, record_, provider);
+  owner.hookCommand = [this](const Hook& hook) { return hookCommand(hook); };
+  owner.onOutcome = [this] { runner_.requeue(*this); };
+  owner.leaseEnd = [this]() -> std::optional<Instant> {
+    // The clock is read first, so that a stall between the two lines only brings the end closer.
+    const auto now = services_.runtime.now().boot;
+    const auto left = services_.store.timeLeft(work_->lease);
+    return left ? std::optional(now + *left) : std::nullopt;
+  };
+  return owner;
 }
 
 /// A command's timeout must not fail a member of a pool, which the next command can finish.
@@ -220,7 +245,10 @@ void Reconciler::beginCreate() {
     if (!config.findings.empty()) {
       return invalidField(config.findings.front().field, config.findings.front().message);
     }
-    if (const auto allowed = checkFiles(services_, record_, config, provider); !allowed) {
+    auto allowed = checkFiles(services_, record_, config, provider);
+    if (allowed && record_.spec().hooks.postCreate)
+      allowed = checkHooksPermitted(services_, record_);
+    if (!allowed) {
       work_->lifecycle->halt(allowed.error());
       return {};
     }
@@ -240,6 +268,7 @@ void Reconciler::beginCreate() {
 }
 
 Result<Command> Reconciler::hookCommand(const Hook& hook) const {
+  BIVY_TRY(checkHooksPermitted(services_, record_));
   auto argv = toJson(hook.command);
   Expansion expansion{lookupFor(record_.requests.document, record_.requests.vars, record_.uid,
                                 storedOutputs(services_.store, record_))};
@@ -247,27 +276,20 @@ Result<Command> Reconciler::hookCommand(const Hook& hook) const {
   if (!expansion.findings.empty()) {
     return invalidField(expansion.findings.front().field, expansion.findings.front().message);
   }
-  CommandEnvironment environment(services_.scratch, services_.environment);
-  BIVY_TRY(environment.addWithDependencies(record_, [this](const std::string& name) {
-    return services_.store.findLive(record_.namespaceName(), name);
-  }));
-
-  Command command{{}, environment.variables(), record_.requests.directory, true};
+  Command command{{}, BIVY_TRY(variablesFor(services_, record_)), record_.requests.directory, true};
   std::ranges::transform(argv.get_array(), std::back_inserter(command.argv), plainText);
+  if (!command.argv.empty()) command.argv[0] = locateProgram(command.argv[0], record_.requests);
   return command;
 }
 
 void Reconciler::save() {
   auto& [lease, saved, context, provider, dispatcher, lifecycle, ownDocument, started] = *work_;
   auto& status = record_.status;
-  if (provider != nullptr && status.outputs != saved.outputs) {
-    const auto& schema = provider->outputsSchema();
-    status.secretOutputs = keysOf(status.outputs);
-    std::erase_if(status.secretOutputs, [&](const std::string& name) {
-      const auto known = schema.properties.find(name);
-      return known != schema.properties.end() ? !known->second.holdsSecret()
-                                              : !schema.elements || !schema.elements->holdsSecret();
-    });
+  // A part that was made anew may give the same outputs, and call others of them secret.
+  const bool turnsReady = status.phase == Phase::Ready && saved.phase != Phase::Ready;
+  if (provider != nullptr && (turnsReady || status.outputs != saved.outputs)) {
+    status.secretOutputs = secretOutputsOf(status, context.journal, *provider);
+    keepOutputsSecret(status);
   }
   if (status.failure) status.failure->message = redact(status.failure->message);
   for (auto& blocker : status.blockers) blocker.reason = redact(std::move(blocker.reason));
@@ -304,7 +326,9 @@ void Reconciler::save() {
   outcome_ = lifecycle->outcome();
   if (!outcome_) return;
   services_.store.giveUp(lease);
-  if (!status.live()) CommandEnvironment::removeFiles(services_.scratch, record_.uid);
+  if (status.live()) return;
+  CommandEnvironment::removeFiles(services_.scratch, record_.uid);
+  if (provider != nullptr) removeWorkspaces(services_, record_, *provider);
 }
 
 void Reconciler::note(EventType type, std::string message) {

@@ -7,10 +7,22 @@
 
 namespace bivy {
 
-/// Returns the provider of a stored record. Refuses one that would run another machine's programs.
+/// Refuses a word of `--allow` that names neither one of `powers` nor a provider.
+Result<> checkAllowWord(const std::string& word, std::vector<std::string> powers,
+                        const std::vector<std::string>& providers);
+
+/// Returns the provider of a stored record. Refuses one that would run programs that are not
+/// allowed, except for a destroy that can go on without them.
 Result<Provider*> providerFor(const Services& services, const Record& record);
 
+/// Refuses, with `programsRefused`, to run a program of the provider for the record.
+Result<> checkPrograms(const Services& services, const Record& record, const Provider& provider);
+
+/// Whether the record's hooks are this machine's own, or allowed.
 bool mayRunHooks(const Services& services, const Record& record);
+
+/// Refuses, with `programsRefused`, hooks that the agent does not permit.
+Result<> checkHooksPermitted(const Services& services, const Record& record);
 
 /// Refuses a config from another machine that names a file on this one.
 Result<> checkFiles(const Services& services, const Record& record, const ResolvedConfig& config,

@@ -29,4 +29,29 @@ class HookRunner {
   std::optional<Blocker> blocker_;
 };
 
+/// Runs a resource's `postCreate` hooks in turn, and records each that has succeeded.
+class PostCreateRunner {
+ public:
+  /// The arguments must outlive the runner.
+  PostCreateRunner(LifecycleContext& context, Record& record)
+      : context_(context), record_(record) {}
+
+  /// Whether a hook has yet to succeed on the parts that the journal has now.
+  bool pending() const;
+
+  /// Starts the next hook, if none is running. Call it only while all parts are ready.
+  void advance();
+
+  /// The name of the hook that is running, if one is.
+  const std::optional<std::string>& running() const { return running_; }
+  /// The code is `kProgramsRefused` if the hooks may not run here.
+  std::optional<Error> failure() const;
+
+ private:
+  LifecycleContext& context_;
+  Record& record_;
+  std::optional<std::string> running_;
+  std::optional<Error> failure_;
+};
+
 }  // namespace bivy

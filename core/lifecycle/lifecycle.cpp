@@ -2,6 +2,8 @@
 
 #include "core/lifecycle/plan_diff.hpp"
 
+#include <bivy/host.hpp>
+
 namespace bivy {
 
 Error goneFromTheCloud() {
@@ -22,6 +24,7 @@ void Lifecycle::create(JsonObject config, StringMap access) {
   since_ = context_.agenda.now.boot;
   access_ = std::move(access);
   creation_.emplace(context_, record_, marks_, std::move(config));
+  postCreate_.emplace(context_, record_);
   record_.status.failure.reset();
   // A ready resource stays so unless its plan turns out to have changed.
   if (record_.status.phase == Phase::Ready) return;
@@ -71,6 +74,7 @@ bool Lifecycle::confirmScope(const Peers& peers) {
     status.scope = context_.scope;
     if (status.clockOffsetSeconds) startOnCloudTime(peers);
   }
+  context_.startedAt = status.startedAt;
   return true;
 }
 
@@ -135,6 +139,10 @@ bool Lifecycle::rewriteMarks(const Terms& wanted) {
 void Lifecycle::advanceCreation(const Peers& peers) {
   auto& agenda = context_.agenda;
   auto& status = record_.status;
+  // This comes first, so that nothing is made that could not become ready here.
+  if (const auto failure = postCreate_->failure()) {
+    return stop(failure->code == kProgramsRefused ? Ending::Halted : Ending::Failed, failure);
+  }
   // The scope comes before the expiry, which is judged by the cloud's time.
   const bool inScope = knowMarks(peers) && confirmScope(peers);
   if (inScope && status.expiry() && agenda.reached(*status.expiry())) {
@@ -143,9 +151,11 @@ void Lifecycle::advanceCreation(const Peers& peers) {
   }
   if (const auto timeout = limits_.timeout.value_or(record_.spec().timeout);
       agenda.reached(since_ + timeout)) {
+    const auto& hook = postCreate_->running();
     stop(Ending::Failed,
-         Error{ErrorClass::Fatal, fmt::format("timed out after {}, waiting for {}",
-                                              formatDuration(timeout), creation_->waitingFor())});
+         Error{ErrorClass::Fatal,
+               fmt::format("timed out after {}, waiting for {}", formatDuration(timeout),
+                           hook ? "hook " + *hook : creation_->waitingFor())});
     return;
   }
   if (!inScope) return;
@@ -156,12 +166,25 @@ void Lifecycle::advanceCreation(const Peers& peers) {
   if (const auto failure = creation_->failure()) {
     // With bad credentials a rollback would fail too, and would only spoil the resume.
     stop(failure->aboutCredentials() ? Ending::Halted : Ending::Failed, failure);
-  } else if (ready && marksSettled && agenda.idle()) {
+  } else if (ready && finishPostCreate() && marksSettled && agenda.idle()) {
     status.phase = Phase::Ready;
     status.wasReady = true;
     agenda.note(EventType::Ready);
     stop(Ending::Done, std::nullopt);
   }
+}
+
+/// Returns true once every `postCreate` hook has succeeded. All parts must be ready.
+bool Lifecycle::finishPostCreate() {
+  if (postCreate_->running()) return false;
+  if (!postCreate_->pending()) return true;
+  auto& status = record_.status;
+  status.phase = Phase::Creating;
+  // The hooks are given the outputs, which are committed before any of them starts.
+  status.outputs = formOutputs(status.outputTemplate, context_.journal);
+  postCreate_->advance();
+  if (const auto refusal = postCreate_->failure()) halt(*refusal);
+  return false;
 }
 
 void Lifecycle::advanceMarks(const Peers& peers) {
@@ -227,6 +250,7 @@ void Lifecycle::forget(Phase phase, std::string message) {
   status.blockers.clear();
   status.outputs.clear();
   status.outputTemplate.clear();
+  status.postCreateDone.clear();
   for (const auto& [key, part] : context_.journal.parts()) {
     status.lastAttempt = std::max(status.lastAttempt, part.mark.attempt);
   }

@@ -72,6 +72,7 @@ class Lifecycle {
 
  private:
   void advanceCreation(const Peers& peers);
+  bool finishPostCreate();
   void advanceMarks(const Peers& peers);
   void advanceDestruction(const Peers& peers);
   bool rewriteMarks(const Terms& wanted);
@@ -100,6 +101,7 @@ class Lifecycle {
   ScopeCheck scopeCheck_;
   Marks marks_;
   std::optional<Creation> creation_;
+  std::optional<PostCreateRunner> postCreate_;
   std::optional<MarkCheck> markCheck_;
   bool marksKnown_ = false;
   HookRunner hooks_;
@@ -107,6 +109,7 @@ class Lifecycle {
   /// `deleting_` is set when a deletion is seen, and `destroying_` when it is confirmed.
   bool deleting_ = false;
   bool destroying_ = false;
+  std::vector<std::string> dependenciesGoing_;
   Instant nextBeat_;
   bool requestsEdited_ = false;
   /// The outcome that the lifecycle will have once its calls have returned.

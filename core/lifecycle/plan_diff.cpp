@@ -7,6 +7,9 @@
 namespace bivy {
 namespace {
 
+/// The member of an output template that keeps `Plan::outputsOf`.
+constexpr const char* kOutputsOf = "$outputsOf";
+
 bool sameRequest(const Part& part, const PlannedPart& plan) {
   return part.plan.kind == plan.kind && part.plan.spec == plan.spec;
 }
@@ -44,6 +47,11 @@ std::set<std::string> outdatedParts(const Journal& journal, const Plan& plan) {
   return outdated;
 }
 
+const Part* partWithOutputs(const JsonObject& outputTemplate, const Journal& journal) {
+  const auto* key = outputTemplate.if_contains(kOutputsOf);
+  return key == nullptr ? nullptr : journal.find(plainText(*key));
+}
+
 Json fill(const Json& form, const Journal& journal) {
   if (const auto* items = form.if_array()) {
     JsonArray filled;
@@ -52,9 +60,7 @@ Json fill(const Json& form, const Journal& journal) {
   }
   const auto* members = form.if_object();
   if (members == nullptr) return form;
-  if (!members->contains("$part") || !members->contains("$output")) {
-    return formOutputs(*members, journal);
-  }
+  if (!isPartOutput(form)) return formOutputs(*members, journal);
   const auto* part = journal.find(plainText(members->at("$part")));
   const auto name = plainText(members->at("$output"));
   if (part == nullptr || !part->ready()) return {};
@@ -87,10 +93,15 @@ Result<Plan> checkPlan(Plan plan, const std::vector<KindInfo>& kinds) {
       if (!contains(part.needs, container)) return broken(part.key, "does not need " + container);
     }
   }
+  if (plan.outputsOf && !keys.contains(*plan.outputsOf)) {
+    return broken(*plan.outputsOf, "is to give the outputs, but is not planned");
+  }
   const auto order = dependencyOrder(nodes);
   if (!order) return broken(order.error().front(), "is in a cycle: " + join(order.error(), " -> "));
 
-  Plan sorted{.outputs = std::move(plan.outputs), .warnings = std::move(plan.warnings)};
+  Plan sorted{.outputs = std::move(plan.outputs),
+              .warnings = std::move(plan.warnings),
+              .outputsOf = plan.outputsOf};
   for (const auto index : *order) sorted.parts.push_back(std::move(plan.parts[index]));
   return sorted;
 }
@@ -146,14 +157,32 @@ void adopt(LifecycleContext& context, Record& record, const Plan& plan) {
   }
   context.journal.eraseIf([&](const Part& part) { return outdated.contains(part.plan.key); });
   record.status.outputTemplate = plan.outputs;
+  if (plan.outputsOf) record.status.outputTemplate[kOutputsOf] = *plan.outputsOf;
+}
+
+bool isPartOutput(const Json& form) {
+  const auto* members = form.if_object();
+  return members != nullptr && members->contains("$part") && members->contains("$output");
 }
 
 JsonObject formOutputs(const JsonObject& outputTemplate, const Journal& journal) {
   JsonObject outputs;
   for (const auto& [name, form] : outputTemplate) {
+    if (name == kOutputsOf) continue;
     if (auto value = fill(form, journal); !value.is_null()) outputs.emplace(name, std::move(value));
   }
+  if (const auto* part = partWithOutputs(outputTemplate, journal); part && part->ready()) {
+    for (const auto& [name, value] : part->outputs) outputs.emplace(name, value);
+  }
   return outputs;
+}
+
+std::vector<std::string> reportedSecrets(const JsonObject& outputTemplate, const Journal& journal) {
+  const auto* part = partWithOutputs(outputTemplate, journal);
+  if (part == nullptr) return {};
+  auto names = part->secretOutputs.value_or(std::vector<std::string>());
+  std::ranges::copy_if(keysOf(part->outputs), std::back_inserter(names), namesSecret);
+  return names;
 }
 
 }  // namespace bivy

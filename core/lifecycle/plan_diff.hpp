@@ -38,7 +38,13 @@ Result<> refuseDestructive(const std::vector<PartChange>& changes,
 /// Writes the plan into the journal. What it replaces or drops must be gone.
 void adopt(LifecycleContext& context, Record& record, const Plan& plan);
 
+/// Whether a value of `Plan::outputs` stands for an output of a part, whose shape is not known yet.
+bool isPartOutput(const Json& form);
+
 /// Returns the resource's outputs, as far as its ready parts give them.
 JsonObject formOutputs(const JsonObject& outputTemplate, const Journal& journal);
+
+/// Returns the names that the part of `Plan::outputsOf` has reported as secret.
+std::vector<std::string> reportedSecrets(const JsonObject& outputTemplate, const Journal& journal);
 
 }  // namespace bivy

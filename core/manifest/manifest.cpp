@@ -53,7 +53,7 @@ std::vector<Draft> readDrafts(const std::vector<SourceFile>& files, const Overri
     for (auto& each : *documents) {
       const auto document = std::make_shared<Document>(std::move(each));
       for (const auto& [path, json] : resourcesIn(document->root)) {
-        drafts.push_back({{Source{file.name, document, json, path}}, *json});
+        drafts.push_back({{Source{file.name, document, json, path, file.directory}}, *json});
       }
     }
   }
@@ -92,7 +92,7 @@ std::vector<Draft> openPools(std::vector<Draft> drafts, const Overrides& overrid
     for (std::size_t i = 0; i < items.size(); ++i) {
       const auto path = itemPath(memberPath(pool->path, "spec.resources"), i);
       auto& added = resources.emplace_back(
-          Draft{{Source{pool->file, pool->document, &items[i], path}}, items[i]});
+          Draft{{Source{pool->file, pool->document, &items[i], path, pool->directory}}, items[i]});
       added.manifest.pool = pool;
       added.manifest.resource.metadata.namespace_ =
           policy::memberName(pool->id.name, seen.size() << 16);
@@ -141,11 +141,15 @@ bool readIdentity(Draft& draft, const Overrides& overrides) {
   return true;
 }
 
-/// A value from the command line is text, unless it replaces a list or a mapping.
+/// A value from the command line is text, unless its default is not. A chart's values have no
+/// schema that would turn the text `false` back into a boolean.
 Json overrideValue(const std::string& text, const Json* fallback) {
-  if (fallback == nullptr || !fallback->is_structured()) return Json(text);
-  auto documents = readYaml("--var", text);
-  return documents && documents->size() == 1 ? documents->front().root : Json(text);
+  if (fallback == nullptr || fallback->is_string() || fallback->is_null()) return Json(text);
+  const auto documents = readYaml("--var", text);
+  if (!documents || documents->size() != 1) return Json(text);
+  const auto& read = documents->front().root;
+  const bool alike = fallback->is_bool() ? read.is_bool() : read.is_number();
+  return fallback->is_structured() || (alike && plainText(read) == text) ? read : Json(text);
 }
 
 /// Expands the fields that the engine itself reads, and finds the dependencies that references
@@ -199,6 +203,28 @@ std::set<std::string> expandSpec(Draft& draft, JsonObject& spec, const Overrides
   return implied;
 }
 
+template <class AnyHook>
+void checkHookNames(Draft& draft, const char* field, const std::vector<AnyHook>& hooks) {
+  std::set<std::string> names;
+  for (std::size_t i = 0; i < hooks.size(); ++i) {
+    if (names.insert(hooks[i].name).second) continue;
+    draft.reject(itemPath(field, i) + ".name", "another hook has it");
+  }
+}
+
+/// The schema would only call the field unknown.
+void rejectOnError(Draft& draft) {
+  boost::json::error_code absent;
+  auto* hooks = draft.json.find_pointer("/spec/hooks/postCreate", absent);
+  if (hooks == nullptr || !hooks->is_array()) return;
+  for (std::size_t i = 0; i < hooks->get_array().size(); ++i) {
+    auto* hook = hooks->at(i).if_object();
+    if (hook == nullptr || hook->erase("onError") == 0) continue;
+    draft.reject(itemPath("spec.hooks.postCreate", i) + ".onError",
+                 "a postCreate hook that fails always fails the create; remove this field");
+  }
+}
+
 void checkSemantics(Draft& draft) {
   const auto& [apiVersion, kind, metadata, spec] = draft.manifest.resource;
   for (const auto& [key, value] : metadata.labels) {
@@ -225,11 +251,9 @@ void checkSemantics(Draft& draft) {
       draft.reject("spec.destructionPolicy", "never takes no ttl; remove it, or leave out --ttl");
     }
   }
-  std::set<std::string> hookNames;
-  for (const auto& hook : spec.hooks.preDestroy) {
-    const auto path = itemPath("spec.hooks.preDestroy", hookNames.size());
-    if (!hookNames.insert(hook.name).second) draft.reject(path + ".name", "another hook has it");
-  }
+  checkHookNames(draft, "spec.hooks.preDestroy", spec.hooks.preDestroy);
+  if (const auto& hooks = spec.hooks.postCreate)
+    checkHookNames(draft, "spec.hooks.postCreate", *hooks);
 }
 
 void readResource(Draft& draft, const Overrides& overrides) {
@@ -239,6 +263,7 @@ void readResource(Draft& draft, const Overrides& overrides) {
   if (auto* spec = draft.json.get_object().if_contains("spec"); spec && spec->is_object()) {
     dependencies = expandSpec(draft, spec->get_object(), overrides, check);
   }
+  rejectOnError(draft);
   check.conform(draft.json, resourceSchema(), "");
   std::ranges::move(check.findings, std::back_inserter(draft.findings));
   auto decoded = fromJson<Resource>(draft.json);
@@ -253,6 +278,7 @@ void readResource(Draft& draft, const Overrides& overrides) {
 
   decoded->metadata.namespace_ = resource.metadata.namespace_;
   resource = std::move(*decoded);
+  if (auto& hooks = resource.spec.hooks.postCreate; hooks && hooks->empty()) hooks.reset();
   dependencies.insert(resource.spec.dependsOn.begin(), resource.spec.dependsOn.end());
   resource.spec.dependsOn.assign(dependencies.begin(), dependencies.end());
   if (const auto& pool = draft.manifest.pool) {

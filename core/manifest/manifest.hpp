@@ -16,6 +16,8 @@ namespace bivy {
 struct SourceFile {
   std::string name;
   std::string bytes;
+  /// The absolute path of the folder where its relative paths start, if it is on this machine.
+  std::optional<std::string> directory;
 };
 
 /// What the command line adds to every document.
@@ -40,6 +42,8 @@ struct Source {
   /// The object as written, inside `document`, and its path there if it is in a list.
   const Json* source = nullptr;
   std::string path;
+  /// See `SourceFile::directory`.
+  std::optional<std::string> directory;
 
   Problem problem(const Finding& finding) const;
 };

@@ -88,7 +88,9 @@ std::vector<DeclaredPool> poolsIn(const std::vector<Manifest>& manifests) {
 }
 
 std::vector<Manifest> memberManifests(const Pool& pool, const std::string& member) {
-  const Source source{"the pool " + pool.id.name, std::make_shared<Document>()};
+  const Source source{.file = "the pool " + pool.id.name,
+                      .document = std::make_shared<Document>(),
+                      .directory = pool.template_.manifestDirectory};
   std::vector<Manifest> manifests;
   for (const auto& [document, vars] : pool.template_.resources) {
     auto& manifest = manifests.emplace_back(Manifest{source, document, vars});

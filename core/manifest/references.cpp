@@ -56,24 +56,6 @@ Result<Reference> takeReference(std::string_view& text) {
   return Reference{words[0], words[1], {words.begin() + 2, words.end()}};
 }
 
-Result<Json> followSubpath(const Json& root, const Reference& reference) {
-  const Json* value = &root;
-  for (const auto& step : reference.subpath) {
-    std::size_t index = 0;
-    const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), index);
-    const bool isIndex = error == std::errc{} && *end == '\0';
-    const auto* members = value->if_object();
-    value = members != nullptr             ? members->if_contains(step)
-            : value->is_array() && isIndex ? value->get_array().if_contains(index)
-                                           : nullptr;
-    if (value == nullptr) {
-      return refuse(ErrorClass::Invalid, "{}.{} has no \"{}\"{}", reference.source, reference.name,
-                    step, members == nullptr ? "" : didYouMean(step, keysOf(*members)));
-    }
-  }
-  return *value;
-}
-
 std::string escaped(std::string_view text) {
   std::string out;
   for (std::size_t at = 0; at < text.size(); ++at) {
@@ -128,7 +110,39 @@ Result<ExpandedText> expandText(std::string_view text, const Lookup& lookup) {
   return result;
 }
 
+/// Says what a value has in place of the member or item that was asked for.
+std::string hintFor(const std::string& step, const Json& value) {
+  constexpr std::size_t kMostListed = 12;
+  if (const auto* items = value.if_array()) {
+    return fmt::format("; it is a list of {}, counted from 0", items->size());
+  }
+  if (!value.is_object()) return "; it is a single value";
+  const auto names = keysOf(value.get_object());
+  if (names.empty()) return "; it is empty";
+  const auto hint = didYouMean(step, names);
+  return hint.empty() && names.size() <= kMostListed ? "; it has " + join(names) : hint;
+}
+
 }  // namespace
+
+Result<Json> followSubpath(const Json& root, const Reference& reference) {
+  const Json* value = &root;
+  auto path = reference.source + '.' + reference.name;
+  for (const auto& step : reference.subpath) {
+    std::size_t index = 0;
+    const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), index);
+    const bool isIndex = error == std::errc{} && *end == '\0';
+    const auto* inner = value->is_object()             ? value->get_object().if_contains(step)
+                        : value->is_array() && isIndex ? value->get_array().if_contains(index)
+                                                       : nullptr;
+    if (inner == nullptr) {
+      return refuse(ErrorClass::Invalid, "{} has no \"{}\"{}", path, step, hintFor(step, *value));
+    }
+    path = value->is_array() ? itemPath(path, index) : memberPath(path, step);
+    value = inner;
+  }
+  return *value;
+}
 
 void forEachText(Json& value, const std::string& path,
                  const std::function<void(Json&, const std::string&)>& visit) {

@@ -22,6 +22,9 @@ struct Reference {
 /// none.
 using Lookup = std::function<Result<std::optional<Json>>(const Reference&)>;
 
+/// Returns what the reference's subpath names inside `root`, which is the value of `source.name`.
+Result<Json> followSubpath(const Json& root, const Reference& reference);
+
 /// Visits each text in `value`, with its path below `path`.
 void forEachText(Json& value, const std::string& path,
                  const std::function<void(Json&, const std::string&)>& visit);

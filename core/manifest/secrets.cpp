@@ -39,6 +39,7 @@ Part withoutSecrets(Part part) {
   part.plan.spec.clear();
   part.outputs.clear();
   part.seed.clear();
+  part.saved.reset();
   return part;
 }
 

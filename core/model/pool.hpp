@@ -53,6 +53,8 @@ struct PoolTemplate {
   std::string revision;
   /// The working directory of the hooks.
   std::string directory;
+  /// The folder of the pool's manifest, if it came from a file.
+  std::optional<std::string> manifestDirectory;
 
   // These follow from the providers, so that a claim need not load them.
 
@@ -63,7 +65,8 @@ struct PoolTemplate {
   int longestLabelKey = 0;
 };
 BOOST_DESCRIBE_STRUCT(PoolTemplate, (),
-                      (resources, revision, directory, backoff, labelRoom, longestLabelKey))
+                      (resources, revision, directory, backoff, labelRoom, longestLabelKey,
+                       manifestDirectory))
 
 struct Claim {
   /// A claim that is repeated with this id gets the same member.

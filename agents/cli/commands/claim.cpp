@@ -1,6 +1,7 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/pools.hpp"
 #include "agents/cli/report.hpp"
+#include "core/engine/outputs.hpp"
 #include "core/policy/claims.hpp"
 
 #include <pwd.h>
@@ -81,9 +82,10 @@ int claimCommand(App& app) {
   for (const auto& [resource, outputs] : view.outputs) {
     for (const auto& [name, value] : outputs) {
       rows.push_back({fmt::format("{}.{}", resource, std::string_view(name)), plainText(value)});
-      if (app.args.format != Format::Env) continue;
-      printLine(
-          fmt::format("export {}={}", variableName(resource, name), shellQuote(plainText(value))));
+    }
+    if (app.args.format != Format::Env) continue;
+    for (const auto& [name, text] : outputVariables(resource, outputs)) {
+      printLine(fmt::format("export {}={}", name, shellQuote(text)));
     }
   }
   if (app.args.format == Format::Env) printLine("export BIVY_NAMESPACE=" + view.namespace_);

@@ -1,6 +1,7 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/report.hpp"
 #include "core/engine/drift.hpp"
+#include "core/engine/outputs.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -118,12 +119,11 @@ int outputsCommand(App& app) {
   }
 
   std::vector<Row> rows;
-  for (const auto& [name, value] : outputs) {
-    if (app.args.format == Format::Env) {
-      printLine(fmt::format("export {}={}", variableName(record.name(), name),
-                            shellQuote(plainText(value))));
+  for (const auto& [name, value] : outputs) rows.push_back({name, plainText(value)});
+  if (app.args.format == Format::Env) {
+    for (const auto& [name, text] : outputVariables(record.name(), outputs)) {
+      printLine(fmt::format("export {}={}", name, shellQuote(text)));
     }
-    rows.push_back({name, plainText(value)});
   }
   if (app.args.format == Format::JsonText) printJson(wanted.empty() ? outputs : outputs.at(wanted));
   if (app.args.format == Format::Text) wanted.empty() ? printTable(rows) : printLine(rows[0][1]);

@@ -111,10 +111,12 @@ Result<> Supervisor::run() {
 Result<> Supervisor::chooseFields() {
   const auto choose = [this](const Resource& document) {
     fields_ = CheckedFields::of(document);
-    createSpec_ = {
-        .revision = digestOf({toJson(fields_), resource_.metadata.annotation(kRetryAnnotation)}),
-        .agent = digestOf({toJson(resource_.agent), context_.settings.image}),
-        .credentials = credentials_.version};
+    JsonArray inputs{toJson(fields_), Json(resource_.metadata.annotation(kRetryAnnotation))};
+    // No provider checks these hooks, but only a create runs them.
+    if (const auto& hooks = document.spec.hooks.postCreate) inputs.push_back(toJson(*hooks));
+    createSpec_ = {.revision = digestOf(inputs),
+                   .agent = digestOf({toJson(resource_.agent), context_.settings.image}),
+                   .credentials = credentials_.version};
   };
   const auto fallBack = [&](Cause why) -> Result<> {
     conditions_.refused = std::move(why);

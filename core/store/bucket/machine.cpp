@@ -51,8 +51,11 @@ std::string Machine::signDocument(const Entry& entry) const {
   auto document = requests.document;
   document.metadata.labels.clear();
   document.spec.ttl.reset();
-  return sign(
-      JsonArray{Json(entry.uid), toJson(document), Json(requests.vars), Json(requests.directory)});
+  JsonArray signedValues{Json(entry.uid), toJson(document), Json(requests.vars),
+                         Json(requests.directory)};
+  // A record of an earlier version has no such folder, and keeps its signature.
+  if (requests.manifestDirectory) signedValues.emplace_back(*requests.manifestDirectory);
+  return sign(signedValues);
 }
 
 std::string Machine::signTemplate(const Pool& pool) const {
@@ -66,6 +69,7 @@ std::string Machine::signJournal(const Entry& entry) const {
   for (const auto& [key, part] : entry.parts) {
     signedValues.push_back(JsonArray{Json(key), toJson(part.plan), toJson(part.mark), Json(part.id),
                                      Json(part.token), Json(part.seed), Json(part.outputs)});
+    if (part.saved) signedValues.emplace_back(*part.saved);
   }
   return sign(signedValues);
 }

@@ -214,6 +214,24 @@ def test_a_finalizer_holds_up_its_resource_and_what_that_depends_on(agent):
     assert agent.world.names() == set()
 
 
+# Hooks
+
+
+def test_a_resource_is_ready_only_once_its_post_create_hooks_have_succeeded(agent, tmp_path):
+    def hooks(*command):
+        return {"postCreate": [{"name": "set-up", "command": list(map(str, command))}]}
+
+    seed = 'sleep 0.3; echo seeded >"$0/data"; test "$0" = "$BIVY_BASE_DIRECTORY"'
+    agent.create(
+        resource("base", hooks=hooks("sh", "-c", seed, "${base.directory}")),
+        resource("top", hooks=hooks("cp", "${base.directory}/data", tmp_path / "seen")),
+    )
+    assert (tmp_path / "seen").read_text() == "seeded\n"
+    fail_to_create(agent, resource("broken", hooks=hooks("false")))
+    assert agent.world.names() == {"base", "top"}
+    assert any("hook set-up failed: exit status 1" in each for each in agent.events("broken"))
+
+
 # Rollback
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from aws.scene import NAME, Scene
 from harness import wait_until
-from local.documents import SLEEPER, gated, remains, resource, write
+from local.documents import SLEEPER, gated, phases, remains, resource, write
+from local.scripted import lines, scripted
 
 
 @pytest.fixture
@@ -60,9 +61,10 @@ def test_one_that_must_succeed_blocks_until_it_is_allowed(bivy, scene):
     "change",
     [
         lambda entry: entry["requests"].update(directory="/"),
+        lambda entry: entry["requests"].update(manifestDirectory="/"),
         lambda entry: entry["status"]["outputs"].update(kubeconfig="another"),
     ],
-    ids=["document", "output"],
+    ids=["document", "folder", "output"],
 )
 def test_a_hook_runs_nowhere_once_its_input_was_changed_in_the_bucket(bucket, scene, change):
     ran = hooked(scene)
@@ -126,3 +128,39 @@ def test_a_create_that_names_a_file_is_resumed_elsewhere_only_if_allowed(bivy, b
     scene.proxy.calls.clear()
     assert "--allow files" in bivy.run("resume", expect=3).stderr
     assert scene.proxy.calls == []
+
+
+def test_a_provider_is_allowed_only_by_its_own_name(bivy, tmp_path):
+    log = tmp_path / "log"
+    bivy.env["BIVY_SETTLE"] = "0s"
+    bivy.run("create", "-f", write(bivy, scripted("x", log)))
+    bivy.move()
+    assert 'did you mean "exec"' in bivy.run("destroy", "x", "--allow=exe", expect=2).stderr
+    assert "--allow exec" in bivy.run("destroy", "x", "--allow=local,hooks,files", expect=3).stderr
+    assert ("Blocked" in bivy.run("status").stdout, lines(log)) == (True, ["create x"])
+    bivy.run("destroy", "x", "--allow=local,exec")
+    assert lines(log) == ["create x", "destroy x"]
+
+
+def test_a_record_is_foreign_once_a_part_has_been_given_a_state(bivy, bucket):
+    bivy.run("create", "-f", write(bivy, resource("web")))
+    tamper(bucket, lambda entry: next(iter(entry["parts"].values())).update(saved={"state": 1}))
+    assert "--allow local" in bivy.run("destroy", "web", expect=3).stderr
+
+
+def test_a_create_does_not_finish_elsewhere_without_its_hooks(bivy):
+    script = "test -e started && exec touch finished; touch started; sleep 600"
+    hooks = {"postCreate": [{"name": "set-up", "command": ["sh", "-c", script]}]}
+    create = bivy.spawn("create", "-f", write(bivy, resource("web", hooks=hooks)), "--lease=2s")
+    wait_until((bivy.folder / "started").exists)
+    create.kill()
+    bivy.move()
+
+    def refused():
+        # The dead process keeps its lease for a while.
+        return "--allow hooks" in bivy.run("resume", "--allow=local", expect=None).stderr
+
+    wait_until(refused, interval=0.5)
+    assert (phases(bivy), (bivy.folder / "finished").exists()) == ({"web": "Creating"}, False)
+    bivy.run("resume", "--allow=local,hooks")
+    assert (phases(bivy), (bivy.folder / "finished").exists()) == ({"web": "Ready"}, True)

@@ -47,6 +47,19 @@ def test_a_claim_takes_the_oldest_member_and_outlives_the_pool(site):
     assert remains(site.bivy) == []
 
 
+def test_a_member_is_handed_out_only_after_its_post_create_hooks(site, gate):
+    script = 'touch "$0.started"; until [ -e "$0" ]; do sleep 0.02; done; touch "$1/seeded"'
+    hook = {"name": "seed", "command": ["sh", "-c", script, str(gate), "${env.directory}"]}
+    create = site.bivy.spawn(
+        "create", "-f", site.write(resource("env", hooks={"postCreate": [hook]}))
+    )
+    wait_until(gate.with_suffix(".started").exists)
+    assert site.summary()["ready"] == 0
+    gate.touch()
+    create.finish()
+    assert Path(site.claim()["outputs"]["env"]["directory"], "seeded").exists()
+
+
 def test_a_claim_that_outlasts_the_marks_rewrites_them_first(site):
     site.create(resource("env"), resource("top", dependsOn=["env"]))
     claim = site.claim("--ttl", "3d")

@@ -77,6 +77,17 @@ def test_a_file_must_have_an_absolute_path(site, bivy):
     assert "give the absolute path" in bivy.run("create", "-f", file, expect=2).stderr
 
 
+def test_members_find_the_files_beside_the_manifest_from_any_folder(site, bivy):
+    script = '#!/bin/sh\necho "$1" >>"$(dirname "$0")/log"\n'
+    bivy.write(script, "tool.sh").chmod(0o755)
+    config = {"create": ["./tool.sh", "create"], "destroy": ["./tool.sh", "destroy"]}
+    hooks = {"postCreate": [{"name": "a", "command": ["./tool.sh", "hook"]}]}
+    file = site.write(resource("env", config, provider="exec", hooks=hooks), size=0)
+    bivy.run("create", "-f", file, cwd=bivy.home)
+    bivy.run("claim", NAME, cwd="/")
+    assert (bivy.folder / "log").read_text().split() == ["create", "hook"]
+
+
 def test_a_destroyed_pool_leaves_no_variable_in_the_store(site, bivy):
     file = site.write(resource("env", {"files": {"a": "${var.word}"}}))
     bivy.run("create", "-f", file, "--var", "word=open-sesame")

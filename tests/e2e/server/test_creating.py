@@ -39,7 +39,10 @@ def test_a_typed_document_comes_back_as_it_was_sent(daemon):
         "destructionPolicy": "DESTRUCTION_POLICY_ON_TEST_SUCCESS",
         "protected": True,
         "vars": {"list": [1, 2.5, None, True, {"x": "y"}]},
-        "hooks": {"preDestroy": [hook]},
+        "hooks": {
+            "preDestroy": [hook],
+            "postCreate": [{"name": "h", "command": ["true"], "timeout": "90s"}],
+        },
         "config": {"parts": 2, "note": "1.30"},
     }
     (resource,) = client.ready({"metadata": metadata, "spec": spec})

@@ -45,17 +45,33 @@ RUNNING_PROGRAMS = pytest.mark.parametrize(
 def test_a_provider_that_runs_programs_is_off(serve, provider, declarations):
     client = serve(provider, declarations, operator=True)
     assert denied_fields(client, provider) == {"spec.provider"}
-    assert (
-        'allow "local"' in client.refused("PERMISSION_DENIED", "Sweep", provider=provider).message
-    )
+    refusal = client.refused("PERMISSION_DENIED", "Plan", resources=resources(provider))
+    assert f'allow "{provider}"' in refusal.message
     assert provider not in listed(client)
 
 
 @RUNNING_PROGRAMS
 def test_the_operator_can_allow_it(serve, provider, declarations):
-    client = serve(provider, declarations, allow=["local"])
+    client = serve(provider, declarations, allow=[provider])
     assert client.Plan(resources=resources(provider))["plans"]
     assert provider in listed(client)
+
+
+def test_a_sweep_needs_the_power_only_for_a_scope_that_could_name_a_program(serve):
+    client = serve("acme", {"runsPrograms": True}, operator=True)
+    client.Sweep(provider="acme")
+    refusal = client.refused("PERMISSION_DENIED", "Sweep", provider="acme", scope={"profile": "x"})
+    assert 'allow "acme"' in refusal.message
+
+
+def test_a_provider_that_destroys_without_programs_is_swept_in_any_scope(serve):
+    declarations = {"runsPrograms": True, "destroysWithoutPrograms": True}
+    serve("acme", declarations, operator=True).Sweep(provider="acme", scope={"profile": "x"})
+
+
+def test_local_allows_no_other_provider(serve):
+    client = serve("acme", {"runsPrograms": True}, allow=["local"])
+    assert denied_fields(client, "acme") == {"spec.provider"}
 
 
 @pytest.mark.parametrize(

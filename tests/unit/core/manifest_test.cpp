@@ -150,7 +150,9 @@ TEST(References, ThatAreMalformedAreRefused) {
   for (const auto* text : {"${a.n", "${a.}", "${a.list[0}", "${a.n:-1}"}) {
     EXPECT_THAT(expand(text), StartsWith("malformed reference")) << text;
   }
-  EXPECT_EQ(expand("${a.list[2]}"), "a.list has no \"2\"");
+  EXPECT_EQ(expand("${a.list[2]}"), "a.list has no \"2\"; it is a list of 2, counted from 0");
+  EXPECT_EQ(expand("${a.map.other}"), "a.map has no \"other\"; it has k");
+  EXPECT_EQ(expand("${a.map.k.x}"), "a.map.k has no \"x\"; it is a single value");
 }
 
 class Manifests : public testing::Test {
@@ -204,6 +206,12 @@ TEST_F(Manifests, TheCommandLineOverridesVariables) {
               ElementsAre());
   EXPECT_EQ(manifests[0].resource.spec.ttl, Ttl{2h});
   EXPECT_EQ(serialize(manifests[0].vars.at("types")), R"(["a","b"])");
+}
+
+TEST_F(Manifests, AVariableKeepsTheTypeOfItsDefaultIfThatLosesNothing) {
+  overrides.vars = {{"a", "false"}, {"b", "3"}, {"c", "1.30"}, {"d", "3"}, {"e", "3 # x"}};
+  ASSERT_THAT(faults(document("  vars: {a: true, b: 2, c: 1.29, d: text, e: 1}\n")), ElementsAre());
+  EXPECT_EQ(serialize(manifests[0].vars), R"({"a":false,"b":3,"c":"1.30","d":"3","e":"3 # x"})");
 }
 
 TEST_F(Manifests, AMisspeltVariableIsRefused) {

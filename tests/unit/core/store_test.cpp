@@ -112,6 +112,20 @@ TEST_F(SqliteStore, FormatTwoOpensWhole) {
   EXPECT_THAT(store->members(record.requests.batch), ElementsAre(record.uid));
 }
 
+TEST_F(SqliteStore, AReleasedResourceKeepsItsIdsButNotWhatItsProgramsSaved) {
+  const auto store = open();
+  store->saveRequests(recordOf("u1", "a"));
+  const auto lease = *store->acquire("u1");
+  Journal journal;
+  journal.edit("module") = {.id = "m-1", .saved = JsonObject{{"state", "secret"}}};
+  ASSERT_TRUE(store->saveProgress(lease, {.phase = Phase::Ready}, journal));
+  ASSERT_TRUE(store->journal("u1").at("module").saved);
+  journal.markSaved();
+  ASSERT_TRUE(store->saveProgress(lease, {.phase = Phase::Released, .endedAt = Time(1h)}, journal));
+  EXPECT_EQ(store->journal("u1").at("module").id, "m-1");
+  EXPECT_FALSE(store->journal("u1").at("module").saved);
+}
+
 TEST_F(SqliteStore, FormatTwoRevivesNoRunThatOnlyATombstoneNames) {
   makeOld(std::string(kFormat2) + R"(
     UPDATE resources SET requests = json_remove(requests, '$.run', '$.heartbeat');

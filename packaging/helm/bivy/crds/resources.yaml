@@ -84,6 +84,16 @@ spec:
                 hooks:
                   type: object
                   properties:
+                    postCreate:
+                      type: array
+                      description: Commands to run in turn, in the agent's pod, before it is Ready. A failure fails the create.
+                      items:
+                        type: object
+                        required: [name, command]
+                        properties:
+                          name: {type: string, minLength: 1, maxLength: 63}
+                          command: {type: array, minItems: 1, items: {type: string}}
+                          timeout: {type: string, pattern: *duration}
                     preDestroy:
                       type: array
                       description: Commands to run in turn, in the agent's pod, before anything is removed.
