@@ -167,9 +167,10 @@ class Parser {
       while (next_ != end_ && (next_->type == Type::Name || next_->type == Type::Text)) {
         inner.labels.push_back(next_++->text);
       }
-      if (next_ == end_ || !next_++->opens("{")) {
+      if (next_ == end_ || !next_->opens("{")) {
         return refuse(ErrorClass::Invalid, "a block has no body");
       }
+      ++next_;
       BIVY_TRY(readBody(inner, depth + 1));
     }
     if (depth > 0) return refuse(ErrorClass::Invalid, "a block does not end");

@@ -74,7 +74,10 @@ class State {
   /// never held.
   bool holds(const Found& found) const;
 
-  bool hasCluster() const { return hasCluster_; }
+  /// Returns true if the state has an object of a type such as `aws_eks_cluster`.
+  bool has(const std::string& type) const;
+  /// Returns true if the state may have the object at that address of a plan.
+  bool mayHave(std::string_view address) const;
 
   /// Returns true if removal by marks alone leaves nothing of the state.
   bool goesByMarks() const { return goesByMarks_; }
@@ -88,8 +91,9 @@ class State {
   std::set<std::string> unreadStacks_;
   /// What CloudFormation calls its stacks' contents: an id, or the name that ends an ARN.
   std::set<std::string> stackContents_;
+  /// The type and name of each resource that has objects, such as `aws_vpc.main`.
+  std::set<std::string> resources_;
   bool empty_ = true;
-  bool hasCluster_ = false;
   bool goesByMarks_ = true;
 };
 

@@ -23,9 +23,10 @@ std::vector<Object> objectsIn(const Json& tfstate) {
   for (const auto* resource : valuesAt(tfstate, "resources")) {
     if (textAt(*resource, "mode") != "managed") continue;
     for (const auto* instance : valuesAt(*resource, "instances")) {
-      auto& object =
-          objects.emplace_back(Object{.type = textAt(*resource, "type"),
-                                      .provider = providerIn(textAt(*resource, "provider"))});
+      auto& object = objects.emplace_back(Object{
+          .address = fmt::format("{}.{}", textAt(*resource, "type"), textAt(*resource, "name")),
+          .type = textAt(*resource, "type"),
+          .provider = providerIn(textAt(*resource, "provider"))});
       for (const auto* values : valuesAt(*instance, "attributes")) object.values = *values;
     }
   }
@@ -60,9 +61,11 @@ Result<State> State::read(const Json& tfstate) {
   State state;
   state.empty_ = objects.empty();
   for (const auto& object : objects) {
-    state.hasCluster_ = state.hasCluster_ || isOneOf(object, "eks_cluster");
+    state.resources_.insert(object.address);
     state.goesByMarks_ = state.goesByMarks_ && coverage.of(object) == Cover::Whole;
     const auto* type = removableType(object);
+    // A type that bivy does not know may still show in the listing of a kind that it does.
+    if (type == nullptr) state.ids_.insert(object.text("arn"));
     if (type == nullptr) continue;
     if (type->kind.empty()) {
       state.ids_.insert({withoutHost(object.text("id")), object.text("arn")});
@@ -104,6 +107,17 @@ Result<> State::readStacks(aws::Session& session) {
     }
   }
   return {};
+}
+
+bool State::has(const std::string& type) const {
+  return std::ranges::any_of(
+      resources_, [&](const auto& resource) { return resource.starts_with(type + '.'); });
+}
+
+bool State::mayHave(std::string_view address) const {
+  return std::ranges::any_of(resources_, [&](const auto& resource) {
+    return address.find(resource) != std::string_view::npos;
+  });
 }
 
 bool State::holds(const Found& found) const {

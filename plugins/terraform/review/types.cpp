@@ -25,6 +25,9 @@ constexpr RemovableType kRemovableTypes[] = {
      "sqs_queue sns_topic route53_zone lambda_function db_instance rds_cluster "
      "rds_cluster_instance db_subnet_group db_parameter_group rds_cluster_parameter_group "
      "db_snapshot db_cluster_snapshot secretsmanager_secret kms_key cloudformation_stack "
+     "docdb_cluster docdb_cluster_instance docdb_subnet_group docdb_cluster_parameter_group "
+     "neptune_cluster neptune_cluster_instance neptune_subnet_group neptune_parameter_group "
+     "neptune_cluster_parameter_group kms_external_key kms_replica_key "
      "ecs_cluster ecs_service ecs_task_definition cloudwatch_event_rule cloudwatch_event_bus"},
     {"key_pair",                     eks::kKeyPair,         "key_name"},
     {"elb",                          eks::kClassicBalancer, "name"},

@@ -41,7 +41,7 @@ TEST_F(Takeovers, OnlyTheDefaultsOfOurOwnVpcMayBeManaged) {
   planMarked("aws_default_security_group.ours", R"({"vpc_id": "?"})");
   planMarked("aws_default_route_table.ours", R"({"default_route_table_id": "?"})");
   planMarked("aws_vpc.main[0]", R"({"default_route_table_id": "?"})");
-  plan("data.aws_vpc.late");
+  plan("data.aws_ssm_parameter.vpc", R"({"value": "?"})");
   const auto result = reviewed(R"(
     locals { vpc = try(aws_vpc.main[0].id, var.vpc) }
     resource "aws_vpc" "main" { count = 1 }
@@ -50,7 +50,7 @@ TEST_F(Takeovers, OnlyTheDefaultsOfOurOwnVpcMayBeManaged) {
     resource "aws_default_security_group" "unset" {}
     resource "aws_default_security_group" "named" { vpc_id = "vpc-1" }
     resource "aws_default_security_group" "read_late" {
-      vpc_id = coalesce(data.aws_vpc.late.id, local.vpc)
+      vpc_id = coalesce(data.aws_ssm_parameter.vpc.value, local.vpc)
     }
     resource "aws_default_security_group" "ours" { vpc_id = local.vpc }
     resource "aws_default_route_table" "ours" {

@@ -48,8 +48,8 @@ TEST(States, HoldTheirObjectsAndWhatThoseMade) {
     EXPECT_FALSE(state.holds(other)) << other.id;
   }
   EXPECT_FALSE(state.empty());
-  EXPECT_FALSE(state.hasCluster());
-  EXPECT_TRUE(stateOf({{"aws_eks_cluster", "{}"}}).hasCluster());
+  EXPECT_FALSE(state.has("aws_eks_cluster"));
+  EXPECT_TRUE(stateOf({{"aws_eks_cluster", "{}"}}).has("aws_eks_cluster"));
   EXPECT_TRUE(stateOf({{"data.aws_vpc", "{}"}}).empty());
   EXPECT_FALSE(State::read(JsonObject{{"version", 3}}));
 }
