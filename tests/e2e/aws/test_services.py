@@ -91,7 +91,7 @@ def is_paged(proxy, name):
 @pytest.mark.sample(1)
 def test_what_is_kept_or_older_is_left(scene, proxy, handout, why):
     if why == "kept":
-        plant(proxy.endpoint, handout.tags | KEEP, "ours")
+        plant(proxy.endpoint, handout.tags | {KEEP_TAG: "yes"}, "ours")
     else:
         later = datetime.fromtimestamp(time.time() + 600, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         dated = set(Planter.SERVICES) - {"topic", "hosted_zone", "function", "databases"}

@@ -141,7 +141,7 @@ Result<Removal> removeCluster(Session& session, const DestroyRequest& request) {
 }
 
 template <const RdsType& kType>
-Row rowOf(const char* kind, std::vector<const char*> before, Duration typicalTime = {}) {
+Row rowOf(const char* kind, const std::vector<const char*>& before, Duration typicalTime = {}) {
   return {
       .kind = kind,
       .list = [](Session& session, const UidFilter& /*uid*/) { return listAll(session, kType); },
@@ -153,7 +153,7 @@ Row rowOf(const char* kind, std::vector<const char*> before, Duration typicalTim
             return &kType == &kClusters ? removeCluster(session, request)
                                         : startDelete(session, kType, request.id);
           },
-      .before = std::move(before),
+      .before = before,
       .typicalTime = typicalTime};
 }
 
