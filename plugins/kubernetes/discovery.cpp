@@ -35,6 +35,7 @@ class Survey {
     }
     addReleases();
     dropFirstTerms();
+    nameKept();
     std::ranges::for_each(discovery_.found, order);
     return std::move(discovery_);
   }
@@ -67,8 +68,8 @@ class Survey {
 
   void addObject(const Object& object, const Mark& mark) {
     if (const auto request = keepRequestOn(object.metadata); !request.empty()) {
-      discovery_.notices.push_back(
-          fmt::format("{} has {}, and is left alone", object.id().text(), request));
+      kept_.emplace(mark.uid,
+                    fmt::format("{} has {}, and is left alone", object.id().text(), request));
       return;
     }
     const auto kind = object.metadata.annotation(kKindKey);
@@ -126,6 +127,14 @@ class Survey {
     }
   }
 
+  /// A sweep does not go on naming what resources that have ended left on purpose.
+  void nameKept() {
+    for (const auto& [uid, notice] : kept_) {
+      const auto isLive = [&owner = uid](const Found& found) { return found.mark.uid == owner; };
+      if (std::ranges::any_of(discovery_.found, isLive)) discovery_.notices.push_back(notice);
+    }
+  }
+
   static void order(Found& found) {
     bool earlier = true;
     for (const char* kind : kRemovalOrder) {
@@ -142,22 +151,24 @@ class Survey {
   const std::optional<std::string>& uid_;
   /// The metadata of one revision of each release.
   std::map<kube::Key, kube::Metadata> releases_;
+  /// The notices of objects that are to stay, by uid.
+  std::multimap<std::string, std::string> kept_;
   Discovery discovery_;
 };
 
 }  // namespace
 
 Result<Discovery> discoverAll(Session& session, const std::optional<std::string>& uid) {
-  const bool mayBeGoing = uid && session.journal && session.clusterIsDependency();
-  if (mayBeGoing && session.memory.leftToCluster.find(*uid)) {
-    return Discovery{.notices = {"its cluster is going too, so nothing in it is waited for"}};
-  }
-  auto connection = session.connect();
-  const auto reached = connection ? connection->confirm() : Failure(connection.error());
-  if (reached) return Survey(session, *connection, uid).run();
-  if (!mayBeGoing || reached.error().code == kWrongScope) return Failure(reached.error());
-  // Only a destroy learns whether the cluster is going. If it stays, each part's destroy fails.
-  return Discovery{.notices = {"the cluster cannot be entered: " + reached.error().summary()}};
+  const bool going = uid && session.clusterIsGoing(session.fieldsGoing);
+  Discovery nothing{.notices = {"its cluster is going too, so nothing in it is waited for"}};
+  if (going && session.memory.leftToCluster.find(*uid)) return nothing;
+  auto discovery = session.connect().and_then(
+      [&](Connection connection) { return Survey(session, connection, uid).run(); });
+  if (!going) return discovery;
+  // The first listing still counts as far as it goes, since it may show a hold.
+  if (!discovery) return discovery.error().code == kWrongScope ? discovery : nothing;
+  discovery->unlisted.clear();
+  return discovery;
 }
 
 }  // namespace bivy::kubernetes

@@ -53,6 +53,12 @@ std::string secondsOf(Duration duration) {
 
 }  // namespace
 
+ReleaseSpec located(ReleaseSpec spec, const std::string& directory) {
+  namespace fs = std::filesystem;
+  if (!spec.digest.empty()) spec.chart = fs::absolute(fs::path(directory) / spec.chart);
+  return spec;
+}
+
 Result<std::vector<Json>> definitionsOf(Host& host, const ReleaseSpec& spec,
                                         const std::string& kubernetesVersion) {
   const auto rendered =

@@ -15,6 +15,9 @@ inline const HelmNeed kHelmNeed{.purpose = "installing a chart",
 /// The code of the error of a helm that ran, and failed.
 inline constexpr const char* kHelmFailed = "HelmFailed";
 
+/// Returns the spec with a local chart's absolute path, which depends on the checkout.
+ReleaseSpec located(ReleaseSpec spec, const std::string& directory);
+
 /// Returns the objects in the `crds` folders of the chart and of the subcharts that it enables.
 Result<std::vector<Json>> definitionsOf(Host& host, const ReleaseSpec& spec,
                                         const std::string& kubernetesVersion);

@@ -43,11 +43,11 @@ BOOST_DESCRIBE_STRUCT(ObjectSpec, (), (object, namespace_, wait, mayBorrow, kube
 struct ReleaseSpec {
   std::string name;
   std::string namespace_;
-  /// An absolute path, a URL, or a name in `repo`.
+  /// A path from the manifest's folder, a URL, or a name in `repo`.
   std::string chart;
   std::string repo;
   std::string version;
-  /// Of a local chart's files, so that an edit counts as a change.
+  /// Of a local chart's files, so that an edit counts as a change. Other charts have none.
   std::string digest;
   JsonObject values;
   bool wait = true;

@@ -82,11 +82,11 @@ Result<Login> Logins::fromText(const std::string& text, const std::string& conte
   if (!cluster) return invalidField("kubeconfig", naming(path, cluster.error()).message);
 
   const auto chosen = context.empty() ? kube::textAt(document->root, "/current-context") : context;
-  const Login login{.digest = digest,
-                    .cluster = withErrorsNaming(path, *cluster),
-                    .context = chosen,
-                    .text = text,
-                    .madeByBivy = isMadeByBivy(document->root, chosen)};
+  Login login{.digest = digest,
+              .cluster = withErrorsNaming(path, *cluster),
+              .context = chosen,
+              .text = text,
+              .madeByBivy = isMadeByBivy(document->root, chosen)};
   known_.put(digest, login);
   return login;
 }
@@ -105,10 +105,10 @@ Result<Login> Logins::ofOperator(const std::string& context) {
   }
   const auto digest = digestOf(contents, chosen);
   if (auto login = find(digest)) return *std::move(login);
-  const Login login{.digest = digest,
-                    .cluster = BIVY_TRY(kube::Cluster::fromKubeconfig(files, chosen)),
-                    .context = chosen,
-                    .files = files};
+  Login login{.digest = digest,
+              .cluster = BIVY_TRY(kube::Cluster::fromKubeconfig(files, chosen)),
+              .context = chosen,
+              .files = files};
   known_.put(digest, login);
   return login;
 }

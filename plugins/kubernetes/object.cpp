@@ -92,7 +92,7 @@ class ObjectKind final : public ClusterKind<ObjectSpec> {
     if (!holder || holder->metadata.deletionTimestamp) {
       return refuse(ErrorClass::Transient, "an earlier {} is still being deleted", id.text());
     }
-    const auto seen = judge(*holder, spec, {request});
+    auto seen = judge(*holder, spec, {request});
     if (seen.state != Presence::Foreign) return seen;
     return refuse(ErrorClass::Conflict, "{}; delete it, or use another name", seen.reason);
   }
@@ -101,7 +101,7 @@ class ObjectKind final : public ClusterKind<ObjectSpec> {
                              const StatusRequest& request) const override {
     auto connection = BIVY_TRY(session.connect());
     const auto object = BIVY_TRY(connection.find(ObjectId::of(spec.object, spec.namespace_)));
-    const auto seen = object ? judge(*object, spec, request) : Observation{Presence::Absent};
+    auto seen = object ? judge(*object, spec, request) : Observation{Presence::Absent};
     if (seen.state == Presence::Absent || seen.state == Presence::Foreign) {
       BIVY_TRY(connection.confirm());
     }

@@ -139,8 +139,7 @@ class Planner {
       if (!chart.version.empty()) {
         return invalidField(field + ".version", "needs a repo, or a chart at an oci:// address");
       }
-      spec.chart = pathOf(chart.chart);
-      spec.digest = BIVY_TRY(atField(field + ".chart", digestOfChart(spec.chart)));
+      spec.digest = BIVY_TRY(atField(field + ".chart", digestOfChart(pathOf(chart.chart))));
     } else if (chart.version.empty() && !chart.repo.empty()) {
       plan_.warnings.push_back(
           fmt::format("the chart {} has no version, so each create takes the newest", chart.name));
@@ -234,7 +233,8 @@ class Planner {
     if (connection_ == nullptr) return {};
 
     const auto version = BIVY_TRY(connection_->version());
-    for (auto& each : BIVY_TRY(definitionsOf(connection_->client.host(), spec, version))) {
+    for (auto& each : BIVY_TRY(definitionsOf(connection_->client.host(),
+                                             located(spec, request_.directory), version))) {
       auto& object = each.as_object();
       dropStoredMembers(object);
       const auto key = fmt::format("{}{}", kChartPrefix, idOf(object).key.name);

@@ -59,6 +59,7 @@ class KubernetesProvider final : public sdk::Provider<Config, Session> {
 
   void takeHints(Session& session, const DiscoverRequest& request) override {
     session.journal = request.journal;
+    session.fieldsGoing = request.fieldsGoing;
   }
 
   Result<Discovery> discover(Session& session, const std::optional<std::string>& uid) override {

@@ -33,6 +33,7 @@ class Recent {
     const std::lock_guard lock(mutex_);
     dropOld();
     std::vector<T> all;
+    all.reserve(entries_.size());
     for (const auto& [key, entry] : entries_) all.push_back(entry.value);
     return all;
   }

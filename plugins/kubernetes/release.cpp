@@ -204,9 +204,10 @@ class ReleaseKind final : public ClusterKind<ReleaseSpec> {
     return {.name = kRelease, .typicalTime = 5s, .madeByProgram = true};
   }
 
-  Result<Observation> create(Session& session, const ReleaseSpec& spec,
+  Result<Observation> create(Session& session, const ReleaseSpec& planned,
                              const CreateRequest& request) const override {
     auto connection = BIVY_TRY(session.connect());
+    const auto spec = located(planned, request.directory);
     const auto helm = BIVY_TRY(Helm::open(session.host, connection.login, spec));
     if (!helm.begun()) {
       BIVY_TRY(connection.confirm());

@@ -74,8 +74,9 @@ Result<Connection> Session::connect() const {
       "this command is not given the config's kubeconfig; set KUBECONFIG to one for that cluster");
 }
 
-bool Session::clusterIsDependency() const {
-  return valueOf(scope.access, kOwnerKey) == kDependency;
+bool Session::clusterIsGoing(const std::vector<std::string>& going) const {
+  return valueOf(scope.access, kOwnerKey) == kDependency &&
+         std::ranges::count(going, kKubeconfigKey) + std::ranges::count(going, kContextKey) > 0;
 }
 
 Result<Removal> Session::destroy(const DestroyRequest& request, const Step& step) const {
@@ -84,7 +85,7 @@ Result<Removal> Session::destroy(const DestroyRequest& request, const Step& step
   const auto confirm = [&] {
     return connection ? connection->confirm() : Failure(connection.error());
   };
-  if (!request.dependenciesGoing || !clusterIsDependency()) {
+  if (!clusterIsGoing(request.fieldsGoing)) {
     memory.leftToCluster.erase(request.uid);
     BIVY_TRY(confirm());
     return step(*connection, false);

@@ -30,13 +30,15 @@ struct Session {
   Host& host;
   Memory& memory;
   Scope scope;
-  /// Only in `discover`, and not in a sweep.
+  /// These two are set only in `discover`, and not in a sweep.
   std::optional<std::vector<KnownPart>> journal;
+  std::vector<std::string> fieldsGoing;
 
   Result<Connection> connect() const;
 
-  /// Returns true if the cluster goes when what the resource depends on is destroyed.
-  bool clusterIsDependency() const;
+  /// Returns true if the resource that gives the kubeconfig is being destroyed, and the cluster
+  /// goes with it. That resource may also only have borrowed the cluster.
+  bool clusterIsGoing(const std::vector<std::string>& going) const;
 
   using Step = std::function<Result<Removal>(Connection&, bool clusterGoing)>;
   /// Takes a step of a destroy. In a cluster that is going too, the part then counts as gone.

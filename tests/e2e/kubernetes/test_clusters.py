@@ -91,17 +91,22 @@ def local_resource(scene, name):
     scene.create(scene.bivy.write(text, f"{name}.json"))
 
 
-def test_in_a_borrowed_cluster_destroy_waits_although_a_dependency_goes(scene):
-    local_resource(scene, "database")
-    create_small(scene, {"dependsOn": ["database"]})
+@pytest.mark.parametrize(
+    ("owner", "going"), [(None, "cluster"), ("dependency", "database")], ids=["borrowed", "staying"]
+)
+def test_in_a_cluster_that_stays_destroy_waits_although_a_dependency_goes(scene, owner, going):
+    for name in "cluster", "database":
+        local_resource(scene, name)
+    given = scene.kubeconfig + "\n# ${cluster.directory}"
+    create_small(scene, {"dependsOn": ["database"]}, kubeconfig=given, clusterOwner=owner)
     scene.api.patch("Secret", scene.name("login"), FINALIZER)
 
     scene.door.reachable = False
-    scene.destroy("database", "--timeout", "2s", expect=None)
+    scene.destroy(going, "--timeout", "2s", expect=None)
     assert scene.phase() == "Destroying"
     scene.door.reachable = True
 
-    process = scene.bivy.spawn("destroy", scene.id, "database")
+    process = scene.bivy.spawn("destroy", scene.id, going)
     eventually(lambda: "example.com/hold" in process.log or process.poll() is not None)
     assert process.poll() is None
     scene.api.patch("Secret", scene.name("login"), {"metadata": {"finalizers": None}})
@@ -125,7 +130,7 @@ def test_in_a_cluster_that_goes_too_destroy_waits_for_nothing(
         if not reachable:
             # While the cluster is to stay, one that does not answer blocks the destroy.
             door.reachable = False
-            scene.destroy("--timeout", "6s", expect=None)
+            scene.destroy("--timeout", "2s", expect=None)
             assert scene.phase() == "Destroying"
         scene.destroy("cluster", env=scene.without_helm if not reachable else {})
     assert account.inventory() == set()

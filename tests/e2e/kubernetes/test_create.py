@@ -3,6 +3,7 @@
 import functools
 import http.server
 import json
+import shutil
 import threading
 
 import pytest
@@ -39,7 +40,10 @@ def test_hooks_run_and_all_goes_and_the_token_shows_nowhere(scene):
     assert scene.api.get("ConfigMap", scene.name("settings"))["data"] == {"word": "hello"}
 
     calls = len(scene.proxy.mutations)
-    shown.append(scene.create(manifest))
+    checkout = scene.bivy.folder / "elsewhere"
+    shutil.copytree(scene.bivy.folder / "chart", checkout / "chart")
+    shutil.copy(scene.bivy.folder / "objects.yaml", checkout)
+    shown.append(scene.create(shutil.copy(manifest, checkout)))
     assert len(scene.proxy.mutations) == calls
     for command in ("status", scene.id), ("plan", "-f", manifest):
         shown += [scene.bivy.run(*command), scene.bivy.run(*command, "-o", "json")]

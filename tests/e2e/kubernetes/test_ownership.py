@@ -110,7 +110,8 @@ def test_what_is_to_be_kept_is_named_and_stays_with_what_holds_it(scene, by):
     assert scene.inventory().keys() == {"Widget/data", "Secret/key", DEFINITION, "Namespace/space"}
     for name in scene.name("data"), scene.name("key"), f"Namespace/{space}:", "widgets.":
         assert name in done.stderr
-    assert scene.id not in scene.sweep().stdout
+    again = scene.sweep()
+    assert scene.id not in again.stdout + again.stderr
 
 
 def test_objects_that_an_upgrade_added_go_too(scene):
