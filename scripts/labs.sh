@@ -6,7 +6,7 @@
 
 LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist pytest-timeout mypy ruff grpcio protobuf grpcurl buf)
 KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
-TERRAFORM_LAB_PACKAGES=(terraform=1.15.5 opentofu=1.11.5 terraform-provider-aws=6.46.0 terraform-provider-random=3.9.0)
+TERRAFORM_LAB_PACKAGES=(terraform=1.15.5 opentofu=1.11.5 terraform-provider-aws=6.46.0 terraform-provider-random=3.9.0 awscli)
 
 lab_works() {
   [[ -x $LAB/bin/ruff && -x $LAB/bin/mypy ]] &&

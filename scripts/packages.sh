@@ -16,7 +16,7 @@ TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest{,-time
 TEST_PACKAGES+=(python3-cryptography)
 # What the tests of the SDK and of the packages use.
 TEST_PACKAGES+=("${PACKAGE_PACKAGES[@]}" clang-19 make libjansson-dev python3-jsonschema python3-yaml)
-TEST_PACKAGES+=(curl fakeroot fish libfaketime mandoc systemd zsh)
+TEST_PACKAGES+=(curl fakeroot fish jq libfaketime mandoc systemd zsh)
 FUZZ_PACKAGES=(libclang-rt-19-dev)
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 clang-tools-22 shellcheck git)
 OPENSTACK_LAB_PACKAGES=(python3 openssl)

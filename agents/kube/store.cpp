@@ -122,14 +122,21 @@ void KubeStore::writeDraft() {
   const auto token = randomHex([this] { return runtime_.random(); }, 16);
   const auto since = now();
   for (;;) {
+    const auto sentAt = now();
     draft_->commit = token;
     const auto written = secrets_.write(*draft_);
-    if (written) break;
+    if (written) {
+      wroteAt_[uid] = sentAt;
+      break;
+    }
     if (!lostRace(written.error())) waitOrThrow(written.error(), since);
 
     reload(uid);
     const auto& current = cache_[uid].stored;
-    if (current && current->commit == token) return;
+    if (current && current->commit == token) {
+      wroteAt_[uid] = since;
+      return;
+    }
     draft_ = current.value_or(StoredRecord{{uid}});
     checkAssignment(*draft_);
     if (!std::ranges::all_of(steps_, [this](const Edit& step) { return step(*draft_); })) {
@@ -285,6 +292,12 @@ bool KubeStore::heldByOther(const std::string& uid) {
   return cache_[uid].readAt < cache_[uid].changedAt + options_.lease;
 }
 
+std::optional<Duration> KubeStore::timeLeft(const Lease& lease) {
+  const auto& cached = cache_[lease.uid];
+  if (!cached.stored || cached.stored->holding.epoch != lease.epoch) return Duration::zero();
+  return wroteAt_[lease.uid] + options_.lease - now();
+}
+
 bool KubeStore::alive(WorkerId worker) {
   return worker == self_ || std::ranges::any_of(options_.uids, [&](const std::string& uid) {
            return heldByOther(uid) && stored(uid).holding.holder == worker;
@@ -301,7 +314,7 @@ std::int64_t KubeStore::pollChanges() {
       reload(uid);
       if (cached.stored) checkAssignment(*cached.stored);
     }
-    if (holds(cached) && now() >= cached.changedAt + options_.lease / kRenewalsPerLease) {
+    if (holds(cached) && now() >= wroteAt_[uid] + options_.lease / kRenewalsPerLease) {
       edit(uid, [this](const StoredRecord& stored) { return stored.holding.holder == self_; });
     }
   }

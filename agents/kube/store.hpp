@@ -53,6 +53,7 @@ class KubeStore final : public Store {
   std::optional<Lease> acquire(const std::string& uid) override;
   void giveUp(const Lease& lease) override;
   bool heldByOther(const std::string& uid) override;
+  std::optional<Duration> timeLeft(const Lease& lease) override;
 
   WorkerId self() const override { return self_; }
   bool alive(WorkerId worker) override;
@@ -91,6 +92,8 @@ class KubeStore final : public Store {
   Options options_;
   WorkerId self_;
   std::map<std::string, CacheEntry> cache_;
+  /// When this worker sent its latest write of each record. No successor has seen that any sooner.
+  std::map<std::string, Instant> wroteAt_;
   std::int64_t changesSeen_ = 0;
 
   bool inTransaction_ = false;

@@ -13,9 +13,10 @@ const Found* findIn(const std::vector<Found>& listing, const ObjectRef& object) 
   return found == listing.end() ? nullptr : &*found;
 }
 
-/// A link, or something inside a container, may be left to go with what holds it.
+/// A link, or something inside a container, may be left to go with what holds it. A program's part
+/// may show only as the objects that the program has made.
 bool mustBeListed(TestResource& resource, const Journal& journal, const CreatedObject& object) {
-  return journal.at(object.part()).plan.goesWith.empty() ||
+  return (journal.at(object.part()).plan.goesWith.empty() && !object.madeByProgram) ||
          resource.injector().kindOf(object.request.kind).retaggable;
 }
 
@@ -82,6 +83,7 @@ CheckNote checkDiscover(TestResource& resource) {
   expectListed(resource, std::nullopt);
   for (const auto& object : created) {
     for (const auto& id : {object.id, std::string()}) {
+      if (id.empty() && object.madeByProgram) continue;
       const auto seen = resource.observe({object.request, id});
       const bool there = !isGone(seen.state);
       if (there && (seen.id == object.id || (seen.id.empty() && !id.empty()))) continue;
@@ -267,6 +269,7 @@ std::optional<Violation> violationInTerms(TestResource& resource) {
 }
 
 CheckNote checkExpiry(TestResource& resource) {
+  if (!resource.hasMarks()) return {"the provider writes no marks", true};
   if (auto violation = violationInTerms(resource)) throw std::move(*violation);
   // The expiry is moved closer, since a resource cannot outlast what it depends on.
   const auto status = resource.record().status;

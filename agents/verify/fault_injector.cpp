@@ -1,7 +1,10 @@
 #include "agents/verify/fault_injector.hpp"
 
+#include "core/engine/running_program.hpp"
 #include "core/lifecycle/health_check.hpp"
 #include "core/lifecycle/plan_diff.hpp"
+
+#include <thread>
 
 namespace bivy::verify {
 namespace {
@@ -10,6 +13,7 @@ namespace {
 constexpr std::size_t kMostFaultsPerPart = 12;
 /// A create loses its reply once, whether that is an HTTP response or the reply of the verb.
 constexpr const char* kAfterCreate = "after create";
+constexpr const char* kHeldBack = "held back by bivy verify";
 
 std::optional<Violation> differences(const Plan& first, const Plan& later) {
   for (const auto& part : first.parts) {
@@ -71,6 +75,26 @@ Failure noReply(const HttpRequest& request) {
   return Failure(Error{ErrorClass::Transient, "no reply (staged)", !request.mutating});
 }
 
+void FaultInjector::allowPrograms(const std::string& scratch, std::string directory,
+                                  StringMap environment) {
+  permit_ = {Result<>(), scratch + "/direct-"};
+  directory_ = std::move(directory);
+  environment_ = std::move(environment);
+}
+
+/// An interceptor stands for a call that must change nothing, and cannot see what a program sends.
+Result<ProgramResult> FaultInjector::runToItsEnd(Program program, bool mayMutate) {
+  if (program.mutating && !mayMutate) return refuse(ErrorClass::Fatal, kHeldBack);
+  if (program.directory.empty()) program.directory = directory_;
+  auto running = BIVY_TRY(RunningProgram::start(context_.runtime, program, environment_, {}));
+  while (true) {
+    if (auto news = running.poll(context_.runtime.now().boot, {}); news.result) {
+      return *std::move(news.result);
+    }
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
 Result<Plan> FaultInjector::call(const PlanRequest& request, const CallLimits& limits) {
   auto plan = BIVY_TRY(ask(request, limits));
   // Only the engine's plans are compared. A preview has a stand-in for the uid.
@@ -98,8 +122,10 @@ Result<Observation> FaultInjector::call(const CreateRequest& request, const Call
                          .refused = true,
                          .retryAfter = 24h});
   }
-  const bool takesToken = kindOf(request.kind).takesToken;
-  if (!takesToken && std::ranges::count(created(), part, &CreatedObject::part) > 0) {
+  const auto kind = kindOf(request.kind);
+  const bool takesToken = kind.takesToken;
+  if (!takesToken && !kind.madeByProgram &&
+      std::ranges::count(created(), part, &CreatedObject::part) > 0) {
     markUntraceable(part);
     return report(
         Violation(Rule::Discoverable, part,
@@ -181,8 +207,9 @@ std::optional<Result<Removal>> FaultInjector::destroyDryRun(const DestroyRequest
       ask(request, limits, [&](const HttpRequest& sent, Host& next) -> Result<HttpResponse> {
         if (!sent.mutating) return next.send(sent);
         tried = true;
-        return refuse(ErrorClass::Fatal, "held back by bivy verify");
+        return refuse(ErrorClass::Fatal, kHeldBack);
       });
+  tried |= !outcome && outcome.error().message.find(kHeldBack) != std::string::npos;
   return tried ? std::nullopt : std::optional(std::move(outcome));
 }
 
@@ -204,6 +231,8 @@ Result<Removal> FaultInjector::call(const DestroyRequest& request, const CallLim
                          (fault == Fault::KillDestroy && part == faults_.part);
   auto removal = BIVY_TRY(destroy(request, limits, part, dropReply));
   if (fault != Fault::Repeat) return removal;
+  // The engine would run the programs of a repeat as part of the first call.
+  if (kindOf(request.kind).madeByProgram) return removal;
   if (const auto again = ask(request, limits); !again && !again.error().retryable()) {
     report(Violation(Rule::IdempotentDestroy, part, "a second destroy fails: {}",
                      again.error().text()));
@@ -257,11 +286,17 @@ std::string FaultInjector::recordCreated(const PartRequest& request, const std::
   std::string duplicate;
   for (auto& object : created_) {
     if (object.part() != request.mark.part) continue;
+    // The engine replaces what a program has made with no answer.
+    if (object.madeByProgram && object.request.mark.attempt < request.mark.attempt) object.id = id;
+    if (object.madeByProgram) object.request = request;
     if (object.id.empty()) object.id = id;
     if (object.id == id || id.empty()) return "";
     duplicate = object.id;
   }
-  created_.push_back({request, id, context_.runtime.now().boot});
+  created_.push_back({.request = request,
+                      .id = id,
+                      .createdAt = context_.runtime.now().boot,
+                      .madeByProgram = kindOf(request.kind).madeByProgram});
   return duplicate;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agents/verify/context.hpp"
+#include "core/host/program_call.hpp"
 
 #include <map>
 #include <mutex>
@@ -29,6 +30,8 @@ class InterceptingHost final : public Host {
   Time now() override { return next_->now(); }
   void pause(Duration duration) override { next_->pause(staged_ ? 0s : duration); }
   bool cancelled() override { return next_->cancelled(); }
+  Result<ProgramResult> run(const Program& program) override { return next_->run(program); }
+  Result<std::string> workspace() override { return next_->workspace(); }
 
  private:
   std::unique_ptr<Host> next_;
@@ -81,6 +84,7 @@ struct CreatedObject {
   bool listed = false;
   /// The plugin has shown that it cannot find the object again.
   bool untraceable = false;
+  bool madeByProgram = false;
 
   const std::string& part() const { return request.mark.part; }
   ObjectRef ref() const { return {request.kind, id}; }
@@ -121,10 +125,21 @@ class FaultInjector final : public Provider {
   template <class Request>
   Result<typename Request::Reply> ask(const Request& request, CallLimits limits = {},
                                       Interceptor intercept = {}, bool staged = false) {
-    InterceptingHost host(context_.hostFor(limits), std::move(intercept), staged);
-    limits.host = &host;
-    return plugin_.call(request, limits);
+    // A call from the engine brings its own way to run programs.
+    ProgramCall programs(permit_, limits.sendBy.has_value());
+    if (limits.programs == nullptr) limits.programs = &programs;
+    while (true) {
+      InterceptingHost host(context_.hostFor(limits), intercept, staged);
+      limits.host = &host;
+      auto reply = plugin_.call(request, limits);
+      if (!programs.pending()) return reply;
+      programs.finish(runToItsEnd(programs.pending().value(), !intercept));
+      limits.sendBy.reset();
+    }
   }
+
+  /// Lets the programs of `ask` run as those of a resource do.
+  void allowPrograms(const std::string& scratch, std::string directory, StringMap environment);
 
   /// Calls `destroy`, and lets it only read. Returns nothing if it tried to do more.
   std::optional<Result<Removal>> destroyDryRun(const DestroyRequest& request,
@@ -149,6 +164,7 @@ class FaultInjector final : public Provider {
   bool takeKill() { return kill_.exchange(false); }
 
  private:
+  Result<ProgramResult> runToItsEnd(Program program, bool mayMutate);
   Result<Observation> create(const CreateRequest& request, CallLimits limits);
   void repeatCreate(const CreateRequest& request, const CallLimits& limits);
   Result<Removal> destroy(const DestroyRequest& request, const CallLimits& limits,
@@ -165,6 +181,9 @@ class FaultInjector final : public Provider {
 
   Provider& plugin_;
   const Context& context_;
+  ProgramCall::Permit permit_;
+  std::string directory_;
+  StringMap environment_;
   FaultPlan faults_;
   std::map<ObjectRef, std::string> protected_;
   bool distrust_ = false;

@@ -1,6 +1,7 @@
 #include "agents/verify/test_resource.hpp"
 
 #include "core/engine/admission.hpp"
+#include "core/engine/programs.hpp"
 #include "core/engine/sweep.hpp"
 #include "core/lifecycle/health_check.hpp"
 #include "core/store/sqlite_store.hpp"
@@ -43,6 +44,18 @@ TestResource::TestResource(const Context& context, const Manifest& manifest,
                 context.settle,  context.limits},
       engine_(services_) {
   copyDependencies();
+  if (!injector_.description().runsPrograms.value_or(false)) return;
+  auto scratch = (std::filesystem::temp_directory_path() / "bivy-verify-XXXXXX").string();
+  if (::mkdtemp(scratch.data()) != nullptr) services_.scratch = scratch;
+}
+
+TestResource::~TestResource() {
+  std::error_code ignored;
+  if (!services_.scratch.empty()) std::filesystem::remove_all(services_.scratch, ignored);
+}
+
+bool TestResource::hasMarks() const {
+  return !std::ranges::all_of(injector_.description().kinds, &KindInfo::madeByProgram);
 }
 
 TestResource& TestResource::addNeighbour() {
@@ -78,7 +91,12 @@ void TestResource::start(FaultPlan faults) {
   injector_.inject(std::move(faults));
   scope_ = read(ScopeRequest{plan(Depth::Offline).access}, "", "scope");
   throwOn(submit());
-  context_.beforeCreate(sweepCommand(true));
+  if (!services_.scratch.empty()) {
+    const auto stored = record();
+    injector_.allowPrograms(services_.scratch, stored.requests.manifestDirectory.value_or(""),
+                            variablesFor(services_, stored).value_or(StringMap{}));
+  }
+  if (hasMarks()) context_.beforeCreate(sweepCommand(true));
 }
 
 Problems TestResource::submit() {
@@ -316,8 +334,17 @@ std::vector<Found> TestResource::list(const std::optional<std::string>& uid) {
   return read(DiscoverRequest{scope_, uid}, "", "discover").found;
 }
 
+JsonObject TestResource::savedBy(const std::string& key) const {
+  const auto parts = journal();
+  const auto* part = parts.find(key);
+  // A sweep goes past the journal, which then tells of what is no more.
+  return part == nullptr || swept_ ? JsonObject{} : part->saved.value_or(JsonObject{});
+}
+
 Observation TestResource::observe(const StatusRequest& request) {
-  return read(request, request.mark.part, "status");
+  auto withSaved = request;
+  withSaved.saved = savedBy(request.mark.part);
+  return read(withSaved, request.mark.part, "status");
 }
 
 bool TestResource::exists(const CreatedObject& object) {
@@ -331,7 +358,14 @@ bool TestResource::exists(const CreatedObject& object) {
 DestroyRequest TestResource::destroyRequest(const CreatedObject& object) const {
   const auto deletion = record().deletion();
   const auto since = deletion ? deletion->time : now().wall;
-  return {scope_, uid_, object.request.kind, object.id, object.request.spec, since};
+  return {.scope = scope_,
+          .uid = uid_,
+          .kind = object.request.kind,
+          .id = object.id,
+          .spec = object.request.spec,
+          .since = since,
+          .saved = savedBy(object.part()),
+          .directory = object.request.directory};
 }
 
 bool TestResource::waitUntil(Instant since, const std::function<bool()>& done) {

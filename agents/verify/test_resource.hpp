@@ -31,6 +31,7 @@ class TestResource {
                const std::list<TestResource>& dependencies);
   TestResource(const TestResource&) = delete;
   TestResource& operator=(const TestResource&) = delete;
+  ~TestResource();
 
   /// Previews a create, as `bivy plan --check` does.
   Preview plan(Depth depth = Depth::AskTheCloud);
@@ -76,6 +77,8 @@ class TestResource {
   std::vector<CreatedObject> created() const { return injector_.created(); }
   const Context& context() const { return context_; }
   FaultInjector& injector() { return injector_; }
+  /// Whether the provider writes marks at all. One that has only programs' parts does not.
+  bool hasMarks() const;
   const std::string& uid() const { return uid_; }
   const Scope& scope() const { return scope_; }
   Record record() const { return store_->get(uid_).value(); }
@@ -86,6 +89,7 @@ class TestResource {
  private:
   void onEvent(const Event& event);
   void copyDependencies();
+  JsonObject savedBy(const std::string& key) const;
   CommandArgs sweepCommand(bool wholeRun) const;
   /// Steps the engine until it is idle. Returns true if it was stopped, by a kill or by `enough`.
   bool drive(const std::function<bool()>& enough = {});

@@ -1,7 +1,7 @@
 #include "core/engine/drift.hpp"
 
 #include "core/engine/config.hpp"
-#include "core/engine/dispatcher.hpp"
+#include "core/engine/programs.hpp"
 #include "core/engine/trust.hpp"
 #include "core/host/log.hpp"
 
@@ -17,6 +17,7 @@ Result<std::pair<Provider*, LifecycleContext>> connect(const Services& services,
   resolveConfig(record, provider, storedOutputs(services.store, record));
   auto context = services.contextFor(provider);
   context.journal = services.store.journal(record.uid);
+  context.directory = record.requests.manifestDirectory.value_or(record.requests.directory);
   context.scope =
       BIVY_TRY(provider.call(ScopeRequest{record.status.scope->access}, {.uid = record.uid}));
   BIVY_TRY(checkIdentity(*record.status.scope, context.scope));
@@ -40,9 +41,13 @@ Result<std::map<std::string, Observation>> observeParts(const Services& services
     };
     context.agenda.ask(StatusRequest{context.requestFor(part), part.id}, store);
   }
-  Dispatcher dispatcher(services.runtime, *provider, context.agenda, {record.uid});
-  dispatcher.dispatch(context.agenda.now.boot);
-  while (!context.agenda.idle()) services.runtime.wait(services.runtime.now().boot + 1s);
+  Dispatcher dispatcher(services.runtime, *provider, context,
+                        programOwner(services, record, *provider));
+  while (!context.agenda.idle()) {
+    dispatcher.dispatch(context.agenda.now.boot);
+    services.runtime.wait(services.runtime.now().boot + 20ms);
+    dispatcher.poll();
+  }
   if (failure) return Failure(*failure);
   return seen;
 }

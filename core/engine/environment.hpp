@@ -2,15 +2,14 @@
 
 #include "core/store/store.hpp"
 
+#include <bivy/file.hpp>
+
 #include <string>
 #include <vector>
 
 namespace bivy {
 
 inline constexpr const char* kKubeconfigOutput = "kubeconfig";
-
-/// Replaces a file with one that only its owner can read. A reader sees the old text or the new.
-Result<> writePrivately(const std::string& path, std::string_view text);
 
 /// The environment variables of a hook or a test command: one for each output of a resource, and
 /// `KUBECONFIG` for the outputs named `kubeconfig`.

@@ -69,6 +69,7 @@ class Reconciler {
 
   void awaitLease();
   void takeOver(const Lease& lease);
+  Dispatcher::Owner asOwner(const Provider& provider);
   Limits limits() const;
   void beginCreate();
   Result<bool> mayStart(const policy::Neighbours& neighbours);

@@ -26,7 +26,7 @@ Sweep::Sweep(const Services& services, Engine& engine, Provider& provider, Sweep
       providerName_(provider.description().name),
       options_(std::move(options)),
       context_(services.contextFor(provider)),
-      dispatcher_(services.runtime, provider, context_.agenda),
+      dispatcher_(services.runtime, provider, context_, {}),
       since_(context_.agenda.now.boot),
       began_(context_.agenda.now.wall),
       scopeCheck_(context_) {}

@@ -2,6 +2,7 @@
 
 #include "core/host/http.hpp"
 #include "core/host/log.hpp"
+#include "core/host/program_call.hpp"
 
 #include <bivy/host.hpp>
 
@@ -29,6 +30,14 @@ class CallHost final : public Host {
 
   bool cancelled() override {
     return limits_.cancelled() || (limits_.sendBy && clock_.now().boot > *limits_.sendBy);
+  }
+
+  Result<ProgramResult> run(const Program& program) override {
+    return limits_.programs == nullptr ? Host::run(program) : limits_.programs->run(program);
+  }
+
+  Result<std::string> workspace() override {
+    return limits_.programs == nullptr ? Host::workspace() : limits_.programs->workspace();
   }
 
  private:

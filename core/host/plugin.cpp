@@ -35,6 +35,18 @@ std::int32_t hostHttp(bivy_call* call, bivy_bytes text, bivy_bytes body, bivy_bu
   });
 }
 
+std::int32_t hostRun(bivy_call* call, bivy_bytes text, bivy_buffer* reply) noexcept {
+  return wire::answer(reply, [&]() -> Result<Json> {
+    const auto program = BIVY_TRY(fromJsonText<Program>(wire::view(text)));
+    return toJson(BIVY_TRY(call->host.run(program)));
+  });
+}
+
+std::int32_t hostWorkspace(bivy_call* call, bivy_buffer* reply) noexcept {
+  return wire::answer(reply,
+                      [&]() -> Result<Json> { return Json(BIVY_TRY(call->host.workspace())); });
+}
+
 constexpr bivy_host kHost{
     .version = BIVY_ABI_VERSION,
     .size = sizeof(bivy_host),
@@ -48,6 +60,8 @@ constexpr bivy_host kHost{
     .pause = [](bivy_call* call,
                 std::int64_t length) noexcept { call->host.pause(Duration(length)); },
     .cancelled = [](bivy_call* call) noexcept { return call->host.cancelled() ? 1 : 0; },
+    .run = hostRun,
+    .workspace = hostWorkspace,
 };
 
 /// Refuses a declaration that would confine less than its author meant.

@@ -14,6 +14,7 @@
 namespace bivy {
 
 class Host;
+class ProgramCall;
 
 /// What one call into a provider may do.
 struct CallLimits {
@@ -27,6 +28,8 @@ struct CallLimits {
   Host* host = nullptr;
   /// If set, this wraps each wait for the network or the clock, when no plugin code is running.
   std::function<void(const std::function<void()>& wait)> aroundWait;
+  /// Without this, the call runs no program.
+  ProgramCall* programs = nullptr;
 
   bool cancelled() const { return cancel && cancel->load(); }
 };

@@ -23,6 +23,8 @@ template <class Request>
 struct Ask {
   Request request;
   std::function<void(const Result<typename Request::Reply>&)> then;
+  /// The key of the part that the call is about, if it may run a program for one.
+  std::string part;
 };
 
 using Action =
@@ -59,13 +61,13 @@ struct Agenda {
   bool hasRoom() const { return outstanding < kMaxOutstanding; }
 
   template <class Request, class Then>
-  void ask(Request request, Then then) {
+  void ask(Request request, Then then, std::string part = {}) {
     ++outstanding;
-    actions.emplace_back(
-        Ask<Request>{std::move(request), [this, then = std::move(then)](const auto& outcome) {
-                       --outstanding;
-                       then(outcome);
-                     }});
+    const auto counted = [this, then = std::move(then)](const auto& outcome) {
+      --outstanding;
+      then(outcome);
+    };
+    actions.emplace_back(Ask<Request>{std::move(request), counted, std::move(part)});
   }
 
   /// Returns true if `instant` has come; otherwise schedules a wake-up for then.

@@ -10,7 +10,7 @@ bool Build::advance(const Terms& terms) {
   for (const auto& [key, part] : context_.journal.parts()) {
     if (part.ready() || part.discovered) continue;
     allReady = false;
-    if (failure_ || !context_.agenda.hasRoom()) break;
+    if (failure_ || interrupted_ || !context_.agenda.hasRoom()) break;
     if (!std::ranges::all_of(part.plan.needs, isReady)) continue;
 
     const auto& progress = progress_[key];
@@ -44,8 +44,9 @@ void Build::create(const std::string& key, const Terms& terms) {
   auto& backoff = progress_[key].backoff;
   if (backoff.failures() == 0) context_.agenda.note(EventType::Creating, key);
   backoff.begin(context_);
-  context_.agenda.ask(CreateRequest{context_.requestFor(part)},
-                      [this, key](const Result<Observation>& outcome) { onCreate(key, outcome); });
+  context_.agenda.ask(
+      CreateRequest{context_.requestFor(part)},
+      [this, key](const Result<Observation>& outcome) { onCreate(key, outcome); }, key);
 }
 
 void Build::onCreate(const std::string& key, const Result<Observation>& outcome) {
@@ -58,6 +59,10 @@ void Build::onCreate(const std::string& key, const Result<Observation>& outcome)
     onObserved(key, *outcome);
     return;
   }
+  if (context_.kindOf(part).madeByProgram && !error.refused) {
+    onProgramFailure(key, error);
+    return;
+  }
   if (error.class_ == ErrorClass::Conflict && part.repeated && !progress.conflicted) {
     // What is in the way may be our own earlier create, which reads do not show yet.
     progress.conflicted = true;
@@ -68,6 +73,19 @@ void Build::onCreate(const std::string& key, const Result<Observation>& outcome)
   if (!error.refused) progress.mayRepeat = false;
   if (error.refused && !part.repeated) part.state = PartState::Planned;
   onError(key, error);
+}
+
+/// A program that has made some of a part cannot simply be run again.
+void Build::onProgramFailure(const std::string& key, const Error& error) {
+  auto& part = context_.journal.edit(key);
+  returned(part.creates, &error, context_.agenda.now.boot);
+  // What is in the way may be an earlier run's link, which has no mark and is not in `saved`.
+  const bool inOwnWay = error.class_ == ErrorClass::Conflict && part.repeated;
+  if (!error.retryable() && !inOwnWay) return failPart(key, error);
+  part.doomed |= inOwnWay;
+  interrupted_ = true;
+  if (context_.agenda.draining) return;
+  report(key, fmt::format("{}; starting {}", error.summary(), inOwnWay ? "afresh" : "again"));
 }
 
 void Build::observe(const std::string& key) {
@@ -83,7 +101,8 @@ void Build::observe(const std::string& key) {
         } else {
           onObserved(key, *seen);
         }
-      });
+      },
+      key);
 }
 
 void Build::onAbsent(const std::string& key, Instant readBegan, const std::string& reason) {
@@ -124,6 +143,7 @@ void Build::onObserved(const std::string& key, const Observation& seen) {
     const auto* stored = known.outputs.if_contains(name);
     if (stored == nullptr || *stored != value) context_.journal.edit(key).outputs[name] = value;
   }
+  if (!seen.secretOutputs.empty()) context_.journal.edit(key).secretOutputs = seen.secretOutputs;
 
   if (seen.state == Presence::Failed || seen.state == Presence::Deleting) {
     context_.journal.edit(key).state = PartState::Failed;

@@ -19,6 +19,14 @@ class Build {
   /// Returns the error of the first part that has failed for good.
   const std::optional<Error>& failure() const { return failure_; }
 
+  /// Whether a program has left a part half made. The build then starts nothing until `restart`.
+  bool interrupted() const { return interrupted_; }
+  /// Forgets all progress. No call may be out.
+  void restart() {
+    progress_.clear();
+    interrupted_ = false;
+  }
+
   /// Names the parts under way, with the latest message of each, for a time-out error.
   std::string waitingFor() const;
 
@@ -34,6 +42,7 @@ class Build {
 
   void create(const std::string& key, const Terms& terms);
   void onCreate(const std::string& key, const Result<Observation>& outcome);
+  void onProgramFailure(const std::string& key, const Error& error);
   void observe(const std::string& key);
   void onAbsent(const std::string& key, Instant readBegan, const std::string& reason);
   void onObserved(const std::string& key, const Observation& seen);
@@ -44,6 +53,7 @@ class Build {
   LifecycleContext& context_;
   std::map<std::string, Progress> progress_;
   std::optional<Error> failure_;
+  bool interrupted_ = false;
 };
 
 }  // namespace bivy

@@ -8,7 +8,9 @@ KindInfo LifecycleContext::kindOf(const Part& part) const {
 }
 
 PartRequest LifecycleContext::requestFor(const Part& part) const {
-  PartRequest request{scope, part.plan.kind, part.mark, part.plan.spec, {}, part.token, part.seed};
+  PartRequest request{scope,     part.plan.kind, part.mark, part.plan.spec,
+                      {},        part.token,     part.seed, part.saved.value_or(JsonObject{}),
+                      directory, startedAt};
   for (const auto& key : part.plan.needs) {
     if (const auto* need = journal.find(key)) request.needs[key] = {need->id, need->outputs};
   }
@@ -18,9 +20,11 @@ PartRequest LifecycleContext::requestFor(const Part& part) const {
 DiscoverRequest LifecycleContext::listingOf(const std::string& uid, Time since) const {
   std::vector<KnownPart> known;
   for (const auto& [key, part] : journal.parts()) {
-    known.push_back({part.plan.kind, part.id, part.plan.spec, part.outputs});
+    known.push_back({part.plan.kind, part.id, part.plan.spec, part.outputs, key,
+                     part.state != PartState::Planned, part.state == PartState::Gone,
+                     part.saved.value_or(JsonObject{})});
   }
-  return {scope, uid, since, std::move(known)};
+  return {scope, uid, since, std::move(known), {}, fieldsGoing};
 }
 
 bool Backoff::ready(LifecycleContext& context) const {

@@ -23,6 +23,14 @@ struct LifecycleContext {
   /// The record is in a copy of the store that made it.
   bool copied = false;
   bool mayRunHooks = true;
+  /// See `Description::handsOutMark`.
+  bool handsOutMark = false;
+  /// The folder that relative paths in the config start from.
+  std::string directory;
+  /// When the resource began, once it has a scope.
+  std::optional<Time> startedAt;
+  /// See `DestroyRequest::fieldsGoing`.
+  std::vector<std::string> fieldsGoing;
 
   /// A kind that the provider did not describe gets the cautious defaults.
   KindInfo kindOf(const Part& part) const;

@@ -1,5 +1,6 @@
 #include "core/lifecycle/creation.hpp"
 
+#include "core/lifecycle/doubt.hpp"
 #include "core/lifecycle/plan_diff.hpp"
 
 namespace bivy {
@@ -27,12 +28,20 @@ std::set<std::string> keysToRemove(const std::vector<PartChange>& changes) {
 bool Creation::advance(const Terms& terms, bool marksSettled) {
   if (stage_ == Stage::Plan) plan();
   if (stage_ == Stage::CheckHealth) checkHealth();
+  if (build_.interrupted() && context_.agenda.idle()) {
+    build_.restart();
+    stage_ = Stage::SelectOutdated;
+  }
   if (stage_ == Stage::SelectOutdated && marksSettled && context_.agenda.idle()) {
     selectOutdatedParts(terms);
   }
-  if (stage_ == Stage::RemoveOutdated && removeOutdatedParts()) {
-    teardown_.reset();
+  if (stage_ == Stage::RemoveOutdated && removeSelected()) {
     adopt(context_, record_, plan_);
+    selectUnsavedObjects();
+    stage_ = Stage::RemoveUnsaved;
+  }
+  if (stage_ == Stage::RemoveUnsaved && removeSelected()) {
+    context_.journal.eraseIf([](const Part& part) { return part.discovered; });
     stage_ = Stage::Build;
   }
   if (stage_ == Stage::Build && build_.advance(terms)) stage_ = Stage::RemoveDuplicates;
@@ -49,8 +58,12 @@ std::string Creation::waitingFor() const {
 void Creation::plan() {
   if (!planBackoff_.ready(context_)) return;
   planBackoff_.begin(context_);
-  context_.agenda.ask(PlanRequest{record_.uid, record_.name(), config_, context_.scope,
-                                  keysOf(context_.journal.parts())},
+  context_.agenda.ask(PlanRequest{.uid = record_.uid,
+                                  .name = record_.name(),
+                                  .config = config_,
+                                  .scope = context_.scope,
+                                  .knownParts = keysOf(context_.journal.parts()),
+                                  .directory = context_.directory},
                       [this](const Result<Plan>& planned) {
                         auto checked = planned ? checkPlan(*planned, context_.kinds) : planned;
                         if (checked) {
@@ -120,6 +133,9 @@ void Creation::selectUntaggableParts(const Terms& wanted) {
 
 void Creation::selectOutdatedParts(const Terms& wanted) {
   selectUntaggableParts(wanted);
+  for (const auto& [key, part] : context_.journal.parts()) {
+    if (halfMade(part) && !context_.kindOf(part).resumes) context_.journal.edit(key).doomed = true;
+  }
   const auto changes = compare(context_.journal, plan_);
   if (const auto allowed = refuseDestructive(changes); !allowed && !record_.requests.replace) {
     failure_ = allowed.error();
@@ -155,20 +171,41 @@ void Creation::selectOutdatedParts(const Terms& wanted) {
   });
 }
 
-void Creation::removeAllBut(const std::function<bool(const Found&)>& stays) {
+bool Creation::halfMade(const Part& part) const {
+  return part.state == PartState::Sent && context_.kindOf(part).madeByProgram;
+}
+
+/// A program that goes on from what it has saved would make these objects a second time.
+void Creation::selectUnsavedObjects() {
+  std::optional<Instant> doubtUntil;
+  for (const auto& [key, part] : context_.journal.parts()) {
+    if (!halfMade(part)) continue;
+    doubtUntil = std::max(doubtUntil.value_or(Instant::min()), doubtEnds(part, context_.settle));
+  }
+  if (!doubtUntil) return;
+  const auto stays = [this](const Found& found) {
+    const auto* part = context_.journal.find(found.mark.part);
+    return part == nullptr || !halfMade(*part) || found.kind == part->plan.kind;
+  };
+  removeAllBut(stays, *doubtUntil);
+}
+
+void Creation::removeAllBut(const std::function<bool(const Found&)>& stays, Instant blindUntil) {
   teardown_.emplace(
       context_, Teardown::Options{
                     .uid = record_.uid,
                     .select = [stays](Discovery& listing) { std::erase_if(listing.found, stays); },
-                    .since = context_.agenda.now.wall});
+                    .since = context_.agenda.now.wall,
+                    .blindUntil = blindUntil});
 }
 
-bool Creation::removeOutdatedParts() {
+bool Creation::removeSelected() {
   const auto state = teardown_ ? teardown_->advance() : Teardown::State::Done;
   if (teardown_) teardown_->addKept(record_.status.kept);
   if (state == Teardown::State::Stuck) {
     failure_ = Error{ErrorClass::Fatal, "cannot remove " + describe(teardown_->leftovers())};
   }
+  if (state == Teardown::State::Done) teardown_.reset();
   return state == Teardown::State::Done;
 }
 

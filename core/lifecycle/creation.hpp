@@ -32,15 +32,26 @@ class Creation {
   std::string waitingFor() const;
 
  private:
-  enum class Stage { Plan, CheckHealth, SelectOutdated, RemoveOutdated, Build, RemoveDuplicates };
+  enum class Stage {
+    Plan,
+    CheckHealth,
+    SelectOutdated,
+    RemoveOutdated,
+    RemoveUnsaved,
+    Build,
+    RemoveDuplicates
+  };
 
   void plan();
   void checkHealth();
   bool runHooks();
   void selectUntaggableParts(const Terms& wanted);
   void selectOutdatedParts(const Terms& wanted);
-  void removeAllBut(const std::function<bool(const Found&)>& stays);
-  bool removeOutdatedParts();
+  void removeAllBut(const std::function<bool(const Found&)>& stays,
+                    Instant blindUntil = Instant::min());
+  bool halfMade(const Part& part) const;
+  void selectUnsavedObjects();
+  bool removeSelected();
   bool removeDuplicates();
 
   LifecycleContext& context_;

@@ -3,6 +3,7 @@
 #include "core/lifecycle/garbage.hpp"
 #include "core/lifecycle/lifecycle.hpp"
 #include "core/lifecycle/plan_diff.hpp"
+#include "core/manifest/references.hpp"
 
 namespace bivy {
 namespace {
@@ -13,6 +14,21 @@ std::vector<Blocker> waitsOnOthers(const char* kind, const std::vector<std::stri
   blockers.reserve(names.size());
   for (const auto& name : names) blockers.push_back({kind, name, reason, advice});
   return blockers;
+}
+
+std::vector<std::string> fieldsReferringTo(const std::vector<std::string>& resources,
+                                           JsonObject config) {
+  std::vector<std::string> fields;
+  for (auto& field : config) {
+    bool refers = false;
+    Expansion expansion{[&](const Reference& reference) {
+      refers |= contains(resources, reference.source);
+      return std::optional<Json>();
+    }};
+    expansion.expand(field.value(), "");
+    if (refers) fields.emplace_back(field.key());
+  }
+  return fields;
 }
 
 const char* describe(DeletionCause cause) {
@@ -40,6 +56,10 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
     deleting_ = true;
     since_ = context_.agenda.now.boot;
     record_.status.blockers.clear();
+  }
+  if (peers.dependenciesGoing != dependenciesGoing_) {
+    dependenciesGoing_ = peers.dependenciesGoing;
+    context_.fieldsGoing = fieldsReferringTo(dependenciesGoing_, record_.spec().config);
   }
   if (!destroying_) {
     if (!confirmDeletion(peers)) return;
@@ -175,9 +195,11 @@ void Lifecycle::tearDown(const Peers& peers) {
     for (const auto& [key, part] : context_.journal.parts()) {
       if (!part.doomed) context_.journal.edit(key).doomed = true;
     }
-    teardown_.emplace(context_, Teardown::Options{.uid = record_.uid,
-                                                  .since = record_.deletion()->time,
-                                                  .dependenciesGoing = peers.dependenciesGoing});
+    Teardown::Options options{.uid = record_.uid,
+                              .since = record_.deletion()->time,
+                              .dependenciesGoing = !peers.dependenciesGoing.empty()};
+    if (context_.handsOutMark) options.blindUntil = context_.agenda.now.boot + context_.settle;
+    teardown_.emplace(context_, std::move(options));
   }
   if (outOfTime(teardown_->heldByOthers())) return;
   const auto state = teardown_->advance();

@@ -26,10 +26,12 @@ bool HealthCheck::advance() {
     finished = false;
     if (!progress.backoff.ready(context_)) continue;
     progress.backoff.begin(context_);
-    context_.agenda.ask(StatusRequest{context_.requestFor(part), part.id},
-                        [this, key = key, began = context_.agenda.now.boot](const auto& outcome) {
-                          onStatus(key, began, outcome);
-                        });
+    context_.agenda.ask(
+        StatusRequest{context_.requestFor(part), part.id},
+        [this, key = key, began = context_.agenda.now.boot](const auto& outcome) {
+          onStatus(key, began, outcome);
+        },
+        key);
   }
   return finished;
 }

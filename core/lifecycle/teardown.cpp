@@ -2,16 +2,20 @@
 
 #include "core/lifecycle/doubt.hpp"
 
+#include <bivy/host.hpp>
+
 namespace bivy {
 namespace {
 
 /// After this many tries, a teardown goes on without a listing, or takes "in use" as final.
 constexpr int kMaxTries = 3;
+constexpr Duration kShortestRelisting = 10s;
 
 std::string adviceFor(const Error& error) {
   if (error.aboutCredentials()) {
     return "get valid credentials for where it lives";
   }
+  if (error.code == kProgramsRefused) return "destroy it where its programs are allowed";
   if (error.class_ == ErrorClass::Denied) return "get that permission";
   if (!error.holders.empty()) return "remove what holds it";
   return error.retryable() ? "wait" : "clear what is in its way, or remove it by hand";
@@ -36,6 +40,13 @@ Teardown::State Teardown::advance() {
     if (!remains(part)) continue;
     anyRemains = true;
     if (!started_ || !canProceed(key)) continue;
+    const auto kind = context_.kindOf(part);
+    if (kind.madeByProgram && part.id.empty()) context_.journal.edit(key).id = key;
+    if (kind.resumes && part.removals.inFlight) {
+      // The program may be waiting for something that only a listing shows, such as debris.
+      const auto due = completeListingAt_ + std::max(context_.settle, kShortestRelisting);
+      nextListing = std::min(nextListing.value_or(due), due);
+    }
     if (part.id.empty()) {
       // Only a listing can tell whether an unanswered create has landed.
       const auto end = doubtEnds(part, context_.settle);
@@ -136,11 +147,15 @@ void Teardown::remove(const std::string& key) {
   auto& target = targets_[key];
   if (!target.backoff.started()) context_.agenda.note(EventType::Destroying, key, part.id);
   target.backoff.begin(context_);
-  context_.agenda.ask(DestroyRequest{context_.scope, part.mark.uid, part.plan.kind, part.id,
-                                     part.discovered ? std::nullopt : std::optional(part.plan.spec),
-                                     options_.since, options_.dependenciesGoing},
-                      [this, key, began = context_.agenda.now.boot](
-                          const Result<Removal>& outcome) { onRemoval(key, began, outcome); });
+  context_.agenda.ask(
+      DestroyRequest{context_.scope, part.mark.uid, part.plan.kind, part.id,
+                     part.discovered ? std::nullopt : std::optional(part.plan.spec), options_.since,
+                     options_.dependenciesGoing, part.saved.value_or(JsonObject{}),
+                     context_.directory, context_.fieldsGoing},
+      [this, key, began = context_.agenda.now.boot](const Result<Removal>& outcome) {
+        onRemoval(key, began, outcome);
+      },
+      key);
 }
 
 void Teardown::onRemoval(const std::string& key, Instant began, const Result<Removal>& outcome) {
@@ -156,6 +171,9 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
     // A call that was cut short says nothing, so the earlier error stands.
     if (context_.agenda.draining) return;
     target.error = error;
+    if (context_.kindOf(part).madeByProgram && keepsFailing(target)) {
+      target.error->class_ = ErrorClass::Fatal;
+    }
     listingWanted_ |= error.class_ == ErrorClass::InUse;
     const bool transient = error.retryable() && error.holders.empty();
     report(key, transient ? EventType::Waiting : EventType::Blocked, error.summary());
@@ -163,6 +181,7 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
   }
 
   target.error.reset();
+  target.failingSince.reset();
   const auto provenFrom = doubtEnds(part, context_.settle);
   if (outcome->acknowledged) acknowledgeRemoval(context_.journal, key);
   if (outcome->kept) {
@@ -176,6 +195,12 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
     if (!target.recheckAt) target.recheckAt = context_.agenda.now.boot + context_.settle;
     report(key, EventType::Waiting, "gone, but the cloud may make it again");
     target.backoff.resume(*target.recheckAt);
+  } else if (const auto lateUntil = doubtEnds(part, context_.settle);
+             context_.kindOf(part).madeByProgram && began < lateUntil) {
+    // No listing need show what the program's last calls have made, so the destroy is repeated.
+    report(key, EventType::Waiting, "the last calls of its create may still land");
+    target.seemsAbsent = true;
+    target.backoff.resume(lateUntil);
   } else if (part.removalAcknowledged || began >= provenFrom) {
     target.backoff.poll(context_, {});
     markGone(key);
@@ -183,6 +208,14 @@ void Teardown::onRemoval(const std::string& key, Instant began, const Result<Rem
     target.seemsAbsent = true;
     target.backoff.poll(context_, {}, provenFrom);
   }
+}
+
+/// A program's failure does not say whether waiting helps, so it gets a few tries and one settle.
+bool Teardown::keepsFailing(Target& target) const {
+  const auto now = context_.agenda.now.boot;
+  if (!target.failingSince) target.failingSince = now;
+  return target.error && target.error->class_ == ErrorClass::Transient &&
+         target.backoff.failures() >= kMaxTries && now >= *target.failingSince + context_.settle;
 }
 
 void Teardown::report(const std::string& key, EventType type, const std::string& message) {
@@ -261,7 +294,7 @@ void Teardown::addToJournal(const std::vector<Found>& listing, ListingStart bega
   orderTargets(listing, keys);
 
   for (const auto& [key, part] : context_.journal.parts()) {
-    if (!remains(part) || !part.id.empty()) continue;
+    if (!remains(part) || !part.id.empty() || context_.kindOf(part).madeByProgram) continue;
     const bool listed = std::ranges::none_of(unlisted_, [&kind = part.plan.kind](const auto& each) {
       return each.kind == kind || each.kind == kEverything;
     });

@@ -27,7 +27,7 @@ class Teardown {
     std::function<void(Discovery&)> select = [](Discovery&) {};
     Time since;
     bool dependenciesGoing = false;
-    /// With no journal, anything may be in doubt until this instant.
+    /// Calls that the journal does not have may land until this instant.
     Instant blindUntil = Instant::min();
   };
 
@@ -58,6 +58,7 @@ class Teardown {
     /// The keys of the parts that must be removed first.
     std::set<std::string> after;
     std::optional<Error> error;
+    std::optional<Instant> failingSince;
     std::string lastMessage;
     /// The cloud does not know the part, but its reads may still be lagging.
     bool seemsAbsent = false;
@@ -79,6 +80,7 @@ class Teardown {
   bool canProceed(const std::string& key);
   bool awaitsListing(const std::string& key) const;
   bool staysInUse(const std::string& key) const;
+  bool keepsFailing(Target& target) const;
   Instant allDoubtEnds() const;
 
   void remove(const std::string& key);

@@ -44,6 +44,9 @@ struct Part {
   PartState state = PartState::Planned;
   std::string id;
   JsonObject outputs;
+  std::optional<std::vector<std::string>> secretOutputs;
+  /// What the part's programs have saved, such as Terraform's state. It is secret.
+  std::optional<JsonObject> saved;
 
   Calls creates;
   /// When the id came. It is cleared once the cloud acknowledges a removal that covers the part.
@@ -75,7 +78,7 @@ struct Part {
 BOOST_DESCRIBE_STRUCT(Part, (),
                       (plan, mark, token, seed, state, id, outputs, creates, answeredAt, repeated,
                        retags, terms, unconfirmedTerms, termsAdopted, removals, doomed,
-                       removalAcknowledged, missing, discovered, kept))
+                       removalAcknowledged, missing, discovered, kept, secretOutputs, saved))
 
 /// A resource's parts by key. It tracks what was edited, so that a commit writes only that.
 class Journal {

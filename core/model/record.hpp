@@ -39,6 +39,8 @@ struct Requests {
   std::vector<std::string> secretFields;
   /// The working directory of its hooks.
   std::string directory;
+  /// The folder of its manifest, where relative paths start, if it came from a file.
+  std::optional<std::string> manifestDirectory;
   /// The create may replace parts that are ready.
   bool replace = false;
   std::vector<std::string> finalizers;
@@ -76,7 +78,7 @@ struct Requests {
 BOOST_DESCRIBE_STRUCT(Requests, (),
                       (desired, generation, document, vars, flags, secretFields, directory, replace,
                        finalizers, batch, rollsBack, keepOnFailure, run, claim, expires,
-                       expiryGeneration, heartbeatExpires, outdatedLimits))
+                       expiryGeneration, heartbeatExpires, outdatedLimits, manifestDirectory))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {
@@ -131,7 +133,9 @@ struct Status {
   int observedExpiryGeneration = 0;
   std::optional<Error> failure;
   std::vector<Blocker> blockers;
+  /// The names of the `preDestroy` and the `postCreate` hooks that need not run again.
   std::vector<std::string> hooksDone;
+  std::vector<std::string> postCreateDone;
   std::vector<KeptObject> kept;
   /// A tombstone has the highest attempt of its parts here, or 0 if that is not known.
   int lastAttempt = 0;
@@ -151,7 +155,7 @@ BOOST_DESCRIBE_STRUCT(Status, (),
                       (phase, startedAt, endedAt, wasReady, observedGeneration, scope, lockId,
                        bootId, clockOffsetSeconds, revision, outputTemplate, outputs, secretOutputs,
                        terms, observedExpiryGeneration, failure, blockers, hooksDone, kept,
-                       lastAttempt))
+                       lastAttempt, postCreateDone))
 
 struct Record {
   std::string uid;

@@ -52,10 +52,22 @@ struct Hook {
 };
 BOOST_DESCRIBE_STRUCT(Hook, (), (name, command, timeout, onError))
 
+/// It has no `onError`, since its failure always fails the create.
+struct PostCreateHook {
+  std::string name;
+  std::vector<std::string> command;
+  Duration timeout = 5min;
+};
+BOOST_DESCRIBE_STRUCT(PostCreateHook, (), (name, command, timeout))
+
 struct Hooks {
   std::vector<Hook> preDestroy;
+  /// Absent and not empty without any, since a bucket signs the document's JSON.
+  std::optional<std::vector<PostCreateHook>> postCreate;
+
+  bool any() const { return !preDestroy.empty() || (postCreate && !postCreate->empty()); }
 };
-BOOST_DESCRIBE_STRUCT(Hooks, (), (preDestroy))
+BOOST_DESCRIBE_STRUCT(Hooks, (), (preDestroy, postCreate))
 
 struct Metadata {
   std::string name;

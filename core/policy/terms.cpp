@@ -15,7 +15,7 @@ Peers peersOf(const Neighbours& neighbours, Time now) {
     peers.dependentStays |= !dependent.leaving();
   }
   for (const auto& dependency : neighbours.dependencies) {
-    peers.dependenciesGoing |= dependency.goal() == Goal::Destroyed;
+    if (dependency.goal() == Goal::Destroyed) peers.dependenciesGoing.push_back(dependency.name());
     const auto& status = dependency.status;
     const auto& terms = status.terms;
     // An expiry that a hold has outlasted limits nothing.

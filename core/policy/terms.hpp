@@ -23,7 +23,8 @@ struct Peers {
   bool dependentStays = false;
   /// The expiries of its dependencies.
   std::vector<Expiry> expiries;
-  bool dependenciesGoing = false;
+  /// The names of its dependencies that are to be destroyed.
+  std::vector<std::string> dependenciesGoing;
   /// The heartbeat of its run.
   std::optional<Duration> heartbeat;
 };

@@ -147,6 +147,9 @@ class Store {
   virtual std::optional<Lease> acquire(const std::string& uid) = 0;
   virtual void giveUp(const Lease& lease) = 0;
   virtual bool heldByOther(const std::string& uid) = 0;
+  /// Returns for how long, from now, nobody can take the lease over. It has no limit if the lease
+  /// lasts as long as its process. This asks no server, and never throws.
+  virtual std::optional<Duration> timeLeft(const Lease& /*lease*/) { return std::nullopt; }
   virtual WorkerId self() const = 0;
   virtual bool alive(WorkerId worker) = 0;
   /// Names what `alive` goes by. A worker that had another one may be alive all the same.

@@ -308,6 +308,16 @@ class BucketStore final : public Store {
     });
   }
 
+  std::optional<Duration> timeLeft(const Lease& lease) override {
+    for (const auto& [name, copy] : namespaces_.copies()) {
+      const auto* entry = copy.state.find(lease.uid);
+      const auto* writer = copy.state.writer(self());
+      if (entry == nullptr || writer == nullptr || entry->lease.epoch != lease.epoch) continue;
+      return writer->wroteAt + writer->lease - objects_.now();
+    }
+    return Duration::zero();
+  }
+
   std::string lockId() const override { return options_.address.text(); }
 
   std::int64_t pollChanges() override {

@@ -26,4 +26,17 @@ Result<std::string> readFile(const std::string& name, std::FILE* stream) {
   return refuse(ErrorClass::Invalid, "cannot read {}: {}", name, std::strerror(errno));
 }
 
+Result<> writePrivately(const std::string& path, std::string_view text) {
+  std::string draft = path + ".XXXXXX";
+  const int descriptor = ::mkstemp(draft.data());
+  const bool written = descriptor >= 0 &&
+                       ::write(descriptor, text.data(), text.size()) == std::ssize(text) &&
+                       ::rename(draft.c_str(), path.c_str()) == 0;
+  const int error = errno;
+  if (descriptor >= 0) ::close(descriptor);
+  if (written) return {};
+  ::unlink(draft.c_str());
+  return refuse(ErrorClass::Fatal, "cannot write {}: {}", path, std::strerror(error));
+}
+
 }  // namespace bivy

@@ -9,19 +9,32 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <cstring>
 
 namespace bivy {
 namespace {
 
-/// A process group that is killed if this process dies. Its leader does nothing but wait for that.
+Duration sinceBoot() {
+  timespec now{};
+  ::clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::chrono::floor<Duration>(std::chrono::seconds(now.tv_sec) +
+                                      std::chrono::nanoseconds(now.tv_nsec));
+}
+
+/// A process group that is killed if this process dies, or lets a deadline pass. Its leader does
+/// nothing but wait for that.
 class Group {
  public:
-  Group() {
+  explicit Group(std::optional<Duration> killAt) {
+    void* page = ::mmap(nullptr, sizeof(Deadline), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED) return;
+    killAt_ = new (page) Deadline(killAt.value_or(Duration::max()));
     const pid_t parent = ::getpid();
     leader_ = ::fork();
-    if (leader_ == 0) lead(parent);
+    if (leader_ == 0) lead(parent, *killAt_);
     if (leader_ > 0) ::setpgid(leader_, leader_);
   }
   Group(const Group&) = delete;
@@ -29,6 +42,7 @@ class Group {
 
   /// Ends the leader, and leaves the other members running.
   ~Group() {
+    if (killAt_ != nullptr) ::munmap(killAt_, sizeof(Deadline));
     if (leader_ < 0) return;
     ::kill(leader_, SIGKILL);
     TEMP_FAILURE_RETRY(::waitpid(leader_, nullptr, 0));
@@ -36,33 +50,46 @@ class Group {
 
   /// The id is negative if the group could not be made.
   pid_t id() const { return leader_; }
+  void postponeKill(Duration killAt) { *killAt_ = killAt; }
 
  private:
+  /// A time on the boot clock, in memory that the leader shares.
+  using Deadline = std::atomic<Duration>;
+  static_assert(Deadline::is_always_lock_free);
+
   /// The leader runs this after fork, so it allocates nothing.
-  [[noreturn]] static void lead(pid_t parent) {
+  [[noreturn]] static void lead(pid_t parent, const Deadline& killAt) {
     // A lock or a pipe that stayed open here would hide the parent's death from others.
     ::closefrom(0);
     sigset_t all;
     ::sigfillset(&all);
     ::sigprocmask(SIG_BLOCK, &all, nullptr);
     ::prctl(PR_SET_PDEATHSIG, SIGHUP);
-    while (::getppid() == parent) ::sigwaitinfo(&all, nullptr);
+    // Whoever kills the parent by its name must not kill this too.
+    ::prctl(PR_SET_NAME, "group-watchdog");
+    // A timer would not count the time for which the machine is suspended.
+    constexpr timespec kInterval{.tv_sec = 0, .tv_nsec = 200'000'000};
+    while (::getppid() == parent && sinceBoot() < killAt.load()) {
+      ::sigtimedwait(&all, nullptr, &kInterval);
+    }
     ::kill(-::getpid(), SIGKILL);
     ::_exit(EXIT_FAILURE);
   }
 
-  pid_t leader_;
+  pid_t leader_ = -1;
+  Deadline* killAt_ = nullptr;
 };
 
 class Child final : public Process {
  public:
-  Child(pid_t pid, std::unique_ptr<Group> group) : pid_(pid), group_(std::move(group)) {}
+  Child(pid_t pid, std::unique_ptr<Group> group, bool killsGroupAtEnd)
+      : pid_(pid), group_(std::move(group)), killsGroupAtEnd_(killsGroupAtEnd) {}
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
 
   ~Child() override {
+    if (group_ && (!status_ || killsGroupAtEnd_)) ::kill(-group_->id(), SIGKILL);
     if (status_) return;
-    if (group_) ::kill(-group_->id(), SIGKILL);
     ::kill(pid_, SIGKILL);
     TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
   }
@@ -75,6 +102,14 @@ class Child final : public Process {
 
   pid_t pid() const override { return pid_; }
 
+  void terminate() override {
+    if (!status_) ::kill(pid_, SIGTERM);
+  }
+
+  void postponeKill(Duration killAt) override {
+    if (group_) group_->postponeKill(killAt);
+  }
+
   int wait() {
     int status = 0;
     TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0));
@@ -84,6 +119,7 @@ class Child final : public Process {
  private:
   pid_t pid_;
   std::unique_ptr<Group> group_;
+  bool killsGroupAtEnd_;
   std::optional<int> status_;
 };
 
@@ -191,7 +227,7 @@ Result<std::unique_ptr<Child>> startChild(const Command& command) {
   for (const int source : command.descriptors) {
     prepared.descriptors.push_back(BIVY_TRY(copyAbove(command, source)));
   }
-  auto group = command.background ? std::make_unique<Group>() : nullptr;
+  auto group = command.background ? std::make_unique<Group>(command.killAt) : nullptr;
   if (group) prepared.group = group->id();
   if (prepared.group < 0) return cannotStart(command);
 
@@ -206,7 +242,7 @@ Result<std::unique_ptr<Child>> startChild(const Command& command) {
     std::ignore = ::write(writer, &errno, sizeof(errno));
     ::_exit(127);
   }
-  auto child = std::make_unique<Child>(pid, std::move(group));
+  auto child = std::make_unique<Child>(pid, std::move(group), command.killsGroupAtEnd);
   report.writer = {};
   int error = 0;
   TEMP_FAILURE_RETRY(::read(report.reader.get(), &error, sizeof(error)));

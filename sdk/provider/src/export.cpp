@@ -30,6 +30,19 @@ class AbiHost final : public Host {
   void pause(Duration duration) override { hostTable->pause(call_, duration.count()); }
   bool cancelled() override { return hostTable->cancelled(call_) != 0; }
 
+  Result<ProgramResult> run(const Program& program) override {
+    wire::Received reply;
+    const auto status =
+        hostTable->run(call_, wire::borrow(serialize(toJson(program))), reply.out());
+    return wire::read<ProgramResult>(status, reply);
+  }
+
+  Result<std::string> workspace() override {
+    wire::Received reply;
+    const auto status = hostTable->workspace(call_, reply.out());
+    return wire::read<std::string>(status, reply);
+  }
+
  private:
   bivy_call* call_;
 };

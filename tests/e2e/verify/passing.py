@@ -1,6 +1,7 @@
 """Takes a shipped provider through `bivy verify`."""
 
 import json
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ HOURS = 4 * 3600
 
 
 def verify(
-    bivy: Bivy, manifest: Path, config: pytest.Config, sample: int, skipped: str = ""
+    bivy: Bivy, manifest: Path, config: pytest.Config, sample: int, skipped: Collection[str] = ()
 ) -> dict[str, Any]:
-    """All checks with --full, else a sample. All must pass, but for the one named as `skipped`.
+    """All checks with --full, else a sample. All must pass, but for those named as `skipped`.
 
     Returns their results by name.
     """
@@ -25,5 +26,5 @@ def verify(
     report = json.loads(process.finish(timeout=900 if flags else HOURS).stdout)
     results = {each["check"]: each for each in report["checks"]}
     others = {name: each["result"] for name, each in results.items() if each["result"] != "passed"}
-    assert others == ({skipped: "skipped"} if skipped else {}), results
+    assert others == dict.fromkeys(skipped, "skipped"), results
     return results

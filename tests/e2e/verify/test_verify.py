@@ -35,7 +35,7 @@ def sweep_named_in(log):
 
 def test_the_local_provider_passes(bivy, pytestconfig):
     config = {"files": {"a/b.txt": "text"}, "processes": [SLEEPER]}
-    verify(bivy, write(bivy, resource("env", config)), pytestconfig, 7, skipped="denials")
+    verify(bivy, write(bivy, resource("env", config)), pytestconfig, 7, skipped={"denials"})
     assert remains(bivy) == []
     assert not bivy.state.exists()
 

@@ -23,13 +23,14 @@ def installed() -> bool:
 def variables(program: str, folder: Path, endpoint: str, path: str = os.defpath) -> dict[str, str]:
     """Sets up `folder`, and returns what to add to the AWS lab's variables.
 
-    The new PATH has `program` and the folders of `path` that hold neither program.
+    The new PATH has `program`, the AWS CLI, and the folders of `path` that hold neither program.
     """
     require_loopback(endpoint)
     programs = folder / program
     if not programs.exists():
         programs.mkdir(parents=True)
-        (programs / program).symlink_to(LAB / "bin" / program)
+        for name in (program, "aws"):
+            (programs / name).symlink_to(LAB / "bin" / name)
     others = [
         each
         for each in path.split(os.pathsep)

@@ -38,4 +38,7 @@ Result<std::string> readFile(const std::string& path);
 /// Reads an open stream in the same way. A null `stream` is reported with `errno`.
 Result<std::string> readFile(const std::string& name, std::FILE* stream);
 
+/// Replaces a file with one that only its owner can read. A reader sees the old text or the new.
+Result<> writePrivately(const std::string& path, std::string_view text);
+
 }  // namespace bivy

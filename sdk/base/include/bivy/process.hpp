@@ -37,6 +37,11 @@ struct Command {
   std::string program;
   /// What errors call the program; `argv[0]` if empty.
   std::string name;
+  /// For a background program: its group is killed at this time on the boot clock, even if we are
+  /// stalled. `Process::postponeKill` moves it.
+  std::optional<Duration> killAt;
+  /// For a background program: what is left of its group is killed once it has ended.
+  bool killsGroupAtEnd = false;
 };
 
 /// A started command. Only the thread that started it may use it.
@@ -48,6 +53,11 @@ class Process {
   /// Returns the exit status as a shell gives it, once the process has ended.
   virtual std::optional<int> poll() = 0;
   virtual pid_t pid() const = 0;
+
+  /// Asks the process to end, with SIGTERM.
+  virtual void terminate() {}
+  /// Moves `Command::killAt`.
+  virtual void postponeKill(Duration /*killAt*/) {}
 };
 
 /// Turns what `waitpid` reports into a shell's exit status.

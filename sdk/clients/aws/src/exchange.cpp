@@ -128,7 +128,12 @@ Endpoint withBucket(Endpoint endpoint, const std::string& bucket) {
 }
 
 Result<HttpResponse> Channel::send(const Exchange& exchange, const Credentials* credentials) const {
-  auto endpoint = BIVY_TRY(settings.endpoint(exchange.service, region));
+  // Only the partition's first region, which is IAM's too, knows when a bucket was created.
+  const bool listsAllBuckets =
+      exchange.action == "ListBuckets" && !exchange.request.query.contains("bucket-region");
+  const auto asked =
+      listsAllBuckets ? BIVY_TRY(settings.endpoint(kIam, region)).signingRegion : region;
+  auto endpoint = BIVY_TRY(settings.endpoint(exchange.service, asked));
   auto unsent = exchange.request;
   if (exchange.service.name == kS3.name && !unsent.path.empty()) {
     endpoint = withBucket(std::move(endpoint), unsent.path.front());

@@ -53,6 +53,10 @@ typedef struct bivy_host {
   void (*pause)(bivy_call* call, int64_t milliseconds);
   /* Non-zero once the call should start nothing new and return. */
   int32_t (*cancelled)(bivy_call* call);
+  /* Takes a Program message; `reply` is a ProgramResult or an Error. */
+  int32_t (*run)(bivy_call* call, bivy_bytes program, bivy_buffer* reply);
+  /* `reply` is the path of a private folder as a JSON string, or an Error. */
+  int32_t (*workspace)(bivy_call* call, bivy_buffer* reply);
 } bivy_host;
 
 /* Takes a JSON request, fills `reply` with JSON, and returns BIVY_OK or BIVY_ERROR. */

@@ -25,8 +25,18 @@ struct KindInfo {
   /// The cloud may make the part again after its removal, so `destroy` is repeated one settle
   /// later.
   bool comesBack = false;
+  /// A program makes the part, so a create with no answer may have made any share of it. `destroy`
+  /// is then called even if no listing shows the part, with its key for an id, and again once the
+  /// doubt has ended. The next create starts by replacing the part.
+  bool madeByProgram = false;
+  /// With `madeByProgram`: the next create goes on from `saved` instead. bivy first removes the
+  /// objects of other kinds that `discover` lists under the part's key, and replaces the part only
+  /// if that create meets a `Conflict`.
+  bool resumes = false;
 };
-BOOST_DESCRIBE_STRUCT(KindInfo, (), (name, takesToken, retaggable, typicalTime, comesBack))
+BOOST_DESCRIBE_STRUCT(KindInfo, (),
+                      (name, takesToken, retaggable, typicalTime, comesBack, madeByProgram,
+                       resumes))
 
 struct Description {
   std::string name;
@@ -59,11 +69,19 @@ struct Description {
   std::optional<std::vector<std::string>> credentialDirectories;
   /// The variables that keep the provider from using the machine's own identity.
   std::optional<StringMap> confinedEnvironment;
+
+  /// Others create objects with the resource's mark, in calls that bivy does not see. A destroy
+  /// therefore lasts at least one settle.
+  bool handsOutMark = false;
+  /// With `runsPrograms`: a destroy uses programs and files only through `Host::run` and
+  /// `Host::workspace`, so it may go on as far as it can where those are refused.
+  bool destroysWithoutPrograms = false;
 };
 BOOST_DESCRIBE_STRUCT(Description, (),
                       (name, version, summary, configSchema, outputsSchema, scopeKeys, settle,
                        maxLabels, maxLabelKeyLength, kinds, runsPrograms, cloudKeys, roleKeys,
-                       credentialVariables, credentialDirectories, confinedEnvironment))
+                       credentialVariables, credentialDirectories, confinedEnvironment,
+                       handsOutMark, destroysWithoutPrograms))
 
 struct DescribeRequest {
   using Reply = Description;
@@ -112,8 +130,10 @@ struct Plan {
   JsonObject outputs;
   /// Warnings are shown to the user, and stop nothing.
   std::vector<std::string> warnings;
+  /// The key of a part whose outputs all become the resource's too, if their names come later.
+  std::optional<std::string> outputsOf;
 };
-BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs, warnings))
+BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs, warnings, outputsOf))
 
 /// In `Plan::outputs`: an output of a part. `id` is always there.
 inline Json partOutput(const std::string& part, const std::string& output) {
@@ -135,13 +155,15 @@ struct PlanRequest {
   /// Also make the checks that cost many calls, such as whether quotas have room. An error means
   /// that a create would fail.
   bool check = false;
+  /// The folder that relative paths in the config start from. Empty: the working directory.
+  std::string directory;
 
   /// Returns true if an earlier plan of the resource has the part.
   bool knows(std::string_view key) const {
     return std::ranges::find(knownParts, key) != knownParts.end();
   }
 };
-BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope, knownParts, check))
+BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope, knownParts, check, directory))
 
 enum class Presence {
   Absent,
@@ -160,8 +182,10 @@ struct Observation {
   JsonObject outputs;
   /// Why it failed, or what it waits for.
   std::string reason;
+  /// For the part that `Plan::outputsOf` names: those of `outputs` that are secret.
+  std::vector<std::string> secretOutputs;
 };
-BOOST_DESCRIBE_STRUCT(Observation, (), (state, id, outputs, reason))
+BOOST_DESCRIBE_STRUCT(Observation, (), (state, id, outputs, reason, secretOutputs))
 
 /// A ready part that another one needs.
 struct Need {
@@ -181,8 +205,16 @@ struct PartRequest {
   std::string token;
   /// 32 secret random bytes in hex, for deriving a key that must survive a crash.
   std::string seed;
+  /// What the part's programs have saved; see `Program::save`.
+  JsonObject saved;
+  /// As in `PlanRequest`. Keep it out of a spec, or a create from another checkout replaces the
+  /// part.
+  std::string directory;
+  /// When the resource began, by the cloud's clock.
+  std::optional<Time> startedAt;
 };
-BOOST_DESCRIBE_STRUCT(PartRequest, (), (scope, kind, mark, spec, needs, token, seed))
+BOOST_DESCRIBE_STRUCT(PartRequest, (),
+                      (scope, kind, mark, spec, needs, token, seed, saved, directory, startedAt))
 
 /// Starts one part with one mutating call that carries the mark. The reply has its id.
 struct CreateRequest : PartRequest {
@@ -233,8 +265,16 @@ struct DestroyRequest {
   Time since;
   /// What the resource depends on is being destroyed too.
   bool dependenciesGoing = false;
+  /// What the part's programs have saved; see `Program::save`.
+  JsonObject saved;
+  /// As in `PlanRequest`. It may not exist on this machine.
+  std::string directory;
+  /// The top-level config fields that refer to a resource that is being destroyed too.
+  std::vector<std::string> fieldsGoing;
 };
-BOOST_DESCRIBE_STRUCT(DestroyRequest, (), (scope, uid, kind, id, spec, since, dependenciesGoing))
+BOOST_DESCRIBE_STRUCT(DestroyRequest, (),
+                      (scope, uid, kind, id, spec, since, dependenciesGoing, saved, directory,
+                       fieldsGoing))
 
 struct Found {
   std::string kind;
@@ -274,8 +314,14 @@ struct KnownPart {
   std::string id;
   JsonObject spec;
   JsonObject outputs;
+  std::string key;
+  /// A create that may have taken effect was sent.
+  bool sent = false;
+  /// The part has been removed since.
+  bool gone = false;
+  JsonObject saved;
 };
-BOOST_DESCRIBE_STRUCT(KnownPart, (), (kind, id, spec, outputs))
+BOOST_DESCRIBE_STRUCT(KnownPart, (), (kind, id, spec, outputs, key, sent, gone, saved))
 
 /// Lists what bears this provider's mark, and its debris: for one uid, or for all.
 struct DiscoverRequest {
@@ -292,8 +338,10 @@ struct DiscoverRequest {
   std::optional<std::vector<KnownPart>> journal;
   /// In a listing for all: uids that may be left out.
   std::vector<std::string> ignore;
+  /// As in `DestroyRequest`, for the listings of a destroy.
+  std::vector<std::string> fieldsGoing;
 };
-BOOST_DESCRIBE_STRUCT(DiscoverRequest, (), (scope, uid, since, journal, ignore))
+BOOST_DESCRIBE_STRUCT(DiscoverRequest, (), (scope, uid, since, journal, ignore, fieldsGoing))
 
 struct Retagged {
   /// There was nothing of ours to write on.
