@@ -3,6 +3,9 @@
 namespace bivy::aws::marked {
 namespace {
 
+/// The host takes a local clock for the cloud's if it is this near.
+constexpr Duration kClockTolerance = 30s;
+
 struct Parameter {
   std::string Name;
   std::string Value;
@@ -62,6 +65,8 @@ Result<std::optional<Anchor>> anchorOf(Session& session, const Parameter& parame
   auto mark = session.markIn(anchor.tags, uid);
   if (!mark) return std::nullopt;
   anchor.mark = *std::move(mark);
+  anchor.since = parseTime(valueOf(anchor.tags, kSinceTag));
+  // The first anchor's own date is more exact than its tag.
   if (anchor.mark.attempt == 1 && parameter.Version == 1 && parameter.LastModifiedDate > 0) {
     anchor.since =
         Time(std::chrono::seconds(static_cast<std::int64_t>(parameter.LastModifiedDate)));
@@ -87,6 +92,11 @@ class AnchorKind final : public sdk::Kind<Session> {
                              const CreateRequest& request) const override {
     const auto name = anchorName(session, request.mark.uid);
     const auto expires = request.mark.terms.value_or(Terms{}).expires;
+    auto tags = tagsOf(request.mark);
+    if (request.startedAt) {
+      tags[kSinceTag] = formatTime(
+          std::chrono::floor<std::chrono::seconds>(*request.startedAt - kClockTolerance));
+    }
     // The value keeps the first expiry, as the tags are rewritten. An account's default tier may
     // be one that costs money.
     const auto reply = session.client.json(
@@ -96,7 +106,7 @@ class AnchorKind final : public sdk::Kind<Session> {
          {"Type", "String"},
          {"Tier", "Standard"},
          {"Value", expires ? formatTime(*expires) : "never"},
-         {"Tags", tagList(tagsOf(request.mark))}});
+         {"Tags", tagList(tags)}});
     if (reply) return Observation{Presence::Pending, name};
     if (reply.error().class_ != ErrorClass::Conflict) return Failure(reply.error());
     return resolveNameClash(reply.error(), status(session, spec, {request, {}}), "delete it");

@@ -13,7 +13,7 @@ struct Anchor {
   Mark mark;
   /// Absent: never.
   std::optional<Time> firstExpiry;
-  /// When the resource began. Only its first anchor knows.
+  /// When the resource began, or shortly before.
   std::optional<Time> since;
 };
 

@@ -1,6 +1,7 @@
 // Load balancers of all types, their listeners and rules, and target groups.
 
 #include "plugins/aws/marked/kinds.hpp"
+#include "plugins/aws/marked/services/denials.hpp"
 #include "plugins/eks/debris/calls.hpp"
 
 namespace bivy::aws::marked {
@@ -43,9 +44,26 @@ Result<std::vector<Xml>> childrenOf(Session& session, const ElbType& type,
   return children;
 }
 
-/// The listeners of the marked balancers, and of those that forward to a marked target group.
-Result<std::vector<Xml>> listListeners(Session& session, const UidFilter& uid) {
+/// The balancers on which the tagging API shows a marked listener or rule. `addOthers` says so if
+/// that API fails.
+std::set<std::string> balancersOfTagged(Session& session, const UidFilter& uid) {
+  const auto start = services::arnOf(session, kElbV2.name, "");
   std::set<std::string> balancers;
+  for (const auto& [arn, tags] :
+       services::taggedObjects(session, uid).value_or(std::map<std::string, Tags>{})) {
+    if (!arn.starts_with(start + "listener")) continue;
+    // The path is `<type>/<name>/<id>` of the balancer, the listener's id, and perhaps a rule's.
+    auto path = splitId(arn).second;
+    while (std::ranges::count(path, '/') > 2) path.resize(path.rfind('/'));
+    balancers.insert(fmt::format("{}loadbalancer/{}", start, path));
+  }
+  return balancers;
+}
+
+/// The listeners of those balancers, of the marked ones, and of those that forward to a marked
+/// target group.
+Result<std::vector<Xml>> listListeners(Session& session, const UidFilter& uid) {
+  auto balancers = balancersOfTagged(session, uid);
   for (const auto& balancer : BIVY_TRY(listAll(session, eks::kBalancers, uid))) {
     if (session.markIn(balancer.tags, uid)) balancers.insert(balancer.id);
   }

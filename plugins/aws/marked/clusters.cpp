@@ -2,11 +2,13 @@
 
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/marked/kinds.hpp"
+#include "plugins/aws/marked/services/denials.hpp"
 
 namespace bivy::aws::marked {
 namespace {
 
 namespace api = eks::api;
+using services::Denials;
 
 Result<std::optional<Object>> readCluster(Session& session, const std::string& name) {
   const auto cluster = BIVY_TRY(api::describeCluster(session, name));
@@ -32,7 +34,8 @@ class Member final : public sdk::Removable<Session> {
  public:
   /// `holdsCluster`: EKS keeps a cluster while it has such a member, so an unmarked one goes with a
   /// marked cluster.
-  Member(const char* kind, bool holdsCluster) : kind_(kind), holdsCluster_(holdsCluster) {}
+  Member(const char* kind, const char* typeInArn, bool holdsCluster)
+      : kind_(kind), typeInArn_(typeInArn), holdsCluster_(holdsCluster) {}
 
  private:
   KindInfo info() const override {
@@ -43,6 +46,11 @@ class Member final : public sdk::Removable<Session> {
     const auto member = BIVY_TRY(api::describeMember(session, kind_, id));
     if (!member) return std::nullopt;
     return Object{id, member->tags, api::timeOf(member->createdAt)};
+  }
+
+  /// Stands for the ARNs of all such members of a cluster, as each has a random end.
+  std::string arnsIn(const Session& session, const std::string& cluster) const {
+    return services::arnOf(session, "eks", fmt::format("{}/{}/*", typeInArn_, cluster));
   }
 
   /// The marks of the clusters that are to be removed, by name.
@@ -63,11 +71,18 @@ class Member final : public sdk::Removable<Session> {
     std::vector<Found> found;
     std::vector<Listed> elsewhere;
     Objects members;
+    Denials denials(session, kind_, uid, "list");
     for (const auto& cluster : BIVY_TRY(clusterNames(session))) {
       const auto owner = holdsCluster_ ? owners.find(cluster) : owners.end();
-      for (const auto& id : BIVY_TRY(api::memberIds(session, kind_, cluster))) {
+      const auto ids = api::memberIds(session, kind_, cluster);
+      if (!ids && ids.error().deniedByPolicy() && !owners.contains(cluster)) {
+        denials.add(joinId(cluster, "*"), arnsIn(session, cluster), ids.error());
+        continue;
+      }
+      denials.noteRead();
+      for (const auto& id : BIVY_TRY(ids)) {
         if (owner == owners.end()) {
-          elsewhere.push_back({id});
+          elsewhere.push_back({.id = id, .arn = arnsIn(session, cluster)});
           continue;
         }
         const auto member = BIVY_TRY(reader(id));
@@ -78,8 +93,11 @@ class Member final : public sdk::Removable<Session> {
         }
       }
     }
-    std::ranges::move(BIVY_TRY(readEach(session, kind_, elsewhere, uid, reader)),
-                      std::back_inserter(members));
+    const std::string unused = Denials::kNoSuchName;
+    denials.judge([&] { return ifFound(api::memberIds(session, kind_, unused)).has_value(); });
+    std::ranges::move(
+        BIVY_TRY(readEach(session, kind_, elsewhere, uid, reader, joinId(unused, unused))),
+        std::back_inserter(members));
     for (const auto& member : members) {
       auto claimed = claim(session, uid, kind_, member.id, member.tags, member.created);
       if (claimed) found.push_back(*std::move(claimed));
@@ -100,6 +118,7 @@ class Member final : public sdk::Removable<Session> {
   }
 
   const char* kind_;
+  const char* typeInArn_;
   bool holdsCluster_;
 };
 
@@ -107,19 +126,22 @@ class Member final : public sdk::Removable<Session> {
 
 Result<Objects> readClusters(Session& session, const UidFilter& uid) {
   std::vector<Listed> listed;
-  for (const auto& name : BIVY_TRY(clusterNames(session))) listed.push_back({name});
-  return readEach(session, eks::kCluster, listed, uid,
-                  [&](const std::string& name) { return readCluster(session, name); });
+  for (const auto& name : BIVY_TRY(clusterNames(session))) {
+    listed.push_back({.id = name, .arn = services::arnOf(session, "eks", "cluster/" + name)});
+  }
+  return readEach(
+      session, eks::kCluster, listed, uid,
+      [&](const std::string& name) { return readCluster(session, name); }, Denials::kNoSuchName);
 }
 
 Kinds clusterKinds() {
   auto kinds = makeKinds<Cluster>();
-  for (const char* kind : {eks::kNodeGroup, eks::kFargateProfile, eks::kCapability}) {
-    kinds.push_back(std::make_unique<Member>(kind, true));
-  }
-  for (const char* kind : {eks::kAddon, eks::kAccessEntry, eks::kPodIdentity}) {
-    kinds.push_back(std::make_unique<Member>(kind, false));
-  }
+  kinds.push_back(std::make_unique<Member>(eks::kNodeGroup, "nodegroup", true));
+  kinds.push_back(std::make_unique<Member>(eks::kFargateProfile, "fargateprofile", true));
+  kinds.push_back(std::make_unique<Member>(eks::kCapability, "capability", true));
+  kinds.push_back(std::make_unique<Member>(eks::kAddon, "addon", false));
+  kinds.push_back(std::make_unique<Member>(eks::kAccessEntry, "access-entry", false));
+  kinds.push_back(std::make_unique<Member>(eks::kPodIdentity, "podidentityassociation", false));
   return kinds;
 }
 

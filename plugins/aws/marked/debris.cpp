@@ -4,8 +4,10 @@
 #include "plugins/aws/compute.hpp"
 #include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/marked/kinds.hpp"
+#include "plugins/aws/marked/services/services.hpp"
 #include "plugins/aws/network.hpp"
 #include "plugins/eks/debris/searches.hpp"
+#include "plugins/eks/logs.hpp"
 
 namespace bivy::aws::marked {
 namespace {
@@ -33,6 +35,11 @@ class Debris final : public eks::Debris {
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    if (kind_.info().name == eks::kLogGroup) {
+      // A group that still has a mark is another kind's to remove or to keep.
+      const auto tags = BIVY_TRY(eks::logGroupTags(session, request.id));
+      if (!tags || tags->contains(kUidTag)) return sdk::notFound();
+    }
     return kind_.destroy(session, request);
   }
 
@@ -128,6 +135,28 @@ void adapt(Found& found, const std::set<std::string>& debrisKinds) {
   found.kind = nameOfDebris(found.kind);
 }
 
+/// EKS makes a cluster's log group again for the last lines, without the mark. So a marked group of
+/// a marked cluster gets a second entry, which outlasts both and removes what has come back.
+void addReturningLogGroups(Discovery& discovery) {
+  std::vector<Found> returning;
+  for (const auto& cluster : discovery.found) {
+    if (cluster.kind != eks::kCluster) continue;
+    const auto name = fmt::format("/aws/eks/{}/cluster", cluster.id);
+    const auto isItsGroup = [&](const Found& each) {
+      return each.kind == services::kLogGroup && each.id == name &&
+             each.mark.uid == cluster.mark.uid;
+    };
+    if (std::ranges::none_of(discovery.found, isItsGroup)) continue;
+    returning.push_back({.kind = nameOfDebris(eks::kLogGroup),
+                         .id = name,
+                         .mark = eks::withoutTerms(cluster.mark),
+                         .unmarked = true,
+                         .userNamed = true,
+                         .after = {{eks::kCluster, cluster.id}, {services::kLogGroup, name}}});
+  }
+  std::ranges::move(returning, std::back_inserter(discovery.found));
+}
+
 }  // namespace
 
 Kinds debrisKinds() {
@@ -137,7 +166,10 @@ Kinds debrisKinds() {
 }
 
 void addDebris(Discovery& discovery, Session& session, const UidFilter& uid) {
+  addReturningLogGroups(discovery);
   const auto owners = ownersOf(discovery, session, uid);
+  // The listing of clusters has reported the denials that this has met again.
+  session.unreadable.clear();
   if (!owners) return sdk::addListing(discovery, "debris", Failure(owners.error()));
   if (owners->all.empty()) return;
 

@@ -1,5 +1,6 @@
 #include "plugins/aws/marked/anchor.hpp"
 #include "plugins/aws/marked/kinds.hpp"
+#include "plugins/aws/marked/services/denials.hpp"
 #include "plugins/aws/marked/services/services.hpp"
 
 namespace bivy::aws::marked {
@@ -66,9 +67,11 @@ Kinds allKinds() {
 
 void completeDiscovery(Discovery& discovery, Session& session, const UidFilter& uid,
                        const RegionOpener& openRegion) {
+  services::addUnreadable(discovery, session);
   applyAnchors(discovery, session, openRegion);
-  addDebris(discovery, session, uid);
+  // This shares the kinds' reads, which the search for debris forgets.
   services::addOthers(discovery, session, uid);
+  addDebris(discovery, session, uid);
   for (auto& found : discovery.found) {
     std::ranges::move(kindsUsedBy(found.kind), std::back_inserter(found.before));
     if (found.kind != kAnchor) found.before.push_back({kAnchor});

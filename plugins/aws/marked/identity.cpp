@@ -2,6 +2,7 @@
 
 #include "plugins/aws/eks/members.hpp"
 #include "plugins/aws/marked/kinds.hpp"
+#include "plugins/aws/marked/services/denials.hpp"
 
 namespace bivy::aws::marked {
 namespace {
@@ -48,8 +49,17 @@ class IamKind : public MarkedKind {
       listed.push_back({entry.text(type_.idElement), parseTime(entry.text("CreateDate")),
                         entry.text(type_.versionElement)});
     }
-    return readEach(session, type_.kind, listed, uid,
-                    [&](const std::string& id) { return read(session, id); });
+    return readEach(
+        session, type_.kind, listed, uid, [&](const std::string& id) { return read(session, id); },
+        unusedId(session));
+  }
+
+  std::string unusedId(const Session& session) const {
+    if (std::string_view(type_.idElement) != "Arn") return services::Denials::kNoSuchName;
+    const auto& identity = session.client.identity();
+    return fmt::format("arn:{}:iam::{}:{}/{}", identity.partition, identity.account,
+                       &type_ == &kPolicies ? "policy" : "oidc-provider",
+                       services::Denials::kNoSuchName);
   }
 
   Result<std::optional<Object>> read(Session& session, const std::string& id) const final {

@@ -1,5 +1,6 @@
 #include "plugins/aws/marked/kinds.hpp"
 
+#include "plugins/aws/marked/services/denials.hpp"
 #include "plugins/eks/kinds.hpp"
 
 namespace bivy::aws::marked {
@@ -38,18 +39,29 @@ const sdk::Removable<Session>& eksKind(std::string_view name) {
 }
 
 Result<Objects> readEach(Session& session, std::string_view kind, const std::vector<Listed>& listed,
-                         const UidFilter& uid, const ObjectReader& read) {
+                         const UidFilter& uid, const ObjectReader& read,
+                         const std::string& unusedId) {
   const auto oldest = oldestOfInterest(session, uid);
+  services::Denials denials(session, kind, uid);
   Objects objects;
-  for (const auto& [id, created, version] : listed) {
+  for (const auto& [id, created, version, arn] : listed) {
     if (oldest && created && *created < *oldest) continue;
     const auto key = fmt::format("{} {} {}", kind, id, version);
     const auto known = session.cache->tagsSince(key, session.hints.since);
     if (known && !session.markIn(*known, uid)) continue;
-    auto object = BIVY_TRY(read(id));
+    auto reply = read(id);
+    if (!reply && reply.error().deniedByPolicy()) {
+      denials.add(id, arn, std::move(reply).error());
+      continue;
+    }
+    auto object = BIVY_TRY(std::move(reply));
+    denials.noteRead();
     if (!object) continue;
     session.cache->putTags(key, object->tags, session.client.host().now());
     objects.push_back(*std::move(object));
+  }
+  for (const auto& [id, tags] : denials.judge([&] { return read(unusedId).has_value(); })) {
+    objects.push_back({id, tags});
   }
   return objects;
 }

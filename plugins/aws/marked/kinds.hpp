@@ -66,14 +66,18 @@ struct Listed {
   std::optional<Time> created;
   /// Tells it from an earlier object with that id, if the listing can.
   std::string version;
+  /// As `services::Denials::add` takes it.
+  std::string arn;
 };
 
 using ObjectReader = std::function<Result<std::optional<Object>>(const std::string& id)>;
 
 /// Reads the listed objects of a kind. It skips those that are older than the resource, and those
-/// that were someone else's when they were read earlier in the same teardown or sweep.
+/// that were someone else's when they were read earlier in the same teardown or sweep. A denial
+/// never fails it; to judge one, it may read `unusedId`, which no object has.
 Result<Objects> readEach(Session& session, std::string_view kind, const std::vector<Listed>& listed,
-                         const UidFilter& uid, const ObjectReader& read);
+                         const UidFilter& uid, const ObjectReader& read,
+                         const std::string& unusedId);
 
 /// Returns true if `tags` are those of an object that is to be removed with `uid`, as far as tags
 /// can tell.

@@ -18,8 +18,7 @@ inline constexpr const char* kHandedOutPart = "handed-out";
 
 /// The region of the anchor.
 inline constexpr const char* kRegionTag = "bivy.dev/region";
-/// When the resource began, by AWS's clock. An anchor that was made again cannot know that, so the
-/// marks that it hands out lack this tag.
+/// When the resource began, by AWS's clock.
 inline constexpr const char* kSinceTag = "bivy.dev/since";
 
 PlannedPart anchorPart();
@@ -71,7 +70,9 @@ class MarkedProvider : public AwsProvider<Config> {
   }
 
   Result<Discovery> discover(Session& session, const UidFilter& uid) override {
-    auto discovery = BIVY_TRY(AwsProvider<Config>::discover(session, uid));
+    // `AwsProvider` would judge denied reads by the journal, which has none of these objects.
+    session.client.shareReads();
+    auto discovery = BIVY_TRY(sdk::Provider<Config, Session>::discover(session, uid));
     completeDiscovery(discovery, session, uid,
                       [&](const std::string& region) { return openRegion(session, region); });
     return discovery;

@@ -12,7 +12,8 @@ from aws import crowd
 from aws.handout import SINCE, STORAGE, Handout, Maker
 from aws.test_marked_crashes import DESTROY_CALLS
 from aws.workloads import KEEP, Workloads, everything, listed
-from awslab import INSTANT, REGION, Hold, census
+from awslab import ACCOUNT, INSTANT, REGION, Hold, census
+from awslab.strict import faults
 from harness import EXAMPLES
 from lab_steps import Steps
 from verify.passing import verify
@@ -241,6 +242,105 @@ def test_a_denied_read_is_not_taken_for_absence(scene, handout, bivy, action):
     assert "cannot be listed" in bivy.run("destroy", STORAGE, expect=3).stderr
     scene.proxy.configure(denied=[])
     handout.assert_destroys(leaving=strangers)
+
+
+def protect(word, why="with an explicit deny in a service control policy"):
+    """Denies each call to EKS or IAM that has `word` in its parameters."""
+
+    def hook(call, phase):
+        if phase == "before" and call.service in ("eks", "iam") and word in str(call.params):
+            return faults.error("denied", call.service, f"User is not authorized {why}")
+        return None
+
+    return hook
+
+
+def test_a_strangers_protected_cluster_and_role_hide_and_block_nothing(scene, handout):
+    theirs(scene).cluster()
+    strangers = without_anchor(scene)
+    handout.maker().cluster()
+    scene.proxy.on_call = protect("theirs")
+    said = handout.assert_destroys(leaving=strangers)
+    assert "cluster theirs may not be read" in said
+    assert "role theirs-control-theirs may not be read" in said
+
+
+@pytest.mark.sample(0)
+@pytest.mark.parametrize("by", ["destroy", "sweep"])
+def test_a_protected_cluster_blocks_nothing_where_it_is_the_only_one(scene, handout, by):
+    theirs(scene).cluster()
+    strangers = without_anchor(scene)
+    scene.proxy.on_call = protect("theirs")
+    if by == "destroy":
+        scene.bivy.run("destroy", STORAGE)
+    else:
+        handout.expire()
+        handout.sweep("--delete")
+    assert everything(scene) == strangers
+
+
+@pytest.mark.sample(0)
+def test_a_role_that_may_be_ours_blocks_the_destroy_and_hides_no_other(scene, handout, bivy):
+    ours = handout.maker()
+    ours.named_role("closed", "ec2")
+    staying = without_anchor(scene)
+    ours.named_role("open", "ec2")
+    scene.proxy.on_call = protect("closed", "because no identity-based policy allows it")
+    assert "ours-closed" in bivy.run("destroy", STORAGE, expect=3).stderr
+    assert without_anchor(scene) == staying
+
+
+def show_in_tagging_api(arn, tags):
+    """The emulator's tagging API leaves out EKS and listeners."""
+
+    def hook(call, phase):
+        if phase == "after" and call.action == "GetResources":
+            reply = {"ResourceTagMappingList": [{"ResourceARN": arn, "Tags": listed(tags)}]}
+            call.response = dataclasses.replace(call.response, body=json.dumps(reply).encode())
+
+    return hook
+
+
+@pytest.mark.sample(0)
+@pytest.mark.parametrize("marked", ["cluster/locked", "addon/locked/kube-proxy/1"])
+def test_a_protected_cluster_blocks_if_the_tagging_api_shows_the_mark(scene, handout, marked):
+    theirs(scene).cluster("locked")
+    deny = protect("'locked'")
+    show = show_in_tagging_api(f"arn:aws:eks:{REGION}:{ACCOUNT}:{marked}", handout.tags)
+    scene.proxy.on_call = lambda call, phase: deny(call, phase) or show(call, phase)
+    assert "explicit deny" in scene.bivy.run("destroy", STORAGE, expect=3).stderr
+
+
+@pytest.mark.sample(0)
+def test_a_listener_that_forwards_nowhere_goes_from_a_strangers_balancer(scene, handout):
+    balancer, elb = theirs(scene).balancer(), scene.account.client("elbv2")
+    strangers = without_anchor(scene)
+    action = {"Type": "fixed-response", "FixedResponseConfig": {"StatusCode": "404"}}
+    action["FixedResponseConfig"]["ContentType"] = "text/plain"
+    (listener,) = elb.create_listener(
+        LoadBalancerArn=balancer,
+        Protocol="HTTP",
+        Port=80,
+        DefaultActions=[action],
+        Tags=listed(handout.tags),
+    )["Listeners"]
+    scene.proxy.on_call = show_in_tagging_api(listener["ListenerArn"], handout.tags)
+    handout.assert_destroys(leaving=strangers)
+    assert elb.describe_listeners(LoadBalancerArn=balancer)["Listeners"] == []
+
+
+def test_a_clusters_log_group_goes_again_when_eks_has_made_it_again(scene, handout):
+    ours = handout.maker()
+    ours.api("logs").create_log_group(logGroupName="/aws/eks/ours/cluster", **ours.mapped)
+    ours.eks.create_cluster(
+        name="ours",
+        roleArn=ours.named_role("control", "eks"),
+        resourcesVpcConfig={"subnetIds": ours.subnets},
+        logging={"clusterLogging": [{"types": ["api"], "enabled": True}]},
+        **ours.mapped,
+    )
+    handout.assert_destroys()
+    assert len(scene.accepted("DeleteLogGroup")) == 2
 
 
 def test_strangers_cost_only_the_reads_that_no_listing_can_spare(scene, proxy):

@@ -120,6 +120,6 @@ def test_tags_keep_their_meaning_when_the_anchor_is_made_again(scene, handout, b
     scene.create(handout.manifest)
     assert census(scene.account.inventory()) == {"volume": 1, "policy": 1}
     # The new anchor's date is not the resource's, and would make these objects look older.
-    assert SINCE not in bivy.json("outputs", STORAGE)["tags"]
+    assert bivy.json("outputs", STORAGE)["tags"][SINCE] < handout.tags[SINCE]
     assert anchor_tags(handout)["bivy.dev/uid"] == handout.uid
     handout.assert_destroys()

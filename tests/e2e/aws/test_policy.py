@@ -4,6 +4,7 @@ tests/e2e/karpenter/test_policy.py does the same for karpenter, which needs a cl
 """
 
 import json
+import re
 
 import pytest
 
@@ -83,6 +84,26 @@ def test_aws(scene, bivy, proxy):
             "elasticfilesystem:TagResource",  # a cluster's data
         ],
     )
+
+
+def test_terraform():
+    """It makes few calls of its own, and each names its action beside its service."""
+    folder = policies.PLUGINS / "terraform"
+    source = "".join(path.read_text() for path in folder.rglob("*.[ch]pp"))
+    calls = re.findall(r'client\.(?:query|json|rest|xml)\w*\(\s*([\w:.]+),\s*("\w+")?', source)
+    table = re.search(r"kArnKinds\[\] = (.*?);", source, re.DOTALL)[1]
+    prefixes = {
+        "aws::kCloudFormation": "cloudformation",
+        "aws::kElb": "elasticloadbalancing",
+        "aws::kLogs": "logs",
+        "kCloudWatch": "cloudwatch",
+        "kStepFunctions": "states",
+    }
+    assert policies.allowed("terraform") == {
+        f"{prefixes[service]}:{action[1:-1]}"
+        for named, action in calls
+        for service in (re.findall(r"{\w+, ([\w:]+),", table) if "." in named else [named])
+    }
 
 
 def test_every_action_in_the_shared_code_is_in_some_policy():

@@ -1,6 +1,8 @@
 """The aws provider removes the services' objects that bear its tags, with their contents."""
 
+import dataclasses
 import json
+import re
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -75,7 +77,8 @@ def test_every_kind_goes_with_its_contents_and_its_twin_stays(scene, proxy, hand
     changes = [call for call in proxy.calls[made:] if call.mutating]
     assert [call for call in changes if "theirs" in json.dumps(call.params, default=str)] == []
     assert [call for call in changes if call.error] == [], "each goes after what uses it"
-    assert changes[0].action == "DeleteStack"
+    actions = [call.action for call in changes]
+    assert actions.index("DeleteStack") < actions.index("DeleteFunction")
     assert "cannot be used any more, and AWS deletes it at" in said
     assert "cannot remove its kind" not in said
 
@@ -103,17 +106,70 @@ def test_what_is_kept_or_older_is_left(scene, proxy, handout, why):
 
 
 def test_tags_that_change_after_the_listing_are_read_again(scene, proxy, handout, ours):
-    """The stack goes first, so the bucket changes hands between its listing and its delete."""
+    """The stack goes first, so the topic changes hands between its listing and its delete."""
     ours.stack()
-    ours.bucket()
-    bucket = {item for item in planted(scene) if item.kind not in ("stack", "queue")}
+    ours.topic()
+    topic = {item for item in planted(scene) if item.kind not in ("stack", "queue")}
 
     def hand_over(call, phase):
         if call.action == "DeleteStack":
-            scene.account.client("s3").delete_bucket_tagging(Bucket="ours")
+            scene.account.client("sns").untag_resource(
+                ResourceArn=ours.arn("sns", "ours"), TagKeys=list(ours.tags)
+            )
 
     proxy.on_call = hand_over
-    handout.assert_destroys(leaving=bucket)
+    handout.assert_destroys(leaving=topic)
+
+
+def test_an_old_bucket_stays_although_its_region_dates_it_by_its_tags(scene, proxy, handout):
+    def in_seconds(seconds):
+        return datetime.fromtimestamp(time.time() + seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def date_by_last_change(call, phase):
+        if phase == "after" and call.action == "ListBuckets" and call.region != "us-east-1":
+            body = re.sub("(?<=<CreationDate>)[^<]+", in_seconds(900), call.response.body.decode())
+            call.response = dataclasses.replace(call.response, body=body.encode())
+
+    Planter(proxy.endpoint, handout.tags | {SINCE: in_seconds(600)}, "old").bucket()
+    proxy.on_call = date_by_last_change
+    assert "bucket old has the tags of" in handout.assert_destroys(leaving=planted(scene))
+    # S3 takes no other region's name as a filter.
+    asked = {(call.region, call.params.get("BucketRegion")) for call in proxy.find("ListBuckets")}
+    assert asked == {(REGION, REGION), ("us-east-1", None)}
+
+
+@pytest.mark.sample(0)
+def test_a_bucket_whose_age_may_not_be_asked_blocks_only_itself(scene, proxy, handout, ours):
+    def deny_other_regions(call, phase):
+        if phase == "before" and call.service == "s3" and call.region != REGION:
+            return AwsError("AccessDenied", "an explicit deny in a service control policy", 403)
+        return None
+
+    ours.bucket()
+    staying = planted(scene)
+    Planter(proxy.endpoint, handout.tags, "a" + handout.uid.replace("-", "")).bucket()
+    proxy.on_call = deny_other_regions
+    assert_blocked(scene, "bucket ours", "older than the resource", "us-east-1")
+    assert planted(scene) == staying
+
+
+@pytest.mark.sample(0)
+def test_a_log_group_whose_name_fits_no_arn_is_read(scene, proxy, handout):
+    Planter(proxy.endpoint, {"owner": "them"}, "theirs#1").log_group()
+    strangers = planted(scene)
+    Planter(proxy.endpoint, handout.tags, "ours#1").log_group()
+    handout.assert_destroys(leaving=strangers)
+
+
+@pytest.mark.sample(0)
+def test_a_kept_database_cluster_keeps_its_instances(scene, handout, ours):
+    rds, aurora = ours.api("rds"), {"DBClusterIdentifier": "ours", "Engine": "aurora-postgresql"}
+    login = {"MasterUsername": "tester", "MasterUserPassword": "not-a-secret"}
+    rds.create_db_cluster(**aurora, **login, Tags=listed(handout.tags | {KEEP_TAG: "yes"}))
+    rds.create_db_instance(
+        DBInstanceIdentifier="writer", DBInstanceClass="db.t3.medium", **aurora, **ours.tagged()
+    )
+    assert f"db:writer has the tag {KEEP_TAG}" in handout.assert_destroys(leaving=planted(scene))
 
 
 def test_a_bucket_and_a_zone_are_emptied_in_several_batches(scene, proxy, handout, ours):
@@ -198,7 +254,7 @@ def test_deletion_protection_blocks_and_names_the_remedy(scene, handout, ours):
 
 
 def test_containers_take_what_is_in_them_unless_it_is_kept(scene, handout, ours, theirs):
-    """A service of ours also goes from a stranger's cluster."""
+    """A service and a task of ours also go from a stranger's cluster."""
     theirs.containers()
     strangers = planted(scene)
     ours.containers()
@@ -206,6 +262,8 @@ def test_containers_take_what_is_in_them_unless_it_is_kept(scene, handout, ours,
     ecs.create_service(
         cluster="theirs", serviceName="guest", **service, **ours.tagged("tags", "key", "value")
     )
+    guest = {"cluster": "theirs", "taskDefinition": "theirs", "launchType": "FARGATE"}
+    ecs.run_task(**guest, **ours.tagged("tags", "key", "value"))
     ecs.create_service(cluster="ours", serviceName="unmarked", **service)
     kept = ecs.create_service(
         cluster="ours", serviceName="kept", tags=[{"key": KEEP_TAG, "value": ""}], **service

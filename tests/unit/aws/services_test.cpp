@@ -2,6 +2,7 @@
 
 #include "plugins/aws/marked/services/services.hpp"
 #include "plugins/aws/marked/marked.hpp"
+#include "plugins/aws/marked/services/denials.hpp"
 #include "tests/unit/aws/fake_aws.hpp"
 
 namespace bivy::aws::services {
@@ -9,6 +10,7 @@ namespace {
 
 using namespace bivy::test;
 using testing::ElementsAre;
+using testing::Field;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
@@ -38,12 +40,12 @@ class Services : public AwsTest {
             ok("<ListVersionsResult>" + versions + "</ListVersionsResult>"));
   }
 
-  void addStack(std::string_view status, std::string_view failedType, std::string_view failedAt) {
+  void addStack(std::string_view status, std::string_view failedType) {
     host.on("cloudformation:DescribeStacks",
             xmlReply("DescribeStacks",
                      fmt::format("<Stacks><member><StackId>s</StackId><StackStatus>{}</StackStatus>"
-                                 "<DeletionTime>{}</DeletionTime><Tags>{}</Tags></member></Stacks>",
-                                 status, failedAt, markAs("member"))));
+                                 "<Tags>{}</Tags></member></Stacks>",
+                                 status, markAs("member"))));
     host.on("cloudformation:ListStackResources",
             xmlReply("ListStackResources",
                      fmt::format("<StackResourceSummaries><member><ResourceType>{}</ResourceType>"
@@ -55,6 +57,19 @@ class Services : public AwsTest {
     host.on("cloudformation:DeleteStack", xmlReply("DeleteStack"));
   }
 
+  /// Has the tagging API show our mark on these.
+  void addTagged(const std::vector<std::string>& arns) {
+    JsonArray listed;
+    for (const auto& arn : arns) listed.push_back(JsonObject{{"ResourceARN", arn}, {"Tags", mark}});
+    host.on("tagging:GetResources", ok(serialize(JsonObject{{"ResourceTagMappingList", listed}})));
+  }
+
+  std::vector<Unlisted> unreadable() {
+    Discovery discovery;
+    addUnreadable(discovery, session);
+    return discovery.unlisted;
+  }
+
   void beginAt(Time time) {
     const JsonObject tags{{marked::kSinceTag, formatTime(time)}};
     session.hints.journal = {{.kind = marked::kAnchor, .outputs = {{"tags", tags}}}};
@@ -62,7 +77,8 @@ class Services : public AwsTest {
 
   static constexpr const char* kVersion = "<Version><Key>k</Key><VersionId>1</VersionId></Version>";
   static constexpr const char* kEarlier = "2026-01-01T00:00:00Z";
-  static constexpr const char* kLater = "2026-01-02T03:05:00Z";
+  JsonArray mark{JsonObject{{"Key", kUidTag}, {"Value", "u"}},
+                 JsonObject{{"Key", kProviderTag}, {"Value", "aws"}}};
   Kinds kinds = serviceKinds();
   Session session{Client(host, login, scope), "aws"};
 };
@@ -88,26 +104,36 @@ TEST_F(Services, ALockedObjectStopsItsBucketWithAdvice) {
 }
 
 TEST_F(Services, AFailedStackLeavesAFullBucketToBivy) {
-  addStack("DELETE_FAILED", "AWS::S3::Bucket", kLater);
+  addStack("DELETE_FAILED", "AWS::S3::Bucket");
   EXPECT_EQ(destroy(kStack, "s").value().state, Presence::Deleting);
   EXPECT_THAT(host.requests.back().body, HasSubstr("RetainResources.member.1=Held"));
 }
 
-TEST_F(Services, AFailedStackNeverAbandonsWhatBivyCannotRemove) {
-  addStack("DELETE_FAILED", "Custom::Thing", kLater);
-  EXPECT_THAT(errorIn(destroy(kStack, "s")).message, HasSubstr("resource Held: not empty"));
-  EXPECT_THAT(host.mutations(), IsEmpty());
-}
-
-TEST_F(Services, AStackThatFailedInAnEarlierDestroyIsTriedAgain) {
-  addStack("DELETE_FAILED", "Custom::Thing", kEarlier);
-  ASSERT_TRUE(destroy(kStack, "s"));
+TEST_F(Services, AFailedStackIsTriedAgainAndNeverAbandonsWhatBivyCannotRemove) {
+  addStack("DELETE_FAILED", "AWS::EC2::VPCGatewayAttachment");
+  const auto error = errorIn(destroy(kStack, "s"));
+  EXPECT_EQ(error.class_, ErrorClass::InUse);
+  EXPECT_FALSE(error.refused);
+  EXPECT_THAT(error.message, HasSubstr("resource Held: not empty"));
   EXPECT_THAT(host.mutations(), ElementsAre("cloudformation:DeleteStack"));
   EXPECT_THAT(host.requests.back().body, Not(HasSubstr("Retain")));
 }
 
+TEST_F(Services, WhatMayBeInAStacksWayDoesNotWaitForIt) {
+  addTagged({});
+  Discovery discovery;
+  for (const auto* name :
+       {kStack, "role", kFunction, kBucket, kDbInstance, kHostedZone, "instance"}) {
+    discovery.found.push_back({.kind = name, .mark = {.uid = "u"}});
+  }
+  addOthers(discovery, session, "u");
+  std::erase_if(discovery.found, [](const Found& each) { return each.after.empty(); });
+  EXPECT_THAT(discovery.found,
+              ElementsAre(Field(&Found::kind, "role"), Field(&Found::kind, kFunction)));
+}
+
 TEST_F(Services, AStackIsWaitedForWhileItChanges) {
-  addStack("UPDATE_IN_PROGRESS", "", "");
+  addStack("UPDATE_IN_PROGRESS", "");
   EXPECT_FALSE(destroy(kStack, "s").value().acknowledged);
   EXPECT_THAT(host.mutations(), IsEmpty());
 }
@@ -117,6 +143,31 @@ TEST_F(Services, ATableThatIsBeingCreatedIsNotTakenForGone) {
   host.on("dynamodb:ListTagsOfResource", jsonError(400, "ResourceNotFoundException"));
   host.on("dynamodb:DescribeTable", ok(R"({"Table": {"TableStatus": "CREATING"}})"));
   EXPECT_TRUE(errorIn(kind(kTable).list(session, "u")).retryable());
+}
+
+TEST_F(Services, AnArchivedTableDoesNotHoldUpTheListing) {
+  host.on("dynamodb:ListTables", ok(R"({"TableNames": ["t"]})"));
+  host.on("dynamodb:ListTagsOfResource", jsonError(400, "ResourceNotFoundException"));
+  host.on("dynamodb:DescribeTable", ok(R"({"Table": {"TableStatus": "ARCHIVED"}})"));
+  EXPECT_THAT(kind(kTable).list(session, "u").value(), IsEmpty());
+}
+
+TEST_F(Services, ATableThatHasJustBecomeActiveIsReadAgain) {
+  beginAt(host.time);
+  host.on("dynamodb:ListTables", ok(R"({"TableNames": ["t"]})"));
+  host.on("dynamodb:ListTagsOfResource", jsonError(400, "ResourceNotFoundException"));
+  host.on("dynamodb:ListTagsOfResource", ok(serialize(JsonObject{{"Tags", mark}})));
+  host.on("dynamodb:DescribeTable", ok(R"({"Table": {"TableStatus": "ACTIVE"}})"));
+  EXPECT_THAT(kind(kTable).list(session, "u").value(), ElementsAre(Field(&Found::id, "t")));
+}
+
+TEST_F(Services, ASecretThatOnlyTheTaggingApiShowsCountsIfItExists) {
+  const auto arn = arnOf(session, "secretsmanager", "secret:new");
+  addTagged({arnOf(session, "secretsmanager", "secret:dead"), arn});
+  host.on("secretsmanager:ListSecrets", ok(R"({"SecretList": []})"));
+  host.on("secretsmanager:DescribeSecret", jsonError(400, "ResourceNotFoundException"));
+  host.on("secretsmanager:DescribeSecret", ok(serialize(JsonObject{{"ARN", arn}, {"Tags", mark}})));
+  EXPECT_THAT(kind(kSecret).list(session, "u").value(), ElementsAre(Field(&Found::id, arn)));
 }
 
 TEST_F(Services, WhatIsOlderThanTheResourceIsNotRead) {
@@ -152,9 +203,22 @@ TEST_F(Services, ADenialFailsTheListingUnlessItIsAboutOneObject) {
   host.on("kms:ListResourceTags",
           jsonError(400, "AccessDeniedException", "because no resource-based policy allows it"));
   host.on("tagging:GetResources", ok(R"({"ResourceTagMappingList": []})"));
-  EXPECT_EQ(errorIn(kind(kKmsKey).list(session, "u")).class_, ErrorClass::Denied);
   EXPECT_THAT(kind(kKmsKey).list(session, "u").value(), IsEmpty());
+  EXPECT_THAT(unreadable(), ElementsAre(Field(&Unlisted::kind, kKmsKey)));
+  EXPECT_THAT(kind(kKmsKey).list(session, "u").value(), IsEmpty());
+  EXPECT_THAT(unreadable(), IsEmpty());
   EXPECT_THAT(session.notices, ElementsAre(HasSubstr("kms-key k may not be read")));
+}
+
+TEST_F(Services, ADeniedObjectMayBeOursWhileTheTaggingApiFails) {
+  host.on("kms:ListKeys", ok(R"({"Keys": [{"KeyId": "k", "KeyArn": "arn"}]})"));
+  host.on("kms:ListAliases", ok(R"({"Aliases": []})"));
+  host.on("kms:ListResourceTags",
+          jsonError(400, "AccessDeniedException", "because no resource-based policy allows it"));
+  host.on("tagging:GetResources", jsonError(500, "InternalServiceException"));
+  EXPECT_THAT(kind(kKmsKey).list(session, "u").value(), IsEmpty());
+  EXPECT_THAT(unreadable(), ElementsAre(Field(&Unlisted::kind, kKmsKey)));
+  EXPECT_THAT(session.notices, IsEmpty());
 }
 
 TEST_F(Services, ANameIsFreeOnlyIfAwsSaysSo) {
@@ -180,20 +244,42 @@ TEST_F(Services, AnotherAccountsBucketHasItsNameAndNoTags) {
 }
 
 TEST_F(Services, OnlyKindsThatBivyCannotRemoveAreNamed) {
-  JsonArray listed;
-  for (const auto* arn :
-       {"arn:aws:s3:::bucket", "arn:aws:s3:r:1:accesspoint/a", "arn:aws:ec2:r:1:vpc/vpc-1",
-        "arn:aws:ec2:r:1:network-interface/eni-1", "arn:aws:ecs:r:1:task/c/1"}) {
-    listed.push_back(
-        JsonObject{{"ResourceARN", arn},
-                   {"Tags", JsonArray{JsonObject{{"Key", kUidTag}, {"Value", "u"}},
-                                      JsonObject{{"Key", kProviderTag}, {"Value", "aws"}}}}});
-  }
-  host.on("tagging:GetResources", ok(serialize(JsonObject{{"ResourceTagMappingList", listed}})));
+  addTagged({"arn:aws:s3:::bucket", "arn:aws:s3:r:1:accesspoint/a", "arn:aws:ec2:r:1:vpc/vpc-1",
+             "arn:aws:ec2:r:1:network-interface/eni-1", "arn:aws:ecs:r:1:task/c/1"});
   Discovery discovery;
   addOthers(discovery, session, "u");
   EXPECT_THAT(discovery.notices, ElementsAre(HasSubstr("accesspoint/a")));
   EXPECT_THAT(discovery.found, IsEmpty());
+}
+
+TEST_F(Services, WhatGoesWithItsHolderIsNamedOnlyOnAStrangers) {
+  std::vector<std::string> arns;
+  for (const auto* name : {"ours", "theirs", "gone"}) {
+    arns.push_back(arnOf(session, "eks", fmt::format("identityproviderconfig/{}/oidc/a/1", name)));
+    arns.push_back(arnOf(session, "lambda", fmt::format("event-source-mapping:{}", name)));
+    arns.push_back(arnOf(session, "rds", fmt::format("cluster-endpoint:{}", name)));
+  }
+  addTagged(arns);
+  const auto function = arnOf(session, "lambda", "function:ours");
+  const JsonArray mappings{JsonObject{{"UUID", "ours"}, {"FunctionArn", function + ":live"}},
+                           JsonObject{{"UUID", "theirs"}, {"FunctionArn", function + "-not"}}};
+  host.on("lambda:ListEventSourceMappings",
+          ok(serialize(JsonObject{{"EventSourceMappings", mappings}})));
+  host.on("eks:ListClusters", ok(R"({"clusters": ["ours", "theirs"]})"));
+  const auto database = [](const char* name) {
+    return fmt::format(
+        "<DBCluster><DBClusterArn>{0}</DBClusterArn><CustomEndpoints>"
+        "<member>{0}.cluster-custom-1.test</member></CustomEndpoints></DBCluster>",
+        name);
+  };
+  host.on("rds:DescribeDBClusters",
+          xmlReply("DescribeDBClusters",
+                   "<DBClusters>" + database("ours") + database("theirs") + "</DBClusters>"));
+  Discovery discovery{{{"cluster", "ours"}, {kFunction, function}, {kDbCluster, "ours"}}};
+  addOthers(discovery, session, "u");
+  EXPECT_THAT(discovery.notices,
+              ElementsAre(HasSubstr("config/theirs"), HasSubstr("mapping:theirs"),
+                          HasSubstr("endpoint:theirs")));
 }
 
 }  // namespace

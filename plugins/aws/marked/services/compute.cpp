@@ -1,4 +1,4 @@
-// Lambda functions with their network interfaces, and ECS's clusters, services and task
+// Lambda functions with their network interfaces, and ECS's clusters, services, tasks and task
 // definitions.
 
 #include "plugins/aws/ec2.hpp"
@@ -220,9 +220,9 @@ Result<Objects> listServices(Session& session, const UidFilter& /*uid*/) {
   return services;
 }
 
-/// Only a service whose ARN ends in `service/<cluster>/<name>` can have tags.
-std::string clusterOf(const std::string& serviceArn) {
-  return lastPart(std::string_view(serviceArn).substr(0, serviceArn.rfind('/')), '/');
+/// Only a service or task whose ARN ends in `<cluster>/<name>` can have tags.
+std::string clusterOf(const std::string& arn) {
+  return lastPart(std::string_view(arn).substr(0, arn.rfind('/')), '/');
 }
 
 Result<MaybeObject> describeService(Session& session, const std::string& arn) {
@@ -238,6 +238,44 @@ Result<Removal> deleteService(Session& session, const std::string& cluster,
 
 Result<Removal> removeService(Session& session, const DestroyRequest& request) {
   return deleteService(session, clusterOf(request.id), request.id);
+}
+
+/// A service's tasks are left out, as they go with it and it would replace them.
+Result<Objects> describeTasks(Session& session, const std::string& cluster, const Objects& listed) {
+  Objects tasks;
+  for (const auto& each : BIVY_TRY(describeActive(session, "DescribeTasks", {{"cluster", cluster}},
+                                                  "tasks", listed, 100))) {
+    if (textOf(each, "group").starts_with("service:") || textOf(each, "lastStatus") == "STOPPED") {
+      continue;
+    }
+    tasks.push_back({.id = textOf(each, "taskArn"),
+                     .tags = tagsIn(memberOf(each, "tags")),
+                     .created = timeOf(each, "createdAt"),
+                     .deleting = textOf(each, "desiredStatus") == "STOPPED"});
+  }
+  return tasks;
+}
+
+/// A marked task may be in anyone's cluster.
+Result<Objects> listTasks(Session& session, const UidFilter& /*uid*/) {
+  Objects tasks;
+  for (const auto& cluster : BIVY_TRY(clusterArns(session))) {
+    const auto described = BIVY_TRY(ifFound(
+        listIn(session, cluster.id, "ListTasks", "taskArns").and_then([&](const Objects& listed) {
+          return describeTasks(session, cluster.id, listed);
+        })));
+    std::ranges::copy(described.value_or(Objects{}), std::back_inserter(tasks));
+  }
+  return tasks;
+}
+
+Result<MaybeObject> describeTask(Session& session, const std::string& arn) {
+  return describeTasks(session, clusterOf(arn), {{.id = arn}}).map(onlyOf);
+}
+
+Result<Removal> removeTask(Session& session, const DestroyRequest& request) {
+  return startedBy(session.client.json(kEcs, "StopTask",
+                                       {{"cluster", clusterOf(request.id)}, {"task", request.id}}));
 }
 
 Result<Removal> removeCluster(Session& session, const DestroyRequest& request) {
@@ -337,25 +375,34 @@ Row ecsClusterRow() {
 }
 
 Kinds computeKinds() {
-  auto kinds = kindsOf({{.kind = kFunction,
-                         .list = listFunctions,
-                         .tags = functionTags,
-                         .remove = removeFunction,
-                         .before = {kQueue, kTable, kKmsKey, "subnet", "security-group", "role"}},
-                        ecsClusterRow(),
-                        {.kind = kEcsService,
-                         .list = listServices,
-                         .describe = describeService,
-                         .remove = removeService,
-                         .before = {kEcsCluster, kTaskDefinition, "load-balancer", "target-group",
-                                    "auto-scaling-group", "instance", "subnet", "security-group",
-                                    "internet-gateway", "role"},
-                         .typicalTime = 1min},
-                        {.kind = kTaskDefinition,
-                         .list = listTaskDefinitions,
-                         .describe = describeTaskDefinition,
-                         .remove = removeTaskDefinition,
-                         .userNamed = false}});
+  auto kinds =
+      kindsOf({{.kind = kFunction,
+                .list = listFunctions,
+                .tags = functionTags,
+                .remove = removeFunction,
+                .before = {kQueue, kTable, kKmsKey, "subnet", "security-group", "role"}},
+               ecsClusterRow(),
+               {.kind = kEcsService,
+                .list = listServices,
+                .describe = describeService,
+                .remove = removeService,
+                .before = {kEcsCluster, kTaskDefinition, "load-balancer", "target-group",
+                           "auto-scaling-group", "instance", "subnet", "security-group",
+                           "internet-gateway", "role"},
+                .typicalTime = 1min},
+               {.kind = kEcsTask,
+                .list = listTasks,
+                .describe = describeTask,
+                .remove = removeTask,
+                .before = {kEcsCluster, kTaskDefinition, kLogGroup, "auto-scaling-group",
+                           "instance", "subnet", "security-group", "internet-gateway", "role"},
+                .typicalTime = 30s,
+                .userNamed = false},
+               {.kind = kTaskDefinition,
+                .list = listTaskDefinitions,
+                .describe = describeTaskDefinition,
+                .remove = removeTaskDefinition,
+                .userNamed = false}});
   kinds.push_back(std::make_unique<LambdaInterface>());
   return kinds;
 }

@@ -18,10 +18,13 @@ Result<Objects> listTables(Session& session, const UidFilter& /*uid*/) {
   return tables;
 }
 
+Result<Json> readTable(Session& session, const std::string& name) {
+  return BIVY_TRY(
+      session.client.json(kDynamoDb, "DescribeTable", {{"TableName", name}}, "Table"))["Table"];
+}
+
 Result<MaybeObject> describeTable(Session& session, const std::string& name) {
-  auto reply =
-      BIVY_TRY(session.client.json(kDynamoDb, "DescribeTable", {{"TableName", name}}, "Table"));
-  const auto& table = reply["Table"];
+  const auto table = BIVY_TRY(readTable(session, name));
   Object object{.id = name,
                 .created = timeOf(table, "CreationDateTime"),
                 .deleting = textOf(table, "TableStatus") == "DELETING"};
@@ -33,15 +36,21 @@ Result<MaybeObject> describeTable(Session& session, const std::string& name) {
 }
 
 Result<Tags> tableTags(Session& session, const std::string& name) {
-  const auto tags = session.client.jsonAll(
-      kDynamoDb.omittingEmptyLists(), "ListTagsOfResource",
-      {{"ResourceArn", arnOf(session, "dynamodb", "table/" + name)}}, "Tags");
-  if (tags) return tagsIn(*tags);
-  if (!isNotFound(tags.error())) return Failure(tags.error());
-  // DynamoDB gives this error for a table that it is still creating, too.
-  const auto table = BIVY_TRY(describeTable(session, name));
-  if (table && table->deleting) return Failure(tags.error());
-  return refuse(ErrorClass::Transient, "the tags of the new table {} do not show yet", name);
+  const auto read = [&]() -> Result<Tags> {
+    return tagsIn(BIVY_TRY(session.client.jsonAll(
+        kDynamoDb.omittingEmptyLists(), "ListTagsOfResource",
+        {{"ResourceArn", arnOf(session, "dynamodb", "table/" + name)}}, "Tags")));
+  };
+  auto tags = read();
+  if (tags || !isNotFound(tags.error())) return tags;
+  // DynamoDB gives this error for a table that it is still creating, and for good once it has
+  // archived one.
+  const auto status = textOf(BIVY_TRY(readTable(session, name)), "TableStatus");
+  if (status == "CREATING") {
+    return refuse(ErrorClass::Transient, "the tags of the new table {} do not show yet", name);
+  }
+  // The table may have become active since the first read.
+  return status == "ACTIVE" ? read() : tags;
 }
 
 Result<Removal> removeTable(Session& session, const DestroyRequest& request) {
@@ -84,6 +93,10 @@ Result<MaybeObject> describeLogGroup(Session& session, const std::string& name) 
 }
 
 Result<Tags> logGroupTags(Session& session, const std::string& name) {
+  // A name may have this sign and an ARN may not, which leaves only the older call.
+  if (name.find('#') != std::string::npos) {
+    return jsonTags(session, kLogs, "ListTagsLogGroup", {{"logGroupName", name}}, "tags");
+  }
   return jsonTags(session, kLogs, "ListTagsForResource",
                   {{"resourceArn", arnOf(session, "logs", "log-group:" + name)}}, "tags");
 }
@@ -98,8 +111,15 @@ Object secretOf(const Json& secret) {
           .created = timeOf(secret, "CreatedDate")};
 }
 
-/// A secret in its recovery window is listed, as it still has its name. A replica goes with its
-/// primary, and a secret that another service owns goes with what it was made for.
+/// A replica goes with its primary, and a secret that another service owns goes with what it was
+/// made for.
+bool goesWithAnother(const Session& session, const Json& secret) {
+  const auto primary = textOf(secret, "PrimaryRegion");
+  return (!primary.empty() && primary != session.client.identity().region) ||
+         !textOf(secret, "OwningService").empty();
+}
+
+/// A secret in its recovery window is listed, as it still has its name.
 Result<Objects> listSecrets(Session& session, const UidFilter& uid) {
   const JsonObject filter{{"Key", uid ? "tag-value" : "tag-key"},
                           {"Values", JsonArray{Json(uid.value_or(kUidTag))}}};
@@ -108,9 +128,16 @@ Result<Objects> listSecrets(Session& session, const UidFilter& uid) {
   Objects secrets;
   for (const auto& secret :
        BIVY_TRY(session.client.jsonAll(kSecretsManager, "ListSecrets", request, "SecretList"))) {
-    const auto primary = textOf(secret, "PrimaryRegion");
-    if (!primary.empty() && primary != session.client.identity().region) continue;
-    if (textOf(secret, "OwningService").empty()) secrets.push_back(secretOf(secret));
+    secrets.push_back(secretOf(secret));
+  }
+  // ListSecrets may lag five minutes, so the tagging API adds candidates for `describeSecret`.
+  // `addOthers` says so if that API fails.
+  const auto start = arnOf(session, "secretsmanager", "secret:");
+  for (const auto& [arn, tags] :
+       taggedObjects(session, uid).value_or(std::map<std::string, Tags>{})) {
+    if (arn.starts_with(start) && std::ranges::count(secrets, arn, &Object::id) == 0) {
+      secrets.push_back({arn, tags});
+    }
   }
   return secrets;
 }
@@ -120,7 +147,8 @@ Result<JsonObject> readSecret(Session& session, const std::string& arn) {
 }
 
 Result<MaybeObject> describeSecret(Session& session, const std::string& arn) {
-  return secretOf(BIVY_TRY(readSecret(session, arn)));
+  const Json secret = BIVY_TRY(readSecret(session, arn));
+  return goesWithAnother(session, secret) ? MaybeObject() : secretOf(secret);
 }
 
 Result<Removal> removeSecret(Session& session, const DestroyRequest& request) {

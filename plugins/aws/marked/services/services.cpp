@@ -17,14 +17,14 @@ constexpr std::array kRemovedByBivy = std::to_array<std::string_view>({
     "ec2:network-acl/", "ec2:network-interface/", "ec2:route-table/", "ec2:security-group/",
     "ec2:security-group-rule/", "ec2:snapshot/", "ec2:subnet/", "ec2:volume/", "ec2:vpc/",
     "ec2:vpc-endpoint/", "ecr:repository/", "ecs:cluster/", "ecs:container-instance/",
-    "ecs:service/", "ecs:task/", "ecs:task-definition/", "ecs:task-set/", "eks:",
-    "elasticfilesystem:", "elasticloadbalancing:listener", "elasticloadbalancing:loadbalancer/",
-    "elasticloadbalancing:targetgroup/", "events:event-bus/", "events:rule/",
-    "iam:instance-profile/", "iam:oidc-provider/", "iam:policy/", "iam:role/", "kms:key/",
-    "lambda:event-source-mapping:", "lambda:function:", "logs:log-group:", "rds:cluster:",
-    "rds:cluster-endpoint:", "rds:cluster-pg:", "rds:cluster-snapshot:", "rds:db:", "rds:pg:",
-    "rds:snapshot:", "rds:subgrp:", "route53:hostedzone/", "secretsmanager:secret:", "sns:", "sqs:",
-    "ssm:parameter"});
+    "ecs:service/", "ecs:task/", "ecs:task-definition/", "ecs:task-set/", "eks:access-entry/",
+    "eks:addon/", "eks:capability/", "eks:cluster/", "eks:fargateprofile/", "eks:nodegroup/",
+    "eks:podidentityassociation/", "elasticfilesystem:", "elasticloadbalancing:listener",
+    "elasticloadbalancing:loadbalancer/", "elasticloadbalancing:targetgroup/", "events:event-bus/",
+    "events:rule/", "iam:instance-profile/", "iam:oidc-provider/", "iam:policy/", "iam:role/",
+    "kms:key/", "lambda:function:", "logs:log-group:", "rds:cluster:", "rds:cluster-pg:",
+    "rds:cluster-snapshot:", "rds:db:", "rds:pg:", "rds:snapshot:", "rds:subgrp:",
+    "route53:hostedzone/", "secretsmanager:secret:", "sns:", "sqs:", "ssm:parameter"});
 // clang-format on
 
 bool isRemovedByBivy(std::string_view arn) {
@@ -39,14 +39,70 @@ bool isRemovedByBivy(std::string_view arn) {
   return std::ranges::any_of(kRemovedByBivy, [&](auto start) { return typed.starts_with(start); });
 }
 
-/// A stack's resources have its mark, and CloudFormation needs them and its role to delete it.
-void putStacksFirst(Discovery& discovery) {
+/// The function or cluster that an object belongs to, and is deleted with.
+using Holder = std::optional<ObjectRef>;
+
+Result<Holder> functionOfMapping(Session& session, const std::string& uuid) {
+  const RestCall call{"ListEventSourceMappings",
+                      "GET",
+                      {"2015-03-31", "event-source-mappings"},
+                      "EventSourceMappings"};
+  for (const auto& mapping : BIVY_TRY(session.client.restAll(kLambda, call))) {
+    if (textOf(mapping, "UUID") != uuid || textOf(mapping, "State") == "Deleting") continue;
+    // The name may be followed by a version or an alias.
+    const auto arn = textOf(mapping, "FunctionArn");
+    return ObjectRef{kFunction,
+                     arn.substr(0, arn.find(':', arnOf(session, "lambda", "function:").size()))};
+  }
+  return std::nullopt;
+}
+
+Result<Holder> clusterOfEndpoint(Session& session, const std::string& name) {
+  for (const auto& cluster :
+       BIVY_TRY(session.client.queryAll(kRds, "DescribeDBClusters", {}, "DBClusters"))) {
+    const auto isIt = [&](const Xml& host) { return host.value.starts_with(name + '.'); };
+    if (std::ranges::any_of(cluster.items("CustomEndpoints"), isIt)) {
+      return ObjectRef{kDbCluster, cluster.text("DBClusterArn")};
+    }
+  }
+  return std::nullopt;
+}
+
+/// Returns no value if the object has gone with its holder, and an empty one if it has no holder.
+Result<Holder> holderOf(Session& session, const std::string& arn) {
+  if (arn.starts_with(arnOf(session, "lambda", "event-source-mapping:"))) {
+    return functionOfMapping(session, lastPart(arn, ':'));
+  }
+  if (arn.starts_with(arnOf(session, "rds", "cluster-endpoint:"))) {
+    return clusterOfEndpoint(session, lastPart(arn, ':'));
+  }
+  if (!arn.starts_with(arnOf(session, "eks", "identityproviderconfig/"))) return ObjectRef{};
+  const auto cluster = splitId(splitId(arn).second).first;
+  if (std::ranges::count(BIVY_TRY(clusterNames(session)), cluster) == 0) return std::nullopt;
+  return ObjectRef{"cluster", cluster};
+}
+
+/// Returns true if the object has gone with its holder, or is about to.
+bool goesWithHolder(const Discovery& discovery, Session& session, const std::string& arn) {
+  const auto holder = holderOf(session, arn).value_or(ObjectRef{});
+  return !holder || std::ranges::any_of(discovery.found, [&](const Found& each) {
+    return each.kind == holder->kind && each.id == holder->id;
+  });
+}
+
+/// A stack's delete needs its role, and the handlers of its custom resources need what they use.
+/// Other kinds do not wait, since they may be what keeps the stack from going.
+constexpr std::array kNeededByStacks = std::to_array<std::string_view>(
+    {"role", "policy", kFunction, kTopic, kQueue, kTable, kParameter, kSecret, kKmsKey});
+
+void orderAfterStacks(Discovery& discovery) {
   std::set<std::string> withStacks;
   for (const auto& found : discovery.found) {
     if (found.kind == kStack) withStacks.insert(found.mark.uid);
   }
   for (auto& found : discovery.found) {
-    if (found.kind != kStack && withStacks.contains(found.mark.uid)) {
+    if (std::ranges::count(kNeededByStacks, found.kind) > 0 &&
+        withStacks.contains(found.mark.uid)) {
       found.after.push_back({.kind = kStack});
     }
   }
@@ -82,7 +138,7 @@ Result<std::map<std::string, Tags>> taggedObjects(Session& session, const UidFil
 }
 
 void addOthers(Discovery& discovery, Session& session, const UidFilter& uid) {
-  putStacksFirst(discovery);
+  orderAfterStacks(discovery);
   const auto tagged = taggedObjects(session, uid);
   if (!tagged) {
     discovery.notices.push_back(
@@ -91,6 +147,7 @@ void addOthers(Discovery& discovery, Session& session, const UidFilter& uid) {
   }
   for (const auto& [arn, tags] : *tagged) {
     if (isRemovedByBivy(arn) || tags.contains(kKeepTag)) continue;
+    if (goesWithHolder(discovery, session, arn)) continue;
     discovery.notices.push_back(fmt::format(
         "{} has the tags of {}, but bivy cannot remove its kind; if it still exists, delete it by "
         "hand",
@@ -112,7 +169,8 @@ Result<std::optional<Tags>> tagsOfNamed(Session& session, std::string_view kind,
     const auto path = name.starts_with("default/") ? lastPart(name, '/') : name;
     return tagsOfOne(session, ruleRow(), arnOf(session, "events", "rule/" + path));
   }
-  for (const auto row : {ecsClusterRow, bucketRow, parameterRow, logGroupRow}) {
+  if (kind == kBucket) return ifFound(bucketRow().tags(session, name));
+  for (const auto row : {ecsClusterRow, parameterRow, logGroupRow}) {
     if (kind == row().kind) return tagsOfOne(session, row(), name);
   }
   return refuse(ErrorClass::Fatal, "a {} cannot be looked up by name", kind);

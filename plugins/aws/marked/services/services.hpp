@@ -31,6 +31,7 @@ inline constexpr const char* kKmsKey = "kms-key";                               
 inline constexpr const char* kStack = "cloudformation-stack";                          // ARN
 inline constexpr const char* kEcsCluster = "ecs-cluster";                              // ARN
 inline constexpr const char* kEcsService = "ecs-service";                              // ARN
+inline constexpr const char* kEcsTask = "ecs-task";                                    // ARN
 inline constexpr const char* kTaskDefinition = "ecs-task-definition";                  // ARN
 inline constexpr const char* kEventRule = "eventbridge-rule";                          // ARN
 inline constexpr const char* kEventBus = "eventbridge-bus";                            // ARN
@@ -58,7 +59,7 @@ PlannedPart repositoryPart(const std::string& uid, const std::string& name);
 /// objects that they use.
 Kinds serviceKinds();
 
-/// Finishes a listing of all kinds: puts each stack before the other objects of its uid, and adds a
+/// Finishes a listing of all kinds: puts each stack before what its delete may need, and adds a
 /// notice for each marked object of a kind that bivy cannot remove. It never fails the listing.
 void addOthers(Discovery& discovery, Session& session, const UidFilter& uid);
 

@@ -8,7 +8,7 @@ namespace bivy::aws::services {
 namespace {
 
 /// CloudFormation cannot delete these while something else is in them. They have the stack's mark,
-/// so bivy removes them after the stack, with their contents.
+/// so bivy removes them itself, with their contents.
 constexpr std::array<std::string_view, 6> kLeftToBivy{
     "AWS::S3::Bucket", "AWS::ECR::Repository", "AWS::ECS::Cluster",
     "AWS::EC2::VPC",   "AWS::EC2::Subnet",     "AWS::EC2::SecurityGroup"};
@@ -56,29 +56,23 @@ Result<MaybeObject> describeStack(Session& session, const std::string& arn) {
   return stack.name.empty() ? MaybeObject() : stackOf(stack);
 }
 
-/// Adds the resources that a failed delete can go on without. Any other failure ends the attempts,
-/// unless it is from before this teardown.
-Result<> retainFailed(Session& session, const DestroyRequest& request, const Xml& stack,
-                      Params& params) {
-  const auto began = request.since + (session.client.now() - session.client.host().now());
-  const bool triedNow = parseTime(stack.text("DeletionTime")) >= began;
+/// Adds the resources that a failed delete can go on without. Returns what else has failed, or
+/// empty text.
+Result<std::string> retainFailed(Session& session, const Xml& stack, Params& params) {
   int retained = 0;
-  for (const auto& resource :
-       BIVY_TRY(session.client.queryAll(kCloudFormation, "ListStackResources",
-                                        {{"StackName", request.id}}, "StackResourceSummaries"))) {
+  std::string failure;
+  for (const auto& resource : BIVY_TRY(session.client.queryAll(
+           kCloudFormation, "ListStackResources", {{"StackName", stack.text("StackId")}},
+           "StackResourceSummaries"))) {
     if (resource.text("ResourceStatus") != "DELETE_FAILED") continue;
     const auto& name = resource.text("LogicalResourceId");
     if (std::ranges::find(kLeftToBivy, resource.text("ResourceType")) != kLeftToBivy.end()) {
       params.emplace(fmt::format("RetainResources.member.{}", ++retained), name);
-    } else if (triedNow || parseTime(resource.text("LastUpdatedTimestamp")) >= began) {
-      return stopWithAdvice(fmt::format("CloudFormation cannot delete its resource {}: {}", name,
-                                        resource.text("ResourceStatusReason")),
-                            "remove the cause");
+    } else if (failure.empty()) {
+      failure = fmt::format("its resource {}: {}", name, resource.text("ResourceStatusReason"));
     }
   }
-  if (retained > 0 || !triedNow) return {};
-  return stopWithAdvice("CloudFormation cannot delete it: " + stack.text("StackStatusReason"),
-                        "remove the cause");
+  return retained > 0 || !failure.empty() ? failure : "it: " + stack.text("StackStatusReason");
 }
 
 Result<Removal> removeStack(Session& session, const DestroyRequest& request) {
@@ -90,8 +84,11 @@ Result<Removal> removeStack(Session& session, const DestroyRequest& request) {
     return Removal{.reason = "it is " + status};
   }
   Params params{{"StackName", request.id}};
-  if (status == "DELETE_FAILED") BIVY_TRY(retainFailed(session, request, stack, params));
+  std::string failure;
+  if (status == "DELETE_FAILED") failure = BIVY_TRY(retainFailed(session, stack, params));
+  // What was in the way may be another marked object, which has gone since.
   BIVY_TRY(session.client.query(kCloudFormation, "DeleteStack", std::move(params)));
+  if (!failure.empty()) return fail(ErrorClass::InUse, "CloudFormation cannot delete {}", failure);
   // The reason says why an earlier delete was cancelled, as when another stack imports from this.
   return sdk::removing(stack.text("StackStatusReason"));
 }

@@ -19,9 +19,14 @@ std::string bucketArn(const Session& session, const std::string& name) {
   return fmt::format("arn:{}:s3:::{}", session.client.identity().partition, name);
 }
 
-Result<Objects> listBuckets(Session& session, const std::string& prefix) {
-  XmlCall call{"ListBuckets", "GET", {}, "ListAllMyBucketsResult"};
-  call.query = {{"bucket-region", session.client.identity().region}, {"max-buckets", "10000"}};
+/// A region dates each of its buckets by the last change, such as that of its tags. A listing for
+/// all regions goes to the partition's first, which has the true dates and takes no other's name.
+Result<Objects> listBuckets(Session& session, const std::string& prefix,
+                            marked::Reach reach = marked::Reach::Regional) {
+  XmlCall call{"ListBuckets", "GET", {}, "ListAllMyBucketsResult", {{"max-buckets", "10000"}}};
+  if (reach == marked::Reach::Regional) {
+    call.query.emplace("bucket-region", session.client.identity().region);
+  }
   if (!prefix.empty()) call.query.emplace("prefix", prefix);
   Objects buckets;
   for (const auto& bucket : BIVY_TRY(session.client.xmlAll(kS3, call, "Buckets"))) {
@@ -47,6 +52,29 @@ Result<Tags> bucketTags(Session& session, const std::string& name) {
     if (std::ranges::find(own, name, &Object::id) == own.end()) return Tags{};
   }
   return Failure(reply.error());
+}
+
+/// Gives the true creation date wherever that can save the bucket.
+Result<MaybeObject> describeBucket(Session& session, const std::string& name) {
+  const auto tags = BIVY_TRY(bucketTags(session, name));
+  Object bucket{.id = name, .tags = tags};
+  // A name with the uid in it cannot be older than the resource.
+  if (!tags.contains(marked::kSinceTag) || tags.contains(kKeepTag) ||
+      name.find(shortUid(valueOf(tags, kUidTag))) != std::string::npos) {
+    return bucket;
+  }
+  auto listed = listBuckets(session, name, marked::Reach::Global);
+  if (!listed) {
+    listed.error().message.insert(
+        0,
+        "cannot tell whether the bucket is older than the resource, which only the partition's "
+        "first region (such as us-east-1) knows: ");
+    return Failure(std::move(listed).error());
+  }
+  // A bucket that does not show there yet is new.
+  const auto shown = std::ranges::find(*listed, name, &Object::id);
+  if (shown != listed->end()) bucket.created = shown->created;
+  return bucket;
 }
 
 /// Reads the key of an entry in `listing`.
@@ -299,6 +327,7 @@ Row bucketRow() {
       .kind = kBucket,
       .list = [](Session& session, const UidFilter& /*uid*/) { return listBuckets(session, ""); },
       .tags = bucketTags,
+      .describe = describeBucket,
       .remove = removeBucket,
       .before = {kKmsKey}};
 }

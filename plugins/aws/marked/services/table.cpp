@@ -19,7 +19,7 @@ Result<std::optional<Tags>> readTags(Session& session, const Row& row, const std
 class TagScan {
  public:
   TagScan(Session& session, const Row& row, const UidFilter& uid)
-      : session_(session), row_(row), uid_(uid) {}
+      : session_(session), row_(row), uid_(uid), denials_(session, row.kind, uid) {}
 
   /// Gives `object` its tags, unless it is gone, cannot be ours, or may not be read.
   Result<> fill(Object& object) {
@@ -27,7 +27,7 @@ class TagScan {
     const auto key = fmt::format("{} {} {}", row_.kind, object.id,
                                  object.created.value_or(Time{}).time_since_epoch().count());
     if (isKnownStranger(key, object)) {
-      mayRead_ = true;
+      denials_.noteRead();
       return {};
     }
     auto& host = session_.client.host();
@@ -36,36 +36,21 @@ class TagScan {
     auto tags = readTags(session_, row_, object.id);
     if (!tags && !tags.error().deniedByPolicy()) return Failure(tags.error());
     if (!tags) {
-      denied_.emplace_back(&object, std::move(tags).error());
+      denials_.add(object.id, object.arn.empty() ? object.id : object.arn, std::move(tags).error());
       return {};
     }
-    mayRead_ = true;
+    denials_.noteRead();
     object.tags = *std::move(tags);
     if (object.tags) session_.cache->putTags(key, *object.tags, began);
     return {};
   }
 
-  /// A denial fails the listing unless it is about that one object. Such an object is then named,
-  /// and is taken for ours only if the tagging API shows our mark on it.
-  Result<> judgeDenials() {
-    if (denied_.empty()) return {};
-    for (auto& [object, error] : denied_) {
-      if (mayRead_ || error.message.find("resource-based policy") != std::string::npos) continue;
-      error.message.insert(0, object->id + ": ");
-      return Failure(error);
+  /// Gives tags to those of the denied objects that the tagging API shows to be marked.
+  void judgeDenials(Objects& objects) {
+    const auto shown = denials_.judge();
+    for (auto& object : objects) {
+      if (shown.contains(object.id)) object.tags = shown.at(object.id);
     }
-    const auto tagged = taggedObjects(session_, uid_).value_or(std::map<std::string, Tags>{});
-    for (const auto& [object, error] : denied_) {
-      const auto shown = tagged.find(object->arn.empty() ? object->id : object->arn);
-      if (shown != tagged.end()) {
-        object->tags = shown->second;
-        continue;
-      }
-      session_.notices.push_back(fmt::format(
-          "the tags of {} {} may not be read, so it is taken for someone else's and left alone",
-          row_.kind, object->id));
-    }
-    return {};
   }
 
  private:
@@ -81,8 +66,7 @@ class TagScan {
   const Row& row_;
   const UidFilter& uid_;
   int reads_ = 0;
-  bool mayRead_ = false;
-  std::vector<std::pair<Object*, Error>> denied_;
+  Denials denials_;
 };
 
 std::vector<ObjectRef> allOfKinds(const std::vector<const char*>& kinds) {
@@ -100,7 +84,7 @@ Result<std::vector<Found>> listMarked(Session& session, const Row& row, const Ui
   for (auto& object : objects) {
     if (!object.tags) BIVY_TRY(scan.fill(object));
   }
-  BIVY_TRY(scan.judgeDenials());
+  scan.judgeDenials(objects);
 
   std::vector<Found> all;
   for (auto& object : objects) {
@@ -113,6 +97,7 @@ Result<std::vector<Found>> listMarked(Session& session, const Row& row, const Ui
         const auto now = described->value_or(std::nullopt);
         if (!now) continue;
         if (now->created) object.created = now->created;
+        if (now->tags) object.tags = now->tags;
       }
     }
     auto found =

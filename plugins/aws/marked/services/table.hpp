@@ -3,6 +3,7 @@
 // How a service's kind is described, so that one class can list and remove them all.
 
 #include "plugins/aws/marked/marked.hpp"
+#include "plugins/aws/marked/services/denials.hpp"
 #include "plugins/aws/marked/services/services.hpp"
 
 namespace bivy::aws::services {
@@ -32,7 +33,8 @@ struct Row {
   Result<Objects> (*list)(Session& session, const UidFilter& uid);
   /// Needed unless `describe` and `list` both give the tags.
   Result<Tags> (*tags)(Session& session, const std::string& id) = nullptr;
-  /// Reads what `tags` does not say. A listing calls it only for marked objects.
+  /// Reads what `tags` does not say. A listing calls it only for marked objects, and prefers
+  /// its tags and date.
   Result<MaybeObject> (*describe)(Session& session, const std::string& id) = nullptr;
   /// One step towards the absence of an object that has just shown the mark of `request.uid`.
   Result<Removal> (*remove)(Session& session, const DestroyRequest& request);
@@ -90,12 +92,6 @@ Row ruleRow();
 Row parameterRow();
 Row logGroupRow();
 Row ecsClusterRow();
-
-/// The tags that the tagging API shows, by ARN, of the objects that are marked for `uid`.
-Result<std::map<std::string, Tags>> taggedObjects(Session& session, const UidFilter& uid);
-
-/// `arn:<partition>:<service>:<region>:<account>:<resource>`.
-std::string arnOf(const Session& session, std::string_view service, std::string_view resource);
 
 /// What follows the last `separator`, or all of `text` if it has none.
 std::string lastPart(std::string_view text, char separator);
