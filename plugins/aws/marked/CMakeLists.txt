@@ -1,5 +1,5 @@
 # The anchor, and what a handed-out mark means. Every kind in this folder and below uses it.
-bivy_add_library(aws_marks anchor.cpp marks.cpp)
+bivy_add_library(aws_marks anchor.cpp marks.cpp text_mark.cpp)
 target_link_libraries(bivy_aws_marks PUBLIC bivy::aws_kinds)
 
 # What the providers that hand their mark out share.

@@ -1,6 +1,7 @@
 // Images, snapshots, EFS file systems and their access points.
 
 #include "plugins/aws/marked/kinds.hpp"
+#include "plugins/aws/marked/text_mark.hpp"
 #include "plugins/eks/debris/data.hpp"
 
 namespace bivy::aws::marked {
@@ -25,15 +26,26 @@ class Image final : public MarkedKind {
     Objects images;
     for (const auto& shown : BIVY_TRY(describeAll(session, kImages, std::move(params)))) {
       if (shown.text("imageState") == "deregistered") continue;
-      images.push_back({shown.text(kImages.idElement), ec2Tags(shown),
+      images.push_back({shown.text(kImages.idElement),
+                        withTextMark(ec2Tags(shown), shown.text("description")),
                         parseTime(shown.text("creationDate")), false, shown});
     }
     return images;
   }
 
   Result<Objects> candidates(Session& session, const UidFilter& uid) const override {
-    return describeImages(session, ownWith(fmt::format("tag:{}", uid ? kUidTag : kProviderTag),
-                                           uid.value_or(session.provider)));
+    const auto byTag = ownWith(fmt::format("tag:{}", uid ? kUidTag : kProviderTag),
+                               uid.value_or(session.provider));
+    auto images = BIVY_TRY(describeImages(session, byTag));
+    if (session.provider != kTextMarkProvider) return images;
+    // EC2 cannot filter by one thing or another.
+    const auto byText =
+        ownWith("description", fmt::format("*{}*", startOfTextMark(session.provider, uid)));
+    for (auto& image : BIVY_TRY(describeImages(session, byText))) {
+      if (std::ranges::count(images, image.id, &Object::id) == 0)
+        images.push_back(std::move(image));
+    }
+    return images;
   }
 
   Result<std::optional<Object>> read(Session& session, const std::string& id) const override {

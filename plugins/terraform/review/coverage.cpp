@@ -1,6 +1,7 @@
 #include "plugins/terraform/review/coverage.hpp"
 
 #include "plugins/aws/session.hpp"
+#include "plugins/terraform/review/late_tags.hpp"
 
 #include <algorithm>
 
@@ -33,8 +34,9 @@ bool takesDefaultTags(const Object& object) {
                             (unknown != nullptr && unknown->contains("tags_all")));
 }
 
-Coverage::Coverage(const std::vector<Object>& objects, const Configuration* configuration)
-    : configuration_(configuration) {
+Coverage::Coverage(const std::vector<Object>& objects, const Configuration* configuration,
+                   std::string textMark)
+    : configuration_(configuration), textMark_(std::move(textMark)) {
   const auto identifiers = split(kIdentifiers, ' ');
   for (const auto& object : objects) {
     byResource_.emplace(object.resource, &object);
@@ -57,6 +59,9 @@ Cover Coverage::judge(const Object& object) {
   if (needsNoMark(object)) return Cover::Whole;
   // A table's replicas get their tags in a later call, if at all.
   if (isOneOf(object, kUnmarkedLaunchers) || !object.texts("replica.region_name").empty()) {
+    return Cover::None;
+  }
+  if (configuration_ != nullptr && isMarkedLate(object, *configuration_, textMark_)) {
     return Cover::None;
   }
   if (isOneOf(object, kContentTypes) || !hasMark(object, configuration_ != nullptr)) {

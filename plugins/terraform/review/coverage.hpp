@@ -22,7 +22,9 @@ bool takesDefaultTags(const Object& object);
 class Coverage {
  public:
   /// `configuration` is null for a state, whose values are all known. Both must outlive this.
-  Coverage(const std::vector<Object>& objects, const Configuration* configuration);
+  /// `textMark` is the short form of a plan's mark.
+  Coverage(const std::vector<Object>& objects, const Configuration* configuration,
+           std::string textMark = {});
 
   Cover of(const Object& object);
   /// Returns the worst cover among the objects that this one lives in or links.
@@ -52,6 +54,7 @@ class Coverage {
   bool dependsOn(const Object& object, const Object& other);
 
   const Configuration* configuration_;
+  std::string textMark_;
   std::multimap<std::string, const Object*> byResource_;
   std::multimap<std::string, const Object*, std::less<>> byIdentifier_;
   std::map<const Object*, Cover> judged_;

@@ -81,6 +81,25 @@ class Lexer {
     return {};
   }
 
+  /// Returns the whole text, which is a template, as a string in the native syntax.
+  Result<std::string> quoteTemplate() {
+    std::string quoted = "\"";
+    while (!rest_.empty()) {
+      if (rest_.starts_with("$${") || rest_.starts_with("%%{")) {
+        quoted += take(3);
+      } else if (rest_.starts_with("${") || rest_.starts_with("%{")) {
+        const auto* start = take(2).data();
+        BIVY_TRY(readCode(1));
+        quoted.append(start, rest_.data());
+      } else if (const char next = take(1).front(); next == '"' || next == '\\') {
+        quoted += {'\\', next};
+      } else {
+        quoted += next == '\n' ? "\\n" : next == '\r' ? "\\r" : std::string(1, next);
+      }
+    }
+    return quoted + '"';
+  }
+
  private:
   Result<> readToken(int depth) {
     const char next = rest_.front();
@@ -138,7 +157,9 @@ class Lexer {
     return take(static_cast<std::size_t>(std::ranges::find_if_not(rest_, fits) - rest_.begin()));
   }
 
-  void add(Type type, std::string_view text) { tokens_.push_back({type, std::string(text)}); }
+  void add(Type type, std::string_view text) {
+    tokens_.push_back({type, std::string(text), rest_.data()});
+  }
 
   std::string_view rest_;
   Expression& tokens_;
@@ -159,8 +180,9 @@ class Parser {
         return refuse(ErrorClass::Invalid, "it has something that is neither argument nor block");
       }
       if (next_->isSymbol("=")) {
-        ++next_;
-        block.arguments[first.text] = readExpression();
+        const auto* start = next_++->end;
+        const auto& expression = block.arguments[first.text] = readExpression();
+        if (!expression.empty()) block.written[first.text].assign(start, expression.back().end);
         continue;
       }
       auto& inner = block.blocks.emplace_back(Block{first.text});
@@ -247,6 +269,13 @@ void addBlocks(Block& parent, const Block& head, std::size_t labelCount, const J
     }
     std::erase_if(tokens, [](const Token& token) { return token.type == Type::Newline; });
     block.arguments[name] = std::move(tokens);
+    if (item.is_string()) {
+      Expression unused;
+      auto quoted = Lexer(item.get_string(), unused).quoteTemplate();
+      if (quoted) block.written[name] = *std::move(quoted);
+    } else if (item.is_primitive()) {
+      block.written[name] = serialize(item);
+    }
   }
   parent.blocks.push_back(std::move(block));
 }

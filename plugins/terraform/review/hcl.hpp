@@ -16,6 +16,8 @@ struct Token {
   enum class Type { Name, Number, Text, Symbol, Open, Close, Newline };
   Type type;
   std::string text;
+  /// How far the lexer had read when it added the token. This is valid only during `parse`.
+  const char* end = nullptr;
 
   bool isSymbol(std::string_view symbol) const { return type == Type::Symbol && text == symbol; }
   bool opens(std::string_view bracket) const { return type == Type::Open && text == bracket; }
@@ -30,6 +32,8 @@ struct Block {
   std::vector<std::string> labels;
   std::map<std::string, Expression, std::less<>> arguments;
   std::vector<Block> blocks;
+  /// The text of each argument, in the native syntax. A JSON array or object has none.
+  std::map<std::string, std::string, std::less<>> written;
 
   /// Returns null if the block does not set the argument.
   const Expression* argument(std::string_view name) const;

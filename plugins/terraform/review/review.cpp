@@ -1,5 +1,6 @@
 #include "plugins/terraform/review/review.hpp"
 
+#include "plugins/aws/marked/text_mark.hpp"
 #include "plugins/terraform/review/checks.hpp"
 
 #include <fmt/ranges.h>
@@ -141,7 +142,8 @@ Result<Review> review(const Json& plan, const StringMap& sources, const Allowed&
   BIVY_TRY(configuration.read(plan, sources));
   Review result;
   const auto objects = readChanges(plan, result);
-  Context context{configuration, allowed, Coverage(objects, &configuration), result};
+  Context context{configuration, allowed,
+                  Coverage(objects, &configuration, aws::marked::textMarkOf(allowed.mark)), result};
 
   const auto inAws = std::ranges::find_if(
       objects, [](const Object& each) { return each.isAws() && !each.isData; });

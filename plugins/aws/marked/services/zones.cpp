@@ -1,6 +1,7 @@
 // Route 53 hosted zones.
 
 #include "plugins/aws/marked/services/table.hpp"
+#include "plugins/aws/marked/text_mark.hpp"
 
 namespace bivy::aws::services {
 namespace {
@@ -27,13 +28,31 @@ Result<std::map<std::string, Tags>> tagsOfZones(Session& session, const Xml& ids
   return all;
 }
 
+Result<Tags> zoneTags(Session& session, const std::string& id) {
+  const auto reply = BIVY_TRY(session.client.xml(kRoute53, {"ListTagsForResource",
+                                                            "GET",
+                                                            {kVersion, "tags", "hostedzone", id},
+                                                            "ListTagsForResourceResponse"}));
+  return tagsIn(reply.at("ResourceTagSet/Tags"));
+}
+
+/// Reads the tags of a zone whose comment has a mark, since `zoneTags` alone would miss that.
+Result<> addTextMark(Session& session, Object& zone, const std::string& comment,
+                     const UidFilter& uid) {
+  if (!session.markIn(marked::tagsInText(comment), uid)) return {};
+  zone.tags = marked::withTextMark(BIVY_TRY(zoneTags(session, zone.id)), comment);
+  return {};
+}
+
 /// A zone that another service has made, as Cloud Map does, goes with that service's object.
-Result<Objects> listZones(Session& session, const UidFilter& /*uid*/) {
+Result<Objects> listZones(Session& session, const UidFilter& uid) {
   const XmlCall call{"ListHostedZones", "GET", {kVersion, "hostedzone"}, "ListHostedZonesResponse"};
   Objects zones;
+  std::vector<std::string> comments;
   for (const auto& zone : BIVY_TRY(session.client.xmlAll(kRoute53, call, "HostedZones"))) {
     if (!zone.at("LinkedService").name.empty()) continue;
     const auto id = lastPart(zone.text("Id"), '/');
+    comments.push_back(zone.text("Config/Comment"));
     zones.push_back({.id = id,
                      .arn = fmt::format("arn:{}:route53:::hostedzone/{}",
                                         session.client.identity().partition, id)});
@@ -44,19 +63,19 @@ Result<Objects> listZones(Session& session, const UidFilter& /*uid*/) {
     for (auto at = first; at < end; ++at) ids.children.push_back({"ResourceId", zones[at].id});
     auto tags = tagsOfZones(session, ids);
     // One zone that is gone or denied fails the call, and those ten are then read one by one.
-    if (!tags && (isNotFound(tags.error()) || tags.error().deniedByPolicy())) continue;
-    if (!tags) return Failure(tags.error());
-    for (auto at = first; at < end; ++at) zones[at].tags = (*tags)[zones[at].id];
+    if (!tags && !isNotFound(tags.error()) && !tags.error().deniedByPolicy()) {
+      return Failure(tags.error());
+    }
+    for (auto at = first; at < end; ++at) {
+      if (tags) {
+        zones[at].tags = marked::withTextMark((*tags)[zones[at].id], comments[at]);
+      } else if (const auto read = addTextMark(session, zones[at], comments[at], uid);
+                 !read && !isNotFound(read.error())) {
+        return Failure(read.error());
+      }
+    }
   }
   return zones;
-}
-
-Result<Tags> zoneTags(Session& session, const std::string& id) {
-  const auto reply = BIVY_TRY(session.client.xml(kRoute53, {"ListTagsForResource",
-                                                            "GET",
-                                                            {kVersion, "tags", "hostedzone", id},
-                                                            "ListTagsForResourceResponse"}));
-  return tagsIn(reply.at("ResourceTagSet/Tags"));
 }
 
 Result<Xml> readZone(Session& session, const std::string& id) {
@@ -65,8 +84,10 @@ Result<Xml> readZone(Session& session, const std::string& id) {
 }
 
 Result<MaybeObject> describeZone(Session& session, const std::string& id) {
-  BIVY_TRY(readZone(session, id));
-  return Object{.id = id};
+  const auto comment = BIVY_TRY(readZone(session, id)).text("HostedZone/Config/Comment");
+  Object zone{.id = id};
+  BIVY_TRY(addTextMark(session, zone, comment, std::nullopt));
+  return zone;
 }
 
 /// Deletes records from the first page. Returns false if only the zone's own NS and SOA are left.
