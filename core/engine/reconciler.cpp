@@ -29,6 +29,16 @@ std::string locateProgram(const std::string& program, const Requests& requests) 
   return !isHere && fs::exists(beside, ignored) ? beside.string() : program;
 }
 
+StringMap secretAccessOf(const ResolvedConfig& config, const Provider& provider) {
+  const auto& fields = provider.configSchema().properties;
+  auto access = accessOf(config.value.get_object(), provider.description());
+  std::erase_if(access, [&](const auto& entry) {
+    return !fields.contains(entry.first) || !fields.at(entry.first).holdsSecret() ||
+           config.expansion.symbolic.contains(memberPath(kConfigPath, entry.first));
+  });
+  return access;
+}
+
 }  // namespace
 
 struct Reconciler::Work {
@@ -157,13 +167,15 @@ void Reconciler::takeOver(const Lease& lease) {
                                  LifecycleContext{.agenda = {services_.runtime.now()}});
   auto& status = record_.status;
   auto& context = work_->context;
+  StringMap secretAccess;
   if (record_.goal() != Goal::Abandoned && (status.scope || creating())) {
     if (const auto provider = providerFor(services_, record_)) {
       work_->provider = *provider;
       context = services_.contextFor(**provider);
       work_->dispatcher.emplace(services_.runtime, **provider, context, asOwner(**provider));
-      // The config is resolved only to learn its secrets, which a cloud's errors may quote.
-      resolveConfig(record_, **provider, storedOutputs(services_.store, record_));
+      // Resolving the config also registers its secrets, which a cloud's errors may quote.
+      secretAccess = secretAccessOf(
+          resolveConfig(record_, **provider, storedOutputs(services_.store, record_)), **provider);
     } else {
       halt_ = provider.error();
       failure_ = provider.error();
@@ -180,6 +192,7 @@ void Reconciler::takeOver(const Lease& lease) {
   work_->ownDocument = services_.store.authorship(record_.uid).document;
   context.mayRunHooks = mayRunHooks(services_, record_);
   work_->lifecycle.emplace(context, record_, limits());
+  work_->lifecycle->useSecretAccess(std::move(secretAccess));
 }
 
 Dispatcher::Owner Reconciler::asOwner(const Provider& provider) {

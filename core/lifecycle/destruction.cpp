@@ -52,7 +52,7 @@ void Lifecycle::advanceDestruction(const Peers& peers) {
     if (!context_.agenda.drained()) return;
     creation_.reset();
     markCheck_.reset();
-    access_.clear();
+    access_ = secretAccess_;
     deleting_ = true;
     since_ = context_.agenda.now.boot;
     record_.status.blockers.clear();

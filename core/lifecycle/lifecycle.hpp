@@ -55,6 +55,9 @@ class Lifecycle {
   /// Creates or resumes, once the marker is set. Without this, only requests are served.
   void create(JsonObject config, StringMap access);
 
+  /// Gives every `scope` call the config's secret scope keys, which no stored scope has.
+  void useSecretAccess(StringMap access) { access_ = secretAccess_ = std::move(access); }
+
   /// Fails a create, begun or not. Any other work goes on.
   void failCreate(Error error);
 
@@ -98,6 +101,7 @@ class Lifecycle {
   Limits limits_;
   Instant since_;
   StringMap access_;
+  StringMap secretAccess_;
   ScopeCheck scopeCheck_;
   Marks marks_;
   std::optional<Creation> creation_;

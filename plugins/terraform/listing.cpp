@@ -15,6 +15,10 @@ bool namesCluster(const std::vector<ObjectRef>& references) {
 
 bool goesBeforeCluster(const Found& found) { return found.unmarked && namesCluster(found.before); }
 
+bool outlivesCluster(const Found& found) { return found.unmarked && namesCluster(found.after); }
+
+bool isLogGroup(const Found& found) { return found.kind.ends_with(eks::kLogGroup); }
+
 bool isNodes(const Found& found) {
   return found.kind == eks::kNodeGroup || found.kind == eks::kFargateProfile ||
          found.kind == eks::kScalingGroup || found.kind == aws::kInstanceKind;
@@ -43,13 +47,16 @@ void leaveToProgram(Discovery& listing, const KnownPart& module, const Saved& sa
   // A cluster's balancers and volumes must go after its nodes and before the cluster, and the
   // program would not wait for that. But a module that installs charts needs its nodes to the end.
   const bool nodesGoFirst = saved.unmarked.empty() && std::ranges::any_of(found, goesBeforeCluster);
+  const bool clusterLives = std::ranges::any_of(
+      found, [&](const Found& each) { return each.kind == eks::kCluster && state.holds(each); });
   std::erase_if(found, [&](const Found& each) {
+    // A later listing shows what the cluster has used to its end, while the program waits for that.
+    if (clusterLives && outlivesCluster(each) && !isLogGroup(each)) return true;
     return state.holds(each) && !(nodesGoFirst && isNodes(each));
   });
   for (auto& each : found) {
     if (nodesGoFirst && goesBeforeCluster(each)) each.before.push_back({kModule});
-    const bool isClusterLog = each.kind.ends_with(eks::kLogGroup) && namesCluster(each.after);
-    if (isClusterLog) each.after.push_back({kModule});
+    if (outlivesCluster(each) && isLogGroup(each)) each.after.push_back({kModule});
   }
 }
 

@@ -109,11 +109,11 @@ Result<> copyTree(const fs::path& from, const fs::path& to, std::uintmax_t& room
   return {};
 }
 
-Result<> linkEntries(const fs::path& from, const fs::path& to, const fs::path& except = {}) {
+Result<> linkEntries(const fs::path& from, const fs::path& to) {
   for (const auto& entry : entriesOf(from)) {
     const auto link = to / entry.path().filename();
     std::error_code error;
-    if (link != except) fs::create_symlink(entry.path(), link, error);
+    if (!fs::exists(link)) fs::create_symlink(entry.path(), link, error);
     if (error) return cannotMake(link, error);
   }
   return {};
@@ -215,7 +215,7 @@ Result<> copyModule(const fs::path& folder, const fs::path& root) {
   for (int level = 0; level < kParents; ++level) {
     from = from.parent_path();
     to = to.parent_path();
-    BIVY_TRY(linkEntries(from, to, root));
+    BIVY_TRY(linkEntries(from, to));
   }
   for (const auto& child : BIVY_TRY(localModulesOf(module))) {
     BIVY_TRY(copyChild(module, root, child, room));

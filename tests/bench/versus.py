@@ -86,7 +86,7 @@ def left_after(tool: Tool, strict: Strict, stop: Stop) -> int:
             except subprocess.TimeoutExpired:
                 os.killpg(destroy.pid, signal.SIGKILL)
         proxy.advance(CRITICAL_PATH)
-        return len(inventory(moto.endpoint))
+        return len(inventory(moto.endpoint, wide=True))
 
 
 def kill_at(mutation: int, proxy: Proxy, group: int) -> None:
@@ -124,11 +124,24 @@ def main() -> None:
     stops.append((PACED, interrupt_the_long_wait))
     with ThreadPoolExecutor(6) as pool:  # They mostly wait, and nothing is timed any more.
         pending = [[pool.submit(left_after, tool, *stop) for stop in stops] for tool in TOOLS]
-        our_leaks, their_leaks = ([each.result() for each in row] for row in pending)
+        # bivy's anchor comes before the module's first call.
+        under_bivy = [
+            pool.submit(left_after, tools.terraform_under_bivy, UNPACED, partial(kill_at, n + 1))
+            for n in arguments.kills
+        ]
+        our_leaks, their_leaks, module_leaks = (
+            [each.result() for each in row] for row in (*pending, under_bivy)
+        )
 
     kills = f"Leaked by {len(arguments.kills)} SIGKILLs in create"
     rows = [
         chart.Row(kills, sum(our_leaks[:-1]), sum(their_leaks[:-1]), "{:.0f}"),
+        chart.Row(
+            "The same, with bivy running Terraform",
+            sum(module_leaks),
+            sum(their_leaks[:-1]),
+            "{:.0f}",
+        ),
         chart.Row("Leaked by Ctrl-C in the long wait", our_leaks[-1], their_leaks[-1], "{:.0f}"),
         chart.Row("CPU time", ours.cpu, theirs.cpu, "{:.2f} s"),
         chart.Row("Peak memory", ours.megabytes, theirs.megabytes, "{:.0f} MB"),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <memory>
 
 namespace bivy::terraform::hcl {
 namespace {
@@ -88,9 +89,10 @@ class Lexer {
       if (rest_.starts_with("$${") || rest_.starts_with("%%{")) {
         quoted += take(3);
       } else if (rest_.starts_with("${") || rest_.starts_with("%{")) {
-        const auto* start = take(2).data();
+        const auto before = rest_;
+        take(2);
         BIVY_TRY(readCode(1));
-        quoted.append(start, rest_.data());
+        quoted += before.substr(0, before.size() - rest_.size());
       } else if (const char next = take(1).front(); next == '"' || next == '\\') {
         quoted += {'\\', next};
       } else {
@@ -158,7 +160,7 @@ class Lexer {
   }
 
   void add(Type type, std::string_view text) {
-    tokens_.push_back({type, std::string(text), rest_.data()});
+    tokens_.push_back({type, std::string(text), std::to_address(rest_.begin())});
   }
 
   std::string_view rest_;

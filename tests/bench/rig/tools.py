@@ -7,8 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from awslab.clients import aws_variables
+import terraformlab
+from awslab.clients import REGION, aws_variables
 from harness import EXAMPLES, Bivy
+from local.documents import resource, write
+
+MODULE = "module"
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,35 @@ def bivy(folder: Path, endpoint: str) -> Commands:
 
 
 def terraform(folder: Path, endpoint: str) -> Commands:
-    """The mirror and CHECKPOINT_DISABLE keep it off the network."""
-    lab = Path(os.environ["BIVY_TERRAFORM_LAB"])
-    shutil.copy(Path(__file__).with_name("main.tf"), folder)
+    env = _lay_out_module(folder, endpoint)
+    program = [str(terraformlab.LAB / "bin/terraform"), f"-chdir={folder / MODULE}"]
+    subprocess.run([*program, "init"], env=env, stdout=subprocess.DEVNULL, check=True)
+    flags = ["-auto-approve", "-input=false", "-no-color"]
+    return Commands([*program, "apply", *flags], [*program, "destroy", *flags], env)
+
+
+def terraform_under_bivy(folder: Path, endpoint: str) -> Commands:
+    user = Bivy(folder)
+    config = {"module": f"./{MODULE}", "region": REGION}
+    manifest = write(user, resource("cluster", config, provider="terraform"))
+    return Commands(
+        user.argv("create", "-f", manifest),
+        user.argv("destroy", "cluster"),
+        user.env | _lay_out_module(folder, endpoint),
+    )
+
+
+def _lay_out_module(folder: Path, endpoint: str) -> dict[str, str]:
+    """Returns Terraform's environment, in which the mirror and CHECKPOINT_DISABLE keep it off the
+    network. It has none of the lab's savings of CPU time, which a user would not have."""
+    (folder / MODULE).mkdir()
+    shutil.copy(Path(__file__).with_name("main.tf"), folder / MODULE)
     settings = folder / "offline.rc"
-    mirror = f'filesystem_mirror {{ path = "{lab}/plugins" }}'
+    mirror = f'filesystem_mirror {{ path = "{terraformlab.LAB}/plugins" }}'
     settings.write_text(f"provider_installation {{\n{mirror}\n}}\n")
-    env = aws_variables(endpoint) | {
-        "PATH": os.defpath,
+    return aws_variables(endpoint) | {
+        "PATH": os.pathsep.join([str(terraformlab.LAB / "bin"), os.defpath]),
         "HOME": str(folder),
         "TF_CLI_CONFIG_FILE": str(settings),
         "CHECKPOINT_DISABLE": "1",
     }
-    program = [str(lab / "bin/terraform"), f"-chdir={folder}"]
-    subprocess.run([*program, "init"], env=env, stdout=subprocess.DEVNULL, check=True)
-    flags = ["-auto-approve", "-input=false", "-no-color"]
-    return Commands([*program, "apply", *flags], [*program, "destroy", *flags], env)

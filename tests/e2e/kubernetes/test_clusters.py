@@ -65,7 +65,7 @@ def test_sweep_goes_by_the_latest_expiry_and_hold(scene):
         ]
 
     first = terms()["bivy.dev/expires"]
-    scene.bivy.run("extend", scene.id, "--ttl", "3h", env=scene.operator)
+    scene.bivy.run("extend", scene.id, "--ttl", "3h")
     assert terms()["bivy.dev/expires"] > first
     past = {"metadata": {"annotations": {"bivy.dev/expires": "2020-01-01T00:00:00Z"}}}
     scene.api.patch("Secret", scene.name("login"), past)
@@ -73,10 +73,10 @@ def test_sweep_goes_by_the_latest_expiry_and_hold(scene):
     scene.bivy.run(*SWEEP, "--delete", env=elsewhere)
     assert scene.inventory() == before
 
-    scene.bivy.run("protect", scene.id, env=scene.operator)
+    scene.bivy.run("protect", scene.id)
     scene.bivy.run(*SWEEP, "--uid", uid, "--delete", env=elsewhere, expect=None)
     assert scene.inventory() == before
-    scene.bivy.run("unprotect", scene.id, env=scene.operator)
+    scene.bivy.run("unprotect", scene.id)
     assert "bivy.dev/hold" not in terms()
 
     # Without the part that has the latest terms, the first ones count.

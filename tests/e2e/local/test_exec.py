@@ -164,7 +164,11 @@ def test_commands_run_beside_the_manifest_and_are_checked_first(bivy):
 def test_waiting_commands_take_no_thread(bivy, cloud):
     """The engine has eight threads, and no command ends until all have started."""
     count = 24
-    create = ["sh", "-c", f'{MAKE}; until [ $(ls "$CLOUD" | wc -l) -ge {count} ]; do sleep 0.2; done']
+    create = [
+        "sh",
+        "-c",
+        f'{MAKE}; until [ $(ls "$CLOUD" | wc -l) -ge {count} ]; do sleep 0.2; done',
+    ]
     config = {"create": create, "destroy": ["sh", "-c", REMOVE]}
     documents = (resource(f"r{number}", config, provider="exec") for number in range(count))
     bivy.run("create", "-f", write(bivy, *documents))

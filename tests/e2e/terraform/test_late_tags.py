@@ -8,7 +8,7 @@ import pytest
 
 from aws.scene import NAME, UID
 from aws.workloads import everything
-from awslab import INSTANT, Crash, client
+from awslab import INSTANT, REGION, Crash, client
 from terraformlab import PROGRAMS
 
 LONGEST_APPLY = 600
@@ -28,14 +28,20 @@ module "dns" {{
   comment = "{COMMENT}"
 }}
 """
-# Only the apply knows the image's description.
+# Only the apply knows the image's description. Its snapshot is a stranger's.
 WITH_IMAGE = {
+    "variable": {"snapshot": {}},
     "resource": {
         "terraform_data": {"build": {"input": "7"}},
         "aws_ami": {
-            "this": {"name": "ours", "description": 'Build "${terraform_data.build.output}"'}
+            "this": {
+                "name": "ours",
+                "description": 'Build "${terraform_data.build.output}"',
+                "root_device_name": "/dev/xvda",
+                "ebs_block_device": {"device_name": "/dev/xvda", "snapshot_id": "${var.snapshot}"},
+            }
         },
-    }
+    },
 }
 
 
@@ -54,7 +60,13 @@ def project(bivy):
 
 
 @pytest.fixture
-def strangers(scene, stranger):
+def snapshot(stranger):
+    volume = stranger.ec2.create_volume(AvailabilityZone=f"{REGION}a", Size=1)
+    return stranger.ec2.create_snapshot(VolumeId=volume["VolumeId"])["SnapshotId"]
+
+
+@pytest.fixture
+def strangers(scene, stranger, snapshot):
     config = {"Comment": "Managed by Terraform"}
     route53 = client("route53", stranger.endpoint)
     route53.create_hosted_zone(Name=ZONE, CallerReference="1", HostedZoneConfig=config)
@@ -110,8 +122,9 @@ def test_a_zone_with_no_tags_goes(scene, project, strangers, ending):
 @pytest.mark.sample(0)
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("ending", ["destroy", "sweep", "resume"])
-def test_an_image_with_no_tags_goes(scene, project, strangers, ending):
-    before, manifest = contents(project), scene.manifest(project / "image")
+def test_an_image_with_no_tags_goes(scene, project, strangers, snapshot, ending):
+    before = contents(project)
+    manifest = scene.manifest(project / "image", vars={"snapshot": snapshot})
     call = kill_after(scene, strangers, "RegisterImage", manifest)
     assert call.params["Description"].startswith('Build "7" (bivy.dev/1 ')
     end(scene, strangers, ending, manifest)

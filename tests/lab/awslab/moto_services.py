@@ -2,6 +2,7 @@
 
 import html
 import re
+import secrets
 import urllib.parse
 from typing import Any
 from xml.etree import ElementTree
@@ -17,6 +18,21 @@ def mend(service: str) -> None:
         _give_ecs_objects_a_list_of_tags()
     if service == "ec2":
         _register_images_as_asked()
+    if service == "rds":
+        _give_each_database_its_own_id()
+
+
+def _give_each_database_its_own_id() -> None:
+    """moto gives all the same one, by which Terraform looks its own up."""
+    from moto.rds.models import DBInstance
+
+    initialize = DBInstance.__init__
+
+    def initialize_with_id(database: Any, *args: Any, **options: Any) -> None:
+        initialize(database, *args, **options)
+        database.dbi_resource_id = f"db-{secrets.token_hex(13).upper()}"
+
+    DBInstance.__init__ = initialize_with_id
 
 
 def _give_ecs_objects_a_list_of_tags() -> None:

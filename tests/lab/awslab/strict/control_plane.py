@@ -30,7 +30,7 @@ def _start(context: Context, cluster: Json) -> None:
     issuer = f"https://oidc.eks.{context.moto.region}.amazonaws.com/id/{uuid.uuid4().hex.upper()}"
     context.overlay(cluster["arn"])["identity"] = {"oidc": {"issuer": issuer}}
     setups = context.params.get("logging", {}).get("clusterLogging", [])
-    if any(setup.get("enabled") for setup in setups):
+    if any(setup.get("enabled") and setup.get("types") for setup in setups):
         log_group = f"/aws/eks/{cluster['name']}/cluster"
         _writer(context, log_group)["cluster"] = cluster["name"]
         context.attempt("logs", "CreateLogGroup", logGroupName=log_group)

@@ -88,6 +88,16 @@ def _delete_ecs_cluster(context: Context) -> Json:
     return context.forward()
 
 
+@RULES.on("cloudformation:ListStackResources")
+def _list_stack_resources(context: Context) -> Json:
+    """moto makes the resources of a deleted stack again in order to list them."""
+    name = context.params["StackName"]
+    (stack,) = context.moto.call("cloudformation", "DescribeStacks", StackName=name)["Stacks"]
+    if stack["StackStatus"] == "DELETE_COMPLETE":
+        return {"StackResourceSummaries": []}
+    return context.forward()
+
+
 @RULES.on("events:DeleteEventBus")
 def _delete_event_bus(context: Context) -> Json:
     rules = context.attempt("events", "ListRules", EventBusName=context.params["Name"]) or {}

@@ -8,7 +8,7 @@ terraform {
 
 variable "name" {
   type    = string
-  default = "ecs"
+  default = "containers"
 }
 
 resource "aws_vpc" "main" {
