@@ -33,8 +33,7 @@ class AwsProvider : public sdk::Provider<Config, Session> {
   }
 
   Result<Discovery> discover(Session& session, const UidFilter& uid) override {
-    session.client.shareReads();
-    auto discovery = BIVY_TRY(sdk::Provider<Config, Session>::discover(session, uid));
+    auto discovery = BIVY_TRY(listKinds(session, uid));
     discovery.notices = std::exchange(session.notices, {});
     std::ranges::move(unreadableKinds(session, uid), std::back_inserter(discovery.unlisted));
     return discovery;
@@ -45,6 +44,11 @@ class AwsProvider : public sdk::Provider<Config, Session> {
   }
 
  protected:
+  Result<Discovery> listKinds(Session& session, const UidFilter& uid) {
+    session.client.shareReads();
+    return sdk::Provider<Config, Session>::discover(session, uid);
+  }
+
   Result<Description> describeWith(std::string summary, std::string_view configSchema,
                                    std::string_view outputsSchema) const {
     using Words = std::vector<std::string>;

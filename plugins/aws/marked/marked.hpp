@@ -71,8 +71,7 @@ class MarkedProvider : public AwsProvider<Config> {
 
   Result<Discovery> discover(Session& session, const UidFilter& uid) override {
     // `AwsProvider` would judge denied reads by the journal, which has none of these objects.
-    session.client.shareReads();
-    auto discovery = BIVY_TRY(sdk::Provider<Config, Session>::discover(session, uid));
+    auto discovery = BIVY_TRY(this->listKinds(session, uid));
     completeDiscovery(discovery, session, uid,
                       [&](const std::string& region) { return openRegion(session, region); });
     return discovery;
