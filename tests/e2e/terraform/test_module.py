@@ -108,6 +108,19 @@ def test_the_record_has_all_that_a_destroy_needs(scene, bivy, recorder, log):
     assert log.read_text().split() == ["made", "removed"]
 
 
+@pytest.mark.parametrize("allowed", [True, False])
+def test_another_machine_runs_the_module_only_if_it_may(
+    scene, bivy, bucket, recorder, log, allowed
+):
+    bivy.env |= bucket.variables()
+    scene.create(scene.manifest(recorder, region=None, vars={"log": str(log)}))
+    shutil.rmtree(recorder.parent)
+    bivy.move()
+    said = bivy.run("destroy", NAME, *(["--allow=terraform"] if allowed else [])).stderr
+    assert log.read_text().split() == (["made", "removed"] if allowed else ["made"])
+    assert ("--allow terraform" in said) != allowed
+
+
 def test_an_edited_module_is_a_changed_config(scene, bivy, recorder, log):
     manifest = scene.manifest(recorder, region=None, vars={"log": str(log)})
     scene.create(manifest)
