@@ -124,7 +124,7 @@ class FaultInjector final : public Provider {
   /// Calls the plugin directly: no fault is injected, and nothing is recorded.
   template <class Request>
   Result<typename Request::Reply> ask(const Request& request, CallLimits limits = {},
-                                      Interceptor intercept = {}, bool staged = false) {
+                                      const Interceptor& intercept = {}, bool staged = false) {
     // A call from the engine brings its own way to run programs.
     ProgramCall programs(permit_, limits.sendBy.has_value());
     if (limits.programs == nullptr) limits.programs = &programs;

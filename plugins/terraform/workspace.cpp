@@ -19,6 +19,9 @@ namespace fs = std::filesystem;
 
 /// Override files apply in the order of their names, and the last backend wins.
 constexpr const char* kOverrideFile = "zzzz_bivy_override.tf.json";
+/// With no state to start from, OpenTofu 1.11 saves only the latest object while it applies.
+constexpr const char* kEmptyState =
+    R"({"version": 4, "serial": 1, "lineage": "bivy", "outputs": {}, "resources": []})";
 constexpr std::size_t kLongestComplaint = 700;
 
 /// An entry of `modules/modules.json` in the program's data folder.
@@ -178,7 +181,7 @@ Result<> Workspace::initialize(const std::optional<fs::path>& folder, const Save
     const JsonObject local{{"local", JsonObject{{"path", stateFile.string()}}}};
     BIVY_TRY(writePrivately(root_ / kOverrideFile,
                             serialize(JsonObject{{"terraform", JsonObject{{"backend", local}}}})));
-    if (saved.state) BIVY_TRY(writePrivately(stateFile, serialize(*saved.state)));
+    BIVY_TRY(writePrivately(stateFile, saved.state ? serialize(*saved.state) : kEmptyState));
     BIVY_TRY(writePrivately(folder_ / "vars.tfvars.json", serialize(vars)));
     return {};
   };

@@ -202,7 +202,7 @@ def test_a_module_with_unmarked_objects_stays_blocked_without_its_program(scene,
 
 @pytest.mark.sample(0)
 def test_a_resume_keeps_what_the_state_has_and_removes_what_it_lacks(scene, bivy):
-    """The programs write their state every 20 seconds, when an object has been made."""
+    """OpenTofu writes its state when an object has been made, at most every 20 seconds."""
     module = scene.module("""
         resource "terraform_data" "wait" {
           provisioner "local-exec" { command = "sleep 21" }
