@@ -1,14 +1,15 @@
 """The steps that the Terraform tests share. The judgements are those of the AWS tests."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import terraformlab
 from aws import scene as aws
 from aws.scene import NAME, Result
-from awslab import REGION, Proxy
+from awslab import REGION, Moto, Proxy
 from awslab.fixtures import Account
 from harness import REPOSITORY, Argument, Bivy
 
@@ -57,6 +58,21 @@ class Scene(aws.Scene):
             "spec": _given(fields),
         }
         return self.bivy.write(json.dumps(document), f"{name}.json")
+
+    @contextlib.contextmanager
+    def trial(self, moto: Moto) -> Iterator[None]:
+        """Afterwards the account and the store are as they were, so that one kill, which costs an
+        apply, can be followed by several endings."""
+        self.proxy.advance()
+        account = self.account
+        store = {path: path.read_bytes() for path in self.bivy.state.iterdir() if path.is_file()}
+        with moto.copy() as endpoint, self.proxy.diverted(endpoint):
+            self.account = Account(endpoint)
+            yield
+        self.account = account
+        # The lock file keeps its inode, so bivy does not take the store for a copy.
+        for path, content in store.items():
+            path.write_bytes(content)
 
     def sweep(self, *flags: Argument, **options: Any) -> Result:
         return self.bivy.run(*SWEEP, *flags, **options)

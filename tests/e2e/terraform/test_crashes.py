@@ -10,7 +10,7 @@ import pytest
 
 from aws import services
 from aws.handout import Maker
-from aws.scene import EXAMPLE_CENSUS, NAME
+from aws.scene import EXAMPLE_CENSUS, NAME, UID
 from aws.workloads import everything
 from awslab import INSTANT, Crash, census
 from terraform.scene import BASELINE, ECS, EVERY_KIND
@@ -22,13 +22,23 @@ class Module(NamedTuple):
     # The anchor's call is the first. The order of the rest varies, as Terraform works in parallel.
     calls: int
     objects: Counter[str]
+    vars: dict[str, bool] | None = None
 
 
-def counted(text):
+def counted(*words):
     """Each word is one object, and the anchor is one more."""
-    return Counter(text.split()) + Counter(["parameter"])
+    return Counter(" ".join([*words, "parameter"]).split())
 
 
+QUICK_KINDS = counted(
+    "address attached-policy auto-scaling-group bucket db-subnet-group file-system function",
+    "gateway-attachment hosted-zone image instance-profile internet-gateway key-alias kms-key",
+    "launch-template log-group mount-target object-version parameter policy profile-role record",
+    "repository role route route-table route-table-association secret security-group snapshot",
+    "stack table vpc",
+) + Counter({"instance": 2, "network-interface": 4, "subnet": 2, "topic": 2, "volume": 3})
+SLOW_CALLS = {"sqs:CreateQueue": "queue", "sns:Subscribe": "subscription"}
+SLOW_CALLS["rds:CreateDBInstance"] = "db-instance"
 MODULES = {
     "baseline": Module(
         BASELINE, 30, EXAMPLE_CENSUS + counted("security-group network-interface network-interface")
@@ -36,24 +46,15 @@ MODULES = {
     "ecs": Module(
         ECS,
         12,
-        counted("vpc subnet security-group log-group role inline-policy")
-        + Counter(["ecs-cluster", "ecs-service", "task-definition"]),
-    ),
-    "every-kind": Module(
-        EVERY_KIND,
-        55,
         counted(
-            "address attached-policy auto-scaling-group bucket db-instance db-subnet-group file- "
-            "system function gateway-attachment hosted-zone image instance-profile internet- "
-            "gateway key-alias kms-key launch-template log-group mount-target object-version "
-            "parameter policy profile-role queue record repository role route route-table route- "
-            "table-association secret security-group snapshot stack subscription table vpc "
-        )
-        + Counter({"instance": 2, "network-interface": 4, "subnet": 2, "topic": 2, "volume": 3}),
+            "vpc subnet security-group log-group role inline-policy",
+            "ecs-cluster ecs-service task-definition",
+        ),
     ),
+    "quick-kinds": Module(EVERY_KIND, 52, QUICK_KINDS, {"slow_kinds": False}),
+    "every-kind": Module(EVERY_KIND, 55, QUICK_KINDS + Counter(SLOW_CALLS.values())),
 }
-ENDINGS = ("destroy", "resume", "sweep")
-LONGEST_APPLY = 600
+LONGEST_APPLY = 900
 
 
 @pytest.fixture
@@ -75,8 +76,8 @@ def assert_only(scene, strangers, said=""):
     assert {item: item.tags for item in everything(scene)} == strangers, said
 
 
-def kill_at(scene, call, *command):
-    scene.proxy.on_call = crash = Crash(call, "after")
+def kill(scene, crash, *command):
+    scene.proxy.on_call = crash
     result = crash.run(scene.bivy.argv(*command), scene.bivy.env, LONGEST_APPLY)
     assert result.returncode == -signal.SIGKILL, result.stderr
     scene.proxy.wait_idle()
@@ -87,40 +88,54 @@ def run(scene, *command):
     return scene.bivy.spawn(*command).finish(timeout=LONGEST_APPLY).stderr
 
 
-def sweep(scene):
-    uid = scene.uid()
-    scene.lose_state()
-    without_program = {"PATH": str(scene.bivy.folder)}
-    return scene.sweep("--uid", uid, "--delete", env=without_program).stderr
+def create_command(scene, module):
+    return "create", "-f", scene.manifest(MODULES[module].path, vars=MODULES[module].vars)
 
 
 def ours(scene, strangers):
-    return census(item for item in everything(scene) if item not in strangers)
+    return [item for item in everything(scene) if item not in strangers]
+
+
+def assert_sweeps(scene, strangers):
+    """The sweep has no store, no module and no program."""
+    (uid,) = {item.tags[UID] for item in ours(scene, strangers) if UID in item.tags}
+    elsewhere = scene.bivy.folder / f"elsewhere-{len(scene.proxy.calls)}"
+    bare = {"BIVY_STATE": str(elsewhere), "PATH": str(elsewhere)}
+    assert_only(scene, strangers, scene.sweep("--uid", uid, "--delete", env=bare).stderr)
+
+
+def assert_destroys(scene, strangers):
+    assert_only(scene, strangers, run(scene, "destroy", NAME))
 
 
 @pytest.mark.sample(0)
 @pytest.mark.parametrize("program", PROGRAMS)
 @pytest.mark.parametrize("module", MODULES)
 def test_an_undisturbed_module_makes_those_calls_and_objects(scene, strangers, module):
-    path, calls, objects = MODULES[module]
     scene.proxy.calls.clear()
-    run(scene, "create", "-f", scene.manifest(path))
-    assert (len(scene.proxy.mutations), ours(scene, strangers)) == (calls, objects)
+    run(scene, *create_command(scene, module))
+    made = len(scene.proxy.mutations), census(ours(scene, strangers))
+    assert made == (MODULES[module].calls, MODULES[module].objects)
     said = run(scene, "destroy", NAME)
     assert "Apply complete" in said
     assert_only(scene, strangers, said)
 
 
-def crash_and_end(scene, strangers, module, call, ending):
-    path, _, objects = MODULES[module]
-    create = ("create", "-f", scene.manifest(path))
-    kill_at(scene, call, *create)
-    assert ours(scene, strangers)
-    if ending == "resume":
+@pytest.fixture
+def survives(scene, moto, strangers):
+    """Kills a create once, and tries each ending on what that has left."""
+
+    def check(module, crash):
+        create = create_command(scene, module)
+        kill(scene, crash, *create)
+        for ending in assert_sweeps, assert_destroys:
+            with scene.trial(moto):
+                ending(scene, strangers)
         said = run(scene, *create)
-        assert ours(scene, strangers) == objects, said
-    said = run(scene, "destroy", NAME) if ending == "destroy" else sweep(scene)
-    assert_only(scene, strangers, said)
+        assert census(ours(scene, strangers)) == MODULES[module].objects, said
+        assert_sweeps(scene, strangers)
+
+    return check
 
 
 def points(module):
@@ -129,33 +144,37 @@ def points(module):
 
 @pytest.mark.sample(1)
 @pytest.mark.parametrize("program", PROGRAMS)
-@pytest.mark.parametrize("ending", ENDINGS)
 @points("baseline")
-def test_the_baseline(scene, strangers, call, ending):
-    crash_and_end(scene, strangers, "baseline", call, ending)
+def test_the_baseline(survives, call):
+    survives("baseline", Crash(call, "after"))
 
 
 @pytest.mark.sample(0)
 @pytest.mark.parametrize("program", PROGRAMS)
-@pytest.mark.parametrize("ending", ENDINGS)
 @points("ecs")
-def test_an_ecs_service(scene, strangers, call, ending):
-    crash_and_end(scene, strangers, "ecs", call, ending)
+def test_an_ecs_service(survives, call):
+    survives("ecs", Crash(call, "after"))
 
 
 @pytest.mark.sample(0)
 @pytest.mark.parametrize("program", PROGRAMS)
-@pytest.mark.parametrize("ending", ENDINGS)
-@points("every-kind")
-def test_every_kind(scene, strangers, call, ending):
-    crash_and_end(scene, strangers, "every-kind", call, ending)
+@points("quick-kinds")
+def test_every_kind(survives, call):
+    survives("quick-kinds", Crash(call, "after"))
 
 
 @pytest.mark.sample(0)
-@pytest.mark.parametrize("ending", ["destroy", "sweep"])
+@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("call", SLOW_CALLS)
+def test_the_kinds_that_take_minutes(survives, call):
+    survives("every-kind", Crash(1, "after", call))
+
+
+@pytest.mark.sample(0)
 @pytest.mark.parametrize("call", range(1, 11))
-def test_a_killed_destroy(scene, strangers, call, ending):
-    run(scene, "create", "-f", scene.manifest(ECS))
-    kill_at(scene, call, "destroy", NAME)
-    said = run(scene, "destroy", NAME) if ending == "destroy" else sweep(scene)
-    assert_only(scene, strangers, said)
+def test_a_killed_destroy(scene, moto, strangers, call):
+    run(scene, *create_command(scene, "ecs"))
+    kill(scene, Crash(call, "after"), "destroy", NAME)
+    with scene.trial(moto):
+        assert_sweeps(scene, strangers)
+    assert_destroys(scene, strangers)

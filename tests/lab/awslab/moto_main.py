@@ -1,9 +1,14 @@
-"""The moto server process. Prints its port, then serves until its standard input closes."""
+"""The moto server process. Prints its port, then serves until its standard input closes.
+
+A byte on that input starts a copy of the process, which prints a port of its own. The next byte
+ends the copy.
+"""
 
 import functools
 import gc
 import io
 import json
+import os
 import re
 import socket
 import sys
@@ -128,6 +133,13 @@ def _answer(app: Any, request: Request) -> Response:
     return Response(int(head[0].split()[0]), dict(head[1]), body)
 
 
+def _serve(app: Any) -> None:
+    # werkzeug's own server takes a new connection and a new thread for each call.
+    server = Server(functools.partial(_answer, app))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print(server.server_port, file=sys.__stdout__, flush=True)
+
+
 def main() -> None:
     _trim_managed_policies()
     _compute_constants_once()
@@ -138,12 +150,16 @@ def main() -> None:
     # moto's heap is large and long-lived, so a full collection only stalls a call.
     gc.set_threshold(50_000, 20, 100)
 
-    # werkzeug's own server takes a new connection and a new thread for each call.
-    server = Server(functools.partial(_answer, DomainDispatcherApplication(_create_app)))
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    print(server.server_port, flush=True)
-    sys.stdout = sys.stderr  # nobody reads the pipe from here on
-    sys.stdin.read()  # so that a killed test run leaves no server behind
+    app = DomainDispatcherApplication(_create_app)
+    sys.stdout = sys.stderr  # The pipe carries only ports.
+    _serve(app)
+    # The end of the input ends both processes, so a killed test run leaves no server behind.
+    while os.read(sys.stdin.fileno(), 1):
+        if os.fork() == 0:
+            _serve(app)
+            os.read(sys.stdin.fileno(), 1)
+            os._exit(0)
+        os.wait()
     closed.close()
 
 

@@ -1,9 +1,10 @@
 """A private moto server."""
 
+import contextlib
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -32,17 +33,13 @@ class Moto:
                 [sys.executable, "-m", "awslab.moto_main"],
                 cwd=Path(__file__).parents[1],
                 env=self._env,
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 start_new_session=True,  # Ctrl-C is for the parent, which then stops it
             )
-        assert self._process.stdout
-        port = self._process.stdout.readline()
-        if not port:
-            self.__exit__()
-            raise RuntimeError(f"moto did not start; its errors went to {self._log}")
-        self.endpoint = f"http://{HOST}:{int(port)}"
+        self.endpoint = self._read_endpoint()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -50,8 +47,28 @@ class Moto:
         self._process.communicate()
         close_connections(self.endpoint)
 
+    @contextlib.contextmanager
+    def copy(self) -> Iterator[str]:
+        """Yields the endpoint of a copy of all that moto holds. No call may be in flight."""
+        assert self._process.stdin
+        self._process.stdin.write(b"\n")
+        endpoint = self._read_endpoint()
+        try:
+            yield endpoint
+        finally:
+            self._process.stdin.write(b"\n")
+            close_connections(endpoint)
+
     def reset(self) -> None:
         """Empties every account and region. A proxy remembers what it saw, so start a new one."""
         status = send(self.endpoint, "POST", "/moto-api/reset", {}, b"").status
         if status != 200:
             raise RuntimeError(f"moto answered a reset with HTTP {status}")
+
+    def _read_endpoint(self) -> str:
+        assert self._process.stdout
+        port = self._process.stdout.readline()
+        if not port:
+            self.__exit__()
+            raise RuntimeError(f"moto did not start; its errors went to {self._log}")
+        return f"http://{HOST}:{int(port)}"

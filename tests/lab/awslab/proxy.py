@@ -1,11 +1,12 @@
 """The recording relay between a client and moto."""
 
+import contextlib
+import copy
 import dataclasses
 import itertools
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from awslab.backend import send
@@ -75,9 +76,22 @@ class Proxy:
         with self._landing:
             self._strict_cloud().world.timeline.advance(seconds)
 
-    def paused(self) -> AbstractContextManager[object]:
+    def paused(self) -> contextlib.AbstractContextManager[object]:
         """No call lands inside this context, so an inventory taken there is of one instant."""
         return self._landing
+
+    @contextlib.contextmanager
+    def diverted(self, upstream: str) -> Iterator[None]:
+        """Serves a copy of the cloud, which `Moto.copy` has made, and then the original again."""
+        original = self._strict_cloud()
+        assert original.world.timeline.idle(), "a transition would finish in the original"
+        self._cloud = Cloud(upstream, original.world.strict)
+        self._cloud.world = copy.deepcopy(original.world)
+        try:
+            yield
+        finally:
+            self.wait_idle()
+            self._cloud = original
 
     def wait_idle(self, timeout: float = 60) -> None:
         """Waits for the calls in flight, such as those of a client that was just killed."""

@@ -1,7 +1,6 @@
 """The cloud's clock, and the transitions that wait on it."""
 
 import heapq
-import itertools
 import time
 from collections.abc import Callable
 
@@ -11,14 +10,18 @@ class Timeline:
 
     def __init__(self) -> None:
         self._skipped = 0.0
-        self._order = itertools.count()
+        self._order = 0
         self._pending: list[tuple[float, int, Callable[[], None]]] = []
 
     def now(self) -> float:
         return time.monotonic() + self._skipped
 
     def after(self, seconds: float, finish: Callable[[], None]) -> None:
-        heapq.heappush(self._pending, (self.now() + seconds, next(self._order), finish))
+        self._order += 1
+        heapq.heappush(self._pending, (self.now() + seconds, self._order, finish))
+
+    def idle(self) -> bool:
+        return not self._pending
 
     def advance(self, seconds: float = 0) -> None:
         self._skipped += seconds
