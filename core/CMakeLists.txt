@@ -6,6 +6,7 @@ bivy_add_library(core
   engine/drift.cpp
   engine/engine.cpp
   engine/environment.cpp
+  engine/leased_process.cpp
   engine/outputs.cpp
   engine/pool_keeper.cpp
   engine/pool_template.cpp

@@ -7,6 +7,7 @@ bivy_add_library(base
   base/src/file.cpp
   base/src/json.cpp
   base/src/process.cpp
+  base/src/system.cpp
   base/src/time.cpp)
 target_include_directories(bivy_base PUBLIC base/include)
 target_link_libraries(bivy_base

@@ -3,11 +3,9 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/process_tree.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
+#include <bivy/system.hpp>
 
-#include <array>
-#include <cstring>
+#include <unistd.h>
 
 namespace bivy::cli {
 namespace {
@@ -25,20 +23,18 @@ Words guardArguments(App& app, const std::string& namespaceName) {
 }  // namespace
 
 Fd startGuardian(App& app, const std::string& namespaceName) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) cannotStart(std::strerror(errno));
-  const Fd input(ends[0]);
-  Fd output(ends[1]);
+  auto pipe = openPipe();
+  if (!pipe) cannotStart(pipe.error().message);
   // The guardian keeps none of our descriptors, so that a CI step's pipes close when we end. The
   // variable keeps an enclosing run from ending it. The child exits once it has forked.
   const auto status = runProcess({.argv = guardArguments(app, namespaceName),
                                   .environment = {{kDetachedVariable, "1"}},
                                   .detached = true,
-                                  .descriptors = {input.get(), kNullDevice, kNullDevice},
+                                  .descriptors = {pipe->reader.get(), kNullDevice, kNullDevice},
                                   .program = "/proc/self/exe"});
   if (!status) cannotStart(status.error().message);
   if (*status != 0) cannotStart(fmt::format("it exited with status {}", *status));
-  return output;
+  return std::move(pipe->writer);
 }
 
 void dismissGuardian(const Fd& pipe) { std::ignore = ::write(pipe.get(), "", 1); }

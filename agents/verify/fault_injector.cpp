@@ -13,7 +13,11 @@ namespace {
 constexpr std::size_t kMostFaultsPerPart = 12;
 /// A create loses its reply once, whether that is an HTTP response or the reply of the verb.
 constexpr const char* kAfterCreate = "after create";
-constexpr const char* kHeldBack = "held back by bivy verify";
+constexpr const char* kHeldBack = "HeldBack";
+
+Failure heldBack() {
+  return Failure(Error{ErrorClass::Fatal, "held back by bivy verify", true, kHeldBack});
+}
 
 std::optional<Violation> differences(const Plan& first, const Plan& later) {
   for (const auto& part : first.parts) {
@@ -84,7 +88,7 @@ void FaultInjector::allowPrograms(const std::string& scratch, std::string direct
 
 /// An interceptor stands for a call that must change nothing, and cannot see what a program sends.
 Result<ProgramResult> FaultInjector::runToItsEnd(Program program, bool mayMutate) {
-  if (program.mutating && !mayMutate) return refuse(ErrorClass::Fatal, kHeldBack);
+  if (program.mutating && !mayMutate) return heldBack();
   if (program.directory.empty()) program.directory = directory_;
   auto running = BIVY_TRY(RunningProgram::start(context_.runtime, program, environment_, {}));
   while (true) {
@@ -207,9 +211,9 @@ std::optional<Result<Removal>> FaultInjector::destroyDryRun(const DestroyRequest
       ask(request, limits, [&](const HttpRequest& sent, Host& next) -> Result<HttpResponse> {
         if (!sent.mutating) return next.send(sent);
         tried = true;
-        return refuse(ErrorClass::Fatal, kHeldBack);
+        return heldBack();
       });
-  tried |= !outcome && outcome.error().message.find(kHeldBack) != std::string::npos;
+  tried |= !outcome && outcome.error().code == kHeldBack;
   return tried ? std::nullopt : std::optional(std::move(outcome));
 }
 

@@ -189,11 +189,9 @@ std::vector<FaultCheck> Suite::selectChecks(const Preview& preview) const {
   std::vector<std::string> keys;
   for (const auto& part : partsOf(preview)) keys.push_back(part.key);
   auto checks = faultChecksFor(keys);
-  const auto& kinds =
-      context_.providers.find(preview.document.spec.provider).value()->description().kinds;
-  const bool writesNoMarks = std::ranges::all_of(kinds, &KindInfo::madeByProgram);
+  const auto* provider = context_.providers.find(preview.document.spec.provider).value();
   std::erase_if(checks, [&](const FaultCheck& check) {
-    if (check.losesState && writesNoMarks) return true;
+    if (check.losesState && !writesMarks(provider->description())) return true;
     const auto& only = filter_.only;
     return !only.empty() && !contains(only, check.name()) && !contains(only, check.family);
   });

@@ -54,8 +54,8 @@ TestResource::~TestResource() {
   if (!services_.scratch.empty()) std::filesystem::remove_all(services_.scratch, ignored);
 }
 
-bool TestResource::hasMarks() const {
-  return !std::ranges::all_of(injector_.description().kinds, &KindInfo::madeByProgram);
+bool writesMarks(const Description& provider) {
+  return !std::ranges::all_of(provider.kinds, &KindInfo::madeByProgram);
 }
 
 TestResource& TestResource::addNeighbour() {
@@ -93,7 +93,7 @@ void TestResource::start(FaultPlan faults) {
   throwOn(submit());
   if (!services_.scratch.empty()) {
     const auto stored = record();
-    injector_.allowPrograms(services_.scratch, stored.requests.manifestDirectory.value_or(""),
+    injector_.allowPrograms(services_.scratch, configDirectory(stored),
                             variablesFor(services_, stored).value_or(StringMap{}));
   }
   if (hasMarks()) context_.beforeCreate(sweepCommand(true));

@@ -9,6 +9,9 @@
 
 namespace bivy::verify {
 
+/// A provider that has only programs' parts writes no marks.
+bool writesMarks(const Description& provider);
+
 /// An object that may still exist after every way to remove it has been tried.
 struct Leftover {
   std::string uid;
@@ -77,8 +80,7 @@ class TestResource {
   std::vector<CreatedObject> created() const { return injector_.created(); }
   const Context& context() const { return context_; }
   FaultInjector& injector() { return injector_; }
-  /// Whether the provider writes marks at all. One that has only programs' parts does not.
-  bool hasMarks() const;
+  bool hasMarks() const { return writesMarks(injector_.description()); }
   const std::string& uid() const { return uid_; }
   const Scope& scope() const { return scope_; }
   Record record() const { return store_->get(uid_).value(); }

@@ -138,41 +138,36 @@ bool Dispatcher::pollProgram(Suspended& call) {
 }
 
 void Dispatcher::start(Ask<HookRequest> ask, Instant /*committed*/) {
-  const auto end = leaseEnd();
   auto process = owner_.hookCommand(ask.request.hook).and_then([&](Command command) {
-    if (end) command.killAt = end->time_since_epoch();
-    return runtime_.start(command);
+    return LeasedProcess::start(runtime_, std::move(command), leaseEnd());
   });
   if (!process) {
     deliver(ask, Failure(process.error()));
     return;
   }
   const auto deadline = runtime_.now().boot + ask.request.hook.timeout;
-  hook_ = {std::move(ask), std::move(*process), deadline, end};
+  hook_ = {std::move(ask), std::move(*process), deadline};
 }
 
 void Dispatcher::pollHook() {
   Result<HookRequest::Reply> outcome;
-  const auto status = hook_->process->poll();
-  if (status != 0 && !agenda_.draining && hook_->leaseEnd &&
-      runtime_.now().boot >= *hook_->leaseEnd) {
-    // It was killed as the lease lapsed, and runs again if that is renewed.
+  const auto exit = hook_->process.poll(leaseEnd());
+  if (exit && exit->leaseLapsed && !agenda_.draining) {
+    // The hook runs again if the lease is renewed.
     if (leaseEnd() <= runtime_.now().boot) return;
     agenda_.actions.emplace_back(std::move(hook_->ask));
     hook_.reset();
     news_ = true;
     return;
   }
-  if (status) {
-    if (*status != 0) outcome = fail(ErrorClass::Fatal, "exit status {}", *status);
+  if (exit && !exit->leaseLapsed) {
+    if (exit->status != 0) outcome = fail(ErrorClass::Fatal, "exit status {}", exit->status);
   } else if (agenda_.draining) {
     outcome = fail(ErrorClass::Transient, "interrupted");
   } else if (runtime_.now().boot >= hook_->deadline) {
     outcome = fail(ErrorClass::Fatal, "timed out after {}",
                    formatDuration(hook_->ask.request.hook.timeout));
   } else {
-    hook_->leaseEnd = leaseEnd();
-    if (hook_->leaseEnd) hook_->process->postponeKill(hook_->leaseEnd->time_since_epoch());
     return;
   }
   const auto ask = std::move(hook_->ask);

@@ -54,10 +54,8 @@ class Dispatcher {
  private:
   struct RunningHook {
     Ask<HookRequest> ask;
-    std::unique_ptr<Process> process;
+    LeasedProcess process;
     Instant deadline;
-    /// When its watchdog kills it.
-    std::optional<Instant> leaseEnd;
   };
 
   /// A provider call that has asked for a program.

@@ -17,7 +17,7 @@ Result<std::pair<Provider*, LifecycleContext>> connect(const Services& services,
   resolveConfig(record, provider, storedOutputs(services.store, record));
   auto context = services.contextFor(provider);
   context.journal = services.store.journal(record.uid);
-  context.directory = record.requests.manifestDirectory.value_or(record.requests.directory);
+  context.directory = configDirectory(record);
   context.scope =
       BIVY_TRY(provider.call(ScopeRequest{record.status.scope->access}, {.uid = record.uid}));
   BIVY_TRY(checkIdentity(*record.status.scope, context.scope));

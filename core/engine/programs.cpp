@@ -24,6 +24,11 @@ Result<StringMap> variablesFor(const Services& services, const Record& record) {
   return environment.variables();
 }
 
+const std::string& configDirectory(const Record& record) {
+  const auto& requests = record.requests;
+  return requests.manifestDirectory ? *requests.manifestDirectory : requests.directory;
+}
+
 Dispatcher::Owner programOwner(const Services& services, const Record& record,
                                const Provider& provider) {
   if (!runsPrograms(provider)) {

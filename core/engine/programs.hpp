@@ -10,6 +10,9 @@ namespace bivy {
 /// Returns the variables with the outputs of `record` and of all that it depends on.
 Result<StringMap> variablesFor(const Services& services, const Record& record);
 
+/// Returns the folder where the relative paths of the record's config start.
+const std::string& configDirectory(const Record& record);
+
 /// Returns an owner whose calls may run programs, if the record is trusted with that. `services`
 /// and `record` must outlive it.
 Dispatcher::Owner programOwner(const Services& services, const Record& record,

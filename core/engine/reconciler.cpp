@@ -182,7 +182,7 @@ void Reconciler::takeOver(const Lease& lease) {
     }
   }
   context.journal = services_.store.journal(record_.uid);
-  context.directory = record_.requests.manifestDirectory.value_or(record_.requests.directory);
+  context.directory = configDirectory(record_);
   const auto bootId = services_.runtime.bootId();
   inherit(context.journal, {lease.fenced, bootId.empty() || bootId != status.bootId},
           services_.runtime.now().boot);

@@ -2,13 +2,14 @@
 
 #include "core/host/log.hpp"
 
+#include <bivy/system.hpp>
+
 #include <boost/locale/encoding_utf.hpp>
 
 #include <fcntl.h>
 
 #include <array>
 #include <csignal>
-#include <cstring>
 #include <fstream>
 #include <sstream>
 
@@ -19,7 +20,6 @@ namespace {
 constexpr Duration kReportInterval = 1s;
 /// A program has this long between SIGTERM and SIGKILL.
 constexpr Duration kGrace = 10s;
-constexpr int kKilled = 128 + SIGKILL;
 
 constexpr std::size_t kPipeBytes = 1 << 20;
 constexpr std::size_t kMostCapturedBytes = 256 << 20;
@@ -30,15 +30,12 @@ constexpr std::size_t kLongestLine = 500;
 constexpr std::size_t kMostLines = 1000;
 
 /// Keeps the end for reading in `reader`, and returns the other.
-Result<Fd> openPipe(Fd& reader) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
-    return refuse(ErrorClass::Transient, "cannot make a pipe: {}", std::strerror(errno));
-  }
-  reader = Fd(ends[0]);
+Result<Fd> connect(Fd& reader) {
+  auto pipe = BIVY_TRY(openPipe());
+  reader = std::move(pipe.reader);
   ::fcntl(reader.get(), F_SETFL, O_NONBLOCK);
   ::fcntl(reader.get(), F_SETPIPE_SZ, kPipeBytes);
-  return Fd(ends[1]);
+  return std::move(pipe.writer);
 }
 
 std::string readAvailable(const Fd& pipe) {
@@ -73,10 +70,9 @@ Result<RunningProgram> RunningProgram::start(Runtime& runtime, const Program& pr
   }
   RunningProgram running;
   running.program_ = program;
-  running.leaseEnd_ = leaseEnd;
   if (program.timeout) running.timeoutAt_ = now + *program.timeout;
-  const auto output = BIVY_TRY(openPipe(running.outputPipe_));
-  const auto errors = BIVY_TRY(openPipe(running.errorPipe_));
+  const auto output = BIVY_TRY(connect(running.outputPipe_));
+  const auto errors = BIVY_TRY(connect(running.errorPipe_));
   for (const auto& [name, value] : program.environment) environment[name] = value;
 
   Command command{.argv = program.argv,
@@ -85,8 +81,7 @@ Result<RunningProgram> RunningProgram::start(Runtime& runtime, const Program& pr
                   .background = true,
                   .descriptors = {kNullDevice, output.get(), errors.get()},
                   .killsGroupAtEnd = true};
-  if (leaseEnd) command.killAt = leaseEnd->time_since_epoch();
-  running.process_ = BIVY_TRY(runtime.start(command));
+  running.process_ = BIVY_TRY(LeasedProcess::start(runtime, std::move(command), leaseEnd));
   return running;
 }
 
@@ -98,7 +93,7 @@ void RunningProgram::stop(Instant now, Error why) {
   if (stopped_) return;
   stopped_ = std::move(why);
   killAt_ = now + kGrace;
-  process_->terminate();
+  process_.value().terminate();
 }
 
 RunningProgram::News RunningProgram::poll(Instant now, std::optional<Instant> leaseEnd) {
@@ -106,26 +101,20 @@ RunningProgram::News RunningProgram::poll(Instant now, std::optional<Instant> le
     stop(now, {ErrorClass::Fatal, fmt::format("{} has not ended within {}", program_.name,
                                               formatDuration(*program_.timeout))});
   }
-  auto status = process_->poll();
-  // A lease that has been renewed too late does not save the program from its watchdog.
-  if (!status && ((stopped_ && now >= killAt_) || (leaseEnd_ && now >= *leaseEnd_)))
-    status = kKilled;
+  auto exit = process_.value().poll(leaseEnd);
+  if (!exit && stopped_ && now >= killAt_) exit = LeasedProcess::Exit{128 + SIGKILL};
   readPipes(now);
-  if (!status && leaseEnd) {
-    process_->postponeKill(leaseEnd->time_since_epoch());
-    leaseEnd_ = leaseEnd;
-  }
-  if (!status && now < nextReport_) return {};
+  if (!exit && now < nextReport_) return {};
   nextReport_ = now + kReportInterval;
 
   News news;
-  if (status) {
+  if (exit) {
     process_.reset();
-    news.result = resultOf(*status, now);
+    news.result = resultOf(*exit);
   }
-  if (!program_.capture) takeLines(output_, status.has_value(), news.lines);
-  takeLines(errors_, status.has_value(), news.lines);
-  news.state = readState(status.has_value());
+  if (!program_.capture) takeLines(output_, exit.has_value(), news.lines);
+  takeLines(errors_, exit.has_value(), news.lines);
+  news.state = readState(exit.has_value());
   return news;
 }
 
@@ -141,12 +130,12 @@ void RunningProgram::readPipes(Instant now) {
              fmt::format("{} has printed over {} bytes", program_.name, kMostCapturedBytes)});
 }
 
-Result<ProgramResult> RunningProgram::resultOf(int status, Instant now) {
+Result<ProgramResult> RunningProgram::resultOf(LeasedProcess::Exit exit) {
   if (stopped_) return Failure(*stopped_);
-  if (status == kKilled && leaseEnd_ && *leaseEnd_ <= now) {
+  if (exit.leaseLapsed) {
     return fail(ErrorClass::Transient, "{} was killed, as the lease had lapsed", program_.name);
   }
-  return ProgramResult{status, program_.capture ? std::move(output_) : "",
+  return ProgramResult{exit.status, program_.capture ? std::move(output_) : "",
                        asUtf8(redact(errorTail_))};
 }
 

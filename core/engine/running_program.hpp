@@ -1,11 +1,10 @@
 #pragma once
 
-#include "core/host/runtime.hpp"
+#include "core/engine/leased_process.hpp"
 
 #include <bivy/host.hpp>
 
 #include <filesystem>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,12 +39,12 @@ class RunningProgram {
 
   void readPipes(Instant now);
   void stop(Instant now, Error why);
-  Result<ProgramResult> resultOf(int status, Instant now);
+  Result<ProgramResult> resultOf(LeasedProcess::Exit exit);
   void takeLines(std::string& text, bool ended, std::vector<std::string>& lines);
   std::optional<Json> readState(bool ended);
 
   Program program_;
-  std::unique_ptr<Process> process_;
+  std::optional<LeasedProcess> process_;
   Fd outputPipe_;
   Fd errorPipe_;
   /// What it has printed, less what has been reported.
@@ -57,7 +56,6 @@ class RunningProgram {
   std::filesystem::file_time_type stateWrittenAt_;
 
   std::optional<Instant> timeoutAt_;
-  std::optional<Instant> leaseEnd_;
   /// Why it has been told to stop, and when it is killed.
   std::optional<Error> stopped_;
   Instant killAt_;

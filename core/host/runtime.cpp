@@ -1,5 +1,7 @@
 #include "core/host/runtime.hpp"
 
+#include <bivy/system.hpp>
+
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
@@ -24,12 +26,7 @@ class SystemRuntime final : public Runtime {
   explicit SystemRuntime(std::size_t threads) : threads_(threads) {}
 
   Moment now() const override {
-    timespec boot{};
-    ::clock_gettime(CLOCK_BOOTTIME, &boot);
-    const auto sinceBoot =
-        std::chrono::seconds(boot.tv_sec) + std::chrono::nanoseconds(boot.tv_nsec);
-    return {std::chrono::floor<Duration>(std::chrono::system_clock::now()),
-            Instant(std::chrono::floor<Duration>(sinceBoot))};
+    return {std::chrono::floor<Duration>(std::chrono::system_clock::now()), Instant(sinceBoot())};
   }
 
   std::string bootId() const override {

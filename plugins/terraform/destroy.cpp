@@ -5,13 +5,19 @@
 namespace bivy::terraform {
 namespace {
 
-/// The folder may have files that the record lacks, but its code must be what was applied.
-std::optional<std::filesystem::path> unchangedFolder(const ModuleSpec& spec,
-                                                     const std::string& directory) {
+/// The folder may have files that the record lacks, but its code must be what was applied. One
+/// answer serves all of the verb's calls, since the workspace is laid out by it.
+Result<std::optional<std::filesystem::path>> unchangedFolder(Workspace& workspace,
+                                                             const ModuleSpec& spec,
+                                                             const std::string& directory) {
   const auto folder = folderOf(spec.module, directory);
   if (!folder) return std::nullopt;
-  const auto present = readModule(*folder);
-  return present && present->digest == spec.digest ? folder : std::nullopt;
+  const auto compare = [&]() -> Result<JsonObject> {
+    const auto present = readModule(*folder);
+    return JsonObject{{"unchanged", present && present->digest == spec.digest}};
+  };
+  return BIVY_TRY(workspace.once("digest", compare)).at("unchanged") == true ? folder
+                                                                             : std::nullopt;
 }
 
 /// Leaves in `saved` the state as it is afterwards.
@@ -21,7 +27,8 @@ Result<> runDestroy(Host& host, Account& account, const DestroyRequest& request,
   const auto program = BIVY_TRY(findProgram(saved.program));
   auto variables = BIVY_TRY(account.variables(host, request.scope));
   auto workspace = BIVY_TRY(Workspace::open(host, program, std::move(variables)));
-  BIVY_TRY(workspace.initialize(unchangedFolder(spec, request.directory), saved, spec.vars));
+  const auto folder = BIVY_TRY(unchangedFolder(workspace, spec, request.directory));
+  BIVY_TRY(workspace.initialize(folder, saved, spec.vars));
   auto destroyed = workspace.destroy({{"destroys", saved.destroys + 1}});
   if (auto state = workspace.state(); state && !destroyed) saved.state = *std::move(state);
   return destroyed;

@@ -79,6 +79,13 @@ bool meansNameIsTaken(const std::string& errors) {
       kSigns, [&](const char* sign) { return errors.find(sign) != std::string::npos; });
 }
 
+Failure failureOf(const Program& program, const ProgramResult& result) {
+  const auto complaint = complaintIn(result.errors);
+  const bool taken = program.mutating && meansNameIsTaken(result.errors);
+  return refuse(taken ? ErrorClass::Conflict : ErrorClass::Fatal, "{} failed: {}", program.name,
+                complaint.empty() ? fmt::format("exit status {}", result.status) : complaint);
+}
+
 bool isOnPath(const std::string& program) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(path == nullptr ? "" : path);
@@ -125,11 +132,8 @@ Program Workspace::command(const std::string& name, Words flags) const {
 
 Result<std::string> Workspace::run(const Program& program) {
   auto result = BIVY_TRY(host_.run(program));
-  if (result.status == 0) return std::move(result.output);
-  const auto complaint = complaintIn(result.errors);
-  const bool taken = program.mutating && meansNameIsTaken(result.errors);
-  return refuse(taken ? ErrorClass::Conflict : ErrorClass::Fatal, "{} failed: {}", program.name,
-                complaint.empty() ? fmt::format("exit status {}", result.status) : complaint);
+  if (result.status != 0) return failureOf(program, result);
+  return std::move(result.output);
 }
 
 Result<JsonObject> Workspace::once(const std::string& name,
@@ -157,11 +161,12 @@ Result<fs::path> Workspace::fetch(const Config& config) {
   get.environment["TF_DATA_DIR"] = wrapper / "data";
   // The module may be unfit to be a child, which fails `get` only once it has been fetched.
   constexpr std::string_view kFetched = "- root in ";
-  std::istringstream said(BIVY_TRY(host_.run(get)).output);
+  const auto result = BIVY_TRY(host_.run(get));
+  std::istringstream said(result.output);
   for (std::string line; std::getline(said, line);) {
     if (line.starts_with(kFetched)) return wrapper / line.substr(kFetched.size());
   }
-  BIVY_TRY(run(get));
+  if (result.status != 0) return failureOf(get, result);
   return refuse(ErrorClass::Fatal, "{} has not installed the module", get.name);
 }
 

@@ -1,5 +1,7 @@
 #include "plugins/aws/marked/anchor.hpp"
 
+#include "plugins/aws/tag_list.hpp"
+
 namespace bivy::aws::marked {
 namespace {
 
@@ -15,12 +17,6 @@ struct Parameter {
 };
 BOOST_DESCRIBE_STRUCT(Parameter, (), (Name, Value, LastModifiedDate, Version))
 
-struct Tag {
-  std::string Key;
-  std::string Value;
-};
-BOOST_DESCRIBE_STRUCT(Tag, (), (Key, Value))
-
 struct Outputs {
   Tags tags;
   std::string region;
@@ -35,7 +31,7 @@ Result<T> decode(const Json& value) {
 }
 
 Json tagList(const Tags& tags) {
-  std::vector<Tag> list;
+  TagList list;
   for (const auto& [key, value] : tags) list.push_back({key, value});
   return toJson(list);
 }
@@ -59,9 +55,7 @@ Result<std::optional<Anchor>> anchorOf(Session& session, const Parameter& parame
       ifFound(sendAboutTags(session, "ListTagsForResource", parameter.Name, {}, "TagList")));
   if (!reply) return std::nullopt;
   Anchor anchor{.id = parameter.Name, .firstExpiry = parseTime(parameter.Value)};
-  for (const auto& tag : BIVY_TRY(decode<std::vector<Tag>>(reply->at("TagList")))) {
-    anchor.tags[tag.Key] = tag.Value;
-  }
+  anchor.tags = byKey(BIVY_TRY(decode<TagList>(reply->at("TagList"))));
   auto mark = session.markIn(anchor.tags, uid);
   if (!mark) return std::nullopt;
   anchor.mark = *std::move(mark);

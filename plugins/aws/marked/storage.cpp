@@ -2,6 +2,7 @@
 
 #include "plugins/aws/marked/kinds.hpp"
 #include "plugins/aws/marked/text_mark.hpp"
+#include "plugins/aws/tag_list.hpp"
 #include "plugins/eks/debris/data.hpp"
 
 namespace bivy::aws::marked {
@@ -128,16 +129,10 @@ class Data : public MarkedKind {
 };
 
 // These are named as in the EFS API.
-struct Tag {
-  std::string Key;
-  std::string Value;
-};
-BOOST_DESCRIBE_STRUCT(Tag, (), (Key, Value))
-
 struct ShownAccessPoint {
   std::string AccessPointId;
   std::string LifeCycleState;
-  std::vector<Tag> Tags;
+  TagList Tags;
 };
 BOOST_DESCRIBE_STRUCT(ShownAccessPoint, (), (AccessPointId, LifeCycleState, Tags))
 
@@ -154,7 +149,7 @@ Result<Objects> describeAccessPoints(Session& session, const Params& query) {
            call.action, listed.value_or(JsonArray{})))) {
     if (shown.LifeCycleState == "deleted") continue;
     points.push_back({.id = shown.AccessPointId, .deleting = shown.LifeCycleState == "deleting"});
-    for (const auto& [key, value] : shown.Tags) points.back().tags[key] = value;
+    points.back().tags = byKey(shown.Tags);
   }
   return points;
 }

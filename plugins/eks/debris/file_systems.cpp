@@ -1,6 +1,7 @@
 // EFS file systems, as a type of data. No controller makes one, so it is the cluster's only if its
 // maker has tagged it so.
 
+#include "plugins/aws/tag_list.hpp"
 #include "plugins/eks/debris/data.hpp"
 
 #include <algorithm>
@@ -14,17 +15,11 @@ namespace {
 using aws::Session;
 
 // These are named as in the EFS API.
-struct Tag {
-  std::string Key;
-  std::string Value;
-};
-BOOST_DESCRIBE_STRUCT(Tag, (), (Key, Value))
-
 struct FileSystem {
   std::string FileSystemId;
   std::string LifeCycleState;
   double CreationTime = 0;
-  std::vector<Tag> Tags;
+  aws::TagList Tags;
 };
 BOOST_DESCRIBE_STRUCT(FileSystem, (), (FileSystemId, LifeCycleState, CreationTime, Tags))
 
@@ -58,7 +53,7 @@ Result<DataObjects> describeFileSystems(Session& session, const aws::Params& que
     DataObject object{.id = shown.FileSystemId,
                       .created = Time(Duration(std::llround(shown.CreationTime * 1000))),
                       .deleting = shown.LifeCycleState == "deleting"};
-    for (const auto& [key, value] : shown.Tags) object.tags[key] = value;
+    object.tags = aws::byKey(shown.Tags);
     objects.push_back(std::move(object));
   }
   return objects;
@@ -119,7 +114,7 @@ class FileSystems final : public DataType {
 
   Result<> putTags(Session& session, std::span<const std::string> ids,
                    const aws::Tags& tags) const override {
-    std::vector<Tag> listed;
+    aws::TagList listed;
     for (const auto& [key, value] : tags) listed.push_back({key, asTagValue(value)});
     for (const auto& id : ids) {
       BIVY_TRY(session.client.rest(aws::kEfs, {"TagResource",

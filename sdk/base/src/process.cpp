@@ -1,4 +1,5 @@
 #include <bivy/process.hpp>
+#include <bivy/system.hpp>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -15,13 +16,6 @@
 
 namespace bivy {
 namespace {
-
-Duration sinceBoot() {
-  timespec now{};
-  ::clock_gettime(CLOCK_BOOTTIME, &now);
-  return std::chrono::floor<Duration>(std::chrono::seconds(now.tv_sec) +
-                                      std::chrono::nanoseconds(now.tv_nsec));
-}
 
 /// A process group that is killed if this process dies, or lets a deadline pass. Its leader does
 /// nothing but wait for that.
@@ -70,7 +64,7 @@ class Group {
     // A timer would not count the time for which the machine is suspended.
     constexpr timespec kInterval{.tv_sec = 0, .tv_nsec = 200'000'000};
     while (::getppid() == parent && sinceBoot() < killAt.load()) {
-      ::sigtimedwait(&all, nullptr, &kInterval);
+      ::sigtimedwait(&all, nullptr, killAt.load() == Duration::max() ? nullptr : &kInterval);
     }
     ::kill(-::getpid(), SIGKILL);
     ::_exit(EXIT_FAILURE);
@@ -150,17 +144,6 @@ Failure cannotStart(const Command& command, int error = errno) {
                 std::strerror(error));
 }
 
-struct Pipe {
-  Fd reader;
-  Fd writer;
-};
-
-Result<Pipe> openPipe(const Command& command) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return cannotStart(command);
-  return Pipe{Fd(ends[0]), Fd(ends[1])};
-}
-
 /// Copies `source` to a number above those that the child gets, so that placing one descriptor
 /// cannot overwrite another.
 Result<Fd> copyAbove(const Command& command, int source) {
@@ -173,7 +156,7 @@ Result<Fd> copyAbove(const Command& command, int source) {
 void resetSignals(const Command& command) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ}) ::signal(number, SIG_DFL);
   // glibc's sigaction refuses glibc's own two signals, which we may have inherited as ignored.
-  const struct sigaction byDefault{};
+  const struct sigaction byDefault {};
   for (int number = 1; command.detached && number < NSIG; ++number) {
     ::syscall(SYS_rt_sigaction, number, &byDefault, nullptr, NSIG / 8);
   }
@@ -232,7 +215,7 @@ Result<std::unique_ptr<Child>> startChild(const Command& command) {
   if (prepared.group < 0) return cannotStart(command);
 
   // A successful exec closes this pipe; after a failure it carries errno.
-  auto report = BIVY_TRY(openPipe(command));
+  auto report = BIVY_TRY(openPipe());
   report.writer = BIVY_TRY(copyAbove(command, report.writer.get()));
   const pid_t pid = ::fork();
   if (pid < 0) return cannotStart(command);
@@ -291,7 +274,7 @@ Result<int> runProcess(const Command& command) { return BIVY_TRY(startChild(comm
 Result<Captured> captureOutput(Command command, const CaptureOptions& options) {
   const auto input = BIVY_TRY(memoryFile(command, options.input));
   const auto errors = BIVY_TRY(memoryFile(command, ""));
-  auto output = BIVY_TRY(openPipe(command));
+  auto output = BIVY_TRY(openPipe());
   command.descriptors = {input.get(), output.writer.get()};
   if (options.errors) command.descriptors.push_back(errors.get());
   const auto child = BIVY_TRY(startChild(command));
