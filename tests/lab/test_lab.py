@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from awslab import OTHER_KEY, census, client, client_env, duplicates
+from awslab import OTHER_KEY, census, client, client_env, duplicates, inventory
 from awslab.backend import Backend
 from lab_steps import Steps, tagged
 
@@ -21,6 +21,15 @@ def test_reset_empties_the_account(moto, account):
     assert census(account.inventory(wide=True)).keys() >= {"vpc", "role", "cluster", "log-group"}
     moto.reset()
     assert account.inventory(wide=True) == set()
+
+
+def test_a_copy_has_the_account_and_changes_nothing_in_it(moto, account):
+    Steps(account.endpoint).vpc()
+    for _ in range(2):
+        with moto.copy() as endpoint:
+            Steps(endpoint).vpc()
+            assert census(inventory(endpoint)) == {"vpc": 2}
+    assert census(account.inventory()) == {"vpc": 1}
 
 
 def test_inventory_bears_a_delete_between_its_calls(account, monkeypatch):
