@@ -78,7 +78,13 @@ class Apply {
                                  std::move(verdict.needProgram), std::move(verdict.kept)});
     };
     auto toSave = BIVY_TRY(workspace.once("review", planAndReview));
-    BIVY_TRY(workspace.apply(std::move(toSave)));
+    auto applied = workspace.apply(std::move(toSave));
+    // What an earlier apply has made but not recorded may be in the way, and each service has words
+    // of its own for that. On a conflict, bivy starts afresh once.
+    if (!applied && applied.error().class_ == ErrorClass::Fatal && saved.state) {
+      applied.error().class_ = ErrorClass::Conflict;
+    }
+    BIVY_TRY(applied);
     return observe(BIVY_TRY(workspace.state()));
   }
 

@@ -54,9 +54,7 @@ Result<Removal> destroyModule(Host& host, Account& account, const DestroyRequest
     return sdk::notFound();
   }
   // A destroy that has run may get further the next time.
-  if (error.class_ == ErrorClass::Fatal || error.class_ == ErrorClass::Conflict) {
-    error.class_ = ErrorClass::Transient;
-  }
+  if (error.class_ == ErrorClass::Fatal) error.class_ = ErrorClass::Transient;
   return Failure(error);
 }
 

@@ -9,6 +9,9 @@
 namespace bivy::terraform {
 namespace {
 
+/// For so long the program alone removes what the state of an unfinished apply has.
+constexpr Duration kHeadStart = 1min;
+
 bool namesCluster(const std::vector<ObjectRef>& references) {
   return std::ranges::count(references, eks::kCluster, &ObjectRef::kind) > 0;
 }
@@ -33,7 +36,7 @@ bool servesState(const Found& found, const State& state) {
 }  // namespace
 
 void leaveToProgram(Discovery& listing, const KnownPart& module, const Saved& saved,
-                    const State& state) {
+                    const State& state, Duration elapsed) {
   auto& found = listing.found;
   // The part gets an id from its create's reply, or when its destroy begins.
   if (module.id.empty()) {
@@ -43,6 +46,9 @@ void leaveToProgram(Discovery& listing, const KnownPart& module, const Saved& sa
   }
   // A destroy that has failed may need what only bivy does, such as emptying a bucket.
   if (saved.destroys > 1) return;
+  // An unfinished apply may have made untagged objects that its state lacks, such as a mount
+  // target. The program would wait up to 20 minutes for each subnet or group that those hold.
+  if (module.id == kModule && elapsed > kHeadStart && marksSuffice(state, saved)) return;
 
   // A cluster's balancers and volumes must go after its nodes and before the cluster, and the
   // program would not wait for that. But a module that installs charts needs its nodes to the end.

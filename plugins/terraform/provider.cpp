@@ -132,7 +132,8 @@ class TerraformProvider final : public sdk::Verbs, private Account {
       if (!state || module->gone) return {};
       auto session = BIVY_TRY(objects_.open(host, scope));
       BIVY_TRY(state->readStacks(session));
-      leaveToProgram(regional, *module, saved, *state);
+      leaveToProgram(regional, *module, saved, *state,
+                     request.since ? host.now() - *request.since : 0ms);
       return {};
     };
     auto listing = BIVY_TRY(listIn(host, request, spec.otherRegions, select));

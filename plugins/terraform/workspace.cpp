@@ -7,7 +7,6 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
-#include <array>
 #include <fstream>
 #include <set>
 #include <sstream>
@@ -71,18 +70,9 @@ std::string complaintIn(const std::string& errors) {
   return next == std::string::npos ? line : line + " (and more errors)";
 }
 
-bool meansNameIsTaken(const std::string& errors) {
-  constexpr std::array kSigns{"AlreadyExists",     "already exists", "AlreadyAssociated",
-                              "AlreadyOwnedByYou", "Duplicate",      ".Conflict",
-                              "ConflictException"};
-  return std::ranges::any_of(
-      kSigns, [&](const char* sign) { return errors.find(sign) != std::string::npos; });
-}
-
 Failure failureOf(const Program& program, const ProgramResult& result) {
   const auto complaint = complaintIn(result.errors);
-  const bool taken = program.mutating && meansNameIsTaken(result.errors);
-  return refuse(taken ? ErrorClass::Conflict : ErrorClass::Fatal, "{} failed: {}", program.name,
+  return refuse(ErrorClass::Fatal, "{} failed: {}", program.name,
                 complaint.empty() ? fmt::format("exit status {}", result.status) : complaint);
 }
 

@@ -9,6 +9,7 @@ import pytest
 from aws.scene import NAME
 from aws.workloads import everything
 from awslab import INSTANT, Hold
+from harness import wait_until
 from terraformlab import PROGRAMS
 from verify.passing import verify
 
@@ -235,6 +236,39 @@ def test_a_resume_keeps_what_the_state_has_and_removes_what_it_lacks(scene, bivy
     assert scene.only("vpc") == vpc
     assert scene.only("subnet") != unsaved
     scene.assert_destroys()
+
+
+@pytest.mark.parametrize("program", ["terraform"])
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_resume_that_fails_starts_afresh_once(scene, bivy, status):
+    """The item is in the resume's way, with an error that only `mkdir` would word so."""
+    module = scene.module("""
+        variable "path" { type = string }
+        resource "terraform_data" "folder" {
+          input = var.path
+          provisioner "local-exec" { command = "mkdir ${self.input}; echo >>${self.input}.made" }
+          provisioner "local-exec" {
+            when    = destroy
+            command = "rm -r ${self.input}"
+          }
+        }
+        resource "terraform_data" "item" {
+          depends_on = [terraform_data.folder]
+          provisioner "local-exec" {
+            command = "sleep 3; mkdir ${var.path}/item && . ${var.path}.sh"
+          }
+        }""")
+    folder, made = bivy.folder / "folder", bivy.folder / "folder.made"
+    manifest = scene.manifest(module, region=None, vars={"path": str(folder)})
+    bivy.write("sleep 600", "folder.sh")
+    process = bivy.spawn("create", "-f", manifest)
+    wait_until((folder / "item").exists)
+    scene.kill(process)
+
+    bivy.write(f"exit {status}", "folder.sh")
+    assert "starting afresh" in scene.create(manifest, expect=status).stderr
+    assert made.read_text() == "\n\n"
+    assert folder.exists() == (status == 0)
 
 
 @pytest.mark.sample(0)

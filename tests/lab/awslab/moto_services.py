@@ -14,12 +14,35 @@ def mend(service: str) -> None:
         _tag_new_buckets()
         _list_buckets_by_region()
         _encode_listed_keys()
+        _let_delete_markers_go()
     if service == "ecs":
         _give_ecs_objects_a_list_of_tags()
     if service == "ec2":
         _register_images_as_asked()
     if service == "rds":
         _give_each_database_its_own_id()
+    if service == "iam":
+        _count_each_attachment_once()
+
+
+def _let_delete_markers_go() -> None:
+    """moto closes the content of each version that it drops, and fails as a marker has none."""
+    from moto.s3.models import FakeDeleteMarker
+
+    FakeDeleteMarker.dispose = lambda *_: None
+
+
+def _count_each_attachment_once() -> None:
+    """moto counts a repeated attach again, so its policy could never be deleted."""
+    from moto.iam.models import ManagedPolicy
+
+    attach = ManagedPolicy.attach_to
+
+    def attach_if_new(policy: Any, entity: Any) -> None:
+        if policy.arn not in entity.managed_policies:
+            attach(policy, entity)
+
+    ManagedPolicy.attach_to = attach_if_new
 
 
 def _give_each_database_its_own_id() -> None:
