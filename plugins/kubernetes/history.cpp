@@ -66,11 +66,16 @@ bool names(const ObjectId& rendered, const Object& object) {
 /// Helm writes the release's name on no hook, so the hook must fit the record in every other way.
 bool isHookOf(const Revision& revision, const Object& object) {
   const auto& metadata = object.metadata;
+  // Helm goes on to make a hook's object even if it has failed to record the phase. A later write
+  // has the phase, so only a record that helm has left unfinished may lack it.
+  const auto status = revision.metadata.label("status");
+  const bool unfinished = status.starts_with("pending-") || status == "uninstalling";
   return metadata.annotations.contains("helm.sh/hook") &&
          std::ranges::any_of(revision.rendering.hooks, [&](const Hook& hook) {
-           const auto latest = revision.written + (hook.phase == "Running" ? kHookDelay : 0s);
-           return !hook.phase.empty() && names(hook.id, object) &&
-                  std::ranges::includes(metadata.labels, hook.labels) &&
+           if (hook.phase.empty() && !unfinished) return false;
+           const bool mayRun = hook.phase.empty() || hook.phase == "Running";
+           const auto latest = revision.written + (mayRun ? kHookDelay : 0s);
+           return names(hook.id, object) && std::ranges::includes(metadata.labels, hook.labels) &&
                   metadata.creationTimestamp <= latest;
          });
 }

@@ -243,7 +243,11 @@ class ReleaseKind final : public ClusterKind<ReleaseSpec> {
  private:
   Result<Removal> remove(Session& session, Connection& connection, const DestroyRequest& request,
                          bool clusterGoing) const override {
-    return ReleaseRemoval(session, connection, request, clusterGoing).step();
+    auto removal = ReleaseRemoval(session, connection, request, clusterGoing).step();
+    if (removal || !removal.error().retryable() || removal.error().refused) return removal;
+    // A delete with no reply has most likely landed, and is safe to repeat as it names a uid. As an
+    // error it would use up one of the few tries that a program's part gets.
+    return sdk::removing(removal.error().summary());
   }
 };
 

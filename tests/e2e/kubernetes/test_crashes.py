@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from awslab import Crash, Hold
+from awslab import DROP, Crash, Hold
 from kubelab.api import eventually
 from kubernetes.scene import RECORD, WHOLE
 
@@ -64,6 +64,19 @@ def test_a_killed_destroy(scene, number, phase, then):
         scene.sweep("--delete")
     else:
         scene.destroy()
+    assert scene.inventory() == {}
+
+
+def test_a_hook_goes_that_helm_has_made_but_failed_to_record(scene):
+    manifest = scene.manifest(charts=[scene.chart(scene.hook("ClusterRole", "pre-install"))])
+    crash = Crash(1, "after", "kubernetes:[ac]*-clusterroles")
+    scene.proxy.on_call = lambda call, phase: (
+        DROP if call.action == "update-secrets" else crash(call, phase)
+    )
+    crash.run(scene.bivy.argv("create", "-f", manifest), scene.bivy.env)
+    scene.proxy.on_call = None
+    assert "ClusterRole/pre-install" in scene.inventory()
+    scene.destroy()
     assert scene.inventory() == {}
 
 
