@@ -156,7 +156,7 @@ Result<Fd> copyAbove(const Command& command, int source) {
 void resetSignals(const Command& command) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ}) ::signal(number, SIG_DFL);
   // glibc's sigaction refuses glibc's own two signals, which we may have inherited as ignored.
-  const struct sigaction byDefault {};
+  const struct sigaction byDefault{};
   for (int number = 1; command.detached && number < NSIG; ++number) {
     ::syscall(SYS_rt_sigaction, number, &byDefault, nullptr, NSIG / 8);
   }
