@@ -97,6 +97,8 @@ def kill_at(mutation: int, proxy: Proxy, group: int) -> None:
         return DROP
 
     proxy.on_call = hook
+    # A create that fails before this call would leak nothing, and prove nothing.
+    wait_until(lambda: len(proxy.mutations) >= mutation, timeout=600)
 
 
 def interrupt_the_long_wait(proxy: Proxy, group: int) -> None:
@@ -137,7 +139,7 @@ def main() -> None:
     rows = [
         chart.Row(kills, sum(our_leaks[:-1]), sum(their_leaks[:-1]), "{:.0f}"),
         chart.Row(
-            "The same, with bivy running Terraform",
+            "The same, Terraform under bivy",
             sum(module_leaks),
             sum(their_leaks[:-1]),
             "{:.0f}",
