@@ -37,8 +37,11 @@ QUICK_KINDS = counted(
     "repository role route route-table route-table-association secret security-group snapshot",
     "stack table vpc",
 ) + Counter({"instance": 2, "network-interface": 4, "subnet": 2, "topic": 2, "volume": 3})
-SLOW_CALLS = {"sqs:CreateQueue": "queue", "sns:Subscribe": "subscription"}
-SLOW_CALLS["rds:CreateDBInstance"] = "db-instance"
+SLOW_CALLS = {
+    "sqs:CreateQueue": "queue",
+    "sns:Subscribe": "subscription",
+    "rds:CreateDBInstance": "db-instance",
+}
 MODULES = {
     "baseline": Module(
         BASELINE, 30, EXAMPLE_CENSUS + counted("security-group network-interface network-interface")

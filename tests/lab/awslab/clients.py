@@ -46,13 +46,6 @@ def aws_variables(endpoint: str, region: str = REGION, key: str = KEY) -> dict[s
     }
 
 
-def s3_control_variables(endpoint: str) -> dict[str, str]:
-    """For Terraform, which puts the account id before the host of S3 Control. Go resolves no such
-    name, so those calls get to the lab as to an HTTP proxy. Calls for 127.0.0.1 stay direct."""
-    require_loopback(endpoint)
-    return {"AWS_ENDPOINT_URL_S3_CONTROL": "http://s3-control.localhost", "HTTP_PROXY": endpoint}
-
-
 def client_env(endpoint: str, region: str = REGION, key: str = KEY) -> dict[str, str]:
     """This process's environment, with its AWS and proxy settings replaced by the lab's."""
     kept = {
