@@ -6,8 +6,11 @@ bivy_add_library(core
   engine/drift.cpp
   engine/engine.cpp
   engine/environment.cpp
+  engine/estimate.cpp
+  engine/inventory.cpp
   engine/leased_process.cpp
   engine/outputs.cpp
+  engine/places.cpp
   engine/pool_keeper.cpp
   engine/pool_template.cpp
   engine/pools.cpp
@@ -49,6 +52,7 @@ bivy_add_library(core
   manifest/secrets.cpp
   manifest/settings_file.cpp
   model/graph.cpp
+  model/origin.cpp
   model/resource.cpp
   model/text.cpp
   policy/admission.cpp

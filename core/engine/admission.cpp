@@ -125,7 +125,10 @@ class Admitter {
     auto& requests = record.requests;
     auto document = preview.document;
     if (preview.existing) reject(preview, checkResume(preview));
-    if (!preview.existing) requests.document.spec.ttl = options_.defaultTtl;
+    if (!preview.existing) {
+      requests.document.spec.ttl = options_.defaultTtl;
+      requests.origin = policy::firstOrigin(document, options_.origin);
+    }
     policy::editProtection(record, document.spec);
     reject(preview, policy::editTtl(record, document.spec, now_));
     document.spec.ttl = record.spec().ttl;

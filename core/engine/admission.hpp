@@ -29,6 +29,8 @@ struct CreateOptions {
   std::optional<Duration> heartbeat;
   /// Others may depend on what this process is still creating.
   CreatesHere createsHere;
+  /// A new resource gets this origin.
+  std::optional<Origin> origin;
 };
 
 /// At most one of these is filled.

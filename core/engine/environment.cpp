@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include <filesystem>
 #include <set>
 
 namespace bivy {
@@ -18,6 +19,17 @@ std::string kubeconfigPath(const std::string& directory, const std::string& uid)
 }
 
 }  // namespace
+
+std::string artifactsFolder(const std::string& directory, const std::string& name) {
+  return fmt::format("{}/{}.artifacts", directory, name);
+}
+
+Result<> makeArtifactsFolder(const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error) return {};
+  return refuse(ErrorClass::Fatal, "cannot make {} for artifacts: {}", folder, error.message());
+}
 
 Result<> CommandEnvironment::add(const Record& record) {
   variables_["BIVY_NAMESPACE"] = record.namespaceName();
@@ -55,6 +67,7 @@ Result<> CommandEnvironment::addWithDependencies(const Record& record, const Fin
 
 void CommandEnvironment::removeFiles(const std::string& directory, const std::string& uid) {
   ::unlink(kubeconfigPath(directory, uid).c_str());
+  ::rmdir(artifactsFolder(directory, uid).c_str());
 }
 
 }  // namespace bivy

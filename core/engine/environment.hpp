@@ -11,6 +11,15 @@ namespace bivy {
 
 inline constexpr const char* kKubeconfigOutput = "kubeconfig";
 
+/// This variable names a folder in which a hook or a test command may leave files.
+inline constexpr const char* kArtifactsVariable = "BIVY_ARTIFACTS";
+
+/// Returns the folder for the artifacts of a resource or a run, where the user has chosen none.
+std::string artifactsFolder(const std::string& directory, const std::string& name);
+
+/// Makes such a folder, if it is missing.
+Result<> makeArtifactsFolder(const std::string& folder);
+
 /// The environment variables of a hook or a test command: one for each output of a resource, and
 /// `KUBECONFIG` for the outputs named `kubeconfig`.
 ///
@@ -31,6 +40,7 @@ class CommandEnvironment {
 
   const StringMap& variables() const { return variables_; }
 
+  /// Removes a resource's kubeconfig, and its folder for artifacts if that is empty.
   static void removeFiles(const std::string& directory, const std::string& uid);
 
  private:

@@ -26,6 +26,8 @@ struct Preview {
   StringMap access;
   std::vector<std::string> warnings;
   std::vector<std::string> secretFields;
+  /// Only `addCosts` fills this in.
+  Cost cost;
 };
 
 /// Returns the normalised document without its secrets.

@@ -289,7 +289,10 @@ Result<Command> Reconciler::hookCommand(const Hook& hook) const {
   if (!expansion.findings.empty()) {
     return invalidField(expansion.findings.front().field, expansion.findings.front().message);
   }
-  Command command{{}, BIVY_TRY(variablesFor(services_, record_)), record_.requests.directory, true};
+  auto variables = BIVY_TRY(variablesFor(services_, record_));
+  variables.try_emplace(kArtifactsVariable, artifactsFolder(services_.scratch, record_.uid));
+  BIVY_TRY(makeArtifactsFolder(variables.at(kArtifactsVariable)));
+  Command command{{}, std::move(variables), record_.requests.directory, true};
   std::ranges::transform(argv.get_array(), std::back_inserter(command.argv), plainText);
   if (!command.argv.empty()) command.argv[0] = locateProgram(command.argv[0], record_.requests);
   return command;

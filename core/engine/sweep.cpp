@@ -210,6 +210,11 @@ void Sweep::keepGarbage(Discovery& listing) {
   listing.unlisted.erase(unrelated.begin(), unrelated.end());
 }
 
+std::string Sweep::region() const {
+  return valueOf(context_.scope.identity.empty() ? options_.access : context_.scope.access,
+                 "region");
+}
+
 std::vector<KeptObject> Sweep::kept() const {
   std::vector<KeptObject> kept;
   if (teardown_) teardown_->addKept(kept);

@@ -38,6 +38,8 @@ class Sweep {
   bool finished() const { return stopping_ && context_.agenda.idle(); }
 
   const std::string& providerName() const { return providerName_; }
+  /// Returns the scope's region or, if the scope could not be found, the one that was asked for.
+  std::string region() const;
   /// Returns the groups, each as it was first seen.
   std::vector<JudgedGroup> groups() const;
   /// Returns what could not be listed or removed, once the sweep has finished.

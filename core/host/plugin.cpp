@@ -8,6 +8,8 @@
 
 #include <dlfcn.h>
 
+#include <cstring>
+
 struct bivy_call {
   bivy::Host& host;
   /// This is called with the `Date` of each response, unless the request was `direct`.
@@ -78,8 +80,9 @@ Result<> checkDeclarations(const Description& description) {
 
 class Plugin final : public Provider {
  public:
-  Plugin(const bivy_plugin& table, Http& http, const Clock& clock)
-      : table_(table), http_(http), clock_(clock) {}
+  Plugin(const bivy_plugin& table, Http& http, const Clock& clock) : http_(http), clock_(clock) {
+    std::memcpy(&table_, &table, std::min<std::size_t>(table.size, sizeof(table_)));
+  }
 
   Result<> describe() {
     description_ =
@@ -133,9 +136,20 @@ class Plugin final : public Provider {
     return invoke(table_.retag, request, limits);
   }
   Result<Diagnosis> diagnose(const DiagnoseRequest& request, const CallLimits& limits) override {
-    const bool hasVerb = table_.size >= offsetof(bivy_plugin, diagnose) + sizeof(bivy_verb) &&
-                         table_.diagnose != nullptr;
-    return hasVerb ? invoke(table_.diagnose, request, limits) : Diagnosis{};
+    return table_.diagnose == nullptr ? Provider::diagnose(request, limits)
+                                      : invoke(table_.diagnose, request, limits);
+  }
+  Result<Regions> regions(const RegionsRequest& request, const CallLimits& limits) override {
+    return table_.regions == nullptr ? Provider::regions(request, limits)
+                                     : invoke(table_.regions, request, limits);
+  }
+  Result<Inventory> inventory(const InventoryRequest& request, const CallLimits& limits) override {
+    return table_.inventory == nullptr ? Provider::inventory(request, limits)
+                                       : invoke(table_.inventory, request, limits);
+  }
+  Result<Cost> estimate(const EstimateRequest& request, const CallLimits& limits) override {
+    return table_.estimate == nullptr ? Provider::estimate(request, limits)
+                                      : invoke(table_.estimate, request, limits);
   }
 
  private:
@@ -154,7 +168,8 @@ class Plugin final : public Provider {
     return reply;
   }
 
-  const bivy_plugin& table_;
+  /// The verbs that lie past the end of an older plugin's table are null here.
+  bivy_plugin table_{};
   Http& http_;
   const Clock& clock_;
   Description description_;

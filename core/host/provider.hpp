@@ -57,6 +57,19 @@ class Provider {
                                      const CallLimits& /*limits*/) {
     return {};
   }
+  /// The default has the one scope that the request's access leads to.
+  virtual Result<Regions> regions(const RegionsRequest& request, const CallLimits& limits) {
+    return Regions{{BIVY_TRY(call(ScopeRequest{request.access}, limits))}};
+  }
+  /// Call this only if the description has an `inventoryGroup`.
+  virtual Result<Inventory> inventory(const InventoryRequest& /*request*/,
+                                      const CallLimits& /*limits*/) {
+    return refuse(ErrorClass::Fatal, "the plugin names an inventoryGroup, but lacks that verb");
+  }
+  /// The default knows nothing of the cost.
+  virtual Result<Cost> estimate(const EstimateRequest& /*request*/, const CallLimits& /*limits*/) {
+    return {};
+  }
 };
 
 /// Finds providers by name. Only one thread may use it.

@@ -89,6 +89,13 @@ struct Agenda {
   void note(EventType type, std::string part = {}, std::string message = {}) {
     events.push_back({now.wall, type, {}, std::move(part), std::move(message)});
   }
+
+  /// Notes that the work on a part starts, and which parts it has waited for.
+  void noteStart(EventType type, std::string part, std::string message,
+                 std::vector<std::string> after) {
+    note(type, std::move(part), std::move(message));
+    if (!after.empty()) events.back().after = std::move(after);
+  }
 };
 
 }  // namespace bivy

@@ -36,13 +36,17 @@ std::string Build::waitingFor() const {
 
 void Build::create(const std::string& key, const Terms& terms) {
   auto& part = context_.journal.edit(key);
-  if (!part.mark.terms) part.mark.terms = part.terms = terms;
+  if (!part.mark.terms) {
+    part.mark.terms = part.terms = terms;
+    part.mark.origin = context_.origin;
+  }
   part.repeated = part.state == PartState::Sent;
   part.state = PartState::Sent;
   part.creates.inFlight = true;
 
   auto& backoff = progress_[key].backoff;
-  if (backoff.failures() == 0) context_.agenda.note(EventType::Creating, key);
+  if (backoff.failures() == 0)
+    context_.agenda.noteStart(EventType::Creating, key, "", part.plan.needs);
   backoff.begin(context_);
   context_.agenda.ask(
       CreateRequest{context_.requestFor(part)},

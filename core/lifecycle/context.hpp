@@ -31,6 +31,8 @@ struct LifecycleContext {
   std::optional<Time> startedAt;
   /// See `DestroyRequest::fieldsGoing`.
   std::vector<std::string> fieldsGoing;
+  /// What the marks are to say of the resource's origin, once it has a scope.
+  std::optional<Origin> origin;
 
   /// A kind that the provider did not describe gets the cautious defaults.
   KindInfo kindOf(const Part& part) const;

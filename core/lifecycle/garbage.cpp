@@ -22,6 +22,7 @@ std::vector<MarkGroup> groupByUid(const std::vector<Found>& listing) {
     group.uid = mark.uid;
     if (group.name.empty()) group.name = mark.name;
     if (mark.terms) addTerms(group, *mark.terms);
+    if (mark.origin && group.origin == Origin{}) group.origin = *mark.origin;
     group.lastAttempt = std::max(group.lastAttempt, mark.attempt);
     group.parts.push_back({found.kind, found.id});
   }

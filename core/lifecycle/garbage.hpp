@@ -23,6 +23,8 @@ struct MarkGroup {
   std::optional<Terms> terms;
   std::vector<ObjectRef> parts;
   int lastAttempt = 0;
+  /// It is empty if no part carries one.
+  Origin origin;
 };
 
 /// The groups that the operator names as garbage.

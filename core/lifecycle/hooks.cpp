@@ -41,7 +41,7 @@ bool HookRunner::advance() {
   if (!context_.mayRunHooks) return skip(*next) && advance();
 
   running_ = true;
-  context_.agenda.note(EventType::Notice, "", "running hook " + next->name);
+  context_.agenda.note(EventType::Notice, "", std::string(kHookStarts) + next->name);
   context_.agenda.ask(HookRequest{*next},
                       [this, hook = *next](const auto& outcome) { onEnd(hook, outcome); });
   return false;
@@ -64,8 +64,8 @@ void HookRunner::onEnd(const Hook& hook, const Result<HookRequest::Reply>& outco
   running_ = false;
   // A hook that was cut short is not recorded, so it runs again.
   if (!outcome && context_.agenda.draining) return;
-  const auto message = outcome ? "is done" : "failed: " + outcome.error().text();
-  context_.agenda.note(EventType::Notice, "", fmt::format("hook {} {}", hook.name, message));
+  const auto message = outcome ? std::string(kHookDone) : "failed: " + outcome.error().text();
+  context_.agenda.note(EventType::Notice, "", hookEnds(hook.name, message));
   if (outcome || hook.onError == OnError::Continue) {
     done_.push_back(hook.name);
   } else {
@@ -105,13 +105,13 @@ void PostCreateRunner::advance() {
   if (next == entries.end()) return;
   const auto& [name, command, timeout] = hooks[static_cast<std::size_t>(next - entries.begin())];
   running_ = name;
-  context_.agenda.note(EventType::Notice, "", "running hook " + name);
+  context_.agenda.note(EventType::Notice, "", std::string(kHookStarts) + name);
   context_.agenda.ask(HookRequest{{name, command, timeout}}, [this, hook = name,
                                                               entry = *next](const auto& outcome) {
     running_.reset();
     if (outcome) {
       record_.status.postCreateDone.push_back(entry);
-      context_.agenda.note(EventType::Notice, "", fmt::format("hook {} is done", hook));
+      context_.agenda.note(EventType::Notice, "", hookEnds(hook, kHookDone));
     } else if (outcome.error().code == kProgramsRefused) {
       failure_ = outcome.error();
     } else if (!context_.agenda.draining) {

@@ -75,6 +75,10 @@ bool Lifecycle::confirmScope(const Peers& peers) {
     if (status.clockOffsetSeconds) startOnCloudTime(peers);
   }
   context_.startedAt = status.startedAt;
+  context_.origin = record_.requests.origin;
+  if (context_.origin && status.startedAt) {
+    context_.origin->createdAt = std::chrono::floor<std::chrono::seconds>(*status.startedAt);
+  }
   return true;
 }
 

@@ -93,6 +93,7 @@ void Marks::rewrite(const std::string& key, const Terms& wanted) {
 
   RetagRequest request{context_.scope, part.plan.kind, part.id, part.mark, part.terms};
   request.mark.terms = wanted;
+  request.mark.origin = context_.origin;
   progress_[key].backoff.begin(context_);
   context_.agenda.ask(std::move(request), [this, key, wanted](const Result<Retagged>& outcome) {
     onRewrite(key, wanted, outcome);

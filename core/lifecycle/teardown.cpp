@@ -141,11 +141,26 @@ Instant Teardown::allDoubtEnds() const {
   return end;
 }
 
+/// Returns the predecessor that went last, if any has gone. A network may have hundreds.
+std::vector<std::string> Teardown::lastToGo(const Target& target) const {
+  std::vector<std::string> last;
+  int latest = 0;
+  for (const auto& key : target.after) {
+    const auto earlier = targets_.find(key);
+    if (earlier == targets_.end() || earlier->second.goneAt <= latest) continue;
+    latest = earlier->second.goneAt;
+    last = {key};
+  }
+  return last;
+}
+
 void Teardown::remove(const std::string& key) {
   auto& part = context_.journal.edit(key);
   part.removals.inFlight = true;
   auto& target = targets_[key];
-  if (!target.backoff.started()) context_.agenda.note(EventType::Destroying, key, part.id);
+  if (!target.backoff.started()) {
+    context_.agenda.noteStart(EventType::Destroying, key, part.id, lastToGo(target));
+  }
   target.backoff.begin(context_);
   context_.agenda.ask(
       DestroyRequest{context_.scope, part.mark.uid, part.plan.kind, part.id,

@@ -82,6 +82,7 @@ class Teardown {
   bool staysInUse(const std::string& key) const;
   bool keepsFailing(Target& target) const;
   Instant allDoubtEnds() const;
+  std::vector<std::string> lastToGo(const Target& target) const;
 
   void remove(const std::string& key);
   void onRemoval(const std::string& key, Instant began, const Result<Removal>& outcome);

@@ -30,7 +30,18 @@ struct Event {
   std::string message;
   /// Only an event on its way to `Services::onEvent` has this, since a store keeps it by uid.
   std::string namespaceName;
+  /// When the create or destroy of a part starts: parts that it has waited for, with the last.
+  std::optional<std::vector<std::string>> after;
 };
-BOOST_DESCRIBE_STRUCT(Event, (), (time, type, resource, part, message))
+BOOST_DESCRIBE_STRUCT(Event, (), (time, type, resource, part, message, after))
+
+// The notices about hooks, from which a timeline reads their times.
+
+inline constexpr std::string_view kHookStarts = "running hook ";
+
+inline std::string hookEnds(std::string_view hook, std::string_view how) {
+  return fmt::format("hook {} {}", hook, how);
+}
+inline constexpr std::string_view kHookDone = "is done";
 
 }  // namespace bivy

@@ -79,8 +79,10 @@ struct Claim {
   std::optional<Group> run;
   /// When the claim was served. Its ttl counts from then.
   Time at;
+  /// The address of the CI job that claims, if one does.
+  std::string job;
 };
-BOOST_DESCRIBE_STRUCT(Claim, (), (id, owner, labels, ttl, run, at))
+BOOST_DESCRIBE_STRUCT(Claim, (), (id, owner, labels, ttl, run, at, job))
 
 /// A member only moves forward, and `Claimed` is followed by `Leaving` only if it was never handed
 /// over.

@@ -55,6 +55,8 @@ struct Requests {
   std::string run;
   /// The id of the claim that has taken it from its pool, if one has.
   std::string claim;
+  /// Who first created it, or has claimed it since. `Status::startedAt` has the time.
+  std::optional<Origin> origin;
 
   /// Its own expiry, set with the marker. The heartbeat's and its dependencies' may cut it short.
   std::optional<Time> expires;
@@ -78,7 +80,8 @@ struct Requests {
 BOOST_DESCRIBE_STRUCT(Requests, (),
                       (desired, generation, document, vars, flags, secretFields, directory, replace,
                        finalizers, batch, rollsBack, keepOnFailure, run, claim, expires,
-                       expiryGeneration, heartbeatExpires, outdatedLimits, manifestDirectory))
+                       expiryGeneration, heartbeatExpires, outdatedLimits, manifestDirectory,
+                       origin))
 
 /// Something that may still exist, or that stands in the way.
 struct Blocker {

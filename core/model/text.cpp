@@ -1,5 +1,7 @@
 #include "core/model/text.hpp"
 
+#include <boost/locale/utf.hpp>
+
 namespace bivy {
 namespace {
 
@@ -50,19 +52,22 @@ std::string randomHex(const Random& random, std::size_t digits) {
 
 std::string printable(std::string_view text) {
   std::string line;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const auto next = i + 1 < text.size() ? static_cast<unsigned char>(text[i + 1]) : 0;
-    if (byte == '\n') {
+  while (!text.empty()) {
+    const auto* next = text.begin();
+    const auto code = boost::locale::utf::utf_traits<char>::decode(next, text.end());
+    const bool isText = boost::locale::utf::is_valid_codepoint(code);
+    const auto bytes = text.substr(0, isText ? next - text.begin() : 1);
+    if (code == '\n') {
       line += "\\n";
-    } else if (byte < 0x20 || byte == 0x7f) {
-      line += fmt::format("\\x{:02x}", byte);
-    } else if (byte == 0xc2 && next >= 0x80 && next < 0xa0) {  // C1 controls, which terminals obey
-      line += fmt::format("\\u{:04x}", next);
-      ++i;
+    } else if (!isText || code < 0x20 || code == 0x7f) {
+      line += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    } else if ((code >= 0x80 && code < 0xa0) || code == 0xfffe || code == 0xffff) {
+      // Terminals obey the C1 controls, and XML has no place for the other two.
+      line += fmt::format("\\u{:04x}", code);
     } else {
-      line += text[i];
+      line += bytes;
     }
+    text.remove_prefix(bytes.size());
   }
   return line;
 }

@@ -1,5 +1,7 @@
 #include "core/policy/admission.hpp"
 
+#include "core/model/origin.hpp"
+#include "core/model/pool.hpp"
 #include "core/policy/terms.hpp"
 
 namespace bivy::policy {
@@ -105,6 +107,12 @@ void start(Record& record, const Neighbours& neighbours, Time now) {
 void setOnFailure(Record& record, bool keepAll) {
   record.requests.keepOnFailure = keepAll || record.spec().onFailure == OnFailure::Keep;
   record.requests.rollsBack = !record.requests.keepOnFailure && !record.status.wasReady;
+}
+
+std::optional<Origin> firstOrigin(const Resource& document, std::optional<Origin> caller) {
+  const auto pool = valueOf(document.metadata.labels, kPoolLabel);
+  if (pool.empty()) return caller;
+  return makeOrigin("pool/" + pool);
 }
 
 }  // namespace bivy::policy

@@ -31,4 +31,7 @@ void start(Record& record, const Neighbours& neighbours, Time now);
 /// document's `onFailure`.
 void setOnFailure(Record& record, bool keepAll);
 
+/// Returns the origin of a new resource. A pool owns its members, whoever fills it.
+std::optional<Origin> firstOrigin(const Resource& document, std::optional<Origin> caller);
+
 }  // namespace bivy::policy

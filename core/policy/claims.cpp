@@ -1,5 +1,7 @@
 #include "core/policy/claims.hpp"
 
+#include "core/model/origin.hpp"
+
 namespace bivy::policy {
 namespace {
 
@@ -101,6 +103,7 @@ void handOver(Record& record, const Claim& claim, Duration cloudOffset) {
   auto& requests = record.requests;
   const auto at = claim.at + cloudOffset;
   requests.claim = claim.id;
+  requests.origin = makeOrigin(claim.owner, claim.job);
   for (const auto& [key, value] : labelsOf(claim)) {
     requests.document.metadata.labels[key] = requests.flags.labels[key] = value;
   }

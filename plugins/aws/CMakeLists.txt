@@ -14,4 +14,5 @@ bivy_add_library(aws_eks
   eks/access.cpp eks/api.cpp eks/builder.cpp eks/clusters.cpp eks/members.cpp eks/objects.cpp)
 target_link_libraries(bivy_aws_eks PUBLIC bivy::aws_kinds bivy::kubernetes_common)
 
+add_subdirectory(account)
 add_subdirectory(marked)

@@ -108,10 +108,8 @@ Result<std::vector<MarkedObject>> describeMarked(Session& session, const Ec2Type
 
 Result<Observation> createMarked(Session& session, const Ec2Type& type, const Mark& mark,
                                  Ec2Create call) {
-  auto tags = tagsOf(mark);
-  tags.merge(call.tags);
-  tags.emplace("Name", nameOf(mark));
-  addTagSpecification(call.params, 1, type.resourceType, tags);
+  call.tags.emplace("Name", nameOf(mark));
+  addTagSpecification(call.params, 1, type.resourceType, tagsOf(mark, std::move(call.tags)));
   const auto reply = BIVY_TRY(session.client.query(kEc2, call.action, std::move(call.params)));
   auto observation = observe(type, call.element.empty() ? reply : reply.at(call.element));
   if (!observation.id.empty()) return observation;

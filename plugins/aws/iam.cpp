@@ -17,9 +17,9 @@ struct IamType {
 constexpr IamType kRoles{kRole, "Role"};
 constexpr IamType kProfiles{kInstanceProfile, "InstanceProfile"};
 
-/// IAM is global, so the path is what places an object in a region.
 std::string pathOf(const Session& session, const UidFilter& uid) {
-  return fmt::format("/bivy/{}/{}", session.client.identity().region, uid ? *uid + '/' : "");
+  return fmt::format("{}{}/{}", kIamFolder, session.client.identity().region,
+                     uid ? *uid + '/' : "");
 }
 
 Params tagParams(const Tags& tags) {
@@ -133,9 +133,7 @@ class IamKind : public sdk::Kind<Session, Spec> {
     const auto name = nameOf(request.mark);
     auto params = createParams(spec, request);
     params.emplace("Path", pathOf(session, request.mark.uid));
-    auto tags = tagsOf(request.mark);
-    tags.insert(spec.tags.begin(), spec.tags.end());
-    params.merge(tagParams(tags));
+    params.merge(tagParams(tagsOf(request.mark, spec.tags)));
     const auto reply = callOn(session, kType, "Create", name, std::move(params));
     if (reply) return ready(name, reply->at(kType.noun));
     if (reply.error().class_ != ErrorClass::Conflict) return Failure(reply.error());
@@ -331,6 +329,10 @@ Result<Xml> getProfile(Session& session, const std::string& name) {
 
 Result<std::vector<Xml>> profilesOfRole(Session& session, const std::string& role) {
   return listOfRole(session, "ListInstanceProfilesForRole", role, "InstanceProfiles");
+}
+
+Result<std::vector<Xml>> rolesUnder(Session& session, const std::string& path) {
+  return listUnder(session, kRoles, path);
 }
 
 Result<std::vector<Xml>> profilesUnder(Session& session, const std::string& path) {

@@ -87,7 +87,10 @@ Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilt
 Result<Xml> getRole(Session& session, const std::string& name);
 Result<Xml> getProfile(Session& session, const std::string& name);
 Result<std::vector<Xml>> profilesOfRole(Session& session, const std::string& role);
-/// The profiles of the account whose path begins with `path`, without their tags.
+/// IAM is global, so the path places an object in a region: `<this><region>/<uid>/`.
+inline constexpr const char* kIamFolder = "/bivy/";
+/// The roles or profiles of the account whose path begins with `path`, without their tags.
+Result<std::vector<Xml>> rolesUnder(Session& session, const std::string& path);
 Result<std::vector<Xml>> profilesUnder(Session& session, const std::string& path);
 /// Takes its role out, and deletes it. The caller has proved whose it is.
 Result<Removal> deleteProfile(Session& session, const Xml& profile);

@@ -37,7 +37,7 @@ Result<std::vector<Mark>> ownersOfNodes(Session& session, const std::string& id,
     const auto tags = ec2Tags(instance);
     const auto& state = instance.text("instanceState/name");
     const auto& profile = instance.text("iamInstanceProfile/arn");
-    auto mark = anyMarkIn(session, tags);
+    auto mark = anyMarkIn(tags);
     if (!mark || mark->uid == uid || (mark->provider != "ec2" && mark->provider != "karpenter") ||
         !tags.contains(tag) || profile.empty() || state == "shutting-down" ||
         state == "terminated") {
@@ -60,7 +60,7 @@ Result<std::vector<Mark>> ownerOfGroups(Session& session, const std::string& id)
   const auto [name, role] = splitId(id);
   const auto cluster =
       BIVY_TRY(describeOrEmpty(session, {"DescribeCluster", "GET", {"clusters", name}, "cluster"}));
-  const auto mark = anyMarkIn(session, cluster.tags);
+  const auto mark = anyMarkIn(cluster.tags);
   if (!mark) return {};
   const auto listed = BIVY_TRY(session.client.restAll(
       kEks, {"ListNodegroups", "GET", {"clusters", name, "node-groups"}, "nodegroups"}));

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "plugins/aws/account/inventory.hpp"
+#include "plugins/aws/account/prices.hpp"
+#include "plugins/aws/account/regions.hpp"
 #include "plugins/aws/permissions.hpp"
 #include "plugins/aws/scan.hpp"
 
@@ -43,7 +46,24 @@ class AwsProvider : public sdk::Provider<Config, Session> {
     return Diagnosis{checkIamReads(session)};
   }
 
+  Result<std::vector<Scope>> regions(Host& host, const RegionsRequest& request) final {
+    return regionsOf(host, login_, request);
+  }
+
+  Result<Inventory> inventory(Session& session, const InventoryRequest& request) final {
+    return takeInventory(session, iam_, request);
+  }
+
  protected:
+  /// Returns the prices for an estimate, which log in only if they must.
+  PriceList pricesFor(Host& host, const StringMap& access) {
+    const auto region = Settings::load().and_then(
+        [&](const Settings& settings) { return settings.region(valueOf(access, "region")); });
+    return {host, region.value_or(""), [this, &host, access]() -> Result<Client> {
+              return Client(host, login_, BIVY_TRY(login_.scope(host, access)));
+            }};
+  }
+
   Result<Discovery> listKinds(Session& session, const UidFilter& uid) {
     session.client.shareReads();
     return sdk::Provider<Config, Session>::discover(session, uid);
@@ -66,7 +86,8 @@ class AwsProvider : public sdk::Provider<Config, Session> {
                        .roleKeys = Words{"assumeRole"},
                        .credentialVariables = Words{"AWS_"},
                        .credentialDirectories = Words{"/etc/aws", "/tmp/.aws"},
-                       .confinedEnvironment = StringMap{{"AWS_EC2_METADATA_DISABLED", "true"}}};
+                       .confinedEnvironment = StringMap{{"AWS_EC2_METADATA_DISABLED", "true"}},
+                       .inventoryGroup = "aws"};
   }
 
  private:
@@ -79,6 +100,7 @@ class AwsProvider : public sdk::Provider<Config, Session> {
 
   std::string name_;
   Login login_;
+  IamIndex iam_;
   std::mutex mutex_;
   std::map<StringMap, std::shared_ptr<ReadCache>> caches_;
 };

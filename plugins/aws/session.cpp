@@ -1,5 +1,6 @@
 #include "plugins/aws/session.hpp"
 
+#include <array>
 #include <charconv>
 #include <set>
 
@@ -9,9 +10,31 @@ namespace {
 constexpr const char* kNameTag = "bivy.dev/name";
 constexpr const char* kPartTag = "bivy.dev/part";
 constexpr const char* kAttemptTag = "bivy.dev/attempt";
-constexpr const char* kExpiresTag = "bivy.dev/expires";
 constexpr const char* kHoldTag = "bivy.dev/hold";
 constexpr std::string_view kLabelPrefix = "bivy.dev/label/";
+constexpr const char* kOwnerTag = "bivy.dev/owner";
+constexpr const char* kCreatedTag = "bivy.dev/created";
+constexpr const char* kJobTag = "bivy.dev/job";
+
+/// AWS takes 50 tags. A mark needs 5, and its terms may grow to an expiry, a hold and 10 labels.
+constexpr std::size_t kRoomBesideMark = 50 - 5 - 12;
+
+/// Returns as many tags of the origin as fit beside `others` tags and any later terms.
+Tags originTags(const Origin& origin, std::size_t others) {
+  Tags tags;
+  const auto created = origin.createdAt ? formatTime(*origin.createdAt) : "";
+  for (const auto& [key, value] :
+       {std::pair{kOwnerTag, origin.owner}, {kCreatedTag, created}, {kJobTag, origin.job}}) {
+    if (!value.empty() && others + tags.size() < kRoomBesideMark) tags[key] = value;
+  }
+  return tags;
+}
+
+std::optional<Origin> originIn(const Tags& tags) {
+  const Origin origin{valueOf(tags, kOwnerTag), valueOf(tags, kJobTag),
+                      parseTime(valueOf(tags, kCreatedTag))};
+  return origin == Origin{} ? std::nullopt : std::optional(origin);
+}
 
 Tags termTags(const Terms& terms) {
   Tags tags{{kExpiresTag, terms.expires ? formatTime(*terms.expires) : "never"}};
@@ -31,28 +54,37 @@ Terms termsIn(const Tags& tags) {
 
 }  // namespace
 
-std::optional<Mark> Session::markIn(const Tags& tags, const UidFilter& uid) const {
+std::optional<Mark> anyMarkIn(const Tags& tags) {
   Mark mark{.uid = valueOf(tags, kUidTag),
             .name = valueOf(tags, kNameTag),
             .provider = valueOf(tags, kProviderTag),
             .part = valueOf(tags, kPartTag),
-            .terms = termsIn(tags)};
-  if (mark.provider != provider || mark.uid.empty() ||
-      (uid ? mark.uid != *uid : hints.ignore.contains(mark.uid))) {
-    return std::nullopt;
-  }
+            .terms = termsIn(tags),
+            .origin = originIn(tags)};
+  if (mark.uid.empty()) return std::nullopt;
   const auto attempt = valueOf(tags, kAttemptTag);
   std::from_chars(attempt.data(), attempt.data() + attempt.size(), mark.attempt);
   return mark;
 }
 
-Tags tagsOf(const Mark& mark) {
+std::optional<Mark> Session::markIn(const Tags& tags, const UidFilter& uid) const {
+  const auto owner = valueOf(tags, kUidTag);
+  if (valueOf(tags, kProviderTag) != provider ||
+      (uid ? owner != *uid : hints.ignore.contains(owner))) {
+    return std::nullopt;
+  }
+  return anyMarkIn(tags);
+}
+
+Tags tagsOf(const Mark& mark, Tags others) {
   Tags tags{{kUidTag, mark.uid},
             {kNameTag, mark.name},
             {kProviderTag, mark.provider},
             {kPartTag, mark.part},
             {kAttemptTag, std::to_string(mark.attempt)}};
   if (mark.terms) tags.merge(termTags(*mark.terms));
+  if (mark.terms && mark.origin) tags.merge(originTags(*mark.origin, others.size()));
+  tags.merge(others);
   return tags;
 }
 
@@ -82,6 +114,16 @@ std::vector<ObjectRef> allOf(std::initializer_list<const char*> kinds) {
 std::pair<std::string, std::string> splitId(const std::string& id) {
   const auto slash = id.find('/');
   return {id.substr(0, slash), slash == std::string::npos ? "" : id.substr(slash + 1)};
+}
+
+ArnParts splitArn(std::string_view arn) {
+  // The fields are "arn", partition, service, region, account and resource.
+  std::array<std::string_view, 5> fields;
+  for (auto& field : fields) {
+    field = arn.substr(0, arn.find(':'));
+    arn.remove_prefix(std::min(field.size() + 1, arn.size()));
+  }
+  return {fields[2], arn};
 }
 
 Result<Removal> removalOf(const Result<Xml>& reply) {
@@ -151,10 +193,17 @@ Result<Retagged> rewriteTerms(const Session& session, const Tags& tags, const Re
   const auto current = session.markIn(tags, request.mark.uid);
   if (!current) return Retagged{.absent = true};
 
-  const auto wanted = termTags(request.mark.terms.value_or(Terms{}));
+  auto wanted = termTags(request.mark.terms.value_or(Terms{}));
   // The read may lag behind an earlier rewrite, which `previous` makes up for.
   auto written = termTags(*current->terms);
   written.merge(termTags(request.previous));
+  if (request.mark.origin) {
+    const auto own = tagsOf(*current);
+    const auto others =
+        std::ranges::count_if(tags, [&](const auto& tag) { return !own.contains(tag.first); });
+    wanted.merge(originTags(*request.mark.origin, others));
+    written.merge(originTags(current->origin.value_or(Origin{}), 0));
+  }
   std::vector<std::string> unwanted;
   for (const auto& [key, value] : written) {
     if (!wanted.contains(key)) unwanted.push_back(key);

@@ -21,6 +21,9 @@ using UidFilter = std::optional<std::string>;
 
 inline constexpr const char* kUidTag = "bivy.dev/uid";
 inline constexpr const char* kProviderTag = "bivy.dev/provider";
+inline constexpr const char* kExpiresTag = "bivy.dev/expires";
+/// On an object with a mark that was handed out: the region of the resource's anchor.
+inline constexpr const char* kRegionTag = "bivy.dev/region";
 /// A cluster's name follows this prefix in a tag's key. The tag's value is `owned` or `shared`.
 inline constexpr std::string_view kClusterTagPrefix = "kubernetes.io/cluster/";
 /// Users put this tag on debris that is to stay. Its value does not matter.
@@ -85,7 +88,12 @@ class Link : public sdk::Kind<Session, Spec> {
   }
 };
 
-Tags tagsOf(const Mark& mark);
+/// Returns the mark among `tags`, whichever provider's it is.
+std::optional<Mark> anyMarkIn(const Tags& tags);
+
+/// Returns the tags of a new object: its mark and `others`. The origin is written only with terms,
+/// and takes only the room that is left.
+Tags tagsOf(const Mark& mark, Tags others = {});
 
 /// The notice for debris that a listing leaves out because it has `kKeepTag`.
 std::string keepNotice(std::string_view kind, std::string_view id);
@@ -112,6 +120,13 @@ inline std::string joinId(const std::string& first, const std::string& second) {
   return first + '/' + second;
 }
 std::pair<std::string, std::string> splitId(const std::string& id);
+
+struct ArnParts {
+  std::string_view service;
+  /// All that follows the account, such as `vpc/vpc-123`.
+  std::string_view resource;
+};
+ArnParts splitArn(std::string_view arn);
 
 /// Turns the reply to a delete that takes effect at once into a `Removal`.
 Result<Removal> removalOf(const Result<Xml>& reply);

@@ -18,14 +18,13 @@ Duration announcedFor(const Session& session, const Tags& tags) {
   return parseTime(valueOf(tags, kLeavingTag)).value_or(Time{}) - session.client.host().now();
 }
 
-Result<> writeMark(const Session& session, const SharedObject& object, const std::string& from,
-                   const Mark& heir) {
+Result<> writeMark(const SharedObject& object, const std::string& from, const Mark& heir) {
   auto wanted = tagsOf(heir);
   wanted[kHandedFromTag] = from;
   if (object.tags.contains(kLeavingTag)) wanted[kLeavingTag] = "";
   // The old labels go first: a sweep that found one under the new uid would take the heir.
   std::vector<std::string> unwanted;
-  for (const auto& [key, value] : tagsOf(anyMarkIn(session, object.tags).value_or(Mark{}))) {
+  for (const auto& [key, value] : tagsOf(anyMarkIn(object.tags).value_or(Mark{}))) {
     if (object.tags.contains(key) && !wanted.contains(key)) unwanted.push_back(key);
   }
   if (!unwanted.empty()) BIVY_TRY(object.writer.remove(unwanted));
@@ -34,17 +33,13 @@ Result<> writeMark(const Session& session, const SharedObject& object, const std
 
 }  // namespace
 
-std::optional<Mark> anyMarkIn(const Session& session, const Tags& tags) {
-  return Session{session.client, valueOf(tags, kProviderTag)}.markIn(tags, std::nullopt);
-}
-
-bool wasHandedOverBy(const Session& session, const Tags& tags, const std::string& uid) {
-  const auto mark = anyMarkIn(session, tags);
+bool wasHandedOverBy(const Tags& tags, const std::string& uid) {
+  const auto mark = anyMarkIn(tags);
   return mark && mark->uid != uid && valueOf(tags, kHandedFromTag) == uid;
 }
 
 bool answersFor(const Session& session, const Tags& tags, const std::string& uid) {
-  return session.markIn(tags, uid) || wasHandedOverBy(session, tags, uid);
+  return session.markIn(tags, uid) || wasHandedOverBy(tags, uid);
 }
 
 Result<std::optional<Removal>> handOver(Session& session, const SharedObject& object,
@@ -55,7 +50,7 @@ Result<std::optional<Removal>> handOver(Session& session, const SharedObject& ob
     return sdk::removed();
   }
   const auto& heir = heirs.front();
-  BIVY_TRY(writeMark(session, object, uid, heir));
+  BIVY_TRY(writeMark(object, uid, heir));
   // The heir may have ended in the meantime, and then the next call decides again.
   if (std::ranges::count(BIVY_TRY(findHeirs()), heir.uid, &Mark::uid) == 0) return Removal{};
   session.client.host().log(LogLevel::Warning,

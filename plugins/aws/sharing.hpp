@@ -23,11 +23,8 @@ struct SharedObject {
 /// The marks that the other users would put on the object, in order of preference.
 using FindHeirs = std::function<Result<std::vector<Mark>>()>;
 
-/// The mark among `tags`, whichever provider wrote it.
-std::optional<Mark> anyMarkIn(const Session& session, const Tags& tags);
-
 /// Whether `uid` was the last to hand the object to another resource.
-bool wasHandedOverBy(const Session& session, const Tags& tags, const std::string& uid);
+bool wasHandedOverBy(const Tags& tags, const std::string& uid);
 
 /// Whether `uid` owns the object, or was the last to hand it over.
 bool answersFor(const Session& session, const Tags& tags, const std::string& uid);

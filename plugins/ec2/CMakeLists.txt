@@ -5,4 +5,4 @@ target_link_libraries(bivy_ec2 PUBLIC bivy::aws_checks bivy::aws_compute
 bivy_embed(config.schema.json)
 bivy_embed(outputs.schema.json)
 bivy_add_plugin(ec2 provider.cpp)
-target_link_libraries(plugin_ec2 PRIVATE bivy::ec2)
+target_link_libraries(plugin_ec2 PRIVATE bivy::aws_account bivy::ec2)

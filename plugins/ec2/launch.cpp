@@ -81,14 +81,13 @@ Result<> addVolumes(Params& params, const std::vector<Volume>& volumes, const Xm
 }
 
 void addMarks(Params& params, const InstanceSpec& spec, const Mark& mark) {
-  auto tags = aws::tagsOf(mark);
-  tags.insert(spec.tags.begin(), spec.tags.end());
+  auto tags = spec.tags;
   tags.emplace("Name", aws::nameOf(mark));
-  aws::addTagSpecification(params, 1, "volume", tags);
-  aws::addTagSpecification(params, 2, "network-interface", tags);
+  aws::addTagSpecification(params, 1, "volume", aws::tagsOf(mark, tags));
+  aws::addTagSpecification(params, 2, "network-interface", aws::tagsOf(mark, tags));
   // On a volume, this tag would say that the cluster had made it.
   if (spec.cluster) tags.emplace("kubernetes.io/cluster/" + spec.cluster->name, "owned");
-  aws::addTagSpecification(params, 3, "instance", tags);
+  aws::addTagSpecification(params, 3, "instance", aws::tagsOf(mark, tags));
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 bivy_add_library(eks
   plan.cpp plan_members.cpp plan_network.cpp plan_nodes.cpp user_data.cpp
   addon_schema.cpp check_access.cpp check_network.cpp check_nodes.cpp check_versions.cpp
-  cluster.cpp launch.cpp logs.cpp permissions.cpp portable.cpp)
+  cluster.cpp launch.cpp logs.cpp permissions.cpp portable.cpp usage.cpp)
 add_subdirectory(debris)
-target_link_libraries(bivy_eks PUBLIC bivy::aws_checks bivy::aws_eks)
+target_link_libraries(bivy_eks PUBLIC bivy::aws_account bivy::aws_checks bivy::aws_eks)
 
 bivy_embed(config.schema.json)
 bivy_embed(outputs.schema.json)

@@ -4,6 +4,7 @@
 #include "plugins/eks/permissions.hpp"
 #include "plugins/eks/plan.hpp"
 #include "plugins/eks/portable.hpp"
+#include "plugins/eks/usage.hpp"
 
 #include <bivy/sdk/export.hpp>
 
@@ -46,6 +47,11 @@ class EksProvider final : public aws::AwsProvider<Config> {
     }
     addDebris(discovery, session, uid);
     return discovery;
+  }
+
+  Result<Cost> estimate(Host& host, const Config& config, const EstimateRequest& request) override {
+    auto prices = pricesFor(host, request.access);
+    return prices.costOf(BIVY_TRY(usageOf(config, prices)));
   }
 
   Result<Diagnosis> diagnose(aws::Session& session) override {

@@ -12,6 +12,10 @@
 namespace bivy::karpenter {
 namespace {
 
+/// With more tags of the user's, those that Karpenter adds to an instance leave no room for the
+/// origin.
+constexpr std::size_t kMostTagsWithOrigin = 22;
+
 using aws::Session;
 using eks::ClusterConnection;
 using eks::DestroyContext;
@@ -326,6 +330,7 @@ class NodeClass final : public PoolKind {
     auto passedOn = mark;
     if (passedOn.terms) passedOn.terms->hold = false;
     auto& tags = spec.at("tags").as_object();
+    if (tags.size() > kMostTagsWithOrigin) passedOn.origin.reset();
     for (const auto& [key, value] : aws::tagsOf(passedOn)) tags[key] = value;
   }
 

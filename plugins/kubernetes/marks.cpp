@@ -8,6 +8,7 @@ namespace {
 constexpr const char* kExpiresKey = "bivy.dev/expires";
 constexpr const char* kHoldKey = "bivy.dev/hold";
 constexpr const char* kLabelsKey = "bivy.dev/labels";
+constexpr const char* kOriginKey = "bivy.dev/origin";
 constexpr const char* kHelmPolicy = "helm.sh/resource-policy";
 
 std::optional<Mark> markIn(const StringMap& words) {
@@ -22,15 +23,18 @@ std::optional<Mark> markIn(const StringMap& words) {
   // An expiry that cannot be read is "never": doubt must not get anything deleted.
   mark.terms = Terms{parseTime(expires), words.contains(kHoldKey),
                      fromJsonText<StringMap>(valueOf(words, kLabelsKey)).value_or(StringMap{})};
+  if (const auto origin = fromJsonText<Origin>(valueOf(words, kOriginKey))) mark.origin = *origin;
   return mark;
 }
 
 }  // namespace
 
-JsonObject annotationsOf(const Terms& terms) {
+JsonObject annotationsOf(const Mark& mark) {
+  const auto terms = mark.terms.value_or(Terms{});
   return {{kExpiresKey, terms.expires ? formatTime(*terms.expires) : "never"},
           {kHoldKey, terms.hold ? Json("true") : Json()},
-          {kLabelsKey, terms.labels.empty() ? Json() : Json(serialize(toJson(terms.labels)))}};
+          {kLabelsKey, terms.labels.empty() ? Json() : Json(serialize(toJson(terms.labels)))},
+          {kOriginKey, mark.origin ? Json(serialize(toJson(*mark.origin))) : Json()}};
 }
 
 std::optional<Mark> markOf(const Object& object) {

@@ -13,8 +13,9 @@ inline constexpr const char* kIdKey = "bivy.dev/id";
 inline constexpr const char* kKindKey = "bivy.dev/kind";
 inline constexpr const char* kKeepKey = "bivy.dev/keep";
 
-/// Returns the annotations of the terms. Those that are to be absent are null, as in a merge patch.
-JsonObject annotationsOf(const Terms& terms);
+/// Returns the annotations of the terms and the origin. Those that are to be absent are null, as in
+/// a merge patch.
+JsonObject annotationsOf(const Mark& mark);
 
 /// Returns the object's mark, with the terms that it bears, if the provider made that very object.
 std::optional<Mark> markOf(const Object& object);

@@ -50,7 +50,7 @@ JsonObject completed(const ObjectSpec& spec, const ObjectId& id, const CreateReq
   auto& annotations = mappingIn(metadata, "annotations");
   annotations[kIdKey] = id.text();
   annotations[kKindKey] = request.kind;
-  for (const auto& [key, value] : annotationsOf(request.mark.terms.value_or(Terms{}))) {
+  for (const auto& [key, value] : annotationsOf(request.mark)) {
     annotations.erase(key);
     if (!value.is_null()) annotations[key] = value;
   }
@@ -115,7 +115,7 @@ class ObjectKind final : public ClusterKind<ObjectSpec> {
     if (!object) return Retagged{.absent = true};
     // The uid cannot change, so naming it keeps the patch from a later object of that name.
     const JsonObject metadata{{"uid", object->metadata.uid},
-                              {"annotations", annotationsOf(request.mark.terms.value_or(Terms{}))}};
+                              {"annotations", annotationsOf(request.mark)}};
     BIVY_TRY(connection.client.patch(object->type, object->metadata.key(),
                                      JsonObject{{"metadata", metadata}}));
     return Retagged{};

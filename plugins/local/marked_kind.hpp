@@ -117,7 +117,10 @@ class MarkedKind : public sdk::Kind<Session, Spec> {
                     slot.made ? "belongs to another attempt" : "does not carry our mark");
     }
     if (session.host.cancelled()) return refuse(ErrorClass::Transient, "the call was cancelled");
-    if (!this->info().retaggable) mark.terms.reset();
+    if (!this->info().retaggable) {
+      mark.terms.reset();
+      mark.origin.reset();
+    }
     return make(session, lock, spec, mark);
   }
 };

@@ -71,6 +71,7 @@ class DirectoryKind final : public MarkedKind<sdk::NoSpec> {
       auto record = BIVY_TRY(find(root, request.mark.uid, request.id));
       if (!record) return Retagged{.absent = true};
       record->mark.terms = request.mark.terms;
+      record->mark.origin = request.mark.origin;
       BIVY_TRY(root.write(lock, *record));
     }
     // A power cut must not bring back an earlier expiry.

@@ -27,6 +27,15 @@ Terms termsIn(const std::string& expiry, const std::string& hold, const std::str
   return terms;
 }
 
+/// Appends whole fields, for as long as `text` stays within `room`.
+void appendOrigin(std::string& text, const Origin& origin, std::size_t room) {
+  const auto created = origin.createdAt ? formatTime(*origin.createdAt) : "";
+  for (const auto& field : {created, origin.owner, origin.job}) {
+    if (text.size() + 1 + field.size() > room) return;
+    text += ';' + field;
+  }
+}
+
 }  // namespace
 
 std::string nameOf(const Mark& mark) {
@@ -42,12 +51,13 @@ JsonObject wholeMark(const Mark& mark) {
   std::vector<std::string> labels;
   labels.reserve(terms.labels.size());
   for (const auto& [key, value] : terms.labels) labels.push_back(fmt::format("{}={}", key, value));
-  const auto text = fmt::format("{};{};{};{};{}", compactMark(mark),
-                                terms.expires ? formatTime(*terms.expires) : "never",
-                                terms.hold ? "hold" : "", fmt::join(labels, ","), mark.name);
+  auto text = fmt::format("{};{};{};{};{}", compactMark(mark),
+                          terms.expires ? formatTime(*terms.expires) : "never",
+                          terms.hold ? "hold" : "", fmt::join(labels, ","), mark.name);
   auto name = nameOf(mark);
+  if (mark.origin) appendOrigin(text, *mark.origin, 2 * kFieldLength - name.size() - 1);
   if (text.size() > kFieldLength) name += ' ' + text.substr(kFieldLength);
-  // Only the resource's name, which comes last and decides nothing, can be cut here.
+  // Only the resource's name, which decides nothing, can be cut here. No origin follows it then.
   return {{"description", text.substr(0, kFieldLength)}, {"name", name.substr(0, kFieldLength)}};
 }
 
@@ -64,7 +74,9 @@ std::optional<Mark> readMark(std::string text, const std::string& name) {
   std::from_chars(words[3].data(), words[3].data() + words[3].size(), mark.attempt);
   if (compactMark(mark) != fields.front()) return std::nullopt;
   if (fields.size() > 1) {
-    fields.resize(5);
+    const bool hasOrigin = fields.size() > 5;
+    fields.resize(8);
+    if (hasOrigin) mark.origin = {fields[6], fields[7], parseTime(fields[5])};
     mark.terms = termsIn(fields[1], fields[2], fields[3]);
     mark.name = fields[4];
   }

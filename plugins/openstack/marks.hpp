@@ -3,6 +3,8 @@
 // How a mark is written where OpenStack takes text in a create call:
 //
 //   bivy <uid> <part> <attempt>[;<expiry or never>;<hold or nothing>;<key=value,…>;<name>]
+//
+// The whole form goes on with `;<time of creation>;<owner>;<job>`, as far as there is room.
 
 #include <bivy/mark.hpp>
 #include <bivy/openstack/reply.hpp>

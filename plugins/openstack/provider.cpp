@@ -45,6 +45,11 @@ class OpenStackProvider final : public sdk::Provider<Config, Session> {
     return login_.scope(host, access);
   }
 
+  Result<std::vector<Scope>> regions(Host& host, const RegionsRequest& request) override {
+    return request.all ? login_.scopesOfAllRegions(host, request.access)
+                       : Provider::regions(host, request);
+  }
+
   Result<Plan> plan(Host& host, const Config& config, const PlanRequest& request) override {
     BIVY_TRY(checkConfig(config));
     if (!request.scope) return makePlan(config, request);

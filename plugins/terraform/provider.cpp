@@ -11,6 +11,7 @@
 namespace bivy::terraform {
 namespace {
 
+using aws::inRegion;
 using aws::marked::kAnchor;
 
 constexpr std::string_view kConfigSchema =
@@ -22,11 +23,6 @@ constexpr std::string_view kOutputsSchema =
 
 /// The id of an object in another region than the scope's ends in this and that region.
 constexpr std::string_view kInRegion = " in region ";
-
-Scope inRegion(Scope scope, const std::string& region) {
-  scope.identity["region"] = scope.access["region"] = region;
-  return scope;
-}
 
 void addRegion(Found& found, const std::string& region) {
   const auto add = [&](const std::string& kind, std::string& id) {
@@ -154,6 +150,15 @@ class TerraformProvider final : public sdk::Verbs, private Account {
                 : CheckResult{"program", Severity::Problem,
                               "neither terraform nor tofu is on the PATH", "install one of them"});
     return diagnosis;
+  }
+
+  Result<Regions> handle(Host& host, const RegionsRequest& request) override {
+    if (valueOf(request.access, "region") != kNoRegion) return objects().handle(host, request);
+    return Regions{.reason = "a module outside AWS has no marks"};
+  }
+
+  Result<Inventory> handle(Host& host, const InventoryRequest& request) override {
+    return objects().handle(host, request);
   }
 
   Result<aws::Session> open(Host& host, const Scope& scope, const std::string& region) override {

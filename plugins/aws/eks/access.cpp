@@ -80,7 +80,7 @@ Result<std::vector<Mark>> heirsOf(Session& session, const std::string& arn) {
   const auto path = fmt::format("/bivy/{}/", session.client.identity().region);
   std::vector<Mark> heirs;
   for (const auto& name : BIVY_TRY(rolesTrusting(session, arn, path))) {
-    const auto mark = aws::anyMarkIn(session, aws::iamTags(BIVY_TRY(aws::getRole(session, name))));
+    const auto mark = aws::anyMarkIn(aws::iamTags(BIVY_TRY(aws::getRole(session, name))));
     if (!mark || mark->provider != kKarpenterProvider) continue;
     heirs.push_back({mark->uid, mark->name, mark->provider, "oidc"});
   }
@@ -164,7 +164,7 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
     // A replacement looks like a removal at first, so the earlier one may have been handed over.
     const auto arn = oidcProviderArn(session.client.identity(), issuerOf(spec, request));
     const auto earlier = BIVY_TRY(oidcProviderTags(session, arn));
-    if (earlier && aws::wasHandedOverBy(session, *earlier, request.mark.uid)) {
+    if (earlier && aws::wasHandedOverBy(*earlier, request.mark.uid)) {
       BIVY_TRY(remove(session, arn));
       return refuse(ErrorClass::Transient, "the earlier OIDC provider was in the way");
     }
@@ -178,7 +178,7 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
                          ? oidcProviderArn(session.client.identity(), issuerOf(spec, request))
                          : request.id;
     const auto tags = BIVY_TRY(oidcProviderTags(session, arn));
-    if (!tags || aws::wasHandedOverBy(session, *tags, request.mark.uid)) {
+    if (!tags || aws::wasHandedOverBy(*tags, request.mark.uid)) {
       return Observation{Presence::Absent};
     }
     auto seen = aws::judgeByMark(session, *tags, request, {Presence::Ready, arn});

@@ -215,7 +215,7 @@ class Member : public sdk::Kind<Session, MemberSpec> {
       id = aws::joinId(cluster, name);
     }
     const auto member = BIVY_TRY(describe(session, type, id));
-    if (!member || aws::wasHandedOverBy(session, member->tags, request.mark.uid)) {
+    if (!member || aws::wasHandedOverBy(member->tags, request.mark.uid)) {
       return Observation{Presence::Absent};
     }
     auto seen = aws::judgeByMark(session, member->tags, request, observe(*member, id, request));
@@ -357,7 +357,7 @@ class Addon final : public Member {
   Result<> removeHandedOver(Session& session, const std::string& id,
                             const PartRequest& request) const {
     const auto earlier = BIVY_TRY(describe(session, type, id));
-    if (!earlier || !aws::wasHandedOverBy(session, earlier->tags, request.mark.uid)) return {};
+    if (!earlier || !aws::wasHandedOverBy(earlier->tags, request.mark.uid)) return {};
     const bool deleting = earlier->status == "DELETING";
     if (!deleting) {
       BIVY_TRY(session.client.rest(aws::kEks, {type.action("Delete"), "DELETE", type.pathOf(id)}));
@@ -384,7 +384,7 @@ class Addon final : public Member {
     const auto findHeirs = [&]() -> Result<std::vector<Mark>> {
       std::vector<Mark> heirs;
       for (const auto& each : BIVY_TRY(podIdentitiesIn(session, id.first))) {
-        const auto mark = aws::anyMarkIn(session, each.second);
+        const auto mark = aws::anyMarkIn(each.second);
         if (!mark || mark->provider != kKarpenterProvider) continue;
         heirs.push_back({mark->uid, mark->name, mark->provider, "addon-" + id.second});
       }

@@ -110,11 +110,7 @@ inline Mark withoutTerms(const Mark& mark) {
   return {mark.uid, mark.name, mark.provider, mark.part, mark.attempt};
 }
 
-inline aws::Tags tagsOf(const Mark& mark, aws::Tags usersTags) {
-  auto tags = aws::tagsOf(mark);
-  tags.merge(usersTags);
-  return tags;
-}
+using aws::tagsOf;
 
 /// An output of the cluster, which `request` needs.
 inline std::string clusterOutput(const PartRequest& request, std::string_view name) {

@@ -6,7 +6,7 @@ target_link_libraries(bivy_aws_marks PUBLIC bivy::aws_kinds)
 bivy_add_library(aws_marked
   balancers.cpp clusters.cpp compute.cpp debris.cpp discovery.cpp identity.cpp kinds.cpp
   network.cpp order.cpp storage.cpp)
-target_link_libraries(bivy_aws_marked PUBLIC bivy::aws_marks PRIVATE bivy::eks)
+target_link_libraries(bivy_aws_marked PUBLIC bivy::aws_account bivy::aws_marks PRIVATE bivy::eks)
 
 add_subdirectory(services)
 target_link_libraries(bivy_aws_marked PUBLIC bivy::aws_services)

@@ -72,6 +72,8 @@ Outputs outputsOf(const Session& session, const Anchor& anchor) {
   auto mark = anchor.mark;
   mark.part = kHandedOutPart;
   mark.terms = Terms{.expires = anchor.firstExpiry};
+  // An object in a bucket takes only ten tags, and the user needs some of them.
+  mark.origin.reset();
   Outputs outputs{tagsOf(mark), session.client.identity().region};
   outputs.tags[kRegionTag] = outputs.region;
   if (anchor.since) outputs.tags[kSinceTag] = formatTime(*anchor.since);

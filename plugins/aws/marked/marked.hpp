@@ -16,8 +16,6 @@ inline constexpr const char* kAnchor = "anchor";
 /// The part key in the anchor's output `tags`. No plan may have a part with this key.
 inline constexpr const char* kHandedOutPart = "handed-out";
 
-/// The region of the anchor.
-inline constexpr const char* kRegionTag = "bivy.dev/region";
 /// When the resource began, by AWS's clock.
 inline constexpr const char* kSinceTag = "bivy.dev/since";
 

@@ -7,9 +7,8 @@ namespace bivy::aws::marked {
 namespace {
 
 constexpr std::string_view kStart = "(bivy.dev/1";
-constexpr std::array kFields{kProviderTag,       kUidTag,
-                             "bivy.dev/part",    "bivy.dev/attempt",
-                             "bivy.dev/expires", "bivy.dev/region"};
+constexpr std::array kFields{kProviderTag,       kUidTag,     "bivy.dev/part",
+                             "bivy.dev/attempt", kExpiresTag, kRegionTag};
 /// EC2's console begins the description of an image's copy with this. A copy is not ours.
 constexpr std::string_view kCopied = "[Copied ";
 

@@ -68,6 +68,9 @@ constexpr bivy_plugin kTable{
     .discover = serve<DiscoverRequest>,
     .retag = serve<RetagRequest>,
     .diagnose = serve<DiagnoseRequest>,
+    .regions = serve<RegionsRequest>,
+    .inventory = serve<InventoryRequest>,
+    .estimate = serve<EstimateRequest>,
 };
 
 }  // namespace

@@ -22,6 +22,22 @@ TEST(OpenStackMark, TheLongestTermsSurviveADescriptionAndAName) {
   EXPECT_EQ(describedMark(written).value().terms, terms);
 }
 
+TEST(OpenStackMark, TheOriginTakesOnlyTheRoomThatIsLeft) {
+  const Origin origin{std::string(64, 'o'), std::string(200, 'j'), Time(1'800'000'000s)};
+  Mark mark{kUid, "default/stack", kProvider, kind::kGroup, 1, Terms{}, origin};
+  EXPECT_EQ(describedMark(Object(wholeMark(mark))), mark);
+
+  for (const char letter : {'a', 'b', 'c', 'd'}) {
+    mark.terms->labels[std::string(kMaxLabelKeyLength, letter)] = std::string(63, 'v');
+    const auto read = describedMark(Object(wholeMark(mark))).value();
+    EXPECT_EQ(read.terms, mark.terms);
+    EXPECT_EQ(read.name, mark.name);
+    const auto kept = read.origin.value_or(Origin{});
+    EXPECT_EQ(kept.owner, letter == 'd' ? "" : origin.owner);
+    EXPECT_THAT(kept.job, testing::AnyOf("", origin.job));
+  }
+}
+
 TEST(OpenStackMark, TextThatOnlyResemblesAMarkIsNone) {
   EXPECT_TRUE(readMark("bivy " + kUid + " port 1"));
   for (const auto& text : {std::string(), std::string("bivy is my tent"), "bivy " + kUid + " port",

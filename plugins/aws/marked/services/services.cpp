@@ -28,14 +28,9 @@ constexpr std::array kRemovedByBivy = std::to_array<std::string_view>({
 // clang-format on
 
 bool isRemovedByBivy(std::string_view arn) {
-  // The fields are "arn", partition, service, region, account and resource.
-  std::array<std::string_view, 5> fields;
-  for (auto& field : fields) {
-    field = arn.substr(0, arn.find(':'));
-    arn.remove_prefix(std::min(field.size() + 1, arn.size()));
-  }
-  if (fields[2] == "s3") return arn.find('/') == std::string_view::npos;
-  const auto typed = fmt::format("{}:{}", fields[2], arn);
+  const auto [service, resource] = splitArn(arn);
+  if (service == "s3") return resource.find('/') == std::string_view::npos;
+  const auto typed = fmt::format("{}:{}", service, resource);
   return std::ranges::any_of(kRemovedByBivy, [&](auto start) { return typed.starts_with(start); });
 }
 

@@ -53,6 +53,8 @@ struct Error {
   std::optional<Duration> retryAfter;
   /// For `InUse`: what stands in the way.
   std::vector<ObjectRef> holders;
+  /// With `kBadCredentials`: none are set up at all. This does not cross the plugin boundary.
+  bool noCredentials = false;
 
   bool operator==(const Error&) const = default;
 
@@ -90,6 +92,14 @@ template <class... Args>
 Failure badCredentials(fmt::format_string<Args...> format, Args&&... args) {
   return Failure(Error{ErrorClass::Denied, fmt::format(format, std::forward<Args>(args)...), true,
                        kBadCredentials});
+}
+
+/// A failure to find any credentials, which means that the operator does not use this cloud.
+template <class... Args>
+Failure noCredentials(fmt::format_string<Args...> format, Args&&... args) {
+  auto failure = badCredentials(format, std::forward<Args>(args)...);
+  failure.value().noCredentials = true;
+  return failure;
 }
 
 /// A mistake in the config at `field`. bivy adds the file and line.

@@ -158,7 +158,7 @@ Result<Credentials> fromFirstSource(const Channel& channel) {
 
   auto keys = fromInstanceMetadata(channel);
   if (keys || keys.error().code != kBadCredentials) return keys;
-  return badCredentials(
+  return noCredentials(
       "no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give the profile {} "
       "some ({})",
       profile.name, keys.error().message);

@@ -169,9 +169,12 @@ std::string Settings::caBundle() const {
   return expandHome(firstOf({variable("AWS_CA_BUNDLE"), profile_.get("ca_bundle")}));
 }
 
+std::string Settings::defaultRegion() const {
+  return firstOf({variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile_.get("region")});
+}
+
 Result<std::string> Settings::region(const std::string& wanted) const {
-  auto name = firstOf(
-      {wanted, variable("AWS_REGION"), variable("AWS_DEFAULT_REGION"), profile_.get("region")});
+  auto name = firstOf({wanted, defaultRegion()});
   if (name.empty()) {
     return invalidField("region", "none given, and neither AWS_REGION nor the profile has one");
   }
@@ -203,6 +206,10 @@ Result<Endpoint> Settings::endpoint(const Service& service, const std::string& r
   } else if (service.name == kRoute53.name) {
     host = partition.route53Host;
     signingRegion = partition.route53Region;
+  } else if (service.name == kPricing.name && partition.name == "aws") {
+    // Few regions have this API, and each of them has the prices of all.
+    signingRegion = "us-east-1";
+    host = fmt::format("{}.{}", service.hostPrefix, signingRegion);
   }
   return withUrl(
       {.service = std::string(service.name), .signingRegion = signingRegion},

@@ -94,13 +94,13 @@ class Kubeconfig {
       BIVY_TRY(config.add(file));
       found = true;
     }
-    if (!found) return badCredentials("there is no kubeconfig at {}; set KUBECONFIG", files);
+    if (!found) return noCredentials("there is no kubeconfig at {}; set KUBECONFIG", files);
     return config;
   }
 
   Result<Entry> context(const std::string& name) const {
     if (name.empty() && current_.empty())
-      return badCredentials("{}: current-context is not set", files_);
+      return noCredentials("{}: current-context is not set", files_);
     return find("context", name.empty() ? current_ : name);
   }
 

@@ -103,13 +103,18 @@ Login::TokenResult logIn(Host& host, Settings settings) {
   return std::make_shared<const Token>(std::move(token));
 }
 
-/// Returns `wanted`, or if that is empty the only region that has a network service, which every
-/// resource needs.
-Result<std::string> chooseRegion(const Token& token, const std::string& wanted) {
+/// Returns the regions that have a network service, which every resource needs.
+std::set<std::string> regionsOf(const Token& token) {
   std::set<std::string> regions;
   for (const auto& endpoint : token.catalog) {
     if (endpoint.type == kNetwork.type) regions.insert(endpoint.region);
   }
+  return regions;
+}
+
+/// Returns `wanted`, or if that is empty the only region.
+Result<std::string> chooseRegion(const Token& token, const std::string& wanted) {
+  const auto regions = regionsOf(token);
   if (regions.contains(wanted)) return wanted;
   if (wanted.empty() && regions.size() == 1) return *regions.begin();
   if (regions.empty()) return refuse(ErrorClass::Invalid, "the catalog has no network service");
@@ -202,6 +207,22 @@ Result<Scope> Login::scope(Host& host, const StringMap& access) {
   lock.lock();
   cloudOf(scope) = {token};
   return scope;
+}
+
+Result<std::vector<Scope>> Login::scopesOfAllRegions(Host& host, StringMap access) {
+  std::unique_lock lock(mutex_);
+  auto settings = BIVY_TRY(settingsFor(host, access));
+  lock.unlock();
+  const auto token = BIVY_TRY(logIn(host, std::move(settings)));
+  auto regions = regionsOf(*token);
+  // With no region, `scope` says what is wrong.
+  if (regions.empty()) regions.emplace();
+  std::vector<Scope> scopes;
+  for (const auto& region : regions) {
+    access["region"] = region;
+    scopes.push_back(BIVY_TRY(scope(host, access)));
+  }
+  return scopes;
 }
 
 Login::TokenResult Login::tokenFor(Host& host, const Scope& scope) {

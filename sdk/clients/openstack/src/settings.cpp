@@ -30,7 +30,7 @@ Result<Settings> Settings::load(const std::string& cloud, const std::string& reg
     settings.values_ = std::move(variables);
     if (!region.empty()) settings.values_["region_name"] = region;
   } else {
-    return badCredentials(
+    return noCredentials(
         "no OpenStack cloud is selected; set `cloud` in the config, or OS_CLOUD, or OS_AUTH_URL "
         "and the other variables of an openrc file");
   }

@@ -74,8 +74,11 @@ typedef struct bivy_plugin {
   bivy_verb destroy;
   bivy_verb discover;
   bivy_verb retag;
-  /* Optional: it may be NULL, or lie past `size`. */
+  /* The rest are optional: each may be NULL, or lie past `size`. */
   bivy_verb diagnose;
+  bivy_verb regions;
+  bivy_verb inventory;
+  bivy_verb estimate;
 } bivy_plugin;
 
 /* The one symbol that a plugin exports. It is called before any verb; NULL declines the host. */

@@ -76,12 +76,15 @@ struct Description {
   /// With `runsPrograms`: a destroy uses programs and files only through `Host::run` and
   /// `Host::workspace`, so it may go on as far as it can where those are refused.
   bool destroysWithoutPrograms = false;
+  /// A provider that has the verb `inventory` sets this. Providers with the same text share their
+  /// scopes, and each can take the inventory for all of them.
+  std::string inventoryGroup;
 };
 BOOST_DESCRIBE_STRUCT(Description, (),
                       (name, version, summary, configSchema, outputsSchema, scopeKeys, settle,
                        maxLabels, maxLabelKeyLength, kinds, runsPrograms, cloudKeys, roleKeys,
                        credentialVariables, credentialDirectories, confinedEnvironment,
-                       handsOutMark, destroysWithoutPrograms))
+                       handsOutMark, destroysWithoutPrograms, inventoryGroup))
 
 struct DescribeRequest {
   using Reply = Description;
@@ -349,7 +352,7 @@ struct Retagged {
 };
 BOOST_DESCRIBE_STRUCT(Retagged, (), (absent))
 
-/// Makes the terms on a part those of `mark`.
+/// Makes the terms and the origin on a part those of `mark`.
 struct RetagRequest {
   using Reply = Retagged;
   Scope scope;
@@ -393,5 +396,81 @@ struct DiagnoseRequest {
   Scope scope;
 };
 BOOST_DESCRIBE_STRUCT(DiagnoseRequest, (), (scope))
+
+struct Regions {
+  std::vector<Scope> scopes;
+  /// With no scopes: which credentials are missing. Credentials that fail are an error instead.
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(Regions, (), (scopes, reason))
+
+/// Asks where to look for marks: in the scope of `access`, or in all regions beside it.
+struct RegionsRequest {
+  using Reply = Regions;
+  StringMap access;
+  bool all = false;
+};
+BOOST_DESCRIBE_STRUCT(RegionsRequest, (), (access, all))
+
+/// One line of a bill.
+struct Charge {
+  /// For a person, such as `2 x m5.large`.
+  std::string what;
+  /// In US dollars. Absent if there is no price; never give zero for that.
+  std::optional<double> perHour;
+  /// In an estimate: the key of the part for whose life it is charged. Empty: the resource's life.
+  std::string part;
+};
+BOOST_DESCRIBE_STRUCT(Charge, (), (what, perHour, part))
+
+struct Cost {
+  /// With no charges, nothing is known of the cost.
+  std::vector<Charge> charges;
+  /// For the user, such as why a price is missing.
+  std::vector<std::string> notices;
+};
+BOOST_DESCRIBE_STRUCT(Cost, (), (charges, notices))
+
+/// Asks what a config costs. The call is cancelled after a few seconds, and should then return what
+/// it knows without the cloud.
+struct EstimateRequest {
+  using Reply = Cost;
+  /// As in `PlanRequest`. Outputs of other resources may still be references.
+  JsonObject config;
+  /// As in `ScopeRequest`.
+  StringMap access;
+};
+BOOST_DESCRIBE_STRUCT(EstimateRequest, (), (config, access))
+
+/// What one scope shows of one resource.
+struct InventoryEntry {
+  /// It has the terms that are in force, as far as the scope shows them. Its part does not matter.
+  Mark mark;
+  /// The resource's own region, if that is not the scope's.
+  std::string homeRegion;
+  /// Its objects may be in any region.
+  bool spansRegions = false;
+  std::vector<Charge> charges;
+};
+BOOST_DESCRIBE_STRUCT(InventoryEntry, (), (mark, homeRegion, spansRegions, charges))
+
+struct Inventory {
+  std::vector<InventoryEntry> entries;
+  std::vector<Unlisted> unlisted;
+  std::vector<std::string> notices;
+};
+BOOST_DESCRIBE_STRUCT(Inventory, (), (entries, unlisted, notices))
+
+/// Asks what is alive and what it costs, in few calls. Unlike a discovery the reply may lag, so
+/// bivy never takes it for proof of absence.
+struct InventoryRequest {
+  using Reply = Inventory;
+  Scope scope;
+  /// Those of the `inventoryGroup` whose resources are wanted.
+  std::vector<std::string> providers;
+  /// When the command began. The requests for all its regions have the same time.
+  Time since;
+};
+BOOST_DESCRIBE_STRUCT(InventoryRequest, (), (scope, providers, since))
 
 }  // namespace bivy

@@ -7,6 +7,7 @@ from awslab.call import Call, Json, Response
 from awslab.clients import IAM_REGION
 from awslab.errors import Violation
 from awslab.strict import (
+    account,
     auth,
     balancers,
     clusters,
@@ -53,7 +54,7 @@ _LAYERS: list[Layer] = [
 _RULES: dict[str, Handler] = {
     name: handler
     for module in (
-        *(auth, balancers, clusters, ec2, fargate, iam, images, interfaces),
+        *(account, auth, balancers, clusters, ec2, fargate, iam, images, interfaces),
         *(leftovers, members, nat, nodegroups, offers, quotas, services, tokens),
     )
     for name, handler in module.RULES.items()
@@ -77,11 +78,11 @@ class Cloud:
     def answer(self, call: Call, malformed: Violation | None) -> Response:
         """Raises AwsError to refuse."""
         self.world.timeline.advance()
-        account = auth.authenticate(call, self.world)
+        caller = auth.authenticate(call, self.world)
         if malformed:
             raise malformed
         constraints.check(call)
-        moto = Backend(self._upstream, call.region or IAM_REGION, account, call.key or "unsigned")
+        moto = Backend(self._upstream, call.region or IAM_REGION, caller, call.key or "unsigned")
         context = Context(call, copy.deepcopy(call.params), self.world, moto)
         if models.protocol(call.service) == "rest-xml" and call.name not in replies.XML_ROOTS:
             faults.layer(context, services.check_relayed)

@@ -3,6 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+USUAL_REGIONS = (
+    *("ap-northeast-1", "ap-northeast-2", "ap-northeast-3", "ap-south-1", "ap-southeast-1"),
+    *("ap-southeast-2", "ca-central-1", "eu-central-1", "eu-north-1", "eu-west-1", "eu-west-2"),
+    *("eu-west-3", "sa-east-1", "us-east-1", "us-east-2", "us-west-1", "us-west-2"),
+)
+"""These need no opt-in."""
+
 
 @dataclass(frozen=True)
 class Issue:
@@ -38,6 +45,7 @@ class Strict:
     # A Kubernetes API for all clusters: its URL, to which their names are added, and its CA in PEM.
     cluster_api: tuple[str, str] | None = None
 
+    regions: Collection[str] = USUAL_REGIONS  # those that are enabled
     quotas: Mapping[str, int] = field(default_factory=dict)  # of "Vpcs" and "Addresses"
 
     page_size: int | None = None

@@ -25,6 +25,16 @@ class Verbs {
   virtual Result<Diagnosis> handle(Host& /*host*/, const DiagnoseRequest& /*request*/) {
     return {};
   }
+  virtual Result<Regions> handle(Host& host, const RegionsRequest& request);
+  virtual Result<Inventory> handle(Host& /*host*/, const InventoryRequest& /*request*/) {
+    return noInventory();
+  }
+  virtual Result<Cost> handle(Host& /*host*/, const EstimateRequest& /*request*/) { return {}; }
+
+ protected:
+  static Failure noInventory();
+  /// Turns missing credentials into a reply with no scopes.
+  static Result<Regions> toRegions(Result<std::vector<Scope>> scopes);
 };
 
 /// Adds one kind's listing to `discovery`, or its error to the kinds that could not be listed.
@@ -58,6 +68,23 @@ class Provider : public Verbs {
 
   /// For `bivy doctor`. Changes nothing.
   virtual Result<Diagnosis> diagnose(Session& /*session*/) { return {}; }
+
+  /// For `--all-regions`: with `request.all`, return a scope for each region that is enabled.
+  virtual Result<std::vector<Scope>> regions(Host& host, const RegionsRequest& request) {
+    return std::vector{BIVY_TRY(scope(host, request.access))};
+  }
+
+  /// For `bivy list`, which calls this if `Description::inventoryGroup` is set, and otherwise
+  /// `discover`. Changes nothing.
+  virtual Result<Inventory> inventory(Session& /*session*/, const InventoryRequest& /*request*/) {
+    return noInventory();
+  }
+
+  /// For `bivy plan` and `bivy run`. Changes nothing.
+  virtual Result<Cost> estimate(Host& /*host*/, const Config& /*config*/,
+                                const EstimateRequest& /*request*/) {
+    return {};
+  }
 
   void add(std::unique_ptr<Removable<Session>> kind) { kinds_.push_back(std::move(kind)); }
 
@@ -101,6 +128,19 @@ class Provider : public Verbs {
   Result<Diagnosis> handle(Host& host, const DiagnoseRequest& request) final {
     auto session = BIVY_TRY(open(host, request.scope));
     return diagnose(session);
+  }
+
+  Result<Regions> handle(Host& host, const RegionsRequest& request) final {
+    return toRegions(regions(host, request));
+  }
+
+  Result<Inventory> handle(Host& host, const InventoryRequest& request) final {
+    auto session = BIVY_TRY(open(host, request.scope));
+    return inventory(session, request);
+  }
+
+  Result<Cost> handle(Host& host, const EstimateRequest& request) final {
+    return estimate(host, BIVY_TRY(fromJson<Config>(request.config)), request);
   }
 
   template <class Request, class Method>

@@ -74,6 +74,8 @@ inline constexpr Service
                     "secretsmanager"},
     kKms{"kms", "2014-11-01", "kms", "Marker", "NextMarker", "TrentService"},
     kCloudFormation{"cloudformation", "2010-05-15", "cloudformation"},
+    kPricing{"pricing", "2017-10-15", "pricing", "NextToken", "NextToken", "AWSPriceListService",
+             "1.1", "api.pricing"},
     kTagging{"tagging", "2017-01-26", "resource_groups_tagging_api", "PaginationToken",
              "PaginationToken", "ResourceGroupsTaggingAPI_20170126"};
 // clang-format on
@@ -122,6 +124,8 @@ class Settings {
   const Profile& profile() const { return profile_; }
   Result<Profile> profile(const std::string& name) const;
 
+  /// The region of the variables or the profile, which may be empty or wrong.
+  std::string defaultRegion() const;
   /// `wanted`, or if that is empty the operator's default.
   Result<std::string> region(const std::string& wanted) const;
   Result<Endpoint> endpoint(const Service& service, const std::string& region) const;

@@ -78,6 +78,8 @@ class Login {
 
   /// Logs in and says where that leads. `access` may name a `cloud` and a `region`.
   Result<Scope> scope(Host& host, const StringMap& access);
+  /// Does the same for each region of the catalog.
+  Result<std::vector<Scope>> scopesOfAllRegions(Host& host, StringMap access);
 
   /// A token for the project and user of `scope`.
   TokenResult tokenFor(Host& host, const Scope& scope);
