@@ -4,6 +4,9 @@
 #include "agents/cli/signals.hpp"
 #include "agents/import/import.hpp"
 #include "core/manifest/names.hpp"
+#include "core/model/origin.hpp"
+
+#include <pwd.h>
 
 #include <cstdio>
 #include <ranges>
@@ -12,6 +15,25 @@ namespace bivy::cli {
 namespace {
 
 constexpr std::size_t kMostProblemsShown = 50;
+
+/// A sweep of all regions has a hundred listings, which spend their time waiting.
+constexpr std::size_t kThreadsForAllRegions = 32;
+
+std::string ownerName() {
+  // In CI the user's name is that of the runner.
+  for (const char* name : {"BIVY_OWNER", "GITHUB_ACTOR", "GITLAB_USER_LOGIN"}) {
+    if (auto owner = variable(name); !owner.empty()) return owner;
+  }
+  const auto* user = ::getpwuid(::geteuid());
+  return user != nullptr ? user->pw_name : std::to_string(::geteuid());
+}
+
+std::string jobAddress() {
+  const auto run = variable("GITHUB_RUN_ID");
+  if (run.empty()) return variable("CI_JOB_URL");
+  return fmt::format("{}/{}/actions/runs/{}/attempts/{}", variable("GITHUB_SERVER_URL"),
+                     variable("GITHUB_REPOSITORY"), run, variable("GITHUB_RUN_ATTEMPT", "1"));
+}
 
 LogSettings logSettings(const Arguments& args) {
   const auto usual = args.logFormat == LogFormat::JsonLines ? LogLevel::Info : LogLevel::Warning;
@@ -41,6 +63,8 @@ SourceFile readSource(const std::string& path) {
 
 }  // namespace
 
+Origin callerOrigin() { return makeOrigin(ownerName(), jobAddress()); }
+
 StringMap backendVariables(StringMap variables) {
   for (const char* name : {"BIVY_STATE", "BIVY_SERVER", "BIVY_CONTEXT"}) {
     if (!variable(name).empty()) variables.try_emplace(name);
@@ -65,12 +89,14 @@ void refuseOn(Problems problems) {
 App::App(Arguments arguments, MakeBackend make)
     : args(std::move(arguments)),
       makeBackend(make),
-      runtime(makeSystemRuntime()),
+      runtime(args.allRegions || args.uid ? makeSystemRuntime(kThreadsForAllRegions)
+                                          : makeSystemRuntime()),
       console(*runtime, logSettings(args)),
       http(*runtime, {.caFile = variable("SSL_CERT_FILE")}),
       catalog(pluginPath(args.pluginDirectories), http, *runtime),
       bucketHttp(*runtime, {.caFile = variable("SSL_CERT_FILE"), .requestInterval = 0ms}),
-      bucketHost(bucketHttp, *runtime, {.sendBy = Instant::max()}) {
+      bucketHost(bucketHttp, *runtime, {.sendBy = Instant::max()}),
+      began(runtime->now()) {
   configureLog(logSettings(args));
 }
 
@@ -101,10 +127,9 @@ std::optional<std::string> App::typedNamespace() const {
   return args.namespaceTyped && !args.allNamespaces ? args.namespaceName : std::nullopt;
 }
 
-std::vector<SourceFile> App::readFiles() const {
-  std::vector<SourceFile> files;
-  std::ranges::transform(args.files, std::back_inserter(files), readSource);
-  return files;
+const std::vector<SourceFile>& App::readFiles() {
+  if (!files_) std::ranges::transform(args.files, std::back_inserter(files_.emplace()), readSource);
+  return *files_;
 }
 
 Overrides App::overrides() {
@@ -128,21 +153,46 @@ Overrides App::overrides() {
 
 std::vector<ProviderScope> App::scopesOf(const std::vector<std::string>& names) {
   std::vector<ProviderScope> scopes;
-  std::set<std::string> allKeys;
+  std::set<std::string> keys;
   for (const auto& name : std::set(names.begin(), names.end())) {
-    auto& scope = scopes.emplace_back(name, args.scope);
-    const auto keys = orRefuse(backend().describe(name)).scopeKeys;
-    std::erase_if(scope.access, [&](const auto& entry) { return !contains(keys, entry.first); });
-    allKeys.insert(keys.begin(), keys.end());
+    const auto description = orRefuse(backend().describe(name));
+    scopes.push_back({name, accessFor(description, args.scope)});
+    keys.insert(description.scopeKeys.begin(), description.scopeKeys.end());
   }
-  const std::vector known(allKeys.begin(), allKeys.end());
+  const std::vector known(keys.begin(), keys.end());
   for (const auto& [key, value] : args.scope) {
-    if (allKeys.contains(key)) continue;
+    if (keys.contains(key)) continue;
     const auto hint = didYouMean(key, known);
     throw refusal("--scope: unknown key \"{}\"{}", key,
                   hint.empty() ? "; the keys are " + join(known) : hint);
   }
   return scopes;
+}
+
+Search App::search() {
+  Search search{
+      .access = args.scope, .allRegions = args.allRegions, .named = !args.providers.empty()};
+  if (search.named) {
+    for (const auto& scope : scopesOf(args.providers)) search.providers.push_back(scope.provider);
+    return search;
+  }
+  search.providers = keysOf(backend().providerFiles());
+  if (search.providers.empty()) {
+    throw refusal("no provider is installed; name their directory with --plugin-dir");
+  }
+  // A plugin that cannot be loaded becomes a gap in the search, and stops no other.
+  auto loaded = search.providers;
+  std::erase_if(loaded, [this](const std::string& name) { return !backend().describe(name); });
+  scopesOf(loaded);
+  return search;
+}
+
+GiveUp App::whenOutOfPatience() {
+  const auto deadline = runtime->now().boot + args.timeout.value_or(kDefaultTimeout);
+  return [this, deadline] {
+    console.tick();
+    return signals::interrupted() || runtime->now().boot >= deadline;
+  };
 }
 
 std::string App::namespaceIn(const std::string& name) {
@@ -222,14 +272,14 @@ std::string App::commandLine(const std::vector<std::string>& words) {
   return line;
 }
 
-std::string App::destroyCommandFor(const Uids& uids) {
-  std::vector<std::string> words{"destroy"};
+std::string App::commandFor(const std::string& command, const Uids& uids) {
+  std::vector<std::string> words{command};
   for (const auto& uid : uids) words.push_back(nameOf(stored(uid)));
   return commandLine(words);
 }
 
 void App::beginWork(const std::string& finishingCommand) {
-  workBegun_ = true;
+  finishingCommand_ = finishingCommand;
   const auto message =
       "stopped, and something may still exist. To finish, run: " + finishingCommand;
   signals::catchInterrupts(args.logFormat == LogFormat::JsonLines

@@ -3,6 +3,7 @@
 #include "agents/cli/arguments.hpp"
 #include "agents/cli/backend.hpp"
 #include "agents/cli/console.hpp"
+#include "agents/cli/summary.hpp"
 #include "core/host/call_host.hpp"
 #include "core/host/catalog.hpp"
 #include "core/host/http.hpp"
@@ -38,6 +39,9 @@ T orRefuse(Result<T> result) {
 /// Returns `variables`, and a blank for each other one that is set and would choose a backend.
 StringMap backendVariables(StringMap variables);
 
+/// Returns who runs this command, and from which CI job.
+Origin callerOrigin();
+
 using MakeBackend = std::unique_ptr<Backend> (*)(App&);
 
 /// What every command works with.
@@ -55,6 +59,9 @@ class App {
   /// A bucket is exempt from the rate limit that suits a cloud's API.
   Http bucketHttp;
   CallHost bucketHost;
+  /// A command that has begun work ends with this.
+  Summary summary;
+  const Moment began;
 
   /// Makes the backend at the first call.
   Backend& backend();
@@ -74,11 +81,15 @@ class App {
   /// Returns the namespace of -n, for commands that `BIVY_NAMESPACE` does not narrow.
   std::optional<std::string> typedNamespace() const;
 
-  /// These return the files of -f, and what the other flags add to them.
-  std::vector<SourceFile> readFiles() const;
+  /// These return the files of -f, and what the other flags add to them. Each file is read once.
+  const std::vector<SourceFile>& readFiles();
   Overrides overrides();
   /// Returns the named providers, each with the keys of --scope that it has.
   std::vector<ProviderScope> scopesOf(const std::vector<std::string>& names);
+  /// Returns where --provider, --scope and --all-regions say to look.
+  Search search();
+  /// Returns when to stop waiting for calls: at an interrupt, or after --timeout.
+  GiveUp whenOutOfPatience();
 
   /// Returns the pool that the command names.
   PoolId pool();
@@ -95,12 +106,14 @@ class App {
 
   /// Returns a command line that finds the same backend again.
   std::string commandLine(const std::vector<std::string>& words);
-  /// Returns a command line that destroys these resources.
-  std::string destroyCommandFor(const Uids& uids);
+  /// These return a command line that names the resources.
+  std::string commandFor(const std::string& command, const Uids& uids);
+  std::string destroyCommandFor(const Uids& uids) { return commandFor("destroy", uids); }
 
   /// Catches signals from now on. A second one names `finishingCommand`, and exits.
   void beginWork(const std::string& finishingCommand);
-  bool workBegun() const { return workBegun_; }
+  bool workBegun() const { return !finishingCommand_.empty(); }
+  const std::string& finishingCommand() const { return finishingCommand_; }
 
   enum class OnInterrupt { Halt, FailCreates };
   /// Steps the backend until it is idle and `alsoStep`, if given, returns false.
@@ -111,7 +124,8 @@ class App {
   std::string namespaceIn(const std::string& name);
 
   std::unique_ptr<Backend> backend_;
-  bool workBegun_ = false;
+  std::optional<std::vector<SourceFile>> files_;
+  std::string finishingCommand_;
   bool interruptNoted_ = false;
 };
 

@@ -12,456 +12,20 @@
 namespace bivy::cli {
 namespace {
 
-constexpr const char* kFooter = R"(Examples:
-  bivy create -f eks.yaml               make it, or go on where an earlier try stopped
-  bivy run -f eks.yaml -- ./test.sh     make it, run a test, destroy it
-  bivy run --pool small -- ./test.sh    the same, with one that a pool has ready
-  bivy destroy -f eks.yaml
-  bivy sweep --provider eks --delete    remove what has expired, with or without the state
-
-Exit status:
-  0  done                          2  bad usage or input, or refused; nothing was touched
-  1  failed, and nothing is left   3  something may still exist, and it is named)";
-
 constexpr std::size_t kLongestRequestId = 128;
+/// A shorter start of a uid could fit another resource that a listing does not show yet.
+constexpr std::size_t kShortestUid = 6;
 
-using CheckPair = Result<> (*)(std::string_view, std::string_view);
-
-CLI::Option* addDuration(CLI::App& app, const std::string& flag, std::optional<Duration>& target,
-                         const std::string& help, Duration least = 1ms) {
-  const auto take = [&target, flag, least](const std::string& text) {
-    target = parseDuration(text);
-    if (target >= least) return;
-    throw CLI::ValidationError(
-        flag, fmt::format("expected a duration{} with a unit, such as 500ms, 90s, 1h30m or 2d, but "
-                          "found \"{}\"",
-                          least > 1ms ? " of at least " + formatDuration(least) : "", text));
-  };
-  return app.add_option_function<std::string>(flag, take, help)->type_name("DURATION");
-}
-
-CLI::Option* addTtl(CLI::App& app, std::optional<Ttl>& target, const std::string& help) {
-  const auto take = [&target](const std::string& text) {
-    target = parseTtl(text);
-    if (target && target->length != 0s) return;
-    throw CLI::ValidationError(
-        "--ttl", fmt::format("expected a duration with a unit, such as 90s, 1h30m or 2d, or never, "
-                             "but found \"{}\"",
-                             text));
-  };
-  return app.add_option_function<std::string>("--ttl", take, help)->type_name("DURATION");
-}
-
-/// Adds a flag that may be repeated and takes one word each time, whatever that word looks like.
-CLI::Option* addRepeated(CLI::App& app, const std::string& flag, const std::string& help,
-                         const std::function<void(const std::string&)>& take) {
-  return app.add_option(flag)
-      ->description(help)
-      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-      ->each(take);
-}
-
-CLI::Option* addList(CLI::App& app, const std::string& flag, std::vector<std::string>& target,
-                     const std::string& help) {
-  return addRepeated(app, flag, help,
-                     [&target](const std::string& word) { target.push_back(word); });
-}
-
-CLI::Option* addPairs(CLI::App& app, const std::string& flag, StringMap& target,
-                      const std::string& help, CheckPair check = nullptr) {
-  const auto take = [&target, check](const std::string& pair) {
-    const auto equals = pair.find('=');
-    if (equals == 0 || equals == std::string::npos) {
-      throw CLI::ValidationError("expected KEY=VALUE");
-    }
-    const auto key = pair.substr(0, equals);
-    const auto value = pair.substr(equals + 1);
-    if (const auto valid = check == nullptr ? Result<>() : check(key, value); !valid) {
-      throw CLI::ValidationError(valid.error().message);
-    }
-    if (target.try_emplace(key, value).first->second != value) {
-      throw CLI::ValidationError(fmt::format("\"{}\" is given twice", key));
-    }
-  };
-  return addRepeated(app, flag, help, take)->type_name("KEY=VALUE");
-}
-
-/// Adds the commands and flags to a command line.
-class Builder {
- public:
-  Builder(CommandLine& line, Arguments& arguments)
-      : app_(line.app), completions_(line.completions), args_(arguments) {}
-
-  void addAll() {
-    app_.set_version_flag("--version", "bivy " BIVY_VERSION);
-    app_.footer(kFooter);
-    app_.require_subcommand(0, 1);
-    app_.fallthrough();
-    addCommonFlags();
-    addServerFlags();
-    addCreatingCommands();
-    addPoolCommands();
-    addReadingCommands();
-    addRemovingCommands();
-    addAmendingCommands();
-    addVerifyCommand();
-    addToolCommands();
-  }
-
- private:
-  CLI::Option* completes(Completion::Kind kind, CLI::Option* option) {
-    completions_[option].kind = kind;
-    return option;
-  }
-
-  template <class Enum>
-  CLI::Option* addChoice(const std::string& flag, Enum& target,
-                         const std::map<std::string, Enum>& choices, const std::string& help) {
-    const auto take = [&target, flag, choices](const std::string& word) {
-      if (!choices.contains(word)) {
-        throw CLI::ValidationError(flag, "expected one of " + join(keysOf(choices)));
-      }
-      target = choices.at(word);
-    };
-    auto* option = app_.add_option_function<std::string>(flag, take, help);
-    completions_[option].choices = keysOf(choices);
-    return option->type_name(join(keysOf(choices), "|"));
-  }
-
-  /// Adds a command that only holds other commands.
-  CLI::App& group(const std::string& name, const std::string& summary, const std::string& example) {
-    auto* added = app_.add_subcommand(name, summary);
-    return *added->footer("Examples:\n  " + example)->require_subcommand(1);
-  }
-
-  CLI::App& command(CLI::App& parent, const std::string& name, int (*function)(App&),
-                    const std::string& summary, const std::string& examples) {
-    auto& added = *parent.add_subcommand(name, summary);
-    added.footer(fmt::format("Examples:\n  {}{}", examples, kHelpEnding));
-    added.callback([&args = args_, function] { args.command = function; });
-    return added;
-  }
-
-  CLI::App& named(CLI::App& app, bool required = true) {
-    auto* name = app.add_option("NAME", args_.name, "The resource, as NAME or NAMESPACE/NAME");
-    completes(Completion::Resources, name)->required(required);
-    return app;
-  }
-
-  CLI::Option* addProviders(CLI::App& app, const std::string& help) {
-    auto* providers = addList(app, "--provider", args_.providers, help)->type_name("PROVIDER");
-    addPairs(app, "--scope", args_.scope, "Where to look, in the config's own keys");
-    return completes(Completion::Providers, providers);
-  }
-
-  CLI::Option* addFiles(CLI::App& app) {
-    addPairs(app, "--var", args_.vars, "The value of ${var.KEY}");
-    app.add_flag("--ignore-unsupported", args_.ignoreUnsupported,
-                 "Only warn of eksctl and TestSys fields that bivy cannot honour");
-    app.add_flag("--unique-names", args_.uniqueNames, "Add the start of the uid to cluster names");
-    auto* files = addList(app, "-f,--file", args_.files,
-                          "A manifest, eksctl or TestSys file; - is standard input");
-    return completes(Completion::Files, files)->type_name("FILE");
-  }
-
-  CLI::App& withManifests(CLI::App& app) {
-    addFiles(app)->required();
-    return withTerms(app);
-  }
-
-  CLI::App& withTerms(CLI::App& app) {
-    addTtl(app, args_.ttl, "In place of each resource's ttl; a duration, or never");
-    addPairs(app, "-l,--label", args_.labels, "A label for every resource", checkLabel);
-    return app;
-  }
-
-  CLI::Option* addPool(CLI::App& app, const std::string& name, const std::string& help) {
-    return completes(Completion::Pools, app.add_option(name, args_.pool, help));
-  }
-
-  CLI::Option* addNoWait(CLI::App& app) {
-    return app.add_flag("--no-wait", args_.noWait, "Fail at once if the pool has no member ready");
-  }
-
-  void addAllow() {
-    auto& allowed = args_.allowed;
-    const std::map<std::string, bool*> powers{{"hooks", &allowed.hooks}, {"files", &allowed.files}};
-    // The names of providers are checked once the plugins have been found.
-    const auto take = [powers, &allowed](const std::string& word) {
-      if (powers.contains(word)) {
-        *powers.at(word) = true;
-      } else {
-        allowed.providers.push_back(word);
-      }
-    };
-    auto* option =
-        addRepeated(app_, "--allow", "What a record from another machine may use here", take);
-    completions_[option].choices = keysOf(powers);
-    option->delimiter(',')->envname("BIVY_ALLOW")->type_name("hooks|files|PROVIDER");
-  }
-
-  void addCommonFlags() {
-    auto* state = app_.add_option("--state", args_.state,
-                                  "A folder or s3://BUCKET/PREFIX (default: $XDG_STATE_HOME/bivy)");
-    completes(Completion::Directories, state)->envname("BIVY_STATE")->type_name("STORE");
-    addAllow();
-    addDuration(app_, "--lease", args_.lease,
-                "In a bucket, how long a process may be silent (default: 20s)", 2s)
-        ->envname("BIVY_LEASE");
-    auto* space =
-        app_.add_option("-n,--namespace", args_.namespaceName, "The namespace (default: default)");
-    completes(Completion::Namespaces, space)->envname("BIVY_NAMESPACE")->type_name("NAMESPACE");
-    app_.add_flag("-A,--all-namespaces", args_.allNamespaces, "Look in every namespace");
-    auto* plugins = addList(app_, "--plugin-dir", args_.pluginDirectories,
-                            "Look for plugins here, before $BIVY_PLUGIN_PATH");
-    completes(Completion::Directories, plugins)->type_name("DIR");
-    addDuration(app_, "--settle", args_.settle, "How long a call may take to show in the cloud", 0s)
-        ->envname("BIVY_SETTLE");
-    addDuration(app_, "--timeout", args_.timeout, "When to give up (default: 30m)");
-    addChoice("-o,--output", args_.format,
-              {{"text", Format::Text}, {"json", Format::JsonText}, {"env", Format::Env}},
-              "The form of results");
-    app_.add_flag("-v,--verbose", args_.verbose, "Log each request");
-    addChoice("--log-format", args_.logFormat,
-              {{"text", LogFormat::Text}, {"json", LogFormat::JsonLines}},
-              "The form of progress, errors and logs")
-        ->envname("BIVY_LOG_FORMAT");
-  }
-
-  void addServerFlags() {
-    constexpr const char* kGroup = "With a server";
-    app_.add_option("--context", args_.context, "A server in $XDG_CONFIG_HOME/bivy/config.yaml")
-        ->envname("BIVY_CONTEXT")
-        ->type_name("NAME")
-        ->group(kGroup);
-    for (const auto& each : kServerFlags) {
-      auto* option = app_.add_option(each.flag, args_.serverFlags.*each.member, each.help);
-      option->envname(each.variable)->type_name(std::string(each.type))->group(kGroup);
-      if (each.namesFile()) completes(Completion::Files, option);
-    }
-  }
-
-  void addCreatingCommands() {
-    withManifests(command(app_, "validate", validateCommand, "Check manifests, with no network",
-                          "bivy validate -f eks.yaml -o json"))
-        .add_flag("--show-secrets", args_.showSecrets, "With -o json, do not mask secret values");
-    withManifests(command(app_, "plan", planCommand, "Show the parts and their order",
-                          "bivy plan -f eks.yaml --var size=3"))
-        .add_flag("--check", args_.check, "Ask the cloud too; exit 2 if the create would fail");
-    addFiles(command(app_, "convert", convertCommand,
-                     "Print an eksctl or TestSys file as a manifest",
-                     "bivy convert -f cluster.yaml > manifest.yaml"))
-        ->required();
-
-    auto& create = withManifests(command(
-        app_, "create", createCommand, "Make resources, or resume them; store a pool and fill it",
-        "bivy create -f eks.yaml --ttl 2h --label job=1234\n"
-        "  bivy create -f eks.yaml --replace      after a change to a part that is ready"));
-    create.add_flag("--replace", args_.replace, "Allow ready parts to be replaced or dropped");
-
-    auto& run = withTerms(
-        command(app_, "run", runCommand, "Create in a fresh namespace, run a command, destroy",
-                "bivy run -f eks.yaml --heartbeat 15m -- kubectl get nodes\n"
-                "  bivy run --pool small -- ./test.sh\n\n"
-                "The command gets each output as BIVY_<RESOURCE>_<OUTPUT>, and KUBECONFIG.\n"
-                "Exit status: 123 if something may be left; else 125 if bivy failed; else the "
-                "command's."));
-    addDuration(run, "--heartbeat", args_.heartbeat, "Keep the expiry only this far ahead", 1s);
-    addDuration(run, "--keep-failed", args_.keepFailed,
-                "If the command fails, keep the environment this long", 1s);
-    for (auto* each : {&create, &run}) {
-      each->add_flag("--keep-on-failure", args_.keepOnFailure, "Do not roll a failed create back");
-    }
-    addFiles(run);
-    auto* pool = addPool(run, "--pool", "Claim a member of this pool, in place of -f");
-    for (const char* flag :
-         {"-f", "--var", "--ignore-unsupported", "--unique-names", "--keep-on-failure"}) {
-      pool->type_name("POOL")->excludes(flag);
-    }
-    addNoWait(run)->needs(pool);
-  }
-
-  void addPoolCommands() {
-    auto& claim =
-        withTerms(command(app_, "claim", claimCommand, "Take a ready environment from a pool",
-                          "bivy claim small -o json\n"
-                          "  bivy destroy --all -n NAMESPACE      gives it up\n\n"
-                          "Exit status: 1 if no member was to be had."));
-    addPool(claim, "POOL", "The pool, as NAME or NAMESPACE/NAME")->required();
-    addNoWait(claim);
-    claim.add_option("--request-id", args_.requestId, "A repeat with this id gets the same member")
-        ->type_name("ID");
-    claim.add_flag("--show-secrets", args_.showSecrets, "Include secret outputs");
-
-    addPool(command(app_, "pools", poolsCommand, "Show how full the pools are", "bivy pools -A"),
-            "POOL", "Only this one");
-  }
-
-  void addReadingCommands() {
-    auto& status =
-        named(command(app_, "status", statusCommand, "Show one resource, or all that are alive",
-                      "bivy status -A -l job=1234\n  bivy status cluster --refresh -o json"),
-              /*required=*/false);
-    status.add_flag("--refresh", args_.refresh, "Ask the cloud, and report drift");
-    addPairs(status, "-l,--label", args_.labels, "Only those with all of these labels", checkLabel)
-        ->excludes(status.get_option("NAME"));
-
-    auto& exec =
-        command(app_, "exec", execCommand, "Run a command against resources that exist",
-                "bivy exec cluster -- kubectl get nodes\n"
-                "  bivy exec -n run-0123456789ab -- bash      with all of that namespace\n\n"
-                "The command gets the variables of `bivy run`, for these and what they depend on.\n"
-                "Exit status: 125 if bivy failed; else the command's.");
-    completes(
-        Completion::Resources,
-        exec.add_option("NAME", args_.names, "The resources (default: all in the namespace)"));
-
-    auto& kubeconfig =
-        named(command(app_, "kubeconfig", kubeconfigCommand,
-                      "Print a cluster's kubeconfig, or merge it into a file",
-                      "bivy kubeconfig cluster > kubeconfig\n  bivy kubeconfig cluster --merge"));
-    auto* merge = kubeconfig.add_option_function<std::string>(
-        "--merge", [&args = args_](const std::string& file) { args.merge = file; },
-        "Add it to this file (default: the one that kubectl reads)");
-    completes(Completion::Files, merge)->expected(0, 1)->type_name("FILE");
-
-    auto& outputs = named(command(app_, "outputs", outputsCommand, "Print a resource's outputs",
-                                  "eval \"$(bivy outputs cluster -o env)\"\n"
-                                  "  bivy outputs cluster kubeconfig > kubeconfig"));
-    outputs.add_option("OUTPUT", args_.key, "Print only this one, as it is");
-    outputs.add_flag("--show-secrets", args_.showSecrets, "Include secret outputs");
-
-    named(command(app_, "events", eventsCommand, "Print a resource's history",
-                  "bivy events cluster"));
-  }
-
-  void addRemovingCommands() {
-    auto& destroy =
-        command(app_, "destroy", destroyCommand, "Remove resources, however far they got",
-                "bivy destroy cluster --cascade\n  bivy destroy -A -l job=1234");
-    auto* names =
-        destroy.add_option("NAME", args_.names, "The resources, each as NAME or NAMESPACE/NAME");
-    completes(Completion::Resources, names);
-    addFiles(destroy);
-    addPairs(destroy, "-l,--label", args_.labels, "Those with all of these labels", checkLabel);
-    destroy.add_flag("--all", args_.all, "All in the namespace");
-    addPool(destroy, "--pool", "This pool and its unclaimed members")->type_name("POOL");
-    destroy.add_flag("--cascade", args_.cascade, "Take their dependents too");
-    destroy.add_flag("--ignore-not-found", args_.ignoreNotFound,
-                     "Exit 0 even if this store has never seen them");
-
-    command(app_, "resume", resumeCommand,
-            "Finish what dead processes left; destroy dead runs and what has expired; fill pools",
-            "bivy resume      in every namespace, unless -n names one");
-
-    auto& sweep = command(app_, "sweep", sweepCommand, "Find garbage by its marks, and remove it",
-                          "bivy sweep --provider eks --scope region=us-west-2\n"
-                          "  bivy sweep --provider eks -l job=1234 --delete");
-    addProviders(sweep, "Whose marks to look for")->required();
-    auto* uid =
-        sweep.add_option("--uid", args_.uid, "Only this life of a resource, expired or not");
-    sweep.add_flag("--force", args_.force, "Even if it is protected or released")->needs(uid);
-    addPairs(sweep, "-l,--label", args_.labels, "Only those with these labels, expired or not",
-             checkLabel);
-    sweep.add_flag("--delete", args_.remove, "Remove the garbage; without this it is only listed");
-  }
-
-  void addAmendingCommands() {
-    addTtl(named(command(app_, "extend", extendCommand, "Move a resource's expiry",
-                         "bivy extend cluster --ttl 2h")),
-           args_.ttl, "The new expiry, from now; or never")
-        ->required();
-    named(command(app_, "protect", protectCommand,
-                  "Shield a resource from destroy, expiry and sweep", "bivy protect cluster"));
-    named(command(app_, "unprotect", unprotectCommand, "Take that shield away",
-                  "bivy unprotect cluster"));
-    named(command(app_, "release", releaseCommand, "Keep a resource in the cloud, and forget it",
-                  "bivy release cluster"))
-        .add_flag("--force", args_.force, "With no cloud call; prints the ids that are abandoned");
-
-    auto& finalizer = group("finalizer", "Make destroy wait for someone else",
-                            "bivy finalizer add cluster example.com/backup");
-    for (auto* each : {&command(finalizer, "add", addFinalizerCommand, "Destroy will wait for it",
-                                "bivy finalizer add cluster example.com/backup"),
-                       &command(finalizer, "remove", removeFinalizerCommand, "Let destroy go on",
-                                "bivy finalizer remove cluster example.com/backup")}) {
-      named(*each).add_option("FINALIZER", args_.key, "Its name")->required();
-    }
-  }
-
-  void addVerifyCommand() {
-    auto& verify = withManifests(command(
-        app_, "verify", verifyCommand, "Check a provider under crashes; it makes real resources",
-        "bivy verify -f eks.yaml --dry-run      say what it would make\n"
-        "  bivy verify -f eks.yaml --sample 3 --junit verify.xml"));
-    verify.add_flag("--dry-run", args_.dryRun,
-                    "Count the creates and list the checks; make nothing");
-    auto* sample =
-        verify.add_option("--sample", args_.sample, "Run only N of the checks that inject faults")
-            ->type_name("N")
-            ->check(CLI::Range(0, 1'000'000).description(""));
-    verify.add_option("--seed", args_.seed, "Choose another sample")->type_name("N")->needs(sample);
-    addList(verify, "--only", args_.only, "Of the checks that inject faults, run only this one")
-        ->type_name("CHECK");
-    auto* junit = verify.add_option("--junit", args_.junit, "Write the results as JUnit XML");
-    completes(Completion::Files, junit)->type_name("FILE");
-  }
-
-  void addToolCommands() {
-    auto& doctor = command(app_, "doctor", doctorCommand,
-                           "Check credentials, permissions, clock and quotas; it changes nothing",
-                           "bivy doctor                  every installed provider\n"
-                           "  bivy doctor -f eks.yaml      those of a file, where it would live\n"
-                           "  bivy doctor --provider eks --scope region=us-west-2");
-    auto* files = addFiles(doctor);
-    addProviders(doctor, "Check only this one")->excludes(files);
-    doctor.get_option("--scope")->excludes(files);
-
-    auto& token =
-        command(app_, "token", tokenCommand, "Print the EKS credential that kubectl asks for",
-                "bivy token --cluster demo --region us-west-2");
-    token.add_option("--cluster,--cluster-name", args_.cluster, "The cluster's name")->required();
-    token.add_option("--region", args_.region, "Its region (default: the environment's)");
-    token.add_option("--assume-role", args_.assumeRole, "Sign as this role")->type_name("ARN");
-
-    auto& plugins =
-        command(app_, "plugins", pluginsCommand, "List the providers, or print one's reference",
-                "bivy plugins eks\n  bivy plugins --schema > manifest.schema.json");
-    auto* provider = plugins.add_option("PROVIDER", args_.name, "The provider");
-    completes(Completion::Providers, provider);
-    auto* markdown =
-        plugins.add_flag("--markdown", args_.markdown, "Print it as Markdown")->needs(provider);
-    plugins.add_flag("--schema", args_.schema, "Print a JSON Schema of manifests, for editors")
-        ->excludes(markdown);
-
-    auto& state =
-        group("state", "Move a store", "bivy state copy ~/.local/state/bivy s3://team-state/bivy");
-    auto& copy = command(state, "copy", stateCopyCommand,
-                         "Copy a folder's records to a bucket, and close the folder",
-                         "bivy state copy ~/.local/state/bivy s3://team-state/bivy");
-    completes(Completion::Directories,
-              copy.add_option("FROM", args_.source, "A folder")->required());
-    copy.add_option("TO", args_.destination, "s3://BUCKET/PREFIX, or another folder")->required();
-
-    auto& sdk = group("sdk", "Write a provider", "bivy sdk new acme");
-    command(sdk, "new", sdkNewCommand, "Make a project with a working provider and its tests",
-            "bivy sdk new acme")
-        .add_option("NEW-NAME", args_.name, "Of the provider, and of the directory to make")
-        ->required();
-
-    command(app_, "manual", manualCommand, "Print the manual page", "").group("");
-    command(app_, "complete", completeCommand, "Complete the words after --", "").group("");
-    command(app_, "guard", guardCommand, "Clean up after a `bivy run` that is killed", "")
-        .group("");
-    command(app_, "supervise", superviseCommand, "Run the command of a `bivy run`", "")
-        .group("")
-        ->add_option("DESCRIPTOR", args_.descriptors, "For a failure to start it; the guardian's");
-  }
-
-  CLI::App& app_;
-  std::map<const CLI::Option*, Completion>& completions_;
-  Arguments& args_;
-};
+/// What other tools call bivy's commands. Their arguments differ, so none is an alias.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kOtherNames{{
+    {"apply", "`bivy create -f FILE` creates resources, or goes on with them"},
+    {"delete", "`bivy destroy NAME` removes a resource"},
+    {"describe", "`bivy status NAME` shows a resource and its parts"},
+    {"get", "`bivy status` shows what the store has, and `bivy list` what is alive in the clouds"},
+    {"logs", "`bivy events NAME` prints a resource's history, and `bivy timeline NAME` draws it"},
+    {"output", "`bivy outputs NAME` prints a resource's outputs"},
+    {"rm", "`bivy destroy NAME` removes a resource"},
+}};
 
 bool takesCommand(const CLI::App& app) {
   return app.got_subcommand("run") || app.got_subcommand("exec");
@@ -477,19 +41,28 @@ void checkState(const std::string& text) {
                              (otherScheme ? "; a bucket is s3://BUCKET/PREFIX" : ""));
 }
 
+std::string explainCommand(const CLI::App& app, const std::string& word) {
+  for (const auto& [name, ours] : kOtherNames) {
+    if (word == name) return fmt::format("unknown command \"{}\"; {}", word, ours);
+  }
+  std::vector<std::string> known;
+  for (const auto* each : app.get_subcommands(nullptr)) {
+    if (!each->get_group().empty()) known.push_back(each->get_name());
+  }
+  return fmt::format("unknown command \"{}\"{}", word, didYouMean(word, known));
+}
+
 /// Returns the message for a usage error, with a suggestion for a misspelt command or flag.
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {
   const auto extra = app.remaining(true);
   if (extra.empty()) return error.what();
-  std::vector<std::string> known;
+  const auto word = extra.front().substr(0, extra.front().find('='));
   const auto chosen = app.get_subcommands();
+  if (chosen.empty() && !word.starts_with('-')) return explainCommand(app, word);
+  std::vector<std::string> known;
   for (const CLI::App* each : {&app, chosen.empty() ? &app : chosen.front()}) {
     for (const auto* option : each->get_options()) known.push_back(option->get_name());
   }
-  if (chosen.empty()) {
-    for (const auto* each : app.get_subcommands(nullptr)) known.push_back(each->get_name());
-  }
-  const auto word = extra.front().substr(0, extra.front().find('='));
   const bool meantForRun = takesCommand(app) && !word.starts_with('-');
   return fmt::format("unexpected \"{}\"{}", word,
                      meantForRun ? "; put -- before the command" : didYouMean(word, known));
@@ -525,7 +98,7 @@ void chooseBackend(const CLI::App& app, Arguments& args) {
   };
   // These commands have no use for a backend, so a variable is no mistake.
   const bool needsNone =
-      isOneOf({stateCopyCommand, sdkNewCommand, manualCommand, superviseCommand});
+      isOneOf({initCommand, stateCopyCommand, sdkNewCommand, manualCommand, superviseCommand});
   const auto chosen = chosenBackend(app, needsNone);
   args.usesServer = chosen == "--server" || chosen == "--context";
   if (args.usesServer && (needsNone || isOneOf({doctorCommand, verifyCommand}))) {
@@ -552,6 +125,9 @@ void finishParsing(const CLI::App& app, Arguments& args) {
     if (!holds) throw CLI::ValidationError(message);
   };
   require(args.command != nullptr, "a command is required");
+  args.commandName = app.get_subcommands().front()->get_name();
+  args.estimatesCost = args.command == planCommand;
+  if (!args.artifacts.empty()) args.artifacts = std::filesystem::absolute(args.artifacts);
   const bool isRun = takesCommand(app);
   require(!isRun || !args.commandLine.empty(), args.command == runCommand
                                                    ? "run needs a command after --"
@@ -563,14 +139,24 @@ void finishParsing(const CLI::App& app, Arguments& args) {
   require(
       args.format != Format::Env || args.command == outputsCommand || args.command == claimCommand,
       "only outputs and claim take -o env");
+  require(args.format != Format::Svg || args.command == timelineCommand,
+          "only timeline takes -o svg");
+  require(!args.allRegions || !args.scope.contains("region"),
+          "give --all-regions or --scope region, not both");
   require(args.command != runCommand || !args.files.empty() || !args.pool.empty(),
           "run needs --file or --pool");
   require(args.requestId.size() <= kLongestRequestId, "--request-id may have at most 128 bytes");
   // Kubernetes shows a uid with dashes, and a mark has none.
   if (args.uid) std::erase(*args.uid, '-');
-  require(
-      !args.uid || shortUid(*args.uid) != *args.uid,
-      "--uid takes a whole uid, not the twelve digits in a name; a sweep without it lists them");
+  if (args.uid && args.command == sweepCommand) {
+    require(shortUid(*args.uid) != *args.uid,
+            "--uid takes a whole uid, not the twelve digits in a name; `bivy destroy --uid` takes "
+            "those");
+  } else if (args.uid) {
+    require(args.uid->size() >= kShortestUid &&
+                args.uid->find_first_not_of("0123456789abcdef") == std::string::npos,
+            "--uid takes at least the first six hex digits of a uid, as `bivy list` shows it");
+  }
   chooseBackend(app, args);
   if (args.command == stateCopyCommand) {
     require(checkStateDirectory(args.source).has_value(), "FROM must be a folder on this machine");
@@ -582,9 +168,9 @@ void finishParsing(const CLI::App& app, Arguments& args) {
     throw CLI::ValidationError("--namespace", valid.error().message);
   }
   const std::array ways{!args.names.empty(), !args.files.empty(), !args.labels.empty(), args.all,
-                        !args.pool.empty()};
+                        !args.pool.empty(),  args.uid.has_value()};
   require(args.command != destroyCommand || std::ranges::count(ways, true) == 1,
-          "say what to destroy in one way: by NAME, -f FILE, -l KEY=VALUE, --all or --pool");
+          "say what to destroy in one way: by NAME, -f FILE, -l KEY=VALUE, --all, --pool or --uid");
   if (isRun) {
     args.refusedStatus = kRunFailed;
     args.mayRemainStatus = kRunMayRemain;
@@ -592,8 +178,6 @@ void finishParsing(const CLI::App& app, Arguments& args) {
 }
 
 }  // namespace
-
-CommandLine::CommandLine(Arguments& arguments) { Builder(*this, arguments).addAll(); }
 
 std::variant<Arguments, int> parseArguments(int argc, char** argv) {
   Arguments arguments;

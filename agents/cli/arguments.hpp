@@ -25,7 +25,7 @@ inline constexpr int kMayRemain = 3;
 inline constexpr int kRunMayRemain = 123;
 inline constexpr int kRunFailed = 125;
 
-enum class Format { Text, JsonText, Env };
+enum class Format { Text, JsonText, Env, Svg };
 
 /// How to reach a bivyd and log in. An empty member is unset. The JSON form is that of a context.
 struct ServerOptions {
@@ -68,6 +68,7 @@ inline constexpr std::array<ServerFlag, 6> kServerFlags{{
 /// A parsed command line. Each command reads the members that it has flags for.
 struct Arguments {
   int (*command)(App&) = nullptr;
+  std::string commandName;
   /// `main` returns these when the command throws, before and after it has changed anything.
   int refusedStatus = kRefused;
   int mayRemainStatus = kMayRemain;
@@ -91,6 +92,8 @@ struct Arguments {
   Format format = Format::Text;
   bool verbose = false;
   LogFormat logFormat = LogFormat::Text;
+  /// An absolute path, or empty.
+  std::string artifacts;
 
   std::vector<std::string> files;
   StringMap vars;
@@ -101,6 +104,8 @@ struct Arguments {
   bool keepOnFailure = false;
   bool replace = false;
   bool check = false;
+  bool estimatesCost = false;
+  int retries = 0;
   bool ignoreUnsupported = false;
   bool uniqueNames = false;
 
@@ -129,14 +134,22 @@ struct Arguments {
 
   std::vector<std::string> providers;
   StringMap scope;
+  bool allRegions = false;
+  /// For `destroy`, the start of a uid.
   std::optional<std::string> uid;
   bool remove = false;
+  std::optional<std::string> owner;
+  std::optional<Duration> olderThan;
+  std::optional<Duration> newerThan;
 
   std::vector<std::string> only;
   std::optional<int> sample;
   std::uint64_t seed = 0;
   std::string junit;
   bool dryRun = false;
+
+  /// The file of `init`.
+  std::string target;
 
   bool markdown = false;
   bool schema = false;

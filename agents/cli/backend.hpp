@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/engine/admission.hpp"
+#include "core/engine/inventory.hpp"
 #include "core/engine/sweep.hpp"
 #include "core/manifest/pool.hpp"
 #include "core/store/sqlite_store.hpp"
@@ -10,15 +11,11 @@ namespace bivy::cli {
 using Words = std::vector<std::string>;
 using Observed = std::map<std::string, Observation>;
 
-/// A provider, and where to look with it.
-struct ProviderScope {
-  std::string provider;
-  StringMap access;
-};
-
 /// What the sweep of one provider has found and done.
 struct SweepReport {
   std::string provider;
+  /// It is empty for a provider that has no regions.
+  std::string region;
   std::vector<JudgedGroup> groups;
   std::vector<Blocker> blockers;
   std::vector<KeptObject> kept;
@@ -94,15 +91,23 @@ class Backend {
   virtual StringMap environment() = 0;
   /// Returns a private folder for the files of a run's command. They go when the run ends.
   virtual Result<std::string> folderForRun(const std::string& namespaceName) = 0;
+  /// Returns the default folder for a run's artifacts, which the hooks on this machine get from now
+  /// on. The caller makes it.
+  virtual std::string shareArtifacts(const std::string& namespaceName) = 0;
 
   // Providers.
 
   /// Returns the file of each provider, by name. A server does not tell its files.
   virtual StringMap providerFiles() = 0;
   virtual Result<Description> describe(const std::string& provider) = 0;
-  /// Works as the core's `preview`, to the depth of --check.
+  /// Works as the core's `preview`, to the depth of --check. For `plan` it adds the costs.
   virtual std::vector<Preview> preview(const std::vector<Manifest>& manifests,
                                        Problems& problems) = 0;
+  /// Returns one cost for each record.
+  virtual std::vector<Cost> estimate(const std::vector<Record>& records) = 0;
+  /// These two need no store, and so no `open`.
+  virtual Places findPlaces(const Search& search) = 0;
+  virtual Listing takeInventory(const Search& search) = 0;
   /// Returns a token for the cluster of --cluster.
   virtual Result<ClusterToken> clusterToken() = 0;
 
@@ -142,7 +147,7 @@ class Backend {
   /// Returns an error if the amendment could not be put in force.
   virtual Result<> amend(const Record& record, const policy::Amendment& amendment) = 0;
   virtual std::vector<SweepReport> sweep(const std::vector<ProviderScope>& scopes,
-                                         const Selection& selection) = 0;
+                                         const Selection& selection, bool removes) = 0;
 
   virtual Pools& pools() = 0;
 

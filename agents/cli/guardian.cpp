@@ -47,8 +47,11 @@ int guardCommand(App& app) {
   if (TEMP_FAILURE_RETRY(::read(STDIN_FILENO, &dismissal, 1)) != 0) return kDone;
 
   auto& backend = app.open(StoreAccess::Update);
+  const auto artifacts =
+      app.args.artifacts.empty() ? backend.shareArtifacts(app.namespaceName()) : "";
   backend.attend(backend.endRun(app.namespaceName(), GroupOutcome::OwnerDied, std::nullopt).alive);
   app.drive(App::OnInterrupt::Halt);
+  ::rmdir(artifacts.c_str());
   return kDone;
 }
 

@@ -3,6 +3,8 @@
 #include "agents/cli/local_pools.hpp"
 #include "agents/cli/signals.hpp"
 #include "core/engine/drift.hpp"
+#include "core/engine/environment.hpp"
+#include "core/engine/estimate.hpp"
 #include "core/engine/trust.hpp"
 #include "core/policy/deletion.hpp"
 #include "core/store/bucket/bucket_store.hpp"
@@ -41,6 +43,7 @@ class LocalBackend final : public Backend {
     services_->scratch = store_->remote() ? machineDirectory().string() : address;
     services_->environment = backendVariables({{"BIVY_STATE", address}, {"PATH", commandPath()}});
     if (args_.lease) services_->environment["BIVY_LEASE"] = formatDuration(*args_.lease);
+    if (!args_.artifacts.empty()) services_->environment[kArtifactsVariable] = args_.artifacts;
     services_->allowed = args_.allowed;
   }
 
@@ -57,12 +60,18 @@ class LocalBackend final : public Backend {
     addPluginFlags(words);
     if (args_.settle) words.insert(words.end(), {"--settle", formatDuration(*args_.settle)});
     if (args_.lease) words.insert(words.end(), {"--lease", formatDuration(*args_.lease)});
+    if (!args_.artifacts.empty()) words.insert(words.end(), {"--artifacts", args_.artifacts});
     return words;
   }
 
   StringMap environment() override { return services_->environment; }
   Result<std::string> folderForRun(const std::string& /*namespaceName*/) override {
     return services_->scratch;
+  }
+
+  std::string shareArtifacts(const std::string& namespaceName) override {
+    return services_->environment[kArtifactsVariable] =
+               artifactsFolder(services_->scratch, namespaceName);
   }
 
   StringMap providerFiles() override {
@@ -76,8 +85,24 @@ class LocalBackend final : public Backend {
 
   std::vector<Preview> preview(const std::vector<Manifest>& manifests,
                                Problems& problems) override {
-    return bivy::preview(*services_, manifests, problems,
-                         args_.check ? Depth::AskTheCloud : Depth::Offline);
+    auto previews = bivy::preview(*services_, manifests, problems,
+                                  args_.check ? Depth::AskTheCloud : Depth::Offline);
+    if (args_.estimatesCost && problems.empty()) addCosts(*services_, previews);
+    return previews;
+  }
+
+  std::vector<Cost> estimate(const std::vector<Record>& records) override {
+    return estimateCosts(*services_, records);
+  }
+
+  Places findPlaces(const Search& search) override {
+    return bivy::findPlaces(app_.catalog, search, app_.whenOutOfPatience());
+  }
+
+  Listing takeInventory(const Search& search) override {
+    const auto giveUp = app_.whenOutOfPatience();
+    return bivy::takeInventory(app_.catalog, bivy::findPlaces(app_.catalog, search, giveUp),
+                               app_.now(), giveUp);
   }
 
   Result<ClusterToken> clusterToken() override {
@@ -179,12 +204,12 @@ class LocalBackend final : public Backend {
   }
 
   std::vector<SweepReport> sweep(const std::vector<ProviderScope>& scopes,
-                                 const Selection& selection) override {
+                                 const Selection& selection, bool removes) override {
     openIfUsable();
     std::list<Sweep> sweeps;
     for (const auto& [provider, access] : scopes) {
       sweeps.emplace_back(*services_, *engine_, *orRefuse(app_.catalog.find(provider)),
-                          SweepOptions{access, selection, args_.remove});
+                          SweepOptions{access, selection, removes});
     }
     app_.drive(App::OnInterrupt::Halt, [&] {
       for (auto& each : sweeps) {
@@ -197,8 +222,8 @@ class LocalBackend final : public Backend {
     std::vector<SweepReport> reports;
     reports.reserve(sweeps.size());
     for (const auto& each : sweeps) {
-      reports.push_back(
-          {each.providerName(), each.groups(), each.blockers(), each.kept(), each.delegated()});
+      reports.push_back({each.providerName(), each.region(), each.groups(), each.blockers(),
+                         each.kept(), each.delegated()});
     }
     return reports;
   }
@@ -224,7 +249,11 @@ class LocalBackend final : public Backend {
     pools_->halt();
     engine_->halt(error);
   }
-  const std::map<std::string, Outcome>& outcomes() override { return engine_->outcomes(); }
+  const std::map<std::string, Outcome>& outcomes() override {
+    // `verify` works with stores of its own.
+    static const std::map<std::string, Outcome> kNone;
+    return engine_ ? engine_->outcomes() : kNone;
+  }
 
   void renewLease() override { store_->pollChanges(); }
   void dropOldTombstones() override {

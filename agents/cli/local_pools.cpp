@@ -145,7 +145,10 @@ std::optional<Error> LocalPools::errorOf(const PoolId& id) {
 void LocalPools::stopKeeping() {
   halt();
   const auto busy = [](const PoolKeeper& each) { return !each.working().empty(); };
-  while (std::ranges::any_of(keepers_, busy)) engine_.step();
+  while (std::ranges::any_of(keepers_, busy)) {
+    engine_.step();
+    app_.console.tick();
+  }
   app_.console.finish();
   keepers_.clear();
   ahead_ = 0;

@@ -1,6 +1,8 @@
 #include "agents/cli/program.hpp"
 
+#include "agents/cli/amounts.hpp"
 #include "agents/cli/local_backend.hpp"
+#include "agents/cli/timeline/trace.hpp"
 
 #include <csignal>
 #include <cstdio>
@@ -9,11 +11,27 @@
 namespace bivy::cli {
 namespace {
 
+/// Prints the summary of a command that has begun work, and returns `status`.
+int conclude(App& app, int status) {
+  if (!app.workBegun()) return status;
+  const auto& summary = app.summary;
+  const auto* usual = status == kDone                      ? "done"
+                      : status == app.args.mayRemainStatus ? "incomplete"
+                                                           : "failed";
+  app.console.summary(fmt::format("bivy {}: {} after {}{}{}", app.args.commandName,
+                                  summary.outcome.empty() ? usual : summary.outcome,
+                                  describeTime(app.runtime->now().boot - app.began.boot),
+                                  summary.remark.empty() ? "" : "; ", summary.remark),
+                      summary, status != kDone);
+  return status;
+}
+
 int runAndCatch(App& app) {
   try {
     const int status = app.args.command(app);
     const bool written = std::fflush(stdout) == 0 && std::ferror(stdout) == 0;
-    if (written || status != kDone) return status;
+    if (app.workBegun()) traceWork(app);
+    if (written || status != kDone) return conclude(app, status);
     app.console.error("cannot write to standard output");
   } catch (const Refusal& refusal) {
     for (const auto& message : refusal.messages) app.console.error(message);
@@ -21,9 +39,12 @@ int runAndCatch(App& app) {
   } catch (const std::exception& exception) {
     app.console.error(exception.what());
     // Calls may still be in flight, so nothing that they use may be torn down.
-    if (app.workBegun()) std::_Exit(app.args.mayRemainStatus);
+    if (app.workBegun()) {
+      app.summary = {.left = "unknown", .next = {{app.finishingCommand(), "to finish"}}};
+      std::_Exit(conclude(app, app.args.mayRemainStatus));
+    }
   }
-  return app.workBegun() ? app.args.mayRemainStatus : app.args.refusedStatus;
+  return conclude(app, app.workBegun() ? app.args.mayRemainStatus : app.args.refusedStatus);
 }
 
 /// The client is a program of its own, so that no other command pays for loading gRPC. This returns

@@ -1,5 +1,6 @@
 #include "agents/cli/report.hpp"
 
+#include "agents/cli/amounts.hpp"
 #include "core/engine/config.hpp"
 
 namespace bivy::cli {
@@ -122,33 +123,90 @@ bool reportKept(App& app, const std::vector<KeptObject>& kept) {
     const auto line = "kept " + describe(toBlocker(each));
     each.undecided ? app.console.error(line) : app.console.notice(line);
   }
+  if (!kept.empty()) addLeft(app.summary, countOf(kept.size(), "object") + " with data");
   return std::ranges::any_of(kept, &Kept::undecided);
+}
+
+std::optional<Record> reportExpiries(App& app, const Uids& uids) {
+  std::vector<Record> staying;
+  for (const auto& uid : uids) {
+    auto record = app.stored(uid);
+    if (record.status.live() && record.status.startedAt) staying.push_back(std::move(record));
+  }
+  if (staying.empty()) return std::nullopt;
+  const auto expiryOf = [](const Record& each) {
+    return each.status.expiry().value_or(Time::max());
+  };
+  const auto describe = [&](const Record& record) -> std::string {
+    const auto expiry = record.status.expiry();
+    if (!expiry) return record.status.terms.hold ? "never, since it is held" : "never";
+    const auto left = *expiry - app.backend().cloudNow(record);
+    return fmt::format("{}, {}", formatTime(*expiry),
+                       left < 0s ? "which has passed" : "in " + describeAge(left));
+  };
+  const auto& first = *std::ranges::min_element(staying, {}, expiryOf);
+  bool differ = false;
+  for (const auto& record : staying) {
+    const auto expiry = record.status.expiry();
+    const bool cut =
+        expiry && expiry != record.requests.expires && expiry != record.requests.heartbeatExpires;
+    // Resources of one ttl start a little after each other.
+    const bool later = expiryOf(record) - expiryOf(first) >= 1h;
+    differ |= later;
+    if (!cut && !later) continue;
+    app.console.notice(fmt::format("{} expires: {}{}", record.name(), describe(record),
+                                   cut ? ", with what it depends on" : ""));
+  }
+  app.summary.expires = describe(first) + (differ ? fmt::format(", for {}", first.name()) : "");
+  return first.status.expiry() ? std::optional(first) : std::nullopt;
+}
+
+void addLeft(Summary& summary, const std::string& what) {
+  const bool first = summary.left.empty() || summary.left == kNothingLeft;
+  summary.left = first ? what : fmt::format("{}; {}", summary.left, what);
 }
 
 bool reportRemains(App& app, const Uids& uids) {
   Uids remaining;
   bool undecided = false;
+  if (app.summary.left.empty() && !uids.empty()) app.summary.left = kNothingLeft;
   for (const auto& uid : std::set(uids.begin(), uids.end())) {
     const auto record = app.stored(uid);
     undecided |= reportKept(app, record.status.kept);
+    if (record.phase() == Phase::Released)
+      addLeft(app.summary, record.name() + ", which is released");
     if (!record.status.live()) continue;
     if (!record.status.startedAt) {
-      app.console.notice(
-          fmt::format("{} was not started: {}", record.name(), whyItRemains(app, record)));
+      const auto line =
+          fmt::format("{} was not started: {}", record.name(), whyItRemains(app, record));
+      app.console.noteCause(line);
+      app.console.notice(line);
       // A server starts it unasked, once nothing is in its way.
-      if (app.args.usesServer && !record.leaving()) remaining.push_back(uid);
+      if (app.args.usesServer && !record.leaving()) {
+        remaining.push_back(uid);
+        addLeft(app.summary, record.name() + ", which the server will start");
+      }
       continue;
     }
     remaining.push_back(uid);
+    const auto& blockers = record.status.blockers;
+    app.console.noteCause(
+        fmt::format("{}: {}", record.name(),
+                    blockers.empty() ? whyItRemains(app, record) : describe(blockers.front())));
     app.console.error(fmt::format("{} ({}, uid {}) may still exist: {}", record.name(),
                                   enumName(record.phase()), uid, whyItRemains(app, record)));
-    const auto& blockers = record.status.blockers;
+    const auto journal = app.backend().journal(uid);
     for (const auto& blocker : blockers) app.console.notice("  " + describe(blocker));
-    for (const auto& part : partsLeft(app.backend().journal(uid), blockers))
-      app.console.notice("  " + part);
+    for (const auto& part : partsLeft(journal, blockers)) app.console.notice("  " + part);
+    const auto parts = partsLeft(journal).size();
+    addLeft(app.summary, parts == 0
+                             ? record.name()
+                             : fmt::format("{} of {}", countOf(parts, "part"), record.name()));
   }
   if (remaining.empty()) return undecided;
-  app.console.notice("To remove what is left, run: " + app.destroyCommandFor(remaining));
+  reportExpiries(app, remaining);
+  auto& next = app.summary.next;
+  next.insert(next.begin(), {app.destroyCommandFor(remaining), "to remove what is left"});
   return true;
 }
 

@@ -32,10 +32,20 @@ struct Snapshot {
 /// With -o json, prints the resources' documents as an array.
 void printDocuments(App& app, const Uids& uids);
 
+inline constexpr const char* kNothingLeft = "nothing";
+
+/// Adds to what the summary says is left.
+void addLeft(Summary& summary, const std::string& what);
+
 /// Names the objects that were kept for their data. Returns true if one was kept unasked.
 bool reportKept(App& app, const std::vector<KeptObject>& kept);
 
-/// Names what remains of these resources, why, and what to do. Returns true if anything does.
+/// Puts the earliest expiry of those resources that stay into the summary, and names any that
+/// differs. Returns the resource that has it, if it is to expire.
+std::optional<Record> reportExpiries(App& app, const Uids& uids);
+
+/// Names what remains of these resources and why, and puts that and what to do into the summary.
+/// Returns true if anything remains.
 bool reportRemains(App& app, const Uids& uids);
 
 }  // namespace bivy::cli

@@ -2,6 +2,7 @@
 add_executable(bivy-client
   connection.cpp
   documents.cpp
+  inventory.cpp
   kubeconfig.cpp
   login.cpp
   main.cpp

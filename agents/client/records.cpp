@@ -113,8 +113,10 @@ Result<cli::Observed> Records::observe(const std::string& uid) {
 }
 
 Event toEvent(const api::Event& message, const std::string& resource) {
-  return {toTime(message.event_time()), toCore<EventType>(message.type()), resource, message.part(),
-          message.message()};
+  Event event{toTime(message.event_time()), toCore<EventType>(message.type()), resource,
+              message.part(), message.message()};
+  if (message.after_size() > 0) event.after.emplace(message.after().begin(), message.after().end());
+  return event;
 }
 
 }  // namespace bivy::client

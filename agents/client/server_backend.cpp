@@ -2,9 +2,11 @@
 
 #include "agents/cli/signals.hpp"
 #include "agents/client/documents.hpp"
+#include "agents/client/inventory.hpp"
 #include "agents/client/progress.hpp"
 #include "agents/client/server_pools.hpp"
 #include "agents/server/cli_view.hpp"
+#include "core/engine/environment.hpp"
 
 #include <sys/stat.h>
 
@@ -61,12 +63,13 @@ JudgedGroup toGroup(const api::SweptGroup& message) {
   Terms terms{.hold = message.held(), .labels = {message.labels().begin(), message.labels().end()}};
   if (message.has_expire_time()) terms.expires = toTime(message.expire_time());
   MarkGroup group{message.uid(), message.name(), std::move(terms)};
+  group.origin.owner = message.owner();
   for (const auto& part : message.parts()) group.parts.push_back({part.kind(), part.id()});
   return {std::move(group), toCore<Verdict>(message.verdict()), message.removed()};
 }
 
 cli::SweepReport toReport(const std::string& provider, const api::SweepResponse& response) {
-  cli::SweepReport report{provider};
+  cli::SweepReport report{provider, response.region()};
   std::ranges::transform(response.groups(), std::back_inserter(report.groups), toGroup);
   std::ranges::transform(response.blockers(), std::back_inserter(report.blockers), toBlocker);
   for (const auto& each : response.kept()) {
@@ -89,7 +92,8 @@ void addPreviews(const api::PlanResponse& response, const std::vector<Manifest>&
     previews.push_back({.manifest = &*manifest,
                         .normalised = std::move(view.normalised),
                         .changes = std::move(view.changes),
-                        .warnings = std::move(view.warnings)});
+                        .warnings = std::move(view.warnings),
+                        .cost = toCost(plan.cost())});
   }
 }
 
@@ -167,6 +171,10 @@ class ServerBackend final : public cli::Backend {
     return refuse(ErrorClass::Fatal, "cannot make {}: {}", folder.string(), std::strerror(errno));
   }
 
+  std::string shareArtifacts(const std::string& namespaceName) override {
+    return artifactsFolder(variable("TMPDIR", "/tmp"), "bivy-" + namespaceName);
+  }
+
   StringMap providerFiles() override {
     StringMap files;
     for (const auto& provider : providers()) files[provider.name()];
@@ -201,6 +209,19 @@ class ServerBackend final : public cli::Backend {
     }
     return previews;
   }
+
+  std::vector<Cost> estimate(const std::vector<Record>& records) override {
+    std::vector<Cost> costs;
+    for (const auto& record : records) {
+      auto request = requestAbout<api::GetRequest>(record);
+      request.set_cost(true);
+      costs.push_back(toCost(connection_.ask(&Stub::AsyncGet, request).cost()));
+    }
+    return costs;
+  }
+
+  Places findPlaces(const Search& search) override { return getInventory(search, true); }
+  Listing takeInventory(const Search& search) override { return getInventory(search, false); }
 
   Result<cli::ClusterToken> clusterToken() override {
     auto request = requestIn<api::GetClusterTokenRequest>(args_.namespaceName.value_or(""));
@@ -328,7 +349,7 @@ class ServerBackend final : public cli::Backend {
     progress_.beforeRequest();
     app_.beginWork("the same command again");
     const auto answer =
-        std::visit(AmendingCall{connection_, record, whenOutOfPatience()}, amendment);
+        std::visit(AmendingCall{connection_, record, app_.whenOutOfPatience()}, amendment);
     if (answer.code == Code::CANCELLED) {
       return fail(ErrorClass::Transient, "{}; the server may still carry it out", whyGivenUp());
     }
@@ -339,12 +360,12 @@ class ServerBackend final : public cli::Backend {
     return Failure(Error{.message = answer.message, .code = gone ? kGone : ""});
   }
 
-  std::vector<cli::SweepReport> sweep(const std::vector<cli::ProviderScope>& scopes,
-                                      const Selection& selection) override {
+  std::vector<cli::SweepReport> sweep(const std::vector<ProviderScope>& scopes,
+                                      const Selection& selection, bool removes) override {
     std::vector<cli::SweepReport> reports;
-    const auto giveUp = whenOutOfPatience();
+    const auto giveUp = app_.whenOutOfPatience();
     for (const auto& scope : scopes) {
-      reports.push_back(sweepOne(scope, selection, giveUp));
+      reports.push_back(sweepOne(scope, selection, removes, giveUp));
       progress_.follow(reports.back().delegated, false);
     }
     app_.drive(cli::App::OnInterrupt::Halt);
@@ -387,8 +408,19 @@ class ServerBackend final : public cli::Backend {
     return connection_.ask(method, request);
   }
 
+  Listing getInventory(const Search& search, bool placesOnly) {
+    connection_.caller();
+    api::GetInventoryResponse response;
+    const auto answer = connection_.call(&Stub::AsyncGetInventory, requestOf(search, placesOnly),
+                                         response, app_.whenOutOfPatience());
+    if (answer.code == Code::CANCELLED) return {{.gaps = {{search.providers, "", whyGivenUp()}}}};
+    refuseOn(answer);
+    return toListing(response);
+  }
+
   api::PlanResponse plan(api::PlanRequest request) {
     request.set_check(args_.check);
+    request.set_cost(args_.estimatesCost);
     request.set_show_secrets(args_.showSecrets);
     request.set_cli_view(true);
     api::PlanResponse response;
@@ -417,6 +449,7 @@ class ServerBackend final : public cli::Backend {
     auto request = requestOf<api::CreateRequest>(manifests, args_.vars);
     request.set_request_id(randomHex([this] { return app_.runtime->random(); }, 32));
     request.set_resume(true);
+    if (options.origin) request.set_job(options.origin->job);
     request.set_replace(options.replace);
     request.set_keep_on_failure(options.keepOnFailure);
     setTtl(*request.mutable_default_lifetime(), options.defaultTtl);
@@ -427,20 +460,12 @@ class ServerBackend final : public cli::Backend {
     return request;
   }
 
-  /// Returns when to stop waiting for a call that lasts as long as its work.
-  Connection::GiveUp whenOutOfPatience() const {
-    const auto deadline = app_.runtime->now().boot + args_.timeout.value_or(kDefaultTimeout);
-    return [this, deadline] {
-      return cli::signals::interrupted() || app_.runtime->now().boot >= deadline;
-    };
-  }
-
   std::string whyGivenUp() const {
     if (cli::signals::interrupted()) return "interrupted";
     return "timed out after " + formatDuration(args_.timeout.value_or(kDefaultTimeout));
   }
 
-  cli::SweepReport sweepOne(const cli::ProviderScope& scope, const Selection& selection,
+  cli::SweepReport sweepOne(const ProviderScope& scope, const Selection& selection, bool removes,
                             const Connection::GiveUp& giveUp) {
     auto request = requestIn<api::SweepRequest>(selection.namespaceName.value_or(""));
     request.set_provider(scope.provider);
@@ -448,12 +473,13 @@ class ServerBackend final : public cli::Backend {
     request.set_uid(selection.uid.value_or(""));
     request.set_force(selection.force);
     request.mutable_labels()->insert(selection.labels.begin(), selection.labels.end());
-    request.set_delete_(args_.remove);
+    request.set_delete_(removes);
     progress_.beforeRequest();
     api::SweepResponse response;
     const auto answer = connection_.call(&Stub::AsyncSweep, request, response, giveUp);
     if (answer.code == Code::CANCELLED) {
       return {.provider = scope.provider,
+              .region = valueOf(scope.access, "region"),
               .blockers = {{kEverything, "", whyGivenUp() + "; the server may still be at work"}}};
     }
     refuseOn(answer);

@@ -103,6 +103,7 @@ void ServerPools::follow(const api::PoolStatus& status) {
 Result<std::vector<Record>> ServerPools::claim(const PoolId& id, Claim claim) {
   auto request = requestAbout<api::ClaimRequest>(id);
   request.set_request_id(claim.id);
+  request.set_job(claim.job);
   setTtl(request, claim.ttl);
   request.mutable_labels()->insert(claim.labels.begin(), claim.labels.end());
   if (app_.args.timeout) *request.mutable_timeout() = toMessage(*app_.args.timeout);

@@ -41,6 +41,7 @@ add_library(bivy_server STATIC
   documents.cpp
   feed.cpp
   access_control.cpp
+  inventory.cpp
   metrics.cpp
   metrics_page.cpp
   oidc.cpp

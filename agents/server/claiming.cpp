@@ -6,6 +6,7 @@
 #include "agents/server/views.hpp"
 #include "agents/server/write_calls.hpp"
 #include "core/manifest/names.hpp"
+#include "core/model/origin.hpp"
 
 namespace bivy::server {
 namespace {
@@ -32,7 +33,8 @@ Claim claimOf(WriteCall& call, const api::ClaimRequest& request) {
   Claim wanted{.id = fmt::format("{}/{}", account.name, id),
                .owner = account.name,
                .labels = toLabels(request.labels()),
-               .ttl = toTtl(request)};
+               .ttl = toTtl(request),
+               .job = makeOrigin("", request.job()).job};
   if (wanted.ttl) require("ttl", checkTtl(account, *wanted.ttl));
   if (request.has_run()) {
     wanted.run =

@@ -7,6 +7,7 @@
 #include "core/engine/admission.hpp"
 
 #include <bivy/encoding.hpp>
+#include "core/model/origin.hpp"
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
@@ -57,6 +58,8 @@ FollowUp accept(WriteCall& call, const std::vector<Manifest>& manifests, CreateO
 /// Equal requests have the same digest, whether or not they spell their namespace out.
 std::string digestOf(api::CreateRequest request) {
   request.clear_namespace_();
+  // A job that is run again has another address.
+  request.clear_job();
   std::string bytes;
   {
     google::protobuf::io::StringOutputStream sink(&bytes);
@@ -112,14 +115,15 @@ Uids checkNames(WriteCall& call, const std::vector<Manifest>& manifests, bool re
   return resumed;
 }
 
-CreateOptions optionsOf(const api::CreateRequest& request, Group batch) {
+CreateOptions optionsOf(const Account& account, const api::CreateRequest& request, Group batch) {
   if (request.replace() && !request.resume()) refuseField("replace", "needs resume");
   return {
       .keepOnFailure = request.keep_on_failure(),
       .replace = request.replace(),
       .defaultTtl = toTtl(request.default_lifetime(), "default_lifetime.").value_or(kDefaultTtl),
       .batch = std::move(batch),
-      .runRole = request.has_run() ? RunRole::Command : RunRole::None};
+      .runRole = request.has_run() ? RunRole::Command : RunRole::None,
+      .origin = makeOrigin(account.name, request.job())};
 }
 
 }  // namespace
@@ -139,7 +143,7 @@ FollowUp create(WriteCall& call, const api::CreateRequest& request, api::CreateR
     const auto timeout = toDuration(request.timeout(), "timeout");
     for (auto& manifest : manifests) manifest.resource.spec.timeout = timeout;
   }
-  const auto options = optionsOf(request, batchFor(space, request));
+  const auto options = optionsOf(call.account, request, batchFor(space, request));
   if (replay(context, options.batch, request.cli_view(), out)) return {};
 
   const auto resumed = checkNames(call, manifests, request.resume());

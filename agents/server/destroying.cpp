@@ -31,6 +31,7 @@ struct RunningSweep {
 
 void report(WriteCall& call, const RunningSweep& running, api::SweepResponse& out) {
   const auto& sweep = running.sweep;
+  out.set_region(sweep.region());
   for (const auto& [group, verdict, removed] : sweep.groups()) {
     const auto terms = group.terms.value_or(Terms{});
     auto& message = *out.add_groups();
@@ -39,6 +40,7 @@ void report(WriteCall& call, const RunningSweep& running, api::SweepResponse& ou
     if (terms.expires) fill(*message.mutable_expire_time(), *terms.expires);
     message.mutable_labels()->insert(terms.labels.begin(), terms.labels.end());
     message.set_held(terms.hold);
+    message.set_owner(group.origin.owner);
     message.set_removed(removed);
     message.set_garbage(isGarbage(verdict));
     message.set_verdict(toApi<api::Verdict>(verdict));
@@ -134,25 +136,15 @@ FollowUp reportOutcome(WriteCall& call, const api::ReportOutcomeRequest& request
 
 FollowUp sweep(WriteCall& call, const api::SweepRequest& request, api::SweepResponse& out) {
   if (!call.account.operator_) throw Refusal{Code::PERMISSION_DENIED, "Sweep is for operators"};
-  auto& providers = call.context().services.providers;
-  require("provider", checkProviderListed(call.account, request.provider()),
-          Code::PERMISSION_DENIED);
-  const auto provider = providers.find(request.provider());
-  if (!provider) refuseField("provider", provider.error().message);
-
   SweepOptions options{toMap(request.scope()),
                        {.force = request.force(), .labels = toLabels(request.labels())},
                        request.delete_()};
-  // The host runs no program for a sweep, but a plugin may run one that a kubeconfig names.
-  if (!options.access.empty() && !(*provider)->description().destroysWithoutPrograms) {
-    require("provider", checkProvider(call.account, providers, request.provider()),
-            Code::PERMISSION_DENIED);
-  }
-  const auto& keys = (*provider)->description().scopeKeys;
+  auto& provider = requireListable(call.account, call.context().services.providers,
+                                   request.provider(), options.access);
+  const auto& keys = provider.description().scopeKeys;
   for (const auto& [key, value] : options.access) {
     if (!contains(keys, key)) refuseField(memberPath("scope", key), "the keys are " + join(keys));
   }
-  checkAccessAllowed(call.account, (*provider)->description(), options.access);
   if (!request.uid().empty()) options.selection.uid = request.uid();
   if (request.force() && request.uid().empty()) refuseField("force", "needs a uid");
   if (!request.namespace_().empty() && request.namespace_() != kEveryNamespace) {
@@ -160,7 +152,7 @@ FollowUp sweep(WriteCall& call, const api::SweepRequest& request, api::SweepResp
         call.context().namespaceFor(call.account, request.namespace_(), Right::Use);
   }
 
-  const auto sweeping = std::make_shared<RunningSweep>(call.writer, **provider, std::move(options));
+  const auto sweeping = std::make_shared<RunningSweep>(call.writer, provider, std::move(options));
   return {.settled = [&call, &out, sweeping] {
     auto& running = sweeping->sweep;
     if (call.writer.draining()) running.halt();

@@ -44,11 +44,24 @@ class Plugins::Monitored final : public Provider {
   Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override {
     return monitor("retag", request, limits);
   }
+  Result<Regions> regions(const RegionsRequest& request, const CallLimits& limits) override {
+    return monitor("regions", request, limits, &Provider::regions);
+  }
+  Result<Inventory> inventory(const InventoryRequest& request, const CallLimits& limits) override {
+    return monitor("inventory", request, limits, &Provider::inventory);
+  }
+  Result<Cost> estimate(const EstimateRequest& request, const CallLimits& limits) override {
+    return monitor("estimate", request, limits, &Provider::estimate);
+  }
 
  private:
   template <class Request>
+  using Verb = Result<typename Request::Reply> (Provider::*)(const Request&, const CallLimits&);
+
+  template <class Request>
   Result<typename Request::Reply> monitor(const char* verb, const Request& request,
-                                          const CallLimits& limits) {
+                                          const CallLimits& limits,
+                                          Verb<Request> method = &Provider::call) {
     const auto& name = description().name;
     CrashLog::Call call{limits.uid, verb};
     // A caller may keep sending a request that is fatal before it is stored.
@@ -63,7 +76,7 @@ class Plugins::Monitored final : public Provider {
     const auto turn = limits.offline ? CrashLog::Turn::Skip : CrashLog::Turn::Wait;
     const bool ran = owner_.crashLog_.run(call, turn, [&] {
       const bool late = limits.sendBy && owner_.clock_.now().boot > *limits.sendBy;
-      reply = late ? refuse(ErrorClass::Transient, "not sent") : plugin_.call(request, logged);
+      reply = late ? refuse(ErrorClass::Transient, "not sent") : (plugin_.*method)(request, logged);
     });
     if (!ran) return setAside(name, verb);
     owner_.metrics_.countProviderCall(name, verb,

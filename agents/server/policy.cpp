@@ -4,6 +4,7 @@
 #include "agents/server/pattern.hpp"
 #include "agents/server/pool_access.hpp"
 #include "core/engine/config.hpp"
+#include "core/engine/places.hpp"
 #include "core/model/text.hpp"
 
 namespace bivy::server {
@@ -152,11 +153,20 @@ Result<> checkRelease(const Account& account) {
       "it would escape this account's limit on resources; the operator can allow \"hold\"");
 }
 
-void checkAccessAllowed(const Account& account, const Description& provider,
-                        const StringMap& access) {
-  for (const auto& [key, message] : checkAccess(account, provider, access)) {
+Provider& requireListable(const Account& account, Providers& providers, const std::string& name,
+                          const StringMap& access) {
+  require("provider", checkProviderListed(account, name), Code::PERMISSION_DENIED);
+  const auto provider = providers.find(name);
+  if (!provider) refuseField("provider", provider.error().message);
+  const auto& description = (*provider)->description();
+  // The host runs no program for a listing, but a plugin may run one that a kubeconfig names.
+  if (!accessFor(description, access).empty() && !description.destroysWithoutPrograms) {
+    require("provider", checkProvider(account, providers, name), Code::PERMISSION_DENIED);
+  }
+  for (const auto& [key, message] : checkAccess(account, description, access)) {
     refuseField(memberPath("scope", key), message, Code::PERMISSION_DENIED);
   }
+  return **provider;
 }
 
 void checkAllowed(const Account& account, Providers& providers,

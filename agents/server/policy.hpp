@@ -19,9 +19,10 @@ Result<> checkMemberTtl(const Account& account, const PoolSpec& spec);
 Result<> checkHold(const Account& account);
 Result<> checkRelease(const Account& account);
 
-/// Refuses a sweep with a cloud name or role that the account may not use.
-void checkAccessAllowed(const Account& account, const Description& provider,
-                        const StringMap& access);
+/// Returns the provider for a sweep or an inventory. Refuses a provider, a cloud name or a role
+/// that the account may not use.
+Provider& requireListable(const Account& account, Providers& providers, const std::string& name,
+                          const StringMap& access);
 
 /// Refuses manifests that the account may not have. Call it before any provider sees their configs,
 /// since even a plan may read a file.

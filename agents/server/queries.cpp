@@ -5,7 +5,7 @@
 #include "agents/server/runs.hpp"
 #include "agents/server/views.hpp"
 #include "core/engine/drift.hpp"
-#include "core/engine/preview.hpp"
+#include "core/engine/estimate.hpp"
 #include "core/host/log.hpp"
 
 #include <charconv>
@@ -56,9 +56,10 @@ void fillPlans(ThreadContext& context, const Account& account, const api::PlanRe
                    : context.namespaceFor(account, asked, Right::Use, Code::PERMISSION_DENIED));
   checkAllowed(account, context.services.providers, manifests);
   Problems problems;
-  const auto previews = preview(context.services, manifests, problems,
-                                request.check() ? Depth::AskTheCloud : Depth::Offline);
+  auto previews = preview(context.services, manifests, problems,
+                          request.check() ? Depth::AskTheCloud : Depth::Offline);
   refuseOn(std::move(problems));
+  if (request.cost()) addCosts(context.services, previews);
 
   for (const auto& each : previews) {
     const auto& spec = each.normalised.spec;
@@ -68,6 +69,7 @@ void fillPlans(ThreadContext& context, const Account& account, const api::PlanRe
     message.mutable_depends_on()->Add(spec.dependsOn.begin(), spec.dependsOn.end());
     for (const auto& warning : each.warnings) message.add_warnings(redact(warning));
     if (request.cli_view()) message.set_cli_view(cliViewOf(each, request.show_secrets()));
+    if (request.cost()) fill(*message.mutable_cost(), each.cost);
     message.set_incomplete(!each.changes);
     if (!each.changes) continue;
     for (const auto& [key, kind, needs, change, destructive] : *each.changes) {
@@ -101,6 +103,7 @@ void get(ThreadContext& context, const Account& account, const api::GetRequest& 
     fill(out, context, asObserved(record, journal, *observed));
   }
   fillParts(out, journal, observed.value_or(Observed()));
+  if (request.cost()) fill(*out.mutable_cost(), estimateCosts(context.services, {record}).front());
   if (request.cli_view()) {
     out.set_cli_view(cliViewOf(record, journal, request.show_secrets(), std::move(observed)));
   }

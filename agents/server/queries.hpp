@@ -18,6 +18,8 @@ void listEvents(ThreadContext& context, const Account& account,
                 const api::ListEventsRequest& request, api::ListEventsResponse& out);
 void listProviders(ThreadContext& context, const Account& account,
                    const api::ListProvidersRequest& request, api::ListProvidersResponse& out);
+void getInventory(ThreadContext& context, const Account& account,
+                  const api::GetInventoryRequest& request, api::GetInventoryResponse& out);
 void getCaller(ThreadContext& context, const Account& account, const api::GetCallerRequest& request,
                api::GetCallerResponse& out);
 void getRun(ThreadContext& context, const Account& account, const api::GetRunRequest& request,

@@ -101,7 +101,8 @@ class Service final : public api::Provisioner::CallbackService, Components {
  public:
   explicit Service(const Components& components) : Components(components) {}
 
-  BIVY_UNARY(Get, Resource, .pool = request->refresh() ? &cloudReaders : &readers, .query = get,
+  BIVY_UNARY(Get, Resource,
+             .pool = request->refresh() || request->cost() ? &cloudReaders : &readers, .query = get,
              .audited = request->show_secrets())
   BIVY_UNARY(List, ListResponse, .pool = &readers, .query = list)
   BIVY_UNARY(Plan, PlanResponse, .pool = &cloudReaders, .query = plan)
@@ -109,6 +110,7 @@ class Service final : public api::Provisioner::CallbackService, Components {
              .audited = request->show_secrets())
   BIVY_UNARY(ListEvents, ListEventsResponse, .pool = &readers, .query = listEvents)
   BIVY_UNARY(ListProviders, ListProvidersResponse, .pool = &readers, .query = listProviders)
+  BIVY_UNARY(GetInventory, GetInventoryResponse, .pool = &cloudReaders, .query = getInventory)
   BIVY_UNARY(GetCaller, GetCallerResponse, .pool = &readers, .query = getCaller)
   BIVY_UNARY(GetRun, Run, .pool = &readers, .query = getRun)
   BIVY_UNARY(ListPools, ListPoolsResponse, .pool = &readers, .query = listPools)

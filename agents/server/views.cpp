@@ -123,6 +123,18 @@ void fill(api::Event& out, const Entry& entry) {
   out.set_type(toApi<api::EventType>(entry.event.type));
   out.set_part(entry.event.part);
   out.set_message(entry.event.message);
+  if (const auto& after = entry.event.after) out.mutable_after()->Add(after->begin(), after->end());
+}
+
+void fill(api::Cost& out, const Cost& cost) {
+  for (const auto& [what, perHour, part] : cost.charges) {
+    auto& charge = *out.add_charges();
+    charge.set_what(what);
+    charge.set_priced(perHour.has_value());
+    charge.set_dollars_per_hour(perHour.value_or(0));
+    charge.set_part(part);
+  }
+  for (const auto& notice : cost.notices) out.add_notices(redact(notice));
 }
 
 void fill(api::Resource& out, ThreadContext& context, const Record& record) {

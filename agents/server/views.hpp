@@ -16,6 +16,7 @@ void fill(api::Blocker& out, const KeptObject& kept, Wording wording = Wording::
 void fill(api::Failure& out, const Error& error, Wording wording = Wording::Api);
 void fill(api::Violation& out, const Problem& problem, Wording wording);
 void fill(api::Event& out, const Entry& entry);
+void fill(api::Cost& out, const Cost& cost);
 
 /// Fills in everything but the parts.
 void fill(api::Resource& out, ThreadContext& context, const Record& record);

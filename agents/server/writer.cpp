@@ -18,7 +18,7 @@ constexpr Duration kPurgePause = 2s;
 constexpr Duration kRequestBan = 1h;
 
 void logEntry(const Entry& entry) {
-  const auto& [time, type, resource, part, message, space] = entry.event;
+  const auto& [time, type, resource, part, message, space, after] = entry.event;
   if (type == EventType::Requested) return;  // The audit log has this event.
   const bool warning = type == EventType::Failed || type == EventType::Blocked;
   JsonObject fields{{"event", enumName(type)},

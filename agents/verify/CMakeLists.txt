@@ -1,4 +1,4 @@
-bivy_add_library(verify checks.cpp fault_injector.cpp suite.cpp test_resource.cpp)
+bivy_add_library(verify checks.cpp fault_injector.cpp junit.cpp suite.cpp test_resource.cpp)
 target_link_libraries(bivy_verify PUBLIC bivy::core PRIVATE pugixml::pugixml)
 
 # The library is shared, so that the core and its libraries stay out of the SDK.

@@ -1,12 +1,10 @@
 #include "agents/verify/suite.hpp"
 
+#include "agents/verify/junit.hpp"
 #include "core/host/log.hpp"
 #include "core/store/sqlite_store.hpp"
 
-#include <pugixml.hpp>
-
 #include <random>
-#include <sstream>
 
 namespace bivy::verify {
 namespace {
@@ -72,51 +70,22 @@ int Report::count(CheckStatus status) const {
 }
 
 std::string Report::junit() const {
-  pugi::xml_document document;
-  auto root = document.append_child("testsuites");
-  root.append_attribute("name") = "bivy verify";
-  const auto add = [&](const std::string& suiteName, const CheckResult& result,
-                       const std::string& detail) {
-    auto suite = root.find_child_by_attribute("testsuite", "name", suiteName.c_str());
-    if (suite.empty()) {
-      suite = root.append_child("testsuite");
-      suite.append_attribute("name") = suiteName.c_str();
-    }
-    const bool failed = result.result == CheckStatus::Failed;
-    const bool skipped = !failed && result.result != CheckStatus::Passed;
-    for (auto total : {root, suite}) {
-      for (const auto& [name, counts] :
-           {std::pair{"tests", true}, {"failures", failed}, {"skipped", skipped}}) {
-        auto tally = total.attribute(name);
-        if (tally.empty()) tally = total.append_attribute(name);
-        tally = tally.as_int() + (counts ? 1 : 0);
-      }
-    }
-    auto test = suite.append_child("testcase");
-    test.append_attribute("classname") = suiteName.c_str();
-    test.append_attribute("name") = printable(result.check).c_str();
-    test.append_attribute("time") =
-        fmt::format("{:.3f}", std::chrono::duration<double>(result.time).count()).c_str();
-    if (!failed && !skipped) return;
-    auto outcome = test.append_child(failed ? "failure" : "skipped");
-    outcome.append_attribute("message") = printable(detail).c_str();
-    if (!result.violation) return;
-    outcome.append_attribute("type") = enumName(result.violation->rule).c_str();
-  };
-
-  for (const auto& result : checks) {
-    add(result.provider + '.' + result.resource, result,
-        result.result == CheckStatus::NotRun ? "not run" : result.detail());
+  using junit::Outcome;
+  std::vector<junit::Case> cases;
+  for (const auto& each : checks) {
+    const auto outcome = each.result == CheckStatus::Passed   ? Outcome::Passed
+                         : each.result == CheckStatus::Failed ? Outcome::Failed
+                                                              : Outcome::Skipped;
+    cases.push_back({each.provider + '.' + each.resource, each.check, each.time, outcome,
+                     each.result == CheckStatus::NotRun ? "not run" : each.detail(),
+                     each.violation ? enumName(each.violation->rule) : ""});
   }
   for (const auto& left : leftovers) {
-    add("clean-up",
-        {.check = fmt::format("{} {}", left.kind, left.id), .result = CheckStatus::Failed},
-        "may still exist: " + left.reason);
+    cases.push_back({"clean-up", fmt::format("{} {}", left.kind, left.id), 0s, Outcome::Failed,
+                     "may still exist: " + left.reason});
   }
-  if (interrupted) add("clean-up", {.check = "run", .result = CheckStatus::Failed}, "interrupted");
-  std::ostringstream text;
-  document.save(text, "  ");
-  return std::move(text).str();
+  if (interrupted) cases.push_back({"clean-up", "run", 0s, Outcome::Failed, "interrupted"});
+  return junit::toXml("bivy verify", cases);
 }
 
 Suite::Suite(Context context, const std::vector<SourceFile>& files, Overrides overrides,

@@ -4,9 +4,6 @@
 #include "core/engine/outputs.hpp"
 #include "core/policy/claims.hpp"
 
-#include <pwd.h>
-#include <unistd.h>
-
 namespace bivy::cli {
 namespace {
 
@@ -18,12 +15,6 @@ struct ClaimView {
   std::map<std::string, JsonObject> outputs;
 };
 BOOST_DESCRIBE_STRUCT(ClaimView, (), (namespace_, expires, outputs))
-
-std::string ownerName() {
-  if (auto owner = variable("BIVY_OWNER"); !owner.empty()) return owner;
-  const auto* user = ::getpwuid(::geteuid());
-  return user != nullptr ? user->pw_name : std::to_string(::geteuid());
-}
 
 ClaimView viewOf(App& app, const std::vector<Record>& records) {
   ClaimView view{records.front().namespaceName()};
@@ -46,13 +37,15 @@ std::optional<std::vector<Record>> claimMember(App& app, std::optional<Group> ru
   const auto& args = app.args;
   auto& pools = app.open(StoreAccess::Update).pools();
   const auto id = app.pool();
+  const auto origin = callerOrigin();
   const Claim claim{.id = args.requestId.empty()
                               ? randomHex([&] { return app.runtime->random(); }, 32)
                               : args.requestId,
-                    .owner = ownerName(),
+                    .owner = origin.owner,
                     .labels = args.labels,
                     .ttl = args.ttl,
-                    .run = std::move(run)};
+                    .run = std::move(run),
+                    .job = origin.job};
   app.beginWork(app.commandLine({"resume"}));
   auto records = pools.claim(id, claim);
   if (records) return *std::move(records);
@@ -89,9 +82,12 @@ int claimCommand(App& app) {
     }
   }
   if (app.args.format == Format::Env) printLine("export BIVY_NAMESPACE=" + view.namespace_);
-  if (app.args.format == Format::Text) printTable(rows);
-  app.console.notice("To give it up, run: " +
-                     app.commandLine({"destroy", "--all", "-n", view.namespace_}));
+  if (app.args.format == Format::Text) printValues(rows);
+  app.summary = {
+      .outcome = "claimed " + view.namespace_,
+      .expires = describeExpiry({view.expires}),
+      .next = {{app.commandLine({"exec", "-n", view.namespace_}) + " -- bash", "to enter it"},
+               {app.commandLine({"destroy", "--all", "-n", view.namespace_}), "to give it up"}}};
   return kDone;
 }
 

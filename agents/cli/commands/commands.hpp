@@ -6,15 +6,18 @@ namespace bivy::cli {
 
 class App;
 
+int initCommand(App& app);
 int validateCommand(App& app);
 int planCommand(App& app);
 int convertCommand(App& app);
 int createCommand(App& app);
 int claimCommand(App& app);
 int poolsCommand(App& app);
+int listCommand(App& app);
 int statusCommand(App& app);
 int outputsCommand(App& app);
 int eventsCommand(App& app);
+int timelineCommand(App& app);
 int execCommand(App& app);
 int kubeconfigCommand(App& app);
 int stateCopyCommand(App& app);

@@ -4,33 +4,23 @@
 #include "agents/cli/commands/pools.hpp"
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
+#include "core/engine/environment.hpp"
 
 namespace bivy::cli {
 namespace {
 
-/// Says when each resource ends, as nothing else would tell of the default.
-void reportExpiries(App& app, const Uids& uids) {
-  std::vector<std::string> extend;
-  for (const auto& uid : uids) {
-    const auto record = app.stored(uid);
-    const auto& [expires, hold, labels] = record.status.terms;
-    if (record.leaving() || !record.status.live() || !record.status.startedAt) continue;
-    if (hold || !expires) {
-      app.console.notice(fmt::format("{} {}", record.name(),
-                                     hold ? "is held, and does not expire" : "never expires"));
-      continue;
-    }
-    const auto left = std::max<Duration>(*expires - app.backend().cloudNow(record), 0s);
-    const Duration shown = left < 2min ? std::chrono::floor<std::chrono::seconds>(left)
-                                       : std::chrono::round<std::chrono::minutes>(left);
-    const bool cut =
-        expires != record.requests.expires && expires != record.requests.heartbeatExpires;
-    app.console.notice(fmt::format("{} expires at {}, in {}{}", record.name(), formatTime(*expires),
-                                   formatDuration(shown), cut ? ", with what it depends on" : ""));
-    const Duration longer = std::chrono::floor<std::chrono::days>(left + 1h) + 24h;
-    if (extend.empty()) extend = {"extend", app.nameOf(record), "--ttl", formatDuration(longer)};
+/// Says when the resources end, as nothing else would tell of the default.
+void summariseReady(App& app, const Uids& uids) {
+  app.summary.outcome = "ready";
+  if (const auto first = reportExpiries(app, uids)) {
+    const auto left = *first->status.expiry() - app.backend().cloudNow(*first);
+    const Duration longer =
+        std::chrono::floor<std::chrono::days>(std::max<Duration>(left, 0s) + 1h) + 24h;
+    app.summary.next.push_back(
+        {app.commandLine({"extend", app.nameOf(*first), "--ttl", formatDuration(longer)}),
+         "to keep it longer"});
   }
-  if (!extend.empty()) app.console.notice("To keep it longer, run: " + app.commandLine(extend));
+  app.summary.next.push_back({app.destroyCommandFor(uids), "when you are done"});
 }
 
 /// Waits for other processes and clears earlier lives away. Returns the batch, or nothing if
@@ -61,6 +51,7 @@ std::optional<std::vector<Record>> admitInTurn(App& app, const std::vector<Manif
     }
     if (admission.leftovers.empty()) {
       app.runtime->wait(app.runtime->now().boot + Engine::kTick);
+      app.console.tick();
       continue;
     }
 
@@ -75,6 +66,7 @@ std::optional<std::vector<Record>> admitInTurn(App& app, const std::vector<Manif
     std::erase_if(going, [&](const auto& uid) { return !app.stored(uid).leaving(); });
     const auto isLive = [&](const auto& uid) { return app.stored(uid).status.live(); };
     if (reportRemains(app, going) && std::ranges::any_of(going, isLive)) return std::nullopt;
+    app.summary = {};
   }
 }
 
@@ -91,10 +83,12 @@ CheckedManifests::CheckedManifests(App& app, const Overrides& overrides) {
 }
 
 CreateOptions createOptions(const App& app) {
+  if (!app.args.artifacts.empty()) orRefuse(makeArtifactsFolder(app.args.artifacts));
   return {.keepOnFailure = app.args.keepOnFailure,
           .replace = app.args.replace,
           .directory = std::filesystem::current_path(),
-          .heartbeat = app.args.heartbeat};
+          .heartbeat = app.args.heartbeat,
+          .origin = callerOrigin()};
 }
 
 std::optional<Record> enclosingRunMember(App& app) {
@@ -147,9 +141,10 @@ BatchResult createBatch(App& app, const std::vector<Record>& admitted,
 
 int reportBatch(App& app, const BatchResult& batch) {
   if (batch.ready) return kDone;
-  if (reportRemains(app, batch.ours)) return kMayRemain;
-  app.console.error("the create failed, and nothing of it is left");
-  return kFailedClean;
+  app.summary.outcome = "failed";
+  const bool remains = reportRemains(app, batch.ours);
+  app.summary.next.push_back({app.commandFor("timeline", batch.ours), "to see how far it came"});
+  return remains ? kMayRemain : kFailedClean;
 }
 
 int createCommand(App& app) {
@@ -175,7 +170,7 @@ int createCommand(App& app) {
   const auto uids = uidsOf(*admitted);
   app.beginWork(app.destroyCommandFor(uids));
   const int status = reportBatch(app, createBatch(app, *admitted, FullTimeoutFor::All));
-  reportExpiries(app, uids);
+  if (status == kDone) summariseReady(app, uids);
   printDocuments(app, uids);
   return status;
 }

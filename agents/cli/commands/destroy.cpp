@@ -1,5 +1,6 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/pools.hpp"
+#include "agents/cli/commands/search.hpp"
 #include "agents/cli/report.hpp"
 #include "core/manifest/names.hpp"
 #include "core/policy/claims.hpp"
@@ -20,6 +21,17 @@ void refuseIfElsewhere(App& app, const Spec& written, const Record& stored) {
         "destroy that one, run: {}",
         stored.name(), key, text, place, app.destroyCommandFor({stored.uid}));
   }
+}
+
+/// Returns the live resource whose uid starts so, if the store has one.
+std::optional<Record> findByUid(App& app, const std::string& prefix) {
+  auto records = app.listLive(std::nullopt);
+  std::erase_if(records, [&](const Record& each) { return !each.uid.starts_with(prefix); });
+  if (records.size() > 1) {
+    throw refusal("{} uids start with {}; give one of {}", records.size(), prefix,
+                  join(uidsOf(records)));
+  }
+  return records.empty() ? std::nullopt : std::optional(records.front());
 }
 
 /// Finds what a `destroy` names, and tells the user of what it cannot find.
@@ -91,18 +103,19 @@ class Targets {
       matters ? app_.console.error(line) : app_.console.notice(line);
     if (!matters) return false;
 
-    std::vector<std::string> words{"sweep"};
-    for (const auto& provider : providers_) {
-      words.insert(words.end(), {"--provider", provider.empty() ? "PROVIDER" : provider});
+    std::vector<std::string> words{"list", "--all-regions"};
+    // An empty provider stands for any.
+    for (const auto& provider : providers_.contains("") ? std::set<std::string>() : providers_) {
+      words.insert(words.end(), {"--provider", provider});
     }
     for (const auto& [key, value] : app_.args.labels) {
       words.insert(words.end(), {"-l", fmt::format("{}={}", key, value)});
     }
-    app_.console.notice("If it was created elsewhere, find it with: " + app_.commandLine(words));
     app_.console.notice(
-        fmt::format("Add {}--delete to remove it. Where it is fine that there is "
-                    "nothing to destroy, pass --ignore-not-found.",
-                    app_.args.labels.empty() ? "--uid UID " : ""));
+        "Where it is fine that there is nothing to destroy, pass --ignore-not-found.");
+    addLeft(app_.summary, "whatever was created elsewhere");
+    app_.summary.next.push_back({app_.commandLine(words), "to find it"});
+    app_.summary.next.push_back({app_.commandLine({"destroy", "--uid", "UID"}), "to remove it"});
     return true;
   }
 
@@ -134,6 +147,11 @@ int destroyCommand(App& app) {
   app.open(StoreAccess::Update);
 
   Targets targets(app);
+  if (app.args.uid) {
+    const auto record = findByUid(app, *app.args.uid);
+    if (!record) return destroyByMarks(app);
+    targets.addNamed(record->name(), record);
+  }
   for (const auto& name : app.args.names) targets.addNamed(name, app.lookUp(name));
   std::vector<PoolId> pools;
   if (!app.args.pool.empty()) pools.push_back(app.pool());

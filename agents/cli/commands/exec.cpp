@@ -50,7 +50,12 @@ int execCommand(App& app) {
   auto& backend = app.open(StoreAccess::Read);
   const auto records = targetsOf(app);
   const PrivateFolder folder;
-  CommandEnvironment environment(folder.path(), backend.environment());
+  auto base = backend.environment();
+  if (!app.args.artifacts.empty()) {
+    orRefuse(makeArtifactsFolder(app.args.artifacts));
+    base[kArtifactsVariable] = app.args.artifacts;
+  }
+  CommandEnvironment environment(folder.path(), std::move(base));
   for (const auto& record : records) {
     if (record.phase() != Phase::Ready) {
       app.console.notice(fmt::format("{} is {}, so outputs may be missing", record.name(),

@@ -103,8 +103,14 @@ int createPools(App& app, const std::vector<DeclaredPool>& pools) {
   }
   if (timedOut) app.console.error("timed out after " + formatDuration(timeout));
   if (timedOut || signals::interrupted()) {
-    app.console.notice("To go on filling, run: " + app.commandLine({"resume"}));
+    app.summary.next.push_back({app.commandLine({"resume"}), "to go on filling"});
     return kMayRemain;
+  }
+  if (status == kDone) {
+    const auto& id = ids.front();
+    const auto name =
+        id.namespace_ == app.namespaceName() && !app.args.namespaceTyped ? id.name : id.text();
+    app.summary.next.push_back({app.commandLine({"claim", name}), "to take a member"});
   }
   auto halted = keysOf(backend.outcomes());
   std::erase_if(halted,

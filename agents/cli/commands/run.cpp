@@ -1,14 +1,19 @@
 #include "agents/cli/commands/commands.hpp"
 #include "agents/cli/commands/create.hpp"
 #include "agents/cli/commands/pools.hpp"
+#include "agents/cli/commands/run_report.hpp"
 #include "agents/cli/guardian.hpp"
 #include "agents/cli/process_tree.hpp"
 #include "agents/cli/report.hpp"
 #include "agents/cli/signals.hpp"
+#include "agents/cli/timeline/trace.hpp"
 #include "core/engine/environment.hpp"
 
 namespace bivy::cli {
 namespace {
+
+namespace fs = std::filesystem;
+using junit::Outcome;
 
 constexpr Duration kExpiryCheck = 500ms;
 /// Only a heartbeat tells a server that a run is alive. This one outlasts the server's restart.
@@ -16,26 +21,71 @@ constexpr Duration kHeartbeatForServer = 15min;
 
 class Run {
  public:
-  Run(App& app, int guardianPipe, std::string namespaceName, std::optional<Duration> heartbeat)
+  Run(App& app, RunReport& report, int guardianPipe, std::string namespaceName,
+      std::optional<Duration> heartbeat)
       : app_(app),
         backend_(app.backend()),
+        report_(report),
         guardianPipe_(guardianPipe),
         namespace_(std::move(namespaceName)),
-        heartbeat_(heartbeat) {}
+        heartbeat_(heartbeat),
+        artifacts_(app.args.artifacts.empty() ? backend_.shareArtifacts(namespace_)
+                                              : app.args.artifacts) {
+    app_.beginWork(app_.commandLine({"destroy", "--all", "-n", namespace_}));
+    app_.console.notice("namespace " + namespace_);
+  }
 
   /// Returns the command's exit status, or nothing if bivy could not let it finish.
   std::optional<int> createAndTest(const std::vector<Record>& admitted) {
-    uids_ = uidsOf(admitted);
-    const auto batch = createBatch(app_, admitted, FullTimeoutFor::All, whileBeating());
-    return batch.ready ? test() : std::nullopt;
+    take(admitted);
+    const auto began = app_.runtime->now().boot;
+    const bool ready = createBatch(app_, admitted, FullTimeoutFor::All, whileBeating()).ready;
+    for (const auto& uid : ready ? Uids() : uids_) {
+      // A create that has halted has no event that names its cause.
+      if (const auto error = app_.outcomeOf(uid).error) {
+        app_.console.noteCause(fmt::format("{}: {}", app_.stored(uid).name(), error->text()));
+      }
+    }
+    report_.record(RunReport::Create, began, ready ? Outcome::Passed : Outcome::Error,
+                   app_.console.cause());
+    return ready ? test() : std::nullopt;
   }
 
   /// Works as `createAndTest`, for a member of `pool`. The pool is refilled meanwhile.
   std::optional<int> testClaimed(const std::vector<Record>& claimed, const PoolId& pool) {
-    uids_ = uidsOf(claimed);
+    take(claimed);
     backend_.attend(uids_);
     backend_.pools().keep(pool, Pools::Keeping::Background);
     return test();
+  }
+
+  bool createFailed() const { return ending_ == GroupOutcome::CreateFailed; }
+
+  /// Tears the environment down, and reports on it. Returns true if something may be left.
+  bool finish() {
+    const auto began = app_.runtime->now().boot;
+    // A server forgets the variables of what it has destroyed. A job that is cancelled has no time.
+    const auto costs = signals::interrupted() ? std::vector<Cost>() : backend_.estimate(records_);
+    const bool remains = tearDown();
+    report_.record(RunReport::Destroy, began, remains ? Outcome::Error : Outcome::Passed,
+                   "may still exist: " + app_.summary.left);
+    report_.addSpending(uids_, costs);
+    app_.summary.next.push_back(
+        {app_.commandLine({"timeline", "-n", namespace_}), "to see where the time went"});
+
+    std::error_code absent;
+    if (!fs::is_empty(artifacts_, absent) && !absent) {
+      app_.console.notice("the artifacts are in " + artifacts_);
+    } else if (app_.args.artifacts.empty()) {
+      fs::remove(artifacts_, absent);
+    }
+    return remains;
+  }
+
+ private:
+  void take(const std::vector<Record>& records) {
+    records_ = records;
+    uids_ = uidsOf(records);
   }
 
   /// Returns true if something may be left.
@@ -59,33 +109,42 @@ class Run {
     // One that has ended already may have left data behind.
     uids.insert(uids.end(), uids_.begin(), uids_.end());
     std::erase_if(uids, [&kept = kept](const auto& uid) { return contains(kept, uid); });
+    const bool remains = reportRemains(app_, uids);
     if (!kept.empty()) reportKeptRun(kept);
-    return reportRemains(app_, uids);
+    return remains;
   }
 
- private:
   std::optional<int> test() {
+    const auto began = app_.runtime->now().boot;
     auto process = startCommand();
     if (!process) {
       app_.console.error(process.error().text());
       ending_ = GroupOutcome::CommandNotStarted;
+      report_.record(RunReport::Test, began, Outcome::Error, process.error().text());
       return std::nullopt;
     }
     const int status = await(**process);
     ending_ = status == 0 ? GroupOutcome::TestPassed : GroupOutcome::TestFailed;
+    const bool stopped = expired_ || (status != 0 && signals::interrupted());
+    if (stopped && !expired_) app_.console.noteCause("interrupted");
+    if (status != 0) {
+      app_.console.noteCause(
+          fmt::format("{} exited with status {}", app_.args.commandLine.front(), status));
+    }
+    const auto verdict = status == 0 ? Outcome::Passed : Outcome::Failed;
+    report_.record(RunReport::Test, began, stopped ? Outcome::Error : verdict,
+                   app_.console.cause());
     return expired_ ? std::nullopt : std::optional(status);
   }
 
   void reportKeptRun(const Uids& kept) {
-    for (const auto& uid : kept) {
-      const auto record = app_.stored(uid);
-      app_.console.notice(fmt::format("the command failed, so {} is kept until {}", record.name(),
-                                      describeExpiry(record.status.terms)));
-    }
-    app_.console.notice(fmt::format("To enter the environment, run: {} -- bash",
-                                    app_.commandLine({"exec", "-n", namespace_})));
-    app_.console.notice("To destroy it, run: " +
-                        app_.commandLine({"destroy", "--all", "-n", namespace_}));
+    Words names;
+    for (const auto& uid : kept) names.push_back(app_.stored(uid).name());
+    addLeft(app_.summary, join(names) + ", kept since the command failed");
+    reportExpiries(app_, kept);
+    app_.summary.next = {
+        {app_.commandLine({"exec", "-n", namespace_}) + " -- bash", "to enter it"},
+        {app_.commandLine({"destroy", "--all", "-n", namespace_}), "to destroy it"}};
   }
 
   void beatIfDue() {
@@ -106,6 +165,8 @@ class Run {
     if (signals::interrupted()) return refuse(ErrorClass::Fatal, "interrupted");
     auto base = backend_.environment();
     base[kRunVariable] = uids_.front();
+    base[kArtifactsVariable] = artifacts_;
+    BIVY_TRY(makeArtifactsFolder(artifacts_));
     CommandEnvironment environment(BIVY_TRY(backend_.folderForRun(namespace_)), std::move(base));
     for (const auto& uid : uids_) BIVY_TRY(environment.add(backend_.withSecrets(app_.stored(uid))));
     return startTree(*app_.runtime, {app_.args.commandLine, environment.variables()},
@@ -149,9 +210,13 @@ class Run {
 
   App& app_;
   Backend& backend_;
+  RunReport& report_;
   int guardianPipe_;
   std::string namespace_;
   std::optional<Duration> heartbeat_;
+  std::string artifacts_;
+  /// These are as they were admitted or claimed.
+  std::vector<Record> records_;
   Uids uids_;
   GroupOutcome ending_ = GroupOutcome::CreateFailed;
   Instant nextBeat_;
@@ -159,20 +224,21 @@ class Run {
   bool expired_ = false;
 };
 
-int runOnClaim(App& app) {
+int runOnClaim(App& app, RunReport& report) {
+  if (!app.args.artifacts.empty()) orRefuse(makeArtifactsFolder(app.args.artifacts));
   auto heartbeat = app.args.heartbeat;
   if (app.args.usesServer && !heartbeat) heartbeat = kHeartbeatForServer;
   const auto claimed = claimMember(app, Group{.heartbeat = heartbeat});
+  report.record(RunReport::Create, app.began.boot, claimed ? Outcome::Passed : Outcome::Error,
+                app.console.cause());
   if (!claimed) return kRunFailed;
   const auto namespaceName = claimed->front().namespaceName();
-  app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));
-  app.console.notice("namespace " + namespaceName);
 
   // If this fails, the member is left in a dead run, which the next command on the pool destroys.
   const Fd guardianPipe = startGuardian(app, namespaceName);
-  Run run(app, guardianPipe.get(), namespaceName, heartbeat);
+  Run run(app, report, guardianPipe.get(), namespaceName, heartbeat);
   const auto status = run.testClaimed(*claimed, app.pool());
-  const bool remains = run.tearDown();
+  const bool remains = run.finish();
   dismissGuardian(guardianPipe);
 
   auto& pools = app.backend().pools();
@@ -183,10 +249,8 @@ int runOnClaim(App& app) {
   return remains ? kRunMayRemain : status.value_or(kRunFailed);
 }
 
-}  // namespace
-
-int runCommand(App& app) {
-  if (!app.args.pool.empty()) return runOnClaim(app);
+/// Runs once, in a fresh namespace. Returns nothing if the create has failed and left nothing.
+std::optional<int> runOnce(App& app, RunReport& report) {
   const auto namespaceName = fmt::format("{:.50}-{:012x}", app.args.namespaceName.value_or("run"),
                                          app.runtime->random() >> 16);
   auto overrides = app.overrides();
@@ -203,14 +267,42 @@ int runCommand(App& app) {
   const Fd guardianPipe = startGuardian(app, namespaceName);
   auto admission = backend.admit(checked.manifests, options);
   refuseOn(std::move(admission.problems));
-  app.beginWork(app.commandLine({"destroy", "--all", "-n", namespaceName}));
-  app.console.notice("namespace " + namespaceName);
 
-  Run run(app, guardianPipe.get(), namespaceName, options.heartbeat);
+  Run run(app, report, guardianPipe.get(), namespaceName, options.heartbeat);
   const auto status = run.createAndTest(admission.admitted);
-  const bool remains = run.tearDown();
+  const bool remains = run.finish();
   dismissGuardian(guardianPipe);
-  return remains ? kRunMayRemain : status.value_or(kRunFailed);
+  if (remains) return kRunMayRemain;
+  return run.createFailed() ? std::nullopt : std::optional(status.value_or(kRunFailed));
+}
+
+int runWithRetries(App& app, RunReport& report) {
+  for (int retry = 1;; ++retry) {
+    if (const auto status = runOnce(app, report)) return *status;
+    if (retry > app.args.retries || signals::interrupted()) return kRunFailed;
+    app.console.notice(fmt::format("the create failed and was rolled back; retry {} of {}", retry,
+                                   app.args.retries));
+    // The next try opens the store anew, and would lose this one's outcomes.
+    traceWork(app);
+    app.console.forgetCause();
+    app.summary = {};
+  }
+}
+
+}  // namespace
+
+int runCommand(App& app) {
+  RunReport report(app);
+  int status = kRunFailed;
+  try {
+    status = app.args.pool.empty() ? runWithRetries(app, report) : runOnClaim(app, report);
+  } catch (const Refusal& refusal) {
+    report.record(RunReport::Create, app.began.boot, Outcome::Error, join(refusal.messages, "; "));
+    report.write();
+    throw;
+  }
+  report.summarise();
+  return report.write() || status != kDone ? status : kRunFailed;
 }
 
 }  // namespace bivy::cli

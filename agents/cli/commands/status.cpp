@@ -126,7 +126,13 @@ int outputsCommand(App& app) {
     }
   }
   if (app.args.format == Format::JsonText) printJson(wanted.empty() ? outputs : outputs.at(wanted));
-  if (app.args.format == Format::Text) wanted.empty() ? printTable(rows) : printLine(rows[0][1]);
+  if (app.args.format != Format::Text) return kDone;
+  if (!wanted.empty()) {
+    printLine(rows[0][1]);
+  } else if (printValues(rows)) {
+    app.console.notice(
+        "To print a whole value, run: " + app.commandLine({"outputs", app.args.name}) + " OUTPUT");
+  }
   return kDone;
 }
 

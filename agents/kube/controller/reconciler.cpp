@@ -1,6 +1,8 @@
 #include "agents/kube/controller/reconciler.hpp"
 
 #include "agents/kube/controller/supervisor.hpp"
+#include "core/model/origin.hpp"
+#include "core/model/pool.hpp"
 #include "core/policy/admission.hpp"
 #include "core/policy/deletion.hpp"
 
@@ -187,6 +189,12 @@ class Reconciliation {
     StoredRecord stored{{resource_.uid, {.document = document}, {Phase::Creating}}};
     stored.requests.desired = Desired().withProtection(document.spec.protected_);
     stored.requests.document.spec.ttl = defaultTtl;
+    // The API server does not record who made an object.
+    const auto& annotations = resource_.metadata.annotations;
+    const auto owner = valueOf(annotations, kOwnerLabel);
+    stored.requests.origin = policy::firstOrigin(
+        document, makeOrigin(owner.empty() ? "namespace/" + resource_.metadata.namespace_ : owner,
+                             valueOf(annotations, "bivy.dev/job")));
     policy::editTtl(stored, document.spec, now_);
     return stored;
   }

@@ -34,8 +34,10 @@ agent:
 sweep:
   enabled: false
   schedule: "17 * * * *"
-  # Such as [eks, ec2], and {region: us-west-2}.
+  # With none, it covers every provider that has credentials.
   providers: []
+  # Every enabled region, in place of a scope such as {region: us-west-2}.
+  allRegions: false
   scope: {}
   # With false it only lists.
   delete: true

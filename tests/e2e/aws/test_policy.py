@@ -107,7 +107,7 @@ def test_terraform():
 
 
 def test_every_action_in_the_shared_code_is_in_some_policy():
-    anywhere = policies.allowed(*policies.SOURCES)
+    anywhere = policies.allowed(*policies.SOURCES, "list")
     named = policies.named_in(policies.PLUGINS / "aws")
     assert [word for word, names in named.items() if not names & anywhere] == []
 

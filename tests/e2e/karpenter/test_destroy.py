@@ -5,7 +5,7 @@ import time
 from aws.scene import HOUR
 from awslab import KEY
 from ekslab.karpenter import CLASS, POOL
-from harness import wait_until
+from harness import timestamp, wait_until
 from karpenter.scene import CLUSTER, NODES, assert_in_order
 from lab_steps import Steps
 
@@ -194,6 +194,9 @@ def test_with_the_state_lost_a_sweep_finds_everything_once_it_has_expired(scene,
     # As `extend` would: the instances keep the expiry that they were launched with.
     anchors = (item for item in scene.in_aws() if item.kind in ("role", "instance-profile"))
     scene.set_expiry(anchors, time.time() - HOUR)
+    (listed,) = bivy.json("list", "--provider=karpenter")
+    assert (listed["uid"], listed["costPerHour"] > 0) == (uid, True)
+    assert timestamp(listed["expires"]) < time.time()
     assert uid[:12] in scene.sweep("--delete", env=scene.without_helm).stdout
     scene.assert_back_to(before)
 

@@ -20,7 +20,6 @@ SWEEP = "--set=sweep.enabled=true,sweep.providers={ec2},sweep.scope.region=us-we
     [
         ("setle=1s", "setle"),
         ("settle=soon", "settle"),
-        ("sweep.enabled=true", "sweep.providers"),
         (r"agent.labels.bivy\.dev/uid=x", "bivy.dev/uid is bivy's"),
         (r"podLabels.app\.kubernetes\.io/name=x", "name is bivy's"),
     ],
@@ -28,6 +27,14 @@ SWEEP = "--set=sweep.enabled=true,sweep.providers={ec2},sweep.scope.region=us-we
 def test_a_wrong_value_is_refused(control_plane, value, complaint):
     with pytest.raises(AssertionError, match=f"(?s)Error: .*{complaint}"):
         control_plane.helm("template", CHART, "--set", value)
+
+
+def test_a_sweep_may_cover_every_provider_and_region(control_plane):
+    objects = control_plane.helm(
+        "template", CHART, "--set=sweep.enabled=true,sweep.allRegions=true"
+    )
+    assert "- --all-regions" in objects
+    assert "--provider" not in objects
 
 
 def test_labels_and_annotations_reach_the_controller_the_agents_and_the_sweep(control_plane):

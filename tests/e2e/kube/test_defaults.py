@@ -22,6 +22,7 @@ def test_a_new_resource_lives_a_day_and_an_edit_never_applies_the_default(tenant
     assert round((timestamp(expires) - timestamp(tenant.status("usual")["startedAt"])) / 3600) == 24
     assert "ttl" not in tenant.api.get("Resource", "usual")["spec"]
     assert marked(tenant, "endless") == "never"
+    assert tenant.items("usual").pop().tags["bivy.dev/owner"].startswith("namespace/")
 
     tenant.edit("usual", timeout="1h")
     tenant.edit("endless", ttl=None)

@@ -115,6 +115,7 @@ def test_a_claim_gets_a_whole_member_is_extended_and_outlives_its_pool(pool, ten
     assert timestamp(status["expires"]) < time.time() + HOUR + 2
     marks = {"bivy.dev/expires": status["expires"], f"{LABEL}build": "7"}
     marks |= {f"{LABEL}bivy.dev/owner": "ci", f"{LABEL}bivy.dev/pool": "small"}
+    marks["bivy.dev/owner"] = "ci"
     until(lambda: all(each.items() >= marks.items() for each in pool.instances().values()))
     shown = [pool.wait(phase="AtMax", claimed=1), status, pool.api.all("Event")]
     assert "hunter2" not in json.dumps(shown)

@@ -1,5 +1,6 @@
 """A cluster that is another, that cannot be read, or that is going too; and sweep."""
 
+import getpass
 import json
 
 import pytest
@@ -69,6 +70,9 @@ def test_sweep_goes_by_the_latest_expiry_and_hold(scene):
     assert terms()["bivy.dev/expires"] > first
     past = {"metadata": {"annotations": {"bivy.dev/expires": "2020-01-01T00:00:00Z"}}}
     scene.api.patch("Secret", scene.name("login"), past)
+    listed = scene.bivy.json("list", "--provider=kubernetes", env=elsewhere)
+    (ours,) = (each for each in listed if each["uid"] == uid)
+    assert (ours["expires"], ours["owner"]) == (terms()["bivy.dev/expires"], getpass.getuser())
     before = scene.inventory()
     scene.bivy.run(*SWEEP, "--delete", env=elsewhere)
     assert scene.inventory() == before

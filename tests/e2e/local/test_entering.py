@@ -75,7 +75,7 @@ def test_a_failed_run_is_kept_for_that_long_and_its_hints_work(bivy):
     for name in "base", "top":
         assert began <= timestamp(group_of(bivy, name)["expires"]) - 9 * 3600 <= time.time() + 1
 
-    enter, destroy = (shlex.split(line.split("run: bivy ")[1]) for line in log.splitlines()[-2:])
+    enter, destroy = (shlex.split(line, comments=True)[2:] for line in log.splitlines()[-2:])
     assert bivy.run(*enter, input='echo "$BIVY_TOP_DIRECTORY"').stdout.startswith(str(bivy.root))
     bivy.run(*destroy)
     assert remains(bivy) == []

@@ -28,13 +28,13 @@ def test_a_new_resource_lives_a_day_unless_it_says_otherwise(bivy, spec, flags, 
 
 def test_create_ends_with_the_expiry_and_a_command_that_extends_it(bivy):
     documents = resource("base"), resource("top", ttl="3d", dependsOn=["base"])
-    *_, base, top, advice = bivy.run(
+    *_, top, _, first, advice, _ = bivy.run(
         "create", "-f", write(bivy, *documents), "-n", "a"
     ).stderr.splitlines()
     expires = group_of(bivy, "base")["expires"]
-    assert base == f"base expires at {expires}, in 1d"
-    assert top == f"top expires at {expires}, in 1d, with what it depends on"
-    bivy.run(*advice.partition("run: bivy ")[2].split())
+    assert first == f"  expires: {expires}, in 1d"
+    assert top == f"top expires: {expires}, in 1d, with what it depends on"
+    bivy.run(*advice.partition("#")[0].split()[2:])
     assert lifetime(bivy, "top") == 48
 
 

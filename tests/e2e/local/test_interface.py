@@ -12,6 +12,9 @@ from local.documents import SLEEPER, gated, processes_in, remains, resource, wri
 
 HEAD = "apiVersion: bivy.dev/v1alpha1\nkind: Resource\nmetadata: {name: env}\nspec:\n"
 COMMANDS = [
+    "init",
+    "list",
+    "timeline",
     "validate",
     "plan",
     "convert",

@@ -47,6 +47,7 @@ def both(daemon, user, tmp_path):
                 (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "TIME"),
                 (r"\d{13}-[0-9a-f]+", "ID"),
                 (r"[0-9a-f]{12,32}", "UID"),
+                (r"\[\d\d:\d\d\]| \([\d.]+m?s\)|after [\d.]+m?s", ""),
                 (r" +", " "),
             ]:
                 text = re.sub(pattern, word, text)

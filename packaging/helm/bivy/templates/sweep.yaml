@@ -1,8 +1,5 @@
 {{- if .Values.sweep.enabled }}
 {{- $sweep := .Values.sweep }}
-{{- if not $sweep.providers }}
-{{- fail "sweep.providers must name at least one provider, such as {eks}" }}
-{{- end }}
 {{- $own := include "bivy.labels" . | fromYaml | merge (dict "app.kubernetes.io/component" "sweep") }}
 {{- $labels := include "bivy.jobLabels" $sweep | fromJson | merge $own }}
 {{- $metadata := dict "labels" $labels "annotations" (include "bivy.jobAnnotations" $sweep | fromJson) }}
@@ -42,6 +39,9 @@ spec:
               args:
                 {{- range $sweep.providers }}
                 - {{ printf "--provider=%s" . | quote }}
+                {{- end }}
+                {{- if $sweep.allRegions }}
+                - --all-regions
                 {{- end }}
                 {{- range $key, $value := $sweep.scope }}
                 - {{ printf "--scope=%s=%s" $key $value | quote }}

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace bivy::cli {
+
+/// The last lines of a command that has done work. There are at most six, so that the tail of a
+/// log has them all. An empty member is left out.
+struct Summary {
+  struct Step {
+    std::string command;
+    /// Such as `to keep it longer`.
+    std::string purpose;
+  };
+
+  /// Such as `ready`. Without it, the exit status decides.
+  std::string outcome;
+  /// It follows the outcome and the time, as `it cost about $0.08` does.
+  std::string remark;
+  /// What may still exist after a destroy or a failure.
+  std::string left;
+  std::string expires;
+  /// Only the first two are printed.
+  std::vector<Step> next;
+};
+
+}  // namespace bivy::cli
