@@ -2,11 +2,13 @@
 # The AWS lab is a conda environment with moto, pytest and the Python linters. The OpenStack lab is
 # Debian's packages, unpacked into the cache and not installed. The Kubernetes lab is a second conda
 # environment, with Debian's container runtime for its node. MinIO has a third, and the
-# Terraform lab a fourth.
+# Terraform lab a fourth. The CI lab has what the action and the archive are checked with.
 
 LAB_PACKAGES=(moto=5.1.22 flask flask-cors boto3 pytest pytest-xdist pytest-timeout mypy ruff grpcio protobuf grpcurl buf)
 KUBE_LAB_PROGRAMS=(kubernetes-{server,node,client}"=1.34.3" kubernetes-helm etcd)
 TERRAFORM_LAB_PACKAGES=(terraform=1.15.5 opentofu=1.11.5 terraform-provider-aws=6.46.0 terraform-provider-random=3.9.0 awscli)
+RUNTIME_PACKAGES=(libstdcxx libgcc)
+CI_LAB_PACKAGES=("${RUNTIME_PACKAGES[@]}" actionlint nodejs=24 opentelemetry-proto sysroot_linux-64=2.34)
 
 lab_works() {
   [[ -x $LAB/bin/ruff && -x $LAB/bin/mypy ]] &&
@@ -68,6 +70,14 @@ make_terraform_lab() {
     return
   fi
   make_environment "$BIVY_TERRAFORM_LAB" "${TERRAFORM_LAB_PACKAGES[@]}"
+}
+
+make_ci_lab() {
+  if environment_is_current "$CI_LAB" "${CI_LAB_PACKAGES[@]}" && [[ -x $CI_LAB/bin/actionlint ]]; then
+    say "The CI lab in $CI_LAB is up to date"
+    return
+  fi
+  make_environment "$CI_LAB" "${CI_LAB_PACKAGES[@]}"
 }
 
 make_minio_lab() {

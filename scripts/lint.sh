@@ -36,6 +36,7 @@ check_files shellcheck 'dev .ci/run *.sh' shellcheck --external-sources
 check_files 'ruff check' '*.py' "$LAB/bin/ruff" check --quiet
 check_files 'ruff format' '*.py' "$LAB/bin/ruff" format --check
 check_files mypy '*.py :(exclude,glob)**/test_*.py :(exclude,glob)**/conftest.py' "$LAB/bin/mypy"
+check_files actionlint '.github/workflows/* examples/ci/*.yaml' "$CI_LAB/bin/actionlint"
 check buf "$LAB/bin/buf" lint schemas/proto
 check clang-tidy tidy "$@"
 

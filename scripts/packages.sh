@@ -11,7 +11,7 @@ SERVER_PACKAGES=(
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc grpc-proto prometheus-cpp-dev
   libcjose-dev
 )
-PACKAGE_PACKAGES=(dpkg-dev file)
+PACKAGE_PACKAGES=(dpkg-dev file patchelf)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev python3-pytest{,-timeout} python3-grpcio python3-protobuf openssl)
 TEST_PACKAGES+=(python3-cryptography)
 # What the tests of the SDK and of the packages use.

@@ -5,6 +5,7 @@ import os
 import random
 from collections import defaultdict
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -86,6 +87,15 @@ def pytest_runtest_makereport(item):
     report = (yield).get_result()
     if not item.get_closest_marker("shared_data"):
         _forbid_skip(report)
+
+
+@pytest.fixture(scope="session")
+def ci_lab():
+    """A conda environment with node, an old glibc, and OTLP's protocol files."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    if not (lab := cache / "bivy/labs/ci").is_dir():
+        pytest.skip("this needs the CI lab: run ./dev labs ci")
+    return lab
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 # Creates, tests and destroys in three jobs, which share only a bucket. See docs/ci.md.
-# Set BIVY_STATE, BIVY_DEB_URL and AWS_ROLE_ARN in the project's CI/CD variables.
+# Set BIVY_STATE, BIVY_DOWNLOAD_URL and AWS_ROLE_ARN in the project's CI/CD variables.
+include:
+  - {project: your-group/bivy, ref: v0.2.0, file: packaging/gitlab/bivy.yml}
+
 stages: [create, test, destroy]
 
 variables:
@@ -14,7 +17,7 @@ default:
       aud: sts.amazonaws.com
   before_script:
     - apt-get update && apt-get install -y curl
-    - curl -fsSL -o /tmp/bivy.deb "$BIVY_DEB_URL" && apt-get install -y /tmp/bivy.deb
+    - !reference [.bivy-install, before_script]
     - echo "$AWS_ID_TOKEN" > "$AWS_WEB_IDENTITY_TOKEN_FILE"
 
 create:

@@ -12,36 +12,28 @@ env:
 jobs:
   create:
     runs-on: ubuntu-latest
-    container: debian:12
     steps:
       - &install
-        name: Install bivy
-        env:
-          URL: ${{ vars.BIVY_DEB_URL }}
-        run: |
-          apt-get update && apt-get install -y curl git
-          curl -fsSL -o /tmp/bivy.deb "$URL" && apt-get install -y /tmp/bivy.deb
+        uses: your-org/bivy@v0.2.0
       - &login
-        uses: aws-actions/configure-aws-credentials@v4
+        uses: aws-actions/configure-aws-credentials@v5
         with:
           role-to-assume: ${{ vars.AWS_ROLE_ARN }}
           aws-region: us-west-2
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: exec bivy create -f eks.yaml --ttl 3h
   test:
     needs: create
     runs-on: ubuntu-latest
-    container: debian:12
     steps:
       - *install
       - *login
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: exec bivy exec cluster -- ./test.sh
   destroy:
     needs: [create, test]
     if: always()
     runs-on: ubuntu-latest
-    container: debian:12
     steps:
       - *install
       - *login

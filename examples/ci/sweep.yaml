@@ -1,4 +1,4 @@
-# Removes what cancelled or lost jobs of test.yaml left. See docs/ci.md.
+# Removes what cancelled or lost jobs have left, with any provider and in any region. See docs/ci.md.
 name: sweep
 on:
   schedule:
@@ -10,22 +10,12 @@ concurrency: sweep
 jobs:
   sweep:
     runs-on: ubuntu-latest
-    container: debian:12
     timeout-minutes: 50
-    strategy:
-      fail-fast: false
-      matrix:
-        region: [us-west-2]
     steps:
-      - name: Install bivy
-        env:
-          URL: ${{ vars.BIVY_DEB_URL }}
-        run: |
-          apt-get update && apt-get install -y curl
-          curl -fsSL -o /tmp/bivy.deb "$URL" && apt-get install -y /tmp/bivy.deb
-      - uses: aws-actions/configure-aws-credentials@v4
+      - uses: your-org/bivy@v0.2.0
+      - uses: aws-actions/configure-aws-credentials@v5
         with:
           role-to-assume: ${{ vars.AWS_ROLE_ARN }}
-          aws-region: ${{ matrix.region }}
+          aws-region: us-west-2
       - name: Remove what has expired
-        run: exec bivy sweep --provider eks --provider ec2 --scope "region=$AWS_REGION" --delete
+        run: exec bivy sweep --all-regions --delete

@@ -9,17 +9,11 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    container: debian:12
     timeout-minutes: 120
     steps:
-      - name: Install bivy
-        env:
-          URL: ${{ vars.BIVY_DEB_URL }}
-        run: |
-          apt-get update && apt-get install -y curl git
-          curl -fsSL -o /tmp/bivy.deb "$URL" && apt-get install -y /tmp/bivy.deb
-      - uses: actions/checkout@v4
-      - uses: aws-actions/configure-aws-credentials@v4
+      - uses: your-org/bivy@v0.2.0
+      - uses: actions/checkout@v5
+      - uses: aws-actions/configure-aws-credentials@v5
         with:
           role-to-assume: ${{ vars.AWS_ROLE_ARN }}
           role-duration-seconds: 7200

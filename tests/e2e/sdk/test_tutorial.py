@@ -24,6 +24,8 @@ VARYING = {
     r"\b[0-9a-f]{12,32}\b": "ID",
     r"\b\d{5}\b": "PORT",
     r"\b\d+\.\d+\.\d+\b": "VERSION",
+    r"(?m)^\[\d\d:\d\d\]": "STAMP",
+    r"(?<=[( ])(\d+ms|[\d.]+s|\d+m(\d+s)?)\b": "LENGTH",
     r" +": " ",
 }
 
@@ -46,6 +48,7 @@ def shows(shown, output):
 def scene(bivy, proxy, account):
     # The pages use the default folders, and bivy's hints would name any others.
     del bivy.env["BIVY_STATE"], bivy.env["BIVY_LOCAL_ROOT"]
+    bivy.env["BIVY_OWNER"] = "you"
     bivy.state = bivy.home / ".local/state/bivy"
     bivy.root = bivy.home / ".local/share/bivy-local"
     yield Scene(bivy, proxy, account)
