@@ -180,15 +180,16 @@ class LocalBackend final : public Backend {
 
   Result<> amend(const Record& record, const policy::Amendment& amendment) override {
     const bool keeps = promisesToKeep(amendment);
-    const auto now = keeps ? BIVY_TRY(confirmPresent(*services_, record)) : app_.now();
-    const auto amended = orRefuse(bivy::amend(*store_, record.uid, amendment, now));
+    const auto now = keeps ? confirmPresent(*services_, record) : app_.now();
+    app_.beginWork(app_.commandLine({"resume"}));
+    if (!now) return Failure(now.error());
+    const auto amended = orRefuse(bivy::amend(*store_, record.uid, amendment, *now));
     // No mark has the finalizers.
     if (holds_alternative<policy::AddFinalizer>(amendment) ||
         holds_alternative<policy::RemoveFinalizer>(amendment)) {
       return {};
     }
 
-    app_.beginWork(app_.commandLine({"resume"}));
     attend({record.uid});
     app_.drive(App::OnInterrupt::Halt);
 

@@ -1,6 +1,7 @@
 """Resources of three providers in five regions, for the tests and the benchmark of `list`."""
 
 import json
+from collections.abc import Mapping
 
 from harness import Bivy
 
@@ -8,7 +9,7 @@ AMI = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64"
 _CLUSTER = {"nodeGroups": [{"name": "default", "instanceTypes": ["m5.large"], "desired": 2}]}
 _MACHINE = {"amiParameter": AMI, "instanceTypes": ["t3.medium"], "volumes": [{"size": 30}]}
 
-SPREAD = [
+SPREAD: list[tuple[str, str, str, str, Mapping[str, object]]] = [
     ("cluster", "eks", "us-west-2", "platform", _CLUSTER),
     ("cluster", "eks", "eu-west-1", "payments", {"network": {"nat": "none"}}),
     ("builder", "ec2", "us-east-2", "release", _MACHINE),

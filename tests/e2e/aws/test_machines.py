@@ -36,7 +36,8 @@ def github_commands():
 
 
 def gitlab_commands():
-    pipeline = yaml.safe_load((EXAMPLES / "ci/gitlab-ci.yml").read_text())
+    # This loader passes over GitLab's own tags.
+    pipeline = yaml.load((EXAMPLES / "ci/gitlab-ci.yml").read_text(), yaml.BaseLoader)
     return ["\n".join(pipeline[stage]["script"]) for stage in pipeline["stages"]]
 
 

@@ -50,7 +50,7 @@ def test_help_has_examples(bivy, command):
         (["destroy"], "say what to destroy"),
         (["destroy", "a", "--all"], "in one way"),
         (["status", "--timeout", "30"], "with a unit"),
-        (["status", "-o", "xml"], "one of env, json, text"),
+        (["status", "-o", "xml"], "one of env, json, svg, text"),
         (["status", "-n", "../x"], "not a valid name"),
         (["status", "nobody"], 'no resource "nobody"'),
         (["create", "-f", "missing.yaml"], "cannot read missing.yaml"),

@@ -1,6 +1,7 @@
 """A command exits 0, and says that all is well, only when that is so."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -28,7 +29,7 @@ def test_a_destroy_on_another_machine_is_no_success(bivy, how):
     bivy.run("create", "-f", write(bivy, resource("env")), "-l", "job=7")
     error = bivy.run("destroy", *how, env=elsewhere(bivy), expect=3).stderr
     assert "no cloud was asked" in error
-    assert "bivy sweep --provider" in error
+    assert "bivy list --all-regions" in error
     bivy.run("destroy", *how, "--ignore-not-found", env=elsewhere(bivy))
     assert remains(bivy) != []
 
@@ -37,11 +38,12 @@ def test_a_destroy_on_another_machine_is_no_success(bivy, how):
     assert remains(bivy) == []
 
 
-def test_the_sweep_that_a_destroy_advises_works(bivy):
+def test_the_commands_that_a_destroy_advises_work(bivy):
     bivy.run("create", "-f", write(bivy, resource("env")), "-l", "job=7")
     error = bivy.run("destroy", "-l", "job=7", env=elsewhere(bivy), expect=3).stderr
-    command = error.partition("find it with: bivy ")[2].splitlines()[0]
-    bivy.run(*command.replace("PROVIDER", "local").split(), "--delete")
+    find, remove = re.findall(r"next: +bivy (.*?) +#", error)
+    (found,) = bivy.json(*find.split(), "--provider=local")
+    bivy.run(*remove.replace("UID", found["uid"]).split())
     assert remains(bivy) == []
 
 

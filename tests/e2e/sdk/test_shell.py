@@ -92,7 +92,7 @@ def test_the_manual_has_every_command_and_flag_that_help_has(bivy):
         section = sections.pop(" ".join(["bivy", *command]))
         for flag in set(re.findall(r"--[a-z-]+", usage)) - {"--help"}:
             assert flag in section, command
-        for name in re.findall(r"^  ([a-z]+) ", usage.partition("Subcommands:")[2], re.M):
+        for name in re.findall(r"^  ([a-z]+)[ ,]", usage.partition("Subcommands:")[2], re.M):
             check(*command, name)
 
     check()
