@@ -47,7 +47,7 @@ def test_after_a_sweep_from_elsewhere_every_part_is_absent_and_is_made_again(
     for name in names:
         assert set(observed(bivy, name).values()) == {"Absent"}
         for words in ("extend", "--ttl", "1h"), ("protect",), ("release",):
-            assert "left:    nothing" in bivy.run(*words, name, expect=1).stderr
+            assert "nothing of it is left" in bivy.run(*words, name, expect=1).stderr
 
     scene.create(manifest)
     assert census(scene.account.inventory()) == before

@@ -185,7 +185,7 @@ def test_create_makes_again_what_a_sweep_from_elsewhere_has_removed(scene):
     elsewhere = {"BIVY_STATE": str(scene.bivy.folder / "elsewhere")}
     scene.sweep("--uid", scene.uid(), "--delete", env=elsewhere)
     scene.assert_empty()
-    assert "left:    nothing" in scene.run("protect", NAME, expect=1).stderr
+    assert "nothing of it is left" in scene.run("protect", NAME, expect=1).stderr
 
     scene.create(manifest)
     assert scene.census() == before

@@ -106,7 +106,7 @@ def test_what_is_gone_cannot_be_kept_and_resume_makes_it_again(daemon, client):
         ("Release", {}),
     ):
         refusal = client.refused("FAILED_PRECONDITION", method, name="x", **fields)
-        assert "left:    nothing" in refusal.message
+        assert "nothing of it is left" in refusal.message
     assert phase_of(client.Get(name="x", refresh=True)) == "FAILED"
     client.Resume(name="x")
     client.wait("x", "READY")
