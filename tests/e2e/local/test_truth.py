@@ -98,7 +98,7 @@ def swept(bivy):
 @pytest.mark.parametrize("words", [("extend", "--ttl", "1h"), ("protect",), ("release",)])
 def test_what_is_gone_cannot_be_kept(bivy, swept, words):
     before = bivy.json("status", "env")
-    assert "left:    nothing" in bivy.run(*words, "env", expect=1).stderr
+    assert "nothing of it is left" in bivy.run(*words, "env", expect=1).stderr
     assert bivy.json("status", "env") == before
     bivy.run("destroy", "env")
 
