@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 import yaml
@@ -117,9 +118,10 @@ def test_the_template_installs_it_and_neither_takes_a_wrong_checksum(
         return run_gitlab_job(bivy, job, "sh", "bivy --version", BIVY_DOWNLOAD_URL=release)[0]
 
     assert install().stdout.startswith("bivy ")
-    shutil.rmtree(bivy.folder / ".bivy")
+    folder = Path(f"{bivy.folder}.tmp")
+    shutil.rmtree(folder)
     (bivy.folder / "release/SHA256SUMS").write_text(f"{'0' * 64}  {archive.name}\n")
     assert install().returncode == 1
-    assert not (bivy.folder / ".bivy/bivy").exists()
+    assert [each.name for each in folder.glob("*/bivy*")] == [archive.name]
     job = GitHubJob(bivy, ci_lab / "bin/node", **{"download-url": release})
     assert "does not have the checksum" in job.run(expect=1)
