@@ -30,7 +30,7 @@ void merge(ListedResource& resource, const InventoryEntry& entry, const Place& p
   const auto& [mark, homeRegion, spansRegions, charges] = entry;
   std::ranges::copy(charges, std::back_inserter(resource.charges));
   resource.spansRegions |= spansRegions;
-  if (!resource.uid.empty() && !homeRegion.empty()) return;
+  if (!homeRegion.empty() && (!resource.uid.empty() || !mark.terms)) return;
   resource.uid = mark.uid;
   resource.name = mark.name;
   resource.provider = mark.provider;
@@ -71,7 +71,10 @@ Listing takeInventory(Providers& providers, Places found, Time now, const GiveUp
       if (!contains(listing.notices, notice)) listing.notices.push_back(notice);
     }
   }
-  for (auto& [uid, resource] : byUid) listing.resources.push_back(std::move(resource));
+  for (auto& [uid, resource] : byUid) {
+    // An entry with no terms, from another region, has only charges to add.
+    if (!resource.uid.empty()) listing.resources.push_back(std::move(resource));
+  }
   std::ranges::stable_sort(listing.resources, {},
                            [](const ListedResource& each) { return each.origin.createdAt; });
   return listing;

@@ -174,7 +174,12 @@ Result<Inventory> takeInventory(Session& session, IamIndex& iam, const Inventory
   if (!measured) inventory.unlisted.push_back({"usage", measured.error()});
   for (auto& entry : sightings.resources) {
     auto& [mark, authority, homeRegion, hasAnchor, exists, usage] = entry.second;
-    if (!isWanted(entry) || (!exists && measured)) continue;
+    if (!isWanted(entry)) continue;
+    if (!exists && measured) {
+      // What may have been deleted counts only if the resource's own region shows that it lives.
+      if (homeRegion.empty() || homeRegion == region || usage.empty()) continue;
+      mark.terms.reset();
+    }
     if (!measured) usage.push_back({Product::Other, "what could not be read"});
     auto charges = prices.chargesFor(usage);
     if (charges.empty()) charges.push_back({"nothing that is billed by the hour", 0.0});

@@ -145,7 +145,10 @@ class UsageReader {
     charge(owner, platform.empty() || platform == "Linux/UNIX"
                       ? Usage{Product::Instance, type}
                       : Usage{Product::Other, fmt::format("{} with {}", type, platform)});
-    const auto& address = instance.text("ipAddress");
+    chargeAddress(owner, instance.text("ipAddress"));
+  }
+
+  void chargeAddress(Sighting* owner, const std::string& address) const {
     if (!address.empty() && !chargedAddresses_.contains(address)) charge(owner, {Product::Address});
   }
 
@@ -176,8 +179,19 @@ class UsageReader {
   Result<> readBalancers() {
     const JsonObject filter{
         {"ResourceTypeFilters", JsonArray{"elasticloadbalancing:loadbalancer"}}};
+    std::map<std::string, Sighting*> owners;
+    std::vector<std::string> descriptions;
     for (const auto& [type, id, tags] : BIVY_TRY(taggedObjects(session_, filter))) {
-      charge(ownerOf(type, tags), {balancerOf(id)});
+      auto* owner = ownerOf(type, tags);
+      if (owner == nullptr) continue;
+      charge(owner, {balancerOf(id)});
+      owners[descriptions.emplace_back("ELB " + id)] = owner;
+    }
+    if (owners.empty()) return {};
+    // A balancer's public addresses have no tags, but their interfaces are described by its id.
+    for (const auto& each :
+         BIVY_TRY(describe(session_, kNetworkInterface, "description", descriptions))) {
+      chargeAddress(lookUp(owners, each.text("description")), each.text("association/publicIp"));
     }
     return {};
   }

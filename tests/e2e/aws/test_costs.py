@@ -119,12 +119,19 @@ def test_a_list_counts_what_a_cluster_has_made_and_nothing_of_a_strangers(scene,
 
     ours = Workloads(scene, scene.only("cluster").id)
     ours.classic_balancer()
-    ours.balancer()
+    described = "ELB " + ours.balancer().partition("loadbalancer/")[2]
+    ec2 = scene.account.client("ec2")
+    for text in described, "ELB app/strangers/1":
+        made = ec2.create_network_interface(SubnetId=ours.subnets[0], Description=text)
+        ec2.associate_address(
+            AllocationId=ec2.allocate_address()["AllocationId"],
+            NetworkInterfaceId=made["NetworkInterface"]["NetworkInterfaceId"],
+        )
     ours.volume()
-    scene.account.client("ec2").allocate_address()
-    scene.account.client("ec2").create_volume(AvailabilityZone="us-west-2a", Size=500)
+    ec2.create_volume(AvailabilityZone="us-west-2a", Size=500)
     (listed,) = bivy.json("list")
-    assert listed["costPerHour"] == pytest.approx(WHOLE + 0.025 + 0.0225 + 0.10 / 730, abs=1e-6)
+    added = 0.025 + 0.0225 + 0.005 + 0.10 / 730
+    assert listed["costPerHour"] == pytest.approx(WHOLE + added, abs=1e-6)
 
     bivy.run("list", "--all-regions")
     calls = [call for call in proxy.calls if call.started > proxy.mutations[-1].started]
@@ -151,3 +158,11 @@ def test_a_run_ends_with_what_it_spent(scene, bivy):
     hours = (timestamp(nodes[-1]["end"]) - timestamp(nodes[0]["start"])) / 3600
     (spent,) = re.findall(r"the test passed after \S+; it cost about \$(\S+)", done.stderr)
     assert float(spent) == pytest.approx(hours * 400 * (NODE + 20 * GIB + ADDRESS), abs=0.01)
+
+
+def test_a_run_through_a_server_does_too(scene, bivy):
+    manifest = scene.manifest()
+    with Daemon(bivy) as daemon:
+        del bivy.env["BIVY_PLUGIN_PATH"]  # Some of the tests' plugins are broken.
+        done = daemon.start().user().run("run", "-f", manifest, "--", "true")
+    assert re.search(r"the test passed after \S+; it cost ", done.stderr)

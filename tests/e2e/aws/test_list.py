@@ -240,6 +240,15 @@ def test_objects_in_another_region_are_part_of_their_resource(scene, bivy, proxy
     assert marked(account, REGION) == marked(account, "eu-west-1") == set()
 
 
+def test_a_key_in_another_region_has_no_price_but_is_no_sign_of_life(scene, bivy, proxy, account):
+    proxy.configure(regions=(REGION, "eu-west-1"))
+    tags = [{"TagKey": key, "TagValue": value} for key, value in Handout(scene).tags.items()]
+    account.client("kms", "eu-west-1").create_key(Tags=tags)
+    (listed,) = bivy.json("list", "--all-regions")
+    assert (listed["region"], listed["costPerHour"]) == (REGION, None)
+    assert bivy.json("list", "--scope=region=eu-west-1") == []
+
+
 def test_destroy_by_uid_does_not_trust_a_list_that_lags(scene, bivy, proxy):
     scene.create(Fleet(scene).manifest())
     uid = bivy.json("list")[0]["uid"]
