@@ -211,11 +211,19 @@ class ServerBackend final : public cli::Backend {
   }
 
   std::vector<Cost> estimate(const std::vector<Record>& records) override {
+    // A teardown waits for this, so a server that is slow or refuses only costs the estimate.
+    constexpr Duration kPatience = 6s;
+    const auto giveUp = [this, deadline = app_.runtime->now().boot + kPatience] {
+      return cli::signals::interrupted() || app_.runtime->now().boot >= deadline;
+    };
     std::vector<Cost> costs;
     for (const auto& record : records) {
       auto request = requestAbout<api::GetRequest>(record);
       request.set_cost(true);
-      costs.push_back(toCost(connection_.ask(&Stub::AsyncGet, request).cost()));
+      api::Resource response;
+      const bool answered =
+          !giveUp() && connection_.call(&Stub::AsyncGet, request, response, giveUp).ok();
+      costs.push_back(answered ? toCost(response.cost()) : Cost{});
     }
     return costs;
   }

@@ -291,7 +291,8 @@ Result<Command> Reconciler::hookCommand(const Hook& hook) const {
   }
   auto variables = BIVY_TRY(variablesFor(services_, record_));
   variables.try_emplace(kArtifactsVariable, artifactsFolder(services_.scratch, record_.uid));
-  BIVY_TRY(makeArtifactsFolder(variables.at(kArtifactsVariable)));
+  // A hook that cleans up must run even if it has nowhere to leave its logs.
+  std::ignore = makeArtifactsFolder(variables.at(kArtifactsVariable));
   Command command{{}, std::move(variables), record_.requests.directory, true};
   std::ranges::transform(argv.get_array(), std::back_inserter(command.argv), plainText);
   if (!command.argv.empty()) command.argv[0] = locateProgram(command.argv[0], record_.requests);

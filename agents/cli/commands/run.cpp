@@ -41,6 +41,7 @@ class Run {
     const auto began = app_.runtime->now().boot;
     const bool ready = createBatch(app_, admitted, FullTimeoutFor::All, whileBeating()).ready;
     for (const auto& uid : ready ? Uids() : uids_) {
+      calledOff_ |= app_.stored(uid).deletedFor(DeletionCause::Requested);
       // A create that has halted has no event that names its cause.
       if (const auto error = app_.outcomeOf(uid).error) {
         app_.console.noteCause(fmt::format("{}: {}", app_.stored(uid).name(), error->text()));
@@ -59,7 +60,11 @@ class Run {
     return test();
   }
 
-  bool createFailed() const { return ending_ == GroupOutcome::CreateFailed; }
+  /// Whether the create has failed by itself, and `finish` has left nothing, not even kept data.
+  bool mayBeRetried() const {
+    return ending_ == GroupOutcome::CreateFailed && !calledOff_ &&
+           app_.summary.left == kNothingLeft;
+  }
 
   /// Tears the environment down, and reports on it. Returns true if something may be left.
   bool finish() {
@@ -222,6 +227,8 @@ class Run {
   Instant nextBeat_;
   Instant nextExpiryCheck_;
   bool expired_ = false;
+  /// Someone has destroyed a resource during its create.
+  bool calledOff_ = false;
 };
 
 int runOnClaim(App& app, RunReport& report) {
@@ -249,7 +256,7 @@ int runOnClaim(App& app, RunReport& report) {
   return remains ? kRunMayRemain : status.value_or(kRunFailed);
 }
 
-/// Runs once, in a fresh namespace. Returns nothing if the create has failed and left nothing.
+/// Runs once, in a fresh namespace. Returns nothing if it may be tried again.
 std::optional<int> runOnce(App& app, RunReport& report) {
   const auto namespaceName = fmt::format("{:.50}-{:012x}", app.args.namespaceName.value_or("run"),
                                          app.runtime->random() >> 16);
@@ -273,7 +280,7 @@ std::optional<int> runOnce(App& app, RunReport& report) {
   const bool remains = run.finish();
   dismissGuardian(guardianPipe);
   if (remains) return kRunMayRemain;
-  return run.createFailed() ? std::nullopt : std::optional(status.value_or(kRunFailed));
+  return run.mayBeRetried() ? std::nullopt : std::optional(status.value_or(kRunFailed));
 }
 
 int runWithRetries(App& app, RunReport& report) {

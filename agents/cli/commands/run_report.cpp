@@ -1,6 +1,7 @@
 #include "agents/cli/commands/run_report.hpp"
 
 #include <cstring>
+#include <filesystem>
 
 namespace bivy::cli {
 namespace {
@@ -36,6 +37,17 @@ RunReport::RunReport(App& app) : app_(app) {
   if (app.args.junit.empty()) return;
   file_.open(app.args.junit);
   if (!file_) throw refusal("cannot write {}: {}", app.args.junit, std::strerror(errno));
+  writeUnfinished(Create);
+}
+
+void RunReport::writeUnfinished(Step step) {
+  // A pipe would get one document after another.
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(app_.args.junit, absent)) return;
+  std::vector cases(cases_.begin(), cases_.end());
+  cases.at(step).outcome = Outcome::Error;
+  cases.at(step).message = "bivy ended before this step did; see its log";
+  std::ofstream(app_.args.junit) << junit::toXml("bivy run", cases);
 }
 
 void RunReport::record(Step step, Instant began, Outcome outcome, const std::string& message) {
@@ -43,6 +55,8 @@ void RunReport::record(Step step, Instant began, Outcome outcome, const std::str
   each.time += app_.runtime->now().boot - began;
   each.outcome = outcome;
   each.message = redact(message);
+  if (step == Destroy) return;
+  writeUnfinished(step == Create && outcome == Outcome::Passed ? Test : Destroy);
 }
 
 void RunReport::addSpending(const Uids& uids, const std::vector<Cost>& costs) {

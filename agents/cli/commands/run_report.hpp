@@ -28,6 +28,9 @@ class RunReport {
   void summarise();
 
  private:
+  /// Writes the JUnit file as it should read if bivy is killed, or fails, during `step`.
+  void writeUnfinished(Step step);
+
   App& app_;
   std::ofstream file_;
   std::array<junit::Case, 3> cases_;

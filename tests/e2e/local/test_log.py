@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import wait_until
 from local.documents import BROKEN, SLEEPER, remains, resource, write
 
 
@@ -91,6 +92,17 @@ def test_junit_tells_a_broken_test_from_a_broken_cloud(bivy):
     assert tags(bivy) == {"create": ["error"], "test": ["skipped"], "destroy": ["skipped"]}
 
 
+def test_junit_is_whole_at_every_moment(bivy):
+    def copy(name):
+        return [{"name": "copy", "command": ["cp", "run.xml", name]}]
+
+    hooks = {"postCreate": copy("create"), "preDestroy": copy("destroy")}
+    run(bivy, resource("env", hooks=hooks), "--", "cp", "run.xml", "test")
+    for step in "create", "test", "destroy":
+        (bivy.folder / step).replace(bivy.folder / "run.xml")
+        assert [name for name, held in tags(bivy).items() if held == ["error"]] == [step]
+
+
 @pytest.mark.parametrize("flag", ["--junit=file/run.xml", "--artifacts=file/logs"])
 def test_a_path_that_cannot_be_written_is_refused_first(bivy, flag):
     bivy.write("", "file")
@@ -121,6 +133,23 @@ def test_a_retry_follows_a_full_rollback(bivy):
 def test_the_limits_of_retries(bivy, spec, command, status, tries):
     run(bivy, resource("env", **spec), "--retries=2", "--", command, expect=status)
     assert len((bivy.folder / "tries").read_text()) == tries
+
+
+def test_a_create_that_someone_destroys_is_not_retried(bivy):
+    wait = {"name": "wait", "command": ["sh", "-c", "echo >> tries; exec sleep 600"]}
+    manifest = write(bivy, resource("env", hooks={"postCreate": [wait]}))
+    process = bivy.spawn("run", "-f", manifest, "--retries=2", "--", "true")
+    wait_until((bivy.folder / "tries").exists)
+    bivy.run("destroy", "--all", "-A")
+    assert "retry 1" not in process.finish(125).stderr
+    assert remains(bivy) == []
+
+
+def test_a_hook_cleans_up_even_without_a_folder_for_artifacts(bivy):
+    hooks = {"preDestroy": [{"name": "clean", "command": ["touch", "ran"], "onError": "block"}]}
+    bivy.run("create", "-f", write(bivy, resource("env", hooks=hooks)))
+    bivy.run("destroy", "env", env={"BIVY_ARTIFACTS": str(bivy.write("", "file") / "logs")})
+    assert (bivy.folder / "ran").exists()
 
 
 @pytest.mark.parametrize("flags", [[], ["--artifacts=out/logs"]])
