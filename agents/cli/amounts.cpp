@@ -47,7 +47,7 @@ void Total::add(const std::vector<Charge>& charges, const std::string& whose, Du
 // A small amount is never shown as zero.
 
 std::string Total::rate() const {
-  if (!dollars || (*dollars == 0 && !unpriced.empty())) return "no price";
+  if (!hasPrice()) return "no price";
   const bool tiny = *dollars > 0 && *dollars < 0.001;
   return fmt::format("{}{}", tiny ? "<$0.001" : fmt::format("${:.3f}", *dollars),
                      unpriced.empty() ? "" : "+");

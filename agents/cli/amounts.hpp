@@ -32,6 +32,8 @@ struct Total {
   /// Adds the charges for that long. With no charges, `whose` becomes unpriced.
   void add(const std::vector<Charge>& charges, const std::string& whose, Duration time = 1h);
 
+  /// A sum of zero that leaves something out is no price.
+  bool hasPrice() const { return dollars && (*dollars != 0 || unpriced.empty()); }
   /// Returns such as `$0.347`, with a `+` if it leaves something out; or `no price`.
   std::string rate() const;
   /// Returns whole cents, as `about $1.39`, `at least $1.39` or `less than $0.01`. It needs

@@ -83,8 +83,9 @@ Result<> addVolumes(Params& params, const std::vector<Volume>& volumes, const Xm
 void addMarks(Params& params, const InstanceSpec& spec, const Mark& mark) {
   auto tags = spec.tags;
   tags.emplace("Name", aws::nameOf(mark));
-  aws::addTagSpecification(params, 1, "volume", aws::tagsOf(mark, tags));
-  aws::addTagSpecification(params, 2, "network-interface", aws::tagsOf(mark, tags));
+  const auto ofAttached = aws::tagsOf(mark, tags);
+  aws::addTagSpecification(params, 1, "volume", ofAttached);
+  aws::addTagSpecification(params, 2, "network-interface", ofAttached);
   // On a volume, this tag would say that the cluster had made it.
   if (spec.cluster) tags.emplace("kubernetes.io/cluster/" + spec.cluster->name, "owned");
   aws::addTagSpecification(params, 3, "instance", aws::tagsOf(mark, tags));

@@ -27,10 +27,7 @@ void refuseIfElsewhere(App& app, const Spec& written, const Record& stored) {
 std::optional<Record> findByUid(App& app, const std::string& prefix) {
   auto records = app.listLive(std::nullopt);
   std::erase_if(records, [&](const Record& each) { return !each.uid.starts_with(prefix); });
-  if (records.size() > 1) {
-    throw refusal("{} uids start with {}; give one of {}", records.size(), prefix,
-                  join(uidsOf(records)));
-  }
+  refuseIfSeveral(uidsOf(records), prefix);
   return records.empty() ? std::nullopt : std::optional(records.front());
 }
 

@@ -61,10 +61,7 @@ int destroyByMarks(App& app) {
   std::erase_if(listing.gaps, [](const Gap& gap) { return !gap.region.empty(); });
   if (matches.empty()) matches = listInFull(app, listing, prefix);
   if (matches.empty()) return reportNoMatch(app, listing);
-  if (matches.size() > 1) {
-    throw refusal("{} uids start with {}; give one of {}", matches.size(), prefix,
-                  join(keysOf(matches)));
-  }
+  refuseIfSeveral(keysOf(matches), prefix);
 
   const auto& [uid, match] = *matches.begin();
   std::vector<ProviderScope> scopes;

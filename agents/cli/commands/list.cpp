@@ -18,7 +18,7 @@ Json textOrNull(const std::string& text) { return text.empty() ? Json() : Json(t
 Json toDocument(const ListedResource& resource) {
   const auto& [uid, name, provider, region, spansRegions, terms, origin, charges] = resource;
   const auto total = totalOf(resource);
-  const bool hasPrice = total.dollars && (*total.dollars > 0 || total.unpriced.empty());
+  const bool hasPrice = total.hasPrice();
   JsonObject document{
       {"uid", uid},
       {"name", name},

@@ -24,6 +24,11 @@ bool reportGaps(App& app, const Places& places, bool needsCloud) {
   return !gaps.empty();
 }
 
+void refuseIfSeveral(const Uids& matches, const std::string& prefix) {
+  if (matches.size() < 2) return;
+  throw refusal("{} uids start with {}; give one of {}", matches.size(), prefix, join(matches));
+}
+
 std::vector<ProviderScope> scopesIn(const Places& places) {
   std::vector<ProviderScope> scopes;
   for (const auto& place : places.places) {

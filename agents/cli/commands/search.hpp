@@ -20,6 +20,9 @@ std::vector<ProviderScope> scopesIn(const Places& places);
 int sweepAndReport(App& app, const std::vector<ProviderScope>& scopes, const Selection& selection,
                    bool removes, bool complete);
 
+/// Refuses a start of a uid that fits more than one of them.
+void refuseIfSeveral(const Uids& matches, const std::string& prefix);
+
 /// Destroys the resource of --uid by its marks.
 int destroyByMarks(App& app);
 

@@ -77,7 +77,7 @@ class AccessPolicy final : public aws::Link<AccessPolicySpec> {
 
 /// The karpenter resources whose controllers depend on an OIDC provider.
 Result<std::vector<Mark>> heirsOf(Session& session, const std::string& arn) {
-  const auto path = fmt::format("/bivy/{}/", session.client.identity().region);
+  const auto path = fmt::format("{}{}/", aws::kIamFolder, session.client.identity().region);
   std::vector<Mark> heirs;
   for (const auto& name : BIVY_TRY(rolesTrusting(session, arn, path))) {
     const auto mark = aws::anyMarkIn(aws::iamTags(BIVY_TRY(aws::getRole(session, name))));
