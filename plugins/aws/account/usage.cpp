@@ -2,8 +2,7 @@
 
 #include "plugins/aws/account/sightings.hpp"
 #include "plugins/aws/compute.hpp"
-
-#include <charconv>
+#include "plugins/aws/offerings.hpp"
 
 namespace bivy::aws {
 namespace {
@@ -31,13 +30,6 @@ struct NodeGroup {
   int diskSize = kDefaultNodeDisk;
 };
 BOOST_DESCRIBE_STRUCT(NodeGroup, (), (status, instanceTypes, scalingConfig, diskSize))
-
-int numberIn(const Xml& object, std::string_view path) {
-  const auto& text = object.text(path);
-  int number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
 
 Sighting* lookUp(const std::map<std::string, Sighting*>& owners, const std::string& key) {
   const auto entry = owners.find(key);
@@ -158,8 +150,8 @@ class UsageReader {
       auto* owner = ownerOf("ec2:volume", ec2Tags(volume),
                             lookUp(instances_, volume.text("attachmentSet/item/instanceId")));
       if (owner == nullptr) continue;
-      addVolume(owner->usage, {volume.text("volumeType"), numberIn(volume, "size"),
-                               numberIn(volume, "iops"), numberIn(volume, "throughput")});
+      addVolume(owner->usage, {volume.text("volumeType"), numberAt(volume, "size"),
+                               numberAt(volume, "iops"), numberAt(volume, "throughput")});
     }
     return {};
   }
