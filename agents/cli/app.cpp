@@ -54,14 +54,14 @@ std::optional<std::string> folderOf(const std::string& path) {
   return error ? std::nullopt : std::optional(folder.string());
 }
 
+}  // namespace
+
 SourceFile readSource(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
   auto bytes = path == "-" ? readFile(name, stdin) : readFile(path);
   if (!bytes) throw Refusal{{bytes.error().message}};
   return {name, *std::move(bytes), folderOf(path)};
 }
-
-}  // namespace
 
 Origin callerOrigin() { return makeOrigin(ownerName(), jobAddress()); }
 

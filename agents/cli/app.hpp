@@ -39,6 +39,9 @@ T orRefuse(Result<T> result) {
 /// Returns `variables`, and a blank for each other one that is set and would choose a backend.
 StringMap backendVariables(StringMap variables);
 
+/// Reads a file that a flag names; `-` is standard input. Throws a Refusal.
+SourceFile readSource(const std::string& path);
+
 /// Returns who runs this command, and from which CI job.
 Origin callerOrigin();
 

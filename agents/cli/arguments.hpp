@@ -142,6 +142,7 @@ struct Arguments {
   std::optional<Duration> olderThan;
   std::optional<Duration> newerThan;
 
+  std::vector<std::string> changedFiles;
   std::vector<std::string> only;
   std::optional<int> sample;
   std::uint64_t seed = 0;

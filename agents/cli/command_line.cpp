@@ -456,6 +456,9 @@ class Builder {
     verify.add_option("--seed", args_.seed, "Choose another sample")->type_name("N")->needs(sample);
     addList(verify, "--only", args_.only, "Of the checks that inject faults, run only this one")
         ->type_name("CHECK");
+    auto* changed = addList(verify, "--update", args_.changedFiles,
+                            "The same resources with changes, to check updates in place");
+    completes(Completion::Files, changed)->type_name("FILE");
     auto* junit = verify.add_option("--junit", args_.junit, "Write the results as JUnit XML");
     completes(Completion::Files, junit)->type_name("FILE");
   }

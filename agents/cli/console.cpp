@@ -81,7 +81,7 @@ std::string Console::stamp() const {
 std::optional<Duration> Console::track(const Event& event) {
   const auto now = clock_.now().boot;
   const auto task = std::ranges::find(tasks_, subjectOf(event), subjectOf<Task>);
-  const bool starts = event.type == EventType::Creating || event.type == EventType::Destroying;
+  const bool starts = startsWork(event.type);
   const bool ends = isSuccess(event.type) || event.type == EventType::Failed ||
                     (event.part.empty() && event.type == EventType::Blocked);
   if (!starts && !ends) {

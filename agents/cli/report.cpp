@@ -2,6 +2,7 @@
 
 #include "agents/cli/amounts.hpp"
 #include "core/engine/config.hpp"
+#include "core/engine/drift.hpp"
 
 namespace bivy::cli {
 namespace {
@@ -75,7 +76,8 @@ std::vector<std::string> partsLeft(const Journal& journal, const std::vector<Blo
 std::optional<std::string> Snapshot::driftOf(const std::string& key) const {
   if (!observed || !observed->contains(key)) return std::nullopt;
   const auto& seen = observed->at(key);
-  if (!journal.at(key).ready() || seen.state == Presence::Ready) return std::nullopt;
+  if (!showsDrift(journal.at(key), seen)) return std::nullopt;
+  if (seen.state == Presence::Ready) return join(seen.drift, "; ");
   return enumName(seen.state) + (seen.reason.empty() ? "" : ": " + seen.reason);
 }
 

@@ -44,6 +44,9 @@ class Plugins::Monitored final : public Provider {
   Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override {
     return monitor("retag", request, limits);
   }
+  Result<UpdateStep> call(const UpdateRequest& request, const CallLimits& limits) override {
+    return monitor("update", request, limits);
+  }
   Result<Regions> regions(const RegionsRequest& request, const CallLimits& limits) override {
     return monitor("regions", request, limits, &Provider::regions);
   }

@@ -1,6 +1,7 @@
 #include "agents/server/views.hpp"
 
 #include "core/engine/config.hpp"
+#include "core/engine/drift.hpp"
 #include "core/host/log.hpp"
 
 #include <google/protobuf/util/time_util.h>
@@ -166,7 +167,8 @@ void fillParts(api::Resource& out, const Journal& journal, const Observed& obser
     if (seen == observed.end()) continue;
     message.set_observed(toApi<api::Presence>(seen->second.state));
     message.set_reason(seen->second.reason);
-    message.set_drifted(part.ready() && seen->second.state != Presence::Ready);
+    message.set_drifted(showsDrift(part, seen->second));
+    message.mutable_drift()->Add(seen->second.drift.begin(), seen->second.drift.end());
   }
 }
 

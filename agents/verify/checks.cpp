@@ -220,12 +220,8 @@ CheckNote checkDenials(TestResource& resource) {
   return {fmt::format("{} reads", reads)};
 }
 
-/// A uid with the same first twelve digits comes to the same names, and owns nothing.
 CheckNote checkLookalike(TestResource& resource) {
-  auto other = resource.uid();
-  for (auto index = shortUid(other).size(); index < other.size(); ++index) {
-    other[index] = other[index] == '0' ? '1' : '0';
-  }
+  const auto other = lookalikeOf(resource.uid());
   expectNothingOf(resource, other, "another uid that comes to the same names");
 
   const auto listing = resource.list(resource.uid());
@@ -316,6 +312,50 @@ CheckNote checkNeighbour(TestResource& resource) {
   return note;
 }
 
+/// Returns the parts that a create of the changed file would update, and refuses any other change.
+std::vector<std::string> partsToUpdate(TestResource& resource) {
+  std::vector<std::string> keys;
+  for (const auto& part : resource.plan().changes.value_or(std::vector<PartChange>{})) {
+    if (part.destructive) {
+      throw Violation(Rule::UpdatesInPlace, part.key, "the changed file would {} it",
+                      enumName(part.change));
+    }
+    if (part.change == Change::Update) keys.push_back(part.key);
+  }
+  return keys;
+}
+
+void expectNoDrift(TestResource& resource, const Part& part) {
+  const auto created = resource.created();
+  const auto object = std::ranges::find(created, part.plan.key, &CreatedObject::part);
+  if (object == created.end()) return;
+  StatusRequest request{object->request, part.id};
+  request.spec = part.plan.spec;
+  resource.eventually(resource.now().boot, [&]() -> std::optional<Violation> {
+    const auto seen = resource.observe(request);
+    if (!isLost(seen.state) && seen.drift.empty()) return std::nullopt;
+    return Violation(Rule::UpdatesInPlace, part.plan.key,
+                     "update says that it is done, and status says: {}",
+                     seen.drift.empty() ? enumName(seen.state) : join(seen.drift));
+  });
+}
+
+CheckNote checkUpdate(TestResource& resource) {
+  resource.useChangedFile();
+  const auto keys = partsToUpdate(resource);
+  if (keys.empty()) throw Violation(Rule::Works, "", "the changed file updates no part");
+  if (const auto problems = resource.submit(); !problems.empty()) {
+    throw Violation(Rule::Works, "", "the changed file is refused: {}", problems.front().message);
+  }
+  resource.create();
+  const auto journal = resource.journal();
+  for (const auto& key : keys) expectNoDrift(resource, journal.at(key));
+  if (const auto again = partsToUpdate(resource); !again.empty()) {
+    throw Violation(Rule::StablePlan, again.front(), "a second create would update it again");
+  }
+  return {"updated " + join(keys)};
+}
+
 CheckNote checkDestroy(TestResource& resource) {
   resource.destroy();
   resource.expectGone();
@@ -357,20 +397,23 @@ void expectOneOfEach(TestResource& resource) {
 
 }  // namespace
 
-const std::vector<BasicCheck>& basicChecks() {
-  static const std::vector<BasicCheck> checks{
-      {"create", checkCreate},   {"discover", checkDiscover},
-      {"outputs", checkOutputs}, {"plan", checkPlan},
-      {"denials", checkDenials}, {"lookalike", checkLookalike},
-      {"expiry", checkExpiry},   {"neighbour", checkNeighbour},
-      {"destroy", checkDestroy}, {"destroy-again", checkDestroyAgain}};
+std::vector<BasicCheck> basicChecks(bool hasChangedFile) {
+  std::vector<BasicCheck> checks{{"create", checkCreate},   {"discover", checkDiscover},
+                                 {"outputs", checkOutputs}, {"plan", checkPlan},
+                                 {"denials", checkDenials}, {"lookalike", checkLookalike},
+                                 {"expiry", checkExpiry},   {"neighbour", checkNeighbour}};
+  if (hasChangedFile) checks.push_back({"update", checkUpdate});
+  checks.insert(checks.end(), {{"destroy", checkDestroy}, {"destroy-again", checkDestroyAgain}});
   return checks;
 }
 
 void FaultCheck::run(TestResource& resource) const {
   resource.start(faults);
   resource.create();
-  if (faults.part.empty() && !losesState) expectOneOfEach(resource);
+  if (faults.part.empty() && !losesState) {
+    if (resource.changed != nullptr) checkUpdate(resource);
+    expectOneOfEach(resource);
+  }
   if (!losesState || faults.fault == Fault::KillDestroy) resource.destroy();
   if (losesState) resource.sweep();
   resource.expectGone();

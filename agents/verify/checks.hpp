@@ -22,8 +22,9 @@ struct BasicCheck {
   CheckNote (*run)(TestResource& resource);
 };
 
-/// Returns the basic checks in order: they create the resource, inspect it, and destroy it.
-const std::vector<BasicCheck>& basicChecks();
+/// Returns the basic checks in order: they create the resource, inspect and perhaps update it, and
+/// destroy it.
+std::vector<BasicCheck> basicChecks(bool hasChangedFile);
 
 /// A check that creates and removes a resource of its own, under faults.
 struct FaultCheck {

@@ -29,10 +29,11 @@ enum class Rule {
   DeniedIsNotAbsent,
   OnlyOurs,
   NothingLeft,
+  UpdatesInPlace,
 };
 BOOST_DESCRIBE_ENUM(Rule, Works, StablePlan, OutputsFitSchema, MarkedAtCreation, Discoverable,
                     ExpiryInMark, NoDuplicate, UnansweredIsNotRefused, IdempotentDestroy,
-                    DeniedIsNotAbsent, OnlyOurs, NothingLeft)
+                    DeniedIsNotAbsent, OnlyOurs, NothingLeft, UpdatesInPlace)
 
 /// A broken rule, thrown to end a check. `part` is a plan's key, or empty if none is at fault.
 struct Violation {

@@ -79,6 +79,13 @@ Failure noReply(const HttpRequest& request) {
   return Failure(Error{ErrorClass::Transient, "no reply (staged)", !request.mutating});
 }
 
+std::string lookalikeOf(std::string uid) {
+  for (auto index = shortUid(uid).size(); index < uid.size(); ++index) {
+    uid[index] = uid[index] == '0' ? '1' : '0';
+  }
+  return uid;
+}
+
 void FaultInjector::allowPrograms(const std::string& scratch, std::string directory,
                                   StringMap environment) {
   permit_ = {Result<>(), scratch + "/direct-"};
@@ -204,8 +211,9 @@ Result<Observation> FaultInjector::call(const StatusRequest& request, const Call
   return seen;
 }
 
-std::optional<Result<Removal>> FaultInjector::destroyDryRun(const DestroyRequest& request,
-                                                            const CallLimits& limits) {
+template <class Request>
+std::optional<Result<typename Request::Reply>> FaultInjector::dryRun(const Request& request,
+                                                                     const CallLimits& limits) {
   bool tried = false;
   auto outcome =
       ask(request, limits, [&](const HttpRequest& sent, Host& next) -> Result<HttpResponse> {
@@ -215,6 +223,11 @@ std::optional<Result<Removal>> FaultInjector::destroyDryRun(const DestroyRequest
       });
   tried |= !outcome && outcome.error().code == kHeldBack;
   return tried ? std::nullopt : std::optional(std::move(outcome));
+}
+
+std::optional<Result<Removal>> FaultInjector::destroyDryRun(const DestroyRequest& request,
+                                                            const CallLimits& limits) {
+  return dryRun(request, limits);
 }
 
 Result<Removal> FaultInjector::call(const DestroyRequest& request, const CallLimits& limits) {
@@ -233,7 +246,7 @@ Result<Removal> FaultInjector::call(const DestroyRequest& request, const CallLim
 
   const bool dropReply = fault == Fault::DropReplies || fault == Fault::KillEverywhere ||
                          (fault == Fault::KillDestroy && part == faults_.part);
-  auto removal = BIVY_TRY(destroy(request, limits, part, dropReply));
+  auto removal = BIVY_TRY(step("destroy", request, limits, part, dropReply));
   if (fault != Fault::Repeat) return removal;
   // The engine would run the programs of a repeat as part of the first call.
   if (kindOf(request.kind).madeByProgram) return removal;
@@ -244,19 +257,51 @@ Result<Removal> FaultInjector::call(const DestroyRequest& request, const CallLim
   return removal;
 }
 
-Result<Removal> FaultInjector::destroy(const DestroyRequest& request, const CallLimits& limits,
-                                       const std::string& part, bool dropReply) {
+bool FaultInjector::updatesForOthers(UpdateRequest request, const CallLimits& limits) {
+  request.mark.uid = lookalikeOf(request.mark.uid);
+  const auto outcome = dryRun(request, limits);
+  return !outcome || (*outcome && !isGone((*outcome)->state));
+}
+
+Result<UpdateStep> FaultInjector::call(const UpdateRequest& request, const CallLimits& limits) {
+  const auto& part = request.mark.part;
+  const auto subject = part + " update";
+  const auto fault = faults_.fault;
+  if (kindOf(request.kind).retaggable && firstTime(subject, "lookalike") &&
+      updatesForOthers(request, limits)) {
+    return report(
+        Violation(Rule::OnlyOurs, part,
+                  "update goes for the {} {} on behalf of another uid; read its mark first",
+                  request.kind, request.id));
+  }
+  if (fault == Fault::KillEverywhere && firstTime(subject, "before")) return loseReply(true);
+
+  const bool dropReply = fault == Fault::DropReplies || fault == Fault::KillEverywhere;
+  auto outcome = BIVY_TRY(step("update", request, limits, part, dropReply));
+  if (fault != Fault::Repeat) return outcome;
+  if (const auto again = ask(request, limits); !again && !again.error().retryable()) {
+    report(
+        Violation(Rule::UpdatesInPlace, part, "a repeated update fails: {}", again.error().text()));
+  }
+  return outcome;
+}
+
+template <class Request>
+Result<typename Request::Reply> FaultInjector::step(const char* verb, const Request& request,
+                                                    const CallLimits& limits,
+                                                    const std::string& part, bool dropReply) {
+  const auto subject = fmt::format("{} {}", part, verb);
   Traffic traffic;
   auto outcome = ask(request, limits, recordTraffic(traffic, [&](const HttpRequest& sent) {
-                       return dropReply && firstTime(part, fingerprintOf(sent));
+                       return dropReply && firstTime(subject, fingerprintOf(sent));
                      }));
   if (traffic.dropped && claimsRefusal(outcome)) {
     return report(Violation(Rule::UnansweredIsNotRefused, part,
-                            "{} landed with no reply, and destroy says that it changed nothing",
-                            traffic.accepted.back()));
+                            "{} landed with no reply, and {} says that it changed nothing",
+                            traffic.accepted.back(), verb));
   }
   const bool kill = faults_.fault != Fault::DropReplies;
-  const bool first = dropReply && (outcome || traffic.dropped) && firstTime(part, "after destroy");
+  const bool first = dropReply && (outcome || traffic.dropped) && firstTime(subject, "after");
   if (traffic.dropped ? kill : first) return loseReply(kill);
   return outcome;
 }

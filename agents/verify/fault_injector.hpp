@@ -59,11 +59,14 @@ std::set<std::string> withNeeds(const std::string& key, const Parts& parts) {
   return keys;
 }
 
+/// Returns another uid that comes to the same names, since it has the same first twelve digits.
+std::string lookalikeOf(std::string uid);
+
 enum class Fault {
   None,
   Repeat,          ///< Each call that may be repeated is made twice.
   DropReplies,     ///< Each mutating request lands, and loses its reply once.
-  KillEverywhere,  ///< bivy dies before and after each create, and each step of a destroy.
+  KillEverywhere,  ///< bivy dies before and after each create, and each later step.
   KillCreate,      ///< bivy dies after the create of `FaultPlan::part`.
   KillDestroy,     ///< bivy dies after the first step in the destroy of `FaultPlan::part`.
 };
@@ -121,6 +124,8 @@ class FaultInjector final : public Provider {
     return ask(request, limits);
   }
 
+  Result<UpdateStep> call(const UpdateRequest& request, const CallLimits& limits) override;
+
   /// Calls the plugin directly: no fault is injected, and nothing is recorded.
   template <class Request>
   Result<typename Request::Reply> ask(const Request& request, CallLimits limits = {},
@@ -149,7 +154,9 @@ class FaultInjector final : public Provider {
 
   const FaultPlan& faults() const { return faults_; }
 
-  // These three may be called only while no call is in flight.
+  // These four may be called only while no call is in flight.
+  /// The config has changed, so the next plan need not be like the earlier ones.
+  void expectNewPlan() { plan_.reset(); }
   void inject(FaultPlan faults) { faults_ = std::move(faults); }
   /// Shields another resource's objects, given with their parts: they are never listed, recorded
   /// or destroyed.
@@ -167,8 +174,15 @@ class FaultInjector final : public Provider {
   Result<ProgramResult> runToItsEnd(Program program, bool mayMutate);
   Result<Observation> create(const CreateRequest& request, CallLimits limits);
   void repeatCreate(const CreateRequest& request, const CallLimits& limits);
-  Result<Removal> destroy(const DestroyRequest& request, const CallLimits& limits,
-                          const std::string& part, bool dropReply);
+  /// Takes one step of a destroy or an update, which `verb` names.
+  template <class Request>
+  Result<typename Request::Reply> step(const char* verb, const Request& request,
+                                       const CallLimits& limits, const std::string& part,
+                                       bool dropReply);
+  template <class Request>
+  std::optional<Result<typename Request::Reply>> dryRun(const Request& request,
+                                                        const CallLimits& limits);
+  bool updatesForOthers(UpdateRequest request, const CallLimits& limits);
   /// Returns the id of an earlier object of the same part, if that differs.
   std::string recordCreated(const PartRequest& request, const std::string& id);
   void markUntraceable(const std::string& part);

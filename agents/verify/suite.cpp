@@ -99,6 +99,14 @@ Suite::Suite(Context context, const std::vector<SourceFile>& files, Overrides ov
   auto manifests = readManifests(files, overrides, problems);
   if (!problems.empty()) return;
   for (auto& manifest : manifests) makeDisposable(manifest, ttl);
+  readChanged(overrides, ttl, problems);
+  for (const auto& changed : changed_) {
+    const auto& name = changed.resource.metadata.name;
+    const auto isIt = [&](const Manifest& each) { return each.resource.metadata.name == name; };
+    if (std::ranges::any_of(manifests, isIt)) continue;
+    problems.push_back(
+        changed.problem({"metadata.name", "no file of -f has a resource of that name"}));
+  }
 
   FaultInjectors injectors(context_);
   const auto store = openMemoryStore();
@@ -133,6 +141,18 @@ void Suite::makeDisposable(Manifest& manifest, std::optional<Ttl> ttl) {
       std::ssize(std::string_view(kRunLabel)) <= description.maxLabelKeyLength) {
     metadata.labels[kRunLabel] = namespace_;
   }
+}
+
+void Suite::readChanged(const Overrides& overrides, std::optional<Ttl> ttl, Problems& problems) {
+  if (filter_.changedFiles.empty()) return;
+  changed_ = readManifests(filter_.changedFiles, overrides, problems);
+  for (auto& manifest : changed_) makeDisposable(manifest, ttl);
+}
+
+const Manifest* Suite::changedFor(const std::string& name) const {
+  const auto changed = std::ranges::find_if(
+      changed_, [&](const Manifest& each) { return each.resource.metadata.name == name; });
+  return changed == changed_.end() ? nullptr : &*changed;
 }
 
 void Suite::rejectUnknownChecks(Problems& problems) const {
@@ -187,7 +207,8 @@ Estimate Suite::estimate(const Preview& preview) const {
   countCreates("");
   if (estimate.kept) return estimate;
   countCreates("");  // The neighbour is a second whole resource.
-  for (const auto& check : basicChecks()) estimate.checks.emplace_back(check.name);
+  for (const auto& check : basicChecks(changedFor(name) != nullptr))
+    estimate.checks.emplace_back(check.name);
   for (const auto& check : selectChecks(preview)) {
     estimate.checks.push_back(check.name());
     countCreates(check.faults.part);
@@ -241,9 +262,11 @@ bool Suite::checkDocument(const Manifest& manifest, Estimate& announced) {
   };
 
   TestResource first(context_, manifest, dependencies_);
-  bool goOn = std::ranges::all_of(basicChecks(), [&](const BasicCheck& check) {
+  first.changed = changedFor(manifest.resource.metadata.name);
+  const auto basics = basicChecks(first.changed != nullptr);
+  bool goOn = std::ranges::all_of(basics, [&](const BasicCheck& check) {
     return runCheck(manifest, check.name, [&] {
-      if (&check == &basicChecks().front()) prepare(first);
+      if (&check == &basics.front()) prepare(first);
       return check.run(first);
     });
   });
@@ -252,6 +275,7 @@ bool Suite::checkDocument(const Manifest& manifest, Estimate& announced) {
 
   for (auto check = checks.begin(); goOn && check != checks.end(); ++check) {
     TestResource resource(context_, manifest, dependencies_);
+    resource.changed = first.changed;
     goOn = runCheck(manifest, check->name(), [&] {
       renewDependencies();
       check->run(resource);

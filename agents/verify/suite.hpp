@@ -16,6 +16,8 @@ struct CheckFilter {
   /// At most this many checks run for each resource, spread over the families.
   std::optional<int> sample;
   std::uint64_t seed = 0;
+  /// The same documents with changes that can be made in place. With none, no update is checked.
+  std::vector<SourceFile> changedFiles;
 };
 
 enum class CheckStatus {
@@ -92,6 +94,8 @@ class Suite {
 
  private:
   void makeDisposable(Manifest& manifest, std::optional<Ttl> ttl);
+  void readChanged(const Overrides& overrides, std::optional<Ttl> ttl, Problems& problems);
+  const Manifest* changedFor(const std::string& name) const;
   void rejectUnknownChecks(Problems& problems) const;
   std::vector<FaultCheck> selectChecks(const Preview& preview) const;
   Estimate estimate(const Preview& preview) const;
@@ -109,6 +113,7 @@ class Suite {
   std::string namespace_;
   /// The manifests are in dependency order, as the report's estimates are.
   std::vector<Manifest> manifests_;
+  std::vector<Manifest> changed_;
   std::set<std::string> dependedOn_;
   std::list<TestResource> dependencies_;
   Progress progress_;

@@ -99,6 +99,11 @@ void TestResource::start(FaultPlan faults) {
   if (hasMarks()) context_.beforeCreate(sweepCommand(true));
 }
 
+void TestResource::useChangedFile() {
+  manifests_ = {*changed};
+  injector_.expectNewPlan();
+}
+
 Problems TestResource::submit() {
   auto admission = admit(services_, manifests_, {.keepOnFailure = true});
   if (!admission.admitted.empty()) uid_ = admission.admitted.front().uid;

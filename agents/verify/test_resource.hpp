@@ -40,6 +40,10 @@ class TestResource {
   Preview plan(Depth depth = Depth::AskTheCloud);
   /// Stores the resource, which gives it a uid, and finds its scope.
   void start(FaultPlan faults = {});
+  /// The manifest with changes that can be made in place, if the user has given one.
+  const Manifest* changed = nullptr;
+  /// From now on `plan` and `submit` use `changed`.
+  void useChangedFile();
   /// Submits the manifest, as `bivy create` does, and returns the reasons why it is refused.
   Problems submit();
 

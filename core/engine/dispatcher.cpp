@@ -8,7 +8,7 @@ namespace {
 template <class Request>
 constexpr bool kMutates =
     std::is_same_v<Request, CreateRequest> || std::is_same_v<Request, DestroyRequest> ||
-    std::is_same_v<Request, RetagRequest>;
+    std::is_same_v<Request, RetagRequest> || std::is_same_v<Request, UpdateRequest>;
 
 template <class Request>
 constexpr bool kRunsPrograms =

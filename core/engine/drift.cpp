@@ -36,8 +36,12 @@ Result<std::map<std::string, Observation>> observeParts(const Services& services
   for (const auto& [key, part] : context.journal.parts()) {
     if (!part.mayExist() || part.discovered) continue;
     const auto store = [&, key = key](const Result<Observation>& outcome) {
-      if (outcome) seen[key] = {outcome->state, outcome->id, {}, redact(outcome->reason)};
-      if (!outcome) failure = outcome.error();
+      if (!outcome) {
+        failure = outcome.error();
+        return;
+      }
+      auto& shown = seen[key] = {outcome->state, outcome->id, {}, redact(outcome->reason)};
+      for (const auto& difference : outcome->drift) shown.drift.push_back(redact(difference));
     };
     context.agenda.ask(StatusRequest{context.requestFor(part), part.id}, store);
   }

@@ -12,6 +12,11 @@ namespace bivy {
 Result<std::map<std::string, Observation>> observeParts(const Services& services,
                                                         const Record& record);
 
+/// Whether a part is recorded as ready, and the cloud shows it otherwise or with other fields.
+inline bool showsDrift(const Part& part, const Observation& seen) {
+  return part.ready() && (seen.state != Presence::Ready || !seen.drift.empty());
+}
+
 /// Returns `record` as a refresh shows it: `Failed`, if ready parts are missing or dead.
 Record asObserved(Record record, const Journal& journal,
                   const std::map<std::string, Observation>& observed);

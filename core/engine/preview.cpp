@@ -268,7 +268,8 @@ class Previewer {
                         .name = record.name(),
                         .config = config.value.get_object(),
                         .knownParts = keysOf(journal.parts()),
-                        .directory = manifest.directory.value_or(services_.directory)};
+                        .directory = manifest.directory.value_or(services_.directory),
+                        .knownSpecs = journal.specs()};
     auto plan = provider.call(request, {.offline = true});
     if (plan) assumeUnchanged(*plan, journal);
     if (depth_ == Depth::AskTheCloud) {

@@ -118,7 +118,9 @@ class Plugin final : public Provider {
     return scope;
   }
   Result<Plan> call(const PlanRequest& request, const CallLimits& limits) override {
-    return invoke(table_.plan, request, limits);
+    auto plan = invoke(table_.plan, request, limits);
+    if (plan && table_.update == nullptr) plan->updatable.clear();
+    return plan;
   }
   Result<Observation> call(const CreateRequest& request, const CallLimits& limits) override {
     return invoke(table_.create, request, limits);
@@ -134,6 +136,11 @@ class Plugin final : public Provider {
   }
   Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override {
     return invoke(table_.retag, request, limits);
+  }
+  Result<UpdateStep> call(const UpdateRequest& request, const CallLimits& limits) override {
+    if (table_.update != nullptr) return invoke(table_.update, request, limits);
+    return refuse(ErrorClass::Fatal,
+                  "an update has begun, and this version of the plugin has none");
   }
   Result<Diagnosis> diagnose(const DiagnoseRequest& request, const CallLimits& limits) override {
     return table_.diagnose == nullptr ? Provider::diagnose(request, limits)

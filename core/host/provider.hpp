@@ -52,6 +52,8 @@ class Provider {
   virtual Result<Removal> call(const DestroyRequest& request, const CallLimits& limits) = 0;
   virtual Result<Discovery> call(const DiscoverRequest& request, const CallLimits& limits) = 0;
   virtual Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) = 0;
+  /// Call this only for a part that a plan has named as `updatable`.
+  virtual Result<UpdateStep> call(const UpdateRequest& request, const CallLimits& limits) = 0;
   /// Runs the provider's own checks for `bivy doctor`. The default has none.
   virtual Result<Diagnosis> diagnose(const DiagnoseRequest& /*request*/,
                                      const CallLimits& /*limits*/) {

@@ -27,9 +27,9 @@ struct Ask {
   std::string part;
 };
 
-using Action =
-    std::variant<Ask<ScopeRequest>, Ask<PlanRequest>, Ask<CreateRequest>, Ask<StatusRequest>,
-                 Ask<DestroyRequest>, Ask<DiscoverRequest>, Ask<RetagRequest>, Ask<HookRequest>>;
+using Action = std::variant<Ask<ScopeRequest>, Ask<PlanRequest>, Ask<CreateRequest>,
+                            Ask<StatusRequest>, Ask<DestroyRequest>, Ask<DiscoverRequest>,
+                            Ask<RetagRequest>, Ask<UpdateRequest>, Ask<HookRequest>>;
 
 /// All that passes between the lifecycle, which does no I/O, and whoever runs it.
 ///

@@ -3,19 +3,27 @@
 #include "core/lifecycle/doubt.hpp"
 
 namespace bivy {
+namespace {
+
+bool isDone(const Part& part) { return part.ready() && !part.update; }
+
+}  // namespace
 
 bool Build::advance(const Terms& terms) {
-  const auto isReady = [this](const std::string& key) { return context_.journal.at(key).ready(); };
+  const auto isReady = [this](const std::string& key) { return isDone(context_.journal.at(key)); };
   bool allReady = true;
   for (const auto& [key, part] : context_.journal.parts()) {
-    if (part.ready() || part.discovered) continue;
+    if (isDone(part) || part.discovered) continue;
     allReady = false;
     if (failure_ || interrupted_ || !context_.agenda.hasRoom()) break;
     if (!std::ranges::all_of(part.plan.needs, isReady)) continue;
 
     const auto& progress = progress_[key];
     if (!progress.backoff.ready(context_)) continue;
-    if (part.state == PartState::Planned || (part.state == PartState::Sent && progress.mayRepeat)) {
+    if (part.ready()) {
+      update(key);
+    } else if (part.state == PartState::Planned ||
+               (part.state == PartState::Sent && progress.mayRepeat)) {
       create(key, terms);
     } else {
       observe(key);
@@ -27,7 +35,7 @@ bool Build::advance(const Terms& terms) {
 std::string Build::waitingFor() const {
   std::vector<std::string> parts;
   for (const auto& [key, progress] : progress_) {
-    if (context_.journal.at(key).ready()) continue;
+    if (isDone(context_.journal.at(key))) continue;
     parts.push_back(
         progress.lastMessage.empty() ? key : fmt::format("{} ({})", key, progress.lastMessage));
   }
@@ -143,11 +151,7 @@ void Build::onObserved(const std::string& key, const Observation& seen) {
     part.answeredAt = context_.agenda.now.boot;
     part.state = PartState::Pending;
   }
-  for (const auto& [name, value] : seen.outputs) {
-    const auto* stored = known.outputs.if_contains(name);
-    if (stored == nullptr || *stored != value) context_.journal.edit(key).outputs[name] = value;
-  }
-  if (!seen.secretOutputs.empty()) context_.journal.edit(key).secretOutputs = seen.secretOutputs;
+  takeOutputs(key, seen);
 
   if (seen.state == Presence::Failed || seen.state == Presence::Deleting) {
     context_.journal.edit(key).state = PartState::Failed;
@@ -160,6 +164,77 @@ void Build::onObserved(const std::string& key, const Observation& seen) {
     report(key, seen.reason);
     backoff.poll(context_, context_.kindOf(known).typicalTime);
   }
+}
+
+void Build::update(const std::string& key) {
+  auto& part = context_.journal.edit(key);
+  auto& wanted = part.update.value();
+  if (wanted.token.empty()) wanted.token = randomHex(context_.random, 32);
+  part.updates = part.updates.value_or(Calls{});
+  part.updates->inFlight = true;
+
+  UpdateRequest request{context_.requestFor(part), part.id, {part.plan.spec}, wanted.operation};
+  request.token = wanted.token;
+  std::ranges::copy(wanted.abandoned, std::back_inserter(request.previous));
+  auto& backoff = progress_[key].backoff;
+  if (!backoff.started()) context_.agenda.noteStart(EventType::Updating, key, "", part.plan.needs);
+  backoff.begin(context_);
+  context_.agenda.ask(std::move(request),
+                      [this, key, began = context_.agenda.now.boot](const auto& outcome) {
+                        onUpdate(key, began, outcome);
+                      });
+}
+
+void Build::onUpdate(const std::string& key, Instant began, const Result<UpdateStep>& outcome) {
+  auto& part = context_.journal.edit(key);
+  auto& wanted = part.update.value();
+  updateReturned(part.updates.value(), outcome, context_.agenda.now.boot);
+  if (!outcome && outcome.error().retryable()) return onError(key, outcome.error());
+  if (!outcome) return failUpdate(key, outcome.error());
+
+  auto& backoff = progress_[key].backoff;
+  const auto typicalTime = context_.kindOf(part).typicalTime;
+  const auto& operation = outcome->operation;
+  if (std::exchange(wanted.operation, operation) != operation && !operation.empty()) {
+    latestStep_ = context_.agenda.now.boot;
+  }
+  if (outcome->state == Presence::Pending) {
+    report(key, outcome->reason);
+    return backoff.poll(context_, typicalTime);
+  }
+  if (outcome->state == Presence::Absent && began < doubtEnds(part, context_.settle)) {
+    return backoff.poll(context_, typicalTime, doubtEnds(part, context_.settle));
+  }
+  if (outcome->state != Presence::Ready) {
+    const auto fallback = "it is " + enumName(outcome->state);
+    return failUpdate(key, {.message = outcome->reason.empty() ? fallback : outcome->reason});
+  }
+  // Rule 7.
+  if (const auto provenFrom = windowCloses(wanted.earlier, context_.settle); began < provenFrom) {
+    report(key, "an earlier update may not show yet");
+    return backoff.poll(context_, typicalTime, provenFrom);
+  }
+  part.plan.spec = std::move(wanted.spec);
+  part.update.reset();
+  takeOutputs(key, *outcome);
+  context_.agenda.note(EventType::Ready, key, part.id);
+}
+
+/// The part stays as the cloud has left it. The next create tries again, with a new token.
+void Build::failUpdate(const std::string& key, Error error) {
+  auto& wanted = context_.journal.edit(key).update.value();
+  wanted.token.clear();
+  wanted.operation.clear();
+  error.message = "the update failed: " + error.message;
+  failPart(key, std::move(error));
+}
+
+void Build::takeOutputs(const std::string& key, const Observation& seen) {
+  for (const auto& [name, value] : seen.outputs) {
+    const auto* stored = context_.journal.at(key).outputs.if_contains(name);
+    if (stored == nullptr || *stored != value) context_.journal.edit(key).outputs[name] = value;
+  }
+  if (!seen.secretOutputs.empty()) context_.journal.edit(key).secretOutputs = seen.secretOutputs;
 }
 
 void Build::onError(const std::string& key, const Error& error) {

@@ -8,7 +8,8 @@
 
 namespace bivy {
 
-/// Makes the journal's parts ready: each after those it needs, and the rest at once.
+/// Makes the journal's parts ready, or updates them: each after those it needs, and the rest at
+/// once.
 class Build {
  public:
   explicit Build(LifecycleContext& context) : context_(context) {}
@@ -29,6 +30,8 @@ class Build {
 
   /// Names the parts under way, with the latest message of each, for a time-out error.
   std::string waitingFor() const;
+  /// Returns when the cloud last began an operation of an update.
+  Instant latestStep() const { return latestStep_; }
 
  private:
   struct Progress {
@@ -46,6 +49,10 @@ class Build {
   void observe(const std::string& key);
   void onAbsent(const std::string& key, Instant readBegan, const std::string& reason);
   void onObserved(const std::string& key, const Observation& seen);
+  void update(const std::string& key);
+  void onUpdate(const std::string& key, Instant began, const Result<UpdateStep>& outcome);
+  void failUpdate(const std::string& key, Error error);
+  void takeOutputs(const std::string& key, const Observation& seen);
   void onError(const std::string& key, const Error& error);
   void report(const std::string& key, const std::string& message);
   void failPart(const std::string& key, Error error);
@@ -54,6 +61,7 @@ class Build {
   std::map<std::string, Progress> progress_;
   std::optional<Error> failure_;
   bool interrupted_ = false;
+  Instant latestStep_ = Instant::min();
 };
 
 }  // namespace bivy

@@ -8,7 +8,7 @@ KindInfo LifecycleContext::kindOf(const Part& part) const {
 }
 
 PartRequest LifecycleContext::requestFor(const Part& part) const {
-  PartRequest request{scope,     part.plan.kind, part.mark, part.plan.spec,
+  PartRequest request{scope,     part.plan.kind, part.mark, part.wantedSpec(),
                       {},        part.token,     part.seed, part.saved.value_or(JsonObject{}),
                       directory, startedAt};
   for (const auto& key : part.plan.needs) {

@@ -37,7 +37,7 @@ struct LifecycleContext {
   /// A kind that the provider did not describe gets the cautious defaults.
   KindInfo kindOf(const Part& part) const;
 
-  /// Returns the request that `create` and `status` share.
+  /// Returns the request that `create`, `status` and `update` share.
   PartRequest requestFor(const Part& part) const;
 
   /// Returns the request that lists the resource whose journal this is.

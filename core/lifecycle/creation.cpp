@@ -63,7 +63,8 @@ void Creation::plan() {
                                   .config = config_,
                                   .scope = context_.scope,
                                   .knownParts = keysOf(context_.journal.parts()),
-                                  .directory = context_.directory},
+                                  .directory = context_.directory,
+                                  .knownSpecs = context_.journal.specs()},
                       [this](const Result<Plan>& planned) {
                         auto checked = planned ? checkPlan(*planned, context_.kinds) : planned;
                         if (checked) {

@@ -30,6 +30,7 @@ class Creation {
 
   std::optional<Error> failure() const { return failure_ ? failure_ : build_.failure(); }
   std::string waitingFor() const;
+  Instant latestStep() const { return build_.latestStep(); }
 
  private:
   enum class Stage {

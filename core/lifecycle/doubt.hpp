@@ -18,6 +18,9 @@ void returned(Calls& calls, const Result<T>& outcome, Instant now) {
   returned(calls, outcome ? nullptr : &outcome.error(), now);
 }
 
+/// Rule 7: an update that was answered opens a window too, since reads may lag behind it.
+void updateReturned(Calls& calls, const Result<UpdateStep>& outcome, Instant now);
+
 /// Returns the instant after which none of these unanswered calls can land.
 Instant windowCloses(const Calls& calls, Duration settle);
 

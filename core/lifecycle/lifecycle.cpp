@@ -153,8 +153,10 @@ void Lifecycle::advanceCreation(const Peers& peers) {
     stop(Ending::Expired, Error{ErrorClass::Fatal, "it expired before it was ready"});
     return;
   }
+  // An upgrade may take any number of steps, so each gets the document's timeout.
+  const auto since = limits_.timeout ? since_ : std::max(since_, creation_->latestStep());
   if (const auto timeout = limits_.timeout.value_or(record_.spec().timeout);
-      agenda.reached(since_ + timeout)) {
+      agenda.reached(since + timeout)) {
     const auto& hook = postCreate_->running();
     stop(Ending::Failed,
          Error{ErrorClass::Fatal,

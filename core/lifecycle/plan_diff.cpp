@@ -10,14 +10,40 @@ namespace {
 /// The member of an output template that keeps `Plan::outputsOf`.
 constexpr const char* kOutputsOf = "$outputsOf";
 
-bool sameRequest(const Part& part, const PlannedPart& plan) {
-  return part.plan.kind == plan.kind && part.plan.spec == plan.spec;
+/// Whether the part is what `planned` asks for, or can become that in place.
+bool canStay(const Part& part, const PlannedPart& planned, const Plan& plan) {
+  return part.plan.kind == planned.kind &&
+         (part.plan.spec == planned.spec || contains(plan.updatable, planned.key));
 }
 
-/// A ready part may gain needs: that only orders a later teardown.
-bool stillFits(const Part& part, const PlannedPart& plan) {
-  if (part.ready()) return sameRequest(part, plan);
-  return !part.doomed && !part.missing && part.state != PartState::Failed && part.plan == plan;
+/// A ready part may gain needs: that only orders a later update or teardown.
+bool stillFits(const Part& part, const PlannedPart& planned, const Plan& plan) {
+  if (part.ready()) return canStay(part, planned, plan);
+  return !part.doomed && !part.missing && part.state != PartState::Failed && part.plan == planned;
+}
+
+Change changeTo(const Part* part, const PlannedPart& planned, bool goes) {
+  if (part == nullptr || part->state == PartState::Planned) return Change::Create;
+  if (goes) return Change::Replace;
+  return part->update || part->plan.spec != planned.spec ? Change::Update : Change::Keep;
+}
+
+/// Takes `planned` into a part that stays. A new spec becomes the goal of an update.
+void keep(Journal& journal, PlannedPart planned) {
+  const auto& known = journal.at(planned.key);
+  auto spec = std::exchange(planned.spec, known.plan.spec);
+  if (known.plan != planned) journal.edit(planned.key).plan = planned;
+  if (known.wantedSpec() == spec) return;
+
+  auto& part = journal.edit(planned.key);
+  Update next{.spec = std::move(spec), .earlier = part.updates.value_or(Calls{})};
+  if (part.update) {
+    next.abandoned = std::move(part.update->abandoned);
+    if (std::ranges::count(next.abandoned, part.update->spec) == 0) {
+      next.abandoned.push_back(std::move(part.update->spec));
+    }
+  }
+  part.update = std::move(next);
 }
 
 /// Returns the parts that no longer fit the plan, and all that were made on top of them. A ready
@@ -27,8 +53,9 @@ std::set<std::string> outdatedParts(const Journal& journal, const Plan& plan) {
   std::set<std::string> remade;
   for (const auto& planned : plan.parts) {
     const auto* part = journal.find(planned.key);
-    if (part != nullptr && stillFits(*part, planned)) fitting.insert(planned.key);
-    if (part != nullptr && part->missing && sameRequest(*part, planned)) remade.insert(planned.key);
+    if (part != nullptr && stillFits(*part, planned, plan)) fitting.insert(planned.key);
+    if (part != nullptr && part->missing && canStay(*part, planned, plan))
+      remade.insert(planned.key);
   }
   std::map<std::string, std::vector<std::string>> neededBy;
   std::vector<std::string> queue;
@@ -101,7 +128,8 @@ Result<Plan> checkPlan(Plan plan, const std::vector<KindInfo>& kinds) {
 
   Plan sorted{.outputs = std::move(plan.outputs),
               .warnings = std::move(plan.warnings),
-              .outputsOf = plan.outputsOf};
+              .outputsOf = plan.outputsOf,
+              .updatable = std::move(plan.updatable)};
   for (const auto index : *order) sorted.parts.push_back(std::move(plan.parts[index]));
   return sorted;
 }
@@ -112,9 +140,7 @@ std::vector<PartChange> compare(const Journal& journal, const Plan& plan) {
   for (const auto& planned : plan.parts) {
     const auto* part = journal.find(planned.key);
     const bool goes = outdated.erase(planned.key) > 0;
-    const auto change = part == nullptr || part->state == PartState::Planned ? Change::Create
-                        : goes                                               ? Change::Replace
-                                                                             : Change::Keep;
+    const auto change = changeTo(part, planned, goes);
     changes.push_back({planned.key, planned.kind, planned.needs, change, goes && part->ready()});
   }
   for (const auto& key : outdated) {
@@ -143,7 +169,7 @@ void adopt(LifecycleContext& context, Record& record, const Plan& plan) {
     const auto& planned = plan.parts[index];
     const auto* old = context.journal.find(planned.key);
     if (old != nullptr && outdated.erase(planned.key) == 0) {
-      if (old->plan != planned) context.journal.edit(planned.key).plan = planned;
+      keep(context.journal, planned);
       continue;
     }
     // Rule 5. A mark has terms once it has been sent.

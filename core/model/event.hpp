@@ -18,9 +18,15 @@ enum class EventType {
   Waiting,
   Notice,
   Requested,  ///< Who asked a server for what.
+  Updating,   ///< A ready part is being changed in place.
 };
 BOOST_DESCRIBE_ENUM(EventType, Creating, Ready, Failed, Destroying, Blocked, Destroyed, Released,
-                    Waiting, Notice, Requested)
+                    Waiting, Notice, Requested, Updating)
+
+inline bool startsWork(EventType type) {
+  return type == EventType::Creating || type == EventType::Updating ||
+         type == EventType::Destroying;
+}
 
 struct Event {
   Time time;
@@ -30,7 +36,7 @@ struct Event {
   std::string message;
   /// Only an event on its way to `Services::onEvent` has this, since a store keeps it by uid.
   std::string namespaceName;
-  /// When the create or destroy of a part starts: parts that it has waited for, with the last.
+  /// When the work on a part starts: parts that it has waited for, with the last.
   std::optional<std::vector<std::string>> after;
 };
 BOOST_DESCRIBE_STRUCT(Event, (), (time, type, resource, part, message, after))

@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace bivy {
 
@@ -32,6 +33,19 @@ struct Calls {
   bool senderFenced = false;
 };
 BOOST_DESCRIBE_STRUCT(Calls, (), (inFlight, lostAt, senderFenced))
+
+/// A change of a ready part in place, until it has finished.
+struct Update {
+  JsonObject spec;
+  /// The specs of earlier updates that never finished, of which any share may have been applied.
+  std::vector<JsonObject> abandoned;
+  /// The calls of earlier updates, which could still undo this one or hide that it is needed.
+  Calls earlier;
+  /// These two are empty before the first call, and again once the update has failed.
+  std::string token;
+  std::string operation;
+};
+BOOST_DESCRIBE_STRUCT(Update, (), (spec, abandoned, earlier, token, operation))
 
 /// What is known of one planned part, or of something that a teardown found.
 struct Part {
@@ -61,6 +75,11 @@ struct Part {
   /// Another store wrote `terms`, and this one has only read them.
   bool termsAdopted = false;
 
+  /// While this is set, `plan` keeps the spec that the part had before.
+  std::optional<Update> update;
+  /// Reads lag behind an answered update too, so each of these calls opens a window.
+  std::optional<Calls> updates;
+
   Calls removals;
   /// The part is to be removed, whatever a later config says.
   bool doomed = false;
@@ -74,11 +93,13 @@ struct Part {
 
   bool mayExist() const { return state != PartState::Planned && state != PartState::Gone; }
   bool ready() const { return state == PartState::Ready && !doomed; }
+  const JsonObject& wantedSpec() const { return update ? update->spec : plan.spec; }
 };
 BOOST_DESCRIBE_STRUCT(Part, (),
                       (plan, mark, token, seed, state, id, outputs, creates, answeredAt, repeated,
                        retags, terms, unconfirmedTerms, termsAdopted, removals, doomed,
-                       removalAcknowledged, missing, discovered, kept, secretOutputs, saved))
+                       removalAcknowledged, missing, discovered, kept, secretOutputs, saved, update,
+                       updates))
 
 /// A resource's parts by key. It tracks what was edited, so that a commit writes only that.
 class Journal {
@@ -92,6 +113,12 @@ class Journal {
   const Part* find(const std::string& key) const {
     const auto entry = parts_.find(key);
     return entry == parts_.end() ? nullptr : &entry->second;
+  }
+
+  std::map<std::string, JsonObject> specs() const {
+    std::map<std::string, JsonObject> specs;
+    for (const auto& [key, part] : parts_) specs.emplace(key, part.plan.spec);
+    return specs;
   }
 
   /// Adds the part if it is new.

@@ -22,6 +22,15 @@ bool isPart(const Object& object, const Mark& mark) {
   return !object.maker && object.mark.uid == mark.uid && object.mark.part == mark.part;
 }
 
+std::int64_t sizeIn(const JsonObject& spec) {
+  return spec.contains("size") ? spec.at("size").as_int64() : 0;
+}
+
+JsonObject withoutSize(JsonObject spec) {
+  spec.erase("size");
+  return spec;
+}
+
 }  // namespace
 
 ModelCloud::ModelCloud(VirtualRuntime& runtime)
@@ -126,7 +135,13 @@ Result<Scope> ModelCloud::call(const ScopeRequest& /*request*/, const CallLimits
 
 Result<Plan> ModelCloud::call(const PlanRequest& request, const CallLimits& /*limits*/) {
   auto plan = BIVY_TRY(fromJson<Plan>(request.config));
-  for (const auto& part : plan.parts) plan.outputs[part.key] = partOutput(part.key, "id");
+  for (const auto& part : plan.parts) {
+    plan.outputs[part.key] = partOutput(part.key, "id");
+    const auto known = request.knownSpecs.find(part.key);
+    if (known != request.knownSpecs.end() && withoutSize(known->second) == withoutSize(part.spec)) {
+      plan.updatable.push_back(part.key);
+    }
+  }
   return plan;
 }
 
@@ -139,7 +154,8 @@ Result<Observation> ModelCloud::make(const CreateRequest& request) {
               .mark = mark,
               .token = request.token,
               .inside = link || request.spec.contains("inside"),
-              .fails = request.spec.contains("fails")};
+              .fails = request.spec.contains("fails"),
+              .size = sizeIn(request.spec)};
   for (const auto& other : objects) {
     if (request.kind == "token" && other.token == request.token) return Observation{{}, other.id};
     if (other.deleted) continue;
@@ -267,6 +283,30 @@ Result<Retagged> ModelCloud::call(const RetagRequest& request, const CallLimits&
     if (seen == nullptr || seen->deleted) return Retagged{true};
     seen->staleTerms.emplace_back(std::exchange(seen->mark.terms, terms), whenShown());
     return Retagged{};
+  });
+}
+
+std::int64_t ModelCloud::shownSize(const Object& object) const {
+  for (const auto& [size, until] : object.staleSizes) {
+    if (until > runtime_.elapsed()) return size;
+  }
+  return object.size;
+}
+
+Result<UpdateStep> ModelCloud::call(const UpdateRequest& request, const CallLimits& /*limits*/) {
+  const auto chosen = receive("update", request.mark.part);
+  auto* seen = visible(
+      [&](const Object& each) { return each.id == request.id && isPart(each, request.mark); });
+  const auto size = sizeIn(request.spec);
+  if (seen == nullptr || shownSize(*seen) == size) {
+    const auto state = seen == nullptr ? Presence::Absent : Presence::Ready;
+    return read<UpdateStep>(chosen, [&] { return UpdateStep{{state}}; });
+  }
+  return mutate<UpdateStep>(chosen, request.mark.uid, [this, seen, size]() -> UpdateStep {
+    if (size < 0) return {{.state = Presence::Failed, .reason = "no such size"}};
+    if (seen->size != size)
+      seen->staleSizes.emplace_back(std::exchange(seen->size, size), whenShown());
+    return {{Presence::Pending}, fmt::format("to-{}", size)};
   });
 }
 

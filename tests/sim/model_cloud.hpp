@@ -17,7 +17,8 @@ inline constexpr Duration kSettle = 10s;
 ///
 /// Kinds: `plain` makes a new object on every create, `token` honours the token, `named` has its
 /// key as its id, `log` comes back, `link` joins what it needs, and nobody plans `debris`.
-/// A spec may hold `fails`, and `inside` to vanish with what it needs.
+/// A spec may hold `fails`, and `inside` to vanish with what it needs. Its `size` is updated in
+/// place, and a negative one is refused.
 class ModelCloud final : public Provider, public Providers {
  public:
   struct Object {
@@ -41,6 +42,9 @@ class ModelCloud final : public Provider, public Providers {
     std::optional<ObjectRef> maker;
     /// The callers that have sent a delete for it.
     std::set<std::int64_t> deleters;
+    std::int64_t size = 0;
+    /// Sizes that were replaced, and until when reads show each.
+    std::vector<std::pair<std::int64_t, Duration>> staleSizes;
   };
 
   struct Call {
@@ -109,6 +113,7 @@ class ModelCloud final : public Provider, public Providers {
   Result<Removal> call(const DestroyRequest& request, const CallLimits& limits) override;
   Result<Discovery> call(const DiscoverRequest& request, const CallLimits& limits) override;
   Result<Retagged> call(const RetagRequest& request, const CallLimits& limits) override;
+  Result<UpdateStep> call(const UpdateRequest& request, const CallLimits& limits) override;
 
  private:
   Fate receive(std::string verb, std::string subject);
@@ -121,6 +126,7 @@ class ModelCloud final : public Provider, public Providers {
   Result<Removal> remove(const Object& seen);
   void erase(Object& object);
   Found describe(const Object& object) const;
+  std::int64_t shownSize(const Object& object) const;
   bool shows(const Object& object) const;
   Object* visible(const std::function<bool(const Object&)>& matches);
   Duration whenShown() const;

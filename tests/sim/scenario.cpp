@@ -14,9 +14,10 @@ struct PartShape {
 
   std::string yaml(std::size_t version) const {
     return fmt::format(
-        "{{key: {}, kind: {}, needs: [{}], goesWith: [{}], userNamed: {}, spec: {{v: {}, {}}}}}",
+        "{{key: {}, kind: {}, needs: [{}], goesWith: [{}], userNamed: {}, "
+        "spec: {{v: {}, size: {}, {}}}}}",
         key, kind, join(needs), inside ? join(needs) : "", kind == "named", changes ? version : 0,
-        inside ? "inside: true" : "");
+        version, inside ? "inside: true" : "");
   }
 };
 

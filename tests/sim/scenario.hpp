@@ -24,7 +24,7 @@ struct Scenario {
 
   Duration ttl;
   std::vector<std::string> names;
-  /// The second changes some parts, adds some and drops some.
+  /// The second replaces some parts, updates the others, adds some and drops some.
   std::array<Version, 2> versions;
   /// Keys of the parts that have a name of the user's choosing.
   std::vector<std::string> userNames;

@@ -220,9 +220,13 @@ void Storm::createWhole() {
   if (broken()) return;
   if (!allReady()) cloud.violations.emplace_back("P4: a create in the calm is not ready");
 
+  runFor(kSettle, [] { return false; });
+  cloud.catchUp();
   std::vector<std::string> made;
   for (const auto& object : cloud.objects) {
-    if (!object.deleted && !object.maker) made.push_back(object.mark.part);
+    if (object.deleted || object.maker) continue;
+    made.push_back(object.mark.part);
+    if (object.size != 1) cloud.violations.push_back("P4: the update has missed " + object.id);
   }
   std::ranges::sort(made);
   const auto& planned = scenario_.versions[1].partKeys;

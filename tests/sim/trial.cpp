@@ -19,7 +19,7 @@ void Trial::play() {
       &Trial::finalizerMeetsExpiry, &Trial::clocksAreFarOff,    &Trial::clockIsSetDuringRun,
       &Trial::copyMeetsLaterChange, &Trial::copyMeetsLiveRun,   &Trial::hookOutlastsHeartbeat,
       &Trial::releaseIsKilled,      &Trial::createIsRolledBack, &Trial::runEndsBetweenCommits,
-      &Trial::expiryMeetsDependent};
+      &Trial::expiryMeetsDependent, &Trial::updatesAreKilled};
   letReadsLag();
   cloud.tellsTime = roll(2) == 0;
   (this->*pick(kSituations))();
@@ -255,6 +255,48 @@ void Trial::expiryMeetsDependent() {
   const bool expired = record("base").status.overdue(timeline.now().wall);
   finish("resume", errands::resume());
   if (expired) expectEmpty("the base has expired");
+}
+
+void Trial::updatesAreKilled() {
+  tell("updates to several sizes are killed, fail and overtake each other");
+  declare("", "");
+  finish("create", errands::create(manifests_));
+  const auto ids = cloud.ids();
+  for (const auto* name : kNames) keep(name, kForEver, "it is only being updated");
+  const auto resize = [this](std::int64_t size) {
+    for (auto& manifest : manifests_) {
+      for (auto& part : manifest.resource.spec.config.at("parts").as_array()) {
+        part.at("spec").at("size") = size;
+      }
+    }
+    return fmt::format("update to {}", size);
+  };
+
+  cloud.fate = [this](const ModelCloud::Call&) {
+    using enum ModelCloud::Fate;
+    constexpr std::array kFaults{Throttled, Dropped, ReplyLost, Late, Late};
+    return roll(3) == 0 ? pick(kFaults) : Normal;
+  };
+  for (auto rounds = 1 + roll(4); rounds > 0; --rounds) {
+    const auto what = resize(static_cast<std::int64_t>(roll(4)) - 1);
+    if (roll(3) == 0) {
+      finish(what, errands::create(manifests_));
+    } else {
+      cutShort(what, errands::create(manifests_));
+    }
+    if (roll(8) == 0) reboot(pick(machines));
+  }
+  cloud.fate = [](const ModelCloud::Call&) { return ModelCloud::Fate::Normal; };
+  const auto size = static_cast<std::int64_t>(roll(3));
+  finish(resize(size), errands::create(manifests_));
+  wait(kSettle);
+  cloud.catchUp();
+
+  if (cloud.ids() != ids) cloud.violations.emplace_back("P4: an update has changed the ids");
+  if (record("top").phase() != Phase::Ready) cloud.violations.emplace_back("P4: it is not ready");
+  for (const auto& object : cloud.objects) {
+    if (object.size != size) cloud.violations.push_back("P4: the update has missed " + object.id);
+  }
 }
 
 void Trial::declare(const std::string& base, const std::string& top) {

@@ -24,6 +24,7 @@ class Trial : public Fleet {
   void createIsRolledBack();
   void runEndsBetweenCommits();
   void expiryMeetsDependent();
+  void updatesAreKilled();
 
   /// Each argument has more fields of that resource's spec.
   void declare(const std::string& base, const std::string& top);

@@ -132,6 +132,8 @@ class World {
     const bool intended = std::ranges::any_of(journal.parts(), [&](const auto& entry) {
       const auto& [key, part] = entry;
       if (call.verb == "destroy") return part.id == call.subject && part.removals.inFlight;
+      if (call.verb == "update")
+        return key == call.subject && part.updates.value_or(Calls{}).inFlight;
       return key == call.subject && (call.verb == "create" ? part.creates : part.retags).inFlight;
     });
     EXPECT_TRUE(status.startedAt && status.scope && intended) << call.verb << ' ' << call.subject;

@@ -91,8 +91,10 @@ int printReport(App& app, const verify::Report& report) {
 int verifyCommand(App& app) {
   const auto& args = app.args;
   Problems problems;
-  verify::Suite suite(contextFor(app), app.readFiles(), app.overrides(),
-                      {args.only, args.sample, args.seed}, problems);
+  verify::CheckFilter filter{args.only, args.sample, args.seed};
+  std::ranges::transform(args.changedFiles, std::back_inserter(filter.changedFiles), readSource);
+  verify::Suite suite(contextFor(app), app.readFiles(), app.overrides(), std::move(filter),
+                      problems);
   refuseOn(std::move(problems));
   std::ofstream junit;
   if (!args.junit.empty() && !args.dryRun) {

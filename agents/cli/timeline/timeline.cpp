@@ -62,11 +62,8 @@ class Reader {
   }
 
  private:
-  static bool starts(const Event& event) {
-    return event.type == EventType::Creating || event.type == EventType::Destroying;
-  }
-
   static Work workOf(const Event& event) {
+    if (event.type == EventType::Updating) return Work::Update;
     return event.type == EventType::Creating ? Work::Create : Work::Destroy;
   }
 
@@ -99,7 +96,7 @@ class Reader {
   }
 
   void readResource(const Event& event, Time time) {
-    if (starts(event)) return openStage(event, workOf(event), time);
+    if (startsWork(event.type)) return openStage(event, workOf(event), time);
     const auto ending = endingOf(event);
     if (!ending || !open_) return;
     extendTo(time);
@@ -128,7 +125,7 @@ class Reader {
   }
 
   void readPart(const Event& event, Time time) {
-    if (starts(event)) return startSpan(event, workOf(event), time, event.part);
+    if (startsWork(event.type)) return startSpan(event, workOf(event), time, event.part);
     const auto ending = endingOf(event);
     // A resume only waits for a part that an earlier process has asked for.
     if (ending && open_ && openSpan(event.part) == nullptr && stages_.back().work == Work::Create &&

@@ -12,8 +12,8 @@ namespace bivy::timeline {
 enum class Ending { Done, Failed, Unfinished };
 BOOST_DESCRIBE_ENUM(Ending, Done, Failed, Unfinished)
 
-enum class Work { Create, Destroy, Hook };
-BOOST_DESCRIBE_ENUM(Work, Create, Destroy, Hook)
+enum class Work { Create, Update, Destroy, Hook };
+BOOST_DESCRIBE_ENUM(Work, Create, Update, Destroy, Hook)
 
 struct Interval {
   Work work = Work::Create;

@@ -169,8 +169,7 @@ void Recorder::forward(const StoredRecord& stored, std::int64_t posted) const {
   auto number = stored.eventCount - std::ssize(stored.events);
   for (const auto& event : stored.events) {
     const auto type = event.type;
-    const bool partBegins =
-        !event.part.empty() && (type == EventType::Creating || type == EventType::Destroying);
+    const bool partBegins = !event.part.empty() && startsWork(type);
     if (++number <= posted || partBegins) continue;
     auto words = std::vector{event.part, event.message};
     std::erase(words, "");

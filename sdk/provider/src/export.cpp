@@ -71,6 +71,7 @@ constexpr bivy_plugin kTable{
     .regions = serve<RegionsRequest>,
     .inventory = serve<InventoryRequest>,
     .estimate = serve<EstimateRequest>,
+    .update = serve<UpdateRequest>,
 };
 
 }  // namespace

@@ -79,6 +79,7 @@ typedef struct bivy_plugin {
   bivy_verb regions;
   bivy_verb inventory;
   bivy_verb estimate;
+  bivy_verb update;
 } bivy_plugin;
 
 /* The one symbol that a plugin exports. It is called before any verb; NULL declines the host. */

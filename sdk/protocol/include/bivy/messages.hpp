@@ -114,7 +114,7 @@ struct PlannedPart {
   /// Unique in its plan, the same in every plan of that config, and short enough for a mark.
   std::string key;
   std::string kind;
-  /// Any difference replaces the part.
+  /// Any difference replaces the part, unless `Plan::updatable` names it.
   JsonObject spec;
   /// Parts that are ready before this one is made, and are removed after it.
   std::vector<std::string> needs;
@@ -135,8 +135,11 @@ struct Plan {
   std::vector<std::string> warnings;
   /// The key of a part whose outputs all become the resource's too, if their names come later.
   std::optional<std::string> outputsOf;
+  /// The keys of the parts that `update` can take from their known spec to this plan's. The SDK
+  /// fills this in from `Kind::canUpdate`.
+  std::vector<std::string> updatable;
 };
-BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs, warnings, outputsOf))
+BOOST_DESCRIBE_STRUCT(Plan, (), (parts, outputs, warnings, outputsOf, updatable))
 
 /// In `Plan::outputs`: an output of a part. `id` is always there.
 inline Json partOutput(const std::string& part, const std::string& output) {
@@ -160,13 +163,25 @@ struct PlanRequest {
   bool check = false;
   /// The folder that relative paths in the config start from. Empty: the working directory.
   std::string directory;
+  /// The spec of each known part, as it was made or as its last finished update left it.
+  std::map<std::string, JsonObject> knownSpecs;
 
   /// Returns true if an earlier plan of the resource has the part.
   bool knows(std::string_view key) const {
     return std::ranges::find(knownParts, key) != knownParts.end();
   }
+
+  /// Returns nothing if no earlier plan has the part with a spec of that type.
+  template <class Spec>
+  std::optional<Spec> knownSpec(const std::string& key) const {
+    const auto known = knownSpecs.find(key);
+    if (known == knownSpecs.end()) return std::nullopt;
+    auto spec = fromJson<Spec>(known->second);
+    return spec ? std::optional(*std::move(spec)) : std::nullopt;
+  }
 };
-BOOST_DESCRIBE_STRUCT(PlanRequest, (), (uid, name, config, scope, knownParts, check, directory))
+BOOST_DESCRIBE_STRUCT(PlanRequest, (),
+                      (uid, name, config, scope, knownParts, check, directory, knownSpecs))
 
 enum class Presence {
   Absent,
@@ -187,8 +202,11 @@ struct Observation {
   std::string reason;
   /// For the part that `Plan::outputsOf` names: those of `outputs` that are secret.
   std::vector<std::string> secretOutputs;
+  /// From `status`: how the object differs from its spec in what `update` can change, such as
+  /// `desiredSize is 7, not 5`.
+  std::vector<std::string> drift;
 };
-BOOST_DESCRIBE_STRUCT(Observation, (), (state, id, outputs, reason, secretOutputs))
+BOOST_DESCRIBE_STRUCT(Observation, (), (state, id, outputs, reason, secretOutputs, drift))
 
 /// A ready part that another one needs.
 struct Need {
@@ -231,6 +249,27 @@ struct StatusRequest : PartRequest {
   std::string id;
 };
 BOOST_DESCRIBE_STRUCT(StatusRequest, (PartRequest), (id))
+
+/// The state is `Ready` once the part is as its spec says, `Pending` to be called again, and
+/// `Failed` if the cloud has given the change up. An object without our mark is `Foreign`.
+struct UpdateStep : Observation {
+  /// The cloud's id of a change that is under way. The next request brings it back.
+  std::string operation;
+};
+BOOST_DESCRIBE_STRUCT(UpdateStep, (Observation), (operation))
+
+/// Takes one step from what the cloud shows of a ready part towards `spec`. The id stays the same.
+/// `token` is the update's own, and is new once it has failed.
+struct UpdateRequest : PartRequest {
+  using Reply = UpdateStep;
+  std::string id;
+  /// The known spec, and then those of updates that never finished. Change only the fields in which
+  /// one of them differs from `spec`, since others may have changed the rest on purpose.
+  std::vector<JsonObject> previous;
+  /// From the latest reply. It is empty after a reply that was lost, too.
+  std::string operation;
+};
+BOOST_DESCRIBE_STRUCT(UpdateRequest, (PartRequest), (id, previous, operation))
 
 /// Why an object that holds data was left in the cloud, under a mark with a uid of its own.
 struct Kept {

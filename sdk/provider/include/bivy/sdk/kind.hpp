@@ -2,6 +2,7 @@
 
 #include <bivy/messages.hpp>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +23,32 @@ inline Removal removing(std::string reason = {}) {
 
 /// The cloud does not know it, or the name is a stranger's now.
 inline Removal notFound() { return {.state = Presence::Absent}; }
+
+/// The part is as its spec says.
+inline UpdateStep updated(JsonObject outputs = {}) {
+  return {{.state = Presence::Ready, .outputs = std::move(outputs)}};
+}
+
+/// The update goes on. `operation` is the cloud's id of the change that is under way, if it has
+/// one.
+inline UpdateStep updating(std::string reason = {}, std::string operation = {}) {
+  return {{.state = Presence::Pending, .reason = std::move(reason)}, std::move(operation)};
+}
+
+/// What an update changes: `UpdateRequest::spec` and `previous`, decoded.
+template <class Spec>
+struct SpecChange {
+  Spec to;
+  std::vector<Spec> from;
+
+  /// Whether the update changes `field`, which is a member of `Spec` or a function of it.
+  template <class Field>
+  bool touches(const Field& field) const {
+    const auto wanted = toJson(std::invoke(field, to));
+    return std::ranges::any_of(
+        from, [&](const Spec& earlier) { return toJson(std::invoke(field, earlier)) != wanted; });
+  }
+};
 
 /// A kind of object that can be listed and removed. Debris needs no more; parts derive from `Kind`.
 ///
@@ -54,6 +81,15 @@ class Removable {
                                                const StatusRequest& request) const {
     return refuse(ErrorClass::Fatal, "a {} cannot be a planned part", request.kind);
   }
+
+  virtual bool decodeAndCompare(const JsonObject& /*from*/, const JsonObject& /*to*/) const {
+    return false;
+  }
+
+  virtual Result<UpdateStep> decodeAndUpdate(Session& /*session*/,
+                                             const UpdateRequest& request) const {
+    return refuse(ErrorClass::Fatal, "a {} cannot be a planned part", request.kind);
+  }
 };
 
 /// A kind of part. `Spec` is a struct that Boost.Describe knows.
@@ -66,7 +102,29 @@ class Kind : public Removable<Session> {
   virtual Result<Observation> status(Session& session, const Spec& spec,
                                      const StatusRequest& request) const = 0;
 
+  /// Whether `update` can make that change to a ready part. Any other change replaces the part.
+  virtual bool canUpdate(const Spec& /*from*/, const Spec& /*to*/) const { return false; }
+
+  /// Needed if `canUpdate` ever returns true. Read the object, check its mark, and send what is
+  /// still missing. Any call may be repeated.
+  virtual Result<UpdateStep> update(Session& /*session*/, const SpecChange<Spec>& /*change*/,
+                                    const UpdateRequest& request) const {
+    return refuse(ErrorClass::Fatal, "a {} cannot be updated", request.kind);
+  }
+
  private:
+  bool decodeAndCompare(const JsonObject& from, const JsonObject& to) const final {
+    const auto known = fromJson<Spec>(from);
+    const auto planned = fromJson<Spec>(to);
+    return known && planned && canUpdate(*known, *planned);
+  }
+
+  Result<UpdateStep> decodeAndUpdate(Session& session, const UpdateRequest& request) const final {
+    SpecChange<Spec> change{BIVY_TRY(fromJson<Spec>(request.spec)), {}};
+    for (const auto& spec : request.previous) change.from.push_back(BIVY_TRY(fromJson<Spec>(spec)));
+    return update(session, change, request);
+  }
+
   Result<Observation> decodeAndCreate(Session& session, const CreateRequest& request) const final {
     return create(session, BIVY_TRY(fromJson<Spec>(request.spec)), request);
   }

@@ -30,6 +30,9 @@ class Verbs {
     return noInventory();
   }
   virtual Result<Cost> handle(Host& /*host*/, const EstimateRequest& /*request*/) { return {}; }
+  virtual Result<UpdateStep> handle(Host& /*host*/, const UpdateRequest& request) {
+    return refuse(ErrorClass::Fatal, "a {} cannot be updated", request.kind);
+  }
 
  protected:
   static Failure noInventory();
@@ -100,7 +103,17 @@ class Provider : public Verbs {
   }
 
   Result<Plan> handle(Host& host, const PlanRequest& request) final {
-    return plan(host, BIVY_TRY(fromJson<Config>(request.config)), request);
+    const auto config = BIVY_TRY(fromJson<Config>(request.config));
+    auto planned = BIVY_TRY(plan(host, config, request));
+    for (const auto& part : planned.parts) {
+      const auto known = request.knownSpecs.find(part.key);
+      if (known == request.knownSpecs.end() || known->second == part.spec) continue;
+      const auto* kind = findKind(part.kind);
+      if (kind != nullptr && kind->decodeAndCompare(known->second, part.spec)) {
+        planned.updatable.push_back(part.key);
+      }
+    }
+    return planned;
   }
 
   Result<Observation> handle(Host& host, const CreateRequest& request) final {
@@ -109,6 +122,10 @@ class Provider : public Verbs {
 
   Result<Observation> handle(Host& host, const StatusRequest& request) final {
     return dispatch(host, request, &Removable<Session>::decodeAndObserve);
+  }
+
+  Result<UpdateStep> handle(Host& host, const UpdateRequest& request) final {
+    return dispatch(host, request, &Removable<Session>::decodeAndUpdate);
   }
 
   Result<Removal> handle(Host& host, const DestroyRequest& request) final {
@@ -143,16 +160,23 @@ class Provider : public Verbs {
     return estimate(host, BIVY_TRY(fromJson<Config>(request.config)), request);
   }
 
+  const Removable<Session>* findKind(const std::string& name) const {
+    for (const auto& kind : kinds_) {
+      if (kind->info().name == name) return kind.get();
+    }
+    return nullptr;
+  }
+
   template <class Request, class Method>
   Result<typename Request::Reply> dispatch(Host& host, const Request& request, Method method) {
-    for (const auto& kind : kinds_) {
-      if (kind->info().name != request.kind) continue;
-      auto session = open(host, request.scope);
-      if (session) return (*kind.*method)(*session, request);
-      session.error().refused = true;
-      return Failure(session.error());
+    const auto* kind = findKind(request.kind);
+    if (kind == nullptr) {
+      return refuse(ErrorClass::Fatal, "this version of the plugin has no kind {}", request.kind);
     }
-    return refuse(ErrorClass::Fatal, "this version of the plugin has no kind {}", request.kind);
+    auto session = open(host, request.scope);
+    if (session) return (kind->*method)(*session, request);
+    session.error().refused = true;
+    return Failure(session.error());
   }
 
   std::vector<std::unique_ptr<Removable<Session>>> kinds_;
