@@ -116,14 +116,17 @@ Result<Observation> createMarked(Session& session, const Ec2Type& type, const Ma
   return fail(ErrorClass::Transient, "ec2:{}: the reply has no id", call.action);
 }
 
+TagWriter ec2TagWriter(Session& session, const std::string& id) {
+  return ec2TagWriter([&session, id](const char* action, Params params) {
+    params.emplace("ResourceId.1", id);
+    return withoutValue(session.client.query(kEc2, action, std::move(params)));
+  });
+}
+
 Result<Retagged> retagEc2(Session& session, const Ec2Type& type, const RetagRequest& request) {
   const auto object = BIVY_TRY(describeOne(session, type, request.id));
   if (observe(type, object).state == Presence::Absent) return Retagged{.absent = true};
-  const auto send = [&](const char* action, Params params) {
-    params.emplace("ResourceId.1", request.id);
-    return withoutValue(session.client.query(kEc2, action, std::move(params)));
-  };
-  return rewriteTerms(session, ec2Tags(object), request, ec2TagWriter(send));
+  return rewriteTerms(session, ec2Tags(object), request, ec2TagWriter(session, request.id));
 }
 
 Result<Removal> deleteVolume(Session& session, const std::string& id) {

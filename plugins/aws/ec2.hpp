@@ -2,7 +2,7 @@
 
 // Reading, marking and deleting EC2 objects, which all follow one pattern.
 
-#include "plugins/aws/session.hpp"
+#include "plugins/aws/update.hpp"
 
 namespace bivy::aws {
 
@@ -88,6 +88,9 @@ struct Ec2Create {
 Result<Observation> createMarked(Session& session, const Ec2Type& type, const Mark& mark,
                                  Ec2Create call);
 
+/// Returns the writer for the object with this id. It refers to `session`.
+TagWriter ec2TagWriter(Session& session, const std::string& id);
+
 Result<Retagged> retagEc2(Session& session, const Ec2Type& type, const RetagRequest& request);
 
 /// Deletes a volume that the caller has proved to be ours. EC2 takes a while to remove it.
@@ -98,17 +101,18 @@ Result<Removal> deleteInterface(Session& session, const std::string& id);
 /// Returns what uses an interface: its instance if it has one, else the interface itself.
 ObjectRef userOf(const Xml& interface);
 
-/// An EC2 object that carries a mark.
-template <const Ec2Type& kType, class Spec = sdk::NoSpec>
+/// An EC2 object that carries a mark. `Spec` has `tags`.
+template <const Ec2Type& kType, class Spec>
 class Ec2Kind : public sdk::Kind<Session, Spec> {
  public:
   KindInfo info() const override { return {.name = kType.kind, .retaggable = true}; }
 
-  Result<Observation> status(Session& session, const Spec& /*spec*/,
+  Result<Observation> status(Session& session, const Spec& spec,
                              const StatusRequest& request) const final {
     if (!request.id.empty()) {
       const auto object = BIVY_TRY(describeOne(session, kType, request.id));
-      return object.name.empty() ? Observation{Presence::Absent} : observe(kType, object);
+      if (object.name.empty()) return Observation{Presence::Absent};
+      return withTagDrift(observe(kType, object), spec.tags, ec2Tags(object));
     }
     for (const auto& [object, mark] : BIVY_TRY(describeMarked(session, kType, request.mark.uid))) {
       auto observation = observe(kType, object);
@@ -133,6 +137,17 @@ class Ec2Kind : public sdk::Kind<Session, Spec> {
 
   Result<Retagged> retag(Session& session, const RetagRequest& request) const final {
     return retagEc2(session, kType, request);
+  }
+
+  bool canUpdate(const Spec& from, const Spec& to) const final {
+    return differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(Session& session, const sdk::SpecChange<Spec>& change,
+                            const UpdateRequest& request) const final {
+    const auto object = BIVY_TRY(describeOne(session, kType, request.id));
+    if (object.name.empty()) return absent();
+    return updateTags(session, ec2Tags(object), change, request, ec2TagWriter(session, request.id));
   }
 
  protected:

@@ -34,6 +34,16 @@ Result<Xml> callOn(Session& session, const IamType& type, const char* verb, cons
   return session.client.query(kIam, type.action(verb), std::move(params));
 }
 
+TagWriter tagWriter(Session& session, const IamType& type, const std::string& name) {
+  const auto put = [&session, type, name](const Tags& tags) {
+    return withoutValue(callOn(session, type, "Tag", name, tagParams(tags)));
+  };
+  const auto remove = [&session, type, name](const std::vector<std::string>& keys) {
+    return withoutValue(callOn(session, type, "Untag", name, memberList("TagKeys", keys)));
+  };
+  return {put, remove};
+}
+
 /// One object, or an element with no name if IAM does not know it.
 Result<Xml> get(Session& session, const IamType& type, const std::string& name) {
   const auto reply = BIVY_TRY(ifFound(callOn(session, type, "Get", name)));
@@ -141,12 +151,13 @@ class IamKind : public sdk::Kind<Session, Spec> {
                             "destroy this resource and create it again, which gives new names");
   }
 
-  Result<Observation> status(Session& session, const Spec& /*spec*/,
+  Result<Observation> status(Session& session, const Spec& spec,
                              const StatusRequest& request) const final {
     const auto name = request.id.empty() ? nameOf(request.mark) : request.id;
     const auto object = BIVY_TRY(get(session, kType, name));
     if (object.name.empty()) return Observation{Presence::Absent};
-    return judgeByMark(session, iamTags(object), request, ready(name, object));
+    const auto tags = iamTags(object);
+    return withTagDrift(judgeByMark(session, tags, request, ready(name, object)), spec.tags, tags);
   }
 
   Result<std::vector<Found>> list(Session& session, const UidFilter& uid) const final {
@@ -168,17 +179,19 @@ class IamKind : public sdk::Kind<Session, Spec> {
 
   Result<Retagged> retag(Session& session, const RetagRequest& request) const final {
     const auto object = BIVY_TRY(get(session, kType, request.id));
-    const auto put = [&](const Tags& tags) {
-      return withoutValue(callOn(session, kType, "Tag", request.id, tagParams(tags)));
-    };
-    const auto remove = [&](const std::vector<std::string>& keys) {
-      Params params;
-      for (const auto& key : keys) {
-        params.emplace(fmt::format("TagKeys.member.{}", params.size() + 1), key);
-      }
-      return withoutValue(callOn(session, kType, "Untag", request.id, std::move(params)));
-    };
-    return rewriteTerms(session, iamTags(object), request, {put, remove});
+    return rewriteTerms(session, iamTags(object), request, tagWriter(session, kType, request.id));
+  }
+
+  bool canUpdate(const Spec& from, const Spec& to) const final {
+    return differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(Session& session, const sdk::SpecChange<Spec>& change,
+                            const UpdateRequest& request) const final {
+    const auto object = BIVY_TRY(get(session, kType, request.id));
+    if (object.name.empty()) return absent();
+    return updateTags(session, iamTags(object), change, request,
+                      tagWriter(session, kType, request.id));
   }
 };
 
@@ -303,6 +316,14 @@ std::string policyArn(const Session& session, const std::string& policy) {
 
 std::string profileId(const Xml& profile) {
   return joinId(profile.text("InstanceProfileName"), profile.text("InstanceProfileId"));
+}
+
+Params memberList(std::string_view name, const std::vector<std::string>& values) {
+  Params params;
+  for (const auto& value : values) {
+    params.emplace(fmt::format("{}.member.{}", name, params.size() + 1), value);
+  }
+  return params;
 }
 
 Tags iamTags(const Xml& object) {

@@ -77,6 +77,9 @@ std::string policyArn(const Session& session, const std::string& policy);
 /// Returns `<name>/<IAM's id>`, which a later instance profile of the same name does not share.
 std::string profileId(const Xml& profile);
 
+/// Writes `values` as `<name>.member.1` and so on, as IAM and Auto Scaling take a list.
+Params memberList(std::string_view name, const std::vector<std::string>& values);
+
 /// The `Tags` of an object of IAM or ELB.
 Tags iamTags(const Xml& object);
 

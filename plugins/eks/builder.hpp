@@ -27,6 +27,16 @@ struct PlanBuilder : PartsBuilder {
   const PlanRequest& request;
   /// The indices of the usable zones that a new network should take first.
   std::vector<int> preferredZones;
+
+  /// Returns the `kubernetes` of the spec of the part `key`. A part that was made without it gets
+  /// it only with an upgrade, so that an unchanged config changes nothing.
+  std::optional<std::string> versionToFollow(const std::string& key) const {
+    const auto known = request.knownSpecs.find(key);
+    const auto cluster = request.knownSpec<ClusterSpec>(kCluster);
+    const bool lacksIt = known != request.knownSpecs.end() && !known->second.contains("kubernetes");
+    return lacksIt && cluster && cluster->version() == config.version ? std::nullopt
+                                                                      : config.version;
+  }
 };
 
 // The keys of the parts that the items of a config become.

@@ -21,14 +21,6 @@ struct AddonConfiguration {
 };
 BOOST_DESCRIBE_STRUCT(AddonConfiguration, (), (configurationSchema))
 
-/// What is compared of a node group or an add-on that exists.
-struct LiveMember {
-  Names instanceTypes;
-  std::string addonVersion;
-  std::string configurationValues;
-};
-BOOST_DESCRIBE_STRUCT(LiveMember, (), (instanceTypes, addonVersion, configurationValues))
-
 /// Returns the versions that a new cluster can have, oldest first.
 Result<std::vector<ClusterVersion>> clusterVersions(aws::Session& session) {
   auto versions = BIVY_TRY(api::listIn<ClusterVersion>(
@@ -85,26 +77,10 @@ Result<std::string> effectiveVersion(const CheckContext& context) {
 Result<std::string> addonVersionOf(const CheckContext& context, const AddonConfig& addon,
                                    const std::string& field) {
   const auto kubernetes = BIVY_TRY(effectiveVersion(context));
-  Names versions;
-  std::string byDefault;
-  for (const auto& [version, compatibilities] :
-       BIVY_TRY(api::addonVersions(context.session(), addon.name, kubernetes))) {
-    versions.push_back(version);
-    for (const auto& each : compatibilities) {
-      if (each.defaultVersion && each.clusterVersion == kubernetes) byDefault = version;
-    }
-  }
-  if (versions.empty()) {
-    return invalidField(field + ".name", fmt::format("EKS has no add-on {} for Kubernetes {} in {}",
-                                                     addon.name, kubernetes, context.region()));
-  }
-  if (!addon.version) return byDefault;
-  const auto& newest = versions.back();
-  if (addon.version == "latest") return newest;
-  if (std::ranges::count(versions, *addon.version) > 0) return *addon.version;
-  return invalidField(field + ".version",
-                      fmt::format("EKS has no {} of {} for Kubernetes {}; the newest is {}",
-                                  *addon.version, addon.name, kubernetes, newest));
+  auto version = api::chooseAddonVersion(context.session(), addon.name, addon.version.value_or(""),
+                                         kubernetes);
+  if (!version && !version.error().field.empty()) version.error().field.insert(0, field + '.');
+  return version;
 }
 
 Result<> checkAddon(const CheckContext& context, const AddonConfig& addon,
@@ -149,26 +125,25 @@ void checkVersions(const CheckContext& context) {
 
 Result<bool> isUnchanged(aws::Session session, const Config& config, const std::string& clusterName,
                          const std::string& part) {
-  const auto describe = [&](const char* action, const char* segment, const char* member,
-                            const std::string& name) {
-    return aws::ifFound(api::send<LiveMember>(
-        session, {action, "GET", {"clusters", clusterName, segment, name}, member}));
+  const auto describe = [&](const char* kind, const std::string& name) {
+    return api::describeMember(session, kind, aws::joinId(clusterName, name));
   };
   const auto cluster = BIVY_TRY(api::describeCluster(session, clusterName));
   // EKS upgrades an old cluster by itself, so only a newer version is a sure change.
   if (!cluster || isOlder(cluster->version, config.version.value_or(""))) return false;
   for (const auto& group : config.nodeGroups) {
     if (part != groupKey(group)) continue;
-    const auto live =
-        BIVY_TRY(describe("DescribeNodegroup", "node-groups", "nodegroup", group.name));
+    const auto live = BIVY_TRY(describe(kNodeGroup, group.name));
     return live && (group.instanceTypes.empty() ||
                     std::ranges::is_permutation(group.instanceTypes, live->instanceTypes));
   }
   for (const auto& addon : config.addons) {
     if (part != addonKey(addon)) continue;
-    const auto live = BIVY_TRY(describe("DescribeAddon", "addons", "addon", addon.name));
+    const auto live = BIVY_TRY(describe(kAddon, addon.name));
     const auto version = addon.version.value_or("latest");
-    return live && (version == "latest" || !isOlder(live->addonVersion, version)) &&
+    return live &&
+           (api::fitsVersion(live->addonVersion, version) ||
+            (version.starts_with('v') && !isOlder(live->addonVersion, version))) &&
            parseJson(live->configurationValues).value_or(Json()) ==
                parseJson(addon.configuration.value_or("")).value_or(Json());
   }

@@ -1,6 +1,6 @@
 #include "plugins/aws/network.hpp"
 
-#include "plugins/aws/eks/api.hpp"
+#include "plugins/aws/eks/updates.hpp"
 #include "plugins/eks/cidr.hpp"
 #include "plugins/eks/debris.hpp"
 #include "plugins/eks/debris/failure_timer.hpp"
@@ -126,8 +126,51 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
     if (observation.state == Presence::Ready) {
       const auto borrowed = BIVY_TRY(describeBorrowed(session, spec.network, request));
       observation.outputs = outputsOf(session, *cluster, borrowed);
+      aws::addDrift(observation, "version", spec.version().value_or(cluster->version),
+                    cluster->version);
     }
-    return observation;
+    return aws::withTagDrift(std::move(observation), spec.tags, cluster->tags);
+  }
+
+  bool canUpdate(const ClusterSpec& from, const ClusterSpec& to) const override {
+    auto earlier = from;
+    auto later = to;
+    for (auto* spec : {&earlier, &later}) spec->settings.erase("version");
+    const auto wanted = to.version();
+    return aws::differOnlyInTags(earlier, later) &&
+           !(wanted && api::isOlder(*wanted, from.version().value_or("")));
+  }
+
+  Result<UpdateStep> update(Session& session, const sdk::SpecChange<ClusterSpec>& change,
+                            const UpdateRequest& request) const override {
+    const auto& name = request.id;
+    const auto cluster = BIVY_TRY(api::describeCluster(session, name));
+    if (!cluster) return aws::absent();
+    const auto tagged = BIVY_TRY(aws::updateTags(session, cluster->tags, change, request,
+                                                 aws::eksTagWriter(session, cluster->arn)));
+    if (tagged.state != Presence::Ready) return tagged;
+    if (auto step = BIVY_TRY(awaitUpdate(session, request, cluster->status, name))) return *step;
+
+    const auto& shown = cluster->version;
+    const auto wanted = change.to.version().value_or(shown);
+    if (wanted == shown || !change.touches(&ClusterSpec::version)) {
+      return sdk::updated({{"version", shown}});
+    }
+    if (api::isOlder(wanted, shown)) {
+      return invalidField("version",
+                          fmt::format("the cluster has {} already, and cannot go back to {}; "
+                                      "ask for {}, or destroy it",
+                                      shown, wanted, shown));
+    }
+    const auto next = fmt::format("1.{}", minorOf(shown) + 1);
+    return startUpdate(session, request,
+                       {"UpdateClusterVersion",
+                        "POST",
+                        {"clusters", name, "updates"},
+                        {},
+                        {},
+                        {{"version", next}}},
+                       "upgrading to " + next);
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {

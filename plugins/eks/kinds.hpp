@@ -21,6 +21,11 @@ inline constexpr const char* kVolumePolicy = "volume-policy";
 inline constexpr const char* kNameClashAdvice =
     "pass --unique-names, which appends the start of the uid, or leave clusterName out";
 
+/// Returns 33 for the version 1.33.
+inline int minorOf(const std::string& version) {
+  return std::stoi(version.substr(version.find('.') + 1));
+}
+
 struct ClusterSpec {
   std::string name;
   aws::RoleRef role;
@@ -30,6 +35,11 @@ struct ClusterSpec {
   aws::Tags tags;
   /// The rest of the CreateCluster request.
   JsonObject settings;
+
+  std::optional<std::string> version() const {
+    const auto* named = settings.if_contains("version");
+    return named == nullptr ? std::nullopt : std::optional(std::string(named->as_string()));
+  }
 };
 BOOST_DESCRIBE_STRUCT(ClusterSpec, (), (name, role, subnets, network, tags, settings))
 

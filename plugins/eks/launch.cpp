@@ -65,7 +65,19 @@ class LaunchTemplate final : public GroupTemplate<LaunchTemplateSpec> {
   LaunchTemplate() : GroupTemplate(kLaunchTemplate, aws::allOf({kCluster, kKeyPair, kSshGroup})) {}
 
  private:
-  Result<aws::Params> data(const LaunchTemplateSpec& spec,
+  bool canUpdate(const LaunchTemplateSpec& from, const LaunchTemplateSpec& to) const override {
+    auto changed = from;
+    changed.bootstrap.labels = to.bootstrap.labels;
+    changed.bootstrap.taints = to.bootstrap.taints;
+    // A template that sets nothing has the default family, whatever its group has.
+    if (toJson(from) == toJson(LaunchTemplateSpec{}) ||
+        toJson(to) == toJson(LaunchTemplateSpec{})) {
+      changed.bootstrap.family = to.bootstrap.family;
+    }
+    return aws::differOnlyInTags(changed, to);
+  }
+
+  Result<aws::Params> data(Session& /*session*/, const LaunchTemplateSpec& spec,
                            const PartRequest& request) const override {
     return templateData(spec, request);
   }

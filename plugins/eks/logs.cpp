@@ -107,6 +107,16 @@ Result<bool> isRemade(Session& session, const Group& group, const DestroyRequest
   return !BIVY_TRY(api::describeCluster(session, cluster));
 }
 
+aws::TagWriter tagWriter(Session& session, const std::string& name) {
+  const auto send = [&session, arn = logGroupArn(session, name)](
+                        const char* action, const char* field, const Json& value) {
+    return aws::withoutValue(
+        session.client.json(aws::kLogs, action, {{"resourceArn", arn}, {field, value}}));
+  };
+  return {[send](const aws::Tags& tags) { return send("TagResource", "tags", toJson(tags)); },
+          [send](const Names& keys) { return send("UntagResource", "tagKeys", toJson(keys)); }};
+}
+
 class LogGroup final : public sdk::Kind<Session, LogGroupSpec> {
   KindInfo info() const override {
     return {.name = kLogGroup, .retaggable = true, .comesBack = true};
@@ -130,7 +140,9 @@ class LogGroup final : public sdk::Kind<Session, LogGroupSpec> {
     const auto name = nameFor(spec.clusterName);
     const auto group = BIVY_TRY(describeGroup(session, name));
     if (!group) return Observation{Presence::Absent};
-    return aws::judgeByMark(session, group->tags, request, {Presence::Ready, name});
+    return aws::withTagDrift(
+        aws::judgeByMark(session, group->tags, request, {Presence::Ready, name}), spec.tags,
+        group->tags);
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {
@@ -163,14 +175,18 @@ class LogGroup final : public sdk::Kind<Session, LogGroupSpec> {
   Result<Retagged> retag(Session& session, const RetagRequest& request) const override {
     const auto group = BIVY_TRY(describeGroup(session, request.id));
     if (!group) return Retagged{.absent = true};
-    const auto send = [&](const char* action, const char* field, const Json& value) {
-      return aws::withoutValue(session.client.json(
-          aws::kLogs, action, {{"resourceArn", logGroupArn(session, request.id)}, {field, value}}));
-    };
-    return aws::rewriteTerms(
-        session, group->tags, request,
-        {[&](const aws::Tags& tags) { return send("TagResource", "tags", toJson(tags)); },
-         [&](const Names& keys) { return send("UntagResource", "tagKeys", toJson(keys)); }});
+    return aws::rewriteTerms(session, group->tags, request, tagWriter(session, request.id));
+  }
+
+  bool canUpdate(const LogGroupSpec& from, const LogGroupSpec& to) const override {
+    return aws::differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(Session& session, const sdk::SpecChange<LogGroupSpec>& change,
+                            const UpdateRequest& request) const override {
+    const auto group = BIVY_TRY(describeGroup(session, request.id));
+    if (!group) return aws::absent();
+    return aws::updateTags(session, group->tags, change, request, tagWriter(session, request.id));
   }
 };
 

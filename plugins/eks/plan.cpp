@@ -135,10 +135,27 @@ Keys accessParts(const Plan& plan) {
   return keys;
 }
 
+/// The nodes follow only once the control plane has arrived, and may lag it by three versions.
+Result<> checkSkew(const PlanBuilder& builder) {
+  constexpr int kMostSkew = 3;
+  const auto from =
+      builder.request.knownSpec<ClusterSpec>(kCluster).value_or(ClusterSpec{}).version();
+  const auto& to = builder.config.version;
+  if (!from || !to || builder.config.nodeGroups.empty() ||
+      minorOf(*to) - minorOf(*from) <= kMostSkew) {
+    return {};
+  }
+  return invalidField("version",
+                      fmt::format("its nodes have {}, and may be only {} versions behind; "
+                                  "upgrade to 1.{} first, or destroy it",
+                                  *from, kMostSkew, minorOf(*from) + kMostSkew));
+}
+
 Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
   const auto& config = builder.config;
   const auto tags = BIVY_TRY(builder.checkedTags(config.tags, "tags"));
   const auto settings = BIVY_TRY(clusterSettings(config));
+  BIVY_TRY(checkSkew(builder));
   const auto network = BIVY_TRY(addNetwork(builder));
   const RolePurpose purpose{
       "cluster", {kClusterPrincipal}, {{"cluster-policy", "AmazonEKSClusterPolicy"}}};

@@ -77,6 +77,7 @@ Result<std::string> addAddon(PlanBuilder& builder, const AddonConfig& addon, Key
   MemberSpec spec{addon.name, BIVY_TRY(builder.checkedTags(addon.tags, field + ".tags")),
                   settingsOf(AddonSettings{addon.version, addon.configuration,
                                            upperCase(addon.resolveConflicts)})};
+  spec.kubernetes = builder.versionToFollow(addonKey(addon));
   if (addon.role) {
     const auto role = BIVY_TRY(addAddonRole(builder, addon, field + ".role"));
     spec.role = role.ref;

@@ -8,14 +8,7 @@
 namespace bivy::eks {
 namespace {
 
-// These are named as in the EKS API.
-struct Scaling {
-  int minSize = 0;
-  int desiredSize = 0;
-  int maxSize = 0;
-};
-BOOST_DESCRIBE_STRUCT(Scaling, (), (minSize, desiredSize, maxSize))
-
+/// It is named as in the EKS API.
 struct NodeGroupSettings {
   Names instanceTypes;
   /// If this is absent, EKS picks the x86 image for the version, or the template names one.
@@ -351,10 +344,16 @@ Result<std::string> addNodeGroup(PlanBuilder& builder, const NodeGroupConfig& gr
 
   auto needs = concat(concat(role.parts, placement.needs), nodeNeeds);
   if (launch) needs.push_back(*launch);
-  return builder.add(
-      groupKey(group), kNodeGroup,
-      MemberSpec{group.name, tags, settingsOf(settings), role.ref, placement.subnets, launch},
-      {kCluster}, needs);
+  return builder.add(groupKey(group), kNodeGroup,
+                     MemberSpec{group.name,
+                                tags,
+                                settingsOf(settings),
+                                role.ref,
+                                placement.subnets,
+                                launch,
+                                {},
+                                builder.versionToFollow(groupKey(group))},
+                     {kCluster}, needs);
 }
 
 Result<Keys> addFargateProfiles(PlanBuilder& builder, const Network& network) {

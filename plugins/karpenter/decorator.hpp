@@ -21,6 +21,15 @@ class Decorator : public sdk::Removable<aws::Session> {
     return plain_->decodeAndObserve(session, request);
   }
 
+  bool decodeAndCompare(const JsonObject& from, const JsonObject& to) const override {
+    return plain_->decodeAndCompare(from, to);
+  }
+
+  Result<UpdateStep> decodeAndUpdate(aws::Session& session,
+                                     const UpdateRequest& request) const override {
+    return plain_->decodeAndUpdate(session, request);
+  }
+
   Result<std::vector<Found>> list(aws::Session& session, const aws::UidFilter& uid) const override {
     return plain_->list(session, uid);
   }

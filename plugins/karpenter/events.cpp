@@ -2,6 +2,7 @@
 // The id of either is its name.
 
 #include "plugins/aws/network.hpp"
+#include "plugins/aws/tag_list.hpp"
 #include "plugins/karpenter/kinds.hpp"
 
 namespace bivy::karpenter {
@@ -35,6 +36,7 @@ class Named : public sdk::Kind<Session, Spec> {
   virtual Result<> make(Session& session, const Spec& spec, const Mark& mark,
                         const aws::Tags& tags) const = 0;
   virtual Result<Removal> remove(Session& session, const std::string& name) const = 0;
+  virtual aws::TagWriter tagWriter(Session& session, const std::string& name) const = 0;
 
  private:
   Result<Observation> create(Session& session, const Spec& spec,
@@ -50,12 +52,24 @@ class Named : public sdk::Kind<Session, Spec> {
     return Observation{Presence::Pending, name};
   }
 
-  Result<Observation> status(Session& session, const Spec& /*spec*/,
+  Result<Observation> status(Session& session, const Spec& spec,
                              const StatusRequest& request) const final {
     const auto name = aws::nameOf(request.mark);
     const auto tags = BIVY_TRY(aws::ifFound(tagsOn(session, name)));
     if (!tags) return Observation{Presence::Absent};
-    return aws::judgeByMark(session, *tags, request, {Presence::Ready, name});
+    return aws::withTagDrift(aws::judgeByMark(session, *tags, request, {Presence::Ready, name}),
+                             spec.tags, *tags);
+  }
+
+  bool canUpdate(const Spec& from, const Spec& to) const final {
+    return aws::differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(Session& session, const sdk::SpecChange<Spec>& change,
+                            const UpdateRequest& request) const final {
+    const auto tags = BIVY_TRY(aws::ifFound(tagsOn(session, request.id)));
+    if (!tags) return aws::absent();
+    return aws::updateTags(session, *tags, change, request, tagWriter(session, request.id));
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const final {
@@ -80,9 +94,19 @@ class Queue final : public Named<aws::TagsSpec> {
   KindInfo info() const override { return {kQueue}; }
 
   /// A call on the queue, which goes by its URL.
-  static Result<JsonObject> callOn(Session& session, const char* action, const std::string& name) {
+  static Result<JsonObject> callOn(Session& session, const char* action, const std::string& name,
+                                   JsonObject body = {}) {
     auto found = BIVY_TRY(session.client.json(kSqs, "GetQueueUrl", {{"QueueName", name}}));
-    return session.client.json(kSqs, action, {{"QueueUrl", found["QueueUrl"]}});
+    body["QueueUrl"] = found["QueueUrl"];
+    return session.client.json(kSqs, action, body);
+  }
+
+  aws::TagWriter tagWriter(Session& session, const std::string& name) const override {
+    const auto send = [&session, name](const char* action, const char* field, const Json& value) {
+      return aws::withoutValue(callOn(session, action, name, {{field, value}}));
+    };
+    return {[send](const aws::Tags& tags) { return send("TagQueue", "Tags", toJson(tags)); },
+            [send](const eks::Names& keys) { return send("UntagQueue", "TagKeys", toJson(keys)); }};
   }
 
   Result<eks::Names> names(Session& session, const std::string& prefix) const override {
@@ -171,12 +195,27 @@ class EventRule final : public Named<EventRuleSpec> {
 
   Result<> make(Session& session, const EventRuleSpec& spec, const Mark& mark,
                 const aws::Tags& tags) const override {
-    JsonArray listed;
-    for (const auto& [key, value] : tags) listed.push_back({{"Key", key}, {"Value", value}});
     return aws::withoutValue(session.client.json(kEvents, "PutRule",
                                                  {{"Name", aws::nameOf(mark)},
                                                   {"EventPattern", bivy::serialize(spec.pattern)},
-                                                  {"Tags", listed}}));
+                                                  {"Tags", listed(tags)}}));
+  }
+
+  static Json listed(const aws::Tags& tags) {
+    aws::TagList list;
+    for (const auto& [key, value] : tags) list.push_back({key, value});
+    return toJson(list);
+  }
+
+  aws::TagWriter tagWriter(Session& session, const std::string& name) const override {
+    const auto send = [&session, arn = arnOf(session, kEvents, "rule/" + name)](
+                          const char* action, const char* field, const Json& value) {
+      return aws::withoutValue(
+          session.client.json(kEvents, action, {{"ResourceARN", arn}, {field, value}}));
+    };
+    return {
+        [send](const aws::Tags& tags) { return send("TagResource", "Tags", listed(tags)); },
+        [send](const eks::Names& keys) { return send("UntagResource", "TagKeys", toJson(keys)); }};
   }
 
   Result<Removal> remove(Session& session, const std::string& name) const override {

@@ -8,6 +8,7 @@
 #include "plugins/aws/eks/group_template.hpp"
 #include "plugins/aws/network.hpp"
 #include "plugins/karpenter/kinds.hpp"
+#include "plugins/karpenter/rollout.hpp"
 
 namespace bivy::karpenter {
 namespace {
@@ -171,6 +172,10 @@ class Placeholder final : public PoolKind {
     return deploymentsOfKind(kPlaceholder, ObjectKind::listIn(session, connection, uid));
   }
 
+  eks::Names updatableFields() const override {
+    return {"/metadata/annotations", "/spec/replicas", "/spec/template/spec/tolerations"};
+  }
+
   Result<Observation> observe(const ClusterConnection& connection,
                               const Json& deployment) const override {
     const auto uid = kube::metadataOf(deployment).label(aws::kUidTag);
@@ -211,6 +216,22 @@ class NodePool final : public PoolKind {
   void complete(JsonObject& pool, const Mark& mark,
                 const eks::api::Cluster& /*cluster*/) const override {
     eks::addMark(pool.at("spec").at("template").at("metadata").as_object(), mark);
+  }
+
+  eks::Names updatableFields() const override {
+    return {"/metadata/annotations",      "/spec/limits",
+            "/spec/disruption",           "/spec/template/metadata",
+            "/spec/template/spec/taints", "/spec/template/spec/requirements"};
+  }
+
+  Result<UpdateStep> afterUpdate(Session& session, const ClusterConnection& connection,
+                                 const sdk::SpecChange<eks::ObjectSpec>& change,
+                                 const Json& pool) const override {
+    const auto uid = kube::metadataOf(pool).label(aws::kUidTag);
+    const auto claims = BIVY_TRY(ofPool(connection, kNodeClaims, uid));
+    if (auto step = BIVY_TRY(replaceOutdatedNodes(session, connection, change, claims)))
+      return *step;
+    return ObjectKind::afterUpdate(session, connection, change, pool);
   }
 
   Result<std::vector<Found>> listIn(Session& session, const ClusterConnection& connection,
@@ -316,6 +337,8 @@ class NodeClass final : public PoolKind {
   NodeClass() : PoolKind(kNodeClass, 10s, kNodeClasses) {}
 
  private:
+  eks::Names updatableFields() const override { return {"/metadata/annotations", "/spec/tags"}; }
+
   void complete(JsonObject& nodeClass, const Mark& mark,
                 const eks::api::Cluster& cluster) const override {
     auto& spec = nodeClass.at("spec");
@@ -401,7 +424,7 @@ class SystemTemplate final : public eks::GroupTemplate<aws::TagsSpec> {
   SystemTemplate() : GroupTemplate(kSystemTemplate, {}) {}
 
  private:
-  Result<aws::Params> data(const aws::TagsSpec& /*spec*/,
+  Result<aws::Params> data(Session& /*session*/, const aws::TagsSpec& /*spec*/,
                            const PartRequest& /*request*/) const override {
     return eks::metadataOptions(false);
   }

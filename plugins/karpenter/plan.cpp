@@ -60,7 +60,7 @@ class Planner {
     }
     needs = concat(needs, addKeyPolicy(borrows));
     if (config_.pool) {
-      addPool(builder_, config_, request_.uid, concat(needs, addProfile(nodeRole.ref)));
+      addPool(builder_, config_, request_, concat(needs, addProfile(nodeRole.ref)));
     }
 
     for (auto& part : builder_.plan.parts) {

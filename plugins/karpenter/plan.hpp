@@ -13,7 +13,7 @@ Result<Plan> makePlan(const Config& config, const PlanRequest& request,
 Result<> checkPool(const Config& config);
 
 /// Adds the class, which waits for `needs`, the pool, the placeholder, and their outputs.
-void addPool(eks::PartsBuilder& builder, const Config& config, const std::string& uid,
+void addPool(eks::PartsBuilder& builder, const Config& config, const PlanRequest& request,
              const eks::Keys& needs);
 
 /// The settings that bivy gives the chart. They win over the user's values.

@@ -2,6 +2,8 @@
 
 #include "plugins/karpenter/plan.hpp"
 
+#include <bivy/encoding.hpp>
+
 namespace bivy::karpenter {
 namespace {
 
@@ -9,6 +11,9 @@ using eks::api::setMember;
 
 /// Of EC2's 50, the rest are kept for the mark, its labels and Karpenter's own.
 constexpr std::size_t kMostTags = 25;
+
+constexpr const char* kPoolRevision = "karpenter.bivy.dev/pool-revision";
+constexpr std::size_t kRevisionLength = 12;
 
 // These are named as in Karpenter's API.
 struct Ebs {
@@ -128,6 +133,23 @@ JsonObject placeholderOf(const Config& config, const std::string& uid, int nodes
   return object;
 }
 
+/// The placeholder has this annotation so that an update of the pool updates it too, which waits
+/// for the new nodes. One that was made without it gets it only then, so that nothing else changes
+/// it.
+std::optional<std::string> poolRevision(const Config& config, const PlanRequest& request) {
+  const auto known = [&](const char* key, const char* pointer) -> Json {
+    return kube::valueAt(request.knownSpec<eks::ObjectSpec>(key).value_or(eks::ObjectSpec{}).object,
+                         pointer);
+  };
+  const Json planned = kube::valueAt(nodePoolOf(config, request.uid), "/spec/template");
+  const auto annotations = known(kPlaceholder, "/metadata/annotations");
+  if (annotations.is_object() && !annotations.get_object().contains(kPoolRevision) &&
+      known(kNodePool, "/spec/template") == planned) {
+    return std::nullopt;
+  }
+  return sha256Hex(bivy::serialize(planned)).substr(0, kRevisionLength);
+}
+
 Result<> refuseReserved(const StringMap& map, const std::string& field,
                         std::initializer_list<std::string_view> prefixes) {
   for (const auto& [key, value] : map) {
@@ -170,10 +192,16 @@ Result<> checkPool(const Config& config) {
                          "karpenter.k8s.aws/ec2nodeclass"});
 }
 
-void addPool(eks::PartsBuilder& builder, const Config& config, const std::string& uid,
+void addPool(eks::PartsBuilder& builder, const Config& config, const PlanRequest& request,
              const eks::Keys& needs) {
+  const auto& uid = request.uid;
   const auto add = [&](const char* kind, JsonObject object, const eks::Keys& after) {
-    setMember(object, "metadata.annotations", annotationsOf(config));
+    auto annotations = annotationsOf(config);
+    if (const auto revision = poolRevision(config, request);
+        revision && std::string_view(kind) == kPlaceholder) {
+      annotations.as_object()[kPoolRevision] = *revision;
+    }
+    setMember(object, "metadata.annotations", annotations);
     builder.add(kind, kind, eks::ObjectSpec{config.clusterName, std::move(object)}, {}, after);
   };
   add(kNodeClass, nodeClassOf(config, uid), needs);

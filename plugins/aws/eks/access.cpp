@@ -181,7 +181,8 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
     if (!tags || aws::wasHandedOverBy(*tags, request.mark.uid)) {
       return Observation{Presence::Absent};
     }
-    auto seen = aws::judgeByMark(session, *tags, request, {Presence::Ready, arn});
+    auto seen = aws::withTagDrift(aws::judgeByMark(session, *tags, request, {Presence::Ready, arn}),
+                                  spec.tags, *tags);
     if (seen.state != Presence::Ready || request.id.empty() || spec.issuer) return seen;
     // A provider outlives its cluster, and the next cluster of that name has another issuer.
     const auto cluster = BIVY_TRY(api::describeCluster(session, aws::idOf(request, kCluster)));
@@ -190,6 +191,24 @@ class OidcProvider final : public sdk::Kind<Session, OidcProviderSpec> {
       return seen;
     }
     return Observation{Presence::Failed, arn, {}, "the cluster that it was made for is gone"};
+  }
+
+  bool canUpdate(const OidcProviderSpec& from, const OidcProviderSpec& to) const override {
+    return aws::differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(Session& session, const sdk::SpecChange<OidcProviderSpec>& change,
+                            const UpdateRequest& request) const override {
+    const auto tags = BIVY_TRY(oidcProviderTags(session, request.id));
+    if (!tags) return aws::absent();
+    auto writer = oidcTagWriter(session, request.id);
+    writer.remove = [&](const Names& keys) {
+      auto params = aws::memberList("TagKeys", keys);
+      params.emplace("OpenIDConnectProviderArn", request.id);
+      return aws::withoutValue(
+          session.client.query(aws::kIam, "UntagOpenIDConnectProvider", params));
+    };
+    return aws::updateTags(session, *tags, change, request, writer);
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <ranges>
 
 namespace bivy::eks::api {
 namespace {
@@ -90,6 +91,37 @@ Result<std::vector<AddonVersion>> addonVersions(Session& session, const std::str
   }
   std::ranges::sort(versions, isOlder, &AddonVersion::addonVersion);
   return versions;
+}
+
+bool fitsVersion(std::string_view version, std::string_view wanted) {
+  if (wanted == "latest") return true;
+  for (auto* each : {&version, &wanted}) {
+    if (each->starts_with('v')) each->remove_prefix(1);
+  }
+  return version == wanted || (version.starts_with(wanted) &&
+                               (version[wanted.size()] == '.' || version[wanted.size()] == '-'));
+}
+
+Result<std::string> chooseAddonVersion(Session& session, const std::string& addon,
+                                       const std::string& wanted, const std::string& kubernetes) {
+  const auto offered = BIVY_TRY(addonVersions(session, addon, kubernetes));
+  if (offered.empty()) {
+    return invalidField("name", fmt::format("EKS has no add-on {} for Kubernetes {} in {}", addon,
+                                            kubernetes, session.client.identity().region));
+  }
+  const auto isDefault = [&](const Compatibility& each) {
+    return each.defaultVersion && each.clusterVersion == kubernetes;
+  };
+  for (const auto& [version, compatibilities] : std::views::reverse(offered)) {
+    if (wanted.empty() ? std::ranges::any_of(compatibilities, isDefault)
+                       : fitsVersion(version, wanted)) {
+      return version;
+    }
+  }
+  if (wanted.empty()) return "";
+  return invalidField("version",
+                      fmt::format("EKS has no {} of {} for Kubernetes {}; the newest is {}", wanted,
+                                  addon, kubernetes, offered.back().addonVersion));
 }
 
 void setMember(JsonObject& object, std::string_view path, Json value) {

@@ -25,15 +25,50 @@ struct Object {
 };
 BOOST_DESCRIBE_STRUCT(Object, (), (status, tags, health))
 
-struct Member : Object {
+/// What can be updated of a node group. A create request has these under the same names.
+struct GroupFields {
+  Scaling scalingConfig;
+  StringMap labels;
+  std::vector<Taint> taints;
+  std::optional<std::string> releaseVersion;
+  std::optional<TemplateRef> launchTemplate;
+};
+BOOST_DESCRIBE_STRUCT(GroupFields, (),
+                      (scalingConfig, labels, taints, releaseVersion, launchTemplate))
+
+/// The same for an add-on.
+struct AddonFields {
+  std::string addonVersion;
+  std::string configurationValues;
+};
+BOOST_DESCRIBE_STRUCT(AddonFields, (), (addonVersion, configurationValues))
+
+/// A member of any type. The fields of the other types stay empty.
+struct Member : Object, GroupFields, AddonFields {
   Json createdAt;
-  std::string addonArn;
   std::string associationId;
+  std::string version;
+  std::string amiType;
+  Names instanceTypes;
   std::string nodeRole;
   std::string podExecutionRoleArn;
+  std::string roleArn;
+
+  std::string nodegroupArn;
+  std::string fargateProfileArn;
+  std::string addonArn;
+  std::string accessEntryArn;
+  std::string associationArn;
+  std::string arn;
+
+  std::string ownArn() const {
+    return nodegroupArn + fargateProfileArn + addonArn + accessEntryArn + associationArn + arn;
+  }
 };
-BOOST_DESCRIBE_STRUCT(Member, (Object),
-                      (createdAt, addonArn, associationId, nodeRole, podExecutionRoleArn))
+BOOST_DESCRIBE_STRUCT(Member, (Object, GroupFields, AddonFields),
+                      (createdAt, associationId, version, amiType, instanceTypes, nodeRole,
+                       podExecutionRoleArn, roleArn, nodegroupArn, fargateProfileArn, addonArn,
+                       accessEntryArn, associationArn, arn))
 
 struct Certificate {
   std::string data;
@@ -106,6 +141,14 @@ bool isOlder(const std::string& left, const std::string& right);
 /// Returns the versions of an add-on that EKS offers for that version of Kubernetes, oldest first.
 Result<std::vector<AddonVersion>> addonVersions(aws::Session& session, const std::string& addon,
                                                 const std::string& kubernetes);
+
+/// Whether an add-on's `version` is one that `wanted` stands for: `latest` stands for any, and
+/// `1.19` or `v1.19.2` for all that begin so.
+bool fitsVersion(std::string_view version, std::string_view wanted);
+
+/// Returns the newest version of an add-on that fits `wanted`, or EKS's default if that is empty.
+Result<std::string> chooseAddonVersion(aws::Session& session, const std::string& addon,
+                                       const std::string& wanted, const std::string& kubernetes);
 
 /// Sets the member at a path such as `accessConfig.authenticationMode`, unless `value` is null.
 void setMember(JsonObject& object, std::string_view path, Json value);

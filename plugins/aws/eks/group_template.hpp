@@ -12,7 +12,8 @@ inline aws::Params metadataOptions(bool allowImdsV1) {
           aws::kNoTagsInMetadata};
 }
 
-/// The launch template of a managed node group. `Spec` has `tags`.
+/// The launch template of a node group. `Spec` has `tags`. An update makes a new version, which the
+/// output `version` then names.
 template <class Spec>
 class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
  protected:
@@ -28,18 +29,25 @@ class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
   }
 
   /// The members of `LaunchTemplateData`.
-  virtual Result<aws::Params> data(const Spec& spec, const PartRequest& request) const = 0;
+  virtual Result<aws::Params> data(aws::Session& session, const Spec& spec,
+                                   const PartRequest& request) const = 0;
 
  private:
+  Result<aws::Params> paramsFor(aws::Session& session, const Spec& spec,
+                                const PartRequest& request) const {
+    aws::Params params{{"ClientToken", request.token}};
+    for (const auto& [name, value] : BIVY_TRY(data(session, spec, request))) {
+      params.emplace("LaunchTemplateData." + name, value);
+    }
+    return params;
+  }
+
   KindInfo info() const final { return {.name = kind_, .takesToken = true}; }
 
   Result<Observation> create(aws::Session& session, const Spec& spec,
                              const CreateRequest& request) const final {
-    aws::Params params{{"LaunchTemplateName", aws::nameOf(request.mark)},
-                       {"ClientToken", request.token}};
-    for (const auto& [name, value] : BIVY_TRY(data(spec, request))) {
-      params.emplace("LaunchTemplateData." + name, value);
-    }
+    auto params = BIVY_TRY(paramsFor(session, spec, request));
+    params.emplace("LaunchTemplateName", aws::nameOf(request.mark));
     auto made =
         BIVY_TRY(aws::createMarked(session, aws::kTemplates, withoutTerms(request.mark),
                                    {"CreateLaunchTemplate", params, "launchTemplate", spec.tags}));
@@ -58,6 +66,36 @@ class GroupTemplate : public sdk::Kind<aws::Session, Spec> {
       }
     }
     return Observation{Presence::Absent};
+  }
+
+  bool canUpdate(const Spec& from, const Spec& to) const override {
+    return aws::differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(aws::Session& session, const sdk::SpecChange<Spec>& change,
+                            const UpdateRequest& request) const final {
+    const auto shown = BIVY_TRY(aws::describeTemplate(session, request.id));
+    if (shown.name.empty()) return aws::absent();
+    auto step = BIVY_TRY(aws::updateTags(session, aws::ec2Tags(shown), change, request,
+                                         aws::ec2TagWriter(session, request.id)));
+    if (step.state != Presence::Ready) return step;
+    if (const auto& version = request.operation; !version.empty()) {
+      // EKS refuses a version that reads do not show yet.
+      if (std::stoi(shown.text("latestVersionNumber")) < std::stoi(version)) {
+        return sdk::updating("", version);
+      }
+      return UpdateStep{sdk::updated({{"version", version}}), version};
+    }
+
+    auto params = BIVY_TRY(paramsFor(session, change.to, request));
+    bool differs = false;
+    for (const auto& spec : change.from)
+      differs |= BIVY_TRY(paramsFor(session, spec, request)) != params;
+    if (!differs) return step;
+    params.emplace("LaunchTemplateId", request.id);
+    const auto made =
+        BIVY_TRY(session.client.query(aws::kEc2, "CreateLaunchTemplateVersion", params));
+    return sdk::updating("", made.text("launchTemplateVersion/versionNumber"));
   }
 
   Result<std::vector<Found>> list(aws::Session& session, const aws::UidFilter& uid) const final {

@@ -1,6 +1,6 @@
 // What lives inside a cluster. The id of a member is `<cluster>/<name>`.
 
-#include "plugins/aws/eks/api.hpp"
+#include "plugins/aws/eks/updates.hpp"
 #include "plugins/aws/network.hpp"
 
 #include <algorithm>
@@ -190,7 +190,7 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     if (spec.role && &type != &kAccessEntries) body[type.roleField] = spec.role->arn(request);
     if (spec.subnets) body["subnets"] = BIVY_TRY(api::subnetIds(session, *spec.subnets, request));
     if (spec.launchTemplate) {
-      body["launchTemplate"] = toJson(TemplateRef{aws::idOf(request, *spec.launchTemplate), "1"});
+      body["launchTemplate"] = toJson(templateOf(request, *spec.launchTemplate));
     }
     BIVY_TRY(complete(session, spec, request, body));
 
@@ -220,8 +220,27 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     }
     auto seen = aws::judgeByMark(session, member->tags, request, observe(*member, id, request));
     if (seen.state != Presence::Ready) return seen;
+    if (&type == &kNodeGroups) addGroupDrift(seen, spec, *member);
+    if (&type == &kAddons) addAddonDrift(seen, spec, *member);
+    aws::addMapDrift(seen, "tag", spec.tags, member->tags);
     const auto fault = BIVY_TRY(faultOf(session, spec, *member));
     return fault.empty() ? seen : Observation{Presence::Failed, id, {}, fault};
+  }
+
+  bool canUpdate(const MemberSpec& from, const MemberSpec& to) const final {
+    if (&type == &kNodeGroups) return canUpdateGroup(from, to);
+    return &type == &kAddons ? canUpdateAddon(from, to) : aws::differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(Session& session, const MemberChange& change,
+                            const UpdateRequest& request) const final {
+    const auto member = BIVY_TRY(describe(session, type, request.id));
+    if (!member) return aws::absent();
+    auto step = BIVY_TRY(aws::updateTags(session, member->tags, change, request,
+                                         aws::eksTagWriter(session, member->ownArn())));
+    if (step.state != Presence::Ready) return step;
+    if (&type == &kNodeGroups) return updateGroup(session, *member, change, request);
+    return &type == &kAddons ? updateAddon(session, *member, change, request) : step;
   }
 
   /// Most types are deleted along with their cluster, and need no listing.
@@ -342,14 +361,10 @@ class Addon final : public Member {
           removeHandedOver(session, aws::joinId(clusterOf(spec, request), spec.name), request));
     }
     auto* version = body.if_contains("addonVersion");
-    if (version == nullptr || *version != "latest") return {};
-    const auto kubernetes = clusterOutput(request, "version");
-    const auto offered = BIVY_TRY(api::addonVersions(session, spec.name, kubernetes));
-    if (offered.empty()) {
-      return refuse(ErrorClass::Invalid, "EKS has no add-on {} for Kubernetes {}", spec.name,
-                    kubernetes);
-    }
-    *version = offered.back().addonVersion;
+    // Only a whole version, such as v1.19.2-eksbuild.1, has a dash.
+    if (version == nullptr || version->as_string().find('-') != std::string::npos) return {};
+    *version = BIVY_TRY(api::chooseAddonVersion(
+        session, spec.name, std::string(version->as_string()), clusterOutput(request, "version")));
     return {};
   }
 

@@ -50,6 +50,16 @@ BOOST_DESCRIBE_STRUCT(RoleConfig, (), (arn, policies, inlinePolicy, permissionsB
 
 using aws::Taint;
 
+/// A node group's size, named as in the EKS API.
+struct Scaling {
+  int minSize = 0;
+  int desiredSize = 0;
+  int maxSize = 0;
+
+  bool operator==(const Scaling&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(Scaling, (), (minSize, desiredSize, maxSize))
+
 struct TemplateRef {
   std::string id;
   std::optional<std::string> version;
@@ -81,9 +91,11 @@ struct MemberSpec {
   std::optional<std::string> launchTemplate;
   /// The name of a cluster that is no part of the plan.
   std::optional<std::string> cluster;
+  /// The cluster's version. It is here so that an upgrade of the cluster updates the member too.
+  std::optional<std::string> kubernetes;
 };
 BOOST_DESCRIBE_STRUCT(MemberSpec, (),
-                      (name, tags, settings, role, subnets, launchTemplate, cluster))
+                      (name, tags, settings, role, subnets, launchTemplate, cluster, kubernetes))
 
 struct AccessPolicySpec {
   std::string accessEntry;
@@ -115,6 +127,13 @@ using aws::tagsOf;
 /// An output of the cluster, which `request` needs.
 inline std::string clusterOutput(const PartRequest& request, std::string_view name) {
   return std::string(request.needs.at(kCluster).outputs.at(name).as_string());
+}
+
+/// Returns the plan's launch template `key`, in the version that its latest update has made.
+inline TemplateRef templateOf(const PartRequest& request, const std::string& key) {
+  const auto& [id, outputs] = request.needs.at(key);
+  const auto* version = outputs.if_contains("version");
+  return {id, version == nullptr ? "1" : std::string(version->as_string())};
 }
 
 /// The names of a cluster's node groups, and of its add-ons. Empty if the cluster is gone.

@@ -38,6 +38,28 @@ Result<> probeWithRetries(const ClusterConnection& connection) {
   return admitted;
 }
 
+/// Whether `shown` has all that `wanted` has. The server and other writers add fields of their own.
+bool covers(const Json& shown, const Json& wanted) {
+  if (const auto* members = wanted.if_object()) {
+    return std::ranges::all_of(*members, [&](const auto& member) {
+      const auto* value =
+          shown.is_object() ? shown.get_object().if_contains(member.key()) : nullptr;
+      return covers(value == nullptr ? Json() : *value, member.value());
+    });
+  }
+  if (!wanted.is_array()) return wanted.is_null() || shown == wanted;
+  return std::ranges::equal(shown.is_array() ? shown.get_array() : JsonArray(), wanted.get_array(),
+                            covers);
+}
+
+void erase(Json& object, const std::string& pointer) {
+  const auto slash = pointer.rfind('/');
+  boost::json::error_code missing;
+  auto* parent = object.find_pointer(pointer.substr(0, slash), missing);
+  if (parent != nullptr && parent->is_object())
+    parent->get_object().erase(pointer.substr(slash + 1));
+}
+
 }  // namespace
 
 std::string ClusterConnection::incarnation() const {
@@ -155,7 +177,44 @@ Result<Observation> ObjectKind::status(Session& session, const ObjectSpec& spec,
   if (seen.state != Presence::Deleting || metadata.deletionTimestamp) return seen;
   seen = BIVY_TRY(observe(*connection, *object));
   seen.id = id;
+  const Json wanted = spec.object;
+  for (const auto& field : updatableFields()) {
+    if (covers(kube::valueAt(*object, field), kube::valueAt(wanted, field))) continue;
+    seen.drift.push_back(field + " differs");
+  }
   return seen;
+}
+
+bool ObjectKind::canUpdate(const ObjectSpec& from, const ObjectSpec& to) const {
+  Json earlier = from.object;
+  Json later = to.object;
+  for (const auto& field : updatableFields()) {
+    erase(earlier, field);
+    erase(later, field);
+  }
+  return from.cluster == to.cluster && earlier == later;
+}
+
+Result<UpdateStep> ObjectKind::update(Session& session, const sdk::SpecChange<ObjectSpec>& change,
+                                      const UpdateRequest& request) const {
+  const ObjectId id(request.id);
+  const auto type = BIVY_TRY(typeOf(id.kind));
+  const auto connection = BIVY_TRY(connectTo(session, id.incarnation));
+  const auto shown = connection ? BIVY_TRY(connection->find(type, id.key)) : std::nullopt;
+  if (!shown || !markOn(session, *shown, request.mark.uid)) return aws::absent();
+  if (!request.operation.empty()) {
+    auto step = BIVY_TRY(afterUpdate(session, *connection, change, *shown));
+    step.operation = request.operation;
+    return step;
+  }
+  auto object = change.to.object;
+  complete(object, request.mark, connection->cluster);
+  auto& metadata = object.at("metadata").as_object();
+  addMark(metadata, request.mark);
+  // The server refuses the uid if the object is gone by now, and so never makes it anew.
+  metadata["uid"] = kube::metadataOf(*shown).uid;
+  const auto applied = BIVY_TRY(connection->client.apply(type, std::move(object), /*force=*/true));
+  return sdk::updating("", kube::metadataOf(applied).resourceVersion);
 }
 
 Result<Removal> ObjectKind::destroy(Session& session, const DestroyRequest& request) const {

@@ -96,6 +96,17 @@ class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
     return Observation{Presence::Ready};
   }
 
+  /// Takes the next step of an update, once the object is as its spec says.
+  virtual Result<UpdateStep> afterUpdate(aws::Session& /*session*/,
+                                         const ClusterConnection& connection,
+                                         const sdk::SpecChange<ObjectSpec>& /*change*/,
+                                         const Json& object) const {
+    return UpdateStep{BIVY_TRY(observe(connection, object))};
+  }
+
+  /// Returns JSON pointers to the fields that may be changed in place.
+  virtual Names updatableFields() const { return {}; }
+
   /// `object` has no value if it is gone, or a stranger's.
   virtual Result<Removal> remove(const DestroyContext& context, const kube::Type& type,
                                  const std::optional<Json>& object) const;
@@ -116,6 +127,9 @@ class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
                              const CreateRequest& request) const final;
   Result<Observation> status(aws::Session& session, const ObjectSpec& spec,
                              const StatusRequest& request) const final;
+  bool canUpdate(const ObjectSpec& from, const ObjectSpec& to) const final;
+  Result<UpdateStep> update(aws::Session& session, const sdk::SpecChange<ObjectSpec>& change,
+                            const UpdateRequest& request) const final;
   /// Returns nothing, because `addObjects` connects to each cluster once for all kinds.
   Result<std::vector<Found>> list(aws::Session& /*session*/,
                                   const aws::UidFilter& /*uid*/) const final {
