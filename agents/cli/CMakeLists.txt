@@ -10,6 +10,7 @@ bivy_add_library(cli
   commands/destroy.cpp
   commands/destroy_by_marks.cpp
   commands/doctor.cpp
+  commands/eksctl.cpp
   commands/exec.cpp
   commands/init.cpp
   commands/kubeconfig.cpp
@@ -30,7 +31,9 @@ bivy_add_library(cli
   commands/token.cpp
   commands/verify.cpp
   console.cpp
+  eksctl_flags.cpp
   guardian.cpp
+  kubeconfig_file.cpp
   local_backend.cpp
   local_pools.cpp
   process_tree.cpp

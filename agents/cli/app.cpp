@@ -1,8 +1,9 @@
 #include "agents/cli/app.hpp"
 
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/eksctl_flags.hpp"
 #include "agents/cli/signals.hpp"
-#include "agents/import/import.hpp"
+#include "agents/import/envsubst.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/origin.hpp"
 
@@ -54,14 +55,14 @@ std::optional<std::string> folderOf(const std::string& path) {
   return error ? std::nullopt : std::optional(folder.string());
 }
 
-}  // namespace
-
 SourceFile readSource(const std::string& path) {
   const std::string name = path == "-" ? "<stdin>" : path;
   auto bytes = path == "-" ? readFile(name, stdin) : readFile(path);
   if (!bytes) throw Refusal{{bytes.error().message}};
   return {name, *std::move(bytes), folderOf(path)};
 }
+
+}  // namespace
 
 Origin callerOrigin() { return makeOrigin(ownerName(), jobAddress()); }
 
@@ -127,15 +128,25 @@ std::optional<std::string> App::typedNamespace() const {
   return args.namespaceTyped && !args.allNamespaces ? args.namespaceName : std::nullopt;
 }
 
+SourceFile App::readInput(const std::string& path) const {
+  auto file = path == kFlagsFile ? SourceFile{path, eksctlFile(args.eksctl), folderOf("-")}
+                                 : readSource(path);
+  if (args.envsubst) file.bytes = import::markVariables(file.bytes);
+  return file;
+}
+
 const std::vector<SourceFile>& App::readFiles() {
-  if (!files_) std::ranges::transform(args.files, std::back_inserter(files_.emplace()), readSource);
+  if (files_) return *files_;
+  files_.emplace();
+  for (const auto& path : args.files) files_->push_back(readInput(path));
   return *files_;
 }
 
-Overrides App::overrides() {
+Overrides App::overrides(Reading reading) {
   const import::Options options{.ignoreUnsupported = args.ignoreUnsupported,
                                 .uniqueNames = args.uniqueNames,
-                                .namesOnly = args.command == destroyCommand};
+                                .namesOnly = reading == Reading::Names,
+                                .envsubst = args.envsubst};
   const auto translate = [this, options](const std::string& file, std::vector<Document>& documents,
                                          Problems& problems) {
     for (const auto& warning : import::translate(file, documents, options, problems)) {

@@ -39,11 +39,11 @@ T orRefuse(Result<T> result) {
 /// Returns `variables`, and a blank for each other one that is set and would choose a backend.
 StringMap backendVariables(StringMap variables);
 
-/// Reads a file that a flag names; `-` is standard input. Throws a Refusal.
-SourceFile readSource(const std::string& path);
-
 /// Returns who runs this command, and from which CI job.
 Origin callerOrigin();
+
+/// How much of an eksctl or TestSys file a command needs.
+enum class Reading { Whole, Names };
 
 using MakeBackend = std::unique_ptr<Backend> (*)(App&);
 
@@ -84,9 +84,11 @@ class App {
   /// Returns the namespace of -n, for commands that `BIVY_NAMESPACE` does not narrow.
   std::optional<std::string> typedNamespace() const;
 
+  /// Reads a file of manifests that a flag names; `-` is standard input.
+  SourceFile readInput(const std::string& path) const;
   /// These return the files of -f, and what the other flags add to them. Each file is read once.
   const std::vector<SourceFile>& readFiles();
-  Overrides overrides();
+  Overrides overrides(Reading reading = Reading::Whole);
   /// Returns the named providers, each with the keys of --scope that it has.
   std::vector<ProviderScope> scopesOf(const std::vector<std::string>& names);
   /// Returns where --provider, --scope and --all-regions say to look.

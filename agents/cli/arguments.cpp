@@ -2,6 +2,7 @@
 
 #include "agents/cli/command_line.hpp"
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/eksctl_flags.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
 #include "core/store/bucket/address.hpp"
@@ -52,12 +53,27 @@ std::string explainCommand(const CLI::App& app, const std::string& word) {
   return fmt::format("unknown command \"{}\"{}", word, didYouMean(word, known));
 }
 
+/// Returns the words of the command that was typed, as far as bivy knows them.
+std::string commandOf(const CLI::App& app) {
+  const auto chosen = app.get_subcommands();
+  return app.get_name() + (chosen.empty() ? "" : ' ' + commandOf(*chosen.front()));
+}
+
+std::string explainEksctl(const CLI::App& app, const std::string& word) {
+  const auto line = commandOf(app);
+  if (word.starts_with('-')) return fmt::format("`{}` does not take {}", line, word);
+  return fmt::format(
+      "there is no `{} {}`; bivy has only eksctl's `create cluster` and `delete cluster`", line,
+      word);
+}
+
 /// Returns the message for a usage error, with a suggestion for a misspelt command or flag.
 std::string explain(const CLI::App& app, const CLI::ParseError& error) {
   const auto extra = app.remaining(true);
   if (extra.empty()) return error.what();
   const auto word = extra.front().substr(0, extra.front().find('='));
   const auto chosen = app.get_subcommands();
+  if (app.got_subcommand("eksctl")) return explainEksctl(app, word);
   if (chosen.empty() && !word.starts_with('-')) return explainCommand(app, word);
   std::vector<std::string> known;
   for (const CLI::App* each : {&app, chosen.empty() ? &app : chosen.front()}) {
@@ -126,6 +142,7 @@ void finishParsing(const CLI::App& app, Arguments& args) {
   };
   require(args.command != nullptr, "a command is required");
   args.commandName = app.get_subcommands().front()->get_name();
+  if (app.got_subcommand("eksctl")) finishEksctlFlags(args);
   args.estimatesCost = args.command == planCommand;
   if (!args.artifacts.empty()) args.artifacts = std::filesystem::absolute(args.artifacts);
   const bool isRun = takesCommand(app);
@@ -193,9 +210,8 @@ std::variant<Arguments, int> parseArguments(int argc, char** argv) {
   } catch (const CLI::Success& helpOrVersion) {
     return line.app.exit(helpOrVersion);
   } catch (const CLI::ParseError& error) {
-    const auto chosen = line.app.get_subcommands();
-    fmt::print(stderr, "bivy: {}\nSee `bivy {}--help`.\n", printable(explain(line.app, error)),
-               chosen.empty() ? "" : chosen.front()->get_name() + ' ');
+    fmt::print(stderr, "bivy: {}\nSee `{} --help`.\n", printable(explain(line.app, error)),
+               commandOf(line.app));
     return takesCommand(line.app) ? kRunFailed : kRefused;
   }
 }

@@ -65,6 +65,23 @@ inline constexpr std::array<ServerFlag, 6> kServerFlags{{
      "Log in with GitHub Actions' tokens for this audience"},
 }};
 
+/// What `bivy eksctl` takes beside the flags of other commands.
+struct EksctlArguments {
+  /// The fields of a ClusterConfig that flags have set, and those of its one node group.
+  JsonObject cluster;
+  JsonObject group;
+  bool withoutGroup = false;
+  bool managed = true;
+  bool fargate = false;
+  std::string sshKey;
+  std::string profile;
+
+  std::string kubeconfig;
+  bool writeKubeconfig = true;
+  bool setContext = true;
+  bool autoKubeconfig = false;
+};
+
 /// A parsed command line. Each command reads the members that it has flags for.
 struct Arguments {
   int (*command)(App&) = nullptr;
@@ -108,6 +125,8 @@ struct Arguments {
   int retries = 0;
   bool ignoreUnsupported = false;
   bool uniqueNames = false;
+  bool envsubst = false;
+  EksctlArguments eksctl;
 
   /// A pool, as `NAME` or `NAMESPACE/NAME`.
   std::string pool;

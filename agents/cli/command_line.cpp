@@ -1,6 +1,7 @@
 #include "agents/cli/command_line.hpp"
 
 #include "agents/cli/commands/commands.hpp"
+#include "agents/cli/eksctl_flags.hpp"
 #include "core/engine/environment.hpp"
 #include "core/manifest/names.hpp"
 #include "core/model/text.hpp"
@@ -96,6 +97,7 @@ class Builder {
     addCommonFlags();
     addServerFlags();
     addCreatingCommands();
+    addEksctlCommands();
     addPoolCommands();
     addReadingCommands();
     addRemovingCommands();
@@ -156,11 +158,17 @@ class Builder {
     app.add_flag("--all-regions", args_.allRegions, regionsHelp);
   }
 
+  void addImportFlags(CLI::App& app) {
+    app.add_flag("--ignore-unsupported", args_.ignoreUnsupported,
+                 "Only warn of eksctl and TestSys fields that a test can do without");
+    app.add_flag("--unique-names", args_.uniqueNames,
+                 "Add the start of the uid to cluster and role names");
+  }
+
   CLI::Option* addFiles(CLI::App& app) {
     addPairs(app, "--var", args_.vars, "The value of ${var.KEY}");
-    app.add_flag("--ignore-unsupported", args_.ignoreUnsupported,
-                 "Only warn of eksctl and TestSys fields that bivy cannot honour");
-    app.add_flag("--unique-names", args_.uniqueNames, "Add the start of the uid to cluster names");
+    addImportFlags(app);
+    app.add_flag("--envsubst", args_.envsubst, "Fill ${NAME} in from the environment");
     auto* files = addList(app, "-f,--file", args_.files,
                           "A manifest, eksctl or TestSys file; - is standard input");
     return completes(Completion::Files, files)->type_name("FILE");
@@ -271,9 +279,9 @@ class Builder {
         ->required();
 
     auto& create = withManifests(command(
-        app_, "create", createCommand, "Make resources, or resume them; store a pool and fill it",
+        app_, "create", createCommand, "Make, resume or update resources; store a pool and fill it",
         "bivy create -f eks.yaml --ttl 2h --label job=1234\n"
-        "  bivy create -f eks.yaml --replace      after a change to a part that is ready"));
+        "  bivy create -f eks.yaml --replace      after a change that cannot be made in place"));
     create.add_flag("--replace", args_.replace, "Allow ready parts to be replaced or dropped");
 
     auto& run = withTerms(
@@ -298,11 +306,32 @@ class Builder {
     completes(Completion::Files, junit)->type_name("FILE");
     addFiles(run);
     auto* pool = addPool(run, "--pool", "Claim a member of this pool, in place of -f");
-    for (const char* flag : {"-f", "--var", "--ignore-unsupported", "--unique-names",
+    for (const char* flag : {"-f", "--var", "--ignore-unsupported", "--unique-names", "--envsubst",
                              "--keep-on-failure", "--retries"}) {
       pool->type_name("POOL")->excludes(flag);
     }
     addNoWait(run)->needs(pool);
+  }
+
+  void addEksctlCommands() {
+    constexpr const char* kCreate =
+        "bivy eksctl create cluster --name demo --region us-west-2 --nodes 3";
+    constexpr const char* kDelete = "bivy eksctl delete cluster --name demo --region us-west-2";
+    auto& eksctl = group("eksctl", "Create or delete a cluster with eksctl's own flags", kCreate);
+    const auto cluster = [&](const char* verb, int (*function)(App&), const char* summary,
+                             const char* example) -> CLI::App& {
+      auto& parent = *eksctl.add_subcommand(verb, summary)->require_subcommand(1);
+      parent.footer(fmt::format("Examples:\n  {}", example));
+      return command(parent, "cluster", function, summary, example);
+    };
+    auto& create =
+        cluster("create", eksctlCreateCommand, "Make a cluster, and write its kubeconfig", kCreate);
+    addEksctlCreateFlags(create, args_);
+    addImportFlags(withTerms(create));
+    auto& remove = cluster("delete", eksctlDeleteCommand,
+                           "Remove a cluster, and take it out of the kubeconfig", kDelete);
+    addEksctlDeleteFlags(remove, args_);
+    for (auto* each : {&create, &remove}) completes(Completion::Files, each->get_option("-f"));
   }
 
   void addPoolCommands() {

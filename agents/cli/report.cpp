@@ -14,8 +14,9 @@ struct PartView {
   PartState state{};
   std::optional<Presence> observed;
   std::optional<std::string> reason;
+  std::optional<std::vector<std::string>> drift;
 };
-BOOST_DESCRIBE_STRUCT(PartView, (), (key, kind, id, state, observed, reason))
+BOOST_DESCRIBE_STRUCT(PartView, (), (key, kind, id, state, observed, reason, drift))
 
 struct Condition {
   std::string type;
@@ -102,6 +103,7 @@ Json Snapshot::document() const {
     const auto& seen = observed->at(key);
     shown.observed = seen.state;
     if (!seen.reason.empty()) shown.reason = seen.reason;
+    if (!seen.drift.empty()) shown.drift = seen.drift;
     if (driftOf(key)) view.drift->push_back(key);
   }
 

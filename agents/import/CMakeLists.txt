@@ -1,9 +1,13 @@
 bivy_add_library(import
+  eksctl_access.cpp
+  eksctl_addons.cpp
   eksctl_boot.cpp
   eksctl_cluster.cpp
+  eksctl_instances.cpp
   eksctl_network.cpp
   eksctl_nodes.cpp
   eksctl_roles.cpp
+  envsubst.cpp
   field.cpp
   import.cpp
   target.cpp

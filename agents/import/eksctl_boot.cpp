@@ -1,8 +1,13 @@
 #include "agents/import/eksctl.hpp"
 #include "core/model/text.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
+
 namespace bivy::import::eksctl {
 namespace {
+
+/// The eks provider writes the variables of eksctl's helper script here.
+constexpr const char* kVariablesFile = "/etc/bivy/bootstrap.env";
 
 struct MimePart {
   std::string type;
@@ -50,55 +55,85 @@ void translateBottlerocket(const Field& group, const BootOptions& boot, const Ta
   }
 }
 
-/// Translates `overrideBootstrapCommand`. Returns nothing if it is not set, or cannot be honoured.
-std::optional<MimePart> overridingPart(const Field& command, const BootOptions& boot,
-                                       bool customImage) {
-  const auto text = command.text();
-  const auto mentions = [&](std::string_view word) { return text.find(word) != std::string::npos; };
-  if (text.empty()) return std::nullopt;
+bool mentions(const std::string& text, std::string_view word) {
+  return text.find(word) != std::string::npos;
+}
+
+/// Returns `overrideBootstrapCommand`, which is empty if it is not set or cannot be honoured.
+std::string overridingCommand(const Field& command, const BootOptions& boot) {
+  auto text = boost::replace_all_copy(
+      command.text(), "/var/lib/cloud/scripts/eksctl/bootstrap.helper.sh", kVariablesFile);
+  const auto lacks = [&](const char* name) {
+    return mentions(text, kVariablesFile) && mentions(text, name) &&
+           !mentions(text, std::string(name) + '=');
+  };
+  if (text.empty()) return text;
   if (boot.family == kBottlerocket) {
     command.reject("Bottlerocket runs no commands; use bottlerocket.settings");
-  } else if (mentions("/scripts/eksctl/")) {
-    command.unsupported("it calls a script that only eksctl puts on a node");
-  } else if (customImage && boot.family == kAl2023) {
-    command.unsupported("beside an ami, it needs amiFamily: AmazonLinux2");
-  } else if (command.context().options.uniqueNames && mentions(boot.clusterName)) {
+  } else if (mentions(text, "/scripts/eksctl/") ||
+             std::ranges::any_of(
+                 std::array{"INSTANCE_ID", "INSTANCE_LIFECYCLE", "KUBELET_ARGS", "MAX_PODS"},
+                 lacks)) {
+    command.unsupported("it uses a script or a variable that only eksctl puts on a node");
+  } else if (command.context().options.uniqueNames && mentions(text, boot.clusterName)) {
     command.reject("it names the cluster, so with --unique-names its nodes would join another");
   } else {
-    return boot.family == kAl2023 ? nodeConfig(text) : script(text);
+    return text;
   }
-  return std::nullopt;
+  return "";
+}
+
+/// Returns whether the group sets anything for the kubelet, apart from the number of pods.
+bool translateKubelet(const Field& group, const BootOptions& boot, const Target& config) {
+  if (boot.type == GroupType::Managed) return false;
+  const auto extra = group["kubeletExtraConfig"];
+  const auto dns = group["clusterDNS"];
+  if (!extra.members().empty()) config.copy(extra);
+  if (dns) config["clusterDNS"].append(dns).copy(dns);
+  return dns || !isBlank(extra.peek());
 }
 
 }  // namespace
 
 void translateBoot(const Field& group, const BootOptions& boot, const Target& out) {
   translateBottlerocket(group, boot, out["bottlerocket"]);
-
-  const bool customImage = group["ami"].text().starts_with("ami-");
   const auto maxPods = group["maxPodsPerNode"];
-  std::vector<MimePart> last;
-  if (const auto pods = maxPods.integer().value_or(0); pods != 0 && boot.family != kBottlerocket) {
-    if (boot.family == kAl2023 && !customImage) {
-      last.push_back(
+  const auto pods = boot.family == kBottlerocket ? 0 : maxPods.integer().value_or(0);
+  const auto written = group["overrideBootstrapCommand"];
+  const auto command = overridingCommand(written, boot);
+  const bool setsKubelet = translateKubelet(group, boot, out["kubeletConfig"]);
+  const bool windows = boot.family.starts_with("Windows");
+  std::vector<MimePart> parts;
+  for (const auto& each : group["preBootstrapCommands"].items()) {
+    parts.push_back(windows ? MimePart{"", each.text()} : script(each.text()));
+  }
+
+  // Where bivy has nothing to add for the join, all goes into the user data as eksctl writes it.
+  const bool customImage = group["ami"].text().starts_with("ami-");
+  const bool joinsWithoutUs =
+      boot.family == kAl2023
+          ? !customImage
+          : boot.family == kAl2 && pods == 0 && (customImage || boot.type == GroupType::Managed);
+  if (joinsWithoutUs && !setsKubelet && !mentions(command, kVariablesFile) &&
+      (pods != 0 || !command.empty())) {
+    if (pods != 0) {
+      parts.push_back(
           nodeConfig(serialize({{"apiVersion", "node.eks.aws/v1alpha1"},
                                 {"kind", "NodeConfig"},
                                 {"spec", {{"kubelet", {{"config", {{"maxPods", pods}}}}}}}})));
-    } else {
-      maxPods.unsupported("it needs Bottlerocket, or EKS's own image of AmazonLinux2023");
     }
+    if (!command.empty())
+      parts.push_back(boot.family == kAl2023 ? nodeConfig(command) : script(command));
+    out["userData"].set(Json(multipart(parts)), written ? written : maxPods);
+    return;
   }
-  const auto command = group["overrideBootstrapCommand"];
-  if (auto part = overridingPart(command, boot, customImage)) last.push_back(std::move(*part));
-
-  std::vector<MimePart> parts;
-  for (const auto& each : group["preBootstrapCommands"].items()) {
-    parts.push_back(script(each.text()));
-    if (last.empty()) out["preBootstrapCommands"].append(each).set(Json(parts.back().body), each);
+  for (std::size_t index = 0; const auto& each : group["preBootstrapCommands"].items()) {
+    out["preBootstrapCommands"].append(each).set(Json(parts[index++].body), each);
   }
-  if (last.empty()) return;
-  parts.insert(parts.end(), last.begin(), last.end());
-  out["userData"].set(Json(multipart(parts)), command ? command : maxPods);
+  if (pods != 0) out["kubeletConfig"]["maxPods"].set(pods, maxPods);
+  if (command.empty()) return;
+  out["bootstrapCommand"].set(
+      Json(windows || boot.family == kAl2023 ? command : script(command).body), written);
 }
 
 }  // namespace bivy::import::eksctl

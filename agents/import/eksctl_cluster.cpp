@@ -1,26 +1,29 @@
 #include "agents/import/eksctl.hpp"
+#include "core/host/installation.hpp"
 #include "core/model/text.hpp"
 
-#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string.hpp>
+
+#include <unistd.h>
 
 namespace bivy::import::eksctl {
 namespace {
 
 void translateMetadata(const Field& metadata, const Target& config) {
   const auto region = metadata["region"];
-  if (!region.text().empty() && !rejectUnfilled(region)) {
+  if (!region.text().empty() && !rejectTemplate(region)) {
     config["region"].set(Json(region.text()), region);
   }
   const auto version = metadata["version"];
   if (version.text() == "latest") {
     version.unsupported("name the version, or leave it to EKS");
-  } else if (!contains({"", "default", "auto"}, version.text()) && !rejectUnfilled(version)) {
+  } else if (!contains({"", "default", "auto"}, version.text()) && !rejectTemplate(version)) {
     config["version"].set(Json(version.text()), version);
   }
   config["clusterName"].set(Json(metadata["name"].text()), metadata["name"]);
   config["tags"].copy(metadata["tags"]);
-  metadata["forceUpdateVersion"].acceptOnly(false, "bivy never upgrades a cluster");
-  metadata.unsupportedIfSet({"rollbackConfig"});
+  metadata.ignorableIfSet("forceUpdateVersion", "bivy forces no upgrade past EKS's checks");
+  metadata.ignorableIfSet("rollbackConfig", "bivy rolls no upgrade back");
 }
 
 void translateLogs(const Field& logging, const Target& logs) {
@@ -38,99 +41,6 @@ void translateLogs(const Field& logging, const Target& logs) {
   }
 }
 
-void copyInLowerCase(const Field& from, const Target& to) {
-  if (from) to.set(Json(boost::to_lower_copy(from.text())), from);
-}
-
-void translateAccessEntry(const Field& entry, const Target& out) {
-  out["principalArn"].copy(entry["principalARN"]);
-  out["type"].copy(entry["type"]);
-  out["username"].copy(entry["kubernetesUsername"]);
-  out["groups"].copy(entry["kubernetesGroups"]);
-  for (const auto& policy : entry["accessPolicies"].items()) {
-    const auto item = out["policies"].append(policy);
-    const auto scope = policy["accessScope"];
-    item["policy"].copy(policy["policyARN"]);
-    item["namespaces"].copy(scope["namespaces"]);
-    // To bivy no namespaces means all of them, which must never come about by mistake.
-    if (scope["type"].text() != (isBlank(scope["namespaces"].peek()) ? "cluster" : "namespace")) {
-      scope["type"].reject("expected cluster with no namespaces, or namespace with some");
-    }
-  }
-}
-
-void translateAccess(const Field& access, const Target& out) {
-  out["mode"].copy(access["authenticationMode"]);
-  out["creatorAdmin"].copyFlag(access["bootstrapClusterCreatorAdminPermissions"]);
-  for (const auto& entry : access["accessEntries"].items()) {
-    translateAccessEntry(entry, out["entries"].append(entry));
-  }
-}
-
-void translatePodIdentities(const Field& associations, const Target& config) {
-  for (const auto& each : associations.items()) {
-    const auto out = config["podIdentities"].append(each);
-    out["namespace"].copy(each["namespace"]);
-    out["serviceAccount"].copy(each["serviceAccountName"]);
-    translateRole({each["roleARN"], each["permissionPolicyARNs"], each["permissionPolicy"],
-                   each["permissionsBoundaryARN"], each["wellKnownPolicies"]},
-                  Principal::ServiceAccount, out["role"]);
-    out["targetRoleArn"].copy(each["targetRoleARN"]);
-    out["disableSessionTags"].copyFlag(each["disableSessionTags"]);
-    out["tags"].copy(each["tags"]);
-    each["createServiceAccount"].acceptOnly(false, "bivy makes no Kubernetes objects");
-    each.unsupportedIfSet("roleName", "bivy names the roles that it makes");
-    each.unsupportedIfSet({"permissionPolicyName", "policy"});
-  }
-}
-
-void translateIam(const Field& iam, const Target& config) {
-  const auto role = config["clusterRole"];
-  role["arn"].copy(iam["serviceRoleARN"]);
-  role["permissionsBoundary"].copy(iam["serviceRolePermissionsBoundary"]);
-  const auto controller = iam["vpcResourceControllerPolicy"];
-  if (controller.flag() != false && !iam["serviceRoleARN"]) {
-    role["policies"].set(JsonArray{kClusterPolicy}, controller);
-  }
-  config["nodeRole"]["policies"].set(JsonArray{kNodePolicy}, iam);
-  config["fargateRole"]["arn"].copy(iam["fargatePodExecutionRoleARN"]);
-  config["fargateRole"]["permissionsBoundary"].copy(
-      iam["fargatePodExecutionRolePermissionsBoundary"]);
-  config["oidcProvider"].copyFlag(iam["withOIDC"]);
-  translatePodIdentities(iam["podIdentityAssociations"], config);
-  iam.unsupportedIfSet("serviceAccounts",
-                       "bivy makes no Kubernetes objects, but has podIdentityAssociations");
-}
-
-void translateAddon(const Field& addon, bool withOidc, const Target& config) {
-  const auto out = config["addons"].append(addon);
-  copyInLowerCase(addon["name"], out["name"]);
-  const auto version = addon["version"];
-  if (!version || version.text() == "latest" || version.text().find('-') != std::string::npos) {
-    out["version"].copy(version);
-  } else {
-    version.unsupported("give the whole version, such as v1.19.2-eksbuild.1, or latest");
-  }
-  out["configuration"].copy(addon["configurationValues"]);
-  copyInLowerCase(addon["resolveConflicts"], out["resolveConflicts"]);
-  out["tags"].copy(addon["tags"]);
-
-  const auto associations = addon["podIdentityAssociations"];
-  translatePodIdentities(associations, config);
-  const bool hasRole = translateRole(
-      {addon["serviceAccountRoleARN"], addon["attachPolicyARNs"], addon["attachPolicy"],
-       addon["permissionsBoundary"], addon["wellKnownPolicies"]},
-      Principal::ServiceAccount, out["role"]);
-  const StringMap recommended{{"aws-ebs-csi-driver", kEbsPolicy},
-                              {"aws-efs-csi-driver", kEfsPolicy}};
-  const auto policy = recommended.find(boost::to_lower_copy(addon["name"].text()));
-  if (withOidc && !hasRole && isBlank(associations.peek()) && policy != recommended.end()) {
-    out["role"]["policies"].append(addon).set(Json(policy->second), addon);
-  }
-  addon["useDefaultPodIdentityAssociations"].acceptOnly(false, "list podIdentityAssociations");
-  addon.unsupportedIfSet({"namespaceConfig", "owners", "publishers", "types"});
-}
-
 void translateFargateProfile(const Field& profile, const Target& out) {
   out["name"].copy(profile["name"]);
   for (const auto& selector : profile["selectors"].items()) {
@@ -142,6 +52,51 @@ void translateFargateProfile(const Field& profile, const Target& out) {
   profile.unsupportedIfSet("podExecutionRoleARN",
                            "set iam.fargatePodExecutionRoleARN for all profiles");
   profile.unsupportedIfSet({"subnets"});
+}
+
+void translateAutoMode(const Field& mode, const Target& out) {
+  const auto pools = mode["nodePools"];
+  const auto arn = mode["nodeRoleARN"];
+  const auto boundary = mode["permissionsBoundaryARN"];
+  if (mode["enabled"].flag() != true) {
+    for (const auto& unused : {pools, arn, boundary}) {
+      if (!isBlank(unused.take())) unused.reject("needs enabled: true");
+    }
+    return;
+  }
+  out.set(JsonObject{}, mode);
+  // An empty list turns the built-in pools off.
+  if (pools) out["nodePools"].set(pools.take(), pools);
+  out["nodeRole"]["arn"].copy(arn);
+  out["nodeRole"]["permissionsBoundary"].copy(boundary);
+}
+
+bool isInstalled(const char* program) {
+  std::vector<std::string> folders;
+  boost::split(folders, variable("PATH"), boost::is_any_of(":"));
+  return std::ranges::any_of(folders, [&](const std::string& folder) {
+    return ::access(fmt::format("{}/{}", folder, program).c_str(), X_OK) == 0;
+  });
+}
+
+/// The hook looks for the program itself, since a server may be the one to run it.
+void translateGitOps(const Field& flux, const Target& hooks) {
+  const auto provider = flux["gitProvider"];
+  const auto flags = flux["flags"];
+  if (isBlank(flux.peek())) return;
+  if (!provider) provider.reject("missing; this field is required");
+  JsonArray command{
+      "sh",
+      "-c",
+      R"(command -v flux >/dev/null && exec flux "$@"; echo "flux is not installed, so gitops is left out")",
+      "flux",
+      "bootstrap",
+      provider.text()};
+  for (const auto& flag : flags.members())
+    command.emplace_back(fmt::format("--{}={}", flag.key(), flag.text()));
+  hooks["postCreate"].append(flux).set({{"name", "flux"}, {"command", command}, {"timeout", "15m"}},
+                                       flux);
+  if (!isInstalled("flux")) flux.warn("flux is not installed here; without it, this is left out");
 }
 
 void translateKarpenter(const Field& cluster, Document& manifest) {
@@ -179,46 +134,37 @@ void translateKarpenter(const Field& cluster, Document& manifest) {
 
 }  // namespace
 
+void copyInLowerCase(const Field& from, const Target& to) {
+  if (from) to.set(Json(boost::to_lower_copy(from.text())), from);
+}
+
 void translateCluster(const Field& cluster, const Target& config) {
   cluster["apiVersion"].acceptOnly(kApiVersion, "bivy reads eksctl.io/v1alpha5");
   cluster["kind"].take();
   translateMetadata(cluster["metadata"], config);
+  config["preset"].set("eksctl", cluster["apiVersion"]);
   translateNetwork(cluster, config);
   translateLogs(cluster["cloudWatch"]["clusterLogging"], config["logs"]);
   config["secretsKeyArn"].copy(cluster["secretsEncryption"]["keyARN"]);
   copyInLowerCase(cluster["upgradePolicy"]["supportType"], config["upgradePolicy"]);
   config["zonalShift"].copyFlag(cluster["zonalShiftConfig"]["enabled"]);
   config["controlPlaneTier"].copy(cluster["controlPlaneScalingConfig"]["tier"]);
-  translateIam(cluster["iam"], config);
-  translateAccess(cluster["accessConfig"], config["access"]);
-
-  const bool withOidc = cluster["iam"]["withOIDC"].flag() == true;
-  for (const auto& addon : cluster["addons"].items()) translateAddon(addon, withOidc, config);
-  const auto addonsConfig = cluster["addonsConfig"];
-  addonsConfig["autoApplyPodIdentityAssociations"].acceptOnly(false,
-                                                              "list podIdentityAssociations");
-  addonsConfig["disableDefaultAddons"].acceptOnly(false, "EKS installs its networking add-ons");
+  translateAccess(cluster, config);
+  translateAddons(cluster, config);
+  translateAutoMode(cluster["autoModeConfig"], config["autoMode"]);
 
   for (const auto& profile : cluster["fargateProfiles"].items()) {
     translateFargateProfile(profile, config["fargateProfiles"].append(profile));
   }
-  if (!cluster["nodeGroups"].items().empty()) {
-    cluster["nodeGroups"].warn("unmanaged node groups become managed ones");
-  }
-  for (const auto& groups : {cluster["nodeGroups"], cluster["managedNodeGroups"]}) {
-    for (const auto& group : groups.items()) {
-      translateNodeGroup(group, cluster, config["nodeGroups"].append(group));
+  for (const auto& [key, type] : {std::pair{"nodeGroups", GroupType::SelfManaged},
+                                  {"managedNodeGroups", GroupType::Managed}}) {
+    for (const auto& group : cluster[key].items()) {
+      translateNodeGroup(group, type, cluster, config["nodeGroups"].append(group));
     }
   }
-
-  cluster["autoModeConfig"]["enabled"].acceptOnly(false, "bivy has no Auto Mode");
-  cluster["autoModeConfig"].unsupportedIfSet(
-      {"nodePools", "nodeRoleARN", "permissionsBoundaryARN"});
-  cluster.unsupportedIfSet("iamIdentityMappings",
-                           "bivy leaves aws-auth alone, but has accessEntries");
-  cluster.unsupportedIfSet({"capabilities", "gitops", "identityProviders", "kubeAPIServerConfig",
-                            "kubeControllerManagerConfig", "kubeSchedulerConfig", "localZones",
-                            "outpost", "remoteNetworkConfig"});
+  cluster.unsupportedIfSet("outpost", "bivy makes no cluster on AWS Outposts");
+  cluster.unsupportedIfSet(
+      {"kubeAPIServerConfig", "kubeControllerManagerConfig", "kubeSchedulerConfig"});
 }
 
 std::vector<Document> translate(const Field& cluster) {
@@ -232,6 +178,7 @@ std::vector<Document> translate(const Field& cluster) {
   const auto config = (*root)["spec"]["config"];
   if (!cluster.context().options.namesOnly) {
     translateCluster(cluster, config);
+    translateGitOps(cluster["gitops"]["flux"], (*root)["spec"]["hooks"]);
   } else if (const auto region = cluster["metadata"]["region"]; region.peek().is_string()) {
     config["region"].set(region.peek(), region);
   }

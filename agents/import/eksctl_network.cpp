@@ -1,7 +1,7 @@
 #include "agents/import/eksctl.hpp"
 #include "core/model/text.hpp"
 
-#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 
 namespace bivy::import::eksctl {
 namespace {
@@ -15,20 +15,64 @@ void translateNat(const Field& gateway, const Target& network) {
   }
 }
 
-void translateSubnets(const Field& subnets, const Target& ids) {
+void translateSubnets(const Field& subnets, const Field& vpc, const Target& ids) {
   for (const auto& subnet : subnets.members()) {
-    if (!subnet["id"]) {
-      subnet.unsupported("bivy needs the id of a subnet that exists");
+    const auto name = subnetName(subnet, vpc);
+    if (!name) {
+      subnet.unsupported("bivy needs the id of a subnet that exists, or its cidr beside vpc.id");
       continue;
     }
-    ids.append(subnet["id"]).copy(subnet["id"]);
-    // Beside an id, these fields only describe the subnet.
-    subnet["cidr"].take();
-    subnet["az"].take();
+    ids.append(name).copy(name);
+    // The other fields only describe the subnet.
+    for (const auto* key : {"id", "cidr", "az"}) subnet[key].take();
   }
 }
 
+void translatePrivateCluster(const Field& cluster, const Target& config) {
+  const auto settings = cluster["privateCluster"];
+  const auto services = settings["additionalEndpointServices"];
+  const auto skips = settings["skipEndpointCreation"];
+  const auto enabled = settings["enabled"];
+  const bool makesEndpoints = skips.flag() != true;
+  if (enabled.flag() != true) {
+    if (!isBlank(services.take()))
+      services.warn("has no effect in a cluster that is not private, as in eksctl");
+    return;
+  }
+  config["endpoint"].set({{"public", false}, {"private", true}}, enabled);
+  if (hasExistingNetwork(cluster["vpc"])) {
+    if (makesEndpoints)
+      enabled.reject("bivy adds no endpoints to a VPC that exists; set skipEndpointCreation: true");
+    services.take();
+  } else {
+    if (!makesEndpoints) skips.reject("needs a VPC that exists, which has the endpoints");
+    config["network"]["isolated"].set(true, enabled);
+    config["network"]["endpoints"].copy(services);
+  }
+}
+
+void translateRemoteNetworks(const Field& remote, const Target& out) {
+  for (const auto& [key, ours] :
+       {std::pair{"remoteNodeNetworks", "nodeCidrs"}, {"remotePodNetworks", "podCidrs"}}) {
+    for (const auto& network : remote[key].items()) {
+      for (const auto& cidr : network["cidrs"].items()) out[ours].append(cidr).copy(cidr);
+    }
+  }
+  const auto iam = remote["iam"];
+  out["role"]["arn"].copy(iam["roleARN"]);
+  if (const auto provider = iam["provider"];
+      !boost::iequals(provider.text(), "ssm") && provider && !iam["roleARN"]) {
+    provider.unsupported("bivy makes a role only for SSM; give roleARN");
+  }
+  iam.unsupportedIfSet({"caBundleCert"});
+  remote.unsupportedIfSet("vpcGatewayID", "add the routes to your networks yourself");
+}
+
 }  // namespace
+
+Field subnetName(const Field& subnet, const Field& vpc) {
+  return subnet["id"] || !vpc["id"] ? subnet["id"] : subnet["cidr"];
+}
 
 bool hasExistingNetwork(const Field& vpc) {
   const auto hasId = [](const Field& subnet) { return static_cast<bool>(subnet["id"]); };
@@ -60,8 +104,8 @@ void translateNetwork(const Field& cluster, const Target& config) {
     translateNat(gateway, network);
   }
   network["vpcId"].copy(vpc["id"]);
-  translateSubnets(vpc["subnets"]["public"], network["publicSubnetIds"]);
-  translateSubnets(vpc["subnets"]["private"], network["privateSubnetIds"]);
+  translateSubnets(vpc["subnets"]["public"], vpc, network["publicSubnetIds"]);
+  translateSubnets(vpc["subnets"]["private"], vpc, network["privateSubnetIds"]);
   network["controlPlaneSubnetIds"].copy(vpc["controlPlaneSubnetIDs"]);
   network["securityGroupIds"].copy(vpc["controlPlaneSecurityGroupIDs"]);
   if (const auto field = vpc["controlPlaneOnPrivateSubnets"]; field.flag() == true) {
@@ -70,8 +114,14 @@ void translateNetwork(const Field& cluster, const Target& config) {
   if (const auto group = vpc["securityGroup"]) {
     network["securityGroupIds"].append(group).copy(group);
   }
-  vpc["autoAllocateIPv6"].acceptOnly(false, "bivy's networks are IPv4");
-  vpc["hostnameType"].acceptOnly("ip-name", "hosts are named after their addresses");
+  if (const auto ipv6 = vpc["autoAllocateIPv6"]; ipv6.flag() == true)
+    network["ipv6Addresses"].set(true, ipv6);
+  if (const auto type = vpc["hostnameType"]; type.text() == "resource-name") {
+    network["resourceHostnames"].set(true, type);
+  } else if (type && type.text() != "ip-name") {
+    type.reject("expected ip-name or resource-name");
+  }
+  network["localZones"].copy(cluster["localZones"]);
   vpc["manageSharedNodeSecurityGroupRules"].acceptOnly(true, "nodes share the cluster's group");
   vpc.unsupportedIfSet({"controlPlaneEgressMode", "extraCIDRs", "extraIPv6CIDRs", "ipv6Cidr",
                         "ipv6Pool", "sharedNodeSecurityGroup"});
@@ -84,16 +134,12 @@ void translateNetwork(const Field& cluster, const Target& config) {
 
   const auto kubernetes = cluster["kubernetesNetworkConfig"];
   network["serviceCidr"].copy(kubernetes["serviceIPv4CIDR"]);
-  if (const auto family = kubernetes["ipFamily"];
-      family && boost::to_lower_copy(family.text()) != "ipv4") {
-    family.unsupported("bivy's networks are IPv4");
+  if (const auto family = kubernetes["ipFamily"]; !boost::iequals(family.text(), "ipv4")) {
+    copyInLowerCase(family, network["ipFamily"]);
   }
-  kubernetes.unsupportedIfSet({"serviceIPv6CIDR"});
-
-  const auto privateCluster = cluster["privateCluster"];
-  privateCluster["enabled"].acceptOnly(false, "bivy makes no VPC endpoints");
-  privateCluster["skipEndpointCreation"].flag();
-  privateCluster.unsupportedIfSet({"additionalEndpointServices"});
+  kubernetes.unsupportedIfSet("serviceIPv6CIDR", "EKS chooses that range");
+  translatePrivateCluster(cluster, config);
+  translateRemoteNetworks(cluster["remoteNetworkConfig"], config["remoteNetworks"]);
 }
 
 }  // namespace bivy::import::eksctl

@@ -10,7 +10,6 @@ namespace bivy::import::eksctl {
 namespace {
 
 constexpr int kDefaultNodeCount = 2;
-constexpr int kDefaultVolumeSize = 80;
 constexpr const char* kDefaultKeyPath = "~/.ssh/id_rsa.pub";
 
 void translateSize(const Field& group, const Target& out) {
@@ -21,36 +20,6 @@ void translateSize(const Field& group, const Target& out) {
   out["desired"].copy(desired);
   out["min"].copy(group["minSize"]);
   out["max"].copy(group["maxSize"]);
-}
-
-void translateInstanceTypes(const Field& group, const Target& out) {
-  const auto distribution = group["instancesDistribution"];
-  const auto single = group["instanceType"];
-  bool given = single && single.text() != "mixed";
-  if (given) out["instanceTypes"].append(single).copy(single);
-  for (const auto& types : {group["instanceTypes"], distribution["instanceTypes"]}) {
-    if (isBlank(types.peek())) continue;
-    if (std::exchange(given, true)) types.reject("the instance types are given twice; keep one");
-    out["instanceTypes"].copy(types);
-  }
-
-  out["spot"].copyFlag(group["spot"]);
-  const auto share = distribution["onDemandPercentageAboveBaseCapacity"];
-  const auto percent = share.integer().value_or(100);
-  constexpr auto kOneKind = "a managed group is all spot or all on-demand";
-  if (percent == 0) {
-    out["spot"].set(true, share);
-    distribution["onDemandBaseCapacity"].acceptOnly(0, kOneKind);
-  } else {
-    distribution["onDemandBaseCapacity"].integer();
-    if (percent != 100) share.unsupported(kOneKind);
-  }
-  constexpr auto kEksDecides = "EKS decides this for a managed group";
-  distribution["spotAllocationStrategy"].acceptOnly("price-capacity-optimized", kEksDecides);
-  distribution["capacityRebalance"].acceptOnly(true, kEksDecides);
-  distribution.unsupportedIfSet("maxPrice", kEksDecides);
-  distribution.unsupportedIfSet("spotInstancePools", kEksDecides);
-  group.unsupportedIfSet("instanceSelector", "list instanceTypes");
 }
 
 void translateTaints(const Field& taints, const Target& out) {
@@ -93,8 +62,8 @@ void translatePlacement(const Field& group, const Field& vpc, const Target& out)
   bool placed = false;
   for (const auto& subnet : group["subnets"].items()) {
     const auto match = std::ranges::find(named, subnet.text(), &Field::key);
-    const auto id = match == named.end() ? subnet : (*match)["id"];
-    if (id.text().starts_with("subnet-")) {
+    const auto id = match == named.end() ? subnet : subnetName(*match, vpc);
+    if (id.text().starts_with("subnet-") || (match != named.end() && id)) {
       out["subnetIds"].append(subnet).copy(id);
       placed = true;
     } else if (match == named.end()) {
@@ -109,20 +78,6 @@ void translatePlacement(const Field& group, const Field& vpc, const Target& out)
   for (const auto* key : {"withLocal", "withShared"}) {
     groups[key].acceptOnly(true, "nodes share the cluster's group");
   }
-}
-
-void translateVolume(const Field& group, const Target& volume) {
-  if (isBlank(group["launchTemplate"].peek())) volume["size"].set(kDefaultVolumeSize, group);
-  volume["size"].copy(group["volumeSize"]);
-  volume["type"].copy(group["volumeType"]);
-  const auto type = group["volumeType"].text();
-  if (type == "io1" || type == "io2") {
-    volume["iops"].set(type == "io1" ? 100 : 3000, group["volumeType"]);
-  }
-  volume["iops"].copy(group["volumeIOPS"]);
-  volume["throughput"].copy(group["volumeThroughput"]);
-  volume["encrypted"].copyFlag(group["volumeEncrypted"]);
-  volume["kmsKey"].copy(group["volumeKmsKeyID"]);
 }
 
 /// Anything but a public key is refused unquoted: the path may lead to the private one.
@@ -181,17 +136,30 @@ bool translateSsh(const Field& group, const Field& vpc, const Target& out) {
   return true;
 }
 
+std::vector<std::string> imageFamilies() {
+  std::vector<std::string> families{kAl2023, kAl2, kBottlerocket};
+  for (const char* release : {"2204", "2404", "2604"}) {
+    for (const char* edition : {"", "Pro"})
+      families.push_back(fmt::format("Ubuntu{}{}", edition, release));
+  }
+  for (const int year : {2019, 2022, 2025}) {
+    for (const char* edition : {"Core", "Full"})
+      families.push_back(fmt::format("WindowsServer{}{}Container", year, edition));
+  }
+  return families;
+}
+
 /// Returns the AMI family.
 std::string translateImage(const Field& group, const Target& out) {
   const auto written = group["amiFamily"];
   std::string family = kAl2023;
-  const std::array families{kAl2023, kAl2, kBottlerocket};
-  const auto* match = std::ranges::find_if(
-      families, [&](const char* each) { return boost::iequals(written.text(), each); });
+  const auto families = imageFamilies();
+  const auto match = std::ranges::find_if(
+      families, [&](const auto& each) { return boost::iequals(written.text(), each); });
   if (match != families.end()) {
     out["amiFamily"].set(Json(family = *match), written);
   } else if (written) {
-    written.unsupported("bivy has AmazonLinux2023, AmazonLinux2 and Bottlerocket");
+    written.reject("not supported; use one of " + join(families));
   }
   if (!contains({"auto", "auto-ssm"}, group["ami"].text())) out["ami"].copy(group["ami"]);
   out["releaseVersion"].copy(group["releaseVersion"]);
@@ -200,52 +168,61 @@ std::string translateImage(const Field& group, const Target& out) {
   return family;
 }
 
+void translateRepair(const Field& repair, const Target& out) {
+  out["enabled"].copyFlag(repair["enabled"]);
+  for (const auto* key : {"maxUnhealthyNodeThresholdCount", "maxUnhealthyNodeThresholdPercentage",
+                          "maxParallelNodesRepairedCount", "maxParallelNodesRepairedPercentage"}) {
+    out[key].copy(repair[key]);
+  }
+  // eksctl's own example has these words for two of EKS's actions.
+  static const StringMap kActions{{"Terminate", "Replace"}, {"Restart", "Reboot"}};
+  for (const auto& each : repair["nodeRepairConfigOverrides"].items()) {
+    const auto item = out["nodeRepairConfigOverrides"].append(each);
+    for (const auto* key : {"nodeMonitoringCondition", "nodeUnhealthyReason",
+                            "minRepairWaitTimeMins", "repairAction"}) {
+      item[key].copy(each[key]);
+    }
+    if (const auto action = each["repairAction"]; kActions.contains(action.text())) {
+      item["repairAction"].set(Json(kActions.at(action.text())), action);
+    }
+  }
+}
+
 }  // namespace
 
-void translateNodeGroup(const Field& group, const Field& cluster, const Target& out) {
+void translateNodeGroup(const Field& group, GroupType type, const Field& cluster,
+                        const Target& out) {
   const auto clusterName = cluster["metadata"]["name"].text();
+  rejectTemplate(group["name"]);
   out["name"].copy(group["name"]);
-  translateInstanceTypes(group, out);
+  translateInstances(group, type, out);
   translateSize(group, out);
   translatePlacement(group, cluster["vpc"], out);
   translateLabelsAndTags(group, clusterName, out);
   translateTaints(group["taints"], out["taints"]);
-  translateVolume(group, out["volume"]);
   const bool sshAllowed = translateSsh(group, cluster["vpc"], out["ssh"]);
   const auto family = translateImage(group, out);
-  translateBoot(group, {clusterName, family, sshAllowed}, out);
+  translateBoot(group, {clusterName, family, sshAllowed, type}, out);
 
   const auto iam = group["iam"];
   translateRole({iam["instanceRoleARN"], iam["attachPolicyARNs"], iam["attachPolicy"],
                  iam["instanceRolePermissionsBoundary"], iam["withAddonPolicies"]},
                 Principal::Node, out["role"]);
   iam.unsupportedIfSet("instanceProfileARN", "give instanceRoleARN");
-  iam.unsupportedIfSet("instanceRoleName", "bivy names the roles that it makes");
+  out["role"]["name"].copy(iam["instanceRoleName"]);
 
-  if (const auto field = group["disableIMDSv1"]; field.flag() == false) {
+  const auto forPods = group["disablePodIMDS"];
+  if (forPods.flag() == true) out["disablePodImds"].set(true, forPods);
+  if (const auto field = group["disableIMDSv1"]; field.flag() == false && forPods.flag() != true) {
     out["allowImdsV1"].set(true, field);
   }
   for (const auto* key : {"maxUnavailable", "maxUnavailablePercentage"}) {
     out["updateConfig"][key].copy(group["updateConfig"][key]);
   }
-  const auto repair = group["nodeRepairConfig"];
-  out["nodeRepair"]["enabled"].copyFlag(repair["enabled"]);
-  for (const auto* key : {"maxUnhealthyNodeThresholdCount", "maxUnhealthyNodeThresholdPercentage",
-                          "maxParallelNodesRepairedCount", "maxParallelNodesRepairedPercentage"}) {
-    out["nodeRepair"][key].copy(repair[key]);
-  }
-  repair.unsupportedIfSet({"nodeRepairConfigOverrides"});
+  translateRepair(group["nodeRepairConfig"], out["nodeRepair"]);
 
   group["containerRuntime"].acceptOnly("containerd", "EKS's images run containerd");
-  for (const auto* key : {"disablePodIMDS", "ebsOptimized", "efaEnabled",
-                          "enableDetailedMonitoring", "enclaveEnabled", "propagateASGTags"}) {
-    group[key].acceptOnly(false, "");
-  }
-  group.unsupportedIfSet({"additionalVolumes", "asgMetricsCollection", "asgSuspendProcesses",
-                          "capacityReservation", "classicLoadBalancerNames", "clusterDNS",
-                          "cpuCredits", "instanceMarketOptions", "kubeletExtraConfig", "localZones",
-                          "maxInstanceLifetime", "outpostARN", "placement", "targetGroupARNs",
-                          "volumeName"});
+  group.unsupportedIfSet({"outpostARN"});
 }
 
 }  // namespace bivy::import::eksctl

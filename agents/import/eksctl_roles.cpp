@@ -6,6 +6,7 @@ namespace {
 struct Statement {
   std::vector<std::string> actions;
   std::string resource = "*";
+  JsonObject condition;
 };
 
 /// What one of eksctl's flags allows: by a policy that AWS manages, or else inline.
@@ -16,6 +17,62 @@ struct WellKnownPolicy {
   std::string_view managedPolicy;
   std::vector<Statement> statements;
 };
+
+std::vector<std::string> actionsOf(std::string_view service, std::vector<std::string> names) {
+  for (auto& name : names) name = fmt::format("{}:{}", service, name);
+  return names;
+}
+
+JsonObject condition(const char* test, const char* key, const char* value) {
+  return {{test, JsonObject{{key, value}}}};
+}
+
+/// The controller may delete and reconfigure only what has its tag.
+std::vector<Statement> loadBalancerController() {
+  constexpr const char* kElb = "elasticloadbalancing";
+  const auto tagged = condition("Null", "aws:ResourceTag/elbv2.k8s.aws/cluster", "false");
+  const auto tagging = condition("Null", "aws:RequestTag/elbv2.k8s.aws/cluster", "false");
+  const auto webAcls = std::vector<std::string>{"AssociateWebACL", "DisassociateWebACL",
+                                                "GetWebACL", "GetWebACLForResource"};
+  return {{{"iam:CreateServiceLinkedRole"},
+           "*",
+           condition("StringEquals", "iam:AWSServiceName", "elasticloadbalancing.amazonaws.com")},
+          {{"acm:DescribeCertificate", "acm:ListCertificates", "cognito-idp:DescribeUserPoolClient",
+            "ec2:Describe*", "ec2:GetCoipPoolUsage", "ec2:GetSecurityGroupsForVpc",
+            "elasticloadbalancing:Describe*", "iam:GetServerCertificate",
+            "iam:ListServerCertificates"}},
+          {actionsOf("waf-regional", webAcls)},
+          {actionsOf("wafv2", webAcls)},
+          {actionsOf("shield", {"CreateProtection", "DeleteProtection", "DescribeProtection",
+                                "GetSubscriptionState"})},
+          {actionsOf("ec2", {"AuthorizeSecurityGroupIngress", "CreateSecurityGroup",
+                             "RevokeSecurityGroupIngress"})},
+          {{"ec2:CreateTags"},
+           "arn:*:ec2:*:*:security-group/*",
+           condition("StringEquals", "ec2:CreateAction", "CreateSecurityGroup")},
+          {actionsOf("ec2", {"CreateTags", "DeleteSecurityGroup", "DeleteTags"}),
+           "arn:*:ec2:*:*:security-group/*", tagged},
+          {actionsOf(kElb, {"CreateLoadBalancer", "CreateTargetGroup"}), "*", tagging},
+          {actionsOf(kElb, {"AddTags"}), "*",
+           condition("StringLike", "elasticloadbalancing:CreateAction", "Create*")},
+          {actionsOf(kElb, {"AddTags", "RemoveTags"}), "arn:*:elasticloadbalancing:*:*:listener*"},
+          {actionsOf(kElb, {"AddListenerCertificates", "CreateListener", "CreateRule",
+                            "DeleteListener", "DeleteRule", "DeregisterTargets", "ModifyListener",
+                            "ModifyRule", "RegisterTargets", "RemoveListenerCertificates",
+                            "SetRulePriorities", "SetWebAcl"})},
+          {actionsOf(kElb, {"AddTags", "DeleteLoadBalancer", "DeleteTargetGroup", "Modify*",
+                            "RemoveTags", "SetIpAddressType", "SetSecurityGroups", "SetSubnets"}),
+           "*", tagged}};
+}
+
+std::vector<Statement> appMesh(const char* service) {
+  return {{actionsOf(service, {"*"})},
+          {actionsOf("route53", {"ChangeResourceRecordSets", "CreateHealthCheck",
+                                 "DeleteHealthCheck", "GetHealthCheck", "UpdateHealthCheck"})},
+          {actionsOf("servicediscovery",
+                     {"CreateService", "DeleteService", "DeregisterInstance", "Get*", "List*",
+                      "RegisterInstance", "UpdateInstanceCustomHealthStatus"})}};
+}
 
 const std::vector<WellKnownPolicy>& wellKnownPolicies() {
   static const Statement changeRecords{{"route53:ChangeResourceRecordSets"},
@@ -63,8 +120,19 @@ const std::vector<WellKnownPolicy>& wellKnownPolicies() {
        "",
        {{{"xray:GetSamplingRules", "xray:GetSamplingStatisticSummaries", "xray:GetSamplingTargets",
           "xray:PutTelemetryRecords", "xray:PutTraceSegments"}}}},
+      {"awsLoadBalancerController", "awsLoadBalancerController", "", loadBalancerController()},
+      {"albIngress", "", "", loadBalancerController()},
+      {"appMesh", "", "", appMesh("appmesh")},
+      {"appMeshPreview", "", "", appMesh("appmesh-preview")},
   };
   return policies;
+}
+
+Json toStatement(const Statement& statement) {
+  JsonObject object{
+      {"Effect", "Allow"}, {"Action", toJson(statement.actions)}, {"Resource", statement.resource}};
+  if (!statement.condition.empty()) object["Condition"] = statement.condition;
+  return object;
 }
 
 /// Returns the user's policy document, if there is one, with these statements after its own.
@@ -80,37 +148,36 @@ Json withStatements(const Json& written, const JsonArray& added) {
 }  // namespace
 
 bool translateRole(const Permissions& permissions, Principal principal, const Target& role) {
-  const auto& [roleArn, policyArns, policyDocument, boundary, wellKnown] = permissions;
+  const auto& [roleArn, policyArns, policyDocument, boundary, wellKnown, target] = permissions;
   bool grantsAny = roleArn || policyDocument || !policyArns.items().empty();
   role["arn"].copy(roleArn);
   role["permissionsBoundary"].copy(boundary);
   for (const auto& arn : policyArns.items()) role["policies"].append(arn).copy(arn);
 
   JsonArray statements;
+  std::set<std::string> written;
   for (const auto& policy : wellKnownPolicies()) {
     const auto name = principal == Principal::Node ? policy.forNodes : policy.forServiceAccounts;
-    if (name.empty() || wellKnown[name].flag() != true) continue;
+    if (name.empty() || !wellKnown) continue;
+    const auto flag = (*wellKnown)[name];
+    if (flag.flag() != true) continue;
     grantsAny = true;
-    if (!policy.managedPolicy.empty()) {
-      role["policies"].append(wellKnown[name]).set(Json(policy.managedPolicy), wellKnown[name]);
-    }
-    for (const auto& [actions, resource] : policy.statements) {
-      statements.push_back(
-          {{"Effect", "Allow"}, {"Action", toJson(actions)}, {"Resource", resource}});
-    }
+    if (!policy.managedPolicy.empty())
+      role["policies"].append(flag).set(Json(policy.managedPolicy), flag);
+    JsonArray own;
+    std::ranges::transform(policy.statements, std::back_inserter(own), toStatement);
+    // albIngress is the older name of another flag.
+    if (written.insert(serialize(own)).second)
+      statements.insert(statements.end(), own.begin(), own.end());
+  }
+  if (target && *target && !roleArn) {
+    statements.push_back(toStatement({{"sts:AssumeRole", "sts:TagSession"}, target->text()}));
   }
   if (!statements.empty() && (!policyDocument || policyDocument.isMapping())) {
-    role["inlinePolicy"].set(withStatements(policyDocument.take(), statements), wellKnown);
+    role["inlinePolicy"].set(withStatements(policyDocument.take(), statements),
+                             wellKnown.value_or(roleArn));
   } else {
     role["inlinePolicy"].copy(policyDocument);
-  }
-
-  constexpr auto kAdvice = "attach that policy by its ARN";
-  wellKnown["awsLoadBalancerController"].acceptOnly(false, kAdvice);
-  if (principal == Principal::Node) {
-    for (const auto* name : {"albIngress", "appMesh", "appMeshPreview"}) {
-      wellKnown[name].acceptOnly(false, kAdvice);
-    }
   }
   return grantsAny;
 }

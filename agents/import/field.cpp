@@ -2,6 +2,8 @@
 
 #include "core/model/text.hpp"
 
+#include <boost/algorithm/string/predicate.hpp>
+
 #include <charconv>
 
 namespace bivy::import {
@@ -12,6 +14,12 @@ using Kind = boost::json::kind;
 const Json kAbsent;
 
 }  // namespace
+
+Source::Source(const Document& document, Context& context, std::string rootPath)
+    : document_(document),
+      context_(context),
+      rootPath_(std::move(rootPath)),
+      isEksctl_(textAt(document.root, "/apiVersion").starts_with("eksctl.io/")) {}
 
 Field Source::root() { return {*this, &document_.root, ""}; }
 
@@ -34,8 +42,12 @@ bool Field::open(Kind kind) const {
 Field Field::member(std::string_view key) const {
   const Json* value = nullptr;
   if (open(Kind::object)) {
+    const auto& members = value_->get_object();
+    const auto* other = std::ranges::find_if(
+        members, [&](const auto& each) { return boost::iequals(each.key(), key); });
+    if (source_->isEksctl_ && !members.contains(key) && other != members.end()) key = other->key();
     source_->opened_[value_].emplace_back(key);
-    value = value_->get_object().if_contains(key);
+    value = members.if_contains(key);
   }
   return {*source_, value == nullptr ? &kAbsent : value, memberPath(path_, key), std::string(key)};
 }
@@ -109,10 +121,21 @@ Problem Field::problem(std::string message) const {
           std::move(message)};
 }
 
+void Field::ignorableIfSet(std::string_view key, std::string_view why) const {
+  const auto field = (*this)[key];
+  if (!isBlank(field.take()) && field.peek() != false) field.leaveOut(why, true);
+}
+
 void Field::unsupported(std::string_view why) const {
+  leaveOut(why, !source_->isEksctl_ || context().options.namesOnly);
+}
+
+void Field::leaveOut(std::string_view why, bool mayBeIgnored) const {
   const auto message = fmt::format("not supported{}{}", why.empty() ? "" : ": ", why);
   take();
-  if (context().options.ignoreUnsupported) {
+  if (!mayBeIgnored) {
+    reject(message + "; to go on without it, remove it");
+  } else if (context().options.ignoreUnsupported) {
     warn(message + "; ignored");
   } else {
     reject(message + "; remove it, or pass --ignore-unsupported");
@@ -153,11 +176,23 @@ bool rejectUnfilled(const Field& field) {
     const auto end = text.find_first_of(".${}", start += 2);
     if (end == std::string::npos || text[end] != '}') continue;
     field.reject(fmt::format(
-        "${{{:.80}}} is a shell variable that was not filled in; put its value in the file first",
+        "${{{:.80}}} is a shell variable that was not filled in; set it, and pass --envsubst",
         text.substr(start, end - start)));
     return true;
   }
   return false;
+}
+
+bool rejectTemplate(const Field& field) {
+  if (rejectUnfilled(field)) return true;
+  const auto text = field.peek().is_string() ? plainText(field.peek()) : "";
+  const bool hasBraces = text.find("{{") != std::string::npos;
+  if (!hasBraces && text.find('$') == std::string::npos) return false;
+  field.reject(hasBraces ? "is a template that was not filled in; render the file first, or write "
+                           "${NAME} and pass --envsubst"
+                         : "has a shell variable that was not filled in; write it as ${NAME}, and "
+                           "pass --envsubst");
+  return true;
 }
 
 }  // namespace bivy::import

@@ -27,8 +27,7 @@ class Field;
 class Source {
  public:
   /// `rootPath` is where the document lies, if it is inside another.
-  Source(const Document& document, Context& context, std::string rootPath = "")
-      : document_(document), context_(context), rootPath_(std::move(rootPath)) {}
+  Source(const Document& document, Context& context, std::string rootPath = "");
 
   Field root();
   void reportUnread();
@@ -42,6 +41,8 @@ class Source {
   const Document& document_;
   Context& context_;
   std::string rootPath_;
+  /// eksctl's keys match in any case, and nearly all its fields shape what a test runs on.
+  bool isEksctl_;
   std::set<std::string> requestedPaths_;
   std::set<const Json*> taken_;
   /// The mappings and lists that were looked into, with the names that are known in each.
@@ -80,7 +81,10 @@ class Field {
   /// Declares one such member, with a reason or advice.
   void unsupportedIfSet(std::string_view key, std::string_view why) const;
 
-  /// Reports a problem, or with `ignoreUnsupported` a warning.
+  /// Declares a member whose loss would not change what a test runs on, unless it is false.
+  void ignorableIfSet(std::string_view key, std::string_view why) const;
+
+  /// Reports a problem. Outside eksctl's files, `ignoreUnsupported` makes that a warning.
   void unsupported(std::string_view why) const;
   void reject(std::string message) const;
   void warn(std::string message) const;
@@ -92,6 +96,7 @@ class Field {
       : source_(&source), value_(value), path_(std::move(path)), key_(std::move(key)) {}
 
   Field member(std::string_view key) const;
+  void leaveOut(std::string_view why, bool mayBeIgnored) const;
   Problem problem(std::string message) const;
   /// Whether the value is that kind of container. A value of another kind is reported.
   bool open(boost::json::kind kind) const;
@@ -109,5 +114,8 @@ bool isBlank(const Json& value);
 
 /// Refuses a field that still holds a shell variable such as `${CLUSTER_NAME}`, and says if it did.
 bool rejectUnfilled(const Field& field);
+
+/// The same for a name or region, in which `$NAME` and `{{ name }}` can only be placeholders too.
+bool rejectTemplate(const Field& field);
 
 }  // namespace bivy::import

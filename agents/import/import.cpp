@@ -1,16 +1,36 @@
 #include "agents/import/import.hpp"
 
 #include "agents/import/eksctl.hpp"
+#include "agents/import/envsubst.hpp"
 #include "agents/import/testsys.hpp"
 #include "core/manifest/manifest.hpp"
 #include "core/model/text.hpp"
+
+#include <regex>
 
 namespace bivy::import {
 namespace {
 
 constexpr std::string_view kUniqueSuffix = "-${self.shortUid}";
-/// EKS allows 100 characters, and the suffix comes to 13.
+/// EKS allows 100 characters and IAM 64, and the suffix comes to 13.
 constexpr std::size_t kLongestStem = 87;
+constexpr std::size_t kLongestRoleStem = 51;
+
+/// Returns false if the name has the uid in it already.
+bool makeUnique(Json& written, std::size_t longestStem) {
+  const auto name = written.is_structured() ? "" : plainText(written);
+  const auto mentions = [&](const char* word) { return name.find(word) != std::string::npos; };
+  if (name.empty() || mentions("self.uid") || mentions("self.shortUid")) return false;
+  written = name.substr(0, mentions("${") ? name.size() : longestStem).append(kUniqueSuffix);
+  return true;
+}
+
+void makeRoleNamesUnique(Json& config) {
+  static const std::regex kRoleName(R"((^|\.)(role|[a-z]+Role)\.name$)");
+  forEachText(config, "", [](Json& text, const std::string& path) {
+    if (std::regex_search(path, kRoleName)) makeUnique(text, kLongestRoleStem);
+  });
+}
 
 void makeNamesUnique(std::vector<Document>& documents) {
   std::vector<Json*> manifests;
@@ -20,15 +40,15 @@ void makeNamesUnique(std::vector<Document>& documents) {
   StringMap resourceOfCluster;
   for (auto* manifest : manifests) {
     const auto name = textAt(*manifest, "/spec/config/clusterName");
-    const auto mentions = [&](const char* word) { return name.find(word) != std::string::npos; };
-    if (textAt(*manifest, "/spec/provider") != "eks" || name.empty() || mentions("self.uid") ||
-        mentions("self.shortUid") || textAt(*manifest, "/spec/config/creationPolicy") == "never") {
+    if (textAt(*manifest, "/spec/provider") != "eks" ||
+        !valueAt(*manifest, "/spec/config").is_object())
       continue;
+    auto& config = manifest->at("spec").at("config");
+    makeRoleNamesUnique(config);
+    if (name.empty() || textAt(config, "/creationPolicy") == "never") continue;
+    if (makeUnique(config.at("clusterName"), kLongestStem)) {
+      resourceOfCluster[name] = textAt(*manifest, "/metadata/name");
     }
-    auto& written = manifest->at("spec").at("config").at("clusterName");
-    if (written.is_structured()) continue;
-    written = name.substr(0, mentions("${") ? name.size() : kLongestStem).append(kUniqueSuffix);
-    resourceOfCluster[name] = textAt(*manifest, "/metadata/name");
   }
   // Instances that spell the old name out would join another run's cluster.
   for (auto* manifest : manifests) {
@@ -54,12 +74,18 @@ Problems translate(const std::string& file, std::vector<Document>& documents,
   for (auto& document : documents) {
     const auto apiVersion = textAt(document.root, "/apiVersion");
     const bool isEksctl = apiVersion.starts_with("eksctl.io/");
-    if (!isEksctl && !apiVersion.starts_with("testsys.system/")) {
+    const bool isManifest = !isEksctl && !apiVersion.starts_with("testsys.system/");
+    const auto problemsBefore = context.problems.size();
+    if (options.envsubst) fillVariables(document, isManifest, context);
+    if (context.problems.size() > problemsBefore) {
+      anyFailed = true;
+      continue;
+    }
+    if (isManifest) {
       manifests.push_back(std::move(document));
       continue;
     }
     Source source(document, context);
-    const auto problemsBefore = context.problems.size();
     auto translated = (isEksctl ? eksctl::translate : testsys::translate)(source.root());
     anyFailed |= translated.empty() && context.problems.size() > problemsBefore;
     if (!translated.empty() && !options.namesOnly) source.reportUnread();

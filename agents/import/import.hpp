@@ -9,12 +9,14 @@
 namespace bivy::import {
 
 struct Options {
-  /// A field that bivy cannot honour is a warning instead of a problem.
+  /// A field that bivy cannot honour, and a test can do without, is a warning instead of a problem.
   bool ignoreUnsupported = false;
-  /// The cluster names that the file chooses get `-${self.shortUid}` appended.
+  /// The cluster and role names that the file chooses get `-${self.shortUid}` appended.
   bool uniqueNames = false;
   /// Only the resources' names and namespaces matter, so no other field is a problem or a warning.
   bool namesOnly = false;
+  /// The file has been through `markVariables`, and its variables are filled in.
+  bool envsubst = false;
 };
 
 /// Replaces a file's eksctl and TestSys documents with manifests, whose positions still point to

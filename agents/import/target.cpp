@@ -106,7 +106,7 @@ std::optional<Target> beginManifest(Document& manifest, const Field& metadata,
   const auto name = metadata["name"];
   if (!name) name.reject("missing; this field is required");
   const auto written = name.text();
-  if (written.empty() || rejectUnfilled(name)) return std::nullopt;
+  if (written.empty() || rejectTemplate(name)) return std::nullopt;
   const auto chosen = resourceName(written);
   if (chosen != written) {
     name.warn(fmt::format("not a valid resource name, so the resource is called \"{}\"", chosen));

@@ -10,8 +10,8 @@
 
 namespace bivy {
 
-enum class Change { Create, Keep, Update, Replace, Remove };
-BOOST_DESCRIBE_ENUM(Change, Create, Keep, Update, Replace, Remove)
+enum class Change { Create, Keep, Replace, Remove, Update };
+BOOST_DESCRIBE_ENUM(Change, Create, Keep, Replace, Remove, Update)
 template <>
 inline constexpr bool kLowerCamelCase<Change> = true;
 

@@ -19,7 +19,7 @@ std::string withoutWildcards(std::string_view value) {
 }
 
 Presence presenceOf(const std::string& state) {
-  if (state.empty() || state == "available") return Presence::Ready;
+  if (state.empty() || state == "available" || state == "Available") return Presence::Ready;
   if (state.starts_with("failed")) return Presence::Failed;
   if (state == "deleting") return Presence::Deleting;
   return state == "deleted" ? Presence::Absent : Presence::Pending;

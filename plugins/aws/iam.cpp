@@ -105,7 +105,7 @@ JsonObject trustOf(const RoleSpec& spec, const PartRequest& request) {
   if (!spec.webIdentity) {
     JsonObject statement{{"Principal", JsonObject{{"Service", spec.principal}}},
                          {"Action", "sts:AssumeRole"}};
-    if (spec.principal == kPodIdentityPrincipal) {
+    if (spec.tagsSession.value_or(spec.principal == kPodIdentityPrincipal)) {
       statement["Action"] = JsonArray{"sts:AssumeRole", "sts:TagSession"};
     }
     return statement;
@@ -128,6 +128,12 @@ class IamKind : public sdk::Kind<Session, Spec> {
   virtual Params createParams(const Spec& /*spec*/, const PartRequest& /*request*/) const {
     return {};
   }
+  virtual std::optional<std::string> chosenName(const Spec& /*spec*/) const { return std::nullopt; }
+  /// Lists the objects that have a chosen name.
+  virtual Result<std::vector<Found>> listNamed(Session& /*session*/,
+                                               const UidFilter& /*uid*/) const {
+    return {};
+  }
   /// Removes the links that would make the delete fail, and then the object.
   virtual Result<Removal> remove(Session& session, const Xml& object) const = 0;
 
@@ -140,20 +146,24 @@ class IamKind : public sdk::Kind<Session, Spec> {
 
   Result<Observation> create(Session& session, const Spec& spec,
                              const CreateRequest& request) const final {
-    const auto name = nameOf(request.mark);
+    const auto chosen = chosenName(spec);
+    const auto name = chosen.value_or(nameOf(request.mark));
     auto params = createParams(spec, request);
-    params.emplace("Path", pathOf(session, request.mark.uid));
+    if (!chosen) params.emplace("Path", pathOf(session, request.mark.uid));
     params.merge(tagParams(tagsOf(request.mark, spec.tags)));
     const auto reply = callOn(session, kType, "Create", name, std::move(params));
     if (reply) return ready(name, reply->at(kType.noun));
     if (reply.error().class_ != ErrorClass::Conflict) return Failure(reply.error());
-    return resolveNameClash(reply.error(), status(session, spec, {request}),
-                            "destroy this resource and create it again, which gives new names");
+    return resolveNameClash(
+        reply.error(), status(session, spec, {request}),
+        chosen ? "choose another name, or pass --unique-names"
+               : "destroy this resource and create it again, which gives new names");
   }
 
   Result<Observation> status(Session& session, const Spec& spec,
                              const StatusRequest& request) const final {
-    const auto name = request.id.empty() ? nameOf(request.mark) : request.id;
+    const auto name =
+        request.id.empty() ? chosenName(spec).value_or(nameOf(request.mark)) : request.id;
     const auto object = BIVY_TRY(get(session, kType, name));
     if (object.name.empty()) return Observation{Presence::Absent};
     const auto tags = iamTags(object);
@@ -161,7 +171,7 @@ class IamKind : public sdk::Kind<Session, Spec> {
   }
 
   Result<std::vector<Found>> list(Session& session, const UidFilter& uid) const final {
-    std::vector<Found> found;
+    auto found = BIVY_TRY(listNamed(session, uid));
     for (const auto& [object, mark] : BIVY_TRY(marked(session, kType, uid))) {
       found.push_back({.kind = kType.kind,
                        .id = object.text(kType.nameField()),
@@ -196,6 +206,24 @@ class IamKind : public sdk::Kind<Session, Spec> {
 };
 
 class Role final : public IamKind<kRoles, RoleSpec> {
+  std::optional<std::string> chosenName(const RoleSpec& spec) const override { return spec.name; }
+
+  Result<std::vector<Found>> listNamed(Session& session, const UidFilter& uid) const override {
+    std::vector<Found> found;
+    for (const auto& name : BIVY_TRY(pointersIn(session, uid, kNamedRoleTag))) {
+      const auto mark = session.markIn(iamTags(BIVY_TRY(get(session, kRoles, name))), uid);
+      if (!mark) continue;
+      found.push_back(
+          {.kind = kRole,
+           .id = name,
+           .mark = *mark,
+           .userNamed = true,
+           .before = {{kInstanceProfile,
+                       nameOf({.uid = mark->uid, .part = mark->part + kPointerSuffix})}}});
+    }
+    return found;
+  }
+
   Params createParams(const RoleSpec& spec, const PartRequest& request) const override {
     auto statement = trustOf(spec, request);
     statement["Effect"] = "Allow";
@@ -338,6 +366,15 @@ Result<std::vector<MarkedObject>> markedRoles(Session& session, const UidFilter&
 
 Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilter& uid) {
   return marked(session, kProfiles, uid);
+}
+
+Result<std::set<std::string>> pointersIn(Session& session, const UidFilter& uid, const char* tag) {
+  std::set<std::string> values;
+  for (const auto& profile : BIVY_TRY(markedProfiles(session, uid))) {
+    values.insert(valueOf(iamTags(profile.object), tag));
+  }
+  values.erase("");
+  return values;
 }
 
 Result<Xml> getRole(Session& session, const std::string& name) {

@@ -30,8 +30,20 @@ struct RoleSpec {
   std::optional<WebIdentity> webIdentity;
   std::optional<std::string> permissionsBoundary;
   Tags tags;
+  /// A role with a name of the user's has no path, so that its ARN can be foreseen. A profile with
+  /// `kNamedRoleTag` must then be made first.
+  std::optional<std::string> name;
+  /// The principal passes session tags.
+  std::optional<bool> tagsSession;
 };
-BOOST_DESCRIBE_STRUCT(RoleSpec, (), (principal, webIdentity, permissionsBoundary, tags))
+BOOST_DESCRIBE_STRUCT(RoleSpec, (),
+                      (principal, webIdentity, permissionsBoundary, tags, name, tagsSession))
+
+/// IAM cannot list by tag. So a role outside bivy's path is found by this tag, which names it, on
+/// an instance profile of the same resource.
+inline constexpr const char* kNamedRoleTag = "eks.bivy.dev/role";
+/// The key of a profile that only points to a part is the key of that part, and this.
+inline constexpr const char* kPointerSuffix = ".pointer";
 
 /// A role of the plan, by its key, or one that is only borrowed.
 struct RoleRef {
@@ -85,6 +97,10 @@ Tags iamTags(const Xml& object);
 
 Result<std::vector<MarkedObject>> markedRoles(Session& session, const UidFilter& uid);
 Result<std::vector<MarkedObject>> markedProfiles(Session& session, const UidFilter& uid);
+
+/// Returns the values of a tag on the marked profiles. A profile outlives what it points to, and is
+/// listed anyway, so a listing can skip a kind that no profile points to.
+Result<std::set<std::string>> pointersIn(Session& session, const UidFilter& uid, const char* tag);
 
 /// These two return an element with no name if IAM does not know it.
 Result<Xml> getRole(Session& session, const std::string& name);

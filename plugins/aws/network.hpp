@@ -9,11 +9,12 @@ namespace bivy::aws {
 
 inline constexpr const char* kDnsHostnames = "dns-hostnames";
 inline constexpr const char* kPublicIps = "public-ips";
+inline constexpr const char* kSubnetSetting = "subnet-setting";
 inline constexpr const char* kGatewayAttachment = "gateway-attachment";
 inline constexpr const char* kDefaultRoute = "default-route";
 inline constexpr const char* kRouteAssociation = "route-association";
 
-// What bivy never makes in a VPC, but may find there.
+// What else may be in a VPC.
 // clang-format off
 inline constexpr Ec2Type
     kVpcEndpoint{"vpc-endpoint", "vpc-endpoint", "DescribeVpcEndpoints",
@@ -28,8 +29,10 @@ inline constexpr Ec2Type
 struct VpcSpec {
   std::string cidr;
   Tags tags;
+  /// AWS gives it a /56 of IPv6 addresses.
+  std::optional<bool> ipv6;
 };
-BOOST_DESCRIBE_STRUCT(VpcSpec, (), (cidr, tags))
+BOOST_DESCRIBE_STRUCT(VpcSpec, (), (cidr, tags, ipv6))
 
 /// The spec of an internet gateway or an address.
 struct TagsSpec {
@@ -56,8 +59,19 @@ struct SubnetSpec {
   Tags tags;
   /// If set, this name replaces `zone`.
   std::optional<std::string> zoneName;
+  /// Which /64 of the VPC's IPv6 addresses it gets.
+  std::optional<int> ipv6Index;
 };
-BOOST_DESCRIBE_STRUCT(SubnetSpec, (), (vpc, cidr, zone, tags, zoneName))
+BOOST_DESCRIBE_STRUCT(SubnetSpec, (), (vpc, cidr, zone, tags, zoneName, ipv6Index))
+
+enum class SubnetSetting { Ipv6Addresses, ResourceHostnames };
+BOOST_DESCRIBE_ENUM(SubnetSetting, Ipv6Addresses, ResourceHostnames)
+
+struct SubnetSettingSpec {
+  std::string subnet;
+  SubnetSetting setting = SubnetSetting::Ipv6Addresses;
+};
+BOOST_DESCRIBE_STRUCT(SubnetSettingSpec, (), (subnet, setting))
 
 struct PublicIpsSpec {
   std::string subnet;
@@ -82,8 +96,10 @@ struct DefaultRouteSpec {
   std::string gateway;
   /// Whether that is a NAT gateway, and not an internet gateway.
   bool nat = false;
+  /// The route is for IPv6, and `nat` then stands for an egress-only gateway.
+  std::optional<bool> ipv6;
 };
-BOOST_DESCRIBE_STRUCT(DefaultRouteSpec, (), (table, gateway, nat))
+BOOST_DESCRIBE_STRUCT(DefaultRouteSpec, (), (table, gateway, nat, ipv6))
 
 struct RouteAssociationSpec {
   std::string table;

@@ -37,7 +37,8 @@ Result<InstanceTypes> describeInstanceTypes(Session& session, const NameSet& nam
        BIVY_TRY(describeIn(session, kTypes, kTypes, {names.begin(), names.end()}))) {
     types[each.text("instanceType")] = {textsAt(each, "processorInfo/supportedArchitectures"),
                                         textsAt(each, "supportedUsageClasses"),
-                                        numberAt(each, "vCpuInfo/defaultVCpus")};
+                                        numberAt(each, "vCpuInfo/defaultVCpus"),
+                                        numberAt(each, "networkInfo/efaInfo/maximumEfaInterfaces")};
   }
   return types;
 }
@@ -65,13 +66,13 @@ Result<> requireLaunchable(const Session& session, const InstanceTypes& known,
   if (entry == known.end()) {
     return objection("EC2 has no instance type {} in {}; choose another", type, regionOf(session));
   }
-  const auto& [architectures, usageClasses, vcpus] = entry->second;
+  const auto& architectures = entry->second.architectures;
   if (!architecture.empty() && !architectures.contains(architecture)) {
     return objection("{} is {}, and the image is {}; change one of them", type,
                      fmt::join(architectures, " or "), architecture);
   }
   const char* usage = spot ? "spot" : "on-demand";
-  if (usageClasses.contains(usage)) return {};
+  if (entry->second.usageClasses.contains(usage)) return {};
   return objection("EC2 has no {} instances of {}; choose another type", usage, type);
 }
 

@@ -16,6 +16,8 @@ struct InstanceType {
   /// The usage classes, such as `on-demand` and `spot`.
   NameSet usageClasses;
   int vcpus = 0;
+  /// How many of its network cards can have an EFA.
+  int efaCards = 0;
 };
 using InstanceTypes = std::map<std::string, InstanceType>;
 

@@ -5,7 +5,25 @@
 namespace bivy::aws {
 namespace {
 
-constexpr const char* kEverywhere = "0.0.0.0/0";
+/// How EC2 spells one type of default route.
+struct RouteType {
+  std::string destination;
+  std::string destinationField;
+  std::string gatewayField;
+
+  explicit RouteType(const DefaultRouteSpec& spec)
+      : destination(spec.ipv6 ? "::/0" : "0.0.0.0/0"),
+        destinationField(spec.ipv6 ? "DestinationIpv6CidrBlock" : "DestinationCidrBlock"),
+        gatewayField(!spec.nat   ? "GatewayId"
+                     : spec.ipv6 ? "EgressOnlyInternetGatewayId"
+                                 : "NatGatewayId") {}
+};
+
+/// A reply names an element as the request does its parameter, but in lower camel case.
+std::string elementOf(std::string field) {
+  field.front() = static_cast<char>(std::tolower(static_cast<unsigned char>(field.front())));
+  return field;
+}
 
 /// A gateway cannot be detached while anything in the VPC has a public address.
 Result<Holders> publicAddressUsers(Session& session, const std::string& vpc) {
@@ -161,13 +179,14 @@ class DefaultRoute final : public Link<DefaultRouteSpec> {
   Result<Observation> create(Session& session, const DefaultRouteSpec& spec,
                              const CreateRequest& request) const override {
     const auto& table = idOf(request, spec.table);
+    const RouteType type(spec);
     const Params params{{"RouteTableId", table},
-                        {"DestinationCidrBlock", kEverywhere},
-                        {spec.nat ? "NatGatewayId" : "GatewayId", idOf(request, spec.gateway)}};
-    auto route = link(session, kEc2, "CreateRoute", params, joinId(table, kEverywhere));
+                        {type.destinationField, type.destination},
+                        {type.gatewayField, idOf(request, spec.gateway)}};
+    auto route = link(session, kEc2, "CreateRoute", params, joinId(table, type.destination));
     // A route stays until its table goes, so one to a gateway that was replaced is still there.
     if (!route && route.error().code == "RouteAlreadyExists") {
-      route = link(session, kEc2, "ReplaceRoute", params, joinId(table, kEverywhere));
+      route = link(session, kEc2, "ReplaceRoute", params, joinId(table, type.destination));
     }
     if (!route && missesAttachment(route.error())) route.error().class_ = ErrorClass::Transient;
     return route;
@@ -177,13 +196,14 @@ class DefaultRoute final : public Link<DefaultRouteSpec> {
                              const StatusRequest& request) const override {
     const auto& id = idOf(request, spec.table);
     const auto table = BIVY_TRY(describeOne(session, kRouteTable, id));
+    const RouteType type(spec);
     // A route outlives its gateway, as a black hole.
     const auto isOurs = [&](const Xml& route) {
-      return route.text("destinationCidrBlock") == kEverywhere &&
+      return route.text(elementOf(type.destinationField)) == type.destination &&
              route.text("state") != "blackhole" &&
-             route.text(spec.nat ? "natGatewayId" : "gatewayId") == idOf(request, spec.gateway);
+             route.text(elementOf(type.gatewayField)) == idOf(request, spec.gateway);
     };
-    return seen(std::ranges::any_of(table.items("routeSet"), isOurs), joinId(id, kEverywhere));
+    return seen(std::ranges::any_of(table.items("routeSet"), isOurs), joinId(id, type.destination));
   }
 };
 

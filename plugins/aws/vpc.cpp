@@ -1,5 +1,7 @@
 #include "plugins/aws/network.hpp"
 
+#include <arpa/inet.h>
+
 #include <algorithm>
 #include <array>
 
@@ -16,6 +18,21 @@ Result<std::string> zoneOf(Session& session, const SubnetSpec& spec) {
   if (spec.zone < std::ssize(names)) return names[spec.zone];
   return refuse(ErrorClass::Invalid, "{} has only {} usable zones; ask for fewer",
                 session.client.identity().region, names.size());
+}
+
+/// Returns one /64 of the VPC's /56.
+Result<std::string> ipv6RangeIn(Session& session, const std::string& vpcId, int index) {
+  const auto vpc = BIVY_TRY(describeOne(session, kVpc, vpcId));
+  const auto& block = vpc.at("ipv6CidrBlockAssociationSet/item");
+  const auto& range = block.text("ipv6CidrBlock");
+  std::array<unsigned char, sizeof(in6_addr)> address{};
+  if (block.text("ipv6CidrBlockState/state") != "associated" ||
+      ::inet_pton(AF_INET6, range.substr(0, range.find('/')).c_str(), address.data()) != 1) {
+    return refuse(ErrorClass::Transient, "{} has no IPv6 addresses yet", vpcId);
+  }
+  address[7] = static_cast<unsigned char>(index);
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return fmt::format("{}/64", ::inet_ntop(AF_INET6, address.data(), text.data(), text.size()));
 }
 
 Result<Holders> interfaceUsers(Session& session, const Ec2Type& container, const std::string& id) {
@@ -47,8 +64,9 @@ Holders contentsOfVpc(Session& session, const std::string& id) {
 class Vpc final : public Ec2Kind<kVpc, VpcSpec> {
   Result<Observation> create(Session& session, const VpcSpec& spec,
                              const CreateRequest& request) const override {
-    return createMarked(session, kVpc, request.mark,
-                        {"CreateVpc", {{"CidrBlock", spec.cidr}}, "vpc", spec.tags});
+    Params params{{"CidrBlock", spec.cidr}};
+    if (spec.ipv6) params.emplace("AmazonProvidedIpv6CidrBlock", "true");
+    return createMarked(session, kVpc, request.mark, {"CreateVpc", params, "vpc", spec.tags});
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
@@ -83,8 +101,10 @@ class Subnet final : public Ec2Kind<kSubnet, SubnetSpec> {
   Result<Observation> create(Session& session, const SubnetSpec& spec,
                              const CreateRequest& request) const override {
     const auto zone = BIVY_TRY(zoneOf(session, spec));
-    const Params params{
-        {"VpcId", idOf(request, spec.vpc)}, {"CidrBlock", spec.cidr}, {"AvailabilityZone", zone}};
+    const auto& vpc = idOf(request, spec.vpc);
+    Params params{{"VpcId", vpc}, {"CidrBlock", spec.cidr}, {"AvailabilityZone", zone}};
+    if (spec.ipv6Index)
+      params.emplace("Ipv6CidrBlock", BIVY_TRY(ipv6RangeIn(session, vpc, *spec.ipv6Index)));
     return createMarked(session, kSubnet, request.mark,
                         {"CreateSubnet", params, "subnet", spec.tags});
   }
@@ -111,6 +131,49 @@ class PublicIps final : public Link<PublicIpsSpec> {
     const auto& id = idOf(request, spec.subnet);
     const auto subnet = BIVY_TRY(describeOne(session, kSubnet, id));
     return seen(subnet.text("mapPublicIpOnLaunch") == "true", id);
+  }
+};
+
+class Setting final : public Link<SubnetSettingSpec> {
+  struct Attribute {
+    const char* parameter;
+    const char* element;
+    const char* value;
+  };
+
+  static Attribute attributeOf(SubnetSetting setting) {
+    if (setting == SubnetSetting::Ipv6Addresses) {
+      return {"AssignIpv6AddressOnCreation.Value", "assignIpv6AddressOnCreation", "true"};
+    }
+    return {"PrivateDnsHostnameTypeOnLaunch", "privateDnsNameOptionsOnLaunch/hostnameType",
+            "resource-name"};
+  }
+
+  KindInfo info() const override { return {kSubnetSetting}; }
+
+  Result<Observation> create(Session& session, const SubnetSettingSpec& spec,
+                             const CreateRequest& request) const override {
+    const auto& subnet = idOf(request, spec.subnet);
+    const auto [parameter, element, value] = attributeOf(spec.setting);
+    return link(session, kEc2, "ModifySubnetAttribute", {{"SubnetId", subnet}, {parameter, value}},
+                joinId(subnet, enumName(spec.setting)));
+  }
+
+  Result<Observation> status(Session& session, const SubnetSettingSpec& spec,
+                             const StatusRequest& request) const override {
+    const auto& id = idOf(request, spec.subnet);
+    const auto [parameter, element, value] = attributeOf(spec.setting);
+    return seen(BIVY_TRY(describeOne(session, kSubnet, id)).text(element) == value,
+                joinId(id, enumName(spec.setting)));
+  }
+
+  /// An IPv6 setting goes only with its subnet, but that of host names can be dropped alone.
+  Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    const auto [subnet, setting] = splitId(request.id);
+    if (setting != enumName(SubnetSetting::ResourceHostnames)) return sdk::notFound();
+    const auto* parameter = attributeOf(SubnetSetting::ResourceHostnames).parameter;
+    return removalOf(session.client.query(kEc2, "ModifySubnetAttribute",
+                                          {{"SubnetId", subnet}, {parameter, "ip-name"}}));
   }
 };
 
@@ -141,6 +204,6 @@ bool comesWithVpc(const Xml& object) {
                              [](const Xml& link) { return link.text("main") == "true"; });
 }
 
-Kinds vpcKinds() { return makeKinds<Vpc, DnsHostnames, Subnet, PublicIps>(); }
+Kinds vpcKinds() { return makeKinds<Vpc, DnsHostnames, Subnet, PublicIps, Setting>(); }
 
 }  // namespace bivy::aws

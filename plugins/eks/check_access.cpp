@@ -34,6 +34,14 @@ Result<> checkBorrowedRole(const CheckContext& context, const std::string& arn,
   return objection("its trust policy does not let {} assume it; add that principal", principal);
 }
 
+Result<> requireFreeName(const CheckContext& context, const std::string& name) {
+  const auto role = BIVY_TRY(aws::getRole(context.session(), name));
+  if (role.name.empty() || context.session().markIn(aws::iamTags(role), context.checks.request.uid))
+    return {};
+  return objection("the role {} is someone else's; choose another name, or pass --unique-names",
+                   name);
+}
+
 /// `user` is the part that uses the role.
 void checkRole(const CheckContext& context, const RoleConfig& role, const std::string& principal,
                const std::string& user, const std::string& field) {
@@ -51,6 +59,8 @@ void checkRole(const CheckContext& context, const RoleConfig& role, const std::s
                fmt::format("{}.policies[{}]", field, index++),
                [&] { return requirePolicy(context, policy); });
   }
+  if (role.name)
+    checks.run(user, field + ".name", [&] { return requireFreeName(context, *role.name); });
   if (role.permissionsBoundary) {
     checks.run(user, field + ".permissionsBoundary",
                [&] { return requirePolicy(context, *role.permissionsBoundary); });
@@ -76,6 +86,14 @@ void checkRoles(const CheckContext& context) {
     const auto field = fmt::format("addons[{}].role", index++);
     if (addon.role) checkRole(context, *addon.role, "", addonKey(addon), field);
   }
+  for (int index = 0; const auto& account : config.serviceAccounts) {
+    const auto field = fmt::format("serviceAccounts[{}].role", index++);
+    // The role of a service account may be in any account.
+    if (account.role && !account.role->arn)
+      checkRole(context, *account.role, "", accountKey(account), field);
+  }
+  if (config.autoMode)
+    checkRole(context, config.autoMode->nodeRole, nodePrincipal, kCluster, "autoMode.nodeRole");
   for (int index = 0; const auto& identity : config.podIdentities) {
     checkRole(context, identity.role, aws::kPodIdentityPrincipal, identityKey(identity),
               fmt::format("podIdentities[{}].role", index++));

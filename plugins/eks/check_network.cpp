@@ -117,10 +117,24 @@ Result<std::string> zoneOfPart(const CheckContext& context, const std::string& k
                    usable.size());
 }
 
+/// EC2 shows a Local Zone only to an account that has opted in.
+Result<> requireLocalZones(const CheckContext& context) {
+  for (const auto& name : context.config.network.localZones) {
+    const auto zones = BIVY_TRY(context.session().client.queryAll(
+        aws::kEc2, "DescribeAvailabilityZones", {}, "availabilityZoneInfo"));
+    if (std::ranges::any_of(zones, [&](const Xml& zone) { return zone.text("zoneName") == name; }))
+      continue;
+    return objection("this account has no zone {} in {}; opt in to its group first", name,
+                     context.region());
+  }
+  return {};
+}
+
 void checkOwnZones(const CheckContext& context) {
+  context.checks.run(kCluster, "network.localZones", [&] { return requireLocalZones(context); });
   const bool areNamed = !context.config.network.availabilityZones.empty();
   for (const auto& part : context.plan.parts) {
-    if (part.kind != aws::kSubnet.kind) continue;
+    if (part.kind != aws::kSubnet.kind || part.key.starts_with(kLocalPrefix)) continue;
     context.checks.run(kCluster, areNamed ? "network.availabilityZones" : "network.zones",
                        [&]() -> Result<> {
                          return requireUsable(context, BIVY_TRY(zoneOfPart(context, part.key)));

@@ -29,8 +29,7 @@ Result<Xml> templateOf(const CheckContext& context, const NodeGroupConfig& group
 
 /// Returns the group's instance types, or none if its template cannot be read.
 Names typesOf(const CheckContext& context, const NodeGroupConfig& group) {
-  if (!group.instanceTypes.empty()) return group.instanceTypes;
-  if (!group.launchTemplate) return {kDefaultInstanceType};
+  if (!group.instanceTypes.empty() || !group.launchTemplate) return eks::typesOf(group);
   const auto data = templateOf(context, group);
   if (!data) return {};
   const auto& type = data->text("instanceType");
@@ -92,6 +91,7 @@ class GroupChecks {
         [&] { return aws::requireSecurityGroups(session_, group_.securityGroupIds, vpcId); });
     if (group_.volume) checkVolume(*group_.volume);
     if (group_.ssh) checkSsh(*group_.ssh);
+    if (group_.placementGroup) run(".placementGroup", [&] { return requirePlacementGroup(); });
   }
 
   /// Returns nothing if the group exists already, or starts no nodes.
@@ -113,8 +113,9 @@ class GroupChecks {
       architecture_ = image_.text("architecture");
     } else if (id.empty() && !group_.ami) {
       const auto* type = spec_.settings.if_contains("amiType");
-      const bool isArm =
-          type != nullptr && type->get_string().find("ARM") != std::string_view::npos;
+      const bool isArm = type != nullptr
+                             ? type->get_string().find("ARM") != std::string_view::npos
+                             : !group_.launchTemplate && std::ranges::any_of(types_, isGraviton);
       architecture_ = isArm ? "arm64" : "x86_64";
     }
     return {};
@@ -129,6 +130,9 @@ class GroupChecks {
         fits.error().message += ", as with amiFamily and instanceTypes beside the template";
       }
       BIVY_TRY(fits);
+      if (group_.efa && known.at(type).efaCards == 0) {
+        return objection("{} has no EFA; choose another type, or take efa out", type);
+      }
     }
     return {};
   }
@@ -160,9 +164,14 @@ class GroupChecks {
         [&] { return aws::requireLocalKey(session_, volume.kmsKey.value_or("")); });
     run(".volume.size", [&] {
       return aws::requireRoomForImage(
-          session_, image_, volumeDevice(group_.amiFamily.value_or(AmiFamily::AmazonLinux2023)),
-          volume.size);
+          session_, image_, volume.device.value_or(volumeDevice(familyOf(group_))), volume.size);
     });
+  }
+
+  Result<> requirePlacementGroup() {
+    const auto name = group_.placementGroup.value_or("");
+    if (!BIVY_TRY(aws::describeOne(session_, kPlacementGroups, name)).name.empty()) return {};
+    return objection("there is no placement group {} in {}", name, context_.region());
   }
 
   void checkSsh(const SshConfig& ssh) {

@@ -66,8 +66,9 @@ struct Cidr {
     return liesInOneOf({"192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"});
   }
 
-  Cidr sixteenth(int index) const {
-    return {first + (static_cast<std::uint32_t>(index) << (32 - prefix - 4)), prefix + 4};
+  /// Returns one of the equal parts whose prefix is longer by `bits`.
+  Cidr slice(int bits, int index) const {
+    return {first + (static_cast<std::uint32_t>(index) << (32 - prefix - bits)), prefix + bits};
   }
 };
 

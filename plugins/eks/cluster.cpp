@@ -43,8 +43,14 @@ JsonObject outputsOf(const Session& session, const api::Cluster& cluster,
                      const JsonObject& borrowed) {
   constexpr int kDnsOffset = 10;
   const auto& region = session.client.identity().region;
-  const auto& serviceCidr = cluster.kubernetesNetworkConfig.serviceIpv4Cidr;
-  const auto services = Cidr::parse(serviceCidr);
+  const auto& [ipv4, ipv6] = cluster.kubernetesNetworkConfig;
+  const auto& serviceCidr = ipv6.empty() ? ipv4 : ipv6;
+  const auto services = Cidr::parse(ipv4);
+  // EKS's range for IPv6 ends in `::/108`.
+  const auto dnsIp = !ipv6.empty()
+                         ? fmt::format("{}{:x}", ipv6.substr(0, ipv6.find('/')), kDnsOffset)
+                     : services ? services->address(kDnsOffset)
+                                : "";
   const auto& group = cluster.resourcesVpcConfig.clusterSecurityGroupId;
   const auto kubeconfig =
       kubeconfigOf(cluster, execUser(cluster.name, region, session.client.identity().assumeRole));
@@ -55,7 +61,7 @@ JsonObject outputsOf(const Session& session, const api::Cluster& cluster,
                      {"certificate", cluster.certificateAuthority.data},
                      {"oidcIssuer", cluster.identity.oidc.issuer},
                      {"serviceCidr", serviceCidr},
-                     {"clusterDnsIp", services ? services->address(kDnsOffset) : ""},
+                     {"clusterDnsIp", dnsIp},
                      {"clusterSg", group},
                      {"securityGroups", toJson(group.empty() ? Names{} : Names{group})},
                      {"kubeconfig", kubeconfig},
@@ -98,6 +104,8 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
     const auto subnets = BIVY_TRY(api::subnetIds(session, spec.subnets, request));
     auto body = spec.settings;
     api::setMember(body, "resourcesVpcConfig.subnetIds", subnets);
+    if (spec.nodeRole)
+      api::setMember(body, "computeConfig.nodeRoleArn", Json(spec.nodeRole->arn(request)));
     body.insert({{"name", spec.name},
                  {"roleArn", spec.role.arn(request)},
                  {"clientRequestToken", request.token},
@@ -183,6 +191,9 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
                        .before = {{aws::kRole, aws::nameInArn(cluster.roleArn)},
                                   {aws::kSubnet.kind},
                                   {aws::kVpc.kind}}});
+      if (const auto& role = cluster.computeConfig.nodeRoleArn; !role.empty()) {
+        found.back().before.push_back({aws::kRole, aws::nameInArn(role)});
+      }
     }
     return found;
   }
@@ -307,8 +318,8 @@ aws::Kinds allKinds() {
   aws::Kinds all;
   for (const auto family :
        {aws::vpcKinds, aws::routingKinds, aws::iamKinds, clusterKinds, memberKinds, accessKinds,
-        logKinds, launchKinds, nodeDebrisKinds, networkDebrisKinds, vpcExtraKinds, balancerKinds,
-        addonDebrisKinds, dataKinds}) {
+        logKinds, launchKinds, selfManagedKinds, clusterLinkKinds, inClusterKinds, nodeDebrisKinds,
+        networkDebrisKinds, vpcExtraKinds, balancerKinds, addonDebrisKinds, dataKinds}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   return all;

@@ -4,6 +4,7 @@
 #include "plugins/aws/network.hpp"
 #include "plugins/eks/check.hpp"
 #include "plugins/eks/cidr.hpp"
+#include "plugins/eks/implied.hpp"
 #include "plugins/eks/portable.hpp"
 
 namespace bivy::eks {
@@ -29,6 +30,53 @@ Result<> requirePublicCidrs(const Names& cidrs, const std::string& field) {
                           "your requests come from");
     }
     ++index;
+  }
+  return {};
+}
+
+Result<> checkRemoteNetworks(const Config& config, const RemoteNetworksConfig& remote) {
+  BIVY_TRY(requireCidrs(remote.nodeCidrs, "remoteNetworks.nodeCidrs"));
+  BIVY_TRY(requireCidrs(remote.podCidrs, "remoteNetworks.podCidrs"));
+  BIVY_TRY(requireDistinct(concat(remote.nodeCidrs, remote.podCidrs), "remoteNetworks.podCidrs"));
+  if (config.network.ipFamily == IpFamily::Ipv6) return invalidField("remoteNetworks", "need IPv4");
+  return {};
+}
+
+/// Adds to a CreateCluster request what says where and how the cluster's pods run.
+Result<> addModes(JsonObject& body, const Config& config) {
+  const auto set = [&](std::string_view path, const auto& value) {
+    api::setMember(body, path, toJson(value));
+  };
+  if (config.access.mode == "CONFIG_MAP" &&
+      (config.autoMode || config.remoteNetworks || !config.capabilities.empty())) {
+    return invalidField("access.mode",
+                        "autoMode, remoteNetworks and capabilities need access entries");
+  }
+  if (config.network.ipFamily == IpFamily::Ipv6) {
+    if (config.network.serviceCidr)
+      return invalidField("network.serviceCidr", "EKS chooses the range for IPv6");
+    set("kubernetesNetworkConfig.ipFamily", IpFamily::Ipv6);
+  }
+  if (!config.defaultAddons || config.autoMode) set("bootstrapSelfManagedAddons", false);
+  if (config.autoMode) {
+    set("computeConfig.enabled", true);
+    set("computeConfig.nodePools", config.autoMode->nodePools);
+    set("storageConfig.blockStorage.enabled", true);
+    set("kubernetesNetworkConfig.elasticLoadBalancing.enabled", true);
+  }
+  if ((!config.defaultAddons || config.autoMode) && !config.nodeGroups.empty() &&
+      std::ranges::count(config.addons, kCniAddon, &AddonConfig::name) == 0) {
+    return invalidField("addons",
+                        "must list vpc-cni, as the nodes of a group are never ready without a CNI");
+  }
+  if (const auto& remote = config.remoteNetworks) {
+    BIVY_TRY(checkRemoteNetworks(config, *remote));
+    for (const auto& [name, cidrs] :
+         {std::pair{"Node", remote->nodeCidrs}, {"Pod", remote->podCidrs}}) {
+      if (cidrs.empty()) continue;
+      set(fmt::format("remoteNetworkConfig.remote{}Networks", name),
+          JsonArray(1, JsonObject{{"cidrs", toJson(cidrs)}}));
+    }
   }
   return {};
 }
@@ -82,6 +130,14 @@ Result<JsonObject> clusterSettings(const Config& config) {
     set("resourcesVpcConfig.endpointPublicAccess", endpoint->public_);
     set("resourcesVpcConfig.publicAccessCidrs", endpoint->publicCidrs);
   }
+  if (config.network.isolated) {
+    if (config.endpoint && config.endpoint->private_ == false) {
+      return invalidField("endpoint.private",
+                          "the nodes of an isolated network can reach no other");
+    }
+    set("resourcesVpcConfig.endpointPrivateAccess", true);
+  }
+  BIVY_TRY(addModes(body, config));
   return withoutEmpty(body);
 }
 
@@ -116,6 +172,31 @@ Result<PlannedRole> addNodeRole(PlanBuilder& builder, aws::Tags profileTags = {}
   return role;
 }
 
+Result<PlannedRole> addClusterRole(PlanBuilder& builder) {
+  RolePurpose purpose{
+      "cluster", {kClusterPrincipal}, {{"cluster-policy", "AmazonEKSClusterPolicy"}}};
+  if (builder.config.autoMode) {
+    purpose.trust.tagsSession = true;
+    purpose.policies.insert({{"cluster-compute-policy", "AmazonEKSComputePolicy"},
+                             {"cluster-storage-policy", "AmazonEKSBlockStoragePolicy"},
+                             {"cluster-balancing-policy", "AmazonEKSLoadBalancingPolicy"},
+                             {"cluster-networking-policy", "AmazonEKSNetworkingPolicy"}});
+  }
+  return addRole(builder, purpose, builder.config.clusterRole, "clusterRole");
+}
+
+/// EKS takes a role only for its built-in pools.
+Result<std::optional<PlannedRole>> addAutoModeRole(PlanBuilder& builder) {
+  const auto& mode = builder.config.autoMode;
+  if (!mode || mode->nodePools.empty()) return std::nullopt;
+  BIVY_TRY(requireDistinct(mode->nodePools, "autoMode.nodePools"));
+  const RolePurpose purpose{"auto",
+                            nodePurpose("").trust,
+                            {{"auto-worker-policy", "AmazonEKSWorkerNodeMinimalPolicy"},
+                             {"auto-registry-policy", "AmazonEC2ContainerRegistryPullOnly"}}};
+  return BIVY_TRY(addRole(builder, purpose, mode->nodeRole, "autoMode.nodeRole"));
+}
+
 void addOutputs(PlanBuilder& builder, const std::string& cluster) {
   builder.plan.outputs["clusterName"] = builder.clusterName;
   for (const char* output :
@@ -124,15 +205,6 @@ void addOutputs(PlanBuilder& builder, const std::string& cluster) {
         "clusterSg", "kubeconfig", "encodedKubeconfig"}) {
     builder.plan.outputs.emplace(output, partOutput(cluster, output));
   }
-}
-
-/// One of them may be what lets bivy into the cluster.
-Keys accessParts(const Plan& plan) {
-  Keys keys;
-  for (const auto& part : plan.parts) {
-    if (part.kind == kAccessEntry || part.kind == kAccessPolicy) keys.push_back(part.key);
-  }
-  return keys;
 }
 
 /// The nodes follow only once the control plane has arrived, and may lag it by three versions.
@@ -156,19 +228,24 @@ Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
   const auto tags = BIVY_TRY(builder.checkedTags(config.tags, "tags"));
   const auto settings = BIVY_TRY(clusterSettings(config));
   BIVY_TRY(checkSkew(builder));
-  const auto network = BIVY_TRY(addNetwork(builder));
-  const RolePurpose purpose{
-      "cluster", {kClusterPrincipal}, {{"cluster-policy", "AmazonEKSClusterPolicy"}}};
-  const auto role = BIVY_TRY(addRole(builder, purpose, config.clusterRole, "clusterRole"));
+  auto network = BIVY_TRY(addNetwork(builder));
+  const auto role = BIVY_TRY(addClusterRole(builder));
+  const auto autoRole = BIVY_TRY(addAutoModeRole(builder));
   const auto nodeRole = BIVY_TRY(addNodeRole(builder));
   if (config.volumes == VolumePolicy::Delete) {
     builder.add(kVolumePolicy, kVolumePolicy, VolumePolicySpec{kProfileKey}, {kProfileKey});
   }
   const auto logs = BIVY_TRY(addLogs(builder));
-  builder.add(kCluster, kCluster,
-              ClusterSpec{builder.clusterName, role.ref, network.cluster.subnets, network.borrowed,
-                          tags, settings},
-              {}, concat(concat(role.parts, network.cluster.needs), logs));
+  ClusterSpec spec{builder.clusterName, role.ref, network.cluster.subnets,
+                   network.borrowed,    tags,     settings,
+                   config.preset};
+  auto needs = concat(concat(role.parts, network.cluster.needs), logs);
+  if (autoRole) {
+    spec.nodeRole = autoRole->ref;
+    needs = concat(needs, autoRole->parts);
+  }
+  builder.add(kCluster, kCluster, spec, {}, needs);
+  addEndpoints(builder, network);
   BIVY_TRY(addMembers(builder, network, nodeRole));
   addOutputs(builder, kCluster);
   if (config.portableKubeconfig) {
@@ -179,7 +256,7 @@ Result<Plan> planNewCluster(PlanBuilder builder, const std::string& uid) {
     const bool underItsName = part.kind == kCluster || part.kind == kLogGroup ||
                               part.kind == kLogRetention || part.kind == kAccessPolicy ||
                               std::ranges::count(part.goesWith, kCluster) > 0;
-    part.userNamed = underItsName && isUserNamed(builder.clusterName, uid);
+    part.userNamed |= underItsName && isUserNamed(builder.clusterName, uid);
   }
   return std::move(builder.plan);
 }
@@ -255,9 +332,10 @@ Result<Plan> planInCloud(PlanBuilder builder, Plan plan, const PlanRequest& requ
 
 }  // namespace
 
-Result<Plan> makePlan(const Config& config, const PlanRequest& request, aws::Session* session) {
-  const PlanBuilder empty{
-      config, config.clusterName.value_or(defaultClusterName(request.name, request.uid)), request};
+Result<Plan> makePlan(const Config& written, const PlanRequest& request, aws::Session* session) {
+  const auto name = written.clusterName.value_or(defaultClusterName(request.name, request.uid));
+  const auto config = BIVY_TRY(withImplied(written, request, session));
+  const PlanBuilder empty{config, name, request};
   // This comes first even if the cluster is found, so that a config is good or bad in any account.
   auto plan = BIVY_TRY(planNewCluster(empty, request.uid));
   if (BIVY_TRY(usesFoundCluster(config, request, session)))

@@ -1,11 +1,10 @@
-#include "plugins/aws/checks.hpp"
 #include "plugins/eks/builder.hpp"
+
+#include <fnmatch.h>
 
 namespace bivy::eks {
 namespace {
 
-constexpr const char* kOidcKey = "oidc";
-constexpr const char* kCniAddon = "vpc-cni";
 constexpr const char* kEfsAddon = "aws-efs-csi-driver";
 
 // These are named as in the EKS API.
@@ -15,13 +14,6 @@ struct AddonSettings {
   std::string resolveConflicts;
 };
 BOOST_DESCRIBE_STRUCT(AddonSettings, (), (addonVersion, configurationValues, resolveConflicts))
-
-struct AccessEntrySettings {
-  std::string type;
-  std::optional<std::string> username;
-  Names kubernetesGroups;
-};
-BOOST_DESCRIBE_STRUCT(AccessEntrySettings, (), (type, username, kubernetesGroups))
 
 struct PodIdentitySettings {
   std::string namespace_;
@@ -70,7 +62,14 @@ Result<PlannedRole> addAddonRole(PlanBuilder& builder, const AddonConfig& addon,
   return role;
 }
 
-Result<std::string> addAddon(PlanBuilder& builder, const AddonConfig& addon, Keys needs) {
+/// An add-on's pods get their role when they start, so it waits for its own service accounts.
+Result<std::string> addAddon(PlanBuilder& builder, const AddonConfig& addon,
+                             const StringMap& accounts, Keys needs) {
+  for (const auto& [account, key] : accounts) {
+    if (::fnmatch(serviceAccountOf(addon.name).value_or("").c_str(), account.c_str(), 0) == 0) {
+      needs.push_back(key);
+    }
+  }
   const auto& listed = builder.config.addons;
   const auto field = fmt::format(
       "addons[{}]", std::ranges::find(listed, addon.name, &AddonConfig::name) - listed.begin());
@@ -78,73 +77,13 @@ Result<std::string> addAddon(PlanBuilder& builder, const AddonConfig& addon, Key
                   settingsOf(AddonSettings{addon.version, addon.configuration,
                                            upperCase(addon.resolveConflicts)})};
   spec.kubernetes = builder.versionToFollow(addonKey(addon));
+  if (!addon.wait) spec.unawaited = true;
   if (addon.role) {
     const auto role = BIVY_TRY(addAddonRole(builder, addon, field + ".role"));
     spec.role = role.ref;
     needs = concat(std::move(needs), role.parts);
   }
   return builder.add(addonKey(addon), kAddon, spec, {kCluster}, needs);
-}
-
-Result<> checkPrincipal(const AccessEntryConfig& entry, const std::string& field) {
-  const aws::Arn arn(entry.principalArn);
-  if (arn.service == "sts") return invalidField(field, "is a session; give the ARN of its role");
-  if (arn.service != "iam") return invalidField(field, "expected the ARN of an IAM user or role");
-  if (arn.resource.starts_with("role/aws-service-role/")) {
-    return invalidField(field, "is a service-linked role, for which EKS takes no entry");
-  }
-  if (entry.type == "STANDARD" || arn.resource.starts_with("role/")) return {};
-  return invalidField(field, fmt::format("an entry of the type {} needs a role", entry.type));
-}
-
-Result<> checkUsername(const std::string& username, const std::string& field) {
-  for (const char* prefix : {"system:", "eks:", "aws:", "amazon:", "iam:"}) {
-    if (!username.starts_with(prefix)) continue;
-    return invalidField(field, fmt::format("EKS reserves the prefix {}; use another", prefix));
-  }
-  const auto session = username.find("{{SessionName}}");
-  if (session == std::string::npos || username.find(':') < session) return {};
-  return invalidField(field, "needs a colon before {{SessionName}}");
-}
-
-Result<> addAccessEntry(PlanBuilder& builder, const AccessEntryConfig& entry,
-                        const std::string& field) {
-  if (entry.type != "STANDARD" &&
-      (entry.username || !entry.groups.empty() || !entry.policies.empty())) {
-    return invalidField(field + ".type", "only STANDARD takes username, groups and policies");
-  }
-  BIVY_TRY(checkPrincipal(entry, field + ".principalArn"));
-  BIVY_TRY(checkUsername(entry.username.value_or(""), field + ".username"));
-  for (const auto& group : entry.groups) {
-    if (!group.starts_with("system:")) continue;
-    return invalidField(field + ".groups",
-                        "EKS refuses groups that begin with system:; to make an "
-                        "administrator, use the policy AmazonEKSClusterAdminPolicy");
-  }
-  BIVY_TRY(requireDistinct(entry.policies, field + ".policies", ".policy",
-                           [](const auto& each) { return aws::nameInArn(each.policy); }));
-  const auto settings = settingsOf(AccessEntrySettings{entry.type, entry.username, entry.groups});
-  const auto key =
-      builder.add(entryKey(entry), kAccessEntry,
-                  MemberSpec{entry.principalArn, builder.tags(), settings}, {kCluster});
-  for (const auto& policy : entry.policies) {
-    builder.add(accessPolicyKey(entry, policy), kAccessPolicy,
-                AccessPolicySpec{key, policy.policy, policy.namespaces}, {key});
-  }
-  return {};
-}
-
-Result<> addAccessEntries(PlanBuilder& builder) {
-  const auto& access = builder.config.access;
-  if (access.mode == "CONFIG_MAP" && (!access.entries.empty() || access.creatorAdmin == false)) {
-    return invalidField("access.mode", "CONFIG_MAP allows no entries, and needs creatorAdmin");
-  }
-  BIVY_TRY(requireDistinct(access.entries, "access.entries", ".principalArn",
-                           &AccessEntryConfig::principalArn));
-  for (int index = 0; const auto& entry : access.entries) {
-    BIVY_TRY(addAccessEntry(builder, entry, fmt::format("access.entries[{}]", index++)));
-  }
-  return {};
 }
 
 std::string accountOf(const PodIdentityConfig& identity) {
@@ -178,26 +117,21 @@ std::string identityKey(const PodIdentityConfig& identity) {
   return "identity." + keyWord(accountOf(identity));
 }
 
-std::string entryKey(const AccessEntryConfig& entry) {
-  // The name comes first to be read, and the rest of the ARN to tell namesakes apart.
-  return "access." + keyWord(aws::nameInArn(entry.principalArn) + ' ' + entry.principalArn);
-}
-
-std::string accessPolicyKey(const AccessEntryConfig& entry, const AccessPolicyConfig& policy) {
-  return fmt::format("{}.{}", entryKey(entry), keyWord(aws::nameInArn(policy.policy)));
-}
-
 Result<> addMembers(PlanBuilder& builder, const Network& network, const PlannedRole& nodeRole) {
   const auto& config = builder.config;
   if (config.oidcProvider) {
     builder.add(kOidcKey, kOidcProvider, OidcProviderSpec{builder.tags()}, {}, {kCluster});
   }
-  BIVY_TRY(addAccessEntries(builder));
+  BIVY_TRY(addAccess(builder));
+  const auto accounts = BIVY_TRY(addServiceAccounts(builder));
   const auto identities = BIVY_TRY(addPodIdentities(builder));
 
   auto addons = config.addons;
   BIVY_TRY(requireDistinct(addons, "addons", ".name", &AddonConfig::name));
-  if (!identities.empty() && std::ranges::count(addons, kIdentityAddon, &AddonConfig::name) == 0) {
+  // Auto Mode has the agent built in.
+  const bool lacksAgent = !config.autoMode || !config.nodeGroups.empty();
+  if (!identities.empty() && lacksAgent &&
+      std::ranges::count(addons, kIdentityAddon, &AddonConfig::name) == 0) {
     addons.push_back({kIdentityAddon});
   }
 
@@ -211,14 +145,20 @@ Result<> addMembers(PlanBuilder& builder, const Network& network, const PlannedR
   const auto comesFirst = [cniHasIdentity = !beforeNodes.empty()](const AddonConfig& addon) {
     return addon.name == kCniAddon || (cniHasIdentity && addon.name == kIdentityAddon);
   };
+  if (const auto cni = accounts.find("kube-system:aws-node"); cni != accounts.end()) {
+    beforeNodes.push_back(cni->second);
+  }
   for (const auto& addon : addons) {
-    if (comesFirst(addon)) beforeNodes.push_back(BIVY_TRY(addAddon(builder, addon, {})));
+    if (!comesFirst(addon)) continue;
+    const auto key = BIVY_TRY(addAddon(builder, addon, accounts, {}));
+    if (addon.wait) beforeNodes.push_back(key);
   }
   const auto capacity = BIVY_TRY(addCapacity(builder, network, nodeRole, beforeNodes));
   for (const auto& addon : addons) {
-    if (!comesFirst(addon)) BIVY_TRY(addAddon(builder, addon, concat(capacity, identities)));
+    if (!comesFirst(addon))
+      BIVY_TRY(addAddon(builder, addon, accounts, concat(capacity, identities)));
   }
-  return {};
+  return addExtensions(builder, capacity);
 }
 
 }  // namespace bivy::eks

@@ -1,9 +1,7 @@
+#include "plugins/aws/eks/api.hpp"
 #include "plugins/aws/eks/pathless_role.hpp"
 #include "plugins/aws/limits.hpp"
 #include "plugins/eks/builder.hpp"
-#include "plugins/eks/user_data.hpp"
-
-#include <cstring>
 
 namespace bivy::eks {
 namespace {
@@ -39,47 +37,6 @@ Result<Scaling> scalingOf(const NodeGroupConfig& group, const std::string& field
   return scaling;
 }
 
-/// Graviton families have a `g` after their generation: m7g, c6gn, im4gn.
-bool isGraviton(const std::string& instanceType) {
-  const auto family = instanceType.substr(0, instanceType.find_first_of(".-"));
-  const auto suffix = family.find_first_not_of("0123456789", family.find_first_of("0123456789"));
-  return family == "a1" || (suffix != std::string::npos && family[suffix] == 'g');
-}
-
-/// The `g` and `p` families, but for g4ad, whose GPU is AMD's.
-bool hasNvidiaGpu(const std::string& instanceType) {
-  return (instanceType.starts_with('g') || instanceType.starts_with('p')) &&
-         !instanceType.starts_with("g4ad");
-}
-
-bool hasNeuronChip(const std::string& instanceType) {
-  return instanceType.starts_with("inf") || instanceType.starts_with("trn");
-}
-
-Result<std::optional<std::string>> amiTypeOf(const NodeGroupConfig& group,
-                                             const std::string& field) {
-  const auto& types = group.instanceTypes;
-  const bool arm = std::ranges::any_of(types, isGraviton);
-  if (arm && !std::ranges::all_of(types, isGraviton)) {
-    return invalidField(field + ".instanceTypes",
-                        "mixes x86 and Graviton, which need different images");
-  }
-  const bool nvidia = std::ranges::any_of(types, hasNvidiaGpu);
-  const bool neuron = std::ranges::any_of(types, hasNeuronChip);
-  // A borrowed template may name an image, beside which EKS takes no type.
-  const bool standard = group.launchTemplate || !(arm || nvidia || neuron);
-  if (group.ami || (!group.amiFamily && standard)) return std::nullopt;
-
-  const std::string architecture = arm ? "ARM_64" : "x86_64";
-  if (group.amiFamily == AmiFamily::Bottlerocket) {
-    return "BOTTLEROCKET_" + architecture + (nvidia ? "_NVIDIA" : "");
-  }
-  if (group.amiFamily == AmiFamily::AmazonLinux2) {
-    return "AL2_" + architecture + (!arm && (nvidia || neuron) ? "_GPU" : "");
-  }
-  return "AL2023_" + architecture + (nvidia ? "_NVIDIA" : (neuron ? "_NEURON" : "_STANDARD"));
-}
-
 /// `NoSchedule` becomes `NO_SCHEDULE`.
 std::string constantCase(const std::string& name) {
   std::string words;
@@ -106,8 +63,24 @@ Result<NodeGroupSettings> nodeSettings(const NodeGroupConfig& group, const std::
     settings.instanceTypes = {kDefaultInstanceType};
   }
   if (group.spot) settings.capacityType = "SPOT";
+  if (group.capacityReservation && group.capacityReservation->capacityBlock) {
+    settings.capacityType = "CAPACITY_BLOCK";
+    settings.instanceTypes.clear();
+  }
   for (auto& taint : settings.taints) taint.effect = constantCase(taint.effect);
   return settings;
+}
+
+Result<> checkReservation(const NodeGroupConfig& group, const std::string& field) {
+  const auto reservation = group.capacityReservation.value_or(ReservationConfig{});
+  BIVY_TRY(requireAlone(field, {"id", reservation.id.has_value()},
+                        {{"resourceGroupArn", reservation.resourceGroupArn.has_value()}}));
+  if (reservation.capacityBlock &&
+      (!reservation.id || group.spot || group.instanceTypes.size() != 1)) {
+    return invalidField(field + ".capacityBlock",
+                        "needs an id, just one instance type, and no spot");
+  }
+  return {};
 }
 
 Result<> refuseContradictions(const NodeGroupConfig& group, const std::string& field) {
@@ -115,6 +88,8 @@ Result<> refuseContradictions(const NodeGroupConfig& group, const std::string& f
   const Given userData{"userData", group.userData.has_value()};
   const Given commands{"preBootstrapCommands", !group.preBootstrapCommands.empty()};
   const Given bottlerocket{"bottlerocket", group.bottlerocket.has_value()};
+  const Given kubelet{"kubeletConfig", group.kubeletConfig.has_value()};
+  const Given join{"bootstrapCommand", group.bootstrapCommand.has_value()};
   BIVY_TRY(requireAlone(field, {"launchTemplate", group.launchTemplate.has_value()},
                         {ami,
                          userData,
@@ -123,8 +98,23 @@ Result<> refuseContradictions(const NodeGroupConfig& group, const std::string& f
                          {"volume", group.volume.has_value()},
                          {"ssh", group.ssh.has_value()},
                          {"securityGroupIds", !group.securityGroupIds.empty()},
-                         {"allowImdsV1", group.allowImdsV1}}));
-  BIVY_TRY(requireAlone(field, userData, {commands, bottlerocket}));
+                         {"allowImdsV1", group.allowImdsV1},
+                         kubelet,
+                         join,
+                         {"selfManaged", group.selfManaged.has_value()},
+                         {"an Ubuntu amiFamily", isUbuntu(familyOf(group))},
+                         {"the other fields of a template", hasLaunchOptions(group)}}));
+  BIVY_TRY(requireAlone(field, userData, {commands, bottlerocket, kubelet, join}));
+  BIVY_TRY(requireAlone(field, {"disablePodImds", group.disablePodImds},
+                        {{"allowImdsV1", group.allowImdsV1}}));
+  BIVY_TRY(requireAlone(field, {"localZones", !group.localZones.empty()},
+                        {{"subnetIds", !group.subnetIds.empty()},
+                         {"availabilityZones", !group.availabilityZones.empty()}}));
+  BIVY_TRY(checkReservation(group, field + ".capacityReservation"));
+  if (group.releaseVersion && imageParameterOf(group)) {
+    return invalidField(field + ".releaseVersion",
+                        "is only for the images that EKS manages; give an ami");
+  }
   BIVY_TRY(requireAlone(field, ami, {{"releaseVersion", group.releaseVersion.has_value()}}));
   BIVY_TRY(requireAlone(field, {"subnetIds", !group.subnetIds.empty()},
                         {{"private", group.private_.has_value()},
@@ -152,13 +142,40 @@ Result<> refuseContradictions(const NodeGroupConfig& group, const std::string& f
   if (group.amiFamily != AmiFamily::Bottlerocket && bottlerocket.isGiven) {
     return invalidField(field + ".bottlerocket", "needs amiFamily: Bottlerocket");
   }
-  if (group.amiFamily != AmiFamily::Bottlerocket && group.userData && !group.ami &&
-      group.userData->find("multipart/mixed") == std::string::npos) {
+  if (group.amiFamily != AmiFamily::Bottlerocket && !isWindows(familyOf(group)) && group.userData &&
+      !group.ami && group.userData->find("multipart/mixed") == std::string::npos) {
     return invalidField(
         field + ".userData",
         "EKS adds to it, so it must be MIME multi-part; or use preBootstrapCommands");
   }
   return {};
+}
+
+Result<Placement> localPlacement(const NodeGroupConfig& group, const Network& network,
+                                 const std::string& field) {
+  if (!group.selfManaged)
+    return invalidField(field, "needs selfManaged, as EKS manages no nodes there");
+  const auto& subnets = group.private_ == true ? network.localPrivates : network.localPublics;
+  Placement placement{.needs = network.nodes.needs};
+  for (const auto& zone : group.localZones) {
+    if (!subnets.contains(zone)) return invalidField(field, zone + " is not in network.localZones");
+    placement.subnets.parts.push_back(subnets.at(zone));
+  }
+  placement.needs = concat(placement.needs, placement.subnets.parts);
+  return placement;
+}
+
+/// EFA does not cross zones, so such a group takes the first subnet unless it names its zone.
+Result<Placement> inOneZone(Placement placement, const std::string& field) {
+  auto& subnets = placement.subnets;
+  if (subnets.zones.size() > 1 || (subnets.zones.empty() && subnets.isPublic)) {
+    return invalidField(field + ".efa",
+                        "needs just one zone; name it in availabilityZones, or give one subnet");
+  }
+  for (auto* listed : {&subnets.parts, &subnets.borrowed}) {
+    if (subnets.zones.empty() && !listed->empty()) listed->resize(1);
+  }
+  return placement;
 }
 
 Result<Placement> placementOf(const NodeGroupConfig& group, const Network& network,
@@ -167,7 +184,13 @@ Result<Placement> placementOf(const NodeGroupConfig& group, const Network& netwo
     return invalidField(field + (group.subnetIds.empty() ? ".securityGroupIds" : ".subnetIds"),
                         "needs a VPC that exists: name it or its subnets in network");
   }
-  if (!group.subnetIds.empty()) return Placement{{.borrowed = group.subnetIds}};
+  if (!group.localZones.empty()) return localPlacement(group, network, field + ".localZones");
+  if (!group.subnetIds.empty()) {
+    const bool byRange = std::ranges::any_of(group.subnetIds, api::isRange);
+    const auto vpcId = network.borrowed.value_or(Subnets{}).vpcId;
+    if (byRange && !vpcId) return invalidField(field + ".subnetIds", "a range needs network.vpcId");
+    return Placement{{.borrowed = group.subnetIds, .vpcId = byRange ? vpcId : std::nullopt}};
+  }
   auto placement =
       !group.private_ ? network.nodes : (*group.private_ ? network.privates : network.publics);
   if (!placement) {
@@ -194,7 +217,8 @@ Result<> checkLabelsAndTaints(const NodeGroupConfig& group, const std::string& f
       if (key.starts_with(prefix)) return problem("has a prefix that EKS reserves; use another");
     }
     if (key.size() > kLongestKey) return problem("has a key of more than 63 characters");
-    if (value.empty()) return problem("needs a value, as EKS takes no empty one");
+    if (value.empty() && !group.selfManaged)
+      return problem("needs a value, as EKS takes no empty one");
   }
   BIVY_TRY(aws::checkNodeLabels(group.labels, field + ".labels"));
   for (int index = 0; const auto& taint : group.taints) {
@@ -206,104 +230,11 @@ Result<> checkLabelsAndTaints(const NodeGroupConfig& group, const std::string& f
                          [](const Taint& taint) { return taint.key + ':' + taint.effect; });
 }
 
-Result<> checkVolume(const NodeGroupConfig& group, const VolumeConfig& volume,
-                     const std::string& field) {
-  constexpr int kAmazonLinuxSize = 20;
-  const bool isRoot = group.amiFamily != AmiFamily::Bottlerocket;
-  BIVY_TRY(
-      aws::checkVolume({volume.type, volume.size, volume.iops, volume.throughput, isRoot}, field));
-  if (isRoot && !group.ami && volume.size < kAmazonLinuxSize) {
-    return invalidField(field + ".size", "the Amazon Linux image of EKS needs at least 20 GiB");
-  }
-  if (volume.kmsKey && volume.encrypted == false) {
-    return invalidField(field + ".kmsKey", "needs encrypted: true");
-  }
-  return {};
-}
-
-/// Adds the key and the security group that `launch` then names. Returns their parts.
-Result<Keys> addSsh(PlanBuilder& builder, const SshConfig& ssh, const Network& network,
-                    const std::string& key, const std::string& field, LaunchTemplateSpec& launch) {
-  BIVY_TRY(requireAlone(field, {"publicKey", ssh.publicKey.has_value()},
-                        {{"keyName", ssh.keyName.has_value()}}));
-  BIVY_TRY(requireCidrs(ssh.sourceCidrs, field + ".sourceCidrs"));
-  if (ssh.publicKey && ssh.publicKey->find("PRIVATE KEY") != std::string::npos) {
-    return invalidField(field + ".publicKey", "is a private key; give the text of the .pub file");
-  }
-  for (const char* type : {"ecdsa-", "ssh-dss", "sk-"}) {
-    if (!ssh.publicKey.value_or("").starts_with(type)) continue;
-    return invalidField(field + ".publicKey", "EC2 takes only RSA and ED25519 keys");
-  }
-  if (network.vpc && !builder.request.knows(*network.vpc) && !ssh.sourceSecurityGroupIds.empty()) {
-    return invalidField(field + ".sourceSecurityGroupIds",
-                        "needs a VPC that exists: name it or its subnets in network");
-  }
-  Keys parts;
-  launch.keyName = ssh.keyName;
-  if (ssh.publicKey) {
-    launch.keyPair = builder.add(key + ".key", kKeyPair, KeyPairSpec{*ssh.publicKey, launch.tags});
-    parts.push_back(*launch.keyPair);
-  }
-  if (ssh.sourceCidrs.empty() && ssh.sourceSecurityGroupIds.empty()) return parts;
-
-  const SshSources sources{ssh.sourceCidrs, ssh.sourceSecurityGroupIds};
-  const auto group =
-      builder.add(key + ".ssh", kSshGroup, SshGroupSpec{network.vpc, sources, launch.tags}, {},
-                  {network.vpc.value_or(kCluster)});
-  launch.sshGroup = group;
-  return concat(parts, {group, builder.add(key + ".ssh-rule", kSshRule, SshRuleSpec{group, sources},
-                                           {group})});
-}
-
-/// Adds a template unless the group borrows one, and returns its key. Without one, pods cannot
-/// reach the metadata service, and an account's default can put tags there that EC2 then refuses.
-Result<std::optional<std::string>> addTemplate(PlanBuilder& builder, const NodeGroupConfig& group,
-                                               const Network& network, const aws::Tags& tags,
-                                               const std::string& field) {
-  LaunchTemplateSpec launch{
-      .bootstrap = {.ami = group.ami,
-                    .verbatim = group.userData,
-                    .commands = group.preBootstrapCommands,
-                    .bottlerocket = group.bottlerocket.value_or(JsonObject{})},
-      .volume = group.volume,
-      .securityGroupIds = group.securityGroupIds,
-      .allowImdsV1 = group.allowImdsV1,
-      .tags = tags};
-  if (group.launchTemplate) return std::nullopt;
-  const auto key = groupKey(group);
-  if (!group.ssh && toJson(launch) == toJson(LaunchTemplateSpec{})) {
-    // A group that was made without a template stays so, since a change would replace it.
-    if (builder.request.knows(key) && !builder.request.knows(key + ".template"))
-      return std::nullopt;
-    return builder.add(key + ".template", kLaunchTemplate, launch, {}, {kCluster});
-  }
-
-  launch.bootstrap.family = group.amiFamily.value_or(AmiFamily::AmazonLinux2023);
-  if (group.ami) {
-    launch.bootstrap.labels = group.labels;
-    launch.bootstrap.taints = group.taints;
-  }
-  if (const auto userData = userDataOf(launch.bootstrap, {}); !userData) {
-    return invalidField(field, userData.error().message);
-  }
-  if (const auto merged = checkEksCanMerge(launch.bootstrap); !merged) {
-    return invalidField(field + (group.userData ? ".userData" : ".bottlerocket"),
-                        merged.error().message);
-  }
-  if (group.volume) BIVY_TRY(checkVolume(group, *group.volume, field + ".volume"));
-  Keys needs{kCluster};
-  if (group.ssh) {
-    needs =
-        concat(needs, BIVY_TRY(addSsh(builder, *group.ssh, network, key, field + ".ssh", launch)));
-  }
-  return builder.add(key + ".template", kLaunchTemplate, launch, {}, needs);
-}
-
 /// A group's own role has what `nodeRole` has, too.
 Result<PlannedRole> addGroupRole(PlanBuilder& builder, const NodeGroupConfig& group,
                                  const std::string& field) {
-  auto role = *group.role;
   const auto& shared = builder.config.nodeRole;
+  auto role = group.role.value_or(RoleConfig{});
   if (!role.arn) {
     role.policies = concat(shared.policies, role.policies);
     if (!role.inlinePolicy) role.inlinePolicy = shared.inlinePolicy;
@@ -334,26 +265,37 @@ Result<std::string> addNodeGroup(PlanBuilder& builder, const NodeGroupConfig& gr
   BIVY_TRY(checkLabelsAndTaints(group, field));
   if (const auto& version = builder.config.version) BIVY_TRY(checkImageFor(*version, group, field));
   const auto settings = BIVY_TRY(nodeSettings(group, field));
-  const auto tags = BIVY_TRY(builder.checkedTags(group.tags, field + ".tags"));
-  const auto placement =
+  auto tags = BIVY_TRY(builder.checkedTags(group.tags, field + ".tags"));
+  if (builder.config.preset && !group.tags.contains("Name")) {
+    tags["Name"] = fmt::format("{}-{}-Node", builder.clusterName, group.name);
+  }
+  auto placement =
       BIVY_TRY(placementOf(group, network, builder.config.network.availabilityZones, field));
-  const auto role =
-      mappableRole(builder, groupKey(group),
-                   group.role ? BIVY_TRY(addGroupRole(builder, group, field + ".role")) : nodeRole);
-  const auto launch = BIVY_TRY(addTemplate(builder, group, network, tags, field));
+  if (group.efa) placement = BIVY_TRY(inOneZone(placement, field));
+  // An access entry has one type, and EKS deletes that of a managed group along with the group.
+  const bool needsOwnRole = group.selfManaged || isWindows(familyOf(group));
+  auto role = group.role || (needsOwnRole && !builder.config.nodeRole.arn)
+                  ? BIVY_TRY(addGroupRole(builder, group, field + ".role"))
+                  : nodeRole;
+  if (group.selfManaged) {
+    placement.needs = concat(placement.needs, nodeNeeds);
+    return addSelfManagedGroup(builder, group, network,
+                               {settings.scalingConfig, tags, placement, role}, field);
+  }
 
+  role = mappableRole(builder, groupKey(group), role);
+  const auto launch = BIVY_TRY(addTemplate(builder, group, network, {.tags = tags}, field));
   auto needs = concat(concat(role.parts, placement.needs), nodeNeeds);
   if (launch) needs.push_back(*launch);
-  return builder.add(groupKey(group), kNodeGroup,
-                     MemberSpec{group.name,
-                                tags,
-                                settingsOf(settings),
-                                role.ref,
-                                placement.subnets,
-                                launch,
-                                {},
-                                builder.versionToFollow(groupKey(group))},
-                     {kCluster}, needs);
+  const MemberSpec spec{.name = group.name,
+                        .tags = tags,
+                        .settings = settingsOf(settings),
+                        .role = role.ref,
+                        .subnets = placement.subnets,
+                        .launchTemplate = launch,
+                        .kubernetes = builder.versionToFollow(groupKey(group)),
+                        .selector = selectorOf(group)};
+  return builder.add(groupKey(group), kNodeGroup, spec, {kCluster}, needs);
 }
 
 Result<Keys> addFargateProfiles(PlanBuilder& builder, const Network& network) {
@@ -395,26 +337,6 @@ std::string fargateKey(const FargateProfileConfig& profile) { return "fargate." 
 int desiredSize(const NodeGroupConfig& group) {
   return group.desired.value_or(std::max(
       group.min.value_or(0), std::min(kDefaultGroupSize, group.max.value_or(kDefaultGroupSize))));
-}
-
-Result<> checkImageFor(const std::string& version, const NodeGroupConfig& group,
-                       const std::string& field) {
-  if (group.amiFamily == AmiFamily::AmazonLinux2 && !group.ami &&
-      ::strverscmp(version.c_str(), "1.32") > 0) {
-    return invalidField(field + ".amiFamily",
-                        fmt::format("EKS has AmazonLinux2 only up to Kubernetes 1.32, and the "
-                                    "cluster has {}; use AmazonLinux2023",
-                                    version));
-  }
-  // A release of Bottlerocket has a number of its own.
-  if (group.amiFamily != AmiFamily::Bottlerocket && group.releaseVersion &&
-      !group.releaseVersion->starts_with(version + '.')) {
-    return invalidField(field + ".releaseVersion",
-                        fmt::format("is not a release for Kubernetes {}, which the cluster has; "
-                                    "leave it out, or set version to match",
-                                    version));
-  }
-  return {};
 }
 
 Result<Keys> addCapacity(PlanBuilder& builder, const Network& network, const PlannedRole& nodeRole,

@@ -1,9 +1,14 @@
 #include "plugins/eks/user_data.hpp"
 
+#include "plugins/eks/images.hpp"
+
 #include <bivy/encoding.hpp>
+
+#include <boost/algorithm/string/replace.hpp>
 
 #include <algorithm>
 #include <cctype>
+#include <regex>
 #include <sstream>
 
 namespace bivy::eks {
@@ -132,7 +137,8 @@ std::string forBottlerocket(const Bootstrap& bootstrap, aws::Membership cluster)
   auto settings = bootstrap.bottlerocket;
   // The node derives this itself. A repeat of an earlier version's create must send the same bytes.
   cluster.dnsIp.clear();
-  if (bootstrap.ami) fillIn(settings, {{"kubernetes", aws::bottlerocketSettings(cluster)}});
+  if (bootstrap.joinsItself())
+    fillIn(settings, {{"kubernetes", aws::bottlerocketSettings(cluster)}});
   return tomlTable("settings", settings);
 }
 
@@ -140,39 +146,165 @@ aws::MimePart script(const std::string& text) {
   return {aws::kShellScriptType, text.starts_with("#!") ? text : "#!/bin/bash\nset -e\n" + text};
 }
 
-aws::MimePart joinPart(const Bootstrap& bootstrap, const aws::Membership& cluster) {
-  if (bootstrap.family == AmiFamily::AmazonLinux2023) {
-    return {aws::kNodeConfigType, aws::nodeConfig(cluster)};
-  }
-  return script(fmt::format(
-      "/etc/eks/bootstrap.sh {} --apiserver-endpoint {} --b64-cluster-ca {} --dns-cluster-ip {} "
-      "--kubelet-extra-args {}",
-      singleQuote(cluster.clusterName), singleQuote(cluster.endpoint),
-      singleQuote(cluster.certificate), singleQuote(cluster.dnsIp),
-      singleQuote(fmt::to_string(fmt::join(aws::kubeletFlags(cluster), " ")))));
+std::string flagsOf(const aws::Membership& cluster) {
+  return fmt::to_string(fmt::join(aws::kubeletFlags(cluster), " "));
 }
 
-std::string forAmazonLinux(const Bootstrap& bootstrap, const aws::Membership& cluster) {
+/// Writes the file of variables that a `bootstrapCommand` may source.
+aws::MimePart variablesPart(const aws::Membership& cluster) {
+  const auto valueOf = [&](const std::string& flag) {
+    for (const auto& each : aws::kubeletFlags(cluster)) {
+      if (each.starts_with(flag)) return each.substr(flag.size());
+    }
+    return std::string();
+  };
+  const StringMap variables{{"CLUSTER_NAME", cluster.clusterName},
+                            {"API_SERVER_URL", cluster.endpoint},
+                            {"B64_CLUSTER_CA", cluster.certificate},
+                            {"CLUSTER_DNS", cluster.dnsIp},
+                            {"CONTAINER_RUNTIME", "containerd"},
+                            {"NODE_LABELS", valueOf("--node-labels=")},
+                            {"NODE_TAINTS", valueOf("--register-with-taints=")},
+                            {"KUBELET_EXTRA_ARGS", flagsOf(cluster)}};
+  std::string lines;
+  for (const auto& [name, value] : variables)
+    lines += fmt::format("{}={}\n", name, singleQuote(value));
+  return script(fmt::format("mkdir -p /etc/bivy\nprintf %s {} > /etc/bivy/bootstrap.env",
+                            singleQuote(lines)));
+}
+
+/// The parts for an image that joins by bootstrap.sh. That writes the kubelet's config, so ours is
+/// merged in afterwards.
+std::vector<aws::MimePart> scriptedJoin(const Bootstrap& bootstrap,
+                                        const aws::Membership& cluster) {
+  if (!bootstrap.joinsItself()) return {};
+  std::vector<aws::MimePart> parts;
+  if (bootstrap.joinCommand) {
+    parts = {variablesPart(cluster), script(*bootstrap.joinCommand)};
+  } else {
+    const auto ipv6 =
+        cluster.serviceCidr.find(':') == std::string::npos
+            ? ""
+            : " --ip-family ipv6 --service-ipv6-cidr " + singleQuote(cluster.serviceCidr);
+    parts = {script(fmt::format(
+        "/etc/eks/bootstrap.sh {} --apiserver-endpoint {} --b64-cluster-ca {} --dns-cluster-ip {} "
+        "--kubelet-extra-args {}{}",
+        singleQuote(cluster.clusterName), singleQuote(cluster.endpoint),
+        singleQuote(cluster.certificate), singleQuote(cluster.dnsIp), singleQuote(flagsOf(cluster)),
+        ipv6))};
+  }
+  if (!bootstrap.kubeletConfig) return parts;
+  parts.push_back(script(fmt::format(
+      "file=/etc/kubernetes/kubelet/kubelet-config.json\n"
+      "merged=$(jq --argjson more {} '. * $more' $file)\nprintf '%s\\n' \"$merged\" > $file\n{}",
+      singleQuote(bivy::serialize(*bootstrap.kubeletConfig)),
+      isUbuntu(bootstrap.family) ? "snap restart kubelet-eks" : "systemctl restart kubelet")));
+  return parts;
+}
+
+/// The parts for nodeadm, which merges them in order.
+std::vector<aws::MimePart> nodeConfigs(const Bootstrap& bootstrap, const aws::Membership& cluster) {
+  std::vector<aws::MimePart> parts;
+  if (bootstrap.joinsItself()) parts.push_back({aws::kNodeConfigType, aws::nodeConfig(cluster)});
+  if (bootstrap.kubeletConfig) {
+    const JsonObject kubelet{{"config", *bootstrap.kubeletConfig}};
+    parts.push_back({aws::kNodeConfigType,
+                     bivy::serialize(JsonObject{{"apiVersion", "node.eks.aws/v1alpha1"},
+                                                {"kind", "NodeConfig"},
+                                                {"spec", JsonObject{{"kubelet", kubelet}}}})});
+  }
+  if (bootstrap.joinCommand) parts.push_back({aws::kNodeConfigType, *bootstrap.joinCommand});
+  return parts;
+}
+
+std::string forLinux(const Bootstrap& bootstrap, const aws::Membership& cluster) {
   std::vector<aws::MimePart> parts;
   std::ranges::transform(bootstrap.commands, std::back_inserter(parts), script);
-  if (bootstrap.ami) parts.push_back(joinPart(bootstrap, cluster));
+  const auto join = bootstrap.family == AmiFamily::AmazonLinux2023 ? nodeConfigs : scriptedJoin;
+  std::ranges::move(join(bootstrap, cluster), std::back_inserter(parts));
   return parts.empty() ? "" : aws::multipart(parts);
+}
+
+std::string forWindows(const Bootstrap& bootstrap, const aws::Membership& cluster) {
+  auto lines = bootstrap.commands;
+  if (bootstrap.joinsItself()) {
+    const StringMap parameters{
+        {"EKSClusterName", cluster.clusterName},  {"APIServerEndpoint", cluster.endpoint},
+        {"Base64ClusterCA", cluster.certificate}, {"ServiceCIDR", cluster.serviceCidr},
+        {"DNSClusterIP", cluster.dnsIp},          {"KubeletExtraArgs", flagsOf(cluster)}};
+    lines.emplace_back(
+        R"($EKSBootstrapScriptFile = "$env:ProgramFiles\Amazon\EKS\Start-EKSBootstrap.ps1")");
+    std::string join = "& $EKSBootstrapScriptFile";
+    for (const auto& [name, value] : parameters) {
+      lines.push_back(fmt::format("${} = '{}'", name, boost::replace_all_copy(value, "'", "''")));
+      if (!value.empty()) join += fmt::format(" -{0} ${0}", name);
+    }
+    lines.push_back(bootstrap.joinCommand.value_or(join + " 3>&1 4>&1 5>&1 6>&1"));
+  }
+  return lines.empty() ? ""
+                       : fmt::format("<powershell>\n{}\n</powershell>", fmt::join(lines, "\n"));
+}
+
+/// Puts the cluster's NodeConfig before the user's parts, as EKS does for a managed group.
+Result<std::string> withNodeConfig(std::string message, const aws::Membership& cluster) {
+  static const std::regex kBoundary(R"re(boundary="?([^";\r\n]{1,70}))re");
+  std::smatch match;
+  const auto delimiter = std::regex_search(message, match, kBoundary) ? "\n--" + match.str(1) : "";
+  const auto first = delimiter.empty() ? std::string::npos : message.find(delimiter);
+  if (first == std::string::npos) return invalidField("userData", "has no MIME part");
+  return message.insert(first, fmt::format("{}\nContent-Type: {}\n\n{}", delimiter,
+                                           aws::kNodeConfigType, aws::nodeConfig(cluster)));
+}
+
+Result<> checkFamilyTakes(const Bootstrap& bootstrap) {
+  const auto family = bootstrap.family;
+  const bool usesNodeadm = family == AmiFamily::AmazonLinux2023;
+  const bool runsOurJoin = bootstrap.joinsItself() && family != AmiFamily::Bottlerocket;
+  if (bootstrap.kubeletConfig && !usesNodeadm && (!runsOurJoin || isWindows(family))) {
+    return invalidField("kubeletConfig",
+                        "needs AmazonLinux2023 or Ubuntu, or AmazonLinux2 with ami or selfManaged");
+  }
+  if (bootstrap.joinCommand && !usesNodeadm && !runsOurJoin) {
+    return invalidField("bootstrapCommand",
+                        "needs ami or selfManaged, and a family that runs commands");
+  }
+  if (bootstrap.joinCommand && usesNodeadm &&
+      bootstrap.joinCommand->find("NodeConfig") == std::string::npos) {
+    return invalidField(
+        "bootstrapCommand",
+        "AmazonLinux2023 takes a NodeConfig here; for a script, name the image's amiFamily");
+  }
+  if (bootstrap.verbatim && bootstrap.imageParameter && !usesNodeadm) {
+    return invalidField("userData",
+                        "would not join the cluster; give an ami too, or use preBootstrapCommands");
+  }
+  return {};
 }
 
 }  // namespace
 
-Result<> checkEksCanMerge(const Bootstrap& bootstrap) {
-  if (bootstrap.family != AmiFamily::Bottlerocket || bootstrap.ami) return {};
-  return bootstrap.verbatim ? checkHeaders(*bootstrap.verbatim)
-                            : checkSettings("settings", bootstrap.bottlerocket);
+Result<> checkBootstrap(const Bootstrap& bootstrap) {
+  BIVY_TRY(checkFamilyTakes(bootstrap));
+  BIVY_TRY(userDataOf(bootstrap, {}));
+  if (bootstrap.family != AmiFamily::Bottlerocket || bootstrap.joinsItself()) return {};
+  auto merged = bootstrap.verbatim ? checkHeaders(*bootstrap.verbatim)
+                                   : checkSettings("settings", bootstrap.bottlerocket);
+  if (!merged) merged.error().field = bootstrap.verbatim ? "userData" : "bottlerocket";
+  return merged;
 }
 
 Result<std::string> userDataOf(const Bootstrap& bootstrap, aws::Membership cluster) {
   cluster.labels = bootstrap.labels;
   cluster.taints = bootstrap.taints;
-  return aws::checkUserDataSize(bootstrap.verbatim.value_or(
-      bootstrap.family == AmiFamily::Bottlerocket ? forBottlerocket(bootstrap, cluster)
-                                                  : forAmazonLinux(bootstrap, cluster)));
+  if (bootstrap.verbatim) {
+    BIVY_TRY(aws::checkUserDataSize(*bootstrap.verbatim));
+    if (!bootstrap.imageParameter) return *bootstrap.verbatim;
+    return withNodeConfig(*bootstrap.verbatim, cluster).and_then(aws::checkUserDataSize);
+  }
+  if (isWindows(bootstrap.family)) return aws::checkUserDataSize(forWindows(bootstrap, cluster));
+  return aws::checkUserDataSize(bootstrap.family == AmiFamily::Bottlerocket
+                                    ? forBottlerocket(bootstrap, cluster)
+                                    : forLinux(bootstrap, cluster));
 }
 
 }  // namespace bivy::eks

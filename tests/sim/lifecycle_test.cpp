@@ -76,7 +76,7 @@ TEST(Create, ChangingAReadyPartNeedsLeaveAndTakesWhatStandsOnIt) {
   World world;
   world.create(manifest("env", kChain));
   const auto changed =
-      manifest("env", "{key: a, kind: plain, spec: {size: 2}}, {key: b, kind: plain, needs: [a]}");
+      manifest("env", "{key: a, kind: plain, spec: {v: 2}}, {key: b, kind: plain, needs: [a]}");
   EXPECT_THAT(world.startCreate(changed).problems,
               ElementsAre(Field(&Problem::message, HasSubstr("(a, b); pass --replace"))));
   world.create(changed, {.replace = true});

@@ -70,6 +70,13 @@ MUTANTS = [
         "openWindow(*calls, lastSend);",
         "{}",
     ),
+    Mutant(
+        "rule 7: an update ignores earlier ones",
+        "lifecycle/build.cpp",
+        "began < provenFrom",
+        "false",
+        "Trial",
+    ),
     Mutant("rule 1: fenced counts as dead", "lifecycle/doubt.cpp", "takeover.fenced ?", "false ?"),
     Mutant(
         "rule 1: windows outlive their boot",

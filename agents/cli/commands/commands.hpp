@@ -11,6 +11,8 @@ int validateCommand(App& app);
 int planCommand(App& app);
 int convertCommand(App& app);
 int createCommand(App& app);
+int eksctlCreateCommand(App& app);
+int eksctlDeleteCommand(App& app);
 int claimCommand(App& app);
 int poolsCommand(App& app);
 int listCommand(App& app);

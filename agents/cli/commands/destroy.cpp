@@ -139,7 +139,7 @@ class Targets {
 
 int destroyCommand(App& app) {
   Problems problems;
-  const auto fromFiles = readNames(app.readFiles(), app.overrides(), problems);
+  const auto fromFiles = readNames(app.readFiles(), app.overrides(Reading::Names), problems);
   refuseOn(std::move(problems));
   app.open(StoreAccess::Update);
 

@@ -1,102 +1,24 @@
-#include "agents/cli/app.hpp"
 #include "agents/cli/commands/commands.hpp"
-#include "core/engine/environment.hpp"
-
-#include <bivy/yaml.hpp>
-#include <bivy/yaml_writer.hpp>
-
-#include <fcntl.h>
-#include <sys/file.h>
+#include "agents/cli/kubeconfig_file.hpp"
 
 namespace bivy::cli {
-namespace {
-
-namespace fs = std::filesystem;
-
-constexpr std::array kLists{"clusters", "contexts", "users"};
-constexpr std::array kBooleans{"/cluster/insecure-skip-tls-verify", "/cluster/disable-compression",
-                               "/user/exec/provideClusterInfo"};
-
-/// Returns the file that kubectl would write, behind any link.
-fs::path fileToMerge(const std::string& given) {
-  const auto listed = variable("KUBECONFIG");
-  fs::path file = given.empty() ? listed.substr(0, listed.find(':')) : given;
-  if (file.empty() && variable("HOME").empty())
-    throw refusal("HOME is not set; give --merge a file");
-  if (file.empty()) file = fs::path(variable("HOME")) / ".kube/config";
-  return fs::weakly_canonical(fs::absolute(file));
-}
-
-JsonObject asKubeconfig(Json root, const std::string& source) {
-  if (root.is_null()) return {{"apiVersion", "v1"}, {"kind", "Config"}};
-  const auto kind = textAt(root, "/kind");
-  const auto isList = [&](const char* key) {
-    const auto& list = valueAt(root, std::string("/") + key);
-    return list.is_null() || list.is_array();
-  };
-  if (!root.is_object() || (!kind.empty() && kind != "Config") ||
-      !std::ranges::all_of(kLists, isList)) {
-    throw refusal("{} is not a kubeconfig, so nothing was written", source);
-  }
-  return std::move(root.get_object());
-}
-
-/// kubectl reads `yes` as a boolean, and would refuse it in the quotes that it would get here.
-void restoreBooleans(Json& entry) {
-  for (const char* pointer : kBooleans) {
-    boost::json::error_code missing;
-    auto* value = entry.find_pointer(pointer, missing);
-    if (const auto flag = value != nullptr ? asFlag(plainText(*value)) : std::nullopt)
-      *value = *flag;
-  }
-}
-
-/// Entries of `added` replace those of the same name, and its context becomes the current one.
-void merge(JsonObject& config, JsonObject added) {
-  for (const char* key : kLists) {
-    auto& entries = config[key].is_array() ? config[key].get_array() : config[key].emplace_array();
-    for (const auto& entry : added[key].is_array() ? added[key].get_array() : JsonArray()) {
-      const auto same = std::ranges::find(entries, textAt(entry, "/name"),
-                                          [](const Json& each) { return textAt(each, "/name"); });
-      (same == entries.end() ? entries.emplace_back(nullptr) : *same) = entry;
-    }
-    std::ranges::for_each(entries, restoreBooleans);
-  }
-  if (added["current-context"].is_string()) config["current-context"] = added["current-context"];
-}
-
-}  // namespace
 
 int kubeconfigCommand(App& app) {
-  auto& backend = app.open(StoreAccess::Read);
-  auto record = app.requireLive(app.args.name);
-  if (contains(record.status.secretOutputs, kKubeconfigOutput)) {
-    record = backend.withSecrets(std::move(record));
-  }
-  const auto text = textAt(record.status.outputs, std::string("/") + kKubeconfigOutput);
-  if (text.empty()) {
-    throw refusal("\"{}\" has no kubeconfig{}", record.name(),
-                  record.phase() == Phase::Ready ? "" : "; it is " + enumName(record.phase()));
-  }
+  app.open(StoreAccess::Read);
+  const auto record = app.requireLive(app.args.name);
   if (!app.args.merge) {
+    const auto text = kubeconfigText(app, record);
     printLine(text.ends_with('\n') ? text.substr(0, text.size() - 1) : text);
     return kDone;
   }
-
-  const auto source = fmt::format("the output {} of \"{}\"", kKubeconfigOutput, record.name());
-  const auto documents = readYaml(source, text);
-  auto added = asKubeconfig(
-      documents && documents->size() == 1 ? documents->front().root : Json(false), source);
+  const auto added = kubeconfigOf(app, record);
   const auto file = fileToMerge(*app.args.merge);
-  fs::create_directories(file.parent_path());
-  // The file is replaced, so merges that run at once take turns at its folder.
-  const Fd folder(::open(file.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
-  ::flock(folder.get(), LOCK_EX);
-  auto config = asKubeconfig(fs::exists(file) ? orRefuse(readLoginFile(file)).root : Json(), file);
-  merge(config, std::move(added));
-  orRefuse(writePrivately(file, writeYaml(JsonArray(1, config))));
-  app.console.notice(fmt::format("{} now has {} as its current context", file.string(),
-                                 plainText(config["current-context"])));
+  std::string current;
+  editKubeconfig(file, [&](JsonObject& config) {
+    mergeKubeconfig(config, added);
+    current = plainText(config["current-context"]);
+  });
+  app.console.notice(fmt::format("{} now has {} as its current context", file.string(), current));
   return kDone;
 }
 

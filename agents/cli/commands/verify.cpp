@@ -92,7 +92,7 @@ int verifyCommand(App& app) {
   const auto& args = app.args;
   Problems problems;
   verify::CheckFilter filter{args.only, args.sample, args.seed};
-  std::ranges::transform(args.changedFiles, std::back_inserter(filter.changedFiles), readSource);
+  for (const auto& path : args.changedFiles) filter.changedFiles.push_back(app.readInput(path));
   verify::Suite suite(contextFor(app), app.readFiles(), app.overrides(), std::move(filter),
                       problems);
   refuseOn(std::move(problems));

@@ -26,6 +26,11 @@ class AccessPolicy final : public aws::Link<AccessPolicySpec> {
                        session.client.identity().partition, spec.policy);
   }
 
+  static std::string entryOf(const AccessPolicySpec& spec, const PartRequest& request) {
+    return spec.role ? aws::joinId(aws::idOf(request, kCluster), spec.role->arn(request))
+                     : aws::idOf(request, spec.accessEntry);
+  }
+
   static Names pathOf(const std::string& entry, const Names& below = {"access-policies"}) {
     const auto [cluster, principal] = aws::splitId(entry);
     Names path{"clusters", cluster, "access-entries", principal};
@@ -35,7 +40,7 @@ class AccessPolicy final : public aws::Link<AccessPolicySpec> {
 
   Result<Observation> create(Session& session, const AccessPolicySpec& spec,
                              const CreateRequest& request) const override {
-    const auto& entry = aws::idOf(request, spec.accessEntry);
+    const auto entry = entryOf(spec, request);
     const auto arn = arnOf(session, spec);
     JsonObject scope{{"type", spec.namespaces.empty() ? "cluster" : "namespace"}};
     if (!spec.namespaces.empty()) scope["namespaces"] = toJson(spec.namespaces);
@@ -53,7 +58,7 @@ class AccessPolicy final : public aws::Link<AccessPolicySpec> {
 
   Result<Observation> status(Session& session, const AccessPolicySpec& spec,
                              const StatusRequest& request) const override {
-    const auto& entry = aws::idOf(request, spec.accessEntry);
+    const auto entry = entryOf(spec, request);
     const auto arn = arnOf(session, spec);
     const auto policies = BIVY_TRY(api::listIn<AssociatedPolicy>(
         session,
@@ -67,7 +72,15 @@ class AccessPolicy final : public aws::Link<AccessPolicySpec> {
     const auto id = request.id.substr(0, space);
     const auto entry = BIVY_TRY(aws::ifFound(api::send<api::Object>(
         session, {"DescribeAccessEntry", "GET", pathOf(id, {}), "accessEntry"})));
-    if (!entry || !session.markIn(entry->tags, request.uid)) return sdk::notFound();
+    if (!entry) return sdk::notFound();
+    // An entry that EKS has made has no mark, and belongs to its cluster.
+    const auto cluster = entry->tags.contains(aws::kUidTag)
+                             ? std::nullopt
+                             : BIVY_TRY(api::describeCluster(session, aws::splitId(id).first));
+    const bool wasPlannedSo = request.spec && request.spec->contains("role");
+    if (!session.markIn(cluster && wasPlannedSo ? cluster->tags : entry->tags, request.uid)) {
+      return sdk::notFound();
+    }
     const auto path = pathOf(id, {"access-policies", request.id.substr(space + 1)});
     const auto accepted = BIVY_TRY(
         aws::ifFound(session.client.rest(aws::kEks, {"DisassociateAccessPolicy", "DELETE", path})));

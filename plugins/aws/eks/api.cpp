@@ -56,10 +56,14 @@ Result<std::vector<Xml>> subnetsOfVpc(Session& session, const std::string& vpc) 
 }
 
 Result<std::vector<Xml>> listedSubnets(Session& session, const Subnets& subnets, const Names& ids) {
-  const auto shown = BIVY_TRY(aws::describeIn(session, aws::kSubnet, aws::kSubnet, ids));
+  const bool byRange = subnets.vpcId && std::ranges::any_of(ids, isRange);
+  const auto shown =
+      BIVY_TRY(aws::describeIn(session, aws::kSubnet, byRange ? aws::kVpc : aws::kSubnet,
+                               byRange ? Names{*subnets.vpcId} : ids));
   std::vector<Xml> inOrder;
   for (const auto& id : ids) {
-    const auto subnet = std::ranges::find(shown, id, idOf);
+    const auto subnet = std::ranges::find_if(
+        shown, [&](const Xml& each) { return idOf(each) == id || each.text("cidrBlock") == id; });
     if (subnet == shown.end()) {
       return refuse(subnets.parts.empty() ? ErrorClass::Invalid : ErrorClass::Transient,
                     "there is no {} in {}", id, session.client.identity().region);

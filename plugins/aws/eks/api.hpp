@@ -53,6 +53,7 @@ struct Member : Object, GroupFields, AddonFields {
   std::string nodeRole;
   std::string podExecutionRoleArn;
   std::string roleArn;
+  std::string principalArn;
 
   std::string nodegroupArn;
   std::string fargateProfileArn;
@@ -67,8 +68,8 @@ struct Member : Object, GroupFields, AddonFields {
 };
 BOOST_DESCRIBE_STRUCT(Member, (Object, GroupFields, AddonFields),
                       (createdAt, associationId, version, amiType, instanceTypes, nodeRole,
-                       podExecutionRoleArn, roleArn, nodegroupArn, fargateProfileArn, addonArn,
-                       accessEntryArn, associationArn, arn))
+                       podExecutionRoleArn, roleArn, principalArn, nodegroupArn, fargateProfileArn,
+                       addonArn, accessEntryArn, associationArn, arn))
 
 struct Certificate {
   std::string data;
@@ -84,8 +85,14 @@ BOOST_DESCRIBE_STRUCT(VpcConfig, (), (vpcId, subnetIds, clusterSecurityGroupId))
 
 struct NetworkConfig {
   std::string serviceIpv4Cidr;
+  std::string serviceIpv6Cidr;
 };
-BOOST_DESCRIBE_STRUCT(NetworkConfig, (), (serviceIpv4Cidr))
+BOOST_DESCRIBE_STRUCT(NetworkConfig, (), (serviceIpv4Cidr, serviceIpv6Cidr))
+
+struct Compute {
+  std::string nodeRoleArn;
+};
+BOOST_DESCRIBE_STRUCT(Compute, (), (nodeRoleArn))
 
 struct Oidc {
   std::string issuer;
@@ -114,6 +121,7 @@ struct Cluster : Object {
   NetworkConfig kubernetesNetworkConfig;
   Identity identity;
   Access accessConfig;
+  Compute computeConfig;
   bool deletionProtection = false;
 
   std::optional<Time> created() const;
@@ -121,7 +129,7 @@ struct Cluster : Object {
 BOOST_DESCRIBE_STRUCT(Cluster, (Object),
                       (name, arn, version, endpoint, roleArn, createdAt, certificateAuthority,
                        resourcesVpcConfig, kubernetesNetworkConfig, identity, accessConfig,
-                       deletionProtection))
+                       computeConfig, deletionProtection))
 
 struct Compatibility {
   std::string clusterVersion;
@@ -220,6 +228,9 @@ Result<std::vector<aws::Xml>> describeSubnets(aws::Session& session, const Subne
 
 /// Returns the subnets' ids. Those of the plan cost no call, unless they are chosen by zone.
 Result<Json> subnetIds(aws::Session& session, const Subnets& subnets, const PartRequest& request);
+
+/// Whether a borrowed subnet is named by its range, and not by its id.
+inline bool isRange(const std::string& subnet) { return subnet.find('/') != std::string::npos; }
 
 inline bool isPublic(const aws::Xml& subnet) {
   return subnet.text("mapPublicIpOnLaunch") == "true";

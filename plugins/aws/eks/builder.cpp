@@ -3,6 +3,7 @@
 #include <bivy/encoding.hpp>
 
 #include <cctype>
+#include <span>
 
 namespace bivy::eks {
 namespace {
@@ -38,6 +39,15 @@ Result<> checkInlinePolicy(const JsonObject& document, const std::string& field)
                                          length, kLongest));
 }
 
+Result<> requireNewName(const Plan& plan, const std::string& name, const std::string& field) {
+  for (const auto& part : plan.parts) {
+    const auto* other = part.kind == aws::kRole ? part.spec.if_contains("name") : nullptr;
+    if (other == nullptr || lowerCase(std::string(other->as_string())) != lowerCase(name)) continue;
+    return invalidField(field, "another role has this name; choose another, or give its arn");
+  }
+  return {};
+}
+
 }  // namespace
 
 Result<aws::Tags> PartsBuilder::checkedTags(const aws::Tags& more, const std::string& field) const {
@@ -46,7 +56,8 @@ Result<aws::Tags> PartsBuilder::checkedTags(const aws::Tags& more, const std::st
       return invalidField(field, fmt::format("the tag \"{}\" {}", key, what));
     };
     const auto lower = lowerCase(key);
-    if (lower.starts_with("aws:") || lower.starts_with("bivy.dev/") || lower == kClusterNameTag) {
+    if (lower.starts_with("aws:") || lower.starts_with("bivy.dev/") ||
+        lower.starts_with("eks.bivy.dev/")) {
       return problem("has a reserved prefix; choose another key");
     }
     const auto differsInCase = [&](const auto& other) {
@@ -107,19 +118,27 @@ Result<PlannedRole> addRole(PartsBuilder& builder, const RolePurpose& purpose,
   BIVY_TRY(requireAlone(field, {"arn", config.arn.has_value()},
                         {{"policies", !config.policies.empty()},
                          {"inlinePolicy", config.inlinePolicy.has_value()},
-                         {"permissionsBoundary", config.permissionsBoundary.has_value()}}));
+                         {"permissionsBoundary", config.permissionsBoundary.has_value()},
+                         {"name", config.name.has_value()}}));
   if (config.arn) return PlannedRole{{.borrowedArn = *config.arn}};
   if (config.inlinePolicy) {
     BIVY_TRY(checkInlinePolicy(*config.inlinePolicy, field + ".inlinePolicy"));
   }
 
   auto spec = purpose.trust;
-  spec.tags = builder.tags();
+  spec.tags = builder.tags(spec.tags);
+  spec.name = config.name;
   spec.permissionsBoundary =
       config.permissionsBoundary ? config.permissionsBoundary : builder.permissionsBoundary;
   const bool trustsPart = spec.webIdentity && !spec.webIdentity->borrowedArn;
-  const auto role = builder.add(purpose.name + "-role", aws::kRole, spec, {},
-                                trustsPart ? Keys{spec.webIdentity->provider} : Keys{});
+  auto needs = trustsPart ? Keys{spec.webIdentity->provider} : Keys{};
+  const auto role = purpose.name + "-role";
+  if (config.name) {
+    BIVY_TRY(requireNewName(builder.plan, *config.name, field + ".name"));
+    needs.push_back(builder.addPointer(role, aws::kNamedRoleTag, *config.name));
+  }
+  const auto first = builder.plan.parts.size();
+  builder.add(role, aws::kRole, spec, {}, needs);
 
   // One of AWS's policies may be listed by its ARN, by its name, or needlessly.
   const auto identity = [](const std::string& policy) {
@@ -144,7 +163,19 @@ Result<PlannedRole> addRole(PartsBuilder& builder, const RolePurpose& purpose,
     parts.push_back(builder.add(role + ".inline-policy", aws::kInlinePolicy,
                                 aws::InlinePolicySpec{role, *config.inlinePolicy}, {role}));
   }
+  for (auto& part : std::span(builder.plan.parts).subspan(first))
+    part.userNamed = config.name.has_value();
   return PlannedRole{{role}, parts};
+}
+
+JsonObject withStatement(const std::optional<JsonObject>& policy, const Names& actions,
+                         const std::string& resource) {
+  auto document = policy.value_or(JsonObject{{"Version", "2012-10-17"}});
+  auto& statements = document["Statement"];
+  if (!statements.is_array()) statements = JsonArray(statements.is_null() ? 0 : 1, statements);
+  statements.get_array().push_back(
+      {{"Effect", "Allow"}, {"Action", toJson(actions)}, {"Resource", resource}});
+  return document;
 }
 
 RolePurpose nodePurpose(const std::string& name) {

@@ -31,6 +31,13 @@ struct PartsBuilder {
     return key;
   }
 
+  /// Adds an empty instance profile by whose `tag` a listing finds the part `key`, which must need
+  /// it.
+  std::string addPointer(const std::string& key, const char* tag, const std::string& value) {
+    return add(key + aws::kPointerSuffix, aws::kInstanceProfile,
+               aws::InstanceProfileSpec{tags({{tag, value}})});
+  }
+
   /// The config's tags, and `more`, which win.
   aws::Tags tags(aws::Tags more = {}) const {
     more.insert(commonTags.begin(), commonTags.end());
@@ -95,6 +102,10 @@ struct RolePurpose {
 
 Result<PlannedRole> addRole(PartsBuilder& builder, const RolePurpose& purpose,
                             const RoleConfig& config, const std::string& field);
+
+/// Returns an inline policy that also allows `actions`.
+JsonObject withStatement(const std::optional<JsonObject>& policy, const Names& actions,
+                         const std::string& resource = "*");
 
 RolePurpose nodePurpose(const std::string& name);
 

@@ -5,10 +5,10 @@
 namespace bivy::eks {
 
 /// The members of `LaunchTemplateData` that every managed node group gets.
-inline aws::Params metadataOptions(bool allowImdsV1) {
+inline aws::Params metadataOptions(bool allowImdsV1, bool disablePodImds = false) {
   // Two hops let pods reach the metadata service, as add-ons that use the node's role must.
   return {{"MetadataOptions.HttpTokens", allowImdsV1 ? "optional" : "required"},
-          {"MetadataOptions.HttpPutResponseHopLimit", "2"},
+          {"MetadataOptions.HttpPutResponseHopLimit", disablePodImds ? "1" : "2"},
           aws::kNoTagsInMetadata};
 }
 

@@ -46,8 +46,8 @@ constexpr MemberType
                      "fargateProfileName", "podExecutionRoleArn", "ListFargateProfiles",
                      "fargateProfileNames", 2min, "give this profile another name",
                      "is not authorized to use this service"},
-    kCapabilities{kCapability, "Capability", "capabilities", "capability", "capabilityName", "",
-                  "ListCapabilities", "capabilities", 10min, "",
+    kCapabilities{kCapability, "Capability", "capabilities", "capability", "capabilityName", "roleArn",
+                  "ListCapabilities", "capabilities", 10min, "delete it, or take it out of capabilities",
                   "Unable to determine service/operation name"},
     kAddons{kAddon, "Addon", "addons", "addon", "addonName", "serviceAccountRoleArn",
             "ListAddons", "addons", 30s, "delete it, or take it out of addons"},
@@ -143,10 +143,11 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     return {};
   }
 
-  /// The name of whatever is in the place of `spec`. Empty if nothing is.
-  virtual Result<std::string> nameFor(Session& /*session*/, const std::string& /*cluster*/,
-                                      const MemberSpec& spec) const {
-    return spec.name;
+  /// For a type that EKS names: the name of whatever is in the place of `spec`. Empty if nothing
+  /// is.
+  virtual Result<std::string> findName(Session& /*session*/, const std::string& /*cluster*/,
+                                       const MemberSpec& /*spec*/) const {
+    return {};
   }
 
   virtual Observation observe(const api::Member& member, const std::string& id,
@@ -176,6 +177,11 @@ class Member : public sdk::Kind<Session, MemberSpec> {
   const MemberType& type;
 
  private:
+  std::string plannedName(const MemberSpec& spec, const PartRequest& request) const {
+    const bool isOfRole = &type == &kAccessEntries && spec.name.empty() && spec.role;
+    return isOfRole ? spec.role->arn(request) : spec.name;
+  }
+
   KindInfo info() const final {
     return {.name = type.kind, .takesToken = true, .typicalTime = type.typicalTime};
   }
@@ -186,7 +192,8 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     auto body = spec.settings;
     body["clientRequestToken"] = request.token;
     body["tags"] = toJson(tagsOf(withoutTerms(request.mark), spec.tags));
-    if (!spec.name.empty()) body[type.nameField] = spec.name;
+    const auto planned = plannedName(spec, request);
+    if (!planned.empty()) body[type.nameField] = planned;
     if (spec.role && &type != &kAccessEntries) body[type.roleField] = spec.role->arn(request);
     if (spec.subnets) body["subnets"] = BIVY_TRY(api::subnetIds(session, *spec.subnets, request));
     if (spec.launchTemplate) {
@@ -201,7 +208,7 @@ class Member : public sdk::Kind<Session, MemberSpec> {
           member.error(), spec.role, [&] { return status(session, spec, {request}); },
           type.clashAdvice);
     }
-    const auto& name = spec.name.empty() ? member->associationId : spec.name;
+    const auto& name = planned.empty() ? member->associationId : planned;
     return observe(*member, aws::joinId(cluster, name), request);
   }
 
@@ -210,7 +217,8 @@ class Member : public sdk::Kind<Session, MemberSpec> {
     auto id = request.id;
     if (id.empty()) {
       const auto& cluster = clusterOf(spec, request);
-      const auto name = BIVY_TRY(nameFor(session, cluster, spec));
+      auto name = plannedName(spec, request);
+      if (name.empty()) name = BIVY_TRY(findName(session, cluster, spec));
       if (name.empty()) return Observation{Presence::Absent};
       id = aws::joinId(cluster, name);
     }
@@ -310,8 +318,8 @@ class Capability final : public ClusterHolder {
   Capability() : ClusterHolder(kCapabilities) {}
 
  private:
-  std::vector<ObjectRef> neededBy(const api::Member& /*member*/) const override {
-    return aws::allOf({kCluster});
+  std::vector<ObjectRef> neededBy(const api::Member& member) const override {
+    return {{kCluster}, {aws::kRole, aws::nameInArn(member.roleArn)}};
   }
 };
 
@@ -383,6 +391,10 @@ class Addon final : public Member {
   /// An add-on is degraded until its pods run, which is for ever if the plan has no nodes.
   Observation observe(const api::Member& addon, const std::string& id,
                       const PartRequest& request) const override {
+    if (request.spec.contains("unawaited") &&
+        (addon.status == "CREATING" || addon.status == "DEGRADED")) {
+      return {Presence::Ready, id};
+    }
     // Someone else's update has failed. To replace the CNI for that would take the nodes too.
     if (addon.status == "UPDATE_FAILED") return {Presence::Pending, id, {}, api::reasonOf(addon)};
     if (addon.status != "DEGRADED") return api::observe(addon, id);
@@ -424,7 +436,7 @@ class AccessEntry final : public Member {
   Result<std::string> faultOf(Session& session, const MemberSpec& spec,
                               const api::Member& entry) const override {
     if (!spec.role) return {};
-    const auto role = BIVY_TRY(aws::getRole(session, aws::nameInArn(spec.name)));
+    const auto role = BIVY_TRY(aws::getRole(session, aws::nameInArn(entry.principalArn)));
     if (!role.name.empty() && !aws::postdatesEntry(role, entry.createdAt)) return {};
     return "the role that it was made for is gone";
   }
@@ -435,8 +447,8 @@ class PodIdentity final : public Member {
   PodIdentity() : Member(kPodIdentities) {}
 
  private:
-  Result<std::string> nameFor(Session& session, const std::string& cluster,
-                              const MemberSpec& spec) const override {
+  Result<std::string> findName(Session& session, const std::string& cluster,
+                               const MemberSpec& spec) const override {
     aws::Params query;
     for (const char* field : {"namespace", "serviceAccount"}) {
       query.emplace(field, spec.settings.at(field).as_string());

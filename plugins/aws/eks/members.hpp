@@ -21,7 +21,7 @@ inline constexpr const char* kKarpenterProvider = "karpenter";
 inline constexpr const char* kCluster = "cluster";
 inline constexpr const char* kNodeGroup = "node-group";
 inline constexpr const char* kFargateProfile = "fargate-profile";
-/// A controller that EKS runs for the cluster, such as Argo CD. bivy only ever removes one.
+/// A controller that EKS runs for the cluster, such as Argo CD.
 inline constexpr const char* kCapability = "capability";
 inline constexpr const char* kAddon = "addon";
 inline constexpr const char* kAccessEntry = "access-entry";
@@ -45,8 +45,9 @@ struct RoleConfig {
   Names policies;
   std::optional<JsonObject> inlinePolicy;
   std::optional<std::string> permissionsBoundary;
+  std::optional<std::string> name;
 };
-BOOST_DESCRIBE_STRUCT(RoleConfig, (), (arn, policies, inlinePolicy, permissionsBoundary))
+BOOST_DESCRIBE_STRUCT(RoleConfig, (), (arn, policies, inlinePolicy, permissionsBoundary, name))
 
 using aws::Taint;
 
@@ -69,6 +70,7 @@ BOOST_DESCRIBE_STRUCT(TemplateRef, (), (id, version))
 /// Subnets of the plan, or ones that are only borrowed.
 struct Subnets {
   Names parts;
+  /// Ids or, beside `vpcId`, ranges.
   Names borrowed;
   /// The VPC of the borrowed ones. With none listed, all of its subnets that EKS can use.
   std::optional<std::string> vpcId;
@@ -81,7 +83,7 @@ BOOST_DESCRIBE_STRUCT(Subnets, (), (parts, borrowed, vpcId, isPublic, zones))
 
 /// A node group, Fargate profile, add-on, access entry or Pod Identity association.
 struct MemberSpec {
-  /// The name is empty where EKS chooses it.
+  /// The name is empty where EKS chooses it, and for the access entry of `role`.
   std::string name;
   aws::Tags tags;
   /// The remaining fields of the create request.
@@ -93,17 +95,24 @@ struct MemberSpec {
   std::optional<std::string> cluster;
   /// The cluster's version. It is here so that an upgrade of the cluster updates the member too.
   std::optional<std::string> kubernetes;
+  /// What a node group's instance types were chosen by.
+  std::optional<JsonObject> selector;
+  /// An add-on counts as ready without its pods.
+  std::optional<bool> unawaited;
 };
 BOOST_DESCRIBE_STRUCT(MemberSpec, (),
-                      (name, tags, settings, role, subnets, launchTemplate, cluster, kubernetes))
+                      (name, tags, settings, role, subnets, launchTemplate, cluster, kubernetes,
+                       selector, unawaited))
 
 struct AccessPolicySpec {
   std::string accessEntry;
   /// An ARN or a name.
   std::string policy;
   Names namespaces;
+  /// If set, the entry is the one that EKS has made for this role, and `accessEntry` is empty.
+  std::optional<aws::RoleRef> role;
 };
-BOOST_DESCRIBE_STRUCT(AccessPolicySpec, (), (accessEntry, policy, namespaces))
+BOOST_DESCRIBE_STRUCT(AccessPolicySpec, (), (accessEntry, policy, namespaces, role))
 
 struct OidcProviderSpec {
   aws::Tags tags;

@@ -177,12 +177,17 @@ Result<Observation> ObjectKind::status(Session& session, const ObjectSpec& spec,
   if (seen.state != Presence::Deleting || metadata.deletionTimestamp) return seen;
   seen = BIVY_TRY(observe(*connection, *object));
   seen.id = id;
-  const Json wanted = spec.object;
-  for (const auto& field : updatableFields()) {
-    if (covers(kube::valueAt(*object, field), kube::valueAt(wanted, field))) continue;
-    seen.drift.push_back(field + " differs");
-  }
+  for (const auto& field : differingFields(spec, *object)) seen.drift.push_back(field + " differs");
   return seen;
+}
+
+Names ObjectKind::differingFields(const ObjectSpec& spec, const Json& shown) const {
+  const Json wanted = spec.object;
+  auto fields = updatableFields();
+  std::erase_if(fields, [&](const std::string& field) {
+    return covers(kube::valueAt(shown, field), kube::valueAt(wanted, field));
+  });
+  return fields;
 }
 
 bool ObjectKind::canUpdate(const ObjectSpec& from, const ObjectSpec& to) const {
@@ -202,7 +207,7 @@ Result<UpdateStep> ObjectKind::update(Session& session, const sdk::SpecChange<Ob
   const auto connection = BIVY_TRY(connectTo(session, id.incarnation));
   const auto shown = connection ? BIVY_TRY(connection->find(type, id.key)) : std::nullopt;
   if (!shown || !markOn(session, *shown, request.mark.uid)) return aws::absent();
-  if (!request.operation.empty()) {
+  if (!request.operation.empty() && differingFields(change.to, *shown).empty()) {
     auto step = BIVY_TRY(afterUpdate(session, *connection, change, *shown));
     step.operation = request.operation;
     return step;

@@ -122,6 +122,7 @@ class ObjectKind : public sdk::Kind<aws::Session, ObjectSpec> {
 
  private:
   Result<kube::Type> typeOf(const std::string& kind) const;
+  Names differingFields(const ObjectSpec& spec, const Json& shown) const;
 
   Result<Observation> create(aws::Session& session, const ObjectSpec& spec,
                              const CreateRequest& request) const final;

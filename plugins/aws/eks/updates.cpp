@@ -38,13 +38,6 @@ Fields fieldsOf(const MemberSpec& spec) {
   return fromJson<Fields>(spec.settings).value();
 }
 
-template <class Value, class Spec, class Field>
-sdk::SpecChange<Value> narrow(const sdk::SpecChange<Spec>& change, const Field& field) {
-  sdk::SpecChange<Value> narrowed{std::invoke(field, change.to), {}};
-  for (const auto& spec : change.from) narrowed.from.push_back(std::invoke(field, spec));
-  return narrowed;
-}
-
 bool differOnlyIn(MemberSpec from, MemberSpec to, std::initializer_list<const char*> settings) {
   for (auto* spec : {&from, &to}) {
     spec->kubernetes.reset();

@@ -9,6 +9,14 @@ namespace bivy::eks {
 
 using MemberChange = sdk::SpecChange<MemberSpec>;
 
+/// Returns the change to one field of a spec.
+template <class Value, class Spec, class Field>
+sdk::SpecChange<Value> narrow(const sdk::SpecChange<Spec>& change, const Field& field) {
+  sdk::SpecChange<Value> narrowed{std::invoke(field, change.to), {}};
+  for (const auto& spec : change.from) narrowed.from.push_back(std::invoke(field, spec));
+  return narrowed;
+}
+
 /// Returns the step to report while the update of `request` or anyone else's is under way on an
 /// object that has this `status`, or if ours has failed. `member` is empty for the cluster itself.
 Result<std::optional<UpdateStep>> awaitUpdate(aws::Session& session, const UpdateRequest& request,

@@ -75,4 +75,7 @@ Result<aws::Xml> describeById(aws::Session& session, const aws::Ec2Type& type,
 bool hasState(const aws::Xml& endpoint, std::string_view state);
 Result<Removal> deleteEndpoint(aws::Session& session, const std::string& id);
 
+/// Refuses if an instance of the group has `kKeepTag`, and makes kept disks outlive the others.
+Result<> spareWhatIsKept(aws::Session& session, const std::string& name);
+
 }  // namespace bivy::eks

@@ -58,21 +58,6 @@ Result<std::string> vpcOfGroup(Session& session, const Xml& group) {
       .text("vpcId");
 }
 
-/// The group's delete terminates all its instances.
-Result<> spareWhatIsKept(Session& session, const std::string& name) {
-  for (const auto& instance :
-       BIVY_TRY(aws::describeInstances(session, fmt::format("tag:{}", kGroupTag), name))) {
-    if (aws::valueOf(aws::ec2Tags(instance), kGroupTag) != name) continue;
-    if (aws::staysByTag(instance)) {
-      return stopWithAdvice({.message = fmt::format("its instance {} has the tag {}",
-                                                    instance.text("instanceId"), aws::kKeepTag)},
-                            "detach that instance, or give the group the tag too");
-    }
-    BIVY_TRY(aws::spareKeptDisks(session, instance));
-  }
-  return {};
-}
-
 /// Auto Scaling has no code for a group that someone else has just deleted. The next read tells.
 Error retryIfGone(Error error) {
   if (error.code == "ValidationError" && error.message.find("not found") != std::string::npos) {
@@ -102,6 +87,11 @@ class ScalingGroup final : public Debris {
 std::optional<Suspect> suspectInstance(const Xml& instance) {
   auto suspect = suspectByTags(instance.text("instanceId"), aws::ec2Tags(instance));
   if (!suspect || isOperated(instance) || instance.text("instanceState/name") == "terminated") {
+    return {};
+  }
+  // A self-managed group is a part, and takes its instances along.
+  if (const auto tags = aws::ec2Tags(instance);
+      tags.contains(kSelfManagedTag) && tags.contains(kGroupTag)) {
     return {};
   }
   suspect->vpc = instance.text("vpcId");
@@ -223,6 +213,20 @@ std::string templateOfGroup(const Xml& group) {
   if (!plain.empty()) return plain;
   return group.text(
       "MixedInstancesPolicy/LaunchTemplate/LaunchTemplateSpecification/LaunchTemplateId");
+}
+
+Result<> spareWhatIsKept(Session& session, const std::string& name) {
+  for (const auto& instance :
+       BIVY_TRY(aws::describeInstances(session, fmt::format("tag:{}", kGroupTag), name))) {
+    if (aws::valueOf(aws::ec2Tags(instance), kGroupTag) != name) continue;
+    if (aws::staysByTag(instance)) {
+      return stopWithAdvice({.message = fmt::format("its instance {} has the tag {}",
+                                                    instance.text("instanceId"), aws::kKeepTag)},
+                            "detach that instance, or give the group the tag too");
+    }
+    BIVY_TRY(aws::spareKeptDisks(session, instance));
+  }
+  return {};
 }
 
 Result<Removal> deleteScalingGroup(Session& session, const Xml& group) {

@@ -17,7 +17,7 @@ std::vector<ObjectRef> plus(std::vector<ObjectRef> references,
 // Most kinds wait for the nodes, on which the controllers run that would make them again. An
 // interface does not, as it may be the reason why a node group cannot go.
 std::vector<Search> searches() {
-  const auto managedNodes = aws::allOf({kNodeGroup, kFargateProfile});
+  const auto managedNodes = aws::allOf({kNodeGroup, kFargateProfile, kSelfManagedGroup});
   const auto nodes = plus(managedNodes, {kScalingGroup, aws::kInstanceKind});
   const auto nodesAndAnswer = plus(nodes, {kReclaimCheck});
   const auto heldByInterface = aws::allOf({aws::kSecurityGroup.kind, aws::kSubnet.kind});
@@ -49,7 +49,7 @@ std::vector<Search> searches() {
 
 std::vector<ObjectRef> neededToAsk() {
   return aws::allOf({kCluster, kAccessEntry, kAccessPolicy, kNodeGroup, kFargateProfile,
-                     kScalingGroup, aws::kInstanceKind, aws::kSecurityGroup.kind,
+                     kScalingGroup, kSelfManagedGroup, aws::kInstanceKind, aws::kSecurityGroup.kind,
                      aws::kDefaultRoute, aws::kRouteAssociation, aws::kRouteTable.kind,
                      aws::kNatGateway.kind, aws::kGatewayAttachment, aws::kInternetGateway.kind,
                      aws::kInstanceProfile});

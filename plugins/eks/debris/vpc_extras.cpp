@@ -1,5 +1,6 @@
 // What someone has added to a VPC of ours, and serves nothing without it: endpoints, egress-only
-// gateways, network ACLs and route tables.
+// gateways, network ACLs and route tables. A plan may have parts of the first two kinds. Those are
+// found with the debris of their VPC, and so cost a listing no call.
 
 #include "plugins/aws/network.hpp"
 #include "plugins/eks/debris/calls.hpp"
@@ -12,7 +13,10 @@ using aws::Xml;
 
 template <const aws::Ec2Type& kType>
 std::optional<Suspect> suspectExtra(const Xml& object) {
-  const OriginTags claims(aws::ec2Tags(object));
+  auto tags = aws::ec2Tags(object);
+  const bool mayBePlanned = &kType == &aws::kVpcEndpoint || &kType == &aws::kEgressOnlyGateway;
+  if (mayBePlanned && aws::valueOf(tags, aws::kProviderTag) == kProvider) tags.erase(aws::kUidTag);
+  const OriginTags claims(tags);
   if (object.name.empty() || claims.untouchable || aws::comesWithVpc(object)) return {};
   return Suspect{.id = object.text(kType.idElement),
                  .vpc = aws::vpcOf(object),
@@ -45,8 +49,83 @@ Result<> refuseWhileSubnetsUse(const Xml& object) {
   return error.holders.empty() ? Result<>() : Failure(std::move(error));
 }
 
-class Endpoint final : public Debris {
-  KindInfo info() const override { return {.name = aws::kVpcEndpoint.kind, .typicalTime = 1min}; }
+/// `Spec` has `vpc` and `tags`.
+template <const aws::Ec2Type& kType, class Spec>
+class PlannedExtra : public aws::Link<Spec> {
+ protected:
+  static Observation observe(const Xml& object) {
+    const auto& id = object.text(kType.idElement);
+    const auto& state = object.text("state");
+    if (object.name.empty() || hasState(object, "deleted")) return {Presence::Absent};
+    if (state.empty() || hasState(object, "available")) return {Presence::Ready, id};
+    if (hasState(object, "pending")) return {Presence::Pending, id};
+    return {Presence::Failed,
+            id,
+            {},
+            fmt::format("it is {} {}", state, object.text("lastError/message"))};
+  }
+
+  static Result<Observation> make(Session& session, const Spec& spec, const CreateRequest& request,
+                                  aws::Ec2Create call) {
+    call.params.insert({{"VpcId", aws::idOf(request, spec.vpc)}, {"ClientToken", request.token}});
+    call.tags = spec.tags;
+    return aws::createMarked(session, kType, withoutTerms(request.mark), std::move(call));
+  }
+
+ private:
+  static Result<Xml> find(Session& session, const PartRequest& request) {
+    for (auto& [object, mark] : BIVY_TRY(aws::describeMarked(session, kType, request.mark.uid))) {
+      if (aws::sameAttempt(mark, request.mark)) return std::move(object);
+    }
+    return Xml{};
+  }
+
+  Result<Observation> status(Session& session, const Spec& spec,
+                             const StatusRequest& request) const final {
+    const auto object = BIVY_TRY(find(session, request));
+    return aws::withTagDrift(observe(object), spec.tags, aws::ec2Tags(object));
+  }
+
+  bool canUpdate(const Spec& from, const Spec& to) const final {
+    return aws::differOnlyInTags(from, to);
+  }
+
+  Result<UpdateStep> update(Session& session, const sdk::SpecChange<Spec>& change,
+                            const UpdateRequest& request) const final {
+    const auto object = BIVY_TRY(find(session, request));
+    if (object.name.empty()) return aws::absent();
+    return aws::updateTags(session, aws::ec2Tags(object), change, request,
+                           aws::ec2TagWriter(session, request.id));
+  }
+};
+
+std::string serviceName(const aws::Identity& identity, const std::string& service) {
+  const bool hasPrefix = identity.partition == "aws-cn" && service != "s3" && service != "logs";
+  return fmt::format("{}com.amazonaws.{}.{}", hasPrefix ? "cn." : "", identity.region, service);
+}
+
+class Endpoint final : public PlannedExtra<aws::kVpcEndpoint, EndpointSpec> {
+  KindInfo info() const override {
+    return {.name = aws::kVpcEndpoint.kind, .takesToken = true, .typicalTime = 1min};
+  }
+
+  Result<Observation> create(Session& session, const EndpointSpec& spec,
+                             const CreateRequest& request) const override {
+    aws::Params params{{"ServiceName", serviceName(session.client.identity(), spec.service)}};
+    for (const auto& [list, parts] :
+         {std::pair{"SubnetId", spec.subnets}, {"RouteTableId", spec.tables}}) {
+      for (int number = 1; const auto& part : parts) {
+        params.emplace(fmt::format("{}.{}", list, number++), aws::idOf(request, part));
+      }
+    }
+    if (!spec.subnets.empty()) {
+      // Every node is in the cluster's group, which lets its members reach each other.
+      params.insert({{"VpcEndpointType", "Interface"},
+                     {"PrivateDnsEnabled", "true"},
+                     {"SecurityGroupId.1", clusterOutput(request, "clusterSg")}});
+    }
+    return make(session, spec, request, {"CreateVpcEndpoint", params, "vpcEndpoint"});
+  }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const aws::Params byId{{"VpcEndpointId.1", request.id}};
@@ -59,8 +138,17 @@ class Endpoint final : public Debris {
   }
 };
 
-class EgressOnlyGateway final : public Debris {
-  KindInfo info() const override { return {aws::kEgressOnlyGateway.kind}; }
+class EgressOnlyGateway final
+    : public PlannedExtra<aws::kEgressOnlyGateway, EgressOnlyGatewaySpec> {
+  KindInfo info() const override {
+    return {.name = aws::kEgressOnlyGateway.kind, .takesToken = true};
+  }
+
+  Result<Observation> create(Session& session, const EgressOnlyGatewaySpec& spec,
+                             const CreateRequest& request) const override {
+    return make(session, spec, request,
+                {"CreateEgressOnlyInternetGateway", {}, "egressOnlyInternetGateway"});
+  }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
     const auto suspect = suspectExtra<aws::kEgressOnlyGateway>(BIVY_TRY(describeById(

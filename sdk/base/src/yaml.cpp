@@ -233,6 +233,9 @@ class Reader {
     JsonObject members;
     JsonObject merged;
     while (next() != YAML_MAPPING_END_EVENT) {
+      if (event_.type == YAML_MAPPING_START_EVENT && members.empty()) {
+        reject(path, "{{ }} is a template that was not filled in; render the file first");
+      }
       if (event_.type != YAML_SCALAR_EVENT) reject(path, "a key must be text");
       const std::string key(scalarText());
       const auto child = memberPath(path, key);

@@ -80,6 +80,10 @@ def named_in(folder: Path) -> dict[str, set[str]]:
     return names
 
 
+def assert_allows(provider: str, calls: Iterable[Call]) -> None:
+    assert needed_by(calls) - allowed(provider) == set()
+
+
 def assert_is_least(provider: str, calls: Iterable[Call], rare: Iterable[str]) -> None:
     """`rare` are the calls of shared code that the provider can make, and the run has not."""
     called, own, policy = needed_by(calls), named_in(SOURCES[provider]), allowed(provider)

@@ -5,10 +5,22 @@ from pathlib import Path
 
 from harness import SHARED_DATA, Bivy
 
-SELF_CONTAINED = [1, 3, 6, 9, 11, 16, 18, 25, 26, 34, 41, 45, 46, 49]
-"""The eksctl samples that are accepted and name nothing that must exist, by number."""
-NEEDING_OBJECTS = [4, 10, 19, 20, 38, 40]
-"""Accepted too, but they name subnets, keys or principals."""
+EXAMPLES, PUBLIC = "eksctl", "eksctl-public"
+"""The folders of eksctl's 49 examples, and of 40 files from public projects."""
+
+_REFUSED = {
+    "15-managed-nodes": "securityGroupIds",  # of another VPC than the new one
+    "17-permissions-boundary": "permissionsBoundary",  # not an ARN
+    "22-managed-nodes-launch-template": "securityGroupIds",
+    "29-cluster-with-karpenter": "karpenter.version",
+    "35-outposts": "outpost",
+    "36-outposts-vpc": "outpost",
+    "37-outposts-fully-private": "outpost",
+    "20-gitpod": "bootstrapCommand",  # a script for an image that takes none
+    "21-pangeo": "labels",  # which the kubelet refuses
+    "25-k8s-configs": "private",  # public nodes, and only private subnets
+}
+"""The field that each refusal names."""
 
 EKS_AND_EC2 = ["k8s-workload-test", "sonobuoy-migration-test", "sonobuoy-test"]
 
@@ -22,9 +34,16 @@ _VARIABLES = {
 }
 
 
-def eksctl_sample(number: int) -> Path:
-    (path,) = (SHARED_DATA / "eksctl").glob(f"{number:02}-*.yaml")
-    return path
+def refused_field(sample: Path) -> str | None:
+    return _REFUSED.get(sample.stem)
+
+
+def give_keys(bivy: Bivy) -> None:
+    """Puts a public key in each place where a sample looks for one."""
+    key = (SHARED_DATA / PUBLIC / "test-key.pub").read_text()
+    for name in "id_rsa", "id_rsa_tests", "ec2_id_rsa":
+        bivy.write(key, f"home/.ssh/{name}.pub")
+    bivy.write(key, "test-key.pub")
 
 
 def filled_sample(bivy: Bivy, name: str) -> Path:

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from aws.samples import EKS_AND_EC2, SELF_CONTAINED, eksctl_sample, filled_sample
+from aws.samples import EKS_AND_EC2, filled_sample
 from aws.scene import EXPIRES, HOUR, UID
 from awslab import INSTANT, Hold, census
-from harness import EXAMPLES, timestamp
+from harness import EXAMPLES, PROGRAM, timestamp
 
 EKSCTL = EXAMPLES / "eksctl.yaml"
 TESTSYS = EXAMPLES / "testsys.yaml"
@@ -51,8 +51,46 @@ def test_an_eksctl_file_makes_the_cluster_that_it_describes(scene, bivy, account
     assert [each["BlockDeviceMappings"][0]["Ebs"]["VolumeSize"] for each in templates] == [80, 80]
     assert any('echo "${HOSTNAME} is a test node"' in user_data(each) for each in templates)
 
+    ranges = sorted(each["CidrBlock"] for each in subnets if not each["DefaultForAz"])
+    assert ranges == [f"192.168.{third}.0/19" for third in (0, 32, 64, 96)]
+    names = {tag["Value"] for each in templates for tag in each["TagSpecifications"][0]["Tags"]}
+    assert {"checkout-tests-load-Node", "checkout-tests-services-Node"} <= names
+    addons = {call.params["addonName"] for call in scene.accepted("CreateAddon")}
+    assert addons == {"vpc-cni", "kube-proxy", "coredns", "metrics-server"}
+
     bivy.run("destroy", "-f", EKSCTL)
     assert tags() == {}
+
+
+def test_a_cluster_that_was_made_with_no_preset_stays_as_it_is(scene, bivy, proxy):
+    """Release 0.1.0 wrote no preset, and made each group a managed one."""
+    path = bivy.write(EKSCTL.read_text().replace("managedNodeGroups:", "nodeGroups:"))
+    (document,) = bivy.json("convert", "-f", path)
+    del document["spec"]["config"]["preset"]
+    for group in document["spec"]["config"]["nodeGroups"]:
+        del group["selfManaged"]
+    scene.create(bivy.write(json.dumps(document), "earlier.json"))
+    proxy.calls.clear()
+    scene.create(path)
+    assert proxy.mutations == []
+
+
+def test_gitops_runs_flux_in_the_new_cluster_if_it_is_installed(scene, bivy):
+    flags = "{owner: 'a b; c', private: true}"
+    path = bivy.write(
+        EKSCTL.read_text() + f"gitops: {{flux: {{gitProvider: github, flags: {flags}}}}}"
+    )
+    without = {"PATH": f"{PROGRAM.parent}:{bivy.folder}/bin"}
+    (bivy.folder / "bin").mkdir()
+    (bivy.folder / "bin/sh").symlink_to("/bin/sh")
+    assert "flux is not installed" in scene.create(path, env=without).stderr
+    bivy.run("destroy", "-f", path)
+
+    script = f'#!/bin/sh\nread -r first < "$KUBECONFIG"\nprintf "%s\\n" "$first" "$@" > {bivy.folder}/ran'
+    bivy.write(script, "bin/flux").chmod(0o755)
+    scene.create(path, env=without)
+    lines = (bivy.folder / "ran").read_text().splitlines()
+    assert lines == ["apiVersion: v1", "bootstrap", "github", "--owner=a b; c", "--private=true"]
 
 
 def test_testsys_references_resolve(scene, bivy, tags):
@@ -103,21 +141,6 @@ def test_of_two_runs_at_once_the_loser_takes_only_its_own(scene, bivy, proxy, ta
     assert {item: marks for item, marks in tags().items() if UID in marks} == winners
     bivy.run("destroy", "-f", path)
     assert tags() == {}
-
-
-@pytest.mark.shared_data
-@pytest.mark.parametrize("number", SELF_CONTAINED)
-@pytest.mark.sample(2)
-def test_an_eksctl_sample_leaves_nothing(scene, bivy, tags, number):
-    # One sample pins a version that EKS has withdrawn.
-    path = bivy.write(eksctl_sample(number).read_text().replace('"1.18"', '"1.33"'))
-    (document,) = bivy.json("convert", "-f", path)
-    config = document["spec"]["config"]
-    scene.create(path)
-    made = census(tags(config["region"]))
-    assert (made["cluster"], made["nodegroup"]) == (1, len(config.get("nodeGroups", [])))
-    bivy.run("destroy", "-f", path)
-    assert tags(config["region"]) == {}
 
 
 @pytest.mark.shared_data

@@ -9,6 +9,7 @@ import re
 import pytest
 
 from aws import policies
+from aws.features import EXTENSIONS
 from aws.fleet import NODES, Fleet
 from aws.handout import STORAGE, Handout
 from aws.scene import NAME
@@ -36,6 +37,8 @@ def test_eks(scene, bivy, proxy, stranger):
     scene.create(EXAMPLES / "eks-full.yaml")
     Workloads(scene, bivy.json("outputs", NAME)["clusterName"]).one_of_each(stranger)
     live_and_end(bivy, "eks", NAME)
+    scene.create(scene.manifest(**EXTENSIONS))
+    bivy.run("destroy", NAME)
     policies.assert_is_least(
         "eks",
         proxy.calls,
@@ -47,6 +50,10 @@ def test_eks(scene, bivy, proxy, stranger):
             *("ec2:ReplaceRoute", "eks:ListAssociatedAccessPolicies"),  # a resumed create
             "ec2:ModifyInstanceAttribute",  # a kept disk
             "iam:TagOpenIDConnectProvider",  # a handover
+            # Updates.
+            *("ec2:CreateLaunchTemplateVersion", "iam:UntagOpenIDConnectProvider"),
+            *("eks:DescribeUpdate", "eks:UpdateAddon"),
+            *("eks:UpdateNodegroupConfig", "eks:UpdateNodegroupVersion"),
         ],
     )
 

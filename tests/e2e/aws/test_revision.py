@@ -70,9 +70,8 @@ def test_changing_a_ready_part_takes_replace(scene, proxy):
 def test_replacing_the_cluster_takes_its_nodes_and_keeps_the_network(scene, proxy):
     scene.create(EXAMPLE)
     proxy.calls.clear()
-    scene.create(
-        scene.bivy.write(EXAMPLE.read_text().replace("# version:", "version:")), "--replace"
-    )
+    changed = EXAMPLE.read_text().replace("# version:", "zonalShift: true\n    version:")
+    scene.create(scene.bivy.write(changed), "--replace")
     actions = [call.action for call in proxy.mutations]
     made = ["Cluster", "LaunchTemplate", "Nodegroup"]
     assert actions == [f"Delete{each}" for each in made[::-1]] + [f"Create{each}" for each in made]

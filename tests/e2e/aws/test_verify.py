@@ -6,7 +6,10 @@ from verify.passing import verify
 
 
 def test_eks(scene, pytestconfig):
-    verify(scene.bivy, EXAMPLE, pytestconfig, 1)
+    text = EXAMPLE.read_text().replace("# version:", "tags: {a: b}\n    version:")
+    changed = scene.bivy.write(text.replace("desired: 2", "desired: 5"))
+    results = verify(scene.bivy, EXAMPLE, pytestconfig, 1, update=changed)
+    assert "nodes-default" in str(results["update"])
     scene.assert_empty()
 
 

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from aws.samples import EKS_AND_EC2, NEEDING_OBJECTS, SELF_CONTAINED, filled_sample
+from aws import samples
+from aws.samples import EKS_AND_EC2, filled_sample
 from harness import EXAMPLES, SHARED_DATA
 
 HEADER = """\
@@ -31,17 +32,18 @@ def test_convert_prints_an_equivalent_manifest(bivy, name, flags):
 
 
 def test_convert_keeps_text_and_puts_warnings_on_stderr(bivy):
-    path = bivy.write(HEADER + "nodeGroups: [{name: a, preBootstrapCommands: ['echo ${a.b}']}]")
+    fields = "preBootstrapCommands: ['echo ${a.b}'], ssh: {allow: false, publicKey: a}"
+    path = bivy.write(HEADER + f"nodeGroups: [{{name: a, {fields}}}]")
     result = bivy.run("convert", "-f", path)
     assert 'version: "1.30"' in result.stdout
     assert " echo $${a.b}\n" in result.stdout
-    assert result.stderr.count("unmanaged node groups become managed") == 1
+    assert result.stderr.count("has no effect unless SSH is allowed") == 1
     assert_converts(bivy, path)
 
 
 def test_an_unsupported_field_is_refused_unless_it_is_to_be_ignored(bivy):
-    path = bivy.write(HEADER + "gitops: {flux: {gitProvider: github}}")
-    message = f"{path}:4:1: gitops: not supported"
+    path = bivy.write(HEADER + "addons: [{name: coredns, owners: [aws]}]")
+    message = f"{path}:4:26: addons[0].owners: not supported"
     for command in ("validate", "plan", "convert", "create"):
         result = bivy.run(command, "-f", path, expect=2)
         assert (message in result.stderr, result.stdout) == (True, "")
@@ -93,26 +95,62 @@ def test_every_output_of_testsys_has_its_like(bivy):
     assert 'did you mean "endpoint"?' in result.stderr
 
 
+TEMPLATE = """\
+apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata: {name: ci-${ID}, region: "${REGION}", version: ${VERSION}}  # ${UNSET}
+managedNodeGroups:
+  - name: a
+    desiredCapacity: ${NODES}
+    spot: ${SPOT}
+    preBootstrapCommands:
+      - echo ${TEXT} $HOME $${HOME}
+"""
+VALUES = {"ID": "7", "REGION": "eu-west-1", "VERSION": "1.30", "NODES": "3", "SPOT": "true"}
+
+
+@pytest.mark.parametrize("text", ["", "é", 'a: "b"\n- {c}, #', "${ID} ${self.uid} $$"])
+def test_envsubst_fills_each_variable_in_as_one_value(bivy, text):
+    env = VALUES | {"TEXT": text}
+    (document,) = bivy.json("validate", "-f", bivy.write(TEMPLATE), "--envsubst", env=env)
+    config = document["spec"]["config"]
+    (group,) = config["nodeGroups"]
+    assert (config["clusterName"], config["version"]) == ("ci-7", "1.30")
+    assert (config["region"], group["desired"], group["spot"]) == ("eu-west-1", 3, True)
+    escaped = f"#!/bin/bash\necho {text} $HOME ${{HOME}}".replace("${self", "$${self")
+    assert group["preBootstrapCommands"] == [escaped]
+
+
+def test_envsubst_refuses_what_is_not_set_and_is_the_remedy_for_a_template(bivy):
+    path = bivy.write(TEMPLATE)
+    refusal = bivy.run("create", "-f", path, "--envsubst", env=VALUES, expect=2).stderr
+    assert re.search(r":9:\d+: .*TEXT is not set", refusal)
+    for name, remedy in ("${ID}", "--envsubst"), ("$ID", "--envsubst"), ("{{ id }}", "render"):
+        text = HEADER.partition("metadata")[0] + f"metadata:\n  name: {name}"
+        assert remedy in bivy.run("validate", "-f", "-", input=text, expect=2).stderr
+
+
+def test_envsubst_leaves_a_manifests_references_alone(bivy):
+    text = (
+        (EXAMPLES / "eks.yaml").read_text().replace("# version:", "clusterName: ${A}-${self.uid}#")
+    )
+    path = bivy.write(re.sub("}#.*", "}", text))
+    (document,) = bivy.json("convert", "-f", path, "--envsubst", env={"A": "${var.a}"})
+    assert document["spec"]["config"]["clusterName"] == "$${var.a}-${self.uid}"
+
+
 @pytest.mark.shared_data
-def test_eksctls_samples_are_accepted_or_name_the_field(bivy):
-    accepted = []
-    paths = sorted((SHARED_DATA / "eksctl").glob("*.yaml"))
-    assert len(paths) == 49
+@pytest.mark.parametrize(("folder", "count"), [(samples.EXAMPLES, 49), (samples.PUBLIC, 40)])
+def test_eksctl_files_are_accepted_or_name_the_field(bivy, folder, count):
+    samples.give_keys(bivy)
+    paths = sorted((SHARED_DATA / folder).glob("*.yaml"))
+    assert len(paths) == count
     for path in paths:
-        result = bivy.run("validate", "-f", path, expect=None)
-        if result.returncode == 0:
-            accepted.append(int(path.name[:2]))
+        if field := samples.refused_field(path):
+            refusal = bivy.run("validate", "-f", path, expect=2).stderr
+            assert re.search(rf"\.yaml:\d+:\d+: \S*{field}: ", refusal)
+        else:
             assert_converts(bivy, path)
-            continue
-        assert result.returncode == 2
-        named = re.findall(
-            r"\.yaml:(\d+):\d+: \S*?([\w-]+): (?:not supported|cannot read)", result.stderr
-        )
-        assert named, result.stderr
-        for line, key in named:
-            assert key in path.read_text().splitlines()[int(line) - 1]
-    assert accepted == sorted(SELF_CONTAINED + NEEDING_OBJECTS)
-    assert len(accepted) >= 20
 
 
 @pytest.mark.shared_data

@@ -110,7 +110,7 @@ def test_an_eksctl_file_installs_the_controller_alone(scene, bivy):
     scene.assert_back_to(NOTHING)
 
 
-def test_every_setting_reaches_karpenter_and_a_changed_pool_is_replaced_alone(scene, proxy):
+def test_every_setting_reaches_karpenter_and_a_changed_pool_is_updated(scene, proxy):
     before = scene.add_cluster()
     taints = [{"key": "tests", "value": "only", "effect": "NoSchedule"}]
     config = {
@@ -147,14 +147,21 @@ def test_every_setting_reaches_karpenter_and_a_changed_pool_is_replaced_alone(sc
     )
 
     first, made = scene.instances(), len(proxy.mutations)
-    changed = scene.nodes(**config, instanceTypes=["c5.large"])
-    assert "(node-pool, placeholder); pass --replace" in scene.create(changed, expect=2).stderr
-    assert proxy.mutations[made:] == []
-    scene.create(changed, "--replace")
+    uid = scene.custom("NodePool")["metadata"]["uid"]
+    config["limits"] = {"cpu": 32}
+    scene.create(scene.nodes(**config))
+    assert (scene.custom("NodePool")["spec"]["limits"], scene.instances()) == ({"cpu": "32"}, first)
+    scene.create(scene.nodes(**config, instanceTypes=["c5.large"]))
+    assert scene.custom("NodePool")["metadata"]["uid"] == uid
     assert len(scene.instances() - first) == len(scene.instances()) == 1
     assert {call.action.partition("-")[2] for call in scene.changes(made)} <= {
         *("deployments", "nodepools", "nodeclaims")
     }
+    config |= {"instanceTypes": ["c5.large"], "nodes": 2, "tags": {"team": "others"}}
+    scene.create(scene.nodes(**config))
+    assert len(scene.instances()) == 2
+    assert scene.custom("EC2NodeClass")["spec"]["tags"]["team"] == "others"
+    assert scene.bivy.json("status", NODES, "--refresh")["status"]["drift"] == []
     scene.destroy()
     scene.assert_back_to(before)
 

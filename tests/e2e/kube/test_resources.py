@@ -10,7 +10,7 @@ from awslab import REGION, AwsError
 from awslab.clients import aws_variables
 from harness import BUILD, EXAMPLES, Process
 from kube.installation import IMAGE, SYSTEM
-from kube.tenant import INSTANCE, MARKER, Tenant, decoded, resource, until
+from kube.tenant import CLUSTER, INSTANCE, MARKER, Tenant, decoded, resource, until
 from kubelab import ApiError
 
 
@@ -76,6 +76,20 @@ def test_the_marker_and_the_copy_come_before_any_call_and_an_agent_has_only_its_
     tenant.delete("a", propagation="Foreground")
     tenant.assert_nothing_left()
     assert tenant.record("a")["status"]["phase"] == "Destroyed"
+
+
+def test_an_edit_upgrades_a_cluster_and_resizes_its_group(tenant, proxy):
+    tenant.add("a", CLUSTER, {"version": "1.34"})
+    tenant.wait_ready("a")
+    made = len(proxy.mutations)
+    groups = [CLUSTER["config"]["nodeGroups"][0] | {"desired": 5}]
+    tenant.edit("a", config={"version": "1.35", "nodeGroups": groups})
+    tenant.wait_ready("a")
+    cluster, version, size = {call.action: call.params for call in proxy.mutations[made:]}.values()
+    assert (cluster["version"], version["version"]) == ("1.35", "1.35")
+    assert size["scalingConfig"]["desiredSize"] == 5
+    tenant.delete("a")
+    tenant.assert_nothing_left()
 
 
 def test_an_edit_adds_parts_and_one_that_would_replace_a_ready_part_is_refused(tenant):

@@ -58,18 +58,22 @@ class Hold:
 
 
 class Crash:
-    """SIGKILLs the program that `run` starts, at the k-th mutating call that matches (from 1)."""
+    """SIGKILLs the program that `run` starts, at the k-th mutating call that matches (from 1).
 
-    def __init__(self, k: int, phase: Phase, pattern: str = "*") -> None:
+    With `reads`, those count too.
+    """
+
+    def __init__(self, k: int, phase: Phase, pattern: str = "*", reads: bool = False) -> None:
         self.call: Call | None = None  # where it died; None if it made fewer than k
-        self._k, self._phase, self._pattern = k, phase, pattern
+        self._k, self._phase, self._pattern, self._reads = k, phase, pattern, reads
         self._seen = 0
         self._process: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
 
     def __call__(self, call: Call, phase: Phase) -> Verdict:
         with self._lock:
-            if self._process is None or not call.mutating or not call.matches(self._pattern):
+            counts = (call.mutating or self._reads) and call.matches(self._pattern)
+            if self._process is None or not counts:
                 return None
             if phase == "before":
                 self._seen += 1

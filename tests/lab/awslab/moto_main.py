@@ -40,6 +40,7 @@ from awslab.server import Server
 _KEPT_POLICIES = re.compile(
     "EKS|EC2ContainerRegistry|EBSCSI|EFSCSI|SSMManagedInstance|CloudWatchAgent"
     "|^(AdministratorAccess|PowerUserAccess|ReadOnlyAccess|AmazonS3ReadOnlyAccess)$"
+    "|^(AmazonDynamoDBReadOnly|(AmazonElastiCache|AmazonS3|ElasticLoadBalancing)Full)Access$"
 )
 
 

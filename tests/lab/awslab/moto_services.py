@@ -19,10 +19,39 @@ def mend(service: str) -> None:
         _give_ecs_objects_a_list_of_tags()
     if service == "ec2":
         _register_images_as_asked()
+        _launch_from_later_template_versions()
+        _give_each_device_one_volume()
     if service == "rds":
         _give_each_database_its_own_id()
     if service == "iam":
         _count_each_attachment_once()
+
+
+def _launch_from_later_template_versions() -> None:
+    """moto keeps the user data of all but the first version as a type that it then refuses."""
+    from moto.core.types import Base64EncodedString
+    from moto.ec2.models.launch_templates import LaunchTemplateVersion
+
+    def user_data(version: Any) -> Any:
+        text = version.data.get("UserData")
+        return Base64EncodedString(text) if isinstance(text, str) else text
+
+    LaunchTemplateVersion.user_data = property(user_data)
+
+
+def _give_each_device_one_volume() -> None:
+    """moto makes a root volume of its own beside a template's, and forgets it if both are sda1."""
+    from moto.ec2.models.instances import Instance
+
+    add = Instance.add_block_device
+
+    def replace(instance: Any, size: int, device: str, *args: Any, **options: Any) -> None:
+        if earlier := instance.block_device_mapping.get(device):
+            instance.ec2_backend.detach_volume(earlier.volume_id, instance.id, device)
+            instance.ec2_backend.delete_volume(earlier.volume_id)
+        add(instance, size, device, *args, **options)
+
+    Instance.add_block_device = replace
 
 
 def _let_delete_markers_go() -> None:

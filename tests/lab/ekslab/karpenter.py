@@ -202,9 +202,14 @@ class Karpenter:
         wanted = sum(pod["spec"].get("nodeSelector", {}).get(POOL) == name for pod in pods)
         there = sum(claim["metadata"]["labels"][POOL] == name for claim in claims.values())
         inherited = template.get("metadata", {})
+        chosen = {
+            each["key"]: each["values"][0]
+            for each in template["spec"]["requirements"]
+            if each.get("values")
+        }
         metadata = inherited | {
             "generateName": f"{name}-",
-            "labels": inherited.get("labels", {}) | {POOL: name},
+            "labels": inherited.get("labels", {}) | chosen | {POOL: name},
             "ownerReferences": _owner(pool),
             "finalizers": [NODE_FINALIZER],
         }

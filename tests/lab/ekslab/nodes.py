@@ -10,7 +10,6 @@ from awslab import Proxy
 from kubelab.api import Api, ApiError, Object, condition
 
 _HEARTBEAT = 10.0
-_EFFECTS = {"NO_SCHEDULE": "NoSchedule", "NO_EXECUTE": "NoExecute"}
 
 
 @contextlib.contextmanager
@@ -77,7 +76,10 @@ class Nodes:
                 elif call.status == 200 and call.action == "DeleteNodegroup":
                     groups.pop(call.params["nodegroupName"], None)
             for name in groups.keys() - self._groups:
-                taints = [each | {"effect": _EFFECTS[each["effect"]]} for each in groups[name]]
+                taints = [
+                    each | {"effect": each["effect"].title().replace("_", "")}
+                    for each in groups[name]
+                ]
                 self.add({"name": name}, {"taints": taints})
             for name in self._groups - groups.keys():
                 with racing():

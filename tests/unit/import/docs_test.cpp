@@ -59,18 +59,33 @@ TEST(ImportDocs, ListEveryFieldThatIsReadAndNoOther) {
     kind: ClusterConfig
     metadata: {name: a}
     vpc: {subnets: {public: {NAME: {id: a}}, private: {NAME: {id: b}}}}
-    iam: {podIdentityAssociations: [{}]}
+    iam: {withOIDC: true, podIdentityAssociations: [{}], serviceAccounts: [{}]}
+    iamIdentityMappings: [{}]
+    identityProviders: [{}]
     accessConfig: {accessEntries: [{accessPolicies: [{}]}]}
     addons: [{}]
+    capabilities: [{}]
+    remoteNetworkConfig: {remoteNodeNetworks: [{}], remotePodNetworks: [{}]}
     karpenter: {version: 1.0.0}
     fargateProfiles: [{selectors: [{}]}]
-    nodeGroups: [{taints: [{}]}]
-    managedNodeGroups: [{taints: [{}]}])",
+    nodeGroups:
+    - <<: &group
+        taints: [{}]
+        additionalVolumes: [{}]
+        nodeRepairConfig: {nodeRepairConfigOverrides: [{}]}
+      asgMetricsCollection: [{}]
+    managedNodeGroups: [*group])",
       eksctl::translate,
       {{"wellKnownPolicies.", "Well-known policy"},
        {"podIdentityAssociations[].", "Pod Identity"},
+       {"serviceAccounts[].", "Service account"},
+       {"iamIdentityMappings[].", "Identity mapping"},
+       {"identityProviders[].", "Identity provider"},
+       {"capabilities[].", "Capability"},
        {"addons[].", "Add-on"},
        {"accessEntries[].", "Access entry"},
+       {"additionalVolumes[].", "Additional volume"},
+       {"nodeRepairConfig.", "Node repair"},
        {"odeGroups[].", "Node group"},
        {"", "Cluster"}},
       read);
@@ -85,7 +100,9 @@ TEST(ImportDocs, ListEveryFieldThatIsReadAndNoOther) {
   auto tables = documented();
   EXPECT_EQ(tables.size(), read.size());
   for (const auto& [table, fields] : read) {
-    EXPECT_THAT(tables[table], testing::ContainerEq(fields)) << table;
+    std::vector<std::string> differing;
+    std::ranges::set_symmetric_difference(tables[table], fields, std::back_inserter(differing));
+    EXPECT_EQ(fmt::to_string(fmt::join(differing, " ")), "") << table;
   }
 }
 

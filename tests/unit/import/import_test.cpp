@@ -100,6 +100,7 @@ TEST(Eksctl, WritesItsDefaultsWhereBivysDiffer) {
   EXPECT_EQ(group("minSize: 1, maxSize: 5").at("/spec/config"), yaml(R"(
     region: eu-west-1
     clusterName: demo
+    preset: eksctl
     network: {cidr: 192.168.0.0/16, zones: 3}
     endpoint: {private: false}
     clusterRole: {policies: [AmazonEKSVPCResourceController]}
@@ -120,17 +121,61 @@ TEST(Eksctl, KeepsAVersionAsItWasWritten) {
   }
 }
 
-TEST(Eksctl, NamesWhatItCannotHonourByLineAndPath) {
+TEST(Eksctl, NeverLeavesOutWhatATestRunsOn) {
   const std::string body =
-      "gitops: {flux: 1}\nmanagedNodeGroups:\n- name: g\n"
-      "  efaEnabled: true\n  ssh: {brandNew: 1}";
-  EXPECT_THAT(cluster(body).problems,
-              ElementsAre(StartsWith("f:4:1: gitops: not supported"),
-                          StartsWith("f:7:3: managedNodeGroups[0].efaEnabled: not supported"),
-                          StartsWith("f:8:9: managedNodeGroups[0].ssh.brandNew: not supported")));
-  const auto lenient = cluster(body, {.ignoreUnsupported = true});
+      "outpost: {a: 1}\nmanagedNodeGroups:\n- name: g\n"
+      "  outpostARN: a\n  ssh: {brandNew: 1}";
+  for (const bool lenient : {false, true}) {
+    EXPECT_THAT(cluster(body, {.ignoreUnsupported = lenient}).problems,
+                ElementsAre(StartsWith("f:4:1: outpost: not supported"),
+                            StartsWith("f:7:3: managedNodeGroups[0].outpostARN: not supported"),
+                            StartsWith("f:8:9: managedNodeGroups[0].ssh.brandNew: not supported")));
+  }
+  EXPECT_THAT(cluster(body, {.namesOnly = true}).problems, IsEmpty());
+}
+
+TEST(Eksctl, LeavesOutTheRestOnlyIfAsked) {
+  EXPECT_THAT(group("propagateASGTags: true").problems,
+              ElementsAre(HasSubstr("--ignore-unsupported")));
+  const auto lenient = group("propagateASGTags: true", {.ignoreUnsupported = true});
   EXPECT_EQ(lenient.config(""), group("").config(""));
-  EXPECT_EQ(lenient.warnings.size(), 3);
+  EXPECT_THAT(lenient.warnings, ElementsAre(HasSubstr("propagateASGTags: not supported")));
+}
+
+TEST(Eksctl, KeysMatchInAnyCaseButOnlyOnce) {
+  EXPECT_EQ(group("DesiredCapacity: 3, iam: {withaddonpolicies: {xray: true}}").config(""),
+            group("desiredCapacity: 3, iam: {withAddonPolicies: {xRay: true}}").config(""));
+  EXPECT_EQ(group("labels: {a: b, A: c}").group("/labels/A"), "c");
+  EXPECT_THAT(group("minSize: 1, minsize: 2").problems, ElementsAre(HasSubstr("minsize")));
+}
+
+TEST(Eksctl, RefusesATemplateInANameOrRegion) {
+  for (const std::string text : {"${NAME}", "ci-$NAME", "{{ name }}"}) {
+    for (const auto& metadata : {"name: '" + text + "'", "name: a, region: '" + text + "'"}) {
+      EXPECT_THAT(cluster("", {}, metadata).problems,
+                  ElementsAre(AllOf(HasSubstr("not filled in"), HasSubstr("--envsubst"))));
+    }
+  }
+}
+
+TEST(Eksctl, TranslatesAServiceAccountWithItsRole) {
+  const std::string accounts =
+      "serviceAccounts: [{metadata: {name: a}, roleName: r, attachPolicyARNs: [p]}]";
+  EXPECT_EQ(cluster("iam: {withOIDC: true, " + accounts + "}").config("/serviceAccounts"),
+            yaml("[{namespace: default, name: a, role: {name: r, policies: [p]}}]"));
+  EXPECT_THAT(cluster("iam: {" + accounts + "}").problems, ElementsAre(HasSubstr("withOIDC")));
+  EXPECT_EQ(cluster("iam: {withOIDC: true, " + accounts + "}", {.uniqueNames = true})
+                .at("/spec/config/serviceAccounts/0/role/name"),
+            "r-${self.shortUid}");
+}
+
+TEST(Eksctl, ReadsTheMemoryOfASelectorInGibibytes) {
+  for (const auto* memory : {"4", "4GiB", "'4 gib'", "4096MiB"}) {
+    EXPECT_EQ(group(fmt::format("instanceSelector: {{memory: {}}}", memory))
+                  .group("/instanceSelector/memoryMiB"),
+              4096);
+  }
+  EXPECT_THAT(group("instanceSelector: {memory: lots}").problems, ElementsAre(HasSubstr("8GiB")));
 }
 
 TEST(Eksctl, ADottedKeyDoesNotPassForANestedOne) {
@@ -141,7 +186,6 @@ TEST(Eksctl, ADottedKeyDoesNotPassForANestedOne) {
 TEST(Eksctl, AMisspeltFieldIsNeverOnlyAWarning) {
   EXPECT_THAT(group("desiredCapacty: 3", {.ignoreUnsupported = true}).problems,
               ElementsAre(HasSubstr("did you mean \"desiredCapacity\"?")));
-  EXPECT_THAT(group("volumeName: /dev/sdb").problems, ElementsAre(HasSubstr("not supported")));
 }
 
 TEST(Eksctl, RestatedDefaultsAndBlanksPass) {
@@ -182,7 +226,6 @@ TEST(Eksctl, ManifestFieldsKeepTheLinesTheyCameFrom) {
   EXPECT_EQ(lineOf("nodeGroups[1].volume.size"), 7);
   EXPECT_EQ(lineOf("nodeGroups[1].instanceTypes[1]"), 10);
   EXPECT_EQ(lineOf("nodeGroups[1].max"), 6);
-  EXPECT_THAT(imported.warnings, ElementsAre(StartsWith("f:4:1: nodeGroups: unmanaged")));
 }
 
 TEST(Eksctl, TextStaysText) {
@@ -230,17 +273,18 @@ TEST(Eksctl, OpensSshOnlyIfItIsAllowed) {
   EXPECT_EQ(group("ssh: {publicKeyName: k}").group("/ssh/sourceCidrs"), yaml("[0.0.0.0/0]"));
 }
 
-TEST(Eksctl, SpotIsAllOrNothing) {
+TEST(Eksctl, ASelfManagedGroupMixesSpotAndOnDemand) {
   const auto with = [](const std::string& fields) {
-    return group("instanceType: mixed, instancesDistribution: {instanceTypes: [t3.small], " +
-                 fields + "}");
+    return cluster(
+        "nodeGroups: [{name: g, instanceType: mixed, instancesDistribution: {instanceTypes: "
+        "[t3.small], " +
+        fields + "}}]");
   };
   EXPECT_EQ(with("onDemandPercentageAboveBaseCapacity: 0").group("/spot"), true);
-  EXPECT_EQ(with("onDemandBaseCapacity: 1").group("/spot"), nullptr);
-  for (const auto* mixed : {"onDemandPercentageAboveBaseCapacity: 50",
-                            "onDemandPercentageAboveBaseCapacity: 0, onDemandBaseCapacity: 1"}) {
-    EXPECT_THAT(with(mixed).problems, ElementsAre(HasSubstr("all spot or all on-demand")));
-  }
+  EXPECT_EQ(
+      with("onDemandPercentageAboveBaseCapacity: 50, onDemandBaseCapacity: 1, maxPrice: 0.017")
+          .group("/selfManaged"),
+      yaml("{onDemandPercent: 50, onDemandBase: 1, spotMaxPrice: '0.017'}"));
 }
 
 TEST(Eksctl, ReadsBothFormsOfTaints) {

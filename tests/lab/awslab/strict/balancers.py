@@ -36,7 +36,10 @@ def _delete_balancer(context: Context) -> Json:
 def _create_endpoint(context: Context) -> Json:
     """moto's own interfaces would look detached, and hold no group."""
     subnets = context.params.pop("SubnetIds", [])
+    context.params.setdefault("VpcEndpointType", "Gateway")
+    tables = context.params.pop("RouteTableIds", [])  # moto fails to remove its routes again
     reply = context.forward()
+    context.overlay(reply["VpcEndpoint"]["VpcEndpointId"])["RouteTableIds"] = tables
     description = f"VPC Endpoint Interface {reply['VpcEndpoint']['VpcEndpointId']}"
     interfaces.occupy(context, description, subnets, context.params.get("SecurityGroupIds", []))
     return reply

@@ -27,10 +27,13 @@ from awslab.strict import (
     nodegroups,
     offers,
     paging,
+    placement,
     quotas,
     rates,
+    scaling_groups,
     services,
     tokens,
+    updates,
 )
 from awslab.strict.config import Strict
 from awslab.strict.world import Context, Handler, Layer, World
@@ -47,6 +50,8 @@ _LAYERS: list[Layer] = [
     instances.layer,
     control_plane.layer,
     fargate.layer,
+    placement.layer,
+    scaling_groups.layer,
     quotas.layer,
     *leftovers.LAYERS,
     *offers.LAYERS,
@@ -55,7 +60,8 @@ _RULES: dict[str, Handler] = {
     name: handler
     for module in (
         *(account, auth, balancers, clusters, ec2, fargate, iam, images, interfaces),
-        *(leftovers, members, nat, nodegroups, offers, quotas, services, tokens),
+        *(leftovers, members, nat, nodegroups, offers, placement, quotas, services, tokens),
+        updates,
     )
     for name, handler in module.RULES.items()
 }

@@ -65,6 +65,13 @@ def _create(context: Context) -> Json:
     for group_id in groups:
         if not context.describe("SecurityGroups", GroupId=group_id, VpcId=vpc_id):
             raise invalid(f"The security group '{group_id}' does not exist in {vpc_id}")
+    # EKS picks whichever service range the VPC does not overlap.
+    services = "172.20.0.0/16" if subnets[0]["CidrBlock"].startswith("10.") else "10.100.0.0/16"
+    ranges = {"serviceIpv4Cidr": services, "ipFamily": "ipv4"}
+    if params.get("kubernetesNetworkConfig", {}).get("ipFamily") == "ipv6":
+        if not all(subnet.get("AssignIpv6AddressOnCreation") for subnet in subnets):
+            raise invalid("The subnets of an IPv6 cluster must assign IPv6 addresses")
+        ranges = {"serviceIpv6Cidr": "fd12:3456:789a::/108"}
 
     arn = context.forward()["cluster"]["arn"]
     group_id = _make_group(context, name, vpc_id)
@@ -72,15 +79,13 @@ def _create(context: Context) -> Json:
         _make_interface(context, name, subnet_id, [group_id, *groups])
         for subnet_id in by_zone.values()
     ]
-    # EKS picks whichever service range the VPC does not overlap.
-    services = "172.20.0.0/16" if subnets[0]["CidrBlock"].startswith("10.") else "10.100.0.0/16"
     overlay = context.world.overlays[arn] = {
+        "computeConfig": params.get("computeConfig", {}),
         "status": "CREATING",
         "resourcesVpcConfig": {"endpointPublicAccess": True, "endpointPrivateAccess": False}
         | network
         | {"securityGroupIds": groups, "vpcId": vpc_id, "clusterSecurityGroupId": group_id},
-        "kubernetesNetworkConfig": {"serviceIpv4Cidr": services, "ipFamily": "ipv4"}
-        | params.get("kubernetesNetworkConfig", {}),
+        "kubernetesNetworkConfig": ranges | params.get("kubernetesNetworkConfig", {}),
         "accessConfig": {"authenticationMode": "CONFIG_MAP"} | params.get("accessConfig", {}),
     }
     context.world.timeline.after(
@@ -130,8 +135,8 @@ def _delete(context: Context) -> Json:
     name = context.params["name"]
     cluster = get(context, name)
     arn = cluster["arn"]
-    if cluster["status"] == "CREATING":
-        raise in_use(f"Cannot delete because cluster {name} is being created")
+    if cluster["status"] in ("CREATING", "UPDATING"):
+        raise in_use(f"Cannot delete because cluster {name} is {cluster['status']}")
     if context.moto.call("eks", "ListNodegroups", clusterName=name)["nodegroups"]:
         raise in_use("Cluster has nodegroups attached")
 

@@ -13,7 +13,7 @@ USUAL_REGIONS = (
 
 @dataclass(frozen=True)
 class Issue:
-    """An entry in a node group's health.issues."""
+    """An entry in a node group's health.issues, or in the errors of an update."""
 
     code: str = "AsgInstanceLaunchFailures"
     message: str = "Could not launch On-Demand Instances. VcpuLimitExceeded"
@@ -27,6 +27,7 @@ class Strict:
     cluster_delete: float = 0.15
     nodegroup_create: float = 0.1
     nodegroup_delete: float = 0.1
+    update: float = 0.1
     nat_create: float = 0.1
     nat_delete: float = 0.1
     instance_create: float = 0
@@ -38,6 +39,10 @@ class Strict:
     # By node group name, with wildcards. Read when the transition ends.
     create_failures: Mapping[str, Issue] = field(default_factory=dict)
     delete_failures: Mapping[str, Issue] = field(default_factory=dict)
+    update_failures: Mapping[str, Issue] = field(default_factory=dict)  # of clusters, add-ons too
+
+    more_addon_versions: Collection[str] = ()
+    checks_addon_settings: bool = True  # against the lab's one small schema
 
     no_capacity: Collection[str] = ()  # patterns for "<instance type> <subnet id>"
     instance_failure: str = ""  # the reason with which launches end instead of running
@@ -46,6 +51,7 @@ class Strict:
     cluster_api: tuple[str, str] | None = None
 
     regions: Collection[str] = USUAL_REGIONS  # those that are enabled
+    local_zones: Collection[str] = ()  # those that the account has opted in to
     quotas: Mapping[str, int] = field(default_factory=dict)  # of "Vpcs" and "Addresses"
 
     page_size: int | None = None
@@ -67,6 +73,7 @@ INSTANT = Strict(
     cluster_delete=0,
     nodegroup_create=0,
     nodegroup_delete=0,
+    update=0,
     nat_create=0,
     nat_delete=0,
     role_propagation=0,

@@ -73,6 +73,22 @@ def _delete_subnet(context: Context) -> Json:
     return reply
 
 
+@RULES.on("ec2:ModifySubnetAttribute")
+def _modify_subnet(context: Context) -> Json:
+    """moto ignores the type of host names."""
+    subnet_id = require(context, "Subnets", context.params["SubnetId"])["SubnetId"]
+    if kind := context.params.get("PrivateDnsHostnameTypeOnLaunch"):
+        context.overlay(subnet_id)["PrivateDnsNameOptionsOnLaunch"] = {"HostnameType": kind}
+    return context.forward()
+
+
+@RULES.on("ec2:DescribeSubnets")
+def _describe_subnets(context: Context) -> Json:
+    overlays = context.world.overlays
+    subnets = context.forward()["Subnets"]
+    return {"Subnets": [each | overlays.get(each["SubnetId"], {}) for each in subnets]}
+
+
 @RULES.on("ec2:DeleteSecurityGroup")
 def _delete_security_group(context: Context) -> Json:
     fields = {key: value for key, value in context.params.items() if key.startswith("Group")}

@@ -75,7 +75,7 @@ def _get_parameter(context: Context) -> Json:
     name = context.params["Name"]
     if not name.startswith("/aws/service/"):
         return context.forward()
-    if not name.endswith("/image_id") and "/ami-amazon-linux-latest/" not in name:
+    if not name.endswith(("/image_id", "/ami-id")) and "/ami-amazon-linux-latest/" not in name:
         raise AwsError("ParameterNotFound")
     image_id = ARM_IMAGE if "arm64" in name else X86_IMAGE
     return {"Parameter": {"Name": name, "Type": "String", "Value": image_id}}

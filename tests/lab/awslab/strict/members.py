@@ -1,4 +1,5 @@
-"""What lives in a cluster and moto lacks: add-ons, access entries and Pod Identity associations.
+"""What lives in a cluster and moto lacks: add-ons, access entries, Pod Identity associations and
+identity providers.
 
 They exist only in the proxy, and go with their cluster.
 """
@@ -17,13 +18,13 @@ from awslab.strict.world import Context, Rules
 RULES = Rules()
 
 ADDON_VERSIONS = ("v1.9.0-eksbuild.2", "v1.19.2-eksbuild.10", "v1.19.2-eksbuild.9")
-"""Of every add-on, in no order. The first is the default."""
+"""Of every add-on, in no order. The first is the default, and from Kubernetes 1.36 the last."""
 
 _DAEMONS = ("vpc-cni", "kube-proxy", "eks-pod-identity-agent")  # healthy with no nodes
 _DEPLOYMENTS = re.compile(r"coredns|metrics-server|external-dns|(aws|amazon|eks)-.*")
 _ACCESS_POLICIES = [
     f"AmazonEKS{name}Policy" for name in ("Admin", "AdminView", "ClusterAdmin", "Edit", "View")
-]
+] + ["AmazonEKSSecretReaderPolicy"]
 _ENVIRONMENT = {
     "type": "object",
     "additionalProperties": False,
@@ -37,6 +38,7 @@ _ADDON_SCHEMA = {
             "additionalProperties": False,
             "properties": {
                 "env": {"$ref": "#/definitions/Env"},
+                "enableWindowsIpam": {"type": "string", "format": "boolean"},
                 "replicaCount": {"type": "integer"},
             },
         },
@@ -48,11 +50,15 @@ _ARN_TYPES = {
     "addon": "addon",
     "access entry": "access-entry",
     "association": "podidentityassociation",
+    "capability": "capability",
+    "identity provider": "identityproviderconfig",
 }
 _ARN_FIELDS = {
     "addon": "addonArn",
     "access entry": "accessEntryArn",
     "association": "associationArn",
+    "capability": "arn",
+    "identity provider": "identityProviderConfigArn",
 }
 
 
@@ -88,7 +94,7 @@ def _shown(context: Context, kind: str) -> dict[str, Json]:
     }
 
 
-def _get(context: Context, kind: str, key: str) -> Json:
+def get(context: Context, kind: str, key: str) -> Json:
     if found := _shown(context, kind).get(context.params[key]):
         return found
     raise _not_found(kind)
@@ -107,6 +113,10 @@ def with_arn(context: Context, arn: str) -> Json | None:
     return None
 
 
+def addon_versions(context: Context) -> list[str]:
+    return [*ADDON_VERSIONS, *context.strict.more_addon_versions]
+
+
 def _offered(name: str) -> bool:
     return name in _DAEMONS or bool(_DEPLOYMENTS.fullmatch(name))
 
@@ -115,26 +125,30 @@ def _offered(name: str) -> bool:
 def _describe_addon_versions(context: Context) -> Json:
     name = context.params.get("addonName", "vpc-cni")
     kubernetes = context.params.get("kubernetesVersion", "")
+    default = ADDON_VERSIONS[-1 if kubernetes >= "1.36" else 0]
     versions = [
         {
             "addonVersion": version,
-            "compatibilities": [{"clusterVersion": kubernetes, "defaultVersion": index == 0}],
+            "compatibilities": [
+                {"clusterVersion": kubernetes, "defaultVersion": version == default}
+            ],
         }
-        for index, version in enumerate(ADDON_VERSIONS)
+        for version in addon_versions(context)
     ]
     return {"addons": [{"addonName": name, "addonVersions": versions}] if _offered(name) else []}
 
 
 @RULES.on("eks:DescribeAddonConfiguration")
 def _describe_addon_configuration(context: Context) -> Json:
-    return context.params | {"configurationSchema": json.dumps(_ADDON_SCHEMA)}
+    schema = _ADDON_SCHEMA if context.strict.checks_addon_settings else {}
+    return context.params | {"configurationSchema": json.dumps(schema)}
 
 
 @RULES.on("eks:CreateAddon")
 def _create_addon(context: Context) -> Json:
     name = context.params["addonName"]
     version = context.params.get("addonVersion", ADDON_VERSIONS[0])
-    if not _offered(name) or version not in ADDON_VERSIONS:
+    if not _offered(name) or version not in addon_versions(context):
         raise clusters.invalid(f"Addon {name} {version} specified is not supported")
     addon = _add(context, "addon", name, addonVersion=version, status="CREATING")
 
@@ -152,13 +166,25 @@ def running_groups(context: Context) -> list[Json]:
         context.moto.call("eks", "DescribeNodegroup", **cluster, nodegroupName=name)["nodegroup"]
         for name in context.moto.call("eks", "ListNodegroups", **cluster)["nodegroups"]
     )
-    return [group for group in groups if group["scalingConfig"]["desiredSize"] > 0]
+    updated = (group | context.overlay(group["nodegroupArn"]) for group in groups)
+    return [group for group in updated if group["scalingConfig"]["desiredSize"] > 0]
+
+
+def has_other_nodes(context: Context) -> bool:
+    """Whether Auto Mode or a self-managed group runs the cluster's pods."""
+    name = context.params["clusterName"]
+    if clusters.get(context, name).get("computeConfig", {}).get("nodePools"):
+        return True
+    groups = context.moto.call("autoscaling", "DescribeAutoScalingGroups")["AutoScalingGroups"]
+    keys = {tag["Key"] for group in groups if group["Instances"] for tag in group["Tags"]}
+    return f"kubernetes.io/cluster/{name}" in keys
 
 
 @RULES.on("eks:DescribeAddon")
 def _describe_addon(context: Context) -> Json:
-    addon = _get(context, "addon", "addonName")
-    if addon["status"] != "ACTIVE" or addon["addonName"] in _DAEMONS or running_groups(context):
+    addon = get(context, "addon", "addonName")
+    needs_nodes = addon["status"] == "ACTIVE" and addon["addonName"] not in _DAEMONS
+    if not needs_nodes or running_groups(context) or has_other_nodes(context):
         return {"addon": addon}
     issue = {"code": "InsufficientNumberOfReplicas", "message": "no nodes available"}
     return {"addon": addon | {"status": "DEGRADED", "health": {"issues": [issue]}}}
@@ -171,7 +197,7 @@ def _list_addons(context: Context) -> Json:
 
 @RULES.on("eks:DeleteAddon")
 def _delete_addon(context: Context) -> Json:
-    addon, held = _get(context, "addon", "addonName"), all_of(context, "addon")
+    addon, held = get(context, "addon", "addonName"), all_of(context, "addon")
 
     def finish() -> None:
         del held[addon["addonName"]]
@@ -202,7 +228,7 @@ def _create_access_entry(context: Context) -> Json:
 
 @RULES.on("eks:DescribeAccessEntry")
 def _describe_access_entry(context: Context) -> Json:
-    return {"accessEntry": _get(context, "access entry", "principalArn")}
+    return {"accessEntry": get(context, "access entry", "principalArn")}
 
 
 @RULES.on("eks:ListAccessEntries")
@@ -212,7 +238,7 @@ def _list_access_entries(context: Context) -> Json:
 
 @RULES.on("eks:DeleteAccessEntry")
 def _delete_access_entry(context: Context) -> Json:
-    entry = _get(context, "access entry", "principalArn")
+    entry = get(context, "access entry", "principalArn")
     del all_of(context, "access entry")[entry["principalArn"]]
     return {}
 
@@ -225,7 +251,7 @@ def _list_access_policies(_: Context) -> Json:
 
 @RULES.on("eks:AssociateAccessPolicy")
 def _associate_access_policy(context: Context) -> Json:
-    entry = _get(context, "access entry", "principalArn")
+    entry = get(context, "access entry", "principalArn")
     arn, scope = context.params["policyArn"], context.params["accessScope"]
     if arn.partition(":eks::aws:cluster-access-policy/")[2] not in _ACCESS_POLICIES:
         raise _not_found("policyArn")
@@ -237,13 +263,13 @@ def _associate_access_policy(context: Context) -> Json:
 
 @RULES.on("eks:ListAssociatedAccessPolicies")
 def _list_associated_access_policies(context: Context) -> Json:
-    entry = _get(context, "access entry", "principalArn")
+    entry = get(context, "access entry", "principalArn")
     return {"associatedAccessPolicies": list(entry["policies"].values())}
 
 
 @RULES.on("eks:DisassociateAccessPolicy")
 def _disassociate_access_policy(context: Context) -> Json:
-    policies = _get(context, "access entry", "principalArn")["policies"]
+    policies = get(context, "access entry", "principalArn")["policies"]
     if not policies.pop(context.params["policyArn"], None):
         raise _not_found("policyArn")
     return {}
@@ -266,7 +292,7 @@ def _create_association(context: Context) -> Json:
 
 @RULES.on("eks:DescribePodIdentityAssociation")
 def _describe_association(context: Context) -> Json:
-    return {"association": _get(context, "association", "associationId")}
+    return {"association": get(context, "association", "associationId")}
 
 
 @RULES.on("eks:ListPodIdentityAssociations")
@@ -276,5 +302,35 @@ def _list_associations(context: Context) -> Json:
 
 @RULES.on("eks:DeletePodIdentityAssociation")
 def _delete_association(context: Context) -> Json:
-    association = _get(context, "association", "associationId")
+    association = get(context, "association", "associationId")
     return {"association": all_of(context, "association").pop(association["associationId"])}
+
+
+@RULES.on("eks:AssociateIdentityProviderConfig")
+def _associate_identity_provider(context: Context) -> Json:
+    oidc = context.params["oidc"]
+    if all_of(context, "identity provider"):
+        raise clusters.in_use("The cluster has an identity provider already")
+    name = oidc["identityProviderConfigName"]
+    config = _add(context, "identity provider", name, **oidc, status="CREATING")
+    context.world.timeline.after(context.strict.update, lambda: config.update(status="ACTIVE"))
+    return {"update": {"id": str(uuid.uuid4()), "status": "InProgress"}}
+
+
+def _identity_provider(context: Context) -> Json:
+    name = context.params["identityProviderConfig"]["name"]
+    if config := _shown(context, "identity provider").get(name):
+        return config
+    raise _not_found("identity provider")
+
+
+@RULES.on("eks:DescribeIdentityProviderConfig")
+def _describe_identity_provider(context: Context) -> Json:
+    return {"identityProviderConfig": {"oidc": _identity_provider(context)}}
+
+
+@RULES.on("eks:DisassociateIdentityProviderConfig")
+def _disassociate_identity_provider(context: Context) -> Json:
+    _identity_provider(context)["status"] = "DELETING"
+    context.world.timeline.after(context.strict.update, all_of(context, "identity provider").clear)
+    return {"update": {"id": str(uuid.uuid4()), "status": "InProgress"}}

@@ -9,12 +9,13 @@ from awslab.errors import AwsError
 from awslab.strict import clusters, members
 from awslab.strict.config import Issue
 from awslab.strict.iam import require_role
+from awslab.strict.offers import templates
 from awslab.strict.world import Context, Rules
 
 RULES = Rules()
 
 
-def _get(context: Context, cluster: str, name: str) -> Json:
+def get(context: Context, cluster: str, name: str) -> Json:
     reply = context.moto.call("eks", "DescribeNodegroup", clusterName=cluster, nodegroupName=name)
     group: Json = reply["nodegroup"]
     return group | context.overlay(group["nodegroupArn"])
@@ -44,6 +45,10 @@ def _create(context: Context) -> Json:
     context.world.node_subnets[group["nodegroupArn"]] = params["subnets"]
     overlay = context.overlay(group["nodegroupArn"])
     overlay.update(status="CREATING", health={"issues": []})
+    if "ImageId" in templates.data_of(context, params):
+        overlay["amiType"] = "CUSTOM"
+    if "launchTemplate" in params:
+        overlay["launchTemplate"] = {"version": "1"} | params["launchTemplate"]
 
     def finish() -> None:
         if overlay["status"] == "CREATING":
@@ -57,7 +62,7 @@ def _create(context: Context) -> Json:
 @RULES.on("eks:DescribeNodegroup")
 def _describe(context: Context) -> Json:
     params = context.params
-    return {"nodegroup": _get(context, params["clusterName"], params["nodegroupName"])}
+    return {"nodegroup": get(context, params["clusterName"], params["nodegroupName"])}
 
 
 @RULES.on("eks:ListNodegroups")
@@ -69,7 +74,7 @@ def _list(context: Context) -> Json:
 @RULES.on("eks:DeleteNodegroup")
 def _delete(context: Context) -> Json:
     params = context.params
-    group = _get(context, params["clusterName"], params["nodegroupName"])
+    group = get(context, params["clusterName"], params["nodegroupName"])
     overlay = context.overlay(group["nodegroupArn"])
 
     def finish() -> None:
@@ -93,7 +98,7 @@ def _retagged(item: Json, params: Json) -> Json:
 
 @RULES.on("eks:TagResource", "eks:UntagResource", "eks:ListTagsForResource")
 def _tags(context: Context) -> Json:
-    """moto cannot retag a node group, so the new tags show only through the proxy."""
+    """moto cannot retag a node group or a profile, so the new tags show only through the proxy."""
     params = context.params
     arn = params["resourceArn"]
     missing = AwsError("NotFoundException", f"Resource {arn} was not found", 404)
@@ -103,7 +108,13 @@ def _tags(context: Context) -> Json:
             return {"tags": member["tags"]}
         match arn.rpartition(":")[2].split("/"):
             case ["nodegroup", cluster, name, _]:
-                group = _get(context, cluster, name)
+                group = get(context, cluster, name)
+            case ["fargateprofile", cluster, name, _]:
+                named = {"clusterName": cluster, "fargateProfileName": name}
+                group = context.moto.call("eks", "DescribeFargateProfile", **named)[
+                    "fargateProfile"
+                ]
+                group |= context.overlay(arn)
             case _ if "tagKeys" in params:  # moto reads only the first
                 for key in params["tagKeys"]:
                     context.forward(tagKeys=[key])
@@ -112,7 +123,7 @@ def _tags(context: Context) -> Json:
                 return context.forward()
     except AwsError as error:
         raise missing if error.status == 404 else error from None
-    if group["nodegroupArn"] != arn:
+    if arn not in (group.get("nodegroupArn"), group.get("fargateProfileArn")):
         raise missing
     context.overlay(arn)["tags"] = kept = _retagged(group, params)
     return {"tags": kept}

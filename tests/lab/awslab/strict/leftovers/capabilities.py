@@ -4,7 +4,7 @@ import uuid
 
 from awslab.call import Json
 from awslab.errors import AwsError
-from awslab.strict import clusters
+from awslab.strict import clusters, members
 from awslab.strict.world import Context, Handler, Rules
 
 RULES = Rules()
@@ -38,6 +38,9 @@ def _create(context: Context) -> Json:
     cluster = clusters.get(context, params["clusterName"])["arn"]
     arn = f"{cluster.replace(':cluster/', ':capability/')}/{name}/{uuid.uuid4()}"
     held[name] = params | {"arn": arn, "status": "ACTIVE"}
+    entry = {"principalArn": params["roleArn"], "type": "STANDARD", "policies": {}, "lab:born": 0}
+    entry["accessEntryArn"] = arn.replace(":capability/", ":access-entry/")
+    members.all_of(context, "access entry").setdefault(params["roleArn"], entry)
     return {"capability": held[name]}
 
 

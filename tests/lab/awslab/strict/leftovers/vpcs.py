@@ -12,6 +12,10 @@ def layer(context: Context, inner: Handler) -> Json:
     params = context.params
     if context.call.name == "ec2:DeleteVpc" and _has_extras(context, params["VpcId"]):
         raise has_dependencies("vpc", params["VpcId"])
+    if context.call.name == "ec2:DeleteRouteTable":
+        overlays, table = context.world.overlays.values(), params["RouteTableId"]
+        if any(table in each.get("RouteTableIds", []) for each in overlays):
+            raise has_dependencies("routeTable", table)
     reply = inner(context)
     if context.call.name == "ec2:DeleteSubnet":
         _leave_acl(context, params["SubnetId"])

@@ -1,6 +1,6 @@
 """What AWS offers, and the creates that it refuses."""
 
-from awslab.strict.offers import capacity, joining, metadata, settings, versions
+from awslab.strict.offers import capacity, joining, local_zones, metadata, settings, versions
 from awslab.strict.world import Handler, Layer
 
 LAYERS: list[Layer] = [
@@ -9,5 +9,6 @@ LAYERS: list[Layer] = [
     capacity.layer,
     metadata.layer,
     joining.layer,
+    local_zones.layer,
 ]
 RULES: dict[str, Handler] = capacity.RULES | metadata.RULES | versions.RULES

@@ -32,7 +32,7 @@ def _lacks_credentials(context: Context, addon: Json) -> bool:
         return False
     launches = (templates.data_of(context, group) for group in members.running_groups(context))
     hops = (each.get("MetadataOptions", {}).get("HttpPutResponseHopLimit", 1) for each in launches)
-    return all(limit < 2 for limit in hops)
+    return all(limit < 2 for limit in hops) and not members.has_other_nodes(context)
 
 
 def layer(context: Context, inner: Handler) -> Json:
