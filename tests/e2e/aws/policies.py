@@ -81,7 +81,8 @@ def named_in(folder: Path) -> dict[str, set[str]]:
 
 
 def assert_allows(provider: str, calls: Iterable[Call]) -> None:
-    assert needed_by(calls) - allowed(provider) == set()
+    denied = needed_by(calls) - allowed(provider, "list")
+    assert not denied, denied
 
 
 def assert_is_least(provider: str, calls: Iterable[Call], rare: Iterable[str]) -> None:

@@ -86,7 +86,8 @@ def test_gitops_runs_flux_in_the_new_cluster_if_it_is_installed(scene, bivy):
     assert "flux is not installed" in scene.create(path, env=without).stderr
     bivy.run("destroy", "-f", path)
 
-    script = f'#!/bin/sh\nread -r first < "$KUBECONFIG"\nprintf "%s\\n" "$first" "$@" > {bivy.folder}/ran'
+    script = '#!/bin/sh\nread -r first < "$KUBECONFIG"\n'
+    script += f'printf "%s\\n" "$first" "$@" > {bivy.folder}/ran'
     bivy.write(script, "bin/flux").chmod(0o755)
     scene.create(path, env=without)
     lines = (bivy.folder / "ran").read_text().splitlines()

@@ -1,4 +1,4 @@
-"""Real eksctl files through create and destroy. Many write into their cluster, which is real here."""
+"""Real eksctl files through create and destroy. Many write into their cluster."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The Local Zones of `Strict.local_zones`. To moto, their subnets are in the region's first zone."""
+"""The Local Zones of `Strict.local_zones`. To moto, their subnets are in the first zone."""
 
 from awslab.call import Json
 from awslab.strict.world import Context, Handler
