@@ -10,6 +10,8 @@
 
 #include <bivy/mark.hpp>
 
+#include <span>
+
 namespace bivy::cli {
 namespace {
 
@@ -194,6 +196,18 @@ void finishParsing(const CLI::App& app, Arguments& args) {
   }
 }
 
+/// Returns the words in reverse, as CLI11 takes them. It would give `--name=` the next word.
+std::vector<std::string> wordsFor(char** first, char** last) {
+  std::vector<std::string> words;
+  for (const std::string_view word : std::span(first, last)) {
+    const bool isEmpty = word.starts_with("--") && word.find('=') == word.size() - 1;
+    words.emplace_back(word.substr(0, word.size() - (isEmpty ? 1 : 0)));
+    if (isEmpty) words.emplace_back();
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 }  // namespace
 
 std::variant<Arguments, int> parseArguments(int argc, char** argv) {
@@ -204,7 +218,7 @@ std::variant<Arguments, int> parseArguments(int argc, char** argv) {
   char** const dashes = std::find(argv, end, std::string_view("--"));
   if (dashes != end) arguments.commandLine.assign(dashes + 1, end);
   try {
-    line.app.parse(static_cast<int>(dashes - argv), argv);
+    line.app.parse(wordsFor(argv + 1, dashes));
     finishParsing(line.app, arguments);
     return arguments;
   } catch (const CLI::Success& helpOrVersion) {

@@ -71,7 +71,7 @@ struct EksctlArguments {
   JsonObject cluster;
   JsonObject group;
   bool withoutGroup = false;
-  bool managed = true;
+  std::optional<bool> managed;
   bool fargate = false;
   std::string sshKey;
   std::string profile;

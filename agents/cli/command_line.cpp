@@ -158,6 +158,15 @@ class Builder {
     app.add_flag("--all-regions", args_.allRegions, regionsHelp);
   }
 
+  void addReplaceFlag(CLI::App& app) {
+    app.add_flag("--replace", args_.replace, "Allow ready parts to be replaced or dropped");
+  }
+
+  void addIgnoreNotFoundFlag(CLI::App& app) {
+    app.add_flag("--ignore-not-found", args_.ignoreNotFound,
+                 "Exit 0 even if this store has never seen them");
+  }
+
   void addImportFlags(CLI::App& app) {
     app.add_flag("--ignore-unsupported", args_.ignoreUnsupported,
                  "Only warn of eksctl and TestSys fields that a test can do without");
@@ -282,7 +291,7 @@ class Builder {
         app_, "create", createCommand, "Make, resume or update resources; store a pool and fill it",
         "bivy create -f eks.yaml --ttl 2h --label job=1234\n"
         "  bivy create -f eks.yaml --replace      after a change that cannot be made in place"));
-    create.add_flag("--replace", args_.replace, "Allow ready parts to be replaced or dropped");
+    addReplaceFlag(create);
 
     auto& run = withTerms(
         command(app_, "run", runCommand, "Create in a fresh namespace, run a command, destroy",
@@ -328,9 +337,11 @@ class Builder {
         cluster("create", eksctlCreateCommand, "Make a cluster, and write its kubeconfig", kCreate);
     addEksctlCreateFlags(create, args_);
     addImportFlags(withTerms(create));
+    addReplaceFlag(create);
     auto& remove = cluster("delete", eksctlDeleteCommand,
                            "Remove a cluster, and take it out of the kubeconfig", kDelete);
     addEksctlDeleteFlags(remove, args_);
+    addIgnoreNotFoundFlag(remove);
     for (auto* each : {&create, &remove}) completes(Completion::Files, each->get_option("-f"));
   }
 
@@ -419,8 +430,7 @@ class Builder {
     destroy.add_flag("--all", args_.all, "All in the namespace");
     addPool(destroy, "--pool", "This pool and its unclaimed members")->type_name("POOL");
     destroy.add_flag("--cascade", args_.cascade, "Take their dependents too");
-    destroy.add_flag("--ignore-not-found", args_.ignoreNotFound,
-                     "Exit 0 even if this store has never seen them");
+    addIgnoreNotFoundFlag(destroy);
     auto* start = destroy.add_option(
         "--uid", args_.uid, "The one whose uid starts so, even if this store never saw it");
     start->type_name("PREFIX");

@@ -12,6 +12,8 @@
 namespace bivy::cli {
 namespace {
 
+constexpr const char* kWithoutFile = "In place of a file";
+
 enum class Shape { Text, Number, Switch, List, Pairs, Subnets };
 
 /// A flag that sets one field of a ClusterConfig, or of its node group.
@@ -80,7 +82,8 @@ void set(JsonObject& object, std::string_view pointer, Json value) {
   }
 }
 
-Json toValue(const std::vector<std::string>& words, const Flag& flag) {
+Json toValue(std::vector<std::string> words, const Flag& flag) {
+  std::erase(words, "");
   if (flag.shape == Shape::List) return toJson(words);
   JsonObject members;
   for (const auto& word : words) {
@@ -104,7 +107,9 @@ CLI::Option* addFlag(CLI::App& app, const Flag& flag, JsonObject& target,
   if (flag.shape == Shape::Text)
     return app.add_option_function<std::string>(flag.names, take, help);
   if (flag.shape == Shape::Number)
-    return app.add_option_function<int>(flag.names, take, help)->type_name("N");
+    return app.add_option_function<int>(flag.names, take, help)
+        ->check(CLI::NonNegativeNumber.description(""))
+        ->type_name("N");
   if (flag.shape == Shape::Switch) {
     return app.add_flag_function(flag.names, [take](std::int64_t count) { take(count > 0); }, help);
   }
@@ -114,17 +119,21 @@ CLI::Option* addFlag(CLI::App& app, const Flag& flag, JsonObject& target,
   return app.add_option_function<std::vector<std::string>>(flag.names, takeAll, help)
       ->delimiter(',')
       ->allow_extra_args(false)
-      ->type_name(flag.shape == Shape::Pairs ? "KEY=VALUE,..." : "A,B,...");
+      ->option_text(flag.shape == Shape::Pairs ? "KEY=VALUE,..." : "A,B,...");
 }
 
-/// Returns the option of the file, which no flag that describes the cluster may come with.
-CLI::Option* addSharedFlags(CLI::App& app, Arguments& args) {
+void addSharedFlags(CLI::App& app, Arguments& args) {
   auto* file = app.add_option_function<std::string>(
       "-f,--config-file", [&args](const std::string& path) { args.files = {path}; },
       "A ClusterConfig, in place of the flags that set its fields; - is standard input");
-  file->type_name("FILE");
+  file->type_name("FILE")->check([&app](const std::string& /*path*/) {
+    const auto given = app.get_options(
+        [](CLI::Option* each) { return each->get_group() == kWithoutFile && each->count() > 0; });
+    return given.empty() ? "" : "cannot come with " + given.front()->get_name();
+  });
   app.add_flag("--envsubst", args.envsubst, "Fill ${NAME} in from the environment");
-  for (const auto& flag : kNamingFlags) addFlag(app, flag, args.eksctl.cluster, "")->excludes(file);
+  for (const auto& flag : kNamingFlags)
+    addFlag(app, flag, args.eksctl.cluster, "")->group(kWithoutFile);
   app.add_option("-p,--profile", args.eksctl.profile, "The AWS profile");
   app.add_option_function<int>(
          "-v,--verbose", [&args](int level) { args.verbose = level > 3; },
@@ -132,26 +141,28 @@ CLI::Option* addSharedFlags(CLI::App& app, Arguments& args) {
       ->type_name("N");
   app.add_option_function<std::string>(
       "-C,--color", [](const std::string&) {}, "Has no effect; see NO_COLOR");
-  return file;
 }
 
 }  // namespace
 
 void addEksctlCreateFlags(CLI::App& app, Arguments& args) {
   auto& flags = args.eksctl;
-  auto* file = addSharedFlags(app, args);
-  for (const auto& flag : kClusterFlags) addFlag(app, flag, flags.cluster, "")->excludes(file);
+  addSharedFlags(app, args);
+  for (const auto& flag : kClusterFlags) addFlag(app, flag, flags.cluster, "")->group(kWithoutFile);
   for (const auto& flag : kGroupFlags)
-    addFlag(app, flag, flags.group, "the group's ")->excludes(file);
+    addFlag(app, flag, flags.group, "the group's ")->group(kWithoutFile);
   app.add_option("--ssh-public-key", flags.sshKey, "A key file, or the name of a key pair")
-      ->excludes(file);
-  app.add_flag("--managed", flags.managed, "With =false, the group is self-managed")
-      ->excludes(file);
+      ->group(kWithoutFile);
+  app.add_flag_function(
+         "--managed", [&flags](std::int64_t count) { flags.managed = count > 0; },
+         "With =false, the group is self-managed")
+      ->group(kWithoutFile);
   app.add_flag("--fargate", flags.fargate, "Run the namespaces default and kube-system on Fargate")
-      ->excludes(file);
-  app.add_flag("--without-nodegroup", flags.withoutGroup, "Make no node group")->excludes(file);
+      ->group(kWithoutFile);
+  app.add_flag("--without-nodegroup", flags.withoutGroup, "Make no node group")
+      ->group(kWithoutFile);
   app.add_flag("--dry-run", args.dryRun, "Print the ClusterConfig of the flags, and make nothing")
-      ->excludes(file);
+      ->group(kWithoutFile);
 
   auto* kubeconfig = app.add_option("--kubeconfig", flags.kubeconfig,
                                     "Where to write (default: the file that kubectl reads)");
@@ -161,6 +172,18 @@ void addEksctlCreateFlags(CLI::App& app, Arguments& args) {
   app.add_flag("--write-kubeconfig", flags.writeKubeconfig, "With =false, write none");
   app.add_flag("--set-kubeconfig-context", flags.setContext,
                "With =false, keep the current context");
+  app.add_flag("--enable-ssm")->description("Has no effect: EKS's images always run the agent");
+  for (const char* flag : {"--install-nvidia-plugin", "--install-neuron-plugin"}) {
+    const auto refuse = [flag](std::int64_t count) {
+      if (count > 0)
+        throw CLI::ValidationError(flag, "bivy installs no device plugin; use its chart");
+    };
+    app.add_flag_function(flag, refuse, "Only =false");
+  }
+  // As with eksctl, the last of several values counts.
+  for (auto* option :
+       app.get_options([](CLI::Option* each) { return each->get_items_expected_max() == 1; }))
+    option->take_last();
 }
 
 void addEksctlDeleteFlags(CLI::App& app, Arguments& args) {
@@ -169,6 +192,9 @@ void addEksctlDeleteFlags(CLI::App& app, Arguments& args) {
     app.add_flag(flag)->description(
         "Has no effect: bivy always waits, and removes all that it can");
   }
+  for (const char* option : {"--parallel", "--pod-eviction-wait-period"}) {
+    app.add_option_function<std::string>(option, [](const std::string&) {}, "Has no effect");
+  }
 }
 
 void finishEksctlFlags(Arguments& args) {
@@ -176,7 +202,21 @@ void finishEksctlFlags(Arguments& args) {
   const bool creates = args.command == eksctlCreateCommand;
   args.commandName += creates ? " create cluster" : " delete cluster";
   args.cascade = true;
-  if (!flags.profile.empty()) ::setenv("AWS_PROFILE", flags.profile.c_str(), 1);
+  if (!flags.profile.empty()) {
+    // Credentials in the environment would win over the profile, and may lead to another account.
+    for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
+                             "AWS_WEB_IDENTITY_TOKEN_FILE"})
+      ::unsetenv(name);
+    ::setenv("AWS_PROFILE", flags.profile.c_str(), 1);
+  }
+  // eksctl allows that long for each of the control plane, the nodes and the add-ons.
+  if (args.timeout) *args.timeout *= 3;
+  if (valueAt(flags.cluster, "/autoModeConfig/enabled") == true) {
+    if (!flags.group.empty())
+      throw CLI::ValidationError("--enable-auto-mode takes no flag of a node group");
+    flags.withoutGroup = true;
+  }
+  flags.withoutGroup |= flags.fargate && !flags.managed.has_value();
   if (!args.files.empty()) return;
   args.files = {kFlagsFile};
   if (!textAt(flags.cluster, "/metadata/name").empty()) return;
@@ -193,17 +233,18 @@ std::string eksctlFile(const EksctlArguments& flags) {
     cluster["fargateProfiles"] =
         JsonArray(1, JsonObject{{"name", "fp-default"}, {"selectors", toJson(selectors)}});
   }
-  const bool hasOtherCapacity =
-      flags.fargate || valueAt(flags.cluster, "/autoModeConfig/enabled") == true;
-  if (!flags.withoutGroup && !(hasOtherCapacity && flags.group.empty())) {
+  if (!flags.withoutGroup) {
     // eksctl's name is random, with which a second create would not find the group again.
     JsonObject group{{"name", "ng-1"}};
-    for (const auto& [key, value] : flags.group) group[key] = value;
+    for (const auto& [key, value] : flags.group) {
+      if (value != "") group[key] = value;
+    }
     if (const auto& key = flags.sshKey; !key.empty()) {
       const bool isFile = key.find('/') != std::string::npos || std::filesystem::exists(key);
       set(group, isFile ? "/ssh/publicKeyPath" : "/ssh/publicKeyName", Json(key));
     }
-    cluster[flags.managed ? "managedNodeGroups" : "nodeGroups"] = JsonArray(1, group);
+    cluster[flags.managed.value_or(true) ? "managedNodeGroups" : "nodeGroups"] =
+        JsonArray(1, group);
   }
   return writeYaml(JsonArray(1, cluster));
 }

@@ -5,6 +5,8 @@
 #include <bivy/yaml.hpp>
 #include <bivy/yaml_writer.hpp>
 
+#include <boost/algorithm/string.hpp>
+
 #include <fcntl.h>
 #include <sys/file.h>
 
@@ -60,13 +62,21 @@ JsonObject kubeconfigOf(App& app, const Record& record) {
                       source);
 }
 
+std::vector<fs::path> kubectlFiles() {
+  std::vector<std::string> listed;
+  boost::split(listed, variable("KUBECONFIG"), boost::is_any_of(":"));
+  std::erase(listed, "");
+  if (listed.empty() && !variable("HOME").empty())
+    listed.push_back(variable("HOME") + "/.kube/config");
+  return {listed.begin(), listed.end()};
+}
+
 fs::path fileToMerge(const std::string& given) {
-  const auto listed = variable("KUBECONFIG");
-  fs::path file = given.empty() ? listed.substr(0, listed.find(':')) : given;
-  if (file.empty() && variable("HOME").empty())
-    throw refusal("HOME is not set; give --merge a file");
-  if (file.empty()) file = fs::path(variable("HOME")) / ".kube/config";
-  return fs::weakly_canonical(fs::absolute(file));
+  const auto files = given.empty() ? kubectlFiles() : std::vector<fs::path>{given};
+  if (files.empty()) throw refusal("HOME is not set; name the kubeconfig file");
+  const auto existing =
+      std::ranges::find_if(files, [](const fs::path& each) { return fs::exists(each); });
+  return fs::weakly_canonical(fs::absolute(existing == files.end() ? files.front() : *existing));
 }
 
 void mergeKubeconfig(JsonObject& config, JsonObject added) {

@@ -10,6 +10,9 @@ namespace bivy::cli {
 std::string kubeconfigText(App& app, Record record);
 JsonObject kubeconfigOf(App& app, const Record& record);
 
+/// Returns the files that kubectl reads.
+std::vector<std::filesystem::path> kubectlFiles();
+
 /// Returns the file that kubectl would write, behind any link, unless one is `given`.
 std::filesystem::path fileToMerge(const std::string& given);
 

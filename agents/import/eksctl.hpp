@@ -70,8 +70,6 @@ struct Permissions {
   Field boundary;
   /// A mapping of flags such as `autoScaler: true`.
   std::optional<Field> wellKnown;
-  /// A role that this one may assume.
-  std::optional<Field> targetRoleArn;
 };
 enum class Principal { Node, ServiceAccount };
 

@@ -101,10 +101,11 @@ void translatePodIdentities(const Field& associations, const Target& config) {
     const auto out = config["podIdentities"].append(each);
     out["namespace"].copy(each["namespace"]);
     out["serviceAccount"].copy(each["serviceAccountName"]);
-    translateRole(
-        {each["roleARN"], each["permissionPolicyARNs"], each["permissionPolicy"],
-         each["permissionsBoundaryARN"], each["wellKnownPolicies"], each["targetRoleARN"]},
-        Principal::ServiceAccount, out["role"]);
+    // The right to the target role may be all that the role has.
+    if (each["targetRoleARN"]) out["role"].set(JsonObject{}, each);
+    translateRole({each["roleARN"], each["permissionPolicyARNs"], each["permissionPolicy"],
+                   each["permissionsBoundaryARN"], each["wellKnownPolicies"]},
+                  Principal::ServiceAccount, out["role"]);
     out["role"]["name"].copy(each["roleName"]);
     out["targetRoleArn"].copy(each["targetRoleARN"]);
     out["disableSessionTags"].copyFlag(each["disableSessionTags"]);

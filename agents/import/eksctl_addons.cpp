@@ -65,10 +65,13 @@ void translateAddon(const Field& addon, const Field& cluster, const Target& conf
 
   const auto associations = addon["podIdentityAssociations"];
   translatePodIdentities(associations, config);
+  const bool hasOidc = cluster["iam"]["withOIDC"].flag() == true;
+  Document unused;
   const bool hasRole = translateRole(
       {addon["serviceAccountRoleARN"], addon["attachPolicyARNs"], addon["attachPolicy"],
        addon["permissionsBoundary"], addon["wellKnownPolicies"]},
-      Principal::ServiceAccount, out["role"]);
+      Principal::ServiceAccount, hasOidc ? out["role"] : Target(unused));
+  if (hasRole && !hasOidc) addon.warn("its role has no effect without iam.withOIDC, as in eksctl");
   addon["useDefaultPodIdentityAssociations"].flag();
   if (!hasRole && isBlank(associations.peek())) recommendRole(addon, cluster, out, config);
   addon.unsupportedIfSet({"namespaceConfig"});

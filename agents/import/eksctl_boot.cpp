@@ -1,7 +1,7 @@
 #include "agents/import/eksctl.hpp"
 #include "core/model/text.hpp"
 
-#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string.hpp>
 
 namespace bivy::import::eksctl {
 namespace {
@@ -59,8 +59,21 @@ bool mentions(const std::string& text, std::string_view word) {
   return text.find(word) != std::string::npos;
 }
 
+bool namesCluster(const std::string& command, const std::string& name) {
+  std::vector<std::string> words;
+  boost::split(words, command, !(boost::is_alnum() || boost::is_any_of("_-./")));
+  return contains(words, name);
+}
+
+bool usesFileOfEksctl(const std::string& command) {
+  return mentions(command, "/scripts/eksctl/") || mentions(command, "/etc/eksctl/");
+}
+
 /// Returns `overrideBootstrapCommand`, which is empty if it is not set or cannot be honoured.
 std::string overridingCommand(const Field& command, const BootOptions& boot) {
+  constexpr std::array kLacking{"INSTANCE_ID",    "INSTANCE_LIFECYCLE",   "KUBELET_ARGS",
+                                "KUBELET_CONFIG", "KUBELET_EXTRA_CONFIG", "MAX_PODS",
+                                "TMP_KUBE_CONF"};
   auto text = boost::replace_all_copy(
       command.text(), "/var/lib/cloud/scripts/eksctl/bootstrap.helper.sh", kVariablesFile);
   const auto lacks = [&](const char* name) {
@@ -70,12 +83,12 @@ std::string overridingCommand(const Field& command, const BootOptions& boot) {
   if (text.empty()) return text;
   if (boot.family == kBottlerocket) {
     command.reject("Bottlerocket runs no commands; use bottlerocket.settings");
-  } else if (mentions(text, "/scripts/eksctl/") ||
-             std::ranges::any_of(
-                 std::array{"INSTANCE_ID", "INSTANCE_LIFECYCLE", "KUBELET_ARGS", "MAX_PODS"},
-                 lacks)) {
-    command.unsupported("it uses a script or a variable that only eksctl puts on a node");
-  } else if (command.context().options.uniqueNames && mentions(text, boot.clusterName)) {
+  } else if (boot.family == kAl2023 && !mentions(text, "NodeConfig")) {
+    command.reject(
+        "AmazonLinux2023 takes a NodeConfig here; for a script, name the image's amiFamily");
+  } else if (usesFileOfEksctl(text) || std::ranges::any_of(kLacking, lacks)) {
+    command.unsupported("it uses a file or a variable that only eksctl puts on a node");
+  } else if (command.context().options.uniqueNames && namesCluster(text, boot.clusterName)) {
     command.reject("it names the cluster, so with --unique-names its nodes would join another");
   } else {
     return text;
@@ -84,12 +97,17 @@ std::string overridingCommand(const Field& command, const BootOptions& boot) {
 }
 
 /// Returns whether the group sets anything for the kubelet, apart from the number of pods.
-bool translateKubelet(const Field& group, const BootOptions& boot, const Target& config) {
+bool translateKubelet(const Field& group, const BootOptions& boot, const Target& out) {
   if (boot.type == GroupType::Managed) return false;
+  const auto config = out["kubeletConfig"];
   const auto extra = group["kubeletExtraConfig"];
   const auto dns = group["clusterDNS"];
   if (!extra.members().empty()) config.copy(extra);
-  if (dns) config["clusterDNS"].append(dns).copy(dns);
+  if (dns && boot.family == kBottlerocket) {
+    out["bottlerocket"]["kubernetes"]["cluster-dns-ip"].copy(dns);
+  } else if (dns) {
+    config["clusterDNS"].append(dns).copy(dns);
+  }
   return dns || !isBlank(extra.peek());
 }
 
@@ -101,10 +119,12 @@ void translateBoot(const Field& group, const BootOptions& boot, const Target& ou
   const auto pods = boot.family == kBottlerocket ? 0 : maxPods.integer().value_or(0);
   const auto written = group["overrideBootstrapCommand"];
   const auto command = overridingCommand(written, boot);
-  const bool setsKubelet = translateKubelet(group, boot, out["kubeletConfig"]);
+  const bool setsKubelet = translateKubelet(group, boot, out);
   const bool windows = boot.family.starts_with("Windows");
   std::vector<MimePart> parts;
   for (const auto& each : group["preBootstrapCommands"].items()) {
+    if (usesFileOfEksctl(each.text()))
+      each.unsupported("it uses a file that only eksctl puts on a node");
     parts.push_back(windows ? MimePart{"", each.text()} : script(each.text()));
   }
 
@@ -130,7 +150,12 @@ void translateBoot(const Field& group, const BootOptions& boot, const Target& ou
   for (std::size_t index = 0; const auto& each : group["preBootstrapCommands"].items()) {
     out["preBootstrapCommands"].append(each).set(Json(parts[index++].body), each);
   }
-  if (pods != 0) out["kubeletConfig"]["maxPods"].set(pods, maxPods);
+  if (pods != 0 &&
+      (windows || (boot.family == kAl2 && !customImage && boot.type == GroupType::Managed))) {
+    maxPods.unsupported("bivy cannot set it for Windows, or for a managed group of AmazonLinux2");
+  } else if (pods != 0) {
+    out["kubeletConfig"]["maxPods"].set(pods, maxPods);
+  }
   if (command.empty()) return;
   out["bootstrapCommand"].set(
       Json(windows || boot.family == kAl2023 ? command : script(command).body), written);

@@ -148,7 +148,7 @@ Json withStatements(const Json& written, const JsonArray& added) {
 }  // namespace
 
 bool translateRole(const Permissions& permissions, Principal principal, const Target& role) {
-  const auto& [roleArn, policyArns, policyDocument, boundary, wellKnown, target] = permissions;
+  const auto& [roleArn, policyArns, policyDocument, boundary, wellKnown] = permissions;
   bool grantsAny = roleArn || policyDocument || !policyArns.items().empty();
   role["arn"].copy(roleArn);
   role["permissionsBoundary"].copy(boundary);
@@ -169,9 +169,6 @@ bool translateRole(const Permissions& permissions, Principal principal, const Ta
     // albIngress is the older name of another flag.
     if (written.insert(serialize(own)).second)
       statements.insert(statements.end(), own.begin(), own.end());
-  }
-  if (target && *target && !roleArn) {
-    statements.push_back(toStatement({{"sts:AssumeRole", "sts:TagSession"}, target->text()}));
   }
   if (!statements.empty() && (!policyDocument || policyDocument.isMapping())) {
     role["inlinePolicy"].set(withStatements(policyDocument.take(), statements),

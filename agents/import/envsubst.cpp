@@ -14,6 +14,7 @@ constexpr const char* kName = R"(([A-Za-z_]\w{0,255}))";
 /// collection.
 constexpr const char* kOpen = "\uE000";
 constexpr const char* kClose = "\uE001";
+constexpr const char* kCloseInQuotes = "\uE002";
 
 class Filler {
  public:
@@ -21,7 +22,7 @@ class Filler {
       : document_(document), manifest_(manifest), context_(context) {}
 
   Json fill(const Json& value, const std::string& path) const {
-    if (value.is_string()) return Json(fillText(plainText(value), path));
+    if (value.is_string()) return fillScalar(plainText(value), path);
     if (const auto* items = value.if_array()) {
       JsonArray filled;
       for (const auto& item : *items) filled.push_back(fill(item, itemPath(path, filled.size())));
@@ -37,10 +38,20 @@ class Filler {
   }
 
  private:
+  /// A variable that stands alone and unquoted may be a number or a boolean, as if it were written
+  /// there.
+  Json fillScalar(const std::string& text, const std::string& path) const {
+    static const std::regex kAlone(fmt::format(R"(\${}{}{})", kOpen, kName, kClose));
+    const auto filled = fillText(text, path);
+    const auto typed = std::regex_match(text, kAlone) ? parseJson(filled).value_or(Json()) : Json();
+    return (typed.is_bool() || typed.is_int64()) && serialize(typed) == filled ? typed
+                                                                               : Json(filled);
+  }
+
   std::string fillText(const std::string& text, const std::string& path) const {
     // A file in UTF-16 still has its braces.
     static const std::regex kMarked(
-        fmt::format(R"((\$?)\$(?:\{{|{}){}(?:\}}|{}))", kOpen, kName, kClose));
+        fmt::format(R"((\$?)\$(?:\{{|{}){}(?:\}}|{}|{}))", kOpen, kName, kClose, kCloseInQuotes));
     std::string filled;
     auto rest = text.begin();
     for (std::smatch match; std::regex_search(rest, text.end(), match, kMarked);
@@ -76,7 +87,10 @@ class Filler {
 
 std::string markVariables(const std::string& text) {
   static const std::regex kVariable(fmt::format(R"(\$\{{{}\}})", kName));
-  return std::regex_replace(text, kVariable, fmt::format("$${}$1{}", kOpen, kClose));
+  static const std::regex kBeforeQuote(fmt::format(R"(\$\{{{}\}}(?=["']))", kName));
+  const auto marked =
+      std::regex_replace(text, kBeforeQuote, fmt::format("$${}$1{}", kOpen, kCloseInQuotes));
+  return std::regex_replace(marked, kVariable, fmt::format("$${}$1{}", kOpen, kClose));
 }
 
 void fillVariables(Document& document, bool manifest, Context& context) {

@@ -26,9 +26,11 @@ bool makeUnique(Json& written, std::size_t longestStem) {
 }
 
 void makeRoleNamesUnique(Json& config) {
-  static const std::regex kRoleName(R"((^|\.)(role|[a-z]+Role)\.name$)");
+  static const std::regex kRoleName(
+      R"(^(([a-z]\w+(\[\d+\])?\.)?(role|nodeRole)|clusterRole|fargateRole)\.name$)");
   forEachText(config, "", [](Json& text, const std::string& path) {
-    if (std::regex_search(path, kRoleName)) makeUnique(text, kLongestRoleStem);
+    if (std::regex_search(path, kRoleName) && !path.starts_with("tags."))
+      makeUnique(text, kLongestRoleStem);
   });
 }
 

@@ -162,11 +162,15 @@ void Teardown::remove(const std::string& key) {
     context_.agenda.noteStart(EventType::Destroying, key, part.id, lastToGo(target));
   }
   target.backoff.begin(context_);
+  const bool containerGoing = std::ranges::any_of(part.plan.goesWith, [&](const std::string& each) {
+    const auto* container = context_.journal.find(each);
+    return container != nullptr && container->doomed;
+  });
   context_.agenda.ask(
       DestroyRequest{context_.scope, part.mark.uid, part.plan.kind, part.id,
                      part.discovered ? std::nullopt : std::optional(part.plan.spec), options_.since,
                      options_.dependenciesGoing, part.saved.value_or(JsonObject{}),
-                     context_.directory, context_.fieldsGoing},
+                     context_.directory, context_.fieldsGoing, containerGoing},
       [this, key, began = context_.agenda.now.boot](const Result<Removal>& outcome) {
         onRemoval(key, began, outcome);
       },

@@ -121,6 +121,11 @@ class GroupChecks {
     return {};
   }
 
+  bool isInPublicSubnets() const {
+    const auto& parts = spec_.subnets->parts;
+    return group_.private_ == false || (!parts.empty() && parts.front().starts_with("public"));
+  }
+
   Result<> checkTypes() {
     const auto known = BIVY_TRY(aws::describeInstanceTypes(session_, allTypes(context_)));
     for (const auto& type : types_) {
@@ -132,6 +137,11 @@ class GroupChecks {
       BIVY_TRY(fits);
       if (group_.efa && known.at(type).efaCards == 0) {
         return objection("{} has no EFA; choose another type, or take efa out", type);
+      }
+      if (group_.efa && known.at(type).efaCards > 1 && isInPublicSubnets()) {
+        return objection(
+            "{} has several network cards, and so gets no public address; make the group private",
+            type);
       }
     }
     return {};

@@ -58,6 +58,8 @@ class IdentityProvider final : public aws::Link<IdentityProviderConfig> {
   }
 
   Result<Removal> destroy(Session& session, const DestroyRequest& request) const override {
+    // EKS takes many minutes to remove it alone.
+    if (request.containerGoing) return sdk::notFound();
     const auto config = BIVY_TRY(describe(session, request.id));
     if (!config || !session.markIn(config->oidc.tags, request.uid)) return sdk::notFound();
     if (config->oidc.status == "DELETING") return sdk::removing();

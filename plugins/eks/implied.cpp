@@ -25,7 +25,17 @@ void keepKnownPreset(Config& config, const PlanRequest& request) {
     return;
   for (auto& group : config.nodeGroups) {
     const auto known = request.knownSpec<MemberSpec>(groupKey(group));
-    if (known && !known->settings.empty()) group.selfManaged.reset();
+    if (!known || known->settings.empty()) continue;
+    group.selfManaged.reset();
+    // Its command was made part of the user data.
+    const auto launch = request.knownSpec<LaunchTemplateSpec>(groupKey(group) + ".template");
+    const auto userData = launch ? launch->bootstrap.verbatim : std::nullopt;
+    if (userData && group.bootstrapCommand &&
+        userData->find(*group.bootstrapCommand) != std::string::npos) {
+      group.userData = userData;
+      group.bootstrapCommand.reset();
+      group.preBootstrapCommands.clear();
+    }
   }
 }
 
@@ -62,6 +72,27 @@ Result<> supportWindows(Config& config) {
 /// AWS's policy for the CNI covers only IPv4.
 void allowIpv6(RoleConfig& role) {
   if (!role.arn) role.inlinePolicy = withStatement(role.inlinePolicy, {"ec2:AssignIpv6Addresses"});
+}
+
+void allowIpv6ToCni(Config& config) {
+  for (auto& addon : config.addons) {
+    if (addon.name == kCniAddon && addon.role) allowIpv6(*addon.role);
+  }
+  for (auto& identity : config.podIdentities) {
+    if (identity.serviceAccount == "aws-node") allowIpv6(identity.role);
+  }
+  for (auto& account : config.serviceAccounts) {
+    if (account.name == "aws-node" && account.role) allowIpv6(*account.role);
+  }
+  allowIpv6(config.nodeRole);
+}
+
+void allowTargetRoles(Config& config) {
+  for (auto& identity : config.podIdentities) {
+    if (!identity.targetRoleArn || identity.role.arn) continue;
+    identity.role.inlinePolicy = withStatement(
+        identity.role.inlinePolicy, {"sts:AssumeRole", "sts:TagSession"}, *identity.targetRoleArn);
+  }
 }
 
 bool matches(const Xml& type, const NodeGroupConfig& group, const InstanceSelector& selector) {
@@ -138,7 +169,12 @@ Result<Config> withImplied(Config config, const PlanRequest& request, aws::Sessi
   const auto hasWindows = [](const NodeGroupConfig& group) { return isWindows(familyOf(group)); };
   if (std::ranges::any_of(config.nodeGroups, hasWindows)) BIVY_TRY(supportWindows(config));
   const bool ipv6 = config.network.ipFamily == IpFamily::Ipv6;
-  if (ipv6) allowIpv6(config.nodeRole);
+  if (ipv6) allowIpv6ToCni(config);
+  if (config.preset) allowTargetRoles(config);
+  // Users report pools that never get ready with a role that has a path. A named role has none.
+  if (auto& mode = config.autoMode; mode && !mode->nodeRole.arn && !mode->nodeRole.name) {
+    mode->nodeRole.name = aws::nameOf({.uid = request.uid, .part = "auto-role"});
+  }
 
   for (int index = 0; auto& group : config.nodeGroups) {
     const auto field = fmt::format("nodeGroups[{}]", index++);

@@ -2,6 +2,7 @@
 // to the same objects, so no object is deleted. All of them go with the cluster.
 
 #include "plugins/aws/eks/objects.hpp"
+#include "plugins/eks/debris/failure_timer.hpp"
 #include "plugins/eks/kinds.hpp"
 
 #include <bivy/yaml.hpp>
@@ -23,19 +24,33 @@ Result<std::optional<ClusterConnection>> connectToOwn(Session& session, const st
   return connection;
 }
 
+/// An access entry that has just been made takes some seconds to let bivy in.
+Error whileAccessSpreads(Error error, const Session& session, const PartRequest& request) {
+  static FailureTimer denials(1min);
+  const bool awaitsEntry = std::ranges::any_of(
+      request.needs, [](const auto& need) { return need.first.starts_with("access."); });
+  if (error.class_ != ErrorClass::Denied || !awaitsEntry ||
+      denials.hasLastedTooLong(request.mark.uid, session.client.host().now())) {
+    return error;
+  }
+  return {ErrorClass::Transient, error.message, error.refused};
+}
+
 Result<ClusterConnection> connectForWrite(Session& session, const PartRequest& request) {
   const auto& name = aws::idOf(request, kCluster);
   auto connection = BIVY_TRY(connectToOwn(session, name, request.mark.uid));
   if (!connection) return refuse(ErrorClass::Fatal, "the cluster {} is gone", name);
+  if (const auto admitted = connection->probe(); !admitted) {
+    return Failure(whileAccessSpreads(admitted.error(), session, request));
+  }
   return *std::move(connection);
 }
 
-/// A destroy does not wait for a cluster that cannot be entered, which takes its objects along.
+/// Returns nothing if the cluster goes too, and so takes the object along.
 Result<std::optional<ClusterConnection>> connectForDestroy(Session& session,
                                                            const DestroyRequest& request) {
-  auto connection = BIVY_TRY(connectToOwn(session, aws::splitId(request.id).first, request.uid));
-  if (!connection || !connection->probe()) return std::nullopt;
-  return connection;
+  if (request.containerGoing) return std::nullopt;
+  return connectToOwn(session, aws::splitId(request.id).first, request.uid);
 }
 
 /// Its id is `<cluster>/<kind>/<namespace>/<name>`.

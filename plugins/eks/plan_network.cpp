@@ -164,8 +164,11 @@ Keys addWayOut(PlanBuilder& builder, const Side& publics, const Side& privates,
     const auto nat =
         builder.add(name, aws::kNatGateway.kind, aws::NatGatewaySpec{home, address, builder.tags()},
                     {home}, {address, kAttachmentKey});
-    const auto served =
+    auto served =
         config.nat == NatMode::PerZone ? Keys{numbered("private", zone)} : privates.subnets;
+    for (const auto& [local, subnet] : privates.local) {
+      if (zone == natZones.front()) served.push_back(subnet);
+    }
     wayOut = concat(std::move(wayOut), addRouting(builder, name, served, nat));
   }
   return wayOut;
@@ -203,6 +206,8 @@ Result<Network> addVpc(PlanBuilder& builder, const NetworkConfig& config) {
   BIVY_TRY(requireAlone("network", {"isolated", config.isolated},
                         {{"nat", config.nat.value_or(NatMode::None) != NatMode::None},
                          {"localZones", !config.localZones.empty()}}));
+  BIVY_TRY(requireAlone("network", {"localZones", !config.localZones.empty()},
+                        {{"IPv6", hasIpv6(config)}}));
   const auto zones = chooseZones(builder);
 
   aws::VpcSpec vpc{range->text(), builder.tags({{kClusterNameTag, builder.clusterName}})};
@@ -224,9 +229,13 @@ Result<Network> addVpc(PlanBuilder& builder, const NetworkConfig& config) {
   outputs["publicSubnetIds"] = idsOf(publics.subnets);
   outputs["privateSubnetIds"] = idsOf(privates.subnets);
 
-  const auto forCluster = config.controlPlaneSubnets == SubnetChoice::Private
-                              ? privates.subnets
-                              : concat(publics.subnets, privates.subnets);
+  auto forCluster = config.controlPlaneSubnets == SubnetChoice::Private
+                        ? privates.subnets
+                        : concat(publics.subnets, privates.subnets);
+  // Auto Mode starts its nodes in the cluster's subnets, so each needs a way out.
+  if (builder.config.autoMode && !config.controlPlaneSubnets) {
+    forCluster = config.isolated || !natZones.empty() ? privates.subnets : publics.subnets;
+  }
   Network network{.vpc = kVpcKey,
                   .cluster = {{forCluster}, concat(forCluster, {dns})},
                   .localPublics = publics.local,
@@ -296,6 +305,9 @@ Result<Network> borrowSubnets(PlanBuilder& builder, const NetworkConfig& config)
     network.cluster = in(config.controlPlaneSubnetIds);
   } else if (config.controlPlaneSubnets == SubnetChoice::Private) {
     network.cluster = network.privates.value_or(in({}));
+  } else if (builder.config.autoMode && !config.controlPlaneSubnets &&
+             config.privateSubnetIds.size() > 1) {
+    network.cluster = in(config.privateSubnetIds);
   }
   if (!sorted.empty() && network.cluster.subnets.borrowed.size() < 2) {
     return invalidField("network", "the control plane needs subnets in two zones: list more");

@@ -155,6 +155,8 @@ Result<Placement> localPlacement(const NodeGroupConfig& group, const Network& ne
                                  const std::string& field) {
   if (!group.selfManaged)
     return invalidField(field, "needs selfManaged, as EKS manages no nodes there");
+  if (group.private_ == true && !network.privates)
+    return invalidField(field, "private nodes need a NAT gateway");
   const auto& subnets = group.private_ == true ? network.localPrivates : network.localPublics;
   Placement placement{.needs = network.nodes.needs};
   for (const auto& zone : group.localZones) {

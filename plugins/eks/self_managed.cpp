@@ -114,12 +114,18 @@ Result<std::string> shortfallOf(Session& session, const Xml& group) {
                      why.empty() ? "" : "; ", why);
 }
 
+/// Each update of the template makes its latest version, so a later one is someone else's choice.
+bool isBehind(const std::string& version, const TemplateRef& launch) {
+  return api::isOlder(version, launch.version.value_or("")) && !version.starts_with('$');
+}
+
 /// Terminates one instance that has an earlier version of the template. The group replaces it.
 Result<UpdateStep> replaceAnInstance(Session& session, const Xml& group,
-                                     const std::string& version) {
+                                     const TemplateRef& launch) {
   const auto instances = group.items("Instances");
   const auto outdated = std::ranges::find_if(instances, [&](const Xml& instance) {
-    return instance.text("LaunchTemplate/Version") != version;
+    return instance.text("LaunchTemplate/LaunchTemplateId") == launch.id &&
+           isBehind(instance.text("LaunchTemplate/Version"), launch);
   });
   if (outdated == instances.end()) return sdk::updated();
   const auto& id = outdated->text("InstanceId");
@@ -197,20 +203,21 @@ class Group final : public sdk::Kind<Session, SelfManagedGroupSpec> {
                                                  tagWriter(session, request.id)));
     if (tagged.state != Presence::Ready) return tagged;
 
-    const auto version = templateOf(request, change.to.launchTemplate).version.value_or("");
+    const auto launch = templateOf(request, change.to.launchTemplate);
+    const bool behind = isBehind(
+        group.text("LaunchTemplate/Version") + group.at(kMixedTemplate).text("Version"), launch);
     const auto shown = scalingOf(group);
     const auto scaling =
         scalingAfter(narrow<Scaling>(change, &SelfManagedGroupSpec::scaling), shown);
-    if (scaling != shown || version != group.text("LaunchTemplate/Version") +
-                                           group.at(kMixedTemplate).text("Version")) {
-      auto params = launchParams(change.to, request);
+    if (scaling != shown || behind) {
+      auto params = behind ? launchParams(change.to, request) : aws::Params{};
       params.merge(scalingParams(scaling));
       BIVY_TRY(callOn(session, "UpdateAutoScalingGroup", request.id, std::move(params)));
       return sdk::updating();
     }
     const auto shortfall = BIVY_TRY(shortfallOf(session, group));
     if (!shortfall.empty()) return sdk::updating(shortfall, request.operation);
-    return replaceAnInstance(session, group, version);
+    return replaceAnInstance(session, group, launch);
   }
 
   Result<std::vector<Found>> list(Session& session, const aws::UidFilter& uid) const override {

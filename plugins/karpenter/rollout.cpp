@@ -10,8 +10,16 @@ StringMap labelsOf(const eks::ObjectSpec& pool) {
       .value_or(StringMap{});
 }
 
+Json taintsOf(const eks::ObjectSpec& pool) {
+  return kube::itemsAt(pool.object, "/spec/template/spec/taints");
+}
+
+Json requirementsOf(const eks::ObjectSpec& pool) {
+  return kube::itemsAt(pool.object, "/spec/template/spec/requirements");
+}
+
+/// Only what the config has changed counts.
 bool fits(const Json& claim, const sdk::SpecChange<eks::ObjectSpec>& change) {
-  const Json pool = change.to.object;
   const auto labels = kube::metadataOf(claim).labels;
   // A claim gets the labels of its type and capacity when it is launched.
   const auto isMet = [&](const Json& requirement) {
@@ -19,10 +27,30 @@ bool fits(const Json& claim, const sdk::SpecChange<eks::ObjectSpec>& change) {
     return label == labels.end() ||
            std::ranges::count(kube::itemsAt(requirement, "/values"), Json(label->second)) > 0;
   };
-  return std::ranges::all_of(kube::itemsAt(pool, "/spec/template/spec/requirements"), isMet) &&
-         kube::itemsAt(claim, "/spec/taints") ==
-             kube::itemsAt(pool, "/spec/template/spec/taints") &&
+  return (!change.touches(requirementsOf) ||
+          std::ranges::all_of(requirementsOf(change.to).as_array(), isMet)) &&
+         (!change.touches(taintsOf) ||
+          eks::covers(kube::itemsAt(claim, "/spec/taints"), taintsOf(change.to))) &&
          aws::changeOfMap(change, labelsOf, labels).empty();
+}
+
+/// Whether the nodes that were deleted before have been made up for. If the new settings launch
+/// nothing, the rest then stay.
+Result<bool> hasRecovered(const eks::ClusterConnection& connection,
+                          const sdk::SpecChange<eks::ObjectSpec>& change,
+                          const std::vector<Json>& claims) {
+  const auto isStarting = [&](const Json& claim) {
+    return fits(claim, change) && !kube::isTrue(kube::conditionsOf(claim), "Ready");
+  };
+  if (std::ranges::any_of(claims, isStarting)) return false;
+  // The placeholder learns of new taints only after the pool.
+  if (change.touches(taintsOf)) return true;
+  const auto name = kube::metadataOf(change.to.object).name;
+  const auto placeholder = BIVY_TRY(connection.find(kDeployments, {eks::kSystemNamespace, name}));
+  const auto count = [&](const char* pointer) {
+    return fromJson<int>(kube::valueAt(placeholder.value_or(Json()), pointer)).value_or(0);
+  };
+  return std::ssize(claims) >= count("/spec/replicas");
 }
 
 Result<> refuseIfKept(aws::Session& session, const Json& claim) {
@@ -49,7 +77,8 @@ Result<std::optional<UpdateStep>> replaceOutdatedNodes(
   const auto isGoing = [](const Json& claim) {
     return kube::metadataOf(claim).deletionTimestamp.has_value();
   };
-  if (std::ranges::none_of(outdated, isGoing)) {
+  if (std::ranges::none_of(outdated, isGoing) &&
+      BIVY_TRY(hasRecovered(connection, change, claims))) {
     BIVY_TRY(refuseIfKept(session, outdated.front()));
     BIVY_TRY(eks::deleteObject(connection, kNodeClaims, outdated.front()));
   }

@@ -108,7 +108,8 @@ int eksctlDeleteCommand(App& app) {
   if (status != kDone || !record || !record->status.outputs.contains("region")) return status;
   warnOnFailure(app, [&] {
     const Entries entries(*record);
-    for (const auto& file : {fileToMerge(""), entries.ownFile()}) forgetCluster(entries, file);
+    for (const auto& file : kubectlFiles()) forgetCluster(entries, fileToMerge(file));
+    forgetCluster(entries, entries.ownFile());
   });
   return status;
 }

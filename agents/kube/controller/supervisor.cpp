@@ -404,6 +404,11 @@ Result<> Supervisor::endAssignment(const std::string& reason) {
     const auto& blockers = draft.status.blockers;
     assignment.trouble = assignment.finished && !blockers.empty() ? describe(blockers) : reason;
     assignment.failures = failed ? std::clamp(assignment.failures, 0, 1000) + 1 : 0;
+    // An upgrade may rightly outlast the timeout, so the agent that takes it over gets a new one.
+    constexpr int kMostTakeovers = 3;
+    if (draft.status.wasReady && assignment.started && assignment.failures <= kMostTakeovers) {
+      assignment.since = now_.wall;
+    }
     assignment.retryAt = now_.wall + backoffAfter(assignment.failures);
     if (resource_.checkEvery) draft.checkedAt = now_.wall;
     closeAssignment(draft);

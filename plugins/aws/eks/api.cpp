@@ -30,6 +30,7 @@ bool isPropagationDelay(const Error& error, bool roleIsNew) {
          (says("Error in role params") || says("could not be assumed") ||
           says("Amazon EKS Managed Policies") || says("IAM role's policy must include") ||
           says("required service principals") || says("invalid principal") ||
+          says("trust policy for the provided role is invalid") ||
           says("Misconfigured PodExecutionRole Trust Policy"));
 }
 

@@ -398,9 +398,8 @@ class Addon final : public Member {
     // Someone else's update has failed. To replace the CNI for that would take the nodes too.
     if (addon.status == "UPDATE_FAILED") return {Presence::Pending, id, {}, api::reasonOf(addon)};
     if (addon.status != "DEGRADED") return api::observe(addon, id);
-    const bool hasNodes = std::ranges::any_of(
-        request.needs, [](const auto& need) { return need.first.starts_with(kNodesKeyPrefix); });
-    return {hasNodes ? Presence::Pending : Presence::Ready, id, {}, api::reasonOf(addon)};
+    return {
+        needsNodes(request) ? Presence::Pending : Presence::Ready, id, {}, api::reasonOf(addon)};
   }
 
   /// An eks resource may drop the Pod Identity agent from its config while Karpenter uses it.

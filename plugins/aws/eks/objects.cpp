@@ -38,20 +38,6 @@ Result<> probeWithRetries(const ClusterConnection& connection) {
   return admitted;
 }
 
-/// Whether `shown` has all that `wanted` has. The server and other writers add fields of their own.
-bool covers(const Json& shown, const Json& wanted) {
-  if (const auto* members = wanted.if_object()) {
-    return std::ranges::all_of(*members, [&](const auto& member) {
-      const auto* value =
-          shown.is_object() ? shown.get_object().if_contains(member.key()) : nullptr;
-      return covers(value == nullptr ? Json() : *value, member.value());
-    });
-  }
-  if (!wanted.is_array()) return wanted.is_null() || shown == wanted;
-  return std::ranges::equal(shown.is_array() ? shown.get_array() : JsonArray(), wanted.get_array(),
-                            covers);
-}
-
 void erase(Json& object, const std::string& pointer) {
   const auto slash = pointer.rfind('/');
   boost::json::error_code missing;
@@ -61,6 +47,20 @@ void erase(Json& object, const std::string& pointer) {
 }
 
 }  // namespace
+
+bool covers(const Json& shown, const Json& wanted) {
+  if (const auto* members = wanted.if_object()) {
+    return std::ranges::all_of(*members, [&](const auto& member) {
+      const auto* value =
+          shown.is_object() ? shown.get_object().if_contains(member.key()) : nullptr;
+      return covers(value == nullptr ? Json() : *value, member.value());
+    });
+  }
+  if (!wanted.is_array())
+    return wanted.is_null() || shown == wanted || (wanted == "" && shown.is_null());
+  return std::ranges::equal(shown.is_array() ? shown.get_array() : JsonArray(), wanted.get_array(),
+                            covers);
+}
 
 std::string ClusterConnection::incarnation() const {
   const auto born = std::chrono::floor<std::chrono::seconds>(cluster.created().value_or(Time{}));
@@ -207,12 +207,21 @@ Result<UpdateStep> ObjectKind::update(Session& session, const sdk::SpecChange<Ob
   const auto connection = BIVY_TRY(connectTo(session, id.incarnation));
   const auto shown = connection ? BIVY_TRY(connection->find(type, id.key)) : std::nullopt;
   if (!shown || !markOn(session, *shown, request.mark.uid)) return aws::absent();
-  if (!request.operation.empty() && differingFields(change.to, *shown).empty()) {
+  // A field that the config has not changed stays as others may have set it.
+  Json wanted = change.to.object;
+  for (const auto& field : differingFields(change.to, *shown)) {
+    const auto valueIn = [&](const ObjectSpec& spec) -> Json {
+      return kube::valueAt(spec.object, field);
+    };
+    if (!change.touches(valueIn)) wanted.at_pointer(field) = kube::valueAt(*shown, field);
+  }
+  const ObjectSpec merged{change.to.cluster, wanted.get_object()};
+  if (!request.operation.empty() && differingFields(merged, *shown).empty()) {
     auto step = BIVY_TRY(afterUpdate(session, *connection, change, *shown));
     step.operation = request.operation;
     return step;
   }
-  auto object = change.to.object;
+  auto object = merged.object;
   complete(object, request.mark, connection->cluster);
   auto& metadata = object.at("metadata").as_object();
   addMark(metadata, request.mark);

@@ -151,4 +151,7 @@ Result<std::set<std::string>> borrowedClusters(aws::Session& session, const aws:
 void addObjects(Discovery& discovery, aws::Session& session, const aws::UidFilter& uid,
                 const ObjectKinds& kinds);
 
+/// Whether `shown` has all that `wanted` has. The server adds fields, and drops empty texts.
+bool covers(const Json& shown, const Json& wanted);
+
 }  // namespace bivy::eks

@@ -41,6 +41,7 @@ Fields fieldsOf(const MemberSpec& spec) {
 bool differOnlyIn(MemberSpec from, MemberSpec to, std::initializer_list<const char*> settings) {
   for (auto* spec : {&from, &to}) {
     spec->kubernetes.reset();
+    spec->unawaited.reset();
     for (const char* name : settings) spec->settings.erase(name);
   }
   return aws::differOnlyInTags(from, to);
@@ -67,9 +68,12 @@ JsonObject versionChange(const api::Member& group, const MemberChange& change,
   const auto fields = narrow<GroupFields>(change, fieldsOf<GroupFields>);
   const auto& key = change.to.launchTemplate;
   const auto launch = key ? std::optional(templateOf(request, *key)) : fields.to.launchTemplate;
+  const auto wanted = launch.value_or(TemplateRef{}).version;
+  const auto shown = group.launchTemplate.value_or(TemplateRef{}).version.value_or("");
   JsonObject body;
-  if (launch && launch->version && (key || fields.touches(&GroupFields::launchTemplate)) &&
-      launch->version != group.launchTemplate.value_or(TemplateRef{}).version) {
+  // Each update of our template makes its latest version, so a later one is someone else's choice.
+  if (wanted && (key ? api::isOlder(shown, *wanted)
+                     : fields.touches(&GroupFields::launchTemplate) && *wanted != shown)) {
     body["launchTemplate"] = toJson(*launch);
   }
   // The template decides the image of such a group, and EKS refuses a version for it.
@@ -82,6 +86,8 @@ JsonObject versionChange(const api::Member& group, const MemberChange& change,
   const bool isNewRelease =
       fields.touches(&GroupFields::releaseVersion) && release != group.releaseVersion;
   if (release && (isNewRelease || !body.empty())) body["releaseVersion"] = *release;
+  // With no version, EKS would take the group to that of the cluster.
+  if (!body.empty()) body.emplace("version", group.version);
   return body;
 }
 
@@ -156,6 +162,11 @@ Result<UpdateStep> startUpdate(Session& session, const UpdateRequest& request, a
   return sdk::updating(std::move(reason), BIVY_TRY(api::send<Update>(session, call)).id);
 }
 
+bool needsNodes(const PartRequest& request) {
+  return std::ranges::any_of(
+      request.needs, [](const auto& need) { return need.first.starts_with(kNodesKeyPrefix); });
+}
+
 Scaling scalingAfter(const sdk::SpecChange<Scaling>& change, Scaling shown) {
   for (const auto size : {&Scaling::minSize, &Scaling::desiredSize, &Scaling::maxSize}) {
     if (change.touches(size)) shown.*size = change.to.*size;
@@ -224,6 +235,10 @@ bool canUpdateAddon(const MemberSpec& from, const MemberSpec& to) {
 Result<UpdateStep> updateAddon(Session& session, const api::Member& addon,
                                const MemberChange& change, const UpdateRequest& request) {
   const auto [cluster, name] = aws::splitId(request.id);
+  // With no nodes its pods may never run, and only the CNI is sure to have none waiting.
+  if (change.to.unawaited && name != "vpc-cni" && !needsNodes(request) &&
+      !request.operation.empty())
+    return sdk::updated();
   if (auto step =
           BIVY_TRY(awaitUpdate(session, request, addon.status, cluster, {{"addonName", name}}))) {
     return *step;

@@ -38,6 +38,9 @@ Result<UpdateStep> updateGroup(aws::Session& session, const api::Member& group,
                                const MemberChange& change, const UpdateRequest& request);
 void addGroupDrift(Observation& seen, const MemberSpec& spec, const api::Member& group);
 
+/// Whether a part comes after a node group that has nodes.
+bool needsNodes(const PartRequest& request);
+
 bool canUpdateAddon(const MemberSpec& from, const MemberSpec& to);
 Result<UpdateStep> updateAddon(aws::Session& session, const api::Member& addon,
                                const MemberChange& change, const UpdateRequest& request);

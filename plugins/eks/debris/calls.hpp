@@ -78,4 +78,7 @@ Result<Removal> deleteEndpoint(aws::Session& session, const std::string& id);
 /// Refuses if an instance of the group has `kKeepTag`, and makes kept disks outlive the others.
 Result<> spareWhatIsKept(aws::Session& session, const std::string& name);
 
+/// Only the service that operates an object may delete it, as with Auto Mode.
+inline bool isOperated(const aws::Xml& object) { return object.text("operator/managed") == "true"; }
+
 }  // namespace bivy::eks

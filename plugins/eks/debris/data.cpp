@@ -2,6 +2,8 @@
 
 #include "plugins/eks/debris/data.hpp"
 
+#include "plugins/aws/compute.hpp"
+#include "plugins/eks/debris/calls.hpp"
 #include "plugins/eks/debris/reclaim_policies.hpp"
 
 #include <bivy/encoding.hpp>
@@ -149,6 +151,20 @@ Removal keptUnder(const Session& session, const Mark& mark, const std::string& a
   return {.state = Presence::Absent, .kept = Kept{answer, advice, true}};
 }
 
+Result<std::string> nameOfOwner(Session& session, const std::string& uid) {
+  const auto profiles = BIVY_TRY(aws::markedProfiles(session, uid));
+  return profiles.empty() ? uid : profiles.front().mark.name;
+}
+
+Result<bool> isHeldByAutoMode(Session& session, const DataObject& object) {
+  for (const auto& user : object.users) {
+    if (user.kind == aws::kInstanceKind &&
+        isOperated(BIVY_TRY(aws::describeInstance(session, user.id))))
+      return true;
+  }
+  return false;
+}
+
 class Data final : public Debris {
  public:
   Data(const DataType& type, std::shared_ptr<ReclaimPolicyReader> policyReader)
@@ -175,15 +191,20 @@ class Data final : public Debris {
                    .at(request.id);
     }
     if (!BIVY_TRY(type_.disconnect(session, request.id))) return Removal{};
-    return answer == kDelete ? deleteUnlessUsed(session, type_, *object)
-                             : keep(session, request, answer);
+    if (answer != kDelete) return keep(session, request, answer);
+    if (!BIVY_TRY(isHeldByAutoMode(session, *object)))
+      return deleteUnlessUsed(session, type_, *object);
+    // Its node goes only with the cluster, after which only a mark can prove that it is ours.
+    const Mark own{request.uid, BIVY_TRY(nameOfOwner(session, request.uid)), session.provider,
+                   keptKindOf(type_), 1};
+    BIVY_TRY(type_.putTags(session, {&request.id, 1}, tagsOf(own, {{kAnswerTag, answer}})));
+    return sdk::removing();
   }
 
   /// A volume may be attached, as nothing but its tags changes.
   Result<Removal> keep(Session& session, const DestroyRequest& request,
                        const std::string& answer) const {
-    const auto profiles = BIVY_TRY(aws::markedProfiles(session, request.uid));
-    const auto owner = profiles.empty() ? request.uid : profiles.front().mark.name;
+    const auto owner = BIVY_TRY(nameOfOwner(session, request.uid));
     const bool retained = answer == kRetain;
     Terms terms{.hold = retained};
     if (!retained) {
@@ -205,7 +226,8 @@ class Data final : public Debris {
   std::shared_ptr<ReclaimPolicyReader> policyReader_;
 };
 
-/// Data that has outlived its resource. Only a sweep removes it.
+/// Data that has outlived its resource, which only a sweep removes; or that must outlive its
+/// cluster.
 class KeptData final : public sdk::Removable<Session> {
  public:
   explicit KeptData(const DataType& type) : type_(type), kind_(keptKindOf(type)) {}
@@ -229,7 +251,11 @@ class KeptData final : public sdk::Removable<Session> {
       if (object.tags.contains(aws::kKeepTag)) {
         session.notices.push_back(aws::keepNotice(kind_, object.id));
       } else {
-        found.push_back({.kind = kind_, .id = object.id, .mark = *mark});
+        found.push_back({.kind = kind_,
+                         .id = object.id,
+                         .mark = *mark,
+                         .after = aws::allOf({kCluster}),
+                         .before = aws::allOf({aws::kInstanceProfile})});
       }
     }
     return found;

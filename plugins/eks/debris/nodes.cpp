@@ -29,9 +29,6 @@ bool isStillDebris(const std::optional<Suspect>& suspect, const DestroyRequest& 
   return suspect && suspect->id == request.id && suspect->whyLeft.empty();
 }
 
-/// Only the service that operates an object may delete it, as with Auto Mode.
-bool isOperated(const Xml& object) { return object.text("operator/managed") == "true"; }
-
 // Auto Scaling groups. The id of one is its ARN, which the next group of that name does not share.
 
 /// Auto Scaling's filters take no wildcards.

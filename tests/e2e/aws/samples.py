@@ -16,7 +16,7 @@ _REFUSED = {
     "35-outposts": "outpost",
     "36-outposts-vpc": "outpost",
     "37-outposts-fully-private": "outpost",
-    "20-gitpod": "bootstrapCommand",  # a script for an image that takes none
+    "20-gitpod": "overrideBootstrapCommand",  # a script for an image that takes none
     "21-pangeo": "labels",  # which the kubelet refuses
     "25-k8s-configs": "private",  # public nodes, and only private subnets
 }

@@ -68,6 +68,33 @@ def test_a_dry_run_prints_a_file_that_means_the_same(bivy, proxy):
 
 
 @pytest.mark.parametrize(
+    ("flags", "groups"),
+    [
+        (["--ssh-public-key=", "--spot", "--nodegroup-name=", "--tags", ""], [{"spot": True}]),
+        (
+            ["--nodes", "2", "--nodes", "3", "--install-nvidia-plugin=false"],
+            [{"desiredCapacity": 3}],
+        ),
+        (["--fargate", "--managed"], [{}]),
+        (["--fargate", "--alb-ingress-access"], []),
+        (["--enable-auto-mode"], []),
+    ],
+)
+def test_flags_come_to_the_group_that_eksctl_would_make(bivy, flags, groups):
+    printed = yaml.safe_load(bivy.run(*CREATE, *DEMO, *flags, "--dry-run").stdout)
+    assert printed.get("managedNodeGroups", []) == [{"name": "ng-1"} | each for each in groups]
+
+
+def test_a_profile_wins_over_the_environment_and_kubectls_list_is_followed(scene, bivy, proxy):
+    keys = {name: bivy.env[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
+    scene.use_profiles(test="of-the-profile")
+    env = keys | {"KUBECONFIG": f":absent:{bivy.write('', 'listed')}"}
+    bivy.run(*CREATE, *DEMO, "--without-nodegroup", "--profile", "test", env=env)
+    assert {call.key for call in proxy.calls} == {"of-the-profile"}
+    assert CONTEXT in (bivy.folder / "listed").read_text()
+
+
+@pytest.mark.parametrize(
     ("words", "message"),
     [
         (["eksctl", "get", "clusters"], "there is no `bivy eksctl get`"),
@@ -75,6 +102,7 @@ def test_a_dry_run_prints_a_file_that_means_the_same(bivy, proxy):
         ([*CREATE, *DEMO, "--cfn-role-arn", "a"], "does not take --cfn-role-arn"),
         ([*CREATE, "-f", EXAMPLES / "eksctl.yaml", "--nodes", "3"], "--nodes"),
         ([*CREATE, *DEMO, "--nodes", "many"], "--nodes"),
+        ([*CREATE, *DEMO, "--nodes=", "--spot"], "--nodes"),
         ([*CREATE, *DEMO, "--tags", "a"], "expected KEY=VALUE"),
         ([*CREATE, *DEMO, "--nodes", "5", "--nodes-max", "2"], "between min and max"),
         ([*CREATE, "--name", "$CLUSTER"], "not filled in"),

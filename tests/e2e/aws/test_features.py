@@ -10,7 +10,7 @@ import pytest
 from aws import policies, test_crashes, test_eks_crashes
 from aws.features import IN_AWS, assert_nothing_left
 from aws.scene import NAME, UID
-from aws.workloads import everything
+from aws.workloads import Workloads, everything
 from awslab import Strict, duplicates
 
 CREATE_CALLS = {
@@ -27,8 +27,8 @@ DESTROY_CALLS = {
     | {"DeleteInstanceProfile": 4, "DeleteRole": 3, "DeleteAccessEntry": 1},
     "ipv6": {"DeleteEgressOnlyInternetGateway": 1},
     "isolated": {"DeleteVpcEndpoints": 5},
-    "extensions": {"DeleteCapability": 1, "DisassociateIdentityProviderConfig": 1}
-    | {"DisassociateAccessPolicy": 1, "RevokeSecurityGroupIngress": 1},
+    "extensions": {"DeleteCapability": 1, "DisassociateAccessPolicy": 1}
+    | {"RevokeSecurityGroupIngress": 1},
 }
 DESTROY = ("destroy", NAME)
 
@@ -116,7 +116,13 @@ def check_isolated(scene):
 def check_extensions(scene):
     cluster = params(scene, "CreateCluster")
     assert cluster["computeConfig"]["nodePools"] == ["general-purpose", "system"]
-    assert cluster["computeConfig"]["nodeRoleArn"].endswith("-auto-role")
+    assert cluster["computeConfig"]["nodeRoleArn"].endswith(
+        f":role/bivy-{scene.uid()[:12]}-auto-role"
+    )
+    assert (
+        cluster["resourcesVpcConfig"]["subnetIds"]
+        == scene.bivy.json("outputs", NAME)["publicSubnetIds"]
+    )
     assert cluster["bootstrapSelfManagedAddons"] is False
     assert cluster["remoteNetworkConfig"] == {"remoteNodeNetworks": [{"cidrs": ["172.16.0.0/16"]}]}
     assert params(scene, "AssociateIdentityProviderConfig")["oidc"]["clientId"] == "a"
@@ -208,6 +214,29 @@ def test_a_strangers_role_of_the_chosen_name_is_never_touched(scene, proxy, stra
     proxy.calls.clear()
     assert "someone else's" in scene.create(manifest, expect=1).stderr
     assert proxy.mutations == []
+
+
+@pytest.mark.parametrize("loses_state", [False, True])
+def test_a_volume_on_a_node_of_auto_mode_goes_after_the_cluster(scene, loses_state):
+    scene.create(scene.manifest(autoMode={}, clusterName="chosen"))
+    inside, uid = Workloads(scene, "chosen"), scene.uid()
+    node = inside.node(inside.tags | {"eks:kubernetes-node-pool-name": "system"})
+    volume = inside.volume()
+    scene.proxy.advance(1)
+    inside.ec2.attach_volume(VolumeId=volume, InstanceId=node, Device="/dev/sdf")
+    if loses_state:
+        scene.lose_state()
+        scene.sweep("--uid", uid, "--delete")
+    else:
+        scene.bivy.run(*DESTROY)
+    assert scene.proxy.find("TerminateInstances") == []
+    assert_nothing_left(scene)
+
+
+def test_an_identity_provider_can_be_dropped_alone(scene):
+    scene.create(scene.manifest(access=IN_AWS["extensions"]["access"]))
+    scene.create(scene.manifest(), "--replace")
+    assert len(scene.accepted("DisassociateIdentityProviderConfig")) == 1
 
 
 def create_of(scene, name):

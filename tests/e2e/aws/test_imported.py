@@ -64,7 +64,11 @@ def test_an_eksctl_file_makes_the_cluster_that_it_describes(scene, bivy, account
 
 def test_a_cluster_that_was_made_with_no_preset_stays_as_it_is(scene, bivy, proxy):
     """Release 0.1.0 wrote no preset, and made each group a managed one."""
-    path = bivy.write(EKSCTL.read_text().replace("managedNodeGroups:", "nodeGroups:"))
+    identity = (
+        "{namespace: a, serviceAccountName: a, targetRoleARN: arn:aws:iam::111122223333:role/a}"
+    )
+    text = EKSCTL.read_text() + f"iam: {{podIdentityAssociations: [{identity}]}}"
+    path = bivy.write(text.replace("managedNodeGroups:", "nodeGroups:"))
     (document,) = bivy.json("convert", "-f", path)
     del document["spec"]["config"]["preset"]
     for group in document["spec"]["config"]["nodeGroups"]:

@@ -194,6 +194,28 @@ def test_what_others_have_changed_is_shown_as_drift_and_stays(scene, bivy, proxy
     assert shown["scalingConfig"]["desiredSize"] == 7
 
 
+def test_a_new_tag_leaves_the_version_and_a_new_size_the_template(scene, proxy, eks, ids):
+    eks.update_cluster_version(name="c", version="1.35")
+    proxy.advance(HOUR)
+    scene.create(sized(scene, tags={"a": "b"}))
+    assert described(eks)[1]["version"] == "1.34"
+
+    template = {"id": described(eks)[1]["launchTemplate"]["id"], "version": "3"}
+    client("ec2", proxy.endpoint).create_launch_template_version(
+        LaunchTemplateId=template["id"], LaunchTemplateData={"EbsOptimized": True}
+    )
+    eks.update_nodegroup_version(clusterName="c", nodegroupName="a", launchTemplate=template)
+    proxy.advance(HOUR)
+    scene.create(sized(scene, desired=3, tags={"a": "b"}))
+    assert described(eks)[1]["launchTemplate"] == template
+
+
+def test_a_default_addon_of_eksctl_can_be_given_a_version(scene, eks):
+    scene.create(sized(scene, preset="eksctl", addons=[]))
+    scene.create(sized(scene, preset="eksctl", addons=[{"name": "coredns", "version": "latest"}]))
+    assert described(eks)[2]["addonVersion"] == ADDON_VERSIONS[1]
+
+
 def test_an_addon_gets_a_short_version_and_a_configuration(scene, eks, ids):
     settings = '{"replicaCount": 3}'
     addon = {"name": "coredns", "version": "1.19"}

@@ -121,6 +121,14 @@ def test_envsubst_fills_each_variable_in_as_one_value(bivy, text):
     assert group["preBootstrapCommands"] == [escaped]
 
 
+def test_envsubst_gives_only_an_unquoted_number_or_boolean_its_type(bivy):
+    settings = '{a: ${NODES}, b: "${NODES}", c: ${SPOT}, d: ${VERSION}}'
+    path = bivy.write(HEADER + f"nodeGroups: [{{name: a, kubeletExtraConfig: {settings}}}]")
+    (document,) = bivy.json("convert", "-f", path, "--envsubst", env=VALUES)
+    config = document["spec"]["config"]["nodeGroups"][0]["kubeletConfig"]
+    assert config == {"a": 3, "b": "3", "c": True, "d": "1.30"}
+
+
 def test_envsubst_refuses_what_is_not_set_and_is_the_remedy_for_a_template(bivy):
     path = bivy.write(TEMPLATE)
     refusal = bivy.run("create", "-f", path, "--envsubst", env=VALUES, expect=2).stderr

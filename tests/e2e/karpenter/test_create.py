@@ -110,6 +110,15 @@ def test_an_eksctl_file_installs_the_controller_alone(scene, bivy):
     scene.assert_back_to(NOTHING)
 
 
+def test_a_pool_whose_new_nodes_cannot_start_keeps_its_other_nodes(scene):
+    scene.add_cluster()
+    scene.create(scene.nodes(nodes=2))
+    first = scene.instances()
+    scene.cluster.karpenter.launch_failure = "InsufficientCapacity"
+    scene.create(scene.nodes(nodes=2, instanceTypes=["c5.large"]), "--timeout=6s", expect=3)
+    assert len(scene.instances() & first) >= 1
+
+
 def test_every_setting_reaches_karpenter_and_a_changed_pool_is_updated(scene, proxy):
     before = scene.add_cluster()
     taints = [{"key": "tests", "value": "only", "effect": "NoSchedule"}]

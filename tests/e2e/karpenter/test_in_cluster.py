@@ -46,9 +46,11 @@ def test_accounts_and_mappings_are_written_and_taken_back_beside_those_of_others
     assert_nothing_left(scene)
 
 
-def test_a_cluster_that_cannot_be_entered_is_destroyed_all_the_same(scene):
+def test_a_cluster_that_cannot_be_entered_keeps_its_mappings_until_it_is_destroyed(scene):
     scene.create(scene.manifest(**IN_CLUSTER))
     scene.cluster.door.admitted.clear()
+    log = scene.create(scene.manifest(oidcProvider=True), "--replace", expect=3).stderr
+    assert "Unauthorized" in log or "401" in log
     scene.destroy(NAME)
     assert_nothing_left(scene)
 

@@ -284,6 +284,20 @@ TEST(Planning, KeepsTheNumberOfZonesWhateverZonesTheGroupsName) {
   EXPECT_EQ(subnets(R"("us-west-2c")", {"public-1", "public-2", "public-3"}), 6);
 }
 
+TEST(Planning, RoutesThePrivateSubnetOfALocalZone) {
+  const auto plan = planOf(R"({"network": {"localZones": ["us-west-2-lax-1a"]}})").value();
+  EXPECT_EQ(std::ranges::count(plan.parts, "route-association", &PlannedPart::kind),
+            std::ranges::count(plan.parts, aws::kSubnet.kind, &PlannedPart::kind));
+}
+
+TEST(Planning, LetsTheCnisOwnRoleAssignIpv6Addresses) {
+  const auto plan = planOf(R"({"network": {"ipFamily": "ipv6"}, "oidcProvider": true,
+                               "addons": [{"name": "vpc-cni", "role": {}}]})")
+                        .value();
+  EXPECT_THAT(bivy::serialize(partOf(plan, "addon.vpc-cni-role.inline-policy").spec),
+              HasSubstr("ec2:AssignIpv6Addresses"));
+}
+
 TEST(Planning, KeepsRolesAsAnEarlierPlanHadThem) {
   constexpr std::string_view kConfig = R"({"access": {"mode": "CONFIG_MAP"}, "oidcProvider": true,
       "addons": [{"name": "aws-efs-csi-driver", "role": {}}], "nodeGroups": [{"name": "a"}]})";

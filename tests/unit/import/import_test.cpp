@@ -169,6 +169,22 @@ TEST(Eksctl, TranslatesAServiceAccountWithItsRole) {
             "r-${self.shortUid}");
 }
 
+TEST(Eksctl, UniqueNamesLeaveLabelsTagsAndOtherWordsAlone) {
+  const auto imported = group(
+      "labels: {role.name: a}, tags: {role.name: a}, amiFamily: AmazonLinux2, "
+      "overrideBootstrapCommand: pull demos",
+      {.uniqueNames = true});
+  EXPECT_EQ(imported.group("/labels/role.name"), "a");
+  EXPECT_EQ(imported.group("/tags/role.name"), "a");
+}
+
+TEST(Eksctl, RefusesCommandsThatCannotWorkOnANode) {
+  for (const auto* fields : {"overrideBootstrapCommand: bootstrap.sh",
+                             "preBootstrapCommands: [. /etc/eksctl/kubelet.env]"}) {
+    EXPECT_THAT(group(fields).problems, ElementsAre(HasSubstr("BootstrapCommand"))) << fields;
+  }
+}
+
 TEST(Eksctl, ReadsTheMemoryOfASelectorInGibibytes) {
   for (const auto* memory : {"4", "4GiB", "'4 gib'", "4096MiB"}) {
     EXPECT_EQ(group(fmt::format("instanceSelector: {{memory: {}}}", memory))

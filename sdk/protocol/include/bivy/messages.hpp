@@ -313,10 +313,12 @@ struct DestroyRequest {
   std::string directory;
   /// The top-level config fields that refer to a resource that is being destroyed too.
   std::vector<std::string> fieldsGoing;
+  /// A part that this one `goesWith` is being removed too, so this one may be left to go with it.
+  bool containerGoing = false;
 };
 BOOST_DESCRIBE_STRUCT(DestroyRequest, (),
                       (scope, uid, kind, id, spec, since, dependenciesGoing, saved, directory,
-                       fieldsGoing))
+                       fieldsGoing, containerGoing))
 
 struct Found {
   std::string kind;

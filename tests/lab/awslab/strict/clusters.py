@@ -143,6 +143,9 @@ def _delete(context: Context) -> Json:
     def finish() -> None:
         context.attempt("eks", "DeleteCluster", name=name)
         context.world.overlays.pop(arn, None)
+        for instance_id, overlay in context.world.overlays.items():
+            if "Operator" in overlay:  # a node of Auto Mode
+                context.attempt("ec2", "TerminateInstances", InstanceIds=[instance_id])
         for interface_id in context.world.cluster_interfaces.pop(arn, []):
             interfaces.remove(context, interface_id)
         # EKS gives up on a group that something else holds, and leaves it to block the VPC.

@@ -8,6 +8,7 @@ from awslab.strict import images
 from awslab.strict.ec2 import require
 from awslab.strict.world import Context, Handler
 
+_AUTO_MODE_TAG = "eks:kubernetes-node-pool-name"
 _PENDING = {"Code": 0, "Name": "pending"}
 _SHUTTING_DOWN = {"Code": 32, "Name": "shutting-down"}
 
@@ -63,6 +64,8 @@ def _run(context: Context, inner: Handler) -> Json:
         for wanted in params.get("TagSpecifications", []):
             if wanted["ResourceType"] == "network-interface":  # which moto ignores
                 context.ec2("CreateTags", Resources=interfaces, Tags=wanted["Tags"])
+        if any(tag["Key"] == _AUTO_MODE_TAG for tag in instance.get("Tags", [])):
+            context.overlay(instance["InstanceId"])["Operator"] = {"Managed": True}
         _start(context, instance["InstanceId"])
     return reply
 

@@ -99,7 +99,7 @@ def _group(context: Context) -> Json:
 def _upgrade_group(context: Context) -> Json:
     params, group = context.params, _group(context)
     newest = clusters.get(context, params["clusterName"])["version"]
-    version = params.get("version", group["version"])
+    version = params.get("version", newest)
     if not _minor(group["version"]) <= _minor(version) <= _minor(newest):
         raise clusters.invalid(f"Nodegroup cannot go from {group['version']} to {version}")
     template = params.get("launchTemplate", group.get("launchTemplate", {}))
