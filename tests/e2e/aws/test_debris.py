@@ -267,7 +267,7 @@ def test_a_denied_listing_keeps_the_cluster_that_proves_whose_debris_it_is(scene
 
 
 def test_replacing_the_cluster_takes_its_debris(scene, stranger):
-    create(scene, version="1.32", **FIXED).one_of_each(stranger)
+    create(scene, version="1.34", **FIXED).one_of_each(stranger)
     scene.create(scene.manifest(version="1.33", **FIXED), "--replace")
     assert not {"volume", "load-balancer", "nodegroup"} & set(census(everything(scene)))
     assert_destroys(scene)

@@ -47,7 +47,7 @@ def test_extras_go_with_our_vpc_and_neither_with_the_cluster_nor_from_another(sc
     other = stranger.vpc()
     add_extras(stranger.ec2, other, stranger.subnet(other))
     theirs = everything(scene)
-    ours = create(scene, version="1.32")
+    ours = create(scene, version="1.34")
     extras = add_extras(stranger.ec2, ours.vpc_id, private_subnet(scene))
     scene.create(scene.manifest(version="1.33"), "--replace")
     assert set(extras) <= {item.id for item in everything(scene)}

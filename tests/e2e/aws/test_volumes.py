@@ -251,7 +251,7 @@ def test_a_live_cluster_gains_and_loses_volumes_delete_with_nothing_replaced(sce
 
 
 def test_replacing_the_cluster_keeps_a_retained_volume(scene):
-    volume = create(scene, version="1.32", **FIXED).volume("Retain")
+    volume = create(scene, version="1.34", **FIXED).volume("Retain")
     assert "Retain" in scene.create(scene.manifest(version="1.33", **FIXED), "--replace").stderr
     destroy(scene)
     assert set(left(scene)) == {volume}
