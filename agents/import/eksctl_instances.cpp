@@ -29,8 +29,8 @@ void translateMemory(const Field& memory, const Target& mebibytes) {
   };
   const int factor =
       isOneOf({"", "g", "gb", "gi", "gib"}) ? 1024 : (isOneOf({"m", "mb", "mi", "mib"}) ? 1 : 0);
-  if (!(number * factor >= 1 && number < 1e9))
-    return memory.reject("expected a size such as 8GiB or 512MiB");
+  const bool isSize = number * factor >= 1 && number < 1e9;
+  if (!isSize) return memory.reject("expected a size such as 8GiB or 512MiB");
   mebibytes.set(std::llround(number * factor), memory);
 }
 

@@ -154,8 +154,8 @@ class Cluster final : public sdk::Kind<Session, ClusterSpec> {
     const auto& name = request.id;
     const auto cluster = BIVY_TRY(api::describeCluster(session, name));
     if (!cluster) return aws::absent();
-    const auto tagged = BIVY_TRY(aws::updateTags(session, cluster->tags, change, request,
-                                                 aws::eksTagWriter(session, cluster->arn)));
+    auto tagged = BIVY_TRY(aws::updateTags(session, cluster->tags, change, request,
+                                           aws::eksTagWriter(session, cluster->arn)));
     if (tagged.state != Presence::Ready) return tagged;
     if (auto step = BIVY_TRY(awaitUpdate(session, request, cluster->status, name))) return *step;
 

@@ -81,7 +81,7 @@ Result<std::string> addSelfManagedGroup(PlanBuilder& builder, const NodeGroupCon
   if (group.spot) options.onDemandPercent = 0;
   const auto metrics = std::exchange(options.metrics, std::nullopt);
 
-  const auto key = groupKey(group);
+  auto key = groupKey(group);
   const auto& role = planned.role;
   const auto profile =
       builder.add(key + ".profile", aws::kInstanceProfile,

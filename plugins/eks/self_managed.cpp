@@ -122,7 +122,7 @@ bool isBehind(const std::string& version, const TemplateRef& launch) {
 /// Terminates one instance that has an earlier version of the template. The group replaces it.
 Result<UpdateStep> replaceAnInstance(Session& session, const Xml& group,
                                      const TemplateRef& launch) {
-  const auto instances = group.items("Instances");
+  const auto& instances = group.items("Instances");
   const auto outdated = std::ranges::find_if(instances, [&](const Xml& instance) {
     return instance.text("LaunchTemplate/LaunchTemplateId") == launch.id &&
            isBehind(instance.text("LaunchTemplate/Version"), launch);
@@ -199,8 +199,8 @@ class Group final : public sdk::Kind<Session, SelfManagedGroupSpec> {
                             const UpdateRequest& request) const override {
     const auto group = BIVY_TRY(describeGroup(session, request.id));
     if (group.name.empty()) return aws::absent();
-    const auto tagged = BIVY_TRY(aws::updateTags(session, aws::iamTags(group), change, request,
-                                                 tagWriter(session, request.id)));
+    auto tagged = BIVY_TRY(aws::updateTags(session, aws::iamTags(group), change, request,
+                                           tagWriter(session, request.id)));
     if (tagged.state != Presence::Ready) return tagged;
 
     const auto launch = templateOf(request, change.to.launchTemplate);

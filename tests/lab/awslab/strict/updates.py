@@ -99,10 +99,10 @@ def _group(context: Context) -> Json:
 def _upgrade_group(context: Context) -> Json:
     params, group = context.params, _group(context)
     newest = clusters.get(context, params["clusterName"])["version"]
-    version = params.get("version", newest)
+    version: str = params.get("version") or newest
     if not _minor(group["version"]) <= _minor(version) <= _minor(newest):
         raise clusters.invalid(f"Nodegroup cannot go from {group['version']} to {version}")
-    template = params.get("launchTemplate", group.get("launchTemplate", {}))
+    template: Json = params.get("launchTemplate") or group.get("launchTemplate", {})
     if template.get("id") != group.get("launchTemplate", {}).get("id"):
         raise clusters.invalid("Only the version of the launch template can be updated")
     has_image = "ImageId" in templates.data_of(context, {"launchTemplate": template})
@@ -139,7 +139,8 @@ def _update_addon(context: Context) -> Json:
     params, addon = context.params, members.get(context, "addon", "addonName")
     if params.get("addonVersion", addon["addonVersion"]) not in members.addon_versions(context):
         raise clusters.invalid("Addon version specified is not supported")
-    change = {key: params[key] for key in ("addonVersion", "configurationValues") if key in params}
+    keys = ("addonVersion", "configurationValues")
+    change: Json = {key: params[key] for key in keys if key in params}
     # An update that names no role takes the add-on's away.
     change["serviceAccountRoleArn"] = params.get("serviceAccountRoleArn", "")
     return _start(context, "AddonUpdate", addon, lambda: change)
