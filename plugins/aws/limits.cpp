@@ -130,10 +130,17 @@ Result<> checkKubernetesValue(const std::string& value, const std::string& field
                                          value));
 }
 
-Result<> checkNodeLabels(const StringMap& labels, const std::string& field) {
+Result<> checkKubernetesLabels(const StringMap& labels, const std::string& field) {
   for (const auto& [key, value] : labels) {
     BIVY_TRY(checkKubernetesKey(key, field));
     BIVY_TRY(checkKubernetesValue(value, field));
+  }
+  return {};
+}
+
+Result<> checkNodeLabels(const StringMap& labels, const std::string& field) {
+  BIVY_TRY(checkKubernetesLabels(labels, field));
+  for (const auto& [key, value] : labels) {
     if (!kubeletRefuses(key)) continue;
     return invalidField(field, fmt::format("a node may not give itself the label {}, and would not "
                                            "join; use a prefix of your own, or node.kubernetes.io/",

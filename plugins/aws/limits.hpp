@@ -22,6 +22,7 @@ Result<> checkVolume(const VolumeRequest& volume, const std::string& field);
 Result<> checkKubernetesKey(const std::string& key, const std::string& field);
 /// The syntax that their values share. A value may be empty.
 Result<> checkKubernetesValue(const std::string& value, const std::string& field);
+Result<> checkKubernetesLabels(const StringMap& labels, const std::string& field);
 
 /// Refuses labels with which a kubelet does not start.
 Result<> checkNodeLabels(const StringMap& labels, const std::string& field);

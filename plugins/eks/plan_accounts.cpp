@@ -12,10 +12,7 @@ std::string accountOf(const ServiceAccountConfig& account) {
 }
 
 Result<> checkMetadata(const ServiceAccountConfig& account, const std::string& field) {
-  for (const auto& [key, value] : account.labels) {
-    BIVY_TRY(aws::checkKubernetesKey(key, field + ".labels"));
-    BIVY_TRY(aws::checkKubernetesValue(value, field + ".labels"));
-  }
+  BIVY_TRY(aws::checkKubernetesLabels(account.labels, field + ".labels"));
   for (const auto& [key, value] : account.annotations) {
     BIVY_TRY(aws::checkKubernetesKey(key, field + ".annotations"));
   }

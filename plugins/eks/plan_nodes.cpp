@@ -223,13 +223,7 @@ Result<> checkLabelsAndTaints(const NodeGroupConfig& group, const std::string& f
       return problem("needs a value, as EKS takes no empty one");
   }
   BIVY_TRY(aws::checkNodeLabels(group.labels, field + ".labels"));
-  for (int index = 0; const auto& taint : group.taints) {
-    const auto item = fmt::format("{}.taints[{}]", field, index++);
-    BIVY_TRY(aws::checkKubernetesKey(taint.key, item + ".key"));
-    BIVY_TRY(aws::checkKubernetesValue(taint.value.value_or(""), item + ".value"));
-  }
-  return requireDistinct(group.taints, field + ".taints", "",
-                         [](const Taint& taint) { return taint.key + ':' + taint.effect; });
+  return checkTaints(group.taints, field + ".taints");
 }
 
 /// A group's own role has what `nodeRole` has, too.

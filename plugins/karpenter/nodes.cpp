@@ -176,6 +176,31 @@ class Placeholder final : public PoolKind {
     return {"/metadata/annotations", "/spec/replicas", "/spec/template/spec/tolerations"};
   }
 
+  /// A surge pod would get a node of its own, which stays without consolidation.
+  void complete(JsonObject& deployment, const Mark& /*mark*/,
+                const eks::api::Cluster& /*cluster*/) const override {
+    eks::api::setMember(deployment, "spec.strategy.rollingUpdate",
+                        JsonObject{{"maxSurge", 0}, {"maxUnavailable", "100%"}});
+  }
+
+  Result<UpdateStep> afterUpdate(Session& session, const ClusterConnection& connection,
+                                 const sdk::SpecChange<eks::ObjectSpec>& change,
+                                 const Json& deployment) const override {
+    const auto replicasOf = [](const eks::ObjectSpec& spec) {
+      return kube::valueAt(spec.object, "/spec/replicas").as_int64();
+    };
+    const auto hadMore = [&](const eks::ObjectSpec& from) {
+      return replicasOf(from) > replicasOf(change.to);
+    };
+    if (std::ranges::any_of(change.from, hadMore)) {
+      const auto uid = kube::metadataOf(deployment).label(aws::kUidTag);
+      const auto claims = BIVY_TRY(ofPool(connection, kNodeClaims, uid));
+      if (auto step = BIVY_TRY(removeSpareNodes(session, connection, deployment, claims)))
+        return *step;
+    }
+    return ObjectKind::afterUpdate(session, connection, change, deployment);
+  }
+
   Result<Observation> observe(const ClusterConnection& connection,
                               const Json& deployment) const override {
     const auto uid = kube::metadataOf(deployment).label(aws::kUidTag);
@@ -316,16 +341,13 @@ class NodePool final : public PoolKind {
     const auto addIfOthers = [&](const Json& pod) {
       if (!names.contains(kube::textAt(pod, "/spec/nodeName"))) return;
       const auto metadata = kube::metadataOf(pod);
-      const bool belongsToNode = std::ranges::any_of(metadata.ownerReferences, [](const auto& by) {
-        return by.kind == "DaemonSet" || by.kind == "Node";
-      });
       const bool isOurs = metadata.label(aws::kUidTag) == context.request.uid &&
                           metadata.label(aws::kProviderTag) == context.session.provider;
-      if (belongsToNode || isOurs || metadata.deletionTimestamp) return;
+      if (isOurs || !isWorkload(metadata)) return;
       pods.push_back({"pod", metadata.key().text()});
     };
-    BIVY_TRY(context.connection.client.forEach(
-        kube::kPods, {.fields = "status.phase!=Succeeded,status.phase!=Failed"}, addIfOthers));
+    BIVY_TRY(
+        context.connection.client.forEach(kube::kPods, {.fields = kUnfinishedPods}, addIfOthers));
     return refuseWhileHeld(
         std::move(pods),
         fmt::format("its nodes run other people's pods, and stay until {}", formatTime(end)));

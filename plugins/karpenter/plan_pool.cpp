@@ -1,5 +1,6 @@
 // The EC2NodeClass, the NodePool and the placeholder that a config comes to.
 
+#include "plugins/aws/limits.hpp"
 #include "plugins/karpenter/plan.hpp"
 
 #include <bivy/encoding.hpp>
@@ -87,6 +88,15 @@ JsonObject disruptionOf(const Config& config) {
           {"consolidateAfter", fmt::format("{}s", after.count())}};
 }
 
+/// Karpenter refuses an empty value, which to Kubernetes is the same as none.
+std::vector<eks::Taint> taintsOf(const Config& config) {
+  auto taints = config.taints;
+  for (auto& taint : taints) {
+    if (taint.value == "") taint.value.reset();
+  }
+  return taints;
+}
+
 JsonObject nodePoolOf(const Config& config, const std::string& uid) {
   auto object = eks::newObject(kNodePools, poolName(uid));
   const auto set = [&](const std::string& path, const auto& value) {
@@ -100,7 +110,7 @@ JsonObject nodePoolOf(const Config& config, const std::string& uid) {
   set("template.spec.requirements", requirementsOf(config));
   set("template.spec.expireAfter", Json("Never"));
   set("disruption", disruptionOf(config));
-  if (!config.taints.empty()) set("template.spec.taints", config.taints);
+  if (!config.taints.empty()) set("template.spec.taints", taintsOf(config));
   if (!config.limits.empty()) set("limits", config.limits);
   return object;
 }
@@ -124,7 +134,7 @@ JsonObject placeholderOf(const Config& config, const std::string& uid, int nodes
   set("nodeSelector", StringMap{{kPoolLabel, poolName(uid)}});
   set("affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
       JsonArray(1, apart));
-  set("tolerations", config.taints);
+  set("tolerations", taintsOf(config));
   set("terminationGracePeriodSeconds", 0);
   set("automountServiceAccountToken", false);
   set("securityContext.runAsNonRoot", true);
@@ -186,7 +196,10 @@ Result<> checkPool(const Config& config) {
   }
   BIVY_TRY(
       eks::requireDistinct(config.blockDevices, "blockDevices", ".device", &BlockDevice::device));
-  BIVY_TRY(refuseReserved(config.labels, "labels", {"bivy.dev/", "karpenter.sh/"}));
+  BIVY_TRY(aws::checkKubernetesLabels(config.labels, "labels"));
+  BIVY_TRY(eks::checkTaints(config.taints, "taints"));
+  BIVY_TRY(refuseReserved(config.labels, "labels",
+                          {"bivy.dev/", "karpenter.sh/", "kubernetes.io/hostname"}));
   return refuseReserved(config.tags, "tags",
                         {"kubernetes.io/cluster", kClusterTag, kPoolLabel, "karpenter.sh/nodeclaim",
                          "karpenter.k8s.aws/ec2nodeclass"});
@@ -207,7 +220,10 @@ void addPool(eks::PartsBuilder& builder, const Config& config, const PlanRequest
   add(kNodeClass, nodeClassOf(config, uid), needs);
   add(kNodePool, nodePoolOf(config, uid), {kNodeClass});
   const int nodes = config.nodes.value_or(1);
-  if (nodes > 0) add(kPlaceholder, placeholderOf(config, uid, nodes), {kNodePool});
+  // One that exists is scaled to zero, which removes its idle nodes.
+  if (nodes > 0 || request.knows(kPlaceholder)) {
+    add(kPlaceholder, placeholderOf(config, uid, nodes), {kNodePool});
+  }
 
   auto& outputs = builder.plan.outputs;
   for (const char* name : {"nodePool", "nodeClass"}) outputs[name] = poolName(uid);

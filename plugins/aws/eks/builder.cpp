@@ -1,5 +1,7 @@
 #include "plugins/aws/eks/builder.hpp"
 
+#include "plugins/aws/limits.hpp"
+
 #include <bivy/encoding.hpp>
 
 #include <cctype>
@@ -184,6 +186,16 @@ RolePurpose nodePurpose(const std::string& name) {
           {{name + "-worker-policy", "AmazonEKSWorkerNodePolicy"},
            {name + "-cni-policy", "AmazonEKS_CNI_Policy"},
            {name + "-registry-policy", "AmazonEC2ContainerRegistryReadOnly"}}};
+}
+
+Result<> checkTaints(const std::vector<Taint>& taints, const std::string& field) {
+  for (int index = 0; const auto& taint : taints) {
+    const auto item = fmt::format("{}[{}]", field, index++);
+    BIVY_TRY(aws::checkKubernetesKey(taint.key, item + ".key"));
+    BIVY_TRY(aws::checkKubernetesValue(taint.value.value_or(""), item + ".value"));
+  }
+  return requireDistinct(taints, field, "",
+                         [](const Taint& taint) { return taint.key + ':' + taint.effect; });
 }
 
 }  // namespace bivy::eks

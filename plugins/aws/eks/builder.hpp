@@ -76,6 +76,9 @@ Result<> requireDistinct(const std::vector<T>& items, const std::string& field,
   return {};
 }
 
+/// Refuses taints that Kubernetes would.
+Result<> checkTaints(const std::vector<Taint>& taints, const std::string& field);
+
 struct Given {
   const char* name;
   bool isGiven;

@@ -56,8 +56,7 @@ bool covers(const Json& shown, const Json& wanted) {
       return covers(value == nullptr ? Json() : *value, member.value());
     });
   }
-  if (!wanted.is_array())
-    return wanted.is_null() || shown == wanted || (wanted == "" && shown.is_null());
+  if (!wanted.is_array()) return wanted.is_null() || shown == wanted;
   return std::ranges::equal(shown.is_array() ? shown.get_array() : JsonArray(), wanted.get_array(),
                             covers);
 }

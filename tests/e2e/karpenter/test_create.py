@@ -119,6 +119,35 @@ def test_a_pool_whose_new_nodes_cannot_start_keeps_its_other_nodes(scene):
     assert len(scene.instances() & first) >= 1
 
 
+def test_a_taint_comes_and_goes_with_no_extra_node_and_leaves_what_others_have_set(scene):
+    scene.add_cluster()
+    scene.create(scene.nodes(limits={"cpu": 64}))
+    name = scene.custom("NodePool")["metadata"]["name"]
+    scene.api.patch("NodePool", name, {"spec": {"limits": {"cpu": "8"}}})
+    taints = [{"key": "tests", "value": "", "effect": "NoSchedule"}]
+    scene.create(scene.nodes(limits={"cpu": 64}, taints=taints))
+    pool = scene.custom("NodePool")["spec"]
+    assert pool["limits"] == {"cpu": "8"}
+    assert scene.custom("NodeClaim")["spec"]["taints"] == [{"key": "tests", "effect": "NoSchedule"}]
+
+    scene.create(scene.nodes(limits={"cpu": 64}))
+    assert (scene.custom("NodeClaim")["spec"].get("taints", []), len(scene.instances())) == ([], 1)
+    scene.create(scene.nodes(limits={"cpu": 64}, nodes=0))
+    assert scene.instances() == set()
+
+
+def test_a_smaller_pool_loses_its_idle_nodes_and_keeps_those_with_pods(scene, bivy):
+    scene.add_cluster()
+    scene.create(scene.nodes(nodes=3))
+    scene.create(scene.nodes(nodes=2))
+    left = bivy.json("outputs", NODES)["nodeNames"]
+    assert len(left) == len(scene.instances()) == 2
+    for node in left:
+        scene.run_pod(node, node)
+    scene.create(scene.nodes(nodes=1))
+    assert (bivy.json("outputs", NODES)["nodeNames"], len(scene.instances())) == (left, 2)
+
+
 def test_every_setting_reaches_karpenter_and_a_changed_pool_is_updated(scene, proxy):
     before = scene.add_cluster()
     taints = [{"key": "tests", "value": "only", "effect": "NoSchedule"}]
@@ -227,6 +256,10 @@ def test_a_strangers_object_with_a_name_of_the_charts_is_left_as_it_is(scene):
         ("pool: false, nodes: 2", "nodes: means nothing"),
         ("consolidateAfter: 1m", "needs consolidation"),
         ("labels: {bivy.dev/uid: x}", "bivy's or Karpenter's to set"),
+        ("labels: {kubernetes.io/hostname: x}", "bivy's or Karpenter's to set"),
+        ("labels: {'a b': c}", "is not a key"),
+        ("taints: [{key: 'a b', effect: NoSchedule}]", "taints[0].key"),
+        ("taints: [{key: a, effect: NoExecute}, {key: a, effect: NoExecute}]", "listed twice"),
         ("tags: {karpenter.sh/nodepool: x}", "bivy's or Karpenter's to set"),
         ("tags: {bivy.dev/hold: x}", "reserved prefix"),
         ("blockDevices: [{device: /dev/xvda, size: 9, kmsKey: '*'}]", "kmsKey"),

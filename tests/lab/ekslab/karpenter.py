@@ -199,8 +199,11 @@ class Karpenter:
             return
         if not condition(pool, "Ready"):
             self._set_status(pool, conditions=conditions(Ready=True))
-        wanted = sum(pod["spec"].get("nodeSelector", {}).get(POOL) == name for pod in pods)
+        selecting = [pod for pod in pods if pod["spec"].get("nodeSelector", {}).get(POOL) == name]
         there = sum(claim["metadata"]["labels"][POOL] == name for claim in claims.values())
+        if len(selecting) <= there:
+            return
+        wanted = sum(not self._is_retired(pod) for pod in selecting)
         inherited = template.get("metadata", {})
         chosen = {
             each["key"]: each["values"][0]
@@ -216,6 +219,13 @@ class Karpenter:
         claim = {"apiVersion": pool["apiVersion"], "kind": "NodeClaim", "metadata": metadata}
         for _ in range(wanted - there):
             self._api.create(claim | {"spec": template["spec"]})
+
+    def _is_retired(self, pod: Object) -> bool:
+        """Karpenter gathers pods for a second, in which those of an emptied ReplicaSet go."""
+        api = self._api.within(pod["metadata"]["namespace"])
+        owners = pod["metadata"].get("ownerReferences", [])
+        sets = (api.get("ReplicaSet", each["name"]) for each in owners)
+        return any(each and each["spec"]["replicas"] == 0 for each in sets)
 
     def _tend_claim(self, claim: Object, node_class: Object) -> None:
         metadata = claim["metadata"]
@@ -236,7 +246,8 @@ class Karpenter:
                 node | {"ownerReferences": _owner(claim), "finalizers": [NODE_FINALIZER]},
                 spec | {"taints": claim["spec"].get("taints", [])},
             )
-            self._set_status(claim, conditions=conditions(Launched=True, Ready=True))
+            ready = conditions(Launched=True, Ready=True)
+            self._set_status(claim, nodeName=name_of(claim), conditions=ready)
 
     def _drop_claims_with_no_instance(self, claims: dict[str, Object]) -> None:
         answered = sum(call.status == 200 for call in self._proxy.find("TerminateInstances"))
