@@ -146,7 +146,8 @@ Overrides App::overrides(Reading reading) {
   const import::Options options{.ignoreUnsupported = args.ignoreUnsupported,
                                 .uniqueNames = args.uniqueNames,
                                 .namesOnly = reading == Reading::Names,
-                                .envsubst = args.envsubst};
+                                .envsubst = args.envsubst,
+                                .withoutNodeGroups = args.eksctl.withoutGroup};
   const auto translate = [this, options](const std::string& file, std::vector<Document>& documents,
                                          Problems& problems) {
     for (const auto& warning : import::translate(file, documents, options, problems)) {
@@ -198,8 +199,10 @@ Search App::search() {
   return search;
 }
 
-GiveUp App::whenOutOfPatience() {
-  const auto deadline = runtime->now().boot + args.timeout.value_or(kDefaultTimeout);
+GiveUp App::whenOutOfPatience() { return giveUpAfter(args.timeout.value_or(kDefaultTimeout)); }
+
+GiveUp App::giveUpAfter(Duration patience) {
+  const auto deadline = runtime->now().boot + patience;
   return [this, deadline] {
     console.tick();
     return signals::interrupted() || runtime->now().boot >= deadline;

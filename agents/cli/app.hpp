@@ -95,6 +95,8 @@ class App {
   Search search();
   /// Returns when to stop waiting for calls: at an interrupt, or after --timeout.
   GiveUp whenOutOfPatience();
+  /// Like `whenOutOfPatience`, with `patience` in place of --timeout.
+  GiveUp giveUpAfter(Duration patience);
 
   /// Returns the pool that the command names.
   PoolId pool();

@@ -159,10 +159,9 @@ void addEksctlCreateFlags(CLI::App& app, Arguments& args) {
       ->group(kWithoutFile);
   app.add_flag("--fargate", flags.fargate, "Run the namespaces default and kube-system on Fargate")
       ->group(kWithoutFile);
-  app.add_flag("--without-nodegroup", flags.withoutGroup, "Make no node group")
-      ->group(kWithoutFile);
-  app.add_flag("--dry-run", args.dryRun, "Print the ClusterConfig of the flags, and make nothing")
-      ->group(kWithoutFile);
+  app.add_flag("--without-nodegroup", flags.withoutGroup, "Make no node group, even with a file");
+  app.add_flag("--dry-run", args.dryRun, "Check the ClusterConfig and print it, but make nothing")
+      ->excludes("--envsubst");
 
   auto* kubeconfig = app.add_option("--kubeconfig", flags.kubeconfig,
                                     "Where to write (default: the file that kubectl reads)");
@@ -217,6 +216,9 @@ void finishEksctlFlags(Arguments& args) {
     flags.withoutGroup = true;
   }
   flags.withoutGroup |= flags.fargate && !flags.managed.has_value();
+  if (!args.files.empty() && args.dryRun && flags.withoutGroup) {
+    throw CLI::ValidationError("--dry-run prints a file as it is; leave out --without-nodegroup");
+  }
   if (!args.files.empty()) return;
   args.files = {kFlagsFile};
   if (!textAt(flags.cluster, "/metadata/name").empty()) return;

@@ -158,6 +158,10 @@ void translateCluster(const Field& cluster, const Target& config) {
   }
   for (const auto& [key, type] : {std::pair{"nodeGroups", GroupType::SelfManaged},
                                   {"managedNodeGroups", GroupType::Managed}}) {
+    if (cluster.context().options.withoutNodeGroups) {
+      cluster[key].take();
+      continue;
+    }
     for (const auto& group : cluster[key].items()) {
       translateNodeGroup(group, type, cluster, config["nodeGroups"].append(group));
     }

@@ -17,6 +17,8 @@ struct Options {
   bool namesOnly = false;
   /// The file has been through `markVariables`, and its variables are filled in.
   bool envsubst = false;
+  /// The node groups of an eksctl file are left out.
+  bool withoutNodeGroups = false;
 };
 
 /// Replaces a file's eksctl and TestSys documents with manifests, whose positions still point to

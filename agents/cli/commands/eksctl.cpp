@@ -1,7 +1,7 @@
 // These two commands are `create` and `destroy`, with eksctl's handling of the kubeconfig.
 
 #include "agents/cli/commands/commands.hpp"
-#include "agents/cli/eksctl_flags.hpp"
+#include "agents/cli/commands/create.hpp"
 #include "agents/cli/kubeconfig_file.hpp"
 
 namespace bivy::cli {
@@ -88,11 +88,12 @@ void warnOnFailure(App& app, const std::function<void()>& step) {
 }  // namespace
 
 int eksctlCreateCommand(App& app) {
+  const auto name = clusterResource(app);
   if (app.args.dryRun) {
-    printText(eksctlFile(app.args.eksctl));
+    const CheckedManifests checked(app, app.overrides());
+    printText(app.readFiles().front().bytes);
     return kDone;
   }
-  const auto name = clusterResource(app);
   const int status = createCommand(app);
   if (status == kDone && app.args.eksctl.writeKubeconfig) {
     warnOnFailure(app, [&] { writeKubeconfig(app, app.requireLive(name)); });

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from aws.scene import HOUR
 from awslab import INSTANT, REGION
 from harness import EXAMPLES
 
@@ -58,6 +59,24 @@ def test_a_file_takes_the_place_of_the_flags(scene, bivy):
     scene.assert_empty()
 
 
+def test_a_file_can_be_checked_or_made_without_its_groups(scene, bivy, proxy):
+    file = EXAMPLES / "eksctl.yaml"
+    assert bivy.run(*CREATE, "-f-", "--dry-run", input=file.read_text()).stdout == file.read_text()
+    assert proxy.calls == []
+    bivy.run(*CREATE, "-f", file, "--without-nodegroup")
+    assert (len(scene.accepted("CreateCluster")), proxy.find("CreateNodegroup")) == (1, [])
+
+
+def test_the_timeout_is_that_of_eksctls_three_waits(scene, bivy, proxy):
+    proxy.configure(cluster_create=HOUR)
+    process = bivy.spawn(*CREATE, *DEMO, "--without-nodegroup", "--timeout=1s")
+    scene.wait_for(process, lambda: "rolling back" in process.log)
+    proxy.configure(cluster_create=0)
+    proxy.advance(HOUR)
+    assert "timed out after 3s" in process.finish(expect=1).stderr
+    scene.assert_empty()
+
+
 def test_a_dry_run_prints_a_file_that_means_the_same(bivy, proxy):
     flags = ("--managed=false", "--nodes", "1", "--zones", "us-west-2a,us-west-2b", "--with-oidc")
     printed = bivy.run(*CREATE, *DEMO, *flags, "--dry-run").stdout
@@ -105,6 +124,8 @@ def test_a_profile_wins_over_the_environment_and_kubectls_list_is_followed(scene
         ([*CREATE, *DEMO, "--nodes=", "--spot"], "--nodes"),
         ([*CREATE, *DEMO, "--tags", "a"], "expected KEY=VALUE"),
         ([*CREATE, *DEMO, "--nodes", "5", "--nodes-max", "2"], "between min and max"),
+        ([*CREATE, *DEMO, "--nodes", "5", "--nodes-max", "2", "--dry-run"], "between min and max"),
+        ([*CREATE, "-f", EXAMPLES / "eksctl.yaml", "--dry-run", "--without-nodegroup"], "as it is"),
         ([*CREATE, "--name", "$CLUSTER"], "not filled in"),
         ([*CREATE, "-f", EXAMPLES / "local.yaml"], "just one ClusterConfig"),
         ([*DELETE, "--region", REGION], "--name or --config-file is required"),
