@@ -146,8 +146,9 @@ void Console::noteCause(std::string_view cause) {
 }
 
 void Console::summary(const std::string& headline, const Summary& summary, bool failed) {
-  std::vector<std::pair<std::string, std::string>> facts{
-      {"cause", failed ? cause_ : ""}, {"left", summary.left}, {"expires", summary.expires}};
+  std::vector<std::pair<std::string, std::string>> facts{{"cause", failed ? cause_ : ""},
+                                                         {"left", summary.describeLeft()},
+                                                         {"expires", summary.expires}};
   std::erase_if(facts, [](const auto& fact) { return fact.second.empty(); });
   const auto steps = std::views::take(summary.next, kMostNextSteps);
   if (json_) {

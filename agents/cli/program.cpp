@@ -40,7 +40,7 @@ int runAndCatch(App& app) {
     app.console.error(exception.what());
     // Calls may still be in flight, so nothing that they use may be torn down.
     if (app.workBegun()) {
-      app.summary = {.left = "unknown", .next = {{app.finishingCommand(), "to finish"}}};
+      app.summary = {.left = {"unknown"}, .next = {{app.finishingCommand(), "to finish"}}};
       std::_Exit(conclude(app, app.args.mayRemainStatus));
     }
   }

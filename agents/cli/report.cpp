@@ -127,7 +127,7 @@ bool reportKept(App& app, const std::vector<KeptObject>& kept) {
     const auto line = "kept " + describe(toBlocker(each));
     each.undecided ? app.console.error(line) : app.console.notice(line);
   }
-  if (!kept.empty()) addLeft(app.summary, countOf(kept.size(), "object") + " with data");
+  if (!kept.empty()) app.summary.left.emplace_back(countOf(kept.size(), "object") + " with data");
   return std::ranges::any_of(kept, &Kept::undecided);
 }
 
@@ -165,20 +165,15 @@ std::optional<Record> reportExpiries(App& app, const Uids& uids) {
   return first.status.expiry() ? std::optional(first) : std::nullopt;
 }
 
-void addLeft(Summary& summary, const std::string& what) {
-  const bool first = summary.left.empty() || summary.left == kNothingLeft;
-  summary.left = first ? what : fmt::format("{}; {}", summary.left, what);
-}
-
 bool reportRemains(App& app, const Uids& uids) {
   Uids remaining;
   bool undecided = false;
-  if (app.summary.left.empty() && !uids.empty()) app.summary.left = kNothingLeft;
+  app.summary.leftIsKnown |= !uids.empty();
   for (const auto& uid : std::set(uids.begin(), uids.end())) {
     const auto record = app.stored(uid);
     undecided |= reportKept(app, record.status.kept);
     if (record.phase() == Phase::Released)
-      addLeft(app.summary, record.name() + ", which is released");
+      app.summary.left.emplace_back(record.name() + ", which is released");
     if (!record.status.live()) continue;
     if (!record.status.startedAt) {
       const auto line =
@@ -188,7 +183,7 @@ bool reportRemains(App& app, const Uids& uids) {
       // A server starts it unasked, once nothing is in its way.
       if (app.args.usesServer && !record.leaving()) {
         remaining.push_back(uid);
-        addLeft(app.summary, record.name() + ", which the server will start");
+        app.summary.left.emplace_back(record.name() + ", which the server will start");
       }
       continue;
     }
@@ -203,9 +198,9 @@ bool reportRemains(App& app, const Uids& uids) {
     for (const auto& blocker : blockers) app.console.notice("  " + describe(blocker));
     for (const auto& part : partsLeft(journal, blockers)) app.console.notice("  " + part);
     const auto parts = partsLeft(journal).size();
-    addLeft(app.summary, parts == 0
-                             ? record.name()
-                             : fmt::format("{} of {}", countOf(parts, "part"), record.name()));
+    app.summary.left.emplace_back(
+        parts == 0 ? record.name()
+                   : fmt::format("{} of {}", countOf(parts, "part"), record.name()));
   }
   if (remaining.empty()) return undecided;
   reportExpiries(app, remaining);

@@ -32,11 +32,6 @@ struct Snapshot {
 /// With -o json, prints the resources' documents as an array.
 void printDocuments(App& app, const Uids& uids);
 
-inline constexpr const char* kNothingLeft = "nothing";
-
-/// Adds to what the summary says is left.
-void addLeft(Summary& summary, const std::string& what);
-
 /// Names the objects that were kept for their data. Returns true if one was kept unasked.
 bool reportKept(App& app, const std::vector<KeptObject>& kept);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/model/text.hpp"
+
 #include <string>
 #include <vector>
 
@@ -19,10 +21,15 @@ struct Summary {
   /// It follows the outcome and the time, as `it cost about $0.08` does.
   std::string remark;
   /// What may still exist after a destroy or a failure.
-  std::string left;
+  std::vector<std::string> left;
+  /// The command has looked at all that it could have left, so an empty `left` means nothing.
+  bool leftIsKnown = false;
   std::string expires;
   /// Only the first two are printed.
   std::vector<Step> next;
+
+  bool nothingIsLeft() const { return leftIsKnown && left.empty(); }
+  std::string describeLeft() const { return nothingIsLeft() ? "nothing" : join(left, "; "); }
 };
 
 }  // namespace bivy::cli

@@ -3,6 +3,7 @@
 #include "agents/client/login.hpp"
 #include "agents/server/cli_view.hpp"
 #include "bivy/v1alpha1/provisioner.grpc.pb.h"
+#include "core/host/parallel.hpp"
 
 namespace bivy::client {
 
@@ -53,8 +54,6 @@ class Connection {
   template <class Request, class Response>
   using Method = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (Stub::*)(
       grpc::ClientContext*, const Request&, grpc::CompletionQueue*);
-  /// A call ends as CANCELLED once this returns true.
-  using GiveUp = std::function<bool()>;
 
   /// The arguments must outlive this object. Throws a Refusal.
   Connection(cli::App& app, const ServerOptions& options);

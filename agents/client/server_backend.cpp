@@ -101,7 +101,7 @@ void addPreviews(const api::PlanResponse& response, const std::vector<Manifest>&
 struct AmendingCall {
   Connection& connection;
   const Record& record;
-  Connection::GiveUp giveUp;
+  GiveUp giveUp;
 
   template <class Request>
   Answer send(Connection::Method<Request, api::Resource> method, const Request& request) const {
@@ -212,10 +212,7 @@ class ServerBackend final : public cli::Backend {
 
   std::vector<Cost> estimate(const std::vector<Record>& records) override {
     // A teardown waits for this, so a server that is slow or refuses only costs the estimate.
-    constexpr Duration kPatience = 6s;
-    const auto giveUp = [this, deadline = app_.runtime->now().boot + kPatience] {
-      return cli::signals::interrupted() || app_.runtime->now().boot >= deadline;
-    };
+    const auto giveUp = app_.giveUpAfter(6s);
     std::vector<Cost> costs;
     for (const auto& record : records) {
       auto request = requestAbout<api::GetRequest>(record);
@@ -474,7 +471,7 @@ class ServerBackend final : public cli::Backend {
   }
 
   cli::SweepReport sweepOne(const ProviderScope& scope, const Selection& selection, bool removes,
-                            const Connection::GiveUp& giveUp) {
+                            const GiveUp& giveUp) {
     auto request = requestIn<api::SweepRequest>(selection.namespaceName.value_or(""));
     request.set_provider(scope.provider);
     request.mutable_scope()->insert(scope.access.begin(), scope.access.end());

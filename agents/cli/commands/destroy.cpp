@@ -110,7 +110,7 @@ class Targets {
     }
     app_.console.notice(
         "Where it is fine that there is nothing to destroy, pass --ignore-not-found.");
-    addLeft(app_.summary, "whatever was created elsewhere");
+    app_.summary.left.emplace_back("whatever was created elsewhere");
     app_.summary.next.push_back({app_.commandLine(words), "to find it"});
     app_.summary.next.push_back({app_.commandLine({"destroy", "--uid", "UID"}), "to remove it"});
     return true;

@@ -54,7 +54,7 @@ int resumeCommand(App& app) {
   printDocuments(app, keysOf(backend.outcomes()));
   const bool remains = reportRemains(app, reported);
   // What `resume` had no reason to touch is left too.
-  if (app.summary.left == kNothingLeft) app.summary.left.clear();
+  app.summary.leftIsKnown = false;
   const int poolStatus = reportPools(app, pools);
   backend.dropOldTombstones();
   return remains ? kMayRemain : std::max(status, poolStatus);

@@ -62,8 +62,7 @@ class Run {
 
   /// Whether the create has failed by itself, and `finish` has left nothing, not even kept data.
   bool mayBeRetried() const {
-    return ending_ == GroupOutcome::CreateFailed && !calledOff_ &&
-           app_.summary.left == kNothingLeft;
+    return ending_ == GroupOutcome::CreateFailed && !calledOff_ && app_.summary.nothingIsLeft();
   }
 
   /// Tears the environment down, and reports on it. Returns true if something may be left.
@@ -73,7 +72,7 @@ class Run {
     const auto costs = signals::interrupted() ? std::vector<Cost>() : backend_.estimate(records_);
     const bool remains = tearDown();
     report_.record(RunReport::Destroy, began, remains ? Outcome::Error : Outcome::Passed,
-                   "may still exist: " + app_.summary.left);
+                   "may still exist: " + app_.summary.describeLeft());
     report_.addSpending(uids_, costs);
     app_.summary.next.push_back(
         {app_.commandLine({"timeline", "-n", namespace_}), "to see where the time went"});
@@ -145,7 +144,7 @@ class Run {
   void reportKeptRun(const Uids& kept) {
     Words names;
     for (const auto& uid : kept) names.push_back(app_.stored(uid).name());
-    addLeft(app_.summary, join(names) + ", kept since the command failed");
+    app_.summary.left.emplace_back(join(names) + ", kept since the command failed");
     reportExpiries(app_, kept);
     app_.summary.next = {
         {app_.commandLine({"exec", "-n", namespace_}) + " -- bash", "to enter it"},

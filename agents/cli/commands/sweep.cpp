@@ -79,9 +79,9 @@ void summarise(App& app, const std::vector<GroupView>& groups, bool removes, boo
   } else if (complete) {
     summary.remark = "nothing found";
   }
-  if (summary.left == kNothingLeft) summary.left.clear();
-  if (removes && left > 0) addLeft(summary, countOf(left, "resource") + " of garbage");
-  if (!complete) addLeft(summary, "the sweep is incomplete, so something may exist");
+  summary.leftIsKnown = false;
+  if (removes && left > 0) summary.left.emplace_back(countOf(left, "resource") + " of garbage");
+  if (!complete) summary.left.emplace_back("the sweep is incomplete, so something may exist");
   if (!removes && garbage > 0) {
     app.console.notice("nothing was removed; pass --delete to remove the garbage");
   }
