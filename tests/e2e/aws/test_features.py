@@ -11,7 +11,7 @@ from aws import policies, test_crashes, test_eks_crashes
 from aws.features import IN_AWS, assert_nothing_left
 from aws.scene import NAME, UID
 from aws.workloads import Workloads, everything
-from awslab import Strict, duplicates
+from awslab import AwsError, Strict, duplicates, inject
 
 CREATE_CALLS = {
     "nodes": {"CreateAutoScalingGroup": 1, "EnableMetricsCollection": 1, "CreatePlacementGroup": 1}
@@ -231,6 +231,15 @@ def test_a_volume_on_a_node_of_auto_mode_goes_after_the_cluster(scene, loses_sta
         scene.bivy.run(*DESTROY)
     assert scene.proxy.find("TerminateInstances") == []
     assert_nothing_left(scene)
+
+
+def test_a_capability_waits_for_its_new_role_to_reach_eks(scene, proxy):
+    early = AwsError(
+        "InvalidParameterException", "The trust policy for the provided role is invalid"
+    )
+    proxy.on_call = inject("CreateCapability", early)
+    scene.create(scene.manifest(capabilities=IN_AWS["extensions"]["capabilities"]))
+    assert [call.status for call in proxy.find("CreateCapability")] == [400, 200]
 
 
 def test_an_identity_provider_can_be_dropped_alone(scene):

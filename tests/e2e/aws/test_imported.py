@@ -79,6 +79,23 @@ def test_a_cluster_that_was_made_with_no_preset_stays_as_it_is(scene, bivy, prox
     assert proxy.mutations == []
 
 
+def test_a_group_whose_command_was_made_user_data_stays_as_it_is(scene, bivy, proxy):
+    """Release 0.1.0 read an item of nodeGroups as it now reads one of managedNodeGroups."""
+    group = {"name": "a", "amiFamily": "AmazonLinux2", "overrideBootstrapCommand": "join --now"}
+
+    def file(key):
+        metadata = {"name": "old", "region": REGION, "version": "1.32"}
+        head = {"apiVersion": "eksctl.io/v1alpha5", "kind": "ClusterConfig", "metadata": metadata}
+        return bivy.write(json.dumps(head | {key: [group]}))
+
+    (document,) = bivy.json("convert", "-f", file("managedNodeGroups"))
+    del document["spec"]["config"]["preset"]
+    scene.create(bivy.write(json.dumps(document), "earlier.json"))
+    proxy.calls.clear()
+    scene.create(file("nodeGroups"))
+    assert proxy.mutations == []
+
+
 def test_gitops_runs_flux_in_the_new_cluster_if_it_is_installed(scene, bivy):
     flags = "{owner: 'a b; c', private: true}"
     path = bivy.write(

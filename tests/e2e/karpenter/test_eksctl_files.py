@@ -22,9 +22,12 @@ NEEDING_OBJECTS = {
     # Roles and policies.
     *("39-pod-identity-association", "40-access-entries", "05-vpc-cni-test", "16-cnoe"),
     *("17-cnoe-auto", "29-inkless-strimzi"),
-    # A placement group, and zones with instance types that the lab's zones of those names lack.
-    *("22-flex-topology", "23-kubeflow-spot-instance"),
+    # A placement group.
+    "22-flex-topology",
 }
+
+ZONES = {"23-kubeflow-spot-instance": ("us-east-1a", "us-east-1c")}
+"""Each account has its own names for zones. The second is the lab's that has the file's types."""
 
 FILES = [
     pytest.param(path, id=path.stem)
@@ -61,8 +64,8 @@ def test_a_file_leaves_nothing(scene, bivy, proxy, account, path):
         checks_addon_settings=False,
         local_zones=config["network"].get("localZones", []),
     )
-    file = bivy.write("\n---\n".join(map(json.dumps, documents)))
-    scene.create(file)
+    text = "\n---\n".join(map(json.dumps, documents))
+    scene.create(bivy.write(text.replace(*ZONES.get(path.stem, ("", "")))))
     made = census(account.inventory(region, wide=True))
     assert made["cluster"] == 1
     assert made["nodegroup"] + made["auto-scaling-group"] >= len(config.get("nodeGroups", []))

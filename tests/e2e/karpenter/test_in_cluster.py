@@ -5,6 +5,7 @@ import yaml
 
 from aws.features import IN_CLUSTER, READER, assert_nothing_left
 from aws.scene import NAME
+from awslab import AwsError, inject
 from karpenter.test_crashes import crash, points_of
 
 ROLE_ANNOTATION = "eks.amazonaws.com/role-arn"
@@ -53,6 +54,15 @@ def test_a_cluster_that_cannot_be_entered_keeps_its_mappings_until_it_is_destroy
     assert "Unauthorized" in log or "401" in log
     scene.destroy(NAME)
     assert_nothing_left(scene)
+
+
+def test_a_write_waits_until_a_new_access_entry_lets_bivy_in(scene, proxy, account):
+    entry = {"principalArn": account.client("iam").create_user(UserName="ci")["User"]["Arn"]}
+    access = {"creatorAdmin": False, "entries": [entry]}
+    accounts = [{"namespace": "default", "name": "plain"}]
+    proxy.on_call = inject("kubernetes:*", AwsError("Unauthorized", "Unauthorized", 401), times=3)
+    scene.create(scene.manifest(access=access, serviceAccounts=accounts))
+    assert scene.api.within("default").get("ServiceAccount", "plain")
 
 
 @pytest.mark.parametrize("point", points_of(CALLS), ids=str)

@@ -12,6 +12,7 @@ import pytest
 
 from aws.scene import EXAMPLE_CENSUS, HOUR
 from awslab import DROP, Strict, census, duplicates
+from harness import timestamp
 from kube.installation import CONTROLLER, VALUES
 from kube.tenant import CLUSTER, until
 
@@ -132,6 +133,30 @@ def test_the_successor_of_a_killed_agent_finishes_its_create_or_destroy(tenant, 
     ambush = Ambush(tenant, of_destroy(steps), kill)
     tenant.delete(*steps)
     ambush.wait()
+    tenant.assert_nothing_left()
+
+
+def test_the_successor_of_an_agent_that_dies_in_an_upgrade_gets_the_whole_timeout(tenant):
+    def kill(name):
+        killed.append(tenant.record(name)["assignment"])
+        tenant.signal_agent(name)
+        return DROP
+
+    killed = []
+    tenant.add("a", CLUSTER, {"version": "1.34"})
+    tenant.wait_ready("a")
+    tenant.proxy.configure(update=HOUR)
+    Ambush(tenant, {"a": (1, "after")}, kill)
+    tenant.edit("a", config={"version": "1.35"})
+    (first,) = until(lambda: killed)
+    until(lambda: tenant.record("a")["assignment"]["number"] > first["number"])
+    assert timestamp(tenant.record("a")["assignment"]["since"]) > timestamp(first["since"])
+
+    tenant.proxy.configure(update=0)
+    tenant.proxy.advance(HOUR)
+    assert_whole(tenant, "a")
+    assert tenant.calls("a", "UpdateNodegroupVersion")[-1].params["version"] == "1.35"
+    tenant.delete("a")
     tenant.assert_nothing_left()
 
 
