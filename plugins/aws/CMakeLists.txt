@@ -1,7 +1,7 @@
 # The kinds that AWS plugins share.
 bivy_add_library(aws_kinds
-  ec2.cpp iam.cpp launch.cpp permissions.cpp routing.cpp scan.cpp session.cpp sharing.cpp
-  update.cpp user_data.cpp vpc.cpp)
+  ec2.cpp iam.cpp launch.cpp origin_tags.cpp permissions.cpp routing.cpp scan.cpp session.cpp
+  sharing.cpp update.cpp user_data.cpp vpc.cpp)
 target_link_libraries(bivy_aws_kinds PUBLIC bivy::aws bivy::sdk)
 
 bivy_add_library(aws_compute compute.cpp node_access.cpp)

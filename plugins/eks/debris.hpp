@@ -3,6 +3,7 @@
 // What a cluster makes by itself. Each family says what its objects claim about their origin;
 // debris/ownership.cpp alone decides whose they are.
 
+#include "plugins/aws/origin_tags.hpp"
 #include "plugins/eks/kinds.hpp"
 
 #include <set>
@@ -24,6 +25,7 @@ inline constexpr const char* kFileSystem = "file-system";
 inline constexpr const char* kReclaimCheck = "reclaim-check";
 
 using aws::kClusterTagPrefix;
+using aws::OriginTags;
 
 /// An object of a kind that EKS or a controller makes, which is neither marked nor shared.
 struct Suspect {
@@ -55,21 +57,6 @@ struct Suspect {
   std::string whyLeft;
 };
 using Suspects = std::vector<Suspect>;
-
-/// What an object's tags say about its origin.
-struct OriginTags {
-  explicit OriginTags(const aws::Tags& tags);
-
-  std::set<std::string> clusters;
-  /// EKS or a controller says that it made it.
-  bool made = false;
-  /// The object is tagged as the cluster's to delete.
-  bool owned = false;
-  /// The object is shared, or is a part of some resource.
-  bool untouchable = false;
-  bool keep = false;
-  bool ofOtherInstaller = false;
-};
 
 /// A resource that debris may belong to.
 struct Owner {

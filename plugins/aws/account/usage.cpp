@@ -3,6 +3,7 @@
 #include "plugins/aws/account/sightings.hpp"
 #include "plugins/aws/compute.hpp"
 #include "plugins/aws/offerings.hpp"
+#include "plugins/aws/origin_tags.hpp"
 
 namespace bivy::aws {
 namespace {
@@ -36,6 +37,12 @@ Sighting* lookUp(const std::map<std::string, Sighting*>& owners, const std::stri
   return entry == owners.end() ? nullptr : entry->second;
 }
 
+/// Returns the one cluster that has the object to itself, or empty text.
+std::string clusterIn(const Tags& tags) {
+  const OriginTags origin(tags);
+  return origin.clusters.size() == 1 && !origin.untouchable ? *origin.clusters.begin() : "";
+}
+
 Product balancerOf(std::string_view id) {
   if (id.starts_with("app/")) return Product::ApplicationBalancer;
   if (id.starts_with("net/")) return Product::NetworkBalancer;
@@ -61,18 +68,6 @@ class UsageReader {
   }
 
  private:
-  /// Returns the cluster of ours that the tags name, or empty text.
-  std::string clusterIn(const Tags& tags) const {
-    for (const auto& [name, owner] : clusters_) {
-      if (valueOf(tags, std::string(kClusterTagPrefix) + name) == "owned" ||
-          valueOf(tags, "eks:cluster-name") == name ||
-          valueOf(tags, "elbv2.k8s.aws/cluster") == name) {
-        return name;
-      }
-    }
-    return {};
-  }
-
   /// An object belongs to its own mark, else to its node group, else to its cluster, else to
   /// `container`.
   Sighting* ownerOf(std::string_view type, const Tags& tags, Sighting* container = nullptr) {
@@ -129,7 +124,9 @@ class UsageReader {
     const auto tags = ec2Tags(instance);
     auto* owner = ownerOf("ec2:instance", tags, lookUp(sightings_.vpcs, instance.text("vpcId")));
     instances_[instance.text("instanceId")] = owner;
-    if (tags.contains("eks:nodegroup-name")) clustersWithNodes_.insert(clusterIn(tags));
+    if (tags.contains("eks:nodegroup-name")) {
+      clustersWithNodes_.insert(valueOf(tags, "eks:cluster-name"));
+    }
     if (instance.text("instanceState/name").starts_with("stop")) return;
 
     const auto& type = instance.text("instanceType");

@@ -7,17 +7,11 @@
 #include <bivy/sdk/provider.hpp>
 
 #include <algorithm>
-#include <array>
 
 namespace bivy::eks {
 namespace {
 
 using aws::Session;
-
-/// How the tags of kops and Cluster API begin. `KubernetesCluster` is not among them, as the EBS
-/// driver writes that too.
-constexpr std::array kInstallerPrefixes{"k8s.io/etcd/", "k8s.io/role/", "kops.k8s.io/",
-                                        "sigs.k8s.io/cluster-api-provider-aws/"};
 
 Result<Owners> ownersOf(const Discovery& discovery, Session& session, const aws::UidFilter& uid) {
   std::vector<Owner> owners;
@@ -199,26 +193,6 @@ Result<> judgeAll(Discovery& discovery, Session& session, const Search& search,
 }
 
 }  // namespace
-
-OriginTags::OriginTags(const aws::Tags& tags)
-    : untouchable(tags.contains(aws::kUidTag)), keep(tags.contains(aws::kKeepTag)) {
-  for (const auto& [key, value] : tags) {
-    if (key.starts_with(kClusterTagPrefix)) {
-      clusters.insert(key.substr(kClusterTagPrefix.size()));
-      owned |= value == "owned";
-      made |= owned;
-      untouchable |= value == "shared";
-    } else if (key == "aws:eks:cluster-name" || key == "elbv2.k8s.aws/cluster" ||
-               key == "cluster.k8s.amazonaws.com/name") {
-      clusters.insert(value);
-      made = true;
-    } else if (key == "eks:cluster-name" || key == "eks:eks-cluster-name") {
-      clusters.insert(value);
-    }
-    ofOtherInstaller |= std::ranges::any_of(
-        kInstallerPrefixes, [&name = key](const char* prefix) { return name.starts_with(prefix); });
-  }
-}
 
 bool Owner::mayBeCalled(const std::string& cluster) const {
   return clusterName.empty() ? !isUserNamed(cluster, mark.uid) : cluster == clusterName;

@@ -9,7 +9,7 @@ from aws import policies
 from aws.fleet import Fleet
 from aws.handout import Handout
 from aws.scene import EXAMPLE, NAME
-from aws.workloads import Workloads
+from aws.workloads import Workloads, listed
 from awslab import INSTANT, Hold
 from awslab.strict.account import DEARER
 from bivyd import Daemon
@@ -129,9 +129,9 @@ def test_a_list_counts_what_a_cluster_has_made_and_nothing_of_a_strangers(scene,
         )
     ours.volume()
     ec2.create_volume(AvailabilityZone="us-west-2a", Size=500)
-    (listed,) = bivy.json("list")
+    (cluster,) = bivy.json("list")
     added = 0.025 + 0.0225 + 0.005 + 0.10 / 730
-    assert listed["costPerHour"] == pytest.approx(WHOLE + added, abs=1e-6)
+    assert cluster["costPerHour"] == pytest.approx(WHOLE + added, abs=1e-6)
 
     bivy.run("list", "--all-regions")
     calls = [call for call in proxy.calls if call.started > proxy.mutations[-1].started]
@@ -139,6 +139,22 @@ def test_a_list_counts_what_a_cluster_has_made_and_nothing_of_a_strangers(scene,
         "iam:GetRole",
         "iam:GetInstanceProfile",
     } == policies.allowed("list")
+
+
+def test_a_list_counts_the_balancer_of_auto_mode_but_none_that_is_shared(scene, bivy):
+    scene.create(EXAMPLE)
+    ours = Workloads(scene, scene.only("cluster").id)
+    balancers = {
+        "ours": {"eks:eks-cluster-name": ours.name, "ingress.eks.amazonaws.com/stack": "a/b"},
+        "theirs": {"eks:eks-cluster-name": "another"},
+        "shared": {f"kubernetes.io/cluster/{ours.name}": "shared"},
+        "of-two": ours.tags | {"kubernetes.io/cluster/zebra": "owned"},
+    }
+    for name, tags in balancers.items():
+        scene.account.client("elbv2").create_load_balancer(
+            Name=name, Subnets=ours.subnets, Tags=listed(tags)
+        )
+    assert bivy.json("list")[0]["costPerHour"] == pytest.approx(WHOLE + 0.0225, abs=1e-6)
 
 
 def test_a_stopped_instance_costs_only_its_volume(scene, bivy):
