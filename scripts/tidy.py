@@ -89,7 +89,7 @@ def check(source: Source, build: Path, cache: Path) -> bool:
     key = cache_key(source)
     if (cache / key).exists():
         return True
-    command = [TIDY, "--quiet", f"-p={build}", str(source.path)]
+    command = [TIDY, "--quiet", "--experimental-custom-checks", f"-p={build}", str(source.path)]
     run = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     name = os.path.relpath(source.path, CHECKOUT)
     if run.returncode != 0:

@@ -113,12 +113,13 @@ Result<Launch> Launch::prepare(Session& session, InstanceSpec spec, const Mark& 
   if (spec.cluster) BIVY_TRY(complete(session, *spec.cluster));
   spec.instanceTypes = instanceTypesOf(spec, image);
 
+  const auto userData = BIVY_TRY(userDataOf(spec));
   Params params{{"ImageId", imageId},
                 {"MinCount", "1"},
                 {"MaxCount", "1"},
                 aws::kNoTagsInMetadata,
                 {"KeyName", spec.keyName},
-                {"UserData", encodeBase64(BIVY_TRY(userDataOf(spec)))},
+                {"UserData", encodeBase64(userData)},
                 {spec.instanceProfile.starts_with("arn:") ? "IamInstanceProfile.Arn"
                                                           : "IamInstanceProfile.Name",
                  spec.instanceProfile}};

@@ -37,8 +37,8 @@ Result<std::string> addServiceAccount(PlanBuilder& builder, const ServiceAccount
     return invalidField(field + ".role", "needs oidcProvider: true");
   const auto subject = fmt::format("system:serviceaccount:{}:{}", account.namespace_,
                                    account.subjectPattern.value_or(account.name));
-  const aws::RoleSpec trust{.webIdentity = aws::WebIdentity{kOidcKey, subject},
-                            .tags = BIVY_TRY(builder.checkedTags(account.tags, field + ".tags"))};
+  const auto tags = BIVY_TRY(builder.checkedTags(account.tags, field + ".tags"));
+  const aws::RoleSpec trust{.webIdentity = aws::WebIdentity{kOidcKey, subject}, .tags = tags};
   const auto role = BIVY_TRY(addRole(builder, {key, trust}, *account.role, field + ".role"));
   spec.role = role.ref;
   auto& arns = builder.plan.outputs.emplace("serviceAccountRoleArns", JsonObject{}).first->value();

@@ -13,8 +13,9 @@ Result<> addCapability(PlanBuilder& builder, const CapabilityConfig& capability,
   const auto key = "capability." + keyWord(capability.name);
   const aws::RoleSpec trust{.principal = "capabilities.eks.amazonaws.com", .tagsSession = true};
   const auto role = BIVY_TRY(addRole(builder, {key, trust}, capability.role, field + ".role"));
+  const auto tags = BIVY_TRY(builder.checkedTags(capability.tags, field + ".tags"));
   MemberSpec spec{capability.name,
-                  BIVY_TRY(builder.checkedTags(capability.tags, field + ".tags")),
+                  tags,
                   {{"type", capability.type}, {"deletePropagationPolicy", "RETAIN"}},
                   role.ref};
   if (capability.argoCd)

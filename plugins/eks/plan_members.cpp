@@ -73,7 +73,8 @@ Result<std::string> addAddon(PlanBuilder& builder, const AddonConfig& addon,
   const auto& listed = builder.config.addons;
   const auto field = fmt::format(
       "addons[{}]", std::ranges::find(listed, addon.name, &AddonConfig::name) - listed.begin());
-  MemberSpec spec{addon.name, BIVY_TRY(builder.checkedTags(addon.tags, field + ".tags")),
+  const auto tags = BIVY_TRY(builder.checkedTags(addon.tags, field + ".tags"));
+  MemberSpec spec{addon.name, tags,
                   settingsOf(AddonSettings{addon.version, addon.configuration,
                                            upperCase(addon.resolveConflicts)})};
   spec.kubernetes = builder.versionToFollow(addonKey(addon));
@@ -101,9 +102,8 @@ Result<Keys> addPodIdentities(PlanBuilder& builder) {
         addRole(builder, {key, {aws::kPodIdentityPrincipal}}, identity.role, field + ".role"));
     const PodIdentitySettings settings{identity.namespace_, identity.serviceAccount,
                                        identity.targetRoleArn, identity.disableSessionTags};
-    const MemberSpec spec{.tags = BIVY_TRY(builder.checkedTags(identity.tags, field + ".tags")),
-                          .settings = settingsOf(settings),
-                          .role = role.ref};
+    const auto tags = BIVY_TRY(builder.checkedTags(identity.tags, field + ".tags"));
+    const MemberSpec spec{.tags = tags, .settings = settingsOf(settings), .role = role.ref};
     keys.push_back(builder.add(key, kPodIdentity, spec, {kCluster}, role.parts));
   }
   return keys;

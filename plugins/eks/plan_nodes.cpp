@@ -313,8 +313,9 @@ Result<Keys> addFargateProfiles(PlanBuilder& builder, const Network& network) {
       return invalidField(field + ".name", "EKS reserves the prefix eks-; use another");
     }
     const auto role = mappableRole(builder, fargateKey(profile), shared);
+    const auto tags = BIVY_TRY(builder.checkedTags(profile.tags, field + ".tags"));
     const MemberSpec spec{profile.name,
-                          BIVY_TRY(builder.checkedTags(profile.tags, field + ".tags")),
+                          tags,
                           {{"selectors", toJson(profile.selectors)}},
                           role.ref,
                           network.privates->subnets};

@@ -97,9 +97,10 @@ class Commands final : public sdk::Kind<Session, Config> {
     const auto file = BIVY_TRY(session.host.workspace()) + "/outputs.json";
     program.environment["BIVY_OUTPUTS"] = file;
     BIVY_TRY(run(session.host, program, ErrorClass::Fatal));
+    auto outputs = BIVY_TRY(readOutputs(file));
     Observation made{.state = Presence::Ready,
                      .id = request.mark.uid,
-                     .outputs = BIVY_TRY(readOutputs(file)),
+                     .outputs = std::move(outputs),
                      .secretOutputs = config.secretOutputs};
     made.secretOutputs.emplace_back("kubeconfig");
     return made;
@@ -168,11 +169,13 @@ class ExecProvider final : public sdk::Provider<Config, Session> {
   ExecProvider() { add(std::make_unique<Commands>()); }
 
   Result<Description> describe() const override {
+    auto configSchema = BIVY_TRY(parseJson(kConfigSchema));
+    auto outputsSchema = BIVY_TRY(parseJson(kOutputsSchema));
     return Description{.name = "exec",
                        .version = BIVY_VERSION,
                        .summary = "Whatever your own commands create and destroy",
-                       .configSchema = BIVY_TRY(parseJson(kConfigSchema)),
-                       .outputsSchema = BIVY_TRY(parseJson(kOutputsSchema)),
+                       .configSchema = std::move(configSchema),
+                       .outputsSchema = std::move(outputsSchema),
                        .settle = 60s,
                        .runsPrograms = true};
   }

@@ -105,10 +105,8 @@ Result<Login> Logins::ofOperator(const std::string& context) {
   }
   const auto digest = digestOf(contents, chosen);
   if (auto login = find(digest)) return *std::move(login);
-  Login login{.digest = digest,
-              .cluster = BIVY_TRY(kube::Cluster::fromKubeconfig(files, chosen)),
-              .context = chosen,
-              .files = files};
+  auto cluster = BIVY_TRY(kube::Cluster::fromKubeconfig(files, chosen));
+  Login login{.digest = digest, .cluster = std::move(cluster), .context = chosen, .files = files};
   known_.put(digest, login);
   return login;
 }

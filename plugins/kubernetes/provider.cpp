@@ -23,11 +23,13 @@ class KubernetesProvider final : public sdk::Provider<Config, Session> {
   }
 
   Result<Description> describe() const override {
+    auto configSchema = BIVY_TRY(parseJson(kConfigSchema));
+    auto outputsSchema = BIVY_TRY(parseJson(kOutputsSchema));
     return Description{.name = kProvider,
                        .version = BIVY_VERSION,
                        .summary = "Helm charts and manifests in a Kubernetes cluster",
-                       .configSchema = BIVY_TRY(parseJson(kConfigSchema)),
-                       .outputsSchema = BIVY_TRY(parseJson(kOutputsSchema)),
+                       .configSchema = std::move(configSchema),
+                       .outputsSchema = std::move(outputsSchema),
                        .scopeKeys = {kKubeconfigKey, kContextKey, kOwnerKey},
                        // The API server gives up on a request after a minute.
                        .settle = 60s,

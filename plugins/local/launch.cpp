@@ -48,7 +48,8 @@ Result<ReservedPort> reservePort() {
   for (int tries = 0; tries < kPortTries; ++tries) {
     const Fd probe = BIVY_TRY(openSocket(AF_INET));
     if (!bindTo(probe, loopback(0))) return cannot("find", "a free port");
-    ReservedPort port{localPort(probe), BIVY_TRY(openSocket(AF_UNIX))};
+    auto claim = BIVY_TRY(openSocket(AF_UNIX));
+    ReservedPort port{localPort(probe), std::move(claim)};
     // A name in the abstract namespace has the reach of a port, and dies with its holder.
     sockaddr_un name{.sun_family = AF_UNIX};
     fmt::format_to(name.sun_path + 1, "bivy-port-{}", port.number);

@@ -105,7 +105,8 @@ class MarkedKind : public sdk::Kind<Session, Spec> {
     auto record = BIVY_TRY(root.read(mark.uid, PartKey::parse(mark.part)));
     const bool there = BIVY_TRY(exists(root, mark));
     if (record) return Slot{.record = std::move(record), .made = there};
-    return Slot{.foreign = there || BIVY_TRY(root.occupied(stemOf(mark)))};
+    const bool foreign = there || BIVY_TRY(root.occupied(stemOf(mark)));
+    return Slot{.foreign = foreign};
   }
 
   Result<Record> ensureMade(Session& session, const Spec& spec, Mark mark) const {

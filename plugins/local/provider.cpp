@@ -116,11 +116,13 @@ class LocalProvider final : public sdk::Provider<Config, Session> {
   }
 
   Result<Description> describe() const override {
+    auto configSchema = BIVY_TRY(parseJson(kConfigSchema));
+    auto outputsSchema = BIVY_TRY(parseJson(kOutputsSchema));
     return Description{.name = "local",
                        .version = BIVY_VERSION,
                        .summary = "A private directory, files and processes on this machine",
-                       .configSchema = BIVY_TRY(parseJson(kConfigSchema)),
-                       .outputsSchema = BIVY_TRY(parseJson(kOutputsSchema)),
+                       .configSchema = std::move(configSchema),
+                       .outputsSchema = std::move(outputsSchema),
                        .scopeKeys = {kRootKey},
                        .settle = 0s,
                        .runsPrograms = true};

@@ -116,11 +116,13 @@ class CloudProvider final : public sdk::Provider<Config, Cloud> {
   }
 
   Result<Description> describe() const override {
+    auto configSchema = BIVY_TRY(parseJson(kConfigSchema));
+    auto outputsSchema = BIVY_TRY(parseJson(kOutputsSchema));
     return Description{.name = "acme",
                        .version = "0.1.0",
                        .summary = "A network with servers, in a toy cloud",
-                       .configSchema = BIVY_TRY(parseJson(kConfigSchema)),
-                       .outputsSchema = BIVY_TRY(parseJson(kOutputsSchema)),
+                       .configSchema = std::move(configSchema),
+                       .outputsSchema = std::move(outputsSchema),
                        .settle = 100ms};  // A real cloud needs about a minute.
   }
 

@@ -71,9 +71,9 @@ class Probe final : public sdk::Provider<Config, Host*> {
   Result<Description> describe() const override {
     return Description{
         .name = "probe",
-        .configSchema = BIVY_TRY(parseJson(
-            R"({"properties": {"requests": {"items": {"properties": {"password": {"x-secret": true}}}}}})")),
-        .outputsSchema = BIVY_TRY(parseJson(R"({"properties": {"secret": {"x-secret": true}}})"))};
+        .configSchema = *parseJson(
+            R"({"properties": {"requests": {"items": {"properties": {"password": {"x-secret": true}}}}}})"),
+        .outputsSchema = *parseJson(R"({"properties": {"secret": {"x-secret": true}}})")};
   }
 
   Result<Scope> scope(Host& /*host*/, const StringMap& /*access*/) override { return {}; }

@@ -103,7 +103,8 @@ class Machine final : public sdk::Kind<Host*, Config> {
     for (const auto& entry : fs::recursive_directory_iterator(folder)) {
       std::string line;
       if (!entry.is_regular_file() || !std::getline(std::ifstream(entry.path()), line)) continue;
-      found.push_back({"machine", entry.path().filename(), BIVY_TRY(fromJsonText<Mark>(line))});
+      const auto mark = BIVY_TRY(fromJsonText<Mark>(line));
+      found.push_back({"machine", entry.path().filename(), mark});
     }
     return found;
   }

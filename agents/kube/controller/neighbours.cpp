@@ -82,7 +82,8 @@ Result<std::vector<Record>> NeighbourReader::dependents() const {
 
 Result<policy::Verdict> NeighbourReader::checkHold(const Record& record) const {
   if (record.requests.wantsHold()) return policy::checkHold(record, BIVY_TRY(dependencies(record)));
-  return policy::checkHold(record, {.dependents = BIVY_TRY(dependents())});
+  auto others = BIVY_TRY(dependents());
+  return policy::checkHold(record, {.dependents = std::move(others)});
 }
 
 Uids NeighbourReader::uidsOf(const std::vector<std::string>& dependsOn) const {

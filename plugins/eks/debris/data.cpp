@@ -195,8 +195,8 @@ class Data final : public Debris {
     if (!BIVY_TRY(isHeldByAutoMode(session, *object)))
       return deleteUnlessUsed(session, type_, *object);
     // Its node goes only with the cluster, after which only a mark can prove that it is ours.
-    const Mark own{request.uid, BIVY_TRY(nameOfOwner(session, request.uid)), session.provider,
-                   keptKindOf(type_), 1};
+    const auto owner = BIVY_TRY(nameOfOwner(session, request.uid));
+    const Mark own{request.uid, owner, session.provider, keptKindOf(type_), 1};
     BIVY_TRY(type_.putTags(session, {&request.id, 1}, tagsOf(own, {{kAnswerTag, answer}})));
     return sdk::removing();
   }

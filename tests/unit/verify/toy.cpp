@@ -168,8 +168,8 @@ class Toy final : public sdk::Provider<Config, Session> {
   Result<Description> describe() const override {
     return Description{.name = "toy",
                        .configSchema = JsonObject{{"type", "object"}},
-                       .outputsSchema = BIVY_TRY(parseJson(R"({"required": ["server"], "properties":
-            {"server": {"type": "string"}, "disks": {"type": "integer"}}})")),
+                       .outputsSchema = *parseJson(R"({"required": ["server"], "properties":
+            {"server": {"type": "string"}, "disks": {"type": "integer"}}})"),
                        .scopeKeys = {"endpoint", "flaw"},
                        .settle = 60s};
   }

@@ -115,6 +115,7 @@ T unwrap(Result<T>&& result) {
 }  // namespace bivy
 
 /// The value of a Result; its error is returned from the enclosing function. Do not nest two.
+/// In a braced initializer it must be the first element: g++ does not destroy earlier ones.
 #define BIVY_TRY(...)                                                     \
   __extension__({                                                         \
     auto bivyTried = (__VA_ARGS__);                                       \

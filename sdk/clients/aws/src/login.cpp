@@ -122,7 +122,8 @@ Result<EksToken> mintEksToken(Host& host, const std::string& clusterName, const 
                               const std::string& assumeRole) {
   const auto settings = BIVY_TRY(Settings::load());
   ServerClock clock;
-  const Channel channel{host, clock, settings, BIVY_TRY(settings.region(region))};
+  const auto chosenRegion = BIVY_TRY(settings.region(region));
+  const Channel channel{host, clock, settings, chosenRegion};
   const auto credentials = BIVY_TRY(findCredentials(channel, assumeRole));
   return signEksToken(channel, credentials, clusterName);
 }

@@ -206,7 +206,8 @@ Result<Cluster> Cluster::fromKubeconfig(const std::string& files, const std::str
   BIVY_TRY(cluster.lacks({"insecure-skip-tls-verify", "tls-server-name", "proxy-url"}));
   BIVY_TRY(user.lacks({"auth-provider", "username", "as"}));
 
-  Endpoint endpoint{cluster["server"], BIVY_TRY(cluster.pem("certificate-authority"))};
+  auto authority = BIVY_TRY(cluster.pem("certificate-authority"));
+  Endpoint endpoint{cluster["server"], std::move(authority)};
   if (!chosen["namespace"].empty()) endpoint.namespace_ = chosen["namespace"];
   if (endpoint.server.starts_with("http://")) {
     // The server may be `kubectl proxy`. As with kubectl, no credential is sent unencrypted.
