@@ -12,7 +12,6 @@ from aws.scene import EXAMPLE, NAME
 from aws.workloads import Workloads, listed
 from awslab import INSTANT, Hold
 from awslab.strict.account import DEARER
-from bivyd import Daemon
 from harness import clock_ahead, timestamp
 
 CLUSTER, NAT, ADDRESS, NODE, GIB = 0.10, 0.045, 0.005, 0.096, 0.08 / 730
@@ -36,7 +35,10 @@ def unpriced(cost):
     return [each["what"] for each in cost["charges"] if "perHour" not in each]
 
 
+@pytest.mark.uses_bivyd
 def test_a_plan_has_the_cost_an_hour_and_until_the_expiry(bivy):
+    from bivyd import Daemon  # A build without bivyd has no stubs to import.
+
     cost = planned(bivy)
     assert (cost["perHour"], cost["untilExpiry"]) == pytest.approx((WHOLE, 4 * WHOLE))
     last = bivy.run("plan", "-f", EXAMPLE).stdout.splitlines()[-1]
@@ -176,7 +178,10 @@ def test_a_run_ends_with_what_it_spent(scene, bivy):
     assert float(spent) == pytest.approx(hours * 400 * (NODE + 20 * GIB + ADDRESS), abs=0.01)
 
 
+@pytest.mark.uses_bivyd
 def test_a_run_through_a_server_does_too(scene, bivy):
+    from bivyd import Daemon  # A build without bivyd has no stubs to import.
+
     manifest = scene.manifest()
     with Daemon(bivy) as daemon:
         del bivy.env["BIVY_PLUGIN_PATH"]  # Some of the tests' plugins are broken.

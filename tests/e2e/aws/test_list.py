@@ -13,7 +13,6 @@ from aws.scene import EXPIRES, NAME, UID
 from aws.spread import REGIONS, SPREAD, spread
 from awslab import INSTANT, REGION, AwsError
 from awslab.strict.config import USUAL_REGIONS
-from bivyd import Daemon
 from harness import PATIENCE, timestamp
 from local.documents import resource
 from pools.site import pool
@@ -46,7 +45,10 @@ def deny(proxy, region):
     proxy.on_call = lambda call, _: refusal if call.region == region else None
 
 
+@pytest.mark.uses_bivyd
 def test_five_regions_and_three_providers(scene, bivy, proxy, account, subtests):
+    from bivyd import Daemon  # A build without bivyd has no stubs to import.
+
     uids = spread(bivy)
 
     with subtests.test("each is listed once, and an empty region costs one call"):

@@ -9,7 +9,6 @@ from aws import policies
 from aws.scene import HOUR, NAME, UID
 from awslab import INSTANT, Crash, Issue, Strict, client
 from awslab.strict.members import ADDON_VERSIONS
-from bivyd import Daemon
 from harness import EXAMPLES
 
 UPGRADE_CALLS = [
@@ -295,6 +294,8 @@ def test_a_self_managed_group_is_resized_and_its_nodes_are_replaced(scene, bivy,
 
 @pytest.mark.uses_bivyd
 def test_a_server_updates_and_shows_drift(scene, proxy, eks):
+    from bivyd import Daemon  # A build without bivyd has no stubs to import.
+
     with Daemon(scene.bivy) as daemon:
         user = daemon.start().user()
         user.run("create", "-f", sized(scene))
