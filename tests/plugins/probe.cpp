@@ -69,11 +69,12 @@ class Probe final : public sdk::Provider<Config, Host*> {
   Probe() { add(std::make_unique<Exchange>()); }
 
   Result<Description> describe() const override {
-    return Description{
-        .name = "probe",
-        .configSchema = *parseJson(
-            R"({"properties": {"requests": {"items": {"properties": {"password": {"x-secret": true}}}}}})"),
-        .outputsSchema = *parseJson(R"({"properties": {"secret": {"x-secret": true}}})")};
+    auto configSchema = BIVY_TRY(parseJson(
+        R"({"properties": {"requests": {"items": {"properties": {"password": {"x-secret": true}}}}}})"));
+    auto outputsSchema = BIVY_TRY(parseJson(R"({"properties": {"secret": {"x-secret": true}}})"));
+    return Description{.name = "probe",
+                       .configSchema = std::move(configSchema),
+                       .outputsSchema = std::move(outputsSchema)};
   }
 
   Result<Scope> scope(Host& /*host*/, const StringMap& /*access*/) override { return {}; }

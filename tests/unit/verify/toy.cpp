@@ -166,10 +166,11 @@ class Toy final : public sdk::Provider<Config, Session> {
   }
 
   Result<Description> describe() const override {
+    auto outputsSchema = BIVY_TRY(parseJson(R"({"required": ["server"], "properties":
+            {"server": {"type": "string"}, "disks": {"type": "integer"}}})"));
     return Description{.name = "toy",
                        .configSchema = JsonObject{{"type", "object"}},
-                       .outputsSchema = *parseJson(R"({"required": ["server"], "properties":
-            {"server": {"type": "string"}, "disks": {"type": "integer"}}})"),
+                       .outputsSchema = std::move(outputsSchema),
                        .scopeKeys = {"endpoint", "flaw"},
                        .settle = 60s};
   }
